@@ -1,0 +1,158 @@
+// Package adapters is the contract between Parley and a site, and the views of
+// a site's free time that the planner searches.
+//
+// An adapter only reports and obeys. It keeps no state between calls, which may
+// be concurrent, and package sitetest checks it. Times are Unix seconds.
+package adapters
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"parley.example/parley/agreement"
+	"parley.example/parley/slottable"
+)
+
+// Site is a place with capacity. If it is not also a Scheduler, then Parley's
+// own records are the only authority on what is booked there.
+type Site interface {
+	// Survey reports what the site has, and what is using it.
+	Survey(ctx context.Context) (*Survey, error)
+}
+
+// Scheduler is a foreign site: one that keeps its own book and has the last word.
+type Scheduler interface {
+	Site
+	// Reserve makes a reservation under want.Key, and returns what the site then
+	// holds under that key, as read back from it. That may be less than was
+	// wanted. Repeating the call books nothing more. An error wraps ErrBusy or
+	// ErrDenied if the site holds nothing; any other leaves the outcome unknown.
+	Reserve(ctx context.Context, want Reservation, user User) (Reservation, error)
+	// Release ends the reservation under key and the jobs in it. It succeeds if
+	// there is none.
+	Release(ctx context.Context, key string) error
+}
+
+var (
+	// ErrBusy reports that the resources are not free at that time.
+	ErrBusy = errors.New("the resources are not free")
+	// ErrDenied reports a refusal that another time or place would not mend.
+	ErrDenied = errors.New("the site denied the reservation")
+	// ErrOutcomeUnknown reports that a call may have taken effect, or may yet.
+	ErrOutcomeUnknown = errors.New("the outcome is unknown")
+)
+
+// KeyPrefix tags the keys of the reservations that a Parley made.
+const KeyPrefix = "parley-"
+
+// IsKey reports whether a reservation's name has Parley's tag.
+func IsKey(name string) bool { return strings.HasPrefix(name, KeyPrefix) }
+
+// User is who a client is at a site.
+type User struct {
+	Name    string `json:"name" yaml:"user"`
+	Account string `json:"account,omitempty" yaml:"account"`
+}
+
+// Reservation is a booking in a site's own book.
+type Reservation struct {
+	Key  string // empty if Parley did not make it
+	Name string // what the site calls it
+	Claim
+}
+
+// Survey is the state of a site at one moment. It has a Pool or Nodes.
+type Survey struct {
+	Pool  *Pool
+	Nodes []Node
+
+	Reservations []Reservation
+	Running      []Job
+	Queued       []Job // those that wait only for room, next to start first
+
+	// Boot is when the scheduler last started, and Forgets is how many seconds
+	// of answered calls it may lose in a crash.
+	Boot, Forgets int64
+}
+
+// Pool is capacity that is only counted: no task is tied to a node.
+type Pool struct {
+	Nodes, CoresPerNode int64
+	MemoryPerNode       int64 // bytes; zero if memory is not counted
+	Resources           agreement.Amounts
+}
+
+// Node is a machine that is reserved whole, by name.
+type Node struct {
+	Name      string
+	Cores     int64
+	Memory    int64 // bytes; zero if unknown
+	Resources agreement.Amounts
+	Down      bool
+}
+
+// Job is the shape of somebody's batch job.
+type Job struct {
+	Nodes, Cores int64
+	Seconds      int64    // its time limit or, once it runs, what is left of that
+	Hosts        []string // where it runs
+}
+
+// Demand is what a task needs at whichever site it runs. Zero means no need.
+type Demand struct {
+	Nodes, Cores, CoresPerNode int64
+	Memory, MemoryPerNode      int64 // bytes
+	Exclusive                  bool  // shares no node
+	Resources                  []agreement.Resource
+}
+
+// Claim is what a demand takes at one site.
+type Claim struct {
+	slottable.Span
+	Cores     int64                `json:"cores,omitzero"`
+	Memory    int64                `json:"memory,omitzero"`
+	Hosts     []string             `json:"hosts,omitempty"`
+	Resources []agreement.Resource `json:"resources,omitempty"`
+}
+
+// Amounts returns the claim's resources by name.
+func (c Claim) Amounts() agreement.Amounts {
+	amounts := agreement.Amounts{}
+	add := func(name string, amount int64) {
+		if amount > 0 {
+			amounts[name] = amount
+		}
+	}
+	add(agreement.Cores, c.Cores)
+	add(agreement.Memory, c.Memory)
+	add(agreement.Nodes, int64(len(c.Hosts)))
+	for _, r := range c.Resources {
+		add(r.Name, r.Amount)
+	}
+	return amounts
+}
+
+// Covers reports whether c holds all of want, for all of its time.
+func (c Claim) Covers(want Claim) bool {
+	if c.Start > want.Start || c.End < want.End {
+		return false
+	}
+	if len(want.Hosts) == 0 {
+		have := c.Amounts()
+		for name, amount := range want.Amounts() {
+			if have[name] < amount {
+				return false
+			}
+		}
+		return true
+	}
+	missing := make(map[string]bool, len(want.Hosts))
+	for _, host := range want.Hosts {
+		missing[host] = true
+	}
+	for _, host := range c.Hosts {
+		delete(missing, host)
+	}
+	return len(missing) == 0
+}

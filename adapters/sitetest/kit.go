@@ -1,0 +1,233 @@
+// Package sitetest checks that an adapter keeps the contract of package
+// adapters, and has a scheduler in memory for the tests of everything else.
+package sitetest
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"parley.example/parley/adapters"
+	"parley.example/parley/agreement"
+	"parley.example/parley/slottable"
+)
+
+// Result is the verdict on one rule of the contract. Err is nil if it holds.
+type Result struct {
+	Rule string
+	Err  error
+}
+
+// Test runs Check as subtests, with bookings a week from now.
+func Test(t *testing.T, site adapters.Site, user adapters.User) {
+	t.Helper()
+	for _, result := range Check(t.Context(), site, user, time.Now().AddDate(0, 0, 7)) {
+		t.Run(result.Rule, func(t *testing.T) {
+			if result.Err != nil {
+				t.Error(result.Err)
+			}
+		})
+	}
+}
+
+// Check tries each rule that applies to the site. At a Scheduler it makes
+// small, short reservations for user, not before from, and releases them all.
+func Check(ctx context.Context, site adapters.Site, user adapters.User, from time.Time) []Result {
+	results := []Result{{"the survey shows capacity", checkCapacity(ctx, site)}}
+	scheduler, foreign := site.(adapters.Scheduler)
+	if !foreign || results[0].Err != nil {
+		return results
+	}
+	for _, r := range rules {
+		t := &trial{ctx: ctx, site: scheduler, user: user, from: from.Unix()}
+		results = append(results, Result{r.name, errors.Join(r.check(t), t.cleanUp())})
+	}
+	return results
+}
+
+func checkCapacity(ctx context.Context, site adapters.Site) error {
+	s, err := site.Survey(ctx)
+	if err != nil {
+		return err
+	}
+	if (s.Pool == nil) == (len(s.Nodes) == 0) {
+		return errors.New("it must have either a pool or nodes")
+	}
+	seen := map[string]bool{}
+	for _, n := range s.Nodes {
+		if seen[n.Name] || n.Name == "" || n.Cores < 1 {
+			return fmt.Errorf("the node %q has no name or cores, or is listed twice", n.Name)
+		}
+		seen[n.Name] = true
+	}
+	if len(adapters.NewView(s, adapters.Policy{}, nil, nil, 0).Free(adapters.Instant(adapters.Idle))) == 0 {
+		return errors.New("it has nothing to book")
+	}
+	return nil
+}
+
+var rules = []struct {
+	name  string
+	check func(*trial) error
+}{
+	{"a reservation is granted and listed to the second", func(t *trial) error {
+		r, err := t.reserveSmall()
+		if err != nil {
+			return err
+		}
+		return t.expectListed(r, 1)
+	}},
+	{"repeating a reservation books it once", func(t *trial) error {
+		r, err := t.reserveSmall()
+		if err == nil {
+			err = t.reserve(r)
+		}
+		if err != nil {
+			return err
+		}
+		return t.expectListed(r, 1)
+	}},
+	{"a released reservation is gone", func(t *trial) error {
+		r, err := t.reserveSmall()
+		if err == nil {
+			err = t.site.Release(t.ctx, r.Key)
+		}
+		if err != nil {
+			return err
+		}
+		return t.expectListed(r, 0)
+	}},
+	{"releasing an unknown key succeeds", func(t *trial) error { return t.site.Release(t.ctx, newKey()) }},
+	{"what is taken is refused or granted short", func(t *trial) error {
+		all, err := t.plan(true)
+		if err == nil {
+			err = t.reserve(all)
+		}
+		if err != nil {
+			return err
+		}
+		again := t.keyed(all.Claim)
+		held, err := t.site.Reserve(t.ctx, again, t.user)
+		switch {
+		case errors.Is(err, adapters.ErrBusy):
+			return t.expectListed(again, 0)
+		case err != nil:
+			return fmt.Errorf("the error does not wrap ErrBusy: %w", err)
+		case held.Covers(again.Claim):
+			return errors.New("the same resources were granted twice")
+		}
+		return nil
+	}},
+	{"of concurrent calls for the same resources one wins", func(t *trial) error {
+		all, err := t.plan(true)
+		if err != nil {
+			return err
+		}
+		var group sync.WaitGroup
+		won := make([]bool, 4)
+		for i := range won {
+			r := t.keyed(all.Claim)
+			group.Go(func() { won[i] = t.reserve(r) == nil })
+		}
+		group.Wait()
+		if winners := len(slices.DeleteFunc(won, func(w bool) bool { return !w })); winners != 1 {
+			return fmt.Errorf("%d won", winners)
+		}
+		return nil
+	}},
+	{"a user's name stays text", func(t *trial) error {
+		r, err := t.plan(false)
+		if err != nil {
+			return err
+		}
+		if _, err := t.site.Reserve(t.ctx, r, adapters.User{Name: t.user.Name + " Flags=MAINT"}); !errors.Is(err, adapters.ErrDenied) {
+			return errors.Join(errors.New("a user who cannot exist was not denied"), err)
+		}
+		return t.expectListed(r, 0)
+	}},
+}
+
+// trial is the state of one rule's check.
+type trial struct {
+	ctx  context.Context
+	site adapters.Scheduler
+	user adapters.User
+	from int64
+	keys []string
+}
+
+func newKey() string { return adapters.KeyPrefix + strings.ToLower(rand.Text()[:8]) }
+
+func (t *trial) keyed(c adapters.Claim) adapters.Reservation {
+	t.keys = append(t.keys, newKey())
+	return adapters.Reservation{Key: t.keys[len(t.keys)-1], Claim: c}
+}
+
+// plan finds room for one core, or for all of them. Its odd times catch a site
+// that rounds to minutes.
+func (t *trial) plan(everything bool) (adapters.Reservation, error) {
+	const length = 7*60 + 13
+	s, err := t.site.Survey(t.ctx)
+	if err != nil {
+		return adapters.Reservation{}, err
+	}
+	var taken []adapters.Claim
+	for _, r := range s.Reservations {
+		taken = append(taken, r.Claim)
+	}
+	view, d := adapters.NewView(s, adapters.Policy{}, taken, nil, time.Now().Unix()), &adapters.Demand{Cores: 1}
+	if everything {
+		d.Cores = view.Free(adapters.Instant(adapters.Idle))[agreement.Cores]
+	}
+	start := view.Earliest(d, t.from/60*60+77, length)
+	claim, ok := view.Pick(d, slottable.Span{Start: start, End: start + length})
+	if !ok {
+		return adapters.Reservation{}, errors.New("the site has no room for the test")
+	}
+	return t.keyed(claim), nil
+}
+
+func (t *trial) reserve(want adapters.Reservation) error {
+	held, err := t.site.Reserve(t.ctx, want, t.user)
+	if err == nil && (!held.Covers(want.Claim) || held.Key != want.Key || held.Name == "") {
+		return fmt.Errorf("asked for %+v and got %+v", want, held)
+	}
+	return err
+}
+
+func (t *trial) reserveSmall() (adapters.Reservation, error) {
+	r, err := t.plan(false)
+	if err != nil {
+		return r, err
+	}
+	return r, t.reserve(r)
+}
+
+func (t *trial) expectListed(want adapters.Reservation, times int) error {
+	s, err := t.site.Survey(t.ctx)
+	if err != nil {
+		return err
+	}
+	found := slices.DeleteFunc(s.Reservations, func(r adapters.Reservation) bool { return r.Key != want.Key })
+	if len(found) != times {
+		return fmt.Errorf("the key is listed %d times, not %d", len(found), times)
+	}
+	if times > 0 && (!found[0].Covers(want.Claim) || found[0].Span != want.Span) {
+		return fmt.Errorf("asked for %+v and the site lists %+v", want, found[0])
+	}
+	return nil
+}
+
+func (t *trial) cleanUp() error {
+	var errs []error
+	for _, key := range t.keys {
+		errs = append(errs, t.site.Release(context.WithoutCancel(t.ctx), key))
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,74 @@
+package adapters
+
+import (
+	"parley.example/parley/agreement"
+	"parley.example/parley/slottable"
+)
+
+// View is a site's free time. It does no I/O. Any number of goroutines may read
+// or fork a view at once; one that changes it needs it to itself.
+type View interface {
+	// Admit returns a Fault if the demand would not fit even when the site is idle.
+	Admit(d *Demand, length int64) error
+	// Earliest returns the first start, not before from, at which an admitted
+	// demand fits for length.
+	Earliest(d *Demand, from, length int64) int64
+	// Pick says what an admitted demand would take during span, if it fits there.
+	Pick(d *Demand, span slottable.Span) (Claim, bool)
+	// Fits reports whether a claim is free.
+	Fits(c Claim) bool
+	// Occupy takes a claim, whether or not it is free.
+	Occupy(c Claim)
+	// Release undoes Occupy.
+	Release(c Claim)
+	// Free returns what is free throughout span.
+	Free(span slottable.Span) agreement.Amounts
+	// NextChange returns the first time after the given one at which what is
+	// free changes, or slottable.Never.
+	NextChange(after int64) int64
+	// Fork returns a cheap, independent copy.
+	Fork() View
+}
+
+// Idle is a time after every booking, at which a view shows its whole capacity.
+const Idle = slottable.Never / 2
+
+// Instant returns the span of one second.
+func Instant(at int64) slottable.Span { return slottable.Span{Start: at, End: at + 1} }
+
+// book is a View that can also make room for batch jobs.
+type book interface {
+	View
+	run(j Job, now int64)
+	enqueue(j Job, now int64)
+}
+
+// NewView returns the time that a site has for Parley. From what the survey
+// shows it takes the running jobs, other people's reservations and our own
+// claims and, unless the policy says otherwise, the room that queued jobs need.
+func NewView(s *Survey, policy Policy, others, ours []Claim, now int64) View {
+	var b book
+	if s.Pool != nil {
+		b = newPoolView(s.Pool)
+	} else {
+		b = newNodeView(s.Nodes)
+	}
+	for _, j := range s.Running {
+		b.run(j, now)
+	}
+	for _, c := range others {
+		b.Occupy(c)
+	}
+	view := policy.limit(b)
+	for _, c := range ours {
+		view.Occupy(c)
+	}
+	if !policy.JumpQueue {
+		for _, j := range s.Queued {
+			b.enqueue(j, now)
+		}
+	}
+	return view
+}
+
+func ceilDiv(a, b int64) int64 { return (a + b - 1) / b }

@@ -1,0 +1,159 @@
+package agreement
+
+import (
+	"slices"
+	"strconv"
+
+	"github.com/beevik/etree"
+
+	"parley.example/parley/agreement/xmltree"
+	"parley.example/parley/agreement/xsd"
+)
+
+// Draft is an offer under construction.
+type Draft struct {
+	root *etree.Element
+	all  *etree.Element // the top compositor, once it is needed
+}
+
+// NewDraft starts an empty offer on a template.
+func NewDraft(name, template string) *Draft {
+	root := WSAG.New(string(OfferKind), JSDL, POSIX, Parley)
+	if name != "" {
+		WSAG.AddText(root, "Name", name)
+	}
+	context := WSAG.Add(root, "Context")
+	WSAG.AddText(context, "ServiceProvider", "AgreementResponder")
+	WSAG.AddText(context, "TemplateId", template)
+	WSAG.AddText(context, "TemplateName", template)
+	WSAG.Add(root, "Terms")
+	return &Draft{root: root}
+}
+
+// Draft starts an offer from a copy of the document. From a template it keeps
+// the terms, as defaults, and leaves out the constraints.
+func (d *Document) Draft() *Draft {
+	root := d.root.Copy()
+	if d.Kind == TemplateKind {
+		root.Tag = string(OfferKind)
+		root.Attr = slices.DeleteFunc(root.Attr, isTemplateID)
+		WSAG.Remove(root, "CreationConstraints")
+		xmltree.SetText(WSAG.Ensure(root, "Context", "TemplateId"), d.ID)
+		xmltree.SetText(WSAG.Ensure(root, "Context", "TemplateName"), d.Name)
+	}
+	return &Draft{root: root}
+}
+
+// Offer checks the draft, which must not be used afterwards, and returns it as
+// a document.
+func (d *Draft) Offer() (*Document, error) { return FromTree(d.root, nil) }
+
+// Terms returns the draft's terms as they are now, to read or to pass to the
+// methods that change them.
+func (d *Draft) Terms() *Compositor { return readCompositor(All, WSAG.Find(d.root, "Terms", "All")) }
+
+// SetName names the offer.
+func (d *Draft) SetName(name string) { xmltree.SetText(WSAG.Ensure(d.root, "Name"), name) }
+
+// AddNote records something that was assumed in making the offer.
+func (d *Draft) AddNote(text string) { Parley.AddText(WSAG.Find(d.root, "Context"), "Note", text) }
+
+func (d *Draft) addTerm(kind, name string) *etree.Element {
+	if d.all == nil {
+		d.all = WSAG.Ensure(d.root, "Terms", "All")
+	}
+	e := WSAG.Add(d.all, kind)
+	WSAG.SetAttr(e, "Name", name)
+	return e
+}
+
+func (d *Draft) addService(name string) *etree.Element {
+	e := d.addTerm("ServiceDescriptionTerm", name)
+	WSAG.SetAttr(e, "ServiceName", name)
+	return e
+}
+
+// AddJob adds a service that a job describes.
+func (d *Draft) AddJob(name string, job *Job) {
+	job.write(JSDL.Add(d.addService(name), "JobDefinition"))
+}
+
+// AddDescription adds a service that a copy of content describes.
+func (d *Draft) AddDescription(name string, content *etree.Element) *Description {
+	e := d.addService(name)
+	xmltree.Graft(e, content)
+	return &Description{ServiceTerm{place{e}, name, name}}
+}
+
+// DropDuration removes the length from one of the draft's time constraints.
+func (d *Draft) DropDuration(term *Description) {
+	WSAG4J.Remove(term.Content(), "Duration")
+	Advance.Remove(term.Content(), "Duration")
+}
+
+// AmendJob sets the fields that changes has in one of the draft's jobs. An
+// empty Range that is not nil removes the field.
+func (d *Draft) AmendJob(term *Description, changes *Job) { changes.write(term.Content()) }
+
+// AddGuarantee adds a guarantee over the services in scope or, if there are
+// none, over all.
+func (d *Draft) AddGuarantee(name string, scope []string, relations ...Relation) {
+	e := d.addTerm("GuaranteeTerm", name)
+	WSAG.SetAttr(e, "Obligated", "ServiceProvider")
+	for _, service := range scope {
+		WSAG.SetAttr(WSAG.Add(e, "ServiceScope"), "ServiceName", service)
+	}
+	objective := WSAG.Ensure(e, "ServiceLevelObjective", "CustomServiceLevel")
+	for _, r := range relations {
+		r.write(objective)
+	}
+	WSAG.Add(e, "BusinessValueList")
+}
+
+// SetWindow gives the whole offer the bounds that w has, in place of those
+// that it had. Windows over some of the services stay.
+func (d *Draft) SetWindow(w Window) {
+	terms, found := d.Terms(), false
+	taken := map[string]bool{}
+	for g := range TermsOf[*Guarantee](terms) {
+		taken[g.Name] = true
+		for e := range Parley.Children(g.Objective, "Window") {
+			if len(g.Scope) == 0 && g.element.Parent() == terms.element {
+				w.setBounds(e)
+				found = true
+			}
+		}
+	}
+	if found {
+		return
+	}
+	name := "deadline"
+	for n := 2; taken[name]; n++ {
+		name = "deadline-" + strconv.Itoa(n)
+	}
+	d.AddGuarantee(name, nil, w)
+}
+
+// MoveWindows replaces each window in the offer with what move returns for it.
+// That includes time constraints and the expiration time, which is a deadline
+// for all services.
+func (d *Draft) MoveWindows(move func(scope []string, w Window) Window) {
+	for term := range d.Terms().Leaves() {
+		switch term := term.(type) {
+		case *Description:
+			if c := term.TimeConstraint(); c != nil {
+				move([]string{term.Service}, c.Window).setBounds(term.Content())
+			}
+		case *Guarantee:
+			for e := range xmltree.Children(term.Objective) {
+				if w, ok := ReadRelation(e).(Window); ok {
+					move(term.Scope, w).setBounds(e)
+				}
+			}
+		}
+	}
+	if e := WSAG.Find(d.root, "Context", "ExpirationTime"); e != nil {
+		moved := move(nil, Window{Deadline: checked(xsd.ParseDateTime, xmltree.Text(e))})
+		xmltree.SetText(e, moved.Deadline.String())
+	}
+}

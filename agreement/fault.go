@@ -1,0 +1,149 @@
+package agreement
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/beevik/etree"
+
+	"parley.example/parley/agreement/xmltree"
+)
+
+// Code is the stable name of a kind of refusal.
+type Code string
+
+// The codes. docs/api.md says when each is given.
+const (
+	Malformed       Code = "malformed"
+	Unauthenticated Code = "unauthenticated"
+	Forbidden       Code = "forbidden"
+	NotFound        Code = "not-found"
+	WrongMethod     Code = "wrong-method"
+	DoesNotFit      Code = "does-not-fit"
+	SiteRefused     Code = "site-refused"
+	TooLarge        Code = "too-large"
+	Invalid         Code = "invalid"
+	UnknownTerm     Code = "unknown-term"
+	UnknownTask     Code = "unknown-task"
+	UnknownSite     Code = "unknown-site"
+	UnknownTemplate Code = "unknown-template"
+	NotCompliant    Code = "not-compliant"
+	Cycle           Code = "cycle"
+	BadWindow       Code = "bad-window"
+	NeverFits       Code = "never-fits"
+	KeyReused       Code = "key-reused"
+	Internal        Code = "internal"
+	Unavailable     Code = "unavailable"
+)
+
+// Status returns the HTTP status that goes with the code.
+func (c Code) Status() int {
+	switch c {
+	case Malformed:
+		return http.StatusBadRequest
+	case Unauthenticated:
+		return http.StatusUnauthorized
+	case Forbidden:
+		return http.StatusForbidden
+	case NotFound:
+		return http.StatusNotFound
+	case WrongMethod:
+		return http.StatusMethodNotAllowed
+	case DoesNotFit, SiteRefused:
+		return http.StatusConflict
+	case TooLarge:
+		return http.StatusRequestEntityTooLarge
+	case Internal:
+		return http.StatusInternalServerError
+	case Unavailable:
+		return http.StatusServiceUnavailable
+	default:
+		return http.StatusUnprocessableEntity
+	}
+}
+
+// Fault is a refusal, worded for the client.
+type Fault struct {
+	Code        Code
+	Place       string // the term, field or rule at fault, if there is one
+	Cause       string
+	Alternative *Agreement // the nearest offer that could be booked, with its plan
+}
+
+// Fault returns a fault with this code.
+func (c Code) Fault(format string, args ...any) *Fault {
+	return &Fault{Code: c, Cause: fmt.Sprintf(format, args...)}
+}
+
+// In returns a fault with this code about a named place.
+func (c Code) In(place, format string, args ...any) *Fault {
+	return &Fault{Code: c, Place: place, Cause: fmt.Sprintf(format, args...)}
+}
+
+// At returns a fault with this code about an element.
+func (c Code) At(e *etree.Element, format string, args ...any) *Fault {
+	return c.In(xmltree.Path(e), format, args...)
+}
+
+// CodeOf returns the code of the Fault in err's chain, or "".
+func CodeOf(err error) Code {
+	if f, ok := errors.AsType[*Fault](err); ok {
+		return f.Code
+	}
+	return ""
+}
+
+func (f *Fault) Error() string {
+	if f.Place == "" {
+		return f.Cause
+	}
+	return f.Place + ": " + f.Cause
+}
+
+// Element returns the fault as a ContinuingFault.
+func (f *Fault) Element(now time.Time) *etree.Element {
+	root := WSAG.New("ContinuingFault", Faults, Parley)
+	Parley.AddText(root, "Code", string(f.Code))
+	if f.Place != "" {
+		Parley.AddText(root, "Place", f.Place)
+	}
+	if f.Alternative != nil {
+		e := Parley.Add(root, "Alternative")
+		// The offer declares its own namespaces, so that it can be cut out as it is.
+		e.AddChild(f.Alternative.Offer.root.Copy())
+		Parley.Add(e, "Plan").AddChild(f.Alternative.Element())
+	}
+	Faults.AddText(root, "Timestamp", now.UTC().Format(time.RFC3339))
+	Faults.AddText(root, "Description", f.Error())
+	return root
+}
+
+// Problem is a fault in JSON, as RFC 9457 has it.
+type Problem struct {
+	Title       string       `json:"title"`
+	Status      int          `json:"status"`
+	Detail      string       `json:"detail"`
+	Code        Code         `json:"code"`
+	Place       string       `json:"place,omitempty"`
+	Alternative *Alternative `json:"alternative,omitempty"`
+}
+
+// Alternative is an offer, in XML, that can be posted as it is, and its plan.
+type Alternative struct {
+	Plan  Status `json:"plan"`
+	Offer string `json:"offer"`
+}
+
+// Problem returns the fault's JSON form.
+func (f *Fault) Problem() *Problem {
+	status := f.Code.Status()
+	p := &Problem{Title: http.StatusText(status), Status: status, Detail: f.Error(), Code: f.Code, Place: f.Place}
+	if f.Alternative != nil {
+		p.Alternative = &Alternative{f.Alternative.Status, string(f.Alternative.Offer.XML())}
+	}
+	return p
+}
+
+func (p *Problem) Error() string { return p.Detail }

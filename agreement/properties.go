@@ -1,0 +1,118 @@
+package agreement
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/beevik/etree"
+
+	"parley.example/parley/agreement/xmltree"
+)
+
+// Element returns the agreement as AgreementProperties. Its Offer must be set.
+func (a Agreement) Element() *etree.Element {
+	offer, s := a.Offer.root, a.Status
+	root := etree.NewElement("AgreementProperties")
+	root.Space = offer.Space
+	for _, attr := range offer.Attr {
+		if xmltree.IsDeclaration(attr) {
+			root.CreateAttr(attr.FullKey(), attr.Value)
+		}
+	}
+	WSAG.PrefixAt(root)
+	Parley.PrefixAt(root)
+
+	if s.Name != "" {
+		WSAG.AddText(root, "Name", s.Name)
+	}
+	WSAG.AddText(root, "AgreementId", cmp.Or(s.ID, "quote"))
+	xmltree.Graft(root, WSAG.Find(offer, "Context"))
+	xmltree.Graft(root, WSAG.Find(offer, "Terms"))
+
+	state := WSAG.Add(root, "AgreementState")
+	summary := Parley.Add(state, "Summary")
+	setOptional(summary, "owner", s.Owner)
+	setTime(summary, "created", s.Created)
+	setTime(summary, "start", s.Start)
+	setTime(summary, "end", s.End)
+	setOptional(summary, "problem", s.Problem)
+	WSAG.AddText(state, "State", string(s.State))
+
+	for _, g := range s.Guarantees {
+		addTermState(root, "GuaranteeTermState", g.Name, string(g.State))
+	}
+	tasks := make(map[string]*TaskStatus, len(s.Tasks))
+	for i := range s.Tasks {
+		tasks[s.Tasks[i].Name] = &s.Tasks[i]
+	}
+	for term := range TermsOf[*Description](a.Offer.Terms) {
+		if task := tasks[term.Service]; task != nil {
+			task.write(addTermState(root, "ServiceTermState", term.Name, string(task.State)))
+		}
+	}
+	return root
+}
+
+func addTermState(root *etree.Element, kind, term, state string) *etree.Element {
+	e := WSAG.Add(root, kind)
+	WSAG.SetAttr(e, "termName", term)
+	WSAG.AddText(e, "State", state)
+	return e
+}
+
+func (t *TaskStatus) write(termState *etree.Element) {
+	e := Parley.Add(termState, "Placement")
+	e.CreateAttr("service", t.Name)
+	e.CreateAttr("site", t.Site)
+	setTime(e, "start", t.Start)
+	setTime(e, "end", t.End)
+	setOptional(e, "reservation", t.Reservation)
+	setOptional(e, "reservationState", string(t.ReservationState))
+	t.Resources.write(e)
+	for _, host := range t.Hosts {
+		Parley.AddText(e, "Host", host)
+	}
+}
+
+// Element returns the site as a p:Site.
+func (s SiteStatus) Element() *etree.Element {
+	e := Parley.New("Site")
+	e.CreateAttr("name", s.Name)
+	e.CreateAttr("adapter", s.Adapter)
+	e.CreateAttr("healthy", strconv.FormatBool(s.Healthy))
+	setOptional(e, "problem", s.Problem)
+	e.CreateAttr("bookable", strconv.FormatBool(s.Bookable))
+	e.CreateAttr("speed", strconv.FormatFloat(s.Speed, 'g', -1, 64))
+	s.Capacity.write(Parley.Add(e, "Capacity"))
+	s.Free.write(Parley.Add(e, "Free"))
+	for _, name := range s.Unknown {
+		Parley.AddText(e, "UnknownReservation", name)
+	}
+	return e
+}
+
+// Element returns the slot as a p:Slot.
+func (s Slot) Element() *etree.Element {
+	e := Parley.New("Slot")
+	setTime(e, "start", s.Start)
+	setTime(e, "end", s.End)
+	s.Free.write(e)
+	return e
+}
+
+func (a Amounts) write(parent *etree.Element) {
+	for _, name := range slices.Sorted(maps.Keys(a)) {
+		e := Parley.Add(parent, "Resource")
+		e.CreateAttr("name", name)
+		e.CreateAttr("amount", strconv.FormatInt(a[name], 10))
+	}
+}
+
+func setTime(e *etree.Element, attr string, t time.Time) {
+	if !t.IsZero() {
+		e.CreateAttr(attr, t.UTC().Format(time.RFC3339))
+	}
+}

@@ -1,0 +1,86 @@
+package agreement
+
+import (
+	"strconv"
+
+	"github.com/beevik/etree"
+
+	"parley.example/parley/agreement/xmltree"
+	"parley.example/parley/agreement/xsd"
+)
+
+// Relation is an After, Together or Window: a promise about when the services
+// in a guarantee's scope run.
+type Relation interface {
+	write(objective *etree.Element)
+}
+
+// After promises a start once Service has ended, Gap has passed and, if the
+// sites differ, Bytes have crossed between them.
+type After struct {
+	Service string
+	Gap     xsd.Duration
+	Bytes   int64
+}
+
+// Together promises that the services start at the same instant.
+type Together struct{}
+
+// Window bounds the start and the end. Either bound may be zero.
+type Window struct{ NotBefore, Deadline xsd.DateTime }
+
+// ReadRelation returns the relation that a child of a guarantee's objective
+// states, or nil.
+func ReadRelation(e *etree.Element) Relation {
+	if !Parley.Has(e) {
+		return nil
+	}
+	switch e.Tag {
+	case "After":
+		return After{
+			Service: xmltree.Attr(e, "service"),
+			Gap:     checked(xsd.ParseDuration, xmltree.Attr(e, "gap")),
+			Bytes:   checked(xsd.ParseWhole, xmltree.Attr(e, "bytes")),
+		}
+	case "Together":
+		return Together{}
+	case "Window":
+		return Window{
+			NotBefore: checked(xsd.ParseDateTime, xmltree.Attr(e, "notBefore")),
+			Deadline:  checked(xsd.ParseDateTime, xmltree.Attr(e, "deadline")),
+		}
+	}
+	return nil
+}
+
+func (a After) write(objective *etree.Element) {
+	e := Parley.Add(objective, "After")
+	e.CreateAttr("service", a.Service)
+	if a.Gap != (xsd.Duration{}) {
+		e.CreateAttr("gap", a.Gap.String())
+	}
+	if a.Bytes != 0 {
+		e.CreateAttr("bytes", strconv.FormatInt(a.Bytes, 10))
+	}
+}
+
+func (Together) write(objective *etree.Element) { Parley.Add(objective, "Together") }
+
+func (w Window) write(objective *etree.Element) { w.setBounds(Parley.Add(objective, "Window")) }
+
+// setBounds writes the bounds that w has into a Window or TimeConstraint element.
+func (w Window) setBounds(e *etree.Element) {
+	set := func(attr, child string, bound xsd.DateTime) {
+		switch {
+		case bound.IsZero():
+		case Parley.Has(e):
+			e.CreateAttr(attr, bound.String())
+		case WSAG4J.Has(e):
+			xmltree.SetText(WSAG4J.Ensure(e, child), bound.String())
+		default:
+			xmltree.SetText(Advance.Ensure(e, child), bound.String())
+		}
+	}
+	set("notBefore", "StartTime", w.NotBefore)
+	set("deadline", "EndTime", w.Deadline)
+}

@@ -1,0 +1,62 @@
+package agreement
+
+import "slices"
+
+// State is the state of an agreement.
+type State string
+
+// The states of an agreement.
+const (
+	Pending                State = "Pending"
+	PendingAndTerminating  State = "PendingAndTerminating"
+	Observed               State = "Observed"
+	ObservedAndTerminating State = "ObservedAndTerminating"
+	Rejected               State = "Rejected"
+	Complete               State = "Complete"
+	Terminated             State = "Terminated"
+)
+
+// successors has the empty state stand for an agreement that does not exist
+// yet. A termination that is granted at once passes through its terminating
+// state within one step.
+var successors = map[State][]State{
+	"":                     {Pending, Observed, Rejected},
+	Pending:                {Observed, Rejected, PendingAndTerminating, Terminated},
+	PendingAndTerminating:  {Pending, ObservedAndTerminating, Rejected, Terminated},
+	Observed:               {ObservedAndTerminating, Complete, Terminated},
+	ObservedAndTerminating: {Observed, Complete, Terminated},
+}
+
+// Final reports whether the agreement has ended.
+func (s State) Final() bool { return s == Rejected || s == Complete || s == Terminated }
+
+// CanBecome reports whether an agreement may go from s to next, or stay as it is.
+func (s State) CanBecome(next State) bool {
+	return s == next && s != "" || slices.Contains(successors[s], next)
+}
+
+// ServiceState is the state of a service description term.
+type ServiceState string
+
+// The states of a service, in the only order in which it goes through them.
+const (
+	NotReady  ServiceState = "NotReady"
+	Ready     ServiceState = "Ready"
+	Completed ServiceState = "Completed"
+)
+
+// CanBecome reports whether a service may go from s to next, or stay as it is.
+func (s ServiceState) CanBecome(next ServiceState) bool {
+	order := []ServiceState{NotReady, Ready, Completed}
+	return slices.Contains(order[max(0, slices.Index(order, s)):], next)
+}
+
+// GuaranteeState is the state of a guarantee term. Any may follow any other.
+type GuaranteeState string
+
+// The states of a guarantee.
+const (
+	NotDetermined GuaranteeState = "NotDetermined"
+	Fulfilled     GuaranteeState = "Fulfilled"
+	Violated      GuaranteeState = "Violated"
+)

@@ -1,0 +1,96 @@
+package agreement
+
+import "time"
+
+// Status is how an agreement stands. It is the JSON form of an agreement, and
+// of a quote, which has no ID.
+type Status struct {
+	ID       string    `json:"id,omitempty"`
+	Name     string    `json:"name,omitempty"`
+	State    State     `json:"state"`
+	Template string    `json:"template"`
+	Owner    string    `json:"owner,omitempty"`
+	Created  time.Time `json:"created,omitzero"`
+	Start    time.Time `json:"start,omitzero"`
+	End      time.Time `json:"end,omitzero"`
+	// Problem says why the agreement is not being kept as it was made.
+	Problem    string            `json:"problem,omitempty"`
+	Notes      []string          `json:"notes,omitempty"`
+	Tasks      []TaskStatus      `json:"tasks"`
+	Guarantees []GuaranteeStatus `json:"guarantees"`
+}
+
+// TaskStatus is where and when a service runs.
+type TaskStatus struct {
+	Name      string       `json:"name"`
+	State     ServiceState `json:"state"`
+	Site      string       `json:"site"`
+	Start     time.Time    `json:"start"`
+	End       time.Time    `json:"end"`
+	Resources Amounts      `json:"resources"`
+	Hosts     []string     `json:"hosts,omitempty"`
+	// Reservation is the site's own name for it. A quote has none.
+	Reservation      string           `json:"reservation,omitempty"`
+	ReservationState ReservationState `json:"reservation_state,omitempty"`
+}
+
+// Amounts maps the names of resources to quantities.
+type Amounts map[string]int64
+
+// The resources that Parley knows by name. Memory is in bytes.
+const (
+	Cores  = "cores"
+	Nodes  = "nodes"
+	Memory = "memory"
+)
+
+// ReservationState says whether a site keeps a task's resources for it.
+type ReservationState string
+
+// The states of a reservation that a client can see.
+const (
+	Held           ReservationState = "held"
+	Lost           ReservationState = "lost" // removed or changed at the site
+	ReleasePending ReservationState = "release pending"
+	Released       ReservationState = "released"
+)
+
+// GuaranteeStatus is the state of one guarantee term.
+type GuaranteeStatus struct {
+	Name  string         `json:"name"`
+	State GuaranteeState `json:"state"`
+}
+
+// Agreement is a set of terms and how they stand.
+type Agreement struct {
+	Status Status
+	Offer  *Document
+}
+
+// Page is one part of a list. Next is the URL of the following part, or nil.
+type Page[T any] struct {
+	Items []T     `json:"items"`
+	Next  *string `json:"next"`
+}
+
+// SiteStatus is what a client may know of a site.
+type SiteStatus struct {
+	Name     string  `json:"name"`
+	Adapter  string  `json:"adapter"`
+	Healthy  bool    `json:"healthy"`
+	Problem  string  `json:"problem,omitempty"`
+	Bookable bool    `json:"bookable"` // by this client
+	Speed    float64 `json:"speed"`
+	Capacity Amounts `json:"capacity"`
+	Free     Amounts `json:"free"` // now
+	// Unknown names the reservations that have Parley's tag but are not in its
+	// records. Only admins see it.
+	Unknown []string `json:"unknown_reservations,omitempty"`
+}
+
+// Slot is a stretch of time and what stays free throughout it.
+type Slot struct {
+	Start time.Time `json:"start"`
+	End   time.Time `json:"end"`
+	Free  Amounts   `json:"free"`
+}

@@ -1,0 +1,120 @@
+package agreement
+
+import (
+	"fmt"
+	"math"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"parley.example/parley/agreement/xsd"
+)
+
+// valueType is a type of text.
+type valueType struct {
+	builtin string // the XML Schema type that it is, or restricts
+	// tidy rewrites trimmed text in a form that the schemas accept. If it is
+	// nil, the text is kept as it is, white space included.
+	tidy func(string) (string, error)
+}
+
+var valueTypes = map[string]*valueType{
+	"string":             {"string", nil},
+	"token":              {"string", func(text string) (string, error) { return text, nil }},
+	"NCName":             {"NCName", tidyNCName},
+	"double":             {"double", unchanged(xsd.ParseDouble)},
+	"duration":           {"duration", unchanged(xsd.ParseDuration)},
+	"dateTime":           {"dateTime", tidyDateTime},
+	"boolean":            {"boolean", oneOf("true", "false", "1", "0")},
+	"integer":            {"integer", wholeIn(math.MinInt64, math.MaxInt64)},
+	"int":                {"int", wholeIn(math.MinInt32, math.MaxInt32)},
+	"nonNegativeInteger": {"nonNegativeInteger", wholeIn(0, math.MaxInt64)},
+	"positiveInteger":    {"positiveInteger", wholeIn(1, math.MaxInt64)},
+	"role":               {"string", oneOf("AgreementInitiator", "AgreementResponder")},
+	"party":              {"string", oneOf("ServiceConsumer", "ServiceProvider")},
+	"creationFlag":       {"string", oneOf("overwrite", "append", "dontOverwrite")},
+}
+
+func (v *valueType) read(text string) (string, error) {
+	if v.tidy == nil {
+		return text, nil
+	}
+	return v.tidy(strings.TrimSpace(text))
+}
+
+func unchanged[T float64 | xsd.Duration](parse func(string) (T, error)) func(string) (string, error) {
+	return func(text string) (string, error) {
+		_, err := parse(text)
+		return text, err
+	}
+}
+
+func wholeIn(least, most int64) func(string) (string, error) {
+	return func(text string) (string, error) {
+		n, err := xsd.ParseWhole(text)
+		switch {
+		case err != nil:
+			return "", err
+		case n < least:
+			return "", fmt.Errorf("%d is less than %d", n, least)
+		case n > most:
+			return "", fmt.Errorf("%d is more than %d", n, most)
+		}
+		return strconv.FormatInt(n, 10), nil
+	}
+}
+
+func oneOf(words ...string) func(string) (string, error) {
+	return func(text string) (string, error) {
+		for _, word := range words {
+			if strings.EqualFold(text, word) {
+				return word, nil
+			}
+		}
+		return "", fmt.Errorf("%.40q is not one of %s", text, strings.Join(words, ", "))
+	}
+}
+
+var ncName = regexp.MustCompile(`^[\pL_][\pL\pN_.-]*$`)
+
+func tidyNCName(text string) (string, error) {
+	if !ncName.MatchString(text) {
+		return "", fmt.Errorf("%.40q is not a name: use letters, digits, '_', '.' and '-', and start with a letter", text)
+	}
+	return text, nil
+}
+
+// looseDateTime also matches the usual spellings of ISO 8601 that XML Schema
+// forbids: a space for the T, no seconds, and +01 or +0100 for +01:00.
+var looseDateTime = regexp.MustCompile(`^(\d{4}-\d\d-\d\d)[Tt ](\d\d:\d\d)(:\d\d(?:\.\d+)?)? ?(?:([Zz]|UTC|GMT)|([+-]\d\d):?(\d\d)?)?$`)
+
+func tidyDateTime(text string) (string, error) {
+	if parts := looseDateTime.FindStringSubmatch(text); parts != nil {
+		text = parts[1] + "T" + parts[2] + (parts[3] + ":00")[:max(3, len(parts[3]))]
+		if parts[4] != "" {
+			text += "Z"
+		} else if parts[5] != "" {
+			text += parts[5] + ":" + (parts[6] + "00")[:2]
+		}
+	}
+	_, err := xsd.ParseDateTime(text)
+	return text, err
+}
+
+// ParseTime reads a time as it may be written in a document.
+func ParseTime(text string) (xsd.DateTime, error) {
+	text, err := valueTypes["dateTime"].read(text)
+	if err != nil {
+		return xsd.DateTime{}, err
+	}
+	return xsd.ParseDateTime(text)
+}
+
+// checked reads a value that conform has already passed, or that is absent.
+func checked[T any](parse func(string) (T, error), text string) T {
+	var value T
+	if text != "" {
+		value, _ = parse(text)
+	}
+	return value
+}

@@ -1,0 +1,87 @@
+// Package app reads the configuration, and is the one place where Parley's
+// parts are wired together.
+package app
+
+import (
+	"context"
+	"crypto/rand"
+	"log/slog"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+
+	"parley.example/parley/agreement"
+	"parley.example/parley/internal/server"
+	"parley.example/parley/internal/server/identity"
+	"parley.example/parley/internal/store"
+	"parley.example/parley/metasched"
+	"parley.example/parley/negotiation"
+	"parley.example/parley/templates"
+)
+
+// Parts is all that the service touches outside itself.
+type Parts struct {
+	Store     store.Store
+	Sites     []metasched.Site
+	Bandwidth func(from, to string) float64
+	Reconcile time.Duration
+	Now       func() time.Time
+	Log       *slog.Logger
+}
+
+// Instance is the service, from when it is rebuilt from its store until it stops.
+type Instance struct {
+	http.Handler
+	Tokens *identity.Tokens
+
+	stop    context.CancelFunc
+	stopped chan struct{}
+}
+
+// keyLength leaves a reservation's name at 15 characters, the most that every
+// scheduler takes.
+const keyLength = 8
+
+// Start rebuilds the service from its store and starts its background work.
+func Start(ctx context.Context, parts Parts) (*Instance, error) {
+	tokens, err := identity.Open(parts.Store)
+	if err != nil {
+		return nil, err
+	}
+	catalog, err := templates.OpenCatalog(parts.Store)
+	if err != nil {
+		return nil, err
+	}
+	workflows := metasched.New(metasched.Config{
+		Store: parts.Store, Sites: parts.Sites, Bandwidth: parts.Bandwidth, Reconcile: parts.Reconcile,
+		Now: parts.Now, Log: parts.Log,
+		NewKey: func() string { return strings.ToLower(rand.Text()[:keyLength]) },
+	})
+	agreements, err := negotiation.Open(ctx, negotiation.Config{
+		Store: parts.Store, Templates: catalog, Now: parts.Now, Log: parts.Log,
+		Providers: map[string]negotiation.Provider{agreement.DefaultTemplate: workflows},
+		NewID:     func() string { return uuid.Must(uuid.NewV7()).String() },
+	})
+	if err != nil {
+		return nil, err
+	}
+
+	in := &Instance{Tokens: tokens, stopped: make(chan struct{}), Handler: server.New(server.Services{
+		Agreements: agreements, Templates: catalog, Sites: workflows, Tokens: tokens,
+		Failed: parts.Store.Failed(), Now: parts.Now, Log: parts.Log,
+	})}
+	ctx, in.stop = context.WithCancel(context.WithoutCancel(ctx))
+	go func() {
+		defer close(in.stopped)
+		agreements.Run(ctx)
+	}()
+	return in, nil
+}
+
+// Stop ends the background work. The caller then closes the store.
+func (in *Instance) Stop() {
+	in.stop()
+	<-in.stopped
+}

@@ -1,0 +1,193 @@
+package app
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v4"
+
+	"parley.example/parley/adapters"
+	"parley.example/parley/adapters/slurm"
+	"parley.example/parley/agreement/xsd"
+	"parley.example/parley/metasched/workflow/importer"
+)
+
+// DefaultAddress is where the service listens unless told otherwise.
+const DefaultAddress = "127.0.0.1:8470"
+
+// Config is the configuration file. docs/configuration.md describes its keys.
+type Config struct {
+	Listen    string       `yaml:"listen"`
+	Data      string       `yaml:"data"`
+	Bandwidth rate         `yaml:"bandwidth"`
+	Links     []link       `yaml:"links"`
+	Reconcile length       `yaml:"reconcile"`
+	Sites     []siteConfig `yaml:"sites"`
+
+	// TokenFile holds the admin's token. It is in Data unless the caller moves it.
+	TokenFile string `yaml:"-"`
+}
+
+type link struct {
+	Between   []string `yaml:"between"`
+	Bandwidth rate     `yaml:"bandwidth"`
+}
+
+type siteConfig struct {
+	Name    string       `yaml:"name"`
+	Adapter string       `yaml:"adapter"`
+	Speed   *float64     `yaml:"speed"`
+	Policy  policyConfig `yaml:"policy"`
+
+	Nodes         count            `yaml:"nodes"`
+	CoresPerNode  count            `yaml:"cores_per_node"`
+	MemoryPerNode size             `yaml:"memory_per_node"`
+	Resources     map[string]count `yaml:"resources"`
+	Execute       []string         `yaml:"execute"`
+
+	Slurm *slurm.Config            `yaml:"slurm"`
+	Users map[string]adapters.User `yaml:"users"`
+}
+
+type policyConfig struct {
+	MaxCoresAtOnce *count `yaml:"max_cores_at_once"`
+	MaxDuration    length `yaml:"max_duration"`
+	JumpQueue      bool   `yaml:"jump_queue"`
+}
+
+// DefaultDataDir returns the folder that holds the store unless the
+// configuration names another.
+func DefaultDataDir() (string, error) {
+	if dir := os.Getenv("XDG_DATA_HOME"); dir != "" {
+		return filepath.Join(dir, "parley"), nil
+	}
+	home, err := os.UserHomeDir()
+	return filepath.Join(home, ".local", "share", "parley"), err
+}
+
+// TokenFile returns the place of the admin's token in a data folder.
+func TokenFile(dataDir string) string { return filepath.Join(dataDir, "admin.token") }
+
+// LoadConfig reads a configuration file or, if path is empty, returns the defaults.
+func LoadConfig(path string) (*Config, error) {
+	if path == "" {
+		return ParseConfig(nil, "")
+	}
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	config, err := ParseConfig(text, filepath.Dir(path))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return config, nil
+}
+
+// ParseConfig reads a configuration whose relative paths start from dir.
+func ParseConfig(text []byte, dir string) (*Config, error) {
+	c := &Config{Listen: DefaultAddress, Bandwidth: 100e6, Reconcile: length(30 * time.Second)}
+	loader, err := yaml.NewLoader(bytes.NewReader(text), yaml.WithKnownFields())
+	if err != nil {
+		return nil, err
+	}
+	if err := loader.Load(c); err != nil && !errors.Is(err, io.EOF) {
+		return nil, wordForPeople(err)
+	}
+	if more := (yaml.Node{}); loader.Load(&more) == nil && len(more.Content) > 0 && more.Content[0].Tag != "!!null" {
+		return nil, fmt.Errorf("line %d: a second YAML document: remove the ---", more.Line)
+	}
+	if len(c.Sites) == 0 {
+		c.Sites = []siteConfig{{Name: "local", Nodes: 1, CoresPerNode: count(runtime.NumCPU())}}
+	}
+	if c.Listen = cmp.Or(c.Listen, DefaultAddress); c.Data == "" {
+		if c.Data, err = DefaultDataDir(); err != nil {
+			return nil, fmt.Errorf("set data, since there is no default: %w", err)
+		}
+	}
+	paths := []*string{&c.Data}
+	for _, s := range c.Sites {
+		if s.Slurm != nil {
+			paths = append(paths, &s.Slurm.Conf, &s.Slurm.Bin)
+		}
+	}
+	for _, path := range paths {
+		if *path != "" && !filepath.IsAbs(*path) {
+			if *path, err = filepath.Abs(filepath.Join(dir, *path)); err != nil {
+				return nil, err
+			}
+		}
+	}
+	c.TokenFile = TokenFile(c.Data)
+	_, err = c.sites()
+	return c, errors.Join(err, c.checkLinks())
+}
+
+var unknownKey = regexp.MustCompile(`^field (\S+) not found in type .*`)
+
+// wordForPeople lists the loader's errors by line, without the names of Go types.
+func wordForPeople(err error) error {
+	var causes []*yaml.LoadError
+	if all, ok := errors.AsType[*yaml.LoadErrors](err); ok {
+		causes = all.Errors
+	} else if one, ok := errors.AsType[*yaml.LoadError](err); ok {
+		causes = append(causes, one)
+	} else {
+		return err
+	}
+	lines := make([]string, len(causes))
+	for i, cause := range causes {
+		lines[i] = fmt.Sprintf("line %d: %s", cause.Mark.Line, unknownKey.ReplaceAllString(cause.Message, `unknown key "$1"`))
+	}
+	return errors.New(strings.Join(lines, "; "))
+}
+
+type (
+	count  int64
+	size   int64   // bytes
+	rate   float64 // bytes a second
+	length time.Duration
+)
+
+func (c *count) UnmarshalYAML(node *yaml.Node) error {
+	n, err := xsd.ParseWhole(strings.ReplaceAll(strings.TrimSpace(node.Value), "_", ""))
+	if *c = count(n); err == nil && n < 0 {
+		return fmt.Errorf("%d is negative", n)
+	}
+	return err
+}
+
+func (s *size) UnmarshalYAML(node *yaml.Node) error {
+	n, err := importer.ParseBytes(strings.TrimSpace(node.Value))
+	*s = size(n)
+	return err
+}
+
+func (l *length) UnmarshalYAML(node *yaml.Node) error {
+	d, err := importer.ParseLength(node.Value)
+	*l = length(d)
+	return err
+}
+
+func (r *rate) UnmarshalYAML(node *yaml.Node) error {
+	text, perSecond := strings.CutSuffix(strings.TrimSpace(node.Value), "/s")
+	bitsInUnit := 8.0
+	if number, inBits := strings.CutSuffix(text, "bit"); inBits {
+		text, bitsInUnit = number+"B", 1
+	}
+	n, err := importer.ParseBytes(text)
+	if err != nil || n == 0 || !perSecond {
+		return fmt.Errorf("%q is not a bandwidth such as 100MB/s or 10Gbit/s", node.Value)
+	}
+	*r = rate(float64(n) * bitsInUnit / 8)
+	return nil
+}

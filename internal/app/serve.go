@@ -1,0 +1,160 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"parley.example/parley/internal/server/identity"
+	"parley.example/parley/internal/store"
+)
+
+const (
+	// drainTime is how long requests under way may take to finish at shutdown.
+	drainTime = 10 * time.Second
+	// reopenPause is the pause between attempts to open a store that has failed.
+	reopenPause = time.Second
+)
+
+// Server is the service on a socket, with its embedded store.
+type Server struct {
+	config   *Config
+	log      *slog.Logger
+	listener net.Listener
+	store    store.Store
+	instance atomic.Pointer[Instance]
+}
+
+// Listen opens the store and the socket. Clients can connect from then on, and
+// are answered once Serve is called.
+func Listen(ctx context.Context, config *Config, log *slog.Logger) (*Server, error) {
+	s := &Server{config: config, log: log}
+	if err := os.MkdirAll(config.Data, 0o700); err != nil {
+		return nil, err
+	}
+	var err error
+	if s.listener, err = new(net.ListenConfig).Listen(ctx, "tcp", config.Listen); err != nil {
+		return nil, err
+	}
+	if err := s.open(ctx); err != nil {
+		return nil, errors.Join(err, s.listener.Close())
+	}
+	if err := adoptAdminToken(s.instance.Load().Tokens, config.TokenFile); err != nil {
+		return nil, errors.Join(err, s.listener.Close(), s.close())
+	}
+	return s, nil
+}
+
+// URL returns the address at which the server is reached.
+func (s *Server) URL() string { return "http://" + s.listener.Addr().String() }
+
+func (s *Server) open(ctx context.Context) error {
+	sites, err := s.config.sites()
+	if err != nil {
+		return err
+	}
+	opened, err := store.OpenBolt(filepath.Join(s.config.Data, "parley.db"))
+	if err != nil {
+		return err
+	}
+	in, err := Start(ctx, Parts{
+		Store: opened, Sites: sites, Bandwidth: s.config.bandwidth, Reconcile: time.Duration(s.config.Reconcile),
+		Now: time.Now, Log: s.log,
+	})
+	if err != nil {
+		return errors.Join(err, opened.Close())
+	}
+	s.store = opened
+	s.instance.Store(in)
+	return nil
+}
+
+func (s *Server) close() error {
+	s.instance.Load().Stop()
+	return s.store.Close()
+}
+
+// Serve answers requests until ctx ends. If the store fails, it rebuilds the
+// service from what the store holds, and answers 503 meanwhile.
+func (s *Server) Serve(ctx context.Context) error {
+	web := &http.Server{
+		Handler:           http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { s.instance.Load().ServeHTTP(w, r) }),
+		ReadHeaderTimeout: 10 * time.Second,
+		ReadTimeout:       2 * time.Minute,
+		IdleTimeout:       2 * time.Minute,
+		ErrorLog:          slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
+	}
+	served := make(chan error, 1)
+	go func() { served <- web.Serve(s.listener) }()
+	for {
+		select {
+		case <-s.store.Failed():
+			s.reopen(ctx)
+			if ctx.Err() == nil {
+				continue
+			}
+		case err := <-served:
+			return errors.Join(err, s.close())
+		case <-ctx.Done():
+		}
+		drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTime)
+		err := web.Shutdown(drain)
+		cancel()
+		return errors.Join(err, s.close())
+	}
+}
+
+func (s *Server) reopen(ctx context.Context) {
+	s.log.Error("the store has failed", "error", errors.Join(s.store.Submit(&store.Batch{})(), s.close()))
+	for {
+		select {
+		case <-time.After(reopenPause):
+		case <-ctx.Done():
+			return
+		}
+		err := s.open(ctx)
+		if err == nil {
+			s.log.Info("the service is rebuilt from its store")
+			return
+		}
+		s.log.Error("cannot open the store", "error", err)
+	}
+}
+
+// ReadToken returns the token in a file.
+func ReadToken(path string) (string, error) {
+	text, err := os.ReadFile(path)
+	return strings.TrimSpace(string(text)), err
+}
+
+// minToken is the least length of a token that somebody else wrote.
+const minToken = 16
+
+// adoptAdminToken makes the token in a file the admin's, and writes one there
+// if there is none.
+func adoptAdminToken(tokens *identity.Tokens, path string) error {
+	token, err := ReadToken(path)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && token == "" {
+		token = identity.NewToken()
+		err = errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(token+"\n"), 0o600))
+	}
+	if err != nil {
+		return fmt.Errorf("the admin's token: %w", err)
+	}
+	if len(token) < minToken {
+		return fmt.Errorf("%s is too short to be a token: delete it, and a new one will be written", path)
+	}
+	if _, known := tokens.Identify(token); known {
+		return nil
+	}
+	return tokens.Add(token, identity.Grant{Subject: "admin", Role: identity.Admin})
+}

@@ -1,0 +1,102 @@
+package app
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"time"
+
+	"parley.example/parley/adapters"
+	"parley.example/parley/adapters/builtin"
+	"parley.example/parley/adapters/slurm"
+	"parley.example/parley/agreement"
+	"parley.example/parley/metasched"
+)
+
+var validSiteName = regexp.MustCompile(`^[\pL\pN][\pL\pN_.-]{0,63}$`)
+
+// sites builds the adapters, without calling them.
+func (c *Config) sites() ([]metasched.Site, error) {
+	var sites []metasched.Site
+	for i, config := range c.Sites {
+		site, err := config.build()
+		if slices.ContainsFunc(sites, func(s metasched.Site) bool { return s.Name == config.Name }) {
+			err = errors.New("another site has the same name")
+		}
+		if err != nil {
+			return nil, fmt.Errorf("site %d (%s): %w", i+1, cmp.Or(config.Name, "no name"), err)
+		}
+		sites = append(sites, site)
+	}
+	return sites, nil
+}
+
+func (c siteConfig) build() (site metasched.Site, err error) {
+	site = metasched.Site{
+		Name: c.Name, Kind: cmp.Or(c.Adapter, "builtin"), Speed: *cmp.Or(c.Speed, new(1.0)), Users: map[string]adapters.User{},
+		Policy: adapters.Policy{MaxDuration: time.Duration(c.Policy.MaxDuration), JumpQueue: c.Policy.JumpQueue},
+	}
+	if !validSiteName.MatchString(c.Name) {
+		return site, errors.New("its name must be 1 to 64 letters, digits, '_', '.' and '-'")
+	}
+	if !(site.Speed >= 1e-3 && site.Speed <= 1e6) {
+		return site, errors.New("speed must be from 0.001 to 1000000")
+	}
+	if limit := c.Policy.MaxCoresAtOnce; limit != nil {
+		if site.Policy.MaxCoresAtOnce = int64(*limit); *limit == 0 {
+			return site, errors.New("max_cores_at_once must be at least 1; leave it out for no cap")
+		}
+	}
+	for client, user := range c.Users {
+		if site.Users[client] = user; user.Name == "" {
+			return site, fmt.Errorf("users: say which user %s is, as in {user: %s}", client, client)
+		}
+	}
+	site.Adapter, err = c.adapter(site.Kind)
+	return site, err
+}
+
+func (c siteConfig) adapter(kind string) (adapters.Site, error) {
+	sized := c.Nodes > 0 || c.CoresPerNode > 0 || c.MemoryPerNode > 0 || c.Resources != nil || c.Execute != nil
+	switch {
+	case kind == "builtin" && (c.Slurm != nil || c.Users != nil):
+		return nil, errors.New("slurm and users are for foreign sites: set adapter, or remove them")
+	case kind == "builtin":
+		pool := adapters.Pool{Nodes: int64(c.Nodes), CoresPerNode: int64(c.CoresPerNode), MemoryPerNode: int64(c.MemoryPerNode), Resources: agreement.Amounts{}}
+		for name, amount := range c.Resources {
+			pool.Resources[name] = int64(amount)
+		}
+		return builtin.New(pool)
+	case kind != "slurm":
+		return nil, fmt.Errorf("there is no adapter %q: use builtin or slurm", kind)
+	case sized:
+		return nil, errors.New("nodes, cores_per_node, memory_per_node, resources and execute are for built-in sites: a scheduler reports its own size")
+	}
+	return slurm.New(*cmp.Or(c.Slurm, &slurm.Config{}))
+}
+
+func (c *Config) checkLinks() error {
+	for i, l := range c.Links {
+		if len(l.Between) != 2 || l.Between[0] == l.Between[1] || l.Bandwidth == 0 {
+			return fmt.Errorf("link %d: it needs two sites in between, and a bandwidth", i+1)
+		}
+		for _, name := range l.Between {
+			if !slices.ContainsFunc(c.Sites, func(s siteConfig) bool { return s.Name == name }) {
+				return fmt.Errorf("link %d: there is no site %q", i+1, name)
+			}
+		}
+	}
+	return nil
+}
+
+// bandwidth returns the bytes a second between two sites.
+func (c *Config) bandwidth(from, to string) float64 {
+	for _, l := range c.Links {
+		if l.Between[0] == from && l.Between[1] == to || l.Between[0] == to && l.Between[1] == from {
+			return float64(l.Bandwidth)
+		}
+	}
+	return float64(c.Bandwidth)
+}

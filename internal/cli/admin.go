@@ -1,0 +1,68 @@
+package cli
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/client"
+)
+
+func (c *console) sitesCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "sites",
+		Short:   "List the sites, their health and what is free now",
+		Example: "  parley sites",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			sites, err := client.Collect(connect().Sites(cmd.Context()))
+			if err != nil {
+				return err
+			}
+			return show(c, agreement.Page[agreement.SiteStatus]{Items: sites}, c.drawSites)
+		},
+	}
+}
+
+func (c *console) drawSites(sites agreement.Page[agreement.SiteStatus]) {
+	t := newTable(c.out, "SITE", "ADAPTER", "STATE", "SPEED", "CAPACITY", "FREE NOW")
+	var remarks []string
+	for _, s := range sites.Items {
+		state := "healthy"
+		if !s.Healthy {
+			state, remarks = "unhealthy", append(remarks, s.Name+": "+s.Problem)
+		}
+		if !s.Bookable {
+			remarks = append(remarks, s.Name+": you have no user there, so you cannot book it")
+		}
+		if len(s.Unknown) > 0 {
+			remarks = append(remarks, s.Name+": left alone, since they have Parley's tag but are not in its records: "+strings.Join(s.Unknown, ", "))
+		}
+		t.row(s.Name, s.Adapter, state, strconv.FormatFloat(s.Speed, 'g', -1, 64), describeAmounts(s.Capacity), describeAmounts(s.Free))
+	}
+	t.flush()
+	for _, remark := range remarks {
+		fmt.Fprintln(c.out, printable(remark))
+	}
+}
+
+func (c *console) tokenCommand() *cobra.Command {
+	create := &cobra.Command{
+		Use:     "create NAME",
+		Short:   "Print a new token for a client; it is not shown again",
+		Example: "  parley token create alice",
+		Args:    cobra.ExactArgs(1),
+	}
+	role := create.Flags().String("role", "client", "client or admin")
+	create.RunE = func(cmd *cobra.Command, args []string) error {
+		token, err := connect().CreateToken(cmd.Context(), args[0], *role)
+		if err != nil {
+			return err
+		}
+		return show(c, token, func(token client.Token) { fmt.Fprintln(c.out, token.Token) })
+	}
+	return groupCommand("token", "Issue tokens (for admins)", create)
+}

@@ -1,0 +1,96 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/client"
+)
+
+func allFlag(cmd *cobra.Command) *bool {
+	return cmd.Flags().Bool("all", false, "draw every task, however many")
+}
+
+func (c *console) showAgreement(status agreement.Status, all bool) error {
+	return show(c, status, func(status agreement.Status) { c.drawTimeline(status, all) })
+}
+
+func (c *console) showCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "show ID",
+		Short:   "Draw an agreement's schedule, and say how it stands",
+		Example: "  parley show 01948c6e-5a3b-7c1d-9e2f-0a1b2c3d4e5f --xml",
+		Args:    cobra.ExactArgs(1),
+	}
+	all, xml := allFlag(cmd), cmd.Flags().Bool("xml", false, "print the agreement as WS-Agreement XML")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		service := connect()
+		status, err := service.Get(cmd.Context(), args[0])
+		if err != nil {
+			return err
+		}
+		if !*xml {
+			return c.showAgreement(status, *all)
+		}
+		document, err := service.Properties(cmd.Context(), args[0])
+		if err == nil {
+			_, err = c.out.Write(document)
+		}
+		return err
+	}
+	return cmd
+}
+
+func (c *console) cancelCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "cancel ID",
+		Short:   "End an agreement and release what it holds",
+		Example: "  parley cancel 01948c6e-5a3b-7c1d-9e2f-0a1b2c3d4e5f",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			status, err := connect().Terminate(cmd.Context(), args[0])
+			if err != nil {
+				return err
+			}
+			return show(c, status, func(status agreement.Status) {
+				fmt.Fprintf(c.out, "%s is %s.\n", status.ID, status.State)
+				for _, t := range status.Tasks {
+					if t.ReservationState == agreement.ReleasePending {
+						fmt.Fprintf(c.out, "%s at %s: release pending; it is retried until the site answers.\n", printable(t.Reservation), t.Site)
+					}
+				}
+			})
+		},
+	}
+}
+
+func (c *console) listCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "list", Short: "List your agreements", Example: "  parley list", Args: cobra.NoArgs}
+	everyone := cmd.Flags().Bool("everyone", false, "list every client's agreements (for admins)")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		all, err := client.Collect(connect().Agreements(cmd.Context(), *everyone))
+		if err != nil {
+			return err
+		}
+		return show(c, agreement.Page[agreement.Status]{Items: all}, func(agreement.Page[agreement.Status]) {
+			if len(all) == 0 {
+				fmt.Fprintln(c.out, "No agreements. Make one with \"parley book\".")
+				return
+			}
+			t := newTable(c.out, "ID", "STATE", "OWNER", "START", "END", "TASKS", "NAME")
+			for _, s := range all {
+				state := string(s.State)
+				if s.Problem != "" {
+					state += " (!)"
+				}
+				t.row(s.ID, state, s.Owner, fullTime(s.Start), fullTime(s.End), strconv.Itoa(len(s.Tasks)), cmp.Or(s.Name, "-"))
+			}
+			t.flush()
+		})
+	}
+	return cmd
+}

@@ -1,0 +1,181 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/client"
+	"parley.example/parley/agreement/xmltree"
+	"parley.example/parley/metasched/workflow"
+	"parley.example/parley/metasched/workflow/importer"
+)
+
+const formats = "FILE is a WS-Agreement offer, a JSON request, JSDL, WfFormat or Pegasus DAX, gzipped or not; - is standard input.\n" +
+	"Flags override the file. With no file, they describe one block."
+
+// parameter is a flag that is passed on as the query parameter of the same name.
+type parameter struct {
+	query      url.Values
+	name, kind string
+}
+
+func (p parameter) String() string { return "" }
+func (p parameter) Type() string   { return p.kind }
+
+func (p parameter) Set(value string) error {
+	if p.kind == "TIME" {
+		value = resolveTime(value)
+	}
+	p.query.Add(p.name, value)
+	return nil
+}
+
+// resolveTime turns "now", "3h" or "+3h" into a time, and leaves anything else.
+func resolveTime(text string) string {
+	wait, err := importer.ParseLength(strings.TrimPrefix(strings.TrimPrefix(text, "now"), "+"))
+	hasUnit := strings.ContainsAny(text, "smhd")
+	if text != "now" && (err != nil || !hasUnit) {
+		return text
+	}
+	return time.Now().Add(wait).UTC().Format(time.RFC3339)
+}
+
+// offerFlags adds the flags that describe or amend an offer.
+func offerFlags(flags *pflag.FlagSet) url.Values {
+	query := url.Values{}
+	for _, f := range [][3]string{
+		{"nodes", "N", "whole nodes for each task"},
+		{"cores", "N", "cores for each task"},
+		{"for", "LENGTH", "how long each task is, such as 90m or 2d"},
+		{"site", "NAME", "use only this site; may be repeated"},
+		{"not-before", "TIME", "the earliest start: 2031-03-03T10:00:00Z, or +3h from now"},
+		{"by", "TIME", "the deadline, in the same forms"},
+		{"default-runtime", "LENGTH", "the runtime of tasks that the file gives none"},
+		{"name", "TEXT", "the agreement's name"},
+	} {
+		flags.Var(parameter{query, strings.ReplaceAll(f[0], "-", "_"), f[1]}, f[0], f[2])
+	}
+	return query
+}
+
+// readFile reads a document from a file or, for "-", from standard input.
+func (c *console) readFile(path string) ([]byte, error) {
+	source := c.in
+	if path != "-" {
+		file, err := os.Open(path)
+		if err != nil {
+			return nil, badInput{err}
+		}
+		defer file.Close()
+		source = file
+	}
+	data, err := importer.Read(source)
+	if err == nil && len(data) == 0 {
+		err = agreement.Malformed.In(path, "the document is empty")
+	}
+	return data, err
+}
+
+func (c *console) readOffer(args []string, query url.Values) (offer client.Offer, err error) {
+	offer.Parameters = query
+	if len(args) > 0 {
+		offer.Document, err = c.readFile(args[0])
+	} else if !query.Has("for") {
+		err = badInput{errors.New("give a file, or say how long with --for")}
+	}
+	return offer, err
+}
+
+// offerCommand returns a command that sends an offer and draws the schedule.
+func (c *console) offerCommand(cmd *cobra.Command, send func(context.Context, client.Offer) (agreement.Status, error)) *cobra.Command {
+	query, all := offerFlags(cmd.Flags()), allFlag(cmd)
+	cmd.Long, cmd.Args = cmd.Short+".\n\n"+formats, cobra.MaximumNArgs(1)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		offer, err := c.readOffer(args, query)
+		if err != nil {
+			return err
+		}
+		status, err := send(cmd.Context(), offer)
+		if err != nil {
+			return err
+		}
+		return c.showAgreement(status, *all)
+	}
+	return cmd
+}
+
+func (c *console) quoteCommand() *cobra.Command {
+	return c.offerCommand(&cobra.Command{
+		Use:     "quote [FILE]",
+		Short:   "Say when and where a workflow would run, and hold nothing",
+		Example: "  parley quote workflow.json\n  parley quote --nodes 8 --for 3h --by +2d",
+	}, func(ctx context.Context, offer client.Offer) (agreement.Status, error) {
+		return connect().Quote(ctx, offer)
+	})
+}
+
+func (c *console) bookCommand() *cobra.Command {
+	var orLater bool
+	cmd := c.offerCommand(&cobra.Command{
+		Use:     "book [FILE]",
+		Short:   "Reserve a workflow at all of its sites, or at none",
+		Example: "  parley book montage.json.gz --by 2031-03-03T18:00:00Z\n  parley book --cores 64 --for 90m --site alpha",
+	}, func(ctx context.Context, offer client.Offer) (agreement.Status, error) {
+		service := connect()
+		status, err := service.Book(ctx, offer)
+		if problem, ok := errors.AsType[*agreement.Problem](err); ok && orLater && problem.Alternative != nil {
+			fmt.Fprintf(c.err, "parley: %s; booking the alternative\n", printable(problem.Detail))
+			return service.Book(ctx, client.Offer{Document: []byte(problem.Alternative.Offer)})
+		}
+		return status, err
+	})
+	cmd.Flags().BoolVar(&orLater, "or-later", false, "if the deadline cannot be met, book the earliest that can")
+	return cmd
+}
+
+func (c *console) convertCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "convert [FILE]",
+		Short:   "Print the WS-Agreement offer that book would make",
+		Long:    "Print the WS-Agreement offer that book would make. It needs no service.\n\n" + formats,
+		Example: "  parley convert montage.dax --default-runtime 60s > offer.xml",
+		Args:    cobra.MaximumNArgs(1),
+	}
+	query := offerFlags(cmd.Flags())
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		source, err := c.readOffer(args, query)
+		if err != nil {
+			return err
+		}
+		options, err := importer.ParseOptions(query)
+		if err != nil {
+			return err
+		}
+		offer, err := importer.Import(source.Document, options)
+		if err != nil {
+			return err
+		}
+		if _, err := workflow.Read(offer); err != nil {
+			return err
+		}
+		for _, note := range offer.Context.Notes {
+			fmt.Fprintln(c.err, "note:", printable(note))
+		}
+		root := offer.Root().Copy()
+		xmltree.Indent(root)
+		type converted struct {
+			Offer string `json:"offer"`
+		}
+		return show(c, converted{string(xmltree.Write(root))}, func(v converted) { fmt.Fprint(c.out, v.Offer) })
+	}
+	return cmd
+}

@@ -1,0 +1,159 @@
+// Package cli is the parley command. It holds no rules of its own: each command
+// calls the service, and words the answer for people.
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/spf13/cobra"
+
+	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/client"
+	"parley.example/parley/internal/app"
+)
+
+// Exit statuses.
+const (
+	exitFailed     = 1
+	exitBadInput   = 2
+	exitDoesNotFit = 3
+)
+
+// console is what all commands share.
+type console struct {
+	in       io.Reader
+	out, err io.Writer
+	json     bool
+	started  bool // the arguments were understood, so an error is not one of usage
+}
+
+// Main runs the command line and returns its exit status.
+func Main(args []string) int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	c := &console{in: os.Stdin, out: os.Stdout, err: os.Stderr}
+	root := c.rootCommand()
+	root.SetArgs(args)
+	command, err := root.ExecuteContextC(ctx)
+	if err != nil && !c.started {
+		fmt.Fprintf(c.err, "parley: %v\nSee %s --help.\n", err, command.CommandPath())
+		return exitBadInput
+	}
+	return c.report(err)
+}
+
+func (c *console) rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "parley",
+		Short: "Book workflows across sites, all or nothing",
+		Long: "Parley turns \"these resources, in this order, by this time\" into reservations that are real at every site or at none.\n\n" +
+			"PARLEY_URL and PARLEY_TOKEN name the service. Exit status: 0 done, 1 failed, 2 wrong usage or bad input, 3 does not fit.",
+		Example:          "  parley demo\n  parley book --cores 2 --for 1h",
+		SilenceErrors:    true,
+		SilenceUsage:     true,
+		PersistentPreRun: func(*cobra.Command, []string) { c.started = true },
+	}
+	root.PersistentFlags().BoolVar(&c.json, "json", false, "print what the service returns, as JSON")
+	root.AddCommand(
+		c.demoCommand(), c.serveCommand(),
+		c.quoteCommand(), c.bookCommand(), c.convertCommand(),
+		c.listCommand(), c.showCommand(), c.cancelCommand(), c.sitesCommand(), c.tokenCommand(),
+	)
+	return root
+}
+
+// groupCommand returns a command that only holds others.
+func groupCommand(name, short string, members ...*cobra.Command) *cobra.Command {
+	group := &cobra.Command{Use: name, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error {
+		return badInput{fmt.Errorf("%s needs a subcommand: see %s --help", name, cmd.CommandPath())}
+	}}
+	group.AddCommand(members...)
+	return group
+}
+
+// badInput marks an error that the user can mend in what they typed.
+type badInput struct{ error }
+
+// report prints an error, if there is one, and returns the exit status.
+func (c *console) report(err error) int {
+	if err == nil {
+		return 0
+	}
+	problem, refused := errors.AsType[*agreement.Problem](err)
+	if fault, ok := errors.AsType[*agreement.Fault](err); ok {
+		problem, refused = fault.Problem(), true
+	}
+	if unreachable, ok := errors.AsType[*url.Error](err); ok {
+		err = fmt.Errorf("cannot reach the service at %s: %w\nStart one with \"parley serve\", or set PARLEY_URL", serviceURL(), unreachable.Err)
+	}
+	for line := range strings.Lines("parley: " + err.Error()) {
+		fmt.Fprintln(c.err, printable(strings.TrimSuffix(line, "\n")))
+	}
+	if _, ok := errors.AsType[badInput](err); ok {
+		return exitBadInput
+	}
+	if !refused {
+		return exitFailed
+	}
+	if c.json {
+		_ = printJSON(c.out, problem) // the status matters more
+	} else if problem.Alternative != nil {
+		fmt.Fprintln(c.out, "The nearest that fits, which \"parley book --or-later\" takes:")
+		c.drawTimeline(problem.Alternative.Plan, false)
+	}
+	switch problem.Status {
+	case http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity:
+		return exitBadInput
+	case http.StatusConflict:
+		return exitDoesNotFit
+	}
+	return exitFailed
+}
+
+func printJSON[T any](w io.Writer, value T) error {
+	text, err := json.Marshal(value, json.Deterministic(true), jsontext.WithIndent("  "), jsontext.AllowInvalidUTF8(true))
+	if err == nil {
+		_, err = fmt.Fprintf(w, "%s\n", text)
+	}
+	return err
+}
+
+// show prints a value as JSON if that was asked for, and otherwise with draw.
+func show[T any](c *console, value T, draw func(T)) error {
+	if c.json {
+		return printJSON(c.out, value)
+	}
+	draw(value)
+	return nil
+}
+
+const defaultURL = "http://" + app.DefaultAddress
+
+func serviceURL() string { return cmp.Or(os.Getenv("PARLEY_URL"), defaultURL) }
+
+// connect returns a client of the service. The admin's token in the default
+// data folder is only ever sent to this machine.
+func connect() *client.Client {
+	address, token := serviceURL(), strings.TrimSpace(os.Getenv("PARLEY_TOKEN"))
+	if parsed, err := url.Parse(address); token == "" && err == nil && isLoopback(parsed.Hostname()) {
+		if dir, err := app.DefaultDataDir(); err == nil {
+			token, _ = app.ReadToken(app.TokenFile(dir)) // without one, the service says what to do
+		}
+	}
+	return client.New(address, token)
+}
+
+func isLoopback(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }

@@ -1,0 +1,94 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+	"unicode"
+
+	"github.com/dustin/go-humanize"
+
+	"parley.example/parley/agreement"
+)
+
+// printable keeps other people's text from steering the terminal.
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) {
+			return ' '
+		}
+		return r
+	}, text)
+}
+
+// table prints aligned columns.
+type table struct {
+	out    io.Writer
+	text   *strings.Builder
+	writer *tabwriter.Writer
+}
+
+func newTable(out io.Writer, headings ...string) table {
+	t := table{out: out, text: &strings.Builder{}}
+	t.writer = tabwriter.NewWriter(t.text, 0, 0, 2, ' ', 0)
+	t.row(headings...)
+	return t
+}
+
+func (t table) row(cells ...string) {
+	for i := range cells {
+		cells[i] = printable(cells[i])
+	}
+	fmt.Fprintln(t.writer, strings.Join(cells, "\t"))
+}
+
+func (t table) flush() {
+	_ = t.writer.Flush() // a Builder takes everything
+	for line := range strings.Lines(t.text.String()) {
+		fmt.Fprintln(t.out, strings.TrimRight(line, " \n"))
+	}
+}
+
+func fullTime(t time.Time) string {
+	if t.IsZero() {
+		return "-"
+	}
+	return t.Local().Format("2006-01-02 15:04:05 MST")
+}
+
+// describeLength writes a duration such as "2d 3h" or "20m 5s".
+func describeLength(d time.Duration) string {
+	var parts []string
+	for _, unit := range []struct {
+		name string
+		size time.Duration
+	}{{"d", 24 * time.Hour}, {"h", time.Hour}, {"m", time.Minute}, {"s", time.Second}} {
+		if n := d / unit.size; n > 0 {
+			parts, d = append(parts, fmt.Sprint(int64(n), unit.name)), d%unit.size
+		}
+	}
+	return strings.Join(parts, " ")
+}
+
+// describeAmounts writes resources such as "96 cores, 4 gpus".
+func describeAmounts(amounts agreement.Amounts) string {
+	var parts []string
+	for _, name := range slices.Sorted(maps.Keys(amounts)) {
+		switch n := amounts[name]; {
+		case name == agreement.Memory:
+			parts = append(parts, humanize.IBytes(uint64(max(0, n))))
+		case n == 1 && (name == agreement.Cores || name == agreement.Nodes):
+			parts = append(parts, "1 "+strings.TrimSuffix(name, "s"))
+		default:
+			parts = append(parts, fmt.Sprint(n, " ", name))
+		}
+	}
+	if len(parts) == 0 {
+		return "-"
+	}
+	return strings.Join(parts, ", ")
+}

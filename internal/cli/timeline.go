@@ -1,0 +1,152 @@
+package cli
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"parley.example/parley/agreement"
+)
+
+const (
+	barWidth = 36
+	// maxRows is the most tasks that get a row each, unless all are asked for.
+	maxRows = 40
+)
+
+// timeline maps times to the columns of a bar.
+type timeline struct {
+	start, end time.Time
+	layout     string // of a time, with no more detail than the schedule needs
+}
+
+func newTimeline(s agreement.Status) timeline {
+	tl := timeline{s.Start, s.End, "15:04"}
+	if slices.ContainsFunc(s.Tasks, func(t agreement.TaskStatus) bool { return t.Start.Second() != 0 || t.End.Second() != 0 }) {
+		tl.layout += ":05"
+	}
+	if s.Start.Local().Format(time.DateOnly) != s.End.Local().Format(time.DateOnly) {
+		tl.layout = "Jan 02 " + tl.layout
+	}
+	return tl
+}
+
+func (tl timeline) format(t time.Time) string { return t.Local().Format(tl.layout) }
+
+func (tl timeline) column(t time.Time) float64 {
+	return barWidth * float64(t.Unix()-tl.start.Unix()) / float64(tl.end.Unix()-tl.start.Unix())
+}
+
+func (tl timeline) axis() string {
+	from, to := tl.format(tl.start), tl.format(tl.end)
+	return from + strings.Repeat(" ", barWidth-len(from)-len(to)) + to
+}
+
+func (tl timeline) bar(t agreement.TaskStatus) string {
+	first := min(int(math.Round(tl.column(t.Start))), barWidth-1)
+	last := max(int(math.Round(tl.column(t.End))), first+1)
+	return strings.Repeat("·", first) + strings.Repeat("█", last-first) + strings.Repeat("·", barWidth-last)
+}
+
+// load draws how many of the tasks run in each column.
+func (tl timeline) load(tasks []agreement.TaskStatus) string {
+	var running [barWidth]float64
+	for _, t := range tasks {
+		from, to := tl.column(t.Start), tl.column(t.End)
+		for i := int(from); i < barWidth && float64(i) < to; i++ {
+			running[i] += min(to, float64(i+1)) - max(from, float64(i))
+		}
+	}
+	levels, peak := []rune("·▁▂▃▄▅▆▇█"), slices.Max(running[:])
+	var bar strings.Builder
+	for _, n := range running {
+		bar.WriteRune(levels[int(math.Ceil(n/peak*float64(len(levels)-1)))])
+	}
+	return bar.String()
+}
+
+// drawTimeline prints an agreement or a quote for people.
+func (c *console) drawTimeline(s agreement.Status, all bool) {
+	heading := "Quote (nothing is held)"
+	if s.ID != "" {
+		heading = fmt.Sprintf("Agreement %s is %s", s.ID, s.State)
+	}
+	if s.Name != "" {
+		heading += ": " + s.Name
+	}
+	fmt.Fprintln(c.out, printable(heading))
+	if len(s.Tasks) > 0 {
+		fmt.Fprintf(c.out, "%s to %s (%s)\n\n", fullTime(s.Start), fullTime(s.End), describeLength(s.End.Sub(s.Start)))
+		if tl := newTimeline(s); all || len(s.Tasks) <= maxRows {
+			c.drawTasks(tl, s.Tasks)
+		} else {
+			c.drawLoad(tl, s.Tasks)
+		}
+	}
+	c.drawRemarks(s)
+}
+
+func (c *console) drawTasks(tl timeline, tasks []agreement.TaskStatus) {
+	t := newTable(c.out, "TASK", "SITE", "SIZE", "START", "END", tl.axis(), "")
+	for _, task := range slices.SortedStableFunc(slices.Values(tasks), func(a, b agreement.TaskStatus) int { return a.Start.Compare(b.Start) }) {
+		var remarks []string
+		if len(task.Hosts) > 0 {
+			remarks = append(remarks, task.Reservation)
+		}
+		if task.ReservationState == agreement.Lost || task.ReservationState == agreement.ReleasePending {
+			remarks = append(remarks, string(task.ReservationState))
+		} else if task.State != agreement.NotReady {
+			remarks = append(remarks, string(task.State))
+		}
+		t.row(task.Name, task.Site, describeAmounts(task.Resources), tl.format(task.Start), tl.format(task.End), tl.bar(task), strings.Join(remarks, " "))
+	}
+	t.flush()
+}
+
+func (c *console) drawLoad(tl timeline, tasks []agreement.TaskStatus) {
+	bySite := map[string][]agreement.TaskStatus{}
+	for _, task := range tasks {
+		bySite[task.Site] = append(bySite[task.Site], task)
+	}
+	t := newTable(c.out, "SITE", "TASKS", "START", "END", tl.axis())
+	for _, site := range slices.Sorted(maps.Keys(bySite)) {
+		here := bySite[site]
+		first := slices.MinFunc(here, func(a, b agreement.TaskStatus) int { return a.Start.Compare(b.Start) })
+		last := slices.MaxFunc(here, func(a, b agreement.TaskStatus) int { return a.End.Compare(b.End) })
+		t.row(site, strconv.Itoa(len(here)), tl.format(first.Start), tl.format(last.End), tl.load(here))
+	}
+	t.flush()
+	fmt.Fprintf(c.out, "%d tasks; --all draws each.\n", len(tasks))
+}
+
+func (c *console) drawRemarks(s agreement.Status) {
+	var remarks []string
+	byState := map[agreement.GuaranteeState][]string{}
+	for _, g := range s.Guarantees {
+		byState[g.State] = append(byState[g.State], g.Name)
+	}
+	for _, state := range []agreement.GuaranteeState{agreement.Violated, agreement.Fulfilled, agreement.NotDetermined} {
+		const named = 4
+		if names := byState[state]; len(names) > named && s.ID != "" {
+			remarks = append(remarks, fmt.Sprintf("Guarantees %s: %d", state, len(names)))
+		} else if len(names) > 0 && s.ID != "" {
+			remarks = append(remarks, fmt.Sprintf("Guarantees %s: %s", state, strings.Join(names, ", ")))
+		}
+	}
+	for _, note := range s.Notes {
+		remarks = append(remarks, "Note: "+note)
+	}
+	if s.Problem != "" {
+		remarks = append(remarks, "Problem: "+s.Problem)
+	}
+	if len(remarks) > 0 {
+		fmt.Fprintln(c.out)
+	}
+	for _, remark := range remarks {
+		fmt.Fprintln(c.out, printable(remark))
+	}
+}

@@ -1,0 +1,162 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+
+	"github.com/beevik/etree"
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/gorilla/mux"
+
+	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/xmltree"
+	"parley.example/parley/internal/store"
+	"parley.example/parley/metasched/workflow/importer"
+	"parley.example/parley/negotiation"
+)
+
+const (
+	xmlType     = "application/xml; charset=utf-8"
+	jsonType    = "application/json"
+	problemType = "application/problem+json"
+
+	// A document's tree takes some twenty times its bytes, so only a few large
+	// ones are worked on at once.
+	largeDocument     = 4 << 20
+	maxLargeDocuments = 2
+)
+
+// call is one request and its answer.
+type call struct {
+	writer  http.ResponseWriter
+	request *http.Request
+	client  negotiation.Client
+	cleanUp func()
+}
+
+func (c *call) finish() {
+	if c.cleanUp != nil {
+		c.cleanUp()
+	}
+}
+
+func (c *call) context() context.Context { return c.request.Context() }
+
+func (c *call) pathValue(name string) string {
+	value, _ := url.PathUnescape(mux.Vars(c.request)[name]) // net/http has refused a bad escape
+	return value
+}
+
+// document returns the request's body, unzipped.
+func (s *server) document(c *call) ([]byte, error) {
+	data, err := importer.Read(c.request.Body)
+	if err == nil && len(data) > largeDocument {
+		select {
+		case s.largeDocuments <- struct{}{}:
+			c.cleanUp = func() { <-s.largeDocuments }
+		case <-c.context().Done():
+			return nil, c.context().Err()
+		}
+	}
+	return data, err
+}
+
+// wantsJSON reports whether the client names JSON before, or without, XML.
+func (c *call) wantsJSON() bool {
+	before, _, _ := strings.Cut(strings.ToLower(c.request.Header.Get("Accept")), "xml")
+	return strings.Contains(before, "json")
+}
+
+func (c *call) send(status int, contentType string, body []byte) {
+	header := c.writer.Header()
+	header.Set("Content-Type", contentType)
+	header.Set("Content-Length", strconv.Itoa(len(body)))
+	header.Set("X-Content-Type-Options", "nosniff")
+	header.Set("Vary", "Accept")
+	c.writer.WriteHeader(status)
+	_, _ = c.writer.Write(body) // fails only if the client has gone
+}
+
+// reply answers with a value in JSON or, by default, with the XML that element makes.
+func reply[T any](c *call, status int, value T, element func(T) (*etree.Element, error)) error {
+	if !c.wantsJSON() {
+		e, err := element(value)
+		if err == nil {
+			c.send(status, xmlType, xmltree.Write(e))
+		}
+		return err
+	}
+	contentType := jsonType
+	if status >= http.StatusBadRequest {
+		contentType = problemType
+	}
+	body, err := json.Marshal(value, json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
+	if err == nil {
+		c.send(status, contentType, append(body, '\n'))
+	}
+	return err
+}
+
+// infallible adapts a value's Element method for reply.
+func infallible[T any](element func(T) *etree.Element) func(T) (*etree.Element, error) {
+	return func(value T) (*etree.Element, error) { return element(value), nil }
+}
+
+// replyPage answers with a page of a list. Next, unless nil, is the parameters
+// that ask for the following one.
+func replyPage[T any](c *call, items []T, next url.Values, element func(T) (*etree.Element, error)) error {
+	page := agreement.Page[T]{Items: items}
+	if next != nil {
+		page.Next = new(c.request.URL.EscapedPath() + "?" + next.Encode())
+	}
+	return reply(c, http.StatusOK, page, func(page agreement.Page[T]) (*etree.Element, error) {
+		list := agreement.Parley.New("List")
+		if page.Next != nil {
+			list.CreateAttr("next", *page.Next)
+		}
+		for _, item := range page.Items {
+			e, err := element(item)
+			if err != nil {
+				return nil, err
+			}
+			list.AddChild(e)
+		}
+		return list, nil
+	})
+}
+
+func errRebuilding() *agreement.Fault {
+	return agreement.Unavailable.Fault("the store has failed and is being opened again; a change that was under way may or may not have been made")
+}
+
+// faultOf is the one place where an error becomes something that a client sees.
+func (s *server) faultOf(c *call, err error) *agreement.Fault {
+	if fault, ok := errors.AsType[*agreement.Fault](err); ok {
+		return fault
+	}
+	if errors.Is(err, store.ErrFailed) {
+		return errRebuilding()
+	}
+	if c.context().Err() == nil {
+		s.Log.Error("a request failed", "method", c.request.Method, "path", c.request.URL.Path, "error", err)
+	}
+	return agreement.Internal.Fault("the service failed; its log has the cause")
+}
+
+func (s *server) refuse(c *call, err error) {
+	fault := s.faultOf(c, err)
+	if fault.Code == agreement.Unavailable {
+		c.writer.Header().Set("Retry-After", "2")
+	}
+	if !c.wantsJSON() {
+		c.send(fault.Code.Status(), xmlType, xmltree.Write(fault.Element(s.Now())))
+	} else if err := reply(c, fault.Code.Status(), fault.Problem(), nil); err != nil {
+		s.Log.Error("cannot encode a refusal", "error", err)
+		c.writer.WriteHeader(http.StatusInternalServerError)
+	}
+}

@@ -1,0 +1,135 @@
+// Package server is Parley's HTTP interface. It holds no rules of its own: each
+// handler reads a request, calls a service and writes the answer.
+package server
+
+import (
+	"io"
+	"log/slog"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/gorilla/mux"
+
+	"parley.example/parley/agreement"
+	"parley.example/parley/internal/server/identity"
+	"parley.example/parley/metasched"
+	"parley.example/parley/negotiation"
+	"parley.example/parley/templates"
+)
+
+// Services is what the handlers call.
+type Services struct {
+	Agreements *negotiation.Service
+	Templates  *templates.Catalog
+	Sites      *metasched.Provider
+	Tokens     *identity.Tokens
+	// Failed is closed when the store has failed, and memory can no longer be trusted.
+	Failed <-chan struct{}
+	Now    func() time.Time
+	Log    *slog.Logger
+}
+
+type server struct {
+	Services
+	largeDocuments chan struct{} // a place for each that may be worked on at once
+}
+
+// access is who may use a route.
+type access int
+
+const (
+	anyone access = iota
+	clients
+	admins
+)
+
+type route struct {
+	method, path string
+	access       access
+	handle       func(*call) error
+}
+
+func (s *server) routes() []route {
+	return []route{
+		{"GET", "/healthz", anyone, sayOK},
+		{"GET", "/readyz", anyone, sayOK},
+		{"GET", "/v1/schemas/terms.xsd", clients, getSchema},
+		{"GET", "/v1/templates", clients, s.listTemplates},
+		{"GET", "/v1/templates/{id:.+}", clients, s.getTemplate},
+		{"PUT", "/v1/templates/{id:.+}", admins, s.putTemplate},
+		{"DELETE", "/v1/templates/{id:.+}", admins, s.deleteTemplate},
+		{"POST", "/v1/quotes", clients, s.quote},
+		{"POST", "/v1/agreements", clients, s.createAgreement},
+		{"GET", "/v1/agreements", clients, s.listAgreements},
+		{"GET", "/v1/agreements/{id}", clients, s.getAgreement},
+		{"DELETE", "/v1/agreements/{id}", clients, s.terminateAgreement},
+		{"GET", "/v1/sites", clients, s.listSites},
+		{"GET", "/v1/sites/{name}/slots", clients, s.listSlots},
+		{"POST", "/v1/tokens", admins, s.createToken},
+	}
+}
+
+// New returns the handler for all routes.
+func New(services Services) http.Handler {
+	s := &server{Services: services, largeDocuments: make(chan struct{}, maxLargeDocuments)}
+	router := mux.NewRouter().UseEncodedPath()
+	for _, r := range s.routes() {
+		router.Handle(r.path, s.handler(r)).Methods(r.method)
+	}
+	router.NotFoundHandler = s.handler(route{access: clients, handle: func(c *call) error {
+		return agreement.NotFound.Fault("there is no route %.100q", c.request.URL.Path)
+	}})
+	router.MethodNotAllowedHandler = s.handler(route{access: clients, handle: func(c *call) error {
+		return agreement.WrongMethod.Fault("%.100q does not take %s", c.request.URL.Path, c.request.Method)
+	}})
+	return router
+}
+
+func (s *server) handler(r route) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		c := &call{writer: w, request: request}
+		defer c.finish()
+		err := s.admit(c, r)
+		if err == nil {
+			err = r.handle(c)
+		}
+		if err != nil {
+			s.refuse(c, err)
+		}
+	})
+}
+
+func (s *server) admit(c *call, r route) error {
+	select {
+	case <-s.Failed:
+		if r.path != "/healthz" {
+			return errRebuilding()
+		}
+	default:
+	}
+	if r.access == anyone {
+		return nil
+	}
+	scheme, token, _ := strings.Cut(c.request.Header.Get("Authorization"), " ")
+	var known bool
+	if c.client, known = s.Tokens.Identify(strings.TrimSpace(token)); !known || !strings.EqualFold(scheme, "Bearer") {
+		c.writer.Header().Set("WWW-Authenticate", `Bearer realm="parley"`)
+		return agreement.Unauthenticated.Fault("send a valid token as \"Authorization: Bearer TOKEN\"; the command line takes it from PARLEY_TOKEN")
+	}
+	if r.access == admins && !c.client.Admin {
+		return agreement.Forbidden.Fault("only an admin may do this")
+	}
+	return nil
+}
+
+func sayOK(c *call) error {
+	c.send(http.StatusOK, "text/plain; charset=utf-8", []byte("ok\n"))
+	return nil
+}
+
+func getSchema(c *call) error {
+	c.writer.Header().Set("Content-Type", xmlType)
+	_, _ = io.WriteString(c.writer, agreement.TermsSchema)
+	return nil
+}

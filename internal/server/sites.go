@@ -1,0 +1,55 @@
+package server
+
+import (
+	"net/url"
+	"time"
+
+	"parley.example/parley/agreement"
+	"parley.example/parley/metasched/workflow/importer"
+	"parley.example/parley/slottable"
+)
+
+// defaultSlots is how far the slots reach if the request does not say, in seconds.
+const defaultSlots = 7 * 24 * 60 * 60
+
+func (s *server) listSites(c *call) error {
+	return replyPage(c, s.Sites.Sites(c.context(), c.client), nil, infallible(agreement.SiteStatus.Element))
+}
+
+func (s *server) listSlots(c *call) error {
+	from, err := c.timeParameter("from", s.Now().Unix())
+	if err != nil {
+		return err
+	}
+	to, err := c.timeParameter("to", from+defaultSlots)
+	if err != nil {
+		return err
+	}
+	if to <= from {
+		return agreement.Malformed.In("to", "it must be after from")
+	}
+	slots, err := s.Sites.Slots(c.context(), c.pathValue("name"), slottable.Span{Start: from, End: to})
+	if err != nil {
+		return err
+	}
+	var next url.Values
+	if last := slots[len(slots)-1].End; last.Unix() < to {
+		next = url.Values{"from": {last.Format(time.RFC3339)}, "to": {time.Unix(to, 0).UTC().Format(time.RFC3339)}}
+	}
+	return replyPage(c, slots, next, infallible(agreement.Slot.Element))
+}
+
+func (c *call) timeParameter(name string, otherwise int64) (int64, error) {
+	text := c.request.URL.Query().Get(name)
+	if text == "" {
+		return otherwise, nil
+	}
+	t, err := importer.ParseQueryTime(text)
+	if err != nil {
+		return 0, agreement.Malformed.In(name, "%v", err)
+	}
+	if !t.Zoned {
+		return 0, agreement.Malformed.In(name, "%s has no time zone: add Z or an offset", t)
+	}
+	return t.Time.Unix(), nil
+}

@@ -1,0 +1,122 @@
+// Package testenv finds and starts what tests need from outside the project. A
+// test whose need is not met is skipped or, with PARLEY_TEST_ALL=1, fails.
+package testenv
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+)
+
+// Lacking ends a test that cannot run here.
+func Lacking(t testing.TB, format string, args ...any) {
+	t.Helper()
+	if os.Getenv("PARLEY_TEST_ALL") == "1" {
+		t.Fatalf(format, args...)
+	}
+	t.Skipf(format, args...)
+}
+
+// Root returns a path under the root of the project.
+func Root(path ...string) string {
+	_, file, _, _ := runtime.Caller(0)
+	return filepath.Join(append([]string{filepath.Dir(file), "..", ".."}, path...)...)
+}
+
+// Shared returns a path in the reference data, which lies beside the project.
+func Shared(t testing.TB, path string) string {
+	t.Helper()
+	if _, err := os.Stat(Root("..", "shared", "schemas")); err != nil {
+		Lacking(t, "the reference data is not in ../shared")
+	}
+	return Root("..", "shared", path)
+}
+
+// SharedFiles returns the files in the reference data that match the patterns.
+func SharedFiles(t testing.TB, patterns ...string) []string {
+	t.Helper()
+	var all []string
+	for _, pattern := range patterns {
+		found, err := filepath.Glob(Shared(t, pattern))
+		if err != nil || len(found) == 0 {
+			t.Fatalf("nothing matches %s: %v", pattern, err)
+		}
+		all = append(all, found...)
+	}
+	return all
+}
+
+// Read returns the content of a file.
+func Read(t testing.TB, path string) []byte {
+	t.Helper()
+	data, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return data
+}
+
+// Write makes a file in dir, and returns its path.
+func Write(t testing.TB, dir, name, content string) string {
+	t.Helper()
+	path := filepath.Join(dir, name)
+	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+// Program returns the path of a program, which may be one for admins.
+func Program(t testing.TB, name string) string {
+	t.Helper()
+	for _, candidate := range []string{name, "/usr/sbin/" + name} {
+		if path, err := exec.LookPath(candidate); err == nil {
+			return path
+		}
+	}
+	Lacking(t, "%s is not installed", name)
+	return ""
+}
+
+// FreeAddress returns a loopback address at which nothing listens.
+func FreeAddress(t testing.TB) string {
+	t.Helper()
+	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	return listener.Addr().String()
+}
+
+// Validate checks documents against the standards' schemas and Parley's own,
+// with xmllint.
+func Validate(t testing.TB, documents ...[]byte) error {
+	t.Helper()
+	xmllint, schemas, dir := Program(t, "xmllint"), Shared(t, "schemas"), t.TempDir()
+	args := []string{"--nonet", "--noout", "--schema", Write(t, dir, "both.xsd", fmt.Sprintf(
+		`<xs:schema xmlns:xs="http://www.w3.org/2001/XMLSchema">
+		<xs:import namespace="http://schemas.ggf.org/graap/2007/03/ws-agreement" schemaLocation="%s/all.xsd"/>
+		<xs:import namespace="urn:parley:terms:1" schemaLocation="%s"/></xs:schema>`, schemas, Root("agreement", "terms.xsd")))}
+	for i, document := range documents {
+		args = append(args, Write(t, dir, fmt.Sprint(i, ".xml"), string(document)))
+	}
+	cmd := exec.CommandContext(t.Context(), xmllint, args...)
+	cmd.Env = append(os.Environ(), "XML_CATALOG_FILES="+filepath.Join(schemas, "catalog.xml"))
+	out, err := cmd.CombinedOutput()
+	if err == nil {
+		return nil
+	}
+	var complaints []string
+	for line := range strings.Lines(string(out)) {
+		if !strings.Contains(line, "Skipping import") && !strings.HasSuffix(line, " validates\n") {
+			complaints = append(complaints, line)
+		}
+	}
+	return fmt.Errorf("xmllint: %w\n%s", err, strings.Join(complaints, ""))
+}

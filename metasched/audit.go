@@ -1,0 +1,99 @@
+package metasched
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"parley.example/parley/adapters"
+	"parley.example/parley/internal/store"
+	"parley.example/parley/negotiation"
+)
+
+// Audit checks the invariants of the workflow agreements in a store that is not
+// being written to, and returns every breach:
+//
+//   - no built-in site is booked past its capacity, and no node twice;
+//   - a live agreement has a reservation for each task, or says that it lost one;
+//   - each recorded key has a live owner, an open intent or a tombstone.
+func Audit(ctx context.Context, r store.Reader, sites []Site) error {
+	a := auditor{store: r, views: map[string]adapters.View{}, used: map[string]bool{}}
+	for _, s := range sites {
+		if _, foreign := s.Adapter.(adapters.Scheduler); !foreign {
+			survey, err := s.Adapter.Survey(ctx)
+			if err != nil {
+				return err
+			}
+			a.views[s.Name] = adapters.NewView(survey, s.Policy, nil, nil, 0)
+		}
+	}
+	if err := negotiation.EachRecord(r, a.agreement); err != nil {
+		return err
+	}
+	if err := reservations.Each(r, store.Range{}, a.reservation); err != nil {
+		return err
+	}
+	return errors.Join(a.breaches...)
+}
+
+type auditor struct {
+	store    store.Reader
+	views    map[string]adapters.View // by built-in site, or by "site/node"
+	used     map[string]bool          // the keys that live agreements point to
+	breaches []error
+}
+
+func (a *auditor) breach(format string, args ...any) {
+	a.breaches = append(a.breaches, fmt.Errorf(format, args...))
+}
+
+func (a *auditor) agreement(record *negotiation.Record) error {
+	if record.State.Final() {
+		return nil
+	}
+	all, err := readTasks(a.store, record.ID)
+	for _, t := range all {
+		a.used[t.Reservation] = true
+		switch r, err := reservations.Get(a.store, t.Reservation); {
+		case errors.Is(err, store.ErrNotFound):
+			a.breach("%s: the task %q has no reservation", record.ID, t.Name)
+		case err != nil:
+			return err
+		case r.Owner != record.ID || r.Site != t.Site || !r.Covers(t.Claim):
+			a.breach("%s: the reservation %s does not serve the task %q", record.ID, r.Key, t.Name)
+		case r.State != held && (r.State != lost || record.Problem == ""):
+			a.breach("%s: the reservation %s is %s, and the agreement does not say so", record.ID, r.Key, r.State)
+		}
+	}
+	return err
+}
+
+func (a *auditor) reservation(_ string, r *reservation) error {
+	if (r.State == held || r.State == lost) && !a.used[r.Key] {
+		a.breach("the reservation %s is %s, but no live agreement has it", r.Key, r.State)
+	}
+	if r.State != held {
+		return nil
+	}
+	places := []string{r.Site}
+	for _, host := range r.Hosts {
+		place := r.Site + "/" + host
+		if places = append(places, place); a.views[place] == nil {
+			node := &adapters.Survey{Nodes: []adapters.Node{{Name: host, Cores: 1}}}
+			a.views[place] = adapters.NewView(node, adapters.Policy{}, nil, nil, 0)
+		}
+	}
+	for i, place := range places {
+		claim := r.Claim
+		if i > 0 {
+			claim.Hosts = r.Hosts[i-1 : i]
+		}
+		if view := a.views[place]; view != nil {
+			if !view.Fits(claim) {
+				a.breach("the reservation %s takes %s past its capacity", r.Key, place)
+			}
+			view.Occupy(claim)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,108 @@
+// Package plan decides where and when the tasks of a workflow run.
+//
+// It is a pure function of the workflow, the sites' views and the time: it does
+// no I/O, reads no clock and changes none of its inputs, so the same request
+// always gets the same plan. Times are Unix seconds.
+package plan
+
+import (
+	"cmp"
+
+	"parley.example/parley/adapters"
+	"parley.example/parley/metasched/workflow"
+)
+
+// Request is what to plan, and on what.
+type Request struct {
+	Workflow *workflow.Workflow
+	Sites    []Site
+	// Bandwidth gives the bytes a second between two sites.
+	Bandwidth func(from, to string) float64
+	Now       int64
+}
+
+// Site is a site as one client sees it.
+type Site struct {
+	Name  string
+	Speed float64
+	View  adapters.View
+	// MaxTasks caps the tasks that one plan may put there; zero for no cap.
+	MaxTasks int
+	// Closed, if set, is the Fault that says why the site cannot be used. Its
+	// View may then be nil.
+	Closed error
+}
+
+// Plan is a place and a time for each task.
+type Plan struct {
+	Placements []Placement // one for each task, in the same order
+	Start, End int64
+	// Late is the task that is latest for its deadline, or -1. A late plan is what
+	// the workflow would get with no deadlines, so it is also the plan for any
+	// deadlines that it meets.
+	Late int
+
+	order  []int // the groups, as they were placed
+	starts int64 // the sum of the tasks' starts, from the request's Now
+}
+
+// Placement is what one task takes at one site.
+type Placement struct {
+	Site int // an index into the request's Sites
+	adapters.Claim
+}
+
+// Make returns the plan that ends soonest of those that it finds, preferring
+// one that meets the deadlines. If the workflow could not run at any time, the
+// error is a Fault that says why.
+func Make(r Request) (*Plan, error) {
+	p, err := newProblem(r)
+	if err != nil {
+		return nil, err
+	}
+	var best *Plan
+	for _, s := range p.strategies() {
+		if best = better(best, p.schedule(s)); best != nil && best.Late < 0 && best.End == p.bound {
+			break
+		}
+	}
+	if best == nil {
+		return nil, p.whyNot()
+	}
+	if best.Late >= 0 {
+		for _, s := range p.deadlineStrategies() {
+			if urgent := p.schedule(s); urgent != nil && urgent.Late < 0 {
+				best = better(best, urgent)
+			}
+		}
+	}
+	return best, nil
+}
+
+// Retime fits a plan into views that have changed since it was made, keeping
+// its order and its sites. It returns nil if that is impossible or late.
+func Retime(r Request, stale *Plan) *Plan {
+	p, err := newProblem(r)
+	if err != nil {
+		return nil
+	}
+	fresh := p.schedule(strategy{order: stale.order, site: func(task int) int { return stale.Placements[task].Site }})
+	if fresh == nil || fresh.Late >= 0 {
+		return nil
+	}
+	return fresh
+}
+
+// better returns the better of two plans, either of which may be nil. Among
+// equals it keeps the first.
+func better(a, b *Plan) *Plan {
+	switch {
+	case a == nil || b == nil:
+		return cmp.Or(a, b)
+	case (a.Late < 0) != (b.Late < 0) && b.Late < 0:
+		return b
+	case (a.Late < 0) == (b.Late < 0) && cmp.Or(cmp.Compare(b.End, a.End), cmp.Compare(b.starts, a.starts)) < 0:
+		return b
+	}
+	return a
+}

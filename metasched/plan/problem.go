@@ -1,0 +1,143 @@
+package plan
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"parley.example/parley/agreement"
+	"parley.example/parley/metasched/workflow"
+	"parley.example/parley/slottable"
+)
+
+// horizon is the last second that a document can name: the end of the year 9999.
+const horizon = 253402300799
+
+// problem is a request in the form that scheduling passes share.
+type problem struct {
+	Request
+	tasks   []workflow.Task
+	groups  [][]int
+	options [][]option  // for each task, the sites that could take it
+	rates   [][]float64 // bytes a second, by pair of sites
+	quota   quota
+	bound   int64 // no plan ends sooner
+
+	stuck []int // the group on which the last failed pass gave up
+}
+
+// option is a site at which a task could run.
+type option struct {
+	site   int
+	length int64
+}
+
+func newProblem(r Request) (*problem, error) {
+	p := &problem{Request: r, tasks: r.Workflow.Tasks, groups: r.Workflow.Groups}
+	for _, from := range r.Sites {
+		row := make([]float64, len(r.Sites))
+		for i, to := range r.Sites {
+			row[i] = r.Bandwidth(from.Name, to.Name)
+		}
+		p.rates = append(p.rates, row)
+	}
+	p.options = make([][]option, len(p.tasks))
+	for i := range p.tasks {
+		var err error
+		if p.options[i], err = p.optionsOf(&p.tasks[i]); err != nil {
+			return nil, err
+		}
+	}
+	if err := p.shareQuota(); err != nil {
+		return nil, err
+	}
+	p.bound = p.criticalPath()
+	return p, nil
+}
+
+func (p *problem) optionsOf(t *workflow.Task) ([]option, error) {
+	for _, name := range t.NamedSites() {
+		if !slices.ContainsFunc(p.Sites, func(s Site) bool { return s.Name == name }) {
+			return nil, agreement.UnknownSite.In(t.Place(), "there is no site %.60q", name)
+		}
+	}
+	options := make([]option, 0, len(p.Sites))
+	for i, s := range p.Sites {
+		if length := t.Length(s.Name, s.Speed); length > 0 && s.Closed == nil && s.View.Admit(&t.Demand, length) == nil {
+			options = append(options, option{i, length})
+		}
+	}
+	if len(options) == 0 {
+		return nil, p.explain(t)
+	}
+	return options, nil
+}
+
+// hope ranks the reasons for which a site cannot take a task, from the one that
+// most surely lasts. The refusal carries the most hopeful.
+var hope = []agreement.Code{agreement.Forbidden, agreement.NeverFits, agreement.SiteRefused, agreement.Unavailable}
+
+// explain says what rules out each site for a task.
+func (p *problem) explain(t *workflow.Task) error {
+	var reasons []string
+	rank := 0
+	for _, s := range p.Sites {
+		length := t.Length(s.Name, s.Speed)
+		if length == 0 {
+			continue
+		}
+		reason := s.Closed
+		if s.View != nil && agreement.CodeOf(reason) != agreement.Forbidden {
+			if err := s.View.Admit(&t.Demand, length); err != nil {
+				reason = err
+			}
+		}
+		reasons = append(reasons, fmt.Sprint(s.Name, " ", reason))
+		rank = max(rank, slices.Index(hope, agreement.CodeOf(reason)))
+	}
+	if len(reasons) == 0 {
+		return agreement.NeverFits.In(t.Place(), "it has no runtime for any site at which it may run")
+	}
+	return hope[rank].In(t.Place(), "no site can take it: %s", strings.Join(reasons, "; "))
+}
+
+// whyNot explains why every pass failed.
+func (p *problem) whyNot() error {
+	first := &p.tasks[p.stuck[0]]
+	if len(p.stuck) == 1 {
+		return agreement.NeverFits.In(first.Place(), "it could not end before the year 10000")
+	}
+	return agreement.NeverFits.In(first.Place(), "it must start together with %d more, and the sites cannot hold them all at once", len(p.stuck)-1)
+}
+
+// transfer returns the seconds that an edge's bytes take between two sites.
+func (p *problem) transfer(e workflow.Edge, from, to int) int64 {
+	if from == to || e.Bytes == 0 {
+		return 0
+	}
+	return int64(math.Ceil(min(float64(e.Bytes)/p.rates[from][to], horizon)))
+}
+
+// criticalPath returns when the workflow would end if each task ran at its
+// fastest site, waited for nothing but its predecessors, and moved no data.
+func (p *problem) criticalPath() int64 {
+	ends, last := make([]int64, len(p.tasks)), p.Now
+	for _, group := range p.groups {
+		start := p.Now
+		for _, i := range group {
+			start = max(start, p.tasks[i].NotBefore)
+			for _, e := range p.tasks[i].After {
+				start = max(start, ends[e.From]+e.Gap)
+			}
+		}
+		for _, i := range group {
+			ends[i] = slottable.Never
+			for _, o := range p.options[i] {
+				ends[i] = min(ends[i], start+o.length)
+			}
+			last = max(last, ends[i])
+		}
+	}
+	return last
+}

@@ -1,0 +1,118 @@
+package plan
+
+import (
+	"slices"
+
+	"parley.example/parley/adapters"
+	"parley.example/parley/slottable"
+)
+
+// pass places the groups one by one, each where it ends soonest, in any gap
+// that is left.
+type pass struct {
+	*problem
+	strategy
+	views  []adapters.View // forked when first changed
+	forked []bool
+	quota  quota
+	placed []Placement
+}
+
+// schedule returns the plan that a strategy gives, or nil if it gets stuck.
+func (p *problem) schedule(s strategy) *Plan {
+	ps := &pass{
+		problem: p, strategy: s,
+		views: make([]adapters.View, len(p.Sites)), forked: make([]bool, len(p.Sites)),
+		quota:  quota{slices.Clone(p.quota.spare), p.quota.home},
+		placed: make([]Placement, len(p.tasks)),
+	}
+	for i, site := range p.Sites {
+		ps.views[i] = site.View
+	}
+	for k, g := range s.order {
+		group := p.groups[g]
+		if len(group) == 1 && !ps.placeTask(group[0], k == len(s.order)-1) || len(group) > 1 && !ps.placeGroup(group) {
+			if p.stuck == nil {
+				p.stuck = group
+			}
+			return nil
+		}
+	}
+	plan := &Plan{Placements: ps.placed, Start: slottable.Never, Late: -1, order: s.order}
+	var worst int64
+	for i, placed := range ps.placed {
+		plan.Start, plan.End = min(plan.Start, placed.Start), max(plan.End, placed.End)
+		plan.starts += placed.Start - p.Now
+		if overrun := placed.End - p.tasks[i].Deadline; overrun > worst {
+			plan.Late, worst = i, overrun
+		}
+	}
+	return plan
+}
+
+func (ps *pass) allows(task int, o option) bool {
+	return ps.quota.allows(task, o.site) && (ps.site == nil || ps.site(task) == o.site)
+}
+
+// lastEnd returns the latest time at which a task may end.
+func (ps *pass) lastEnd(task int) int64 {
+	if ps.strict {
+		return min(horizon, ps.tasks[task].Deadline)
+	}
+	return horizon
+}
+
+// ready returns when a task's window and its predecessors let it start at a site.
+func (ps *pass) ready(task, site int) int64 {
+	t := &ps.tasks[task]
+	ready := max(ps.Now, t.NotBefore)
+	for _, e := range t.After {
+		from := &ps.placed[e.From]
+		ready = max(ready, from.End+e.Gap+ps.transfer(e, from.Site, site))
+	}
+	return ready
+}
+
+// placeTask places a task that starts with no other. The last need not be
+// entered in the views, which spares most small requests a fork.
+func (ps *pass) placeTask(task int, last bool) bool {
+	demand := &ps.tasks[task].Demand
+	site, best := -1, slottable.Span{Start: slottable.Never, End: ps.lastEnd(task)}
+	for _, o := range ps.options[task] {
+		if !ps.allows(task, o) {
+			continue
+		}
+		ready := ps.ready(task, o.site)
+		if ready+o.length > best.End {
+			continue
+		}
+		start := ps.views[o.site].Earliest(demand, ready, o.length)
+		if end := start + o.length; end < best.End || end == best.End && start < best.Start {
+			site, best = o.site, slottable.Span{Start: start, End: end}
+		}
+	}
+	if site < 0 {
+		return false
+	}
+	claim, fits := ps.views[site].Pick(demand, best)
+	if ps.placed[task] = (Placement{site, claim}); fits && !last {
+		ps.take(task)
+	}
+	return fits
+}
+
+// take enters a task's placement in the views.
+func (ps *pass) take(task int) {
+	placed := &ps.placed[task]
+	if !ps.forked[placed.Site] {
+		ps.views[placed.Site], ps.forked[placed.Site] = ps.views[placed.Site].Fork(), true
+	}
+	ps.views[placed.Site].Occupy(placed.Claim)
+	ps.quota.move(task, placed.Site, +1)
+}
+
+func (ps *pass) giveBack(task int) {
+	placed := &ps.placed[task]
+	ps.views[placed.Site].Release(placed.Claim)
+	ps.quota.move(task, placed.Site, -1)
+}

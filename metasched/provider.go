@@ -1,0 +1,162 @@
+// Package metasched is the provider of workflow agreements. It plans an offer
+// on views of the sites, reserves at all of them or at none, and keeps its
+// records and theirs in step afterwards.
+//
+// No scheduler has a prepare step, so a hold at a foreign site is a real
+// reservation under a fresh key, which is recorded before the call. A key that
+// is not committed becomes a tombstone, and only tombstoned keys are ever
+// deleted at a site.
+package metasched
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"parley.example/parley/adapters"
+	"parley.example/parley/internal/store"
+	"parley.example/parley/negotiation"
+)
+
+// Config is what a Provider is made of.
+type Config struct {
+	Store store.Reader
+	Sites []Site
+	// Bandwidth gives the bytes a second between two sites.
+	Bandwidth func(from, to string) float64
+	// Reconcile is how often each foreign site is compared with our records.
+	Reconcile time.Duration
+	Now       func() time.Time
+	// NewKey returns random letters and digits for a reservation's key.
+	NewKey func() string
+	Log    *slog.Logger
+}
+
+// Provider implements negotiation.Provider for workflows.
+type Provider struct {
+	config    Config
+	lifecycle negotiation.Lifecycle
+	sites     []*site
+
+	// mu guards the state of every site, so that a plan is claimed at all of them
+	// in one step. It is never held across I/O.
+	mu sync.Mutex
+
+	// calls counts the site calls that outlast the request that began them.
+	calls sync.WaitGroup
+	// stopping ends with Run, and takes those calls with it.
+	stopping context.Context
+	stop     context.CancelFunc
+}
+
+var _ negotiation.Provider = (*Provider)(nil)
+
+// New returns a provider for the sites, without calling them.
+func New(config Config) *Provider {
+	p := &Provider{config: config}
+	p.stopping, p.stop = context.WithCancel(context.Background())
+	for _, s := range config.Sites {
+		p.sites = append(p.sites, newSite(s))
+	}
+	return p
+}
+
+func (p *Provider) now() int64 { return p.config.Now().Unix() }
+
+// site returns the site of that name, or nil.
+func (p *Provider) site(name string) *site {
+	for _, s := range p.sites {
+		if s.Name == name {
+			return s
+		}
+	}
+	return nil
+}
+
+// Recover implements negotiation.Provider. It calls no foreign site: each takes
+// bookings once it has answered.
+func (p *Provider) Recover(ctx context.Context, lifecycle negotiation.Lifecycle) error {
+	p.lifecycle = lifecycle
+	for _, s := range p.sites {
+		if err := p.open(ctx, s); err != nil {
+			return fmt.Errorf("site %s: %w", s.Name, err)
+		}
+	}
+	var aborts negotiation.Change
+	orphans := map[string]int{}
+	err := reservations.Each(p.config.Store, store.Range{}, func(_ string, r *reservation) error {
+		if r.State == intended { // and never committed
+			r.State = releasing
+			reservations.Put(&aborts.Writes, r.Key, r)
+		}
+		if s := p.siteOf(r); s != nil {
+			s.enter(r)
+		} else {
+			orphans[r.Site]++
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	for name, n := range orphans {
+		p.config.Log.Warn("there are reservations at a site that is no longer configured", "site", name, "reservations", n)
+	}
+	return lifecycle.Apply(ctx, &aborts)
+}
+
+func (p *Provider) open(ctx context.Context, s *site) error {
+	if s.foreign() {
+		return s.loadCheckpoint(p.config.Store)
+	}
+	survey, err := s.Adapter.Survey(ctx)
+	if err == nil {
+		s.view = adapters.NewView(survey, s.Policy, nil, nil, p.now())
+	}
+	return err
+}
+
+// siteOf returns the site that holds a reservation, or nil if the configuration
+// has it no longer.
+func (p *Provider) siteOf(r *reservation) *site {
+	if s := p.site(r.Site); s != nil && s.foreign() == r.foreign() {
+		return s
+	}
+	return nil
+}
+
+// Run implements negotiation.Provider: it watches the foreign sites.
+func (p *Provider) Run(ctx context.Context) {
+	var watchers sync.WaitGroup
+	for _, s := range p.sites {
+		if s.foreign() {
+			watchers.Go(func() { p.watch(ctx, s) })
+		}
+	}
+	<-ctx.Done()
+	p.mu.Lock()
+	p.stop()
+	p.mu.Unlock()
+	watchers.Wait()
+	p.calls.Wait()
+}
+
+// detach runs work in the background, and waits for it for at most patience.
+func (p *Provider) detach(patience time.Duration, work func(context.Context)) {
+	done := make(chan struct{})
+	p.mu.Lock()
+	if p.stopping.Err() == nil {
+		p.calls.Go(func() {
+			defer close(done)
+			work(p.stopping)
+		})
+	}
+	p.mu.Unlock()
+	select {
+	case <-done:
+	case <-time.After(patience):
+	case <-p.stopping.Done():
+	}
+}

@@ -1,0 +1,97 @@
+package metasched
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"parley.example/parley/agreement"
+	"parley.example/parley/negotiation"
+)
+
+const (
+	// releasePatience is how long a reply waits for the sites to let go.
+	releasePatience = 5 * time.Second
+	// maxReleasing bounds the releases that one agreement or survey has under way.
+	maxReleasing = 32
+)
+
+// Advance implements negotiation.Provider: an agreement falls due when its last
+// task ends.
+func (p *Provider) Advance(r *negotiation.Record) (*negotiation.Change, error) {
+	r.State = agreement.Complete
+	return p.End(r)
+}
+
+// End implements negotiation.Provider.
+func (p *Provider) End(record *negotiation.Record) (*negotiation.Change, error) {
+	all, err := readTasks(p.config.Store, record.ID)
+	if err != nil {
+		return nil, err
+	}
+	change := &negotiation.Change{Records: []*negotiation.Record{record}}
+	var gone, tombstones []*reservation
+	for _, t := range all {
+		r, err := reservations.Get(p.config.Store, t.Reservation)
+		if err != nil {
+			return nil, fmt.Errorf("task %q: %w", t.Name, err)
+		}
+		if r.foreign() && r.End > p.now() {
+			r.State, tombstones = releasing, append(tombstones, r)
+			reservations.Put(&change.Writes, r.Key, r)
+		} else {
+			gone = append(gone, r)
+			reservations.Delete(&change.Writes, r.Key)
+		}
+	}
+	change.After = func(context.Context) {
+		p.forget(gone)
+		p.remember(tombstones)
+		p.releaseSoon(tombstones)
+	}
+	return change, nil
+}
+
+// forget drops from memory reservations that the store no longer has.
+func (p *Provider) forget(gone []*reservation) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, r := range gone {
+		if s := p.siteOf(r); s != nil {
+			s.remove(r)
+		}
+	}
+}
+
+// releaseSoon releases tombstones, without waiting long for a slow site. What
+// fails now is left to reconciliation.
+func (p *Provider) releaseSoon(tombstones []*reservation) {
+	if len(tombstones) > 0 {
+		p.detach(releasePatience, func(ctx context.Context) { p.release(ctx, tombstones) })
+	}
+}
+
+// release deletes tombstoned keys at their sites.
+func (p *Provider) release(ctx context.Context, tombstones []*reservation) {
+	var group errgroup.Group
+	group.SetLimit(maxReleasing)
+	for _, r := range tombstones {
+		s := p.siteOf(r)
+		if s == nil {
+			continue
+		}
+		group.Go(func() error {
+			if err := s.scheduler.Release(ctx, r.Key); err != nil {
+				return fmt.Errorf("%s at %s: %w", r.Key, r.Site, err)
+			}
+			done := *r
+			done.State = released
+			return p.save(ctx, []*reservation{&done})
+		})
+	}
+	if err := group.Wait(); err != nil && ctx.Err() == nil {
+		p.config.Log.Warn("a release is pending", "error", err)
+	}
+}

@@ -1,0 +1,169 @@
+package importer
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"parley.example/parley/agreement"
+	"parley.example/parley/metasched/workflow"
+)
+
+// graph is a workflow as other tools describe one: tasks that pass files on.
+type graph struct {
+	name  string
+	nodes []node
+	links []link
+	sizes map[string]float64 // of files, where their users give none
+	notes []string
+}
+
+type node struct {
+	name            string
+	runtime         *float64 // seconds; nil if the file has none
+	cores, memory   float64  // zero if the file has none
+	inputs, outputs []file
+	hasCommand      bool
+}
+
+type file struct {
+	name string
+	size float64 // bytes
+}
+
+// link says that child waits for parent.
+type link struct{ parent, child string }
+
+// tally counts how often an importer had to assume something.
+type tally struct{ rounded, clamped, defaulted, commands int }
+
+func (g *graph) draft(options Options) (*agreement.Draft, error) {
+	if err := workflow.CheckSize(len(g.nodes)); err != nil {
+		return nil, err
+	}
+	draft, index := agreement.NewDraft(g.name, agreement.DefaultTemplate), make(map[string]int, len(g.nodes))
+	var assumed tally
+	for i, n := range g.nodes {
+		if _, taken := index[n.name]; taken {
+			return nil, agreement.Invalid.In(fmt.Sprintf("task %q", n.name), "two tasks have this name")
+		}
+		index[n.name] = i
+		job, err := n.job(options, &assumed)
+		if err != nil {
+			return nil, err
+		}
+		draft.AddJob(n.name, job)
+	}
+
+	parents := make([][]int, len(g.nodes))
+	for _, l := range g.links {
+		for _, name := range []string{l.parent, l.child} {
+			if _, known := index[name]; !known {
+				return nil, agreement.UnknownTask.In(fmt.Sprintf("the dependency of %q on %q", l.child, l.parent), "there is no task %q", name)
+			}
+		}
+		parents[index[l.child]] = append(parents[index[l.child]], index[l.parent])
+	}
+	writers := g.writers(&assumed)
+	for i, n := range g.nodes {
+		slices.Sort(parents[i])
+		bytes := g.bytesInto(n, writers)
+		var waits []agreement.Relation
+		for _, parent := range slices.Compact(parents[i]) {
+			waits = append(waits, agreement.After{Service: g.nodes[parent].name, Bytes: ceiling(bytes[parent])})
+		}
+		addWaits(draft, n.name, waits)
+	}
+	for _, note := range append(g.notes, assumed.notes(options)...) {
+		draft.AddNote(note)
+	}
+	return draft, nil
+}
+
+// ceiling rounds up, and keeps an absurd number absurd without overflowing.
+func ceiling(n float64) int64 { return int64(math.Ceil(min(n, 2*workflow.MaxBytes))) }
+
+func (n node) job(options Options, assumed *tally) (*agreement.Job, error) {
+	job := &agreement.Job{}
+	if n.cores > 0 {
+		job.Cores = agreement.Exactly(math.Ceil(n.cores))
+	}
+	if n.memory > 0 {
+		job.Memory = agreement.Exactly(math.Ceil(n.memory))
+	}
+	if n.cores < 0 || n.memory < 0 {
+		assumed.clamped++
+	}
+	if n.hasCommand {
+		assumed.commands++
+	}
+	var seconds int64
+	switch {
+	case n.runtime != nil:
+		if seconds = ceiling(max(1, *n.runtime)); *n.runtime < 0 {
+			assumed.clamped++
+		} else if float64(seconds) != *n.runtime {
+			assumed.rounded++
+		}
+	case options.For > 0:
+		return job, nil
+	case options.DefaultRuntime > 0:
+		seconds = wholeSeconds(options.DefaultRuntime)
+		assumed.defaulted++
+	default:
+		return nil, agreement.NeverFits.In(fmt.Sprintf("task %q", n.name), "the file gives it no runtime: set one with --default-runtime")
+	}
+	job.Runtimes = []agreement.Runtime{{Seconds: seconds}}
+	return job, nil
+}
+
+// output is a file as one task writes it.
+type output struct {
+	task int
+	size float64
+}
+
+func (g *graph) writers(assumed *tally) map[string][]output {
+	writers := map[string][]output{}
+	for i, n := range g.nodes {
+		for _, f := range n.outputs {
+			if f.size < 0 || g.sizes[f.name] < 0 {
+				assumed.clamped++
+			}
+			if w := writers[f.name]; len(w) == 0 || w[len(w)-1].task != i {
+				writers[f.name] = append(w, output{i, f.size})
+			}
+		}
+	}
+	return writers
+}
+
+// bytesInto sums, for each task that writes a node's inputs, their sizes. Where
+// writer and reader disagree, it takes the larger.
+func (g *graph) bytesInto(n node, writers map[string][]output) map[int]float64 {
+	bytes, seen := map[int]float64{}, map[string]bool{}
+	for _, f := range n.inputs {
+		if seen[f.name] {
+			continue
+		}
+		seen[f.name] = true
+		for _, w := range writers[f.name] {
+			bytes[w.task] += max(0, f.size, w.size, g.sizes[f.name])
+		}
+	}
+	return bytes
+}
+
+func (t tally) notes(options Options) []string {
+	var notes []string
+	add := func(n int, format string) {
+		if n > 0 {
+			notes = append(notes, fmt.Sprintf(format, n))
+		}
+	}
+	add(t.rounded, "runtimes rounded up to whole seconds: %d")
+	add(t.clamped, "negative runtimes and sizes clamped to 1 s or to nothing: %d")
+	add(t.defaulted, "tasks given the default runtime of "+options.DefaultRuntime.String()+": %d")
+	add(t.commands, "commands left out, since this is a bare reservation: %d")
+	return notes
+}

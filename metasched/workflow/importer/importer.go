@@ -1,0 +1,110 @@
+// Package importer turns what users have into an offer: WS-Agreement, Parley's
+// JSON request, JSDL, WfFormat or Pegasus DAX, gzipped or not. It tells the
+// format by the content. What it assumes, it notes in the offer.
+package importer
+
+import (
+	"bufio"
+	"bytes"
+	"compress/gzip"
+	"io"
+	"unicode"
+
+	"github.com/beevik/etree"
+
+	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/xmltree"
+)
+
+// MaxBytes bounds a file, before and after it is unzipped.
+const MaxBytes = 32 << 20
+
+// Read returns a file, unzipped. It stops as soon as the file is past MaxBytes.
+func Read(r io.Reader) ([]byte, error) {
+	data, err := io.ReadAll(io.LimitReader(r, MaxBytes+1))
+	if err != nil {
+		return nil, agreement.Malformed.Fault("the document cannot be read: %v", err)
+	}
+	return unzip(data)
+}
+
+// Import returns the offer for a file, amended by the options. With no file,
+// the options describe one block. Its errors are Faults.
+func Import(data []byte, options Options) (*agreement.Document, error) {
+	data, err := unzip(data)
+	if err != nil {
+		return nil, err
+	}
+	var draft *agreement.Draft
+	switch first := firstRune(data); {
+	case len(data) == 0 && options.For > 0:
+		draft = agreement.NewDraft("", agreement.DefaultTemplate)
+		draft.AddJob("block", &agreement.Job{})
+	case first == '{':
+		draft, err = fromJSON(data, options)
+	case first == '<':
+		var root *etree.Element
+		if root, err = agreement.ReadXML(data); err != nil {
+			return nil, err
+		}
+		if draft, err = fromForeignXML(root, options); draft == nil && err == nil {
+			return fromOffer(root, data, options)
+		}
+	case first == 0:
+		err = agreement.Malformed.Fault("the document is empty")
+	default:
+		err = agreement.Malformed.Fault("the document starts with %q, so it is neither XML nor a JSON object", first)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return options.amend(draft)
+}
+
+// fromForeignXML returns no draft for a document that is not in a format of its own.
+func fromForeignXML(root *etree.Element, options Options) (*agreement.Draft, error) {
+	switch {
+	case agreement.JSDL.Is(root, "JobDefinition"):
+		return fromJSDL(root, options)
+	case root.Tag == "adag":
+		return fromDAX(root, options)
+	}
+	return nil, nil
+}
+
+func fromOffer(root *etree.Element, source []byte, options Options) (*agreement.Document, error) {
+	offer, err := agreement.FromTree(root, source)
+	if err != nil || !options.amends() || offer.Kind != agreement.OfferKind {
+		return offer, err
+	}
+	return options.amend(offer.Draft())
+}
+
+func unzip(data []byte) ([]byte, error) {
+	if bytes.HasPrefix(data, []byte{0x1f, 0x8b}) && len(data) <= MaxBytes {
+		r, err := gzip.NewReader(bytes.NewReader(data))
+		if err == nil {
+			data, err = io.ReadAll(io.LimitReader(r, MaxBytes+1))
+		}
+		if err != nil {
+			return nil, agreement.Malformed.Fault("the gzip data is damaged: %v", err)
+		}
+		if len(data) == 0 {
+			return nil, agreement.Malformed.Fault("the document is empty")
+		}
+	}
+	if len(data) > MaxBytes {
+		return nil, agreement.TooLarge.Fault("the document is larger than %d MiB", MaxBytes>>20)
+	}
+	return data, nil
+}
+
+// firstRune returns the first character that is not white space, or zero.
+func firstRune(data []byte) rune {
+	r := bufio.NewReaderSize(xmltree.WithoutBOM(data), 16)
+	for {
+		if c, _, err := r.ReadRune(); err != nil || !unicode.IsSpace(c) {
+			return c
+		}
+	}
+}

@@ -1,0 +1,81 @@
+package importer
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/xmltree"
+)
+
+func fromJSON(data []byte, options Options) (*agreement.Draft, error) {
+	data, err := io.ReadAll(xmltree.WithoutBOM(data))
+	if err != nil {
+		return nil, agreement.Malformed.Fault("the text cannot be decoded: %v", err)
+	}
+	isWfFormat, err := survey(data)
+	if err != nil {
+		return nil, err
+	}
+	if isWfFormat {
+		return fromWfFormat(data, options)
+	}
+	return fromRequest(data, options)
+}
+
+// survey checks the syntax and the depth, and looks for WfFormat's top-level key.
+func survey(data []byte) (isWfFormat bool, err error) {
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(data))
+	for {
+		token, err := decoder.ReadToken()
+		if err != nil {
+			return false, jsonFault(data, err)
+		}
+		switch depth := decoder.StackDepth(); {
+		case depth > xmltree.MaxDepth:
+			return false, agreement.TooLarge.Fault("the JSON is nested more than %d levels deep", xmltree.MaxDepth)
+		case depth == 0:
+			return isWfFormat, nil
+		case depth == 1 && token.Kind() == '"':
+			if _, tokens := decoder.StackIndex(1); tokens%2 == 1 && token.String() == "workflow" {
+				isWfFormat = true
+			}
+		}
+	}
+}
+
+// jsonFault words a decoder's error for the author of the file.
+func jsonFault(data []byte, err error) error {
+	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		line := 1 + bytes.Count(data[:min(int(syntax.ByteOffset), len(data))], []byte("\n"))
+		return agreement.Malformed.In(fmt.Sprint("line ", line), "not valid JSON: %v", syntax.Err)
+	}
+	semantic, ok := errors.AsType[*json.SemanticError](err)
+	if !ok {
+		return agreement.Malformed.Fault("not valid JSON: %v", err)
+	}
+	place := strings.TrimPrefix(string(semantic.JSONPointer), "/")
+	switch {
+	case errors.Is(err, json.ErrUnknownName):
+		return agreement.UnknownTerm.In(place, "there is no such field")
+	case semantic.Err != nil:
+		return agreement.Invalid.In(place, "%v", semantic.Err)
+	}
+	kinds := map[jsontext.Kind]string{'"': "a string", '0': "a number", '[': "a list", '{': "an object", 't': "true", 'f': "false"}
+	return agreement.Invalid.In(place, "it cannot be %s", kinds[semantic.JSONKind])
+}
+
+// scalar returns the text of a number or a string, without its padding.
+func scalar(decoder *jsontext.Decoder) (string, error) {
+	if kind := decoder.PeekKind(); kind != '0' && kind != '"' {
+		return "", errors.New("it must be a number or a string")
+	}
+	token, err := decoder.ReadToken()
+	return strings.TrimSpace(token.String()), err
+}

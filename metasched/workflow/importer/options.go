@@ -1,0 +1,132 @@
+package importer
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/xsd"
+	"parley.example/parley/metasched/workflow"
+)
+
+// Options amend what a file says. Zero values change nothing.
+type Options struct {
+	Name         string
+	Nodes, Cores int64         // the size of every task
+	For          time.Duration // the length of every task
+	Sites        []string      // the only sites to use
+	Window       agreement.Window
+	// DefaultRuntime is the runtime of an imported task that has none.
+	DefaultRuntime time.Duration
+}
+
+// ParseOptions reads options from the parameters of a request, which have the
+// names of the command line's flags. Its errors are Faults.
+func ParseOptions(query url.Values) (Options, error) {
+	var o Options
+	for key, values := range query {
+		var err error
+		switch text := strings.TrimSpace(values[len(values)-1]); key {
+		case "name":
+			o.Name = text
+		case "site":
+			o.Sites = strings.FieldsFunc(strings.Join(values, ","), func(r rune) bool { return r == ',' || r == ' ' })
+		case "nodes":
+			o.Nodes, err = parseCount(text)
+		case "cores":
+			o.Cores, err = parseCount(text)
+		case "for":
+			o.For, err = ParseLength(text)
+		case "default_runtime":
+			o.DefaultRuntime, err = ParseLength(text)
+		case "not_before":
+			o.Window.NotBefore, err = ParseQueryTime(text)
+		case "by":
+			o.Window.Deadline, err = ParseQueryTime(text)
+		default:
+			err = errors.New("there is no such parameter")
+		}
+		if err != nil && (values[0] != "" || len(values) > 1) {
+			return o, agreement.Malformed.In(key, "%v", err)
+		}
+	}
+	return o, nil
+}
+
+func parseCount(text string) (int64, error) {
+	n, err := xsd.ParseWhole(text)
+	if err == nil && (n < 1 || n > workflow.MaxCount) {
+		err = fmt.Errorf("%d is not from 1 to %d", n, workflow.MaxCount)
+	}
+	return n, err
+}
+
+// ParseQueryTime reads a time in a URL. It mends an offset whose plus sign was
+// not escaped, and so became a space.
+func ParseQueryTime(text string) (xsd.DateTime, error) {
+	if i := strings.LastIndexByte(text, ' '); i > len("2006-01-02T") && i+1 < len(text) && text[i+1] >= '0' && text[i+1] <= '9' {
+		text = text[:i] + "+" + text[i+1:]
+	}
+	return agreement.ParseTime(text)
+}
+
+func (o Options) amendsJobs() bool {
+	return o.Nodes > 0 || o.Cores > 0 || o.For > 0 || len(o.Sites) > 0
+}
+
+func (o Options) amends() bool {
+	return o.amendsJobs() || o.Name != "" || o.Window != agreement.Window{}
+}
+
+func (o Options) amend(draft *agreement.Draft) (*agreement.Document, error) {
+	if o.Name != "" {
+		draft.SetName(o.Name)
+	}
+	if o.amendsJobs() {
+		for term := range agreement.TermsOf[*agreement.Description](draft.Terms()) {
+			if err := o.amendTask(draft, term); err != nil {
+				return nil, err
+			}
+		}
+	}
+	if o.Window != (agreement.Window{}) {
+		draft.SetWindow(o.Window)
+	}
+	return draft.Offer()
+}
+
+func (o Options) amendTask(draft *agreement.Draft, term *agreement.Description) error {
+	job := term.Job()
+	if job == nil {
+		if o.For > 0 && term.TimeConstraint() != nil {
+			draft.DropDuration(term)
+		}
+		return nil
+	}
+	changes := &agreement.Job{Sites: o.Sites}
+	if len(o.Sites) > 0 && len(job.Sites) > 0 {
+		changes.Sites = slices.DeleteFunc(job.Sites, func(site string) bool { return !slices.Contains(o.Sites, site) })
+		if len(changes.Sites) == 0 {
+			return agreement.NeverFits.In(fmt.Sprintf("task %q", term.Service), "it names its own sites, and %s is not among them", strings.Join(o.Sites, " or "))
+		}
+	}
+	if o.Nodes > 0 || o.Cores > 0 {
+		changes.Nodes, changes.Cores, changes.CoresPerNode = exactlyOrNone(o.Nodes), exactlyOrNone(o.Cores), agreement.Range{}
+	}
+	if o.For > 0 {
+		changes.WallTime = new(wholeSeconds(o.For))
+	}
+	draft.AmendJob(term, changes)
+	return nil
+}
+
+func exactlyOrNone(n int64) agreement.Range {
+	if n == 0 {
+		return agreement.Range{}
+	}
+	return agreement.Exactly(float64(n))
+}

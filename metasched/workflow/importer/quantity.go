@@ -1,0 +1,62 @@
+package importer
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"parley.example/parley/agreement/xsd"
+	"parley.example/parley/metasched/workflow"
+)
+
+// ParseLength reads a positive length of time: 90s, 1h30m, 2d12h, 1:30:00,
+// PT90M, or a number of seconds.
+func ParseLength(text string) (time.Duration, error) {
+	seconds, err := parseSeconds(strings.ReplaceAll(text, " ", ""))
+	if err != nil || !(seconds > 0 && seconds <= workflow.MaxSeconds) {
+		return 0, fmt.Errorf("%.40q is not a length from 1 s to 10 years, such as 90s, 1h30m or 2d", text)
+	}
+	return time.Duration(seconds * float64(time.Second)), nil
+}
+
+func parseSeconds(text string) (float64, error) {
+	if n, err := xsd.ParseDouble(text); err == nil {
+		return n, nil
+	}
+	if d, err := xsd.ParseDuration(text); err == nil && d.Months == 0 {
+		return d.Seconds, nil
+	}
+	if parts := strings.Split(text, ":"); len(parts) == 3 {
+		text = parts[0] + "h" + parts[1] + "m" + parts[2] + "s"
+	}
+	var days float64
+	if before, after, ok := strings.Cut(text, "d"); ok {
+		var err error
+		if days, err = strconv.ParseFloat(before, 64); err != nil {
+			return 0, err
+		}
+		text = cmp.Or(after, "0")
+	}
+	d, err := time.ParseDuration(text)
+	return days*24*60*60 + d.Seconds(), err
+}
+
+func wholeSeconds(d time.Duration) int64 { return int64((d + time.Second - 1) / time.Second) }
+
+// ParseBytes reads a number of bytes: 4096, 6GB or 1.5GiB. It refuses 6Gb and
+// 1,5GB, which have two readings.
+func ParseBytes(text string) (int64, error) {
+	if n, err := xsd.ParseWhole(text); err == nil && n >= 0 {
+		return n, nil
+	}
+	n, err := humanize.ParseBytes(text)
+	if err != nil || n > math.MaxInt64 || !strings.HasSuffix(text, "B") || strings.Contains(text, ",") {
+		return 0, fmt.Errorf("%.40q is not a number of bytes, such as 4096, 6GB or 1.5GiB", text)
+	}
+	return int64(n), nil
+}

@@ -1,0 +1,199 @@
+package importer
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/xsd"
+	"parley.example/parley/metasched/workflow"
+)
+
+// request is Parley's own JSON form of an offer.
+type request struct {
+	Name      string     `json:"name"`
+	Template  string     `json:"template"`
+	NotBefore instant    `json:"not_before"`
+	Deadline  instant    `json:"deadline"`
+	Tasks     []task     `json:"tasks"`
+	Together  [][]string `json:"together"`
+}
+
+type task struct {
+	Name          string            `json:"name"`
+	Nodes         *count            `json:"nodes"`
+	Cores         *count            `json:"cores"`
+	CoresPerNode  *count            `json:"cores_per_node"`
+	Memory        *size             `json:"memory"`
+	MemoryPerNode *size             `json:"memory_per_node"`
+	Exclusive     bool              `json:"exclusive"`
+	Resources     map[string]count  `json:"resources"`
+	Sites         []string          `json:"sites"`
+	Seconds       length            `json:"seconds"`
+	Runtime       length            `json:"runtime"`
+	Runtimes      map[string]length `json:"runtimes"` // by site
+	NotBefore     instant           `json:"not_before"`
+	Deadline      instant           `json:"deadline"`
+	After         []dependency      `json:"after"`
+}
+
+// dependency is written as an object, or as just the name of the task.
+type dependency struct {
+	Task  string `json:"task"`
+	Gap   gap    `json:"gap"`
+	Bytes size   `json:"bytes"`
+}
+
+func (d *dependency) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
+	if decoder.PeekKind() == '"' {
+		return json.UnmarshalDecode(decoder, &d.Task)
+	}
+	type plain dependency
+	return json.UnmarshalDecode(decoder, (*plain)(d))
+}
+
+type (
+	count   int64 // not negative
+	size    int64 // bytes, or a string such as "6GB"
+	length  int64 // seconds, or a string such as "2h"; positive
+	gap     int64 // a length or zero
+	instant xsd.DateTime
+)
+
+// decodeScalar reads a number or string with parse. It takes null as absent.
+func decodeScalar[T ~int64 | ~float64 | instant](decoder *jsontext.Decoder, into *T, parse func(string) (T, error)) error {
+	if decoder.PeekKind() == 'n' {
+		return decoder.SkipValue()
+	}
+	text, err := scalar(decoder)
+	if err == nil {
+		*into, err = parse(text)
+	}
+	return err
+}
+
+func parseAmount(text string) (count, error) {
+	n, err := xsd.ParseWhole(text)
+	if err == nil && n < 0 {
+		err = fmt.Errorf("%d is negative", n)
+	}
+	return count(n), err
+}
+
+func parseWholeLength(text string) (length, error) {
+	d, err := ParseLength(text)
+	return length(wholeSeconds(d)), err
+}
+
+func (c *count) UnmarshalJSONFrom(d *jsontext.Decoder) error { return decodeScalar(d, c, parseAmount) }
+
+func (l *length) UnmarshalJSONFrom(d *jsontext.Decoder) error {
+	return decodeScalar(d, l, parseWholeLength)
+}
+
+func (g *gap) UnmarshalJSONFrom(d *jsontext.Decoder) error {
+	return decodeScalar(d, g, func(text string) (gap, error) {
+		if seconds, err := parseSeconds(text); err == nil && seconds == 0 {
+			return 0, nil
+		}
+		l, err := parseWholeLength(text)
+		return gap(l), err
+	})
+}
+
+func (s *size) UnmarshalJSONFrom(d *jsontext.Decoder) error {
+	return decodeScalar(d, s, func(text string) (size, error) {
+		n, err := ParseBytes(text)
+		return size(n), err
+	})
+}
+
+func (i *instant) UnmarshalJSONFrom(d *jsontext.Decoder) error {
+	return decodeScalar(d, i, func(text string) (instant, error) {
+		t, err := agreement.ParseTime(text)
+		return instant(t), err
+	})
+}
+
+func window(notBefore, deadline instant) agreement.Window {
+	return agreement.Window{NotBefore: xsd.DateTime(notBefore), Deadline: xsd.DateTime(deadline)}
+}
+
+func exactly[T count | size](n *T) agreement.Range {
+	if n == nil {
+		return nil
+	}
+	return agreement.Exactly(float64(*n))
+}
+
+func fromRequest(data []byte, options Options) (*agreement.Draft, error) {
+	var r request
+	if err := json.Unmarshal(data, &r, json.RejectUnknownMembers(true)); err != nil {
+		return nil, jsonFault(data, err)
+	}
+	if err := workflow.CheckSize(len(r.Tasks)); err != nil {
+		return nil, err
+	}
+	draft := agreement.NewDraft(r.Name, cmp.Or(r.Template, agreement.DefaultTemplate))
+	for i := range r.Tasks {
+		t := &r.Tasks[i]
+		t.Name = cmp.Or(strings.TrimSpace(t.Name), fmt.Sprint("task-", i+1))
+		draft.AddJob(t.Name, t.job(options))
+	}
+	for _, t := range r.Tasks {
+		var waits []agreement.Relation
+		for _, d := range t.After {
+			waits = append(waits, agreement.After{Service: d.Task, Gap: xsd.Duration{Seconds: float64(d.Gap)}, Bytes: int64(d.Bytes)})
+		}
+		addWaits(draft, t.Name, waits)
+		if w := window(t.NotBefore, t.Deadline); w != (agreement.Window{}) {
+			draft.AddGuarantee("window-"+t.Name, []string{t.Name}, w)
+		}
+	}
+	for i, group := range r.Together {
+		if len(group) == 0 || slices.ContainsFunc(group, func(name string) bool { return strings.TrimSpace(name) == "" }) {
+			return nil, agreement.Invalid.In(fmt.Sprint("together/", i), "it must name its tasks")
+		}
+		draft.AddGuarantee(fmt.Sprint("together-", i+1), group, agreement.Together{})
+	}
+	if w := window(r.NotBefore, r.Deadline); w != (agreement.Window{}) {
+		draft.AddGuarantee("deadline", nil, w)
+	}
+	return draft, nil
+}
+
+func addWaits(draft *agreement.Draft, task string, waits []agreement.Relation) {
+	if len(waits) > 0 {
+		draft.AddGuarantee("after-"+task, []string{task}, waits...)
+	}
+}
+
+func (t *task) job(options Options) *agreement.Job {
+	job := &agreement.Job{
+		Sites: t.Sites, Exclusive: t.Exclusive,
+		Nodes: exactly(t.Nodes), Cores: exactly(t.Cores), CoresPerNode: exactly(t.CoresPerNode),
+		Memory: exactly(t.Memory), MemoryPerNode: exactly(t.MemoryPerNode),
+	}
+	for _, name := range slices.Sorted(maps.Keys(t.Resources)) {
+		job.Resources = append(job.Resources, agreement.Resource{Name: name, Amount: int64(t.Resources[name])})
+	}
+	if t.Seconds > 0 {
+		job.WallTime = new(int64(t.Seconds))
+	}
+	if t.Seconds == 0 && t.Runtime == 0 && len(t.Runtimes) == 0 {
+		t.Runtime = length(wholeSeconds(options.DefaultRuntime))
+	}
+	if t.Runtime > 0 {
+		job.Runtimes = append(job.Runtimes, agreement.Runtime{Seconds: int64(t.Runtime)})
+	}
+	for _, site := range slices.Sorted(maps.Keys(t.Runtimes)) {
+		job.Runtimes = append(job.Runtimes, agreement.Runtime{Seconds: int64(t.Runtimes[site]), Site: site})
+	}
+	return job
+}

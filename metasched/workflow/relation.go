@@ -1,0 +1,134 @@
+package workflow
+
+import (
+	"iter"
+	"math"
+	"slices"
+	"time"
+
+	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/xmltree"
+	"parley.example/parley/slottable"
+)
+
+func (r *reader) readGuarantee(g *agreement.Guarantee) error {
+	if text := xmltree.Text(g.Objective); text != "" {
+		return agreement.UnknownTerm.At(g.Objective, "Parley cannot honour the objective %.60q: use p:After, p:Together or p:Window", text)
+	}
+	if g.Condition != nil && (xmltree.Text(g.Condition) != "" || xmltree.FirstChild(g.Condition) != nil) {
+		return agreement.UnknownTerm.At(g.Condition, "a relation between tasks cannot be conditional")
+	}
+	for value := range xmltree.Children(g.Values) {
+		if value.Tag == "Penalty" || value.Tag == "Reward" {
+			return agreement.UnknownTerm.At(value, "Parley cannot honour a penalty or a reward")
+		}
+	}
+	promise := Promise{Name: g.Name}
+	for _, service := range g.Scope {
+		i, known := r.index[service]
+		if !known {
+			return agreement.UnknownTask.At(g.Element(), "there is no task %.60q", service)
+		}
+		promise.Tasks = append(promise.Tasks, i)
+	}
+	slices.Sort(promise.Tasks)
+	promise.Tasks = slices.Compact(promise.Tasks)
+
+	for e := range xmltree.Children(g.Objective) {
+		var err error
+		if r.edges += r.size(promise.Tasks); r.edges > MaxEdges {
+			return agreement.TooLarge.At(e, "the relations bind tasks more than %d times", MaxEdges)
+		}
+		switch relation := agreement.ReadRelation(e).(type) {
+		case agreement.After:
+			if fault := r.follow(promise.Tasks, relation); fault != nil {
+				fault.Place, err = xmltree.Path(e), fault
+			}
+		case agreement.Together:
+			r.together = append(r.together, slices.Collect(r.scope(promise.Tasks)))
+		case agreement.Window:
+			promise.ByEnd = promise.ByEnd || !relation.Deadline.IsZero()
+			err = r.narrow(promise.Tasks, relation, xmltree.Path(e))
+		default:
+			err = agreement.UnknownTerm.At(e, "<%s> is not a relation that Parley knows: use p:After, p:Together or p:Window", e.FullTag())
+		}
+		if err != nil {
+			return err
+		}
+	}
+	r.Promises = append(r.Promises, promise)
+	return nil
+}
+
+func (w *Workflow) size(scope []int) int {
+	if len(scope) == 0 {
+		return len(w.Tasks)
+	}
+	return len(scope)
+}
+
+// scope yields the tasks that a scope lists or, if it lists none, all.
+func (w *Workflow) scope(tasks []int) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		for k := range w.size(tasks) {
+			if len(tasks) > 0 {
+				k = tasks[k]
+			}
+			if !yield(k) {
+				return
+			}
+		}
+	}
+}
+
+func (r *reader) follow(scope []int, after agreement.After) *agreement.Fault {
+	from, known := r.index[after.Service]
+	switch {
+	case !known:
+		return agreement.UnknownTask.Fault("there is no task %.60q", after.Service)
+	case after.Gap.Months != 0:
+		return agreement.Invalid.Fault("the gap is in months or years, whose length varies: use days, or PT5M for minutes")
+	case after.Gap.Seconds < 0 || after.Gap.Seconds > MaxSeconds:
+		return agreement.Invalid.Fault("the gap is not from 0 to 10 years")
+	case after.Bytes > MaxBytes:
+		return agreement.Invalid.Fault("%d bytes is more than the limit of %d", after.Bytes, MaxBytes)
+	case len(scope) == 1 && scope[0] == from:
+		return agreement.Cycle.Fault("the task %q waits for itself", after.Service)
+	}
+	for i := range r.scope(scope) {
+		if i != from {
+			r.Tasks[i].After = append(r.Tasks[i].After, Edge{from, int64(math.Ceil(after.Gap.Seconds)), after.Bytes})
+		}
+	}
+	return nil
+}
+
+// narrow confines the tasks in scope to a window.
+func (r *reader) narrow(scope []int, w agreement.Window, place string) error {
+	notBefore, deadline := int64(0), slottable.Never
+	if !w.NotBefore.IsZero() {
+		if !w.NotBefore.Zoned {
+			return agreement.BadWindow.In(place, "notBefore, %s, has no time zone: add Z or an offset", w.NotBefore)
+		}
+		notBefore = w.NotBefore.Time.Add(time.Second - 1).Unix()
+	}
+	if !w.Deadline.IsZero() {
+		if !w.Deadline.Zoned {
+			return agreement.BadWindow.In(place, "the deadline, %s, has no time zone: add Z or an offset", w.Deadline)
+		}
+		deadline = w.Deadline.Time.Unix()
+	}
+	if deadline < r.firstDeadline {
+		r.firstDeadline, r.firstDeadlineAt = deadline, place
+	}
+	for i := range r.scope(scope) {
+		t := &r.Tasks[i]
+		t.NotBefore, t.Deadline = max(t.NotBefore, notBefore), min(t.Deadline, deadline)
+		if t.NotBefore > 0 && t.Deadline <= t.NotBefore {
+			return agreement.BadWindow.In(place, "the deadline, %s, is not after notBefore, %s", format(t.Deadline), format(t.NotBefore))
+		}
+	}
+	return nil
+}
+
+func format(unix int64) string { return time.Unix(unix, 0).UTC().Format(time.RFC3339) }

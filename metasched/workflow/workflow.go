@@ -1,0 +1,104 @@
+// Package workflow reads the terms of an offer as tasks and the relations
+// between them. Times are Unix seconds.
+package workflow
+
+import (
+	"math"
+	"slices"
+
+	"parley.example/parley/adapters"
+	"parley.example/parley/agreement"
+	"parley.example/parley/slottable"
+)
+
+// Limits on a workflow.
+const (
+	MaxTasks   = 50_000
+	MaxEdges   = 1_000_000
+	MaxSeconds = 10 * 365 * 24 * 60 * 60 // for a length or a gap
+	MaxCount   = 1_000_000_000           // of nodes or cores
+	MaxBytes   = 1 << 60                 // and of any other resource
+	maxName    = 500                     // bytes
+)
+
+// Workflow is a set of tasks, with no cycle among them.
+type Workflow struct {
+	Tasks []Task
+	// Groups puts each task in exactly one set of tasks that start together. A
+	// group comes after all those that its tasks wait for.
+	Groups   [][]int
+	Promises []Promise
+	Notes    []string // what was assumed in reading it
+
+	// firstDeadline is the earliest deadline, and firstDeadlineAt its place.
+	firstDeadline   int64
+	firstDeadlineAt string
+}
+
+// Task is work that runs at one site without a break.
+type Task struct {
+	Name   string
+	Demand adapters.Demand
+	Sites  []string // empty for any
+
+	Fixed    int64 // its length anywhere; zero if Runtimes decide
+	Runtimes []agreement.Runtime
+
+	NotBefore, Deadline int64 // zero and slottable.Never if there are none
+	After               []Edge
+}
+
+// Edge is a wait for another task to end.
+type Edge struct {
+	From  int // an index into Tasks
+	Gap   int64
+	Bytes int64
+}
+
+// Promise is a guarantee term about when some tasks run.
+type Promise struct {
+	Name  string `json:"name"`
+	Tasks []int  `json:"tasks,omitempty"` // empty for all
+	// ByEnd is set if it is kept only once its tasks have ended, not started.
+	ByEnd bool `json:"by_end,omitzero"`
+}
+
+// Length returns how long the task takes at a site, or zero if it may not run there.
+func (t *Task) Length(site string, speed float64) int64 {
+	if len(t.Sites) > 0 && !slices.Contains(t.Sites, site) {
+		return 0
+	}
+	if t.Fixed > 0 {
+		return t.Fixed
+	}
+	var length int64
+	for _, r := range t.Runtimes {
+		switch r.Site {
+		case site:
+			return r.Seconds
+		case "":
+			// The factor keeps 11/1.1 from rounding up to 11.
+			length = int64(math.Ceil(float64(r.Seconds) / speed * (1 - 1e-12)))
+		}
+	}
+	return length
+}
+
+// NamedSites returns the sites that the task mentions.
+func (t *Task) NamedSites() []string {
+	names := slices.Clip(t.Sites)
+	for _, r := range t.Runtimes {
+		if r.Site != "" {
+			names = append(names, r.Site)
+		}
+	}
+	return names
+}
+
+// CheckDeadlines returns a Fault if a deadline has passed.
+func (w *Workflow) CheckDeadlines(now int64) error {
+	if w.firstDeadline != slottable.Never && w.firstDeadline <= now {
+		return agreement.BadWindow.In(w.firstDeadlineAt, "the deadline, %s, has passed", format(w.firstDeadline))
+	}
+	return nil
+}

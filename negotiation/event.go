@@ -1,0 +1,61 @@
+package negotiation
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"parley.example/parley/internal/store"
+)
+
+const (
+	events   store.Table[Event]  = "events" // by eventKey
+	counters store.Table[uint64] = "counters"
+)
+
+// EventType says what an event is about.
+type EventType string
+
+// StateChanged is the event whose Detail is an agreement's new state.
+const StateChanged EventType = "agreement.state"
+
+// Event is something that happened to an agreement. IDs count up from 1, in the
+// order in which changes landed.
+type Event struct {
+	ID        uint64    `json:"id"`
+	Time      time.Time `json:"time"`
+	Type      EventType `json:"type"`
+	Agreement string    `json:"agreement"`
+	Owner     string    `json:"owner"`
+	Detail    string    `json:"detail,omitempty"`
+}
+
+// Event returns an event about the agreement. It gets its ID and Time when its
+// change is applied.
+func (r *Record) Event(kind EventType, detail string) Event {
+	return Event{Type: kind, Agreement: r.ID, Owner: r.Owner, Detail: detail}
+}
+
+func eventKey(id uint64) string { return fmt.Sprintf("%020d", id) }
+
+func readLastEvent(r store.Reader) (uint64, error) {
+	last, err := counters.Get(r, string(events))
+	if errors.Is(err, store.ErrNotFound) {
+		return 0, nil
+	} else if err != nil {
+		return 0, err
+	}
+	return *last, nil
+}
+
+// logEvents needs s.mu.
+func (s *Service) logEvents(b *store.Batch, happened []Event, now int64) {
+	for _, e := range happened {
+		s.lastEvent++
+		e.ID, e.Time = s.lastEvent, time.Unix(now, 0).UTC()
+		events.Put(b, eventKey(e.ID), &e)
+	}
+	if len(happened) > 0 {
+		counters.Put(b, string(events), &s.lastEvent)
+	}
+}

@@ -1,0 +1,76 @@
+package negotiation
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+
+	"parley.example/parley/agreement"
+	"parley.example/parley/internal/store"
+)
+
+const (
+	successes store.Table[success] = "idempotency" // by ownedKey(client, key)
+	maxKey                         = 255
+)
+
+// success is what a client's idempotency key was first used for.
+type success struct {
+	Agreement string            `json:"agreement"`
+	Digest    [sha256.Size]byte `json:"digest"`
+}
+
+// attempt is the sole use, for a while, of an idempotency key.
+type attempt struct {
+	key     string // empty if the client gave none
+	digest  [sha256.Size]byte
+	earlier string // the agreement that the key has already made
+	end     func()
+}
+
+// beginAttempt waits for any other call with the same key. The caller must end
+// the attempt that it returns.
+func (s *Service) beginAttempt(ctx context.Context, client Client, key string, request []byte) (attempt, error) {
+	if key == "" {
+		return attempt{end: func() {}}, nil
+	}
+	if len(key) > maxKey {
+		return attempt{}, agreement.Malformed.In("Idempotency-Key", "it is longer than %d bytes", maxKey)
+	}
+	a, free := attempt{key: ownedKey(client.Name, key), digest: sha256.Sum256(request)}, make(chan struct{})
+	for {
+		other, busy := s.creating.LoadOrStore(a.key, free)
+		if !busy {
+			break
+		}
+		otherFree, _ := other.(chan struct{})
+		select {
+		case <-otherFree:
+		case <-ctx.Done():
+			return attempt{}, ctx.Err()
+		}
+	}
+	a.end = func() {
+		s.creating.Delete(a.key)
+		close(free)
+	}
+
+	first, err := successes.Get(s.config.Store, a.key)
+	switch {
+	case errors.Is(err, store.ErrNotFound):
+		return a, nil
+	case err == nil && first.Digest == a.digest:
+		a.earlier = first.Agreement
+		return a, nil
+	case err == nil:
+		err = agreement.KeyReused.In("Idempotency-Key", "it made the agreement %s from another request: use a new key", first.Agreement)
+	}
+	a.end()
+	return attempt{}, err
+}
+
+func (a attempt) remember(b *store.Batch, id string) {
+	if a.key != "" {
+		successes.Put(b, a.key, &success{id, a.digest})
+	}
+}

@@ -1,0 +1,68 @@
+// Package negotiation is the one lifecycle of every deal: an offer on a
+// template becomes an agreement, which is watched until it ends.
+//
+// What a deal means comes from a Provider, which answers with Changes. Only the
+// Service applies them. A provider takes what it needs in memory before it
+// returns a change, and gives things back only in the change's After: then no
+// order of batches can store two promises of the same thing.
+package negotiation
+
+import (
+	"context"
+
+	"parley.example/parley/agreement"
+	"parley.example/parley/internal/store"
+)
+
+// Provider gives one kind of deal its meaning. Its methods are called
+// concurrently. A refusal is an *agreement.Fault.
+type Provider interface {
+	// Recover rebuilds the provider's memory from the store. It is called once,
+	// before any other method.
+	Recover(ctx context.Context, lifecycle Lifecycle) error
+	// Run does the provider's own work until ctx ends.
+	Run(ctx context.Context)
+
+	// Quote says how an offer would be met, and holds nothing.
+	Quote(ctx context.Context, r Request) (agreement.Status, error)
+	// Prepare takes what an offer needs. The change moves r.Record to Observed or,
+	// if the provider decides later, to Pending.
+	Prepare(ctx context.Context, r Request) (*Change, agreement.Status, error)
+	// Describe says how the terms of an agreement stand.
+	Describe(r *Record) (agreement.Status, error)
+	// Advance is called once r.Due has come. Its change must move Due on, or end
+	// the agreement.
+	Advance(r *Record) (*Change, error)
+	// End gives up all that an agreement holds. The caller has set its final state.
+	End(r *Record) (*Change, error)
+}
+
+// Lifecycle is what a provider may ask of the Service unprompted.
+type Lifecycle interface {
+	Apply(ctx context.Context, c *Change) error
+	Update(ctx context.Context, id string, decide func(*Record) (*Change, error)) error
+}
+
+// Request is an offer that complies with its template.
+type Request struct {
+	Offer *agreement.Document
+	// Record is the agreement that the offer would become. A quote's has no ID.
+	Record *Record
+}
+
+// Change is a step in the life of any number of agreements, with all that
+// belongs to it. It lands whole or not at all.
+type Change struct {
+	// Records are the agreements as they are to be. Each has the Version at
+	// which it was read, and the change is refused if that is out of date.
+	Records []*Record
+	// Writes are the provider's own records and ledger entries.
+	Writes store.Batch
+	// Events are those besides changes of state, which need no mention.
+	Events []Event
+	// After, if set, runs once the change is durable.
+	After func(context.Context)
+	// Undo, if set, runs if the change is refused. After a failed write, which
+	// may have landed, neither runs.
+	Undo func(context.Context)
+}

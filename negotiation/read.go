@@ -1,0 +1,96 @@
+package negotiation
+
+import (
+	"context"
+	"strings"
+
+	"parley.example/parley/agreement"
+	"parley.example/parley/internal/store"
+)
+
+// A page of a list ends at whichever of these it reaches first.
+const (
+	pageAgreements = 100
+	pageTasks      = 5000
+)
+
+// record returns an agreement that the client may see. Another client's does
+// not exist.
+func (s *Service) record(client Client, id string) (*Record, error) {
+	r, err := ReadRecord(s.config.Store, id)
+	if err == nil && r.Owner != client.Name && !client.Admin {
+		return nil, notFound(id)
+	}
+	return r, err
+}
+
+// Get says how one of the client's agreements stands.
+func (s *Service) Get(client Client, id string) (agreement.Status, error) {
+	r, err := s.record(client, id)
+	for err == nil {
+		status, describeErr := s.provider(r).Describe(r)
+		// The provider's records agree with ours if no change landed in between.
+		described := r.Version
+		if r, err = ReadRecord(s.config.Store, id); err == nil && r.Version == described {
+			return r.complete(status), describeErr
+		}
+	}
+	return agreement.Status{}, err
+}
+
+// Offer returns the offer from which one of the client's agreements was made.
+func (s *Service) Offer(client Client, id string) (*agreement.Document, error) {
+	if _, err := s.record(client, id); err != nil {
+		return nil, err
+	}
+	return ReadOffer(s.config.Store, id)
+}
+
+// Query selects a page of agreements.
+type Query struct {
+	After    string // the last id of the page before
+	Everyone bool   // not only the client's own; for admins
+}
+
+// List returns a page of agreements, oldest first, and whether more follow.
+func (s *Service) List(client Client, q Query) (page []agreement.Status, more bool, err error) {
+	table, prefix := owned, ownedKey(client.Name, "")
+	if q.Everyone {
+		if !client.Admin {
+			return nil, false, agreement.Forbidden.Fault("only an admin may list everyone's agreements")
+		}
+		table, prefix = string(records), ""
+	}
+	entries, err := s.config.Store.Scan(table, store.Range{Prefix: prefix, After: prefix + q.After, Limit: pageAgreements + 1})
+	if err != nil {
+		return nil, false, err
+	}
+	tasks := 0
+	for _, entry := range entries {
+		if len(page) == pageAgreements || tasks >= pageTasks {
+			return page, true, nil
+		}
+		status, err := s.Get(client, strings.TrimPrefix(entry.Key, prefix))
+		if err != nil {
+			return nil, false, err
+		}
+		page, tasks = append(page, status), tasks+len(status.Tasks)
+	}
+	return page, false, nil
+}
+
+// Terminate ends one of the client's agreements, unless it has ended already,
+// and says how it then stands.
+func (s *Service) Terminate(ctx context.Context, client Client, id string) (agreement.Status, error) {
+	if _, err := s.record(client, id); err != nil {
+		return agreement.Status{}, err
+	}
+	err := s.Update(context.WithoutCancel(ctx), id, func(r *Record) (*Change, error) {
+		r.State = agreement.Terminated
+		return s.provider(r).End(r)
+	})
+	if err != nil {
+		return agreement.Status{}, err
+	}
+	return s.Get(client, id)
+}
