@@ -53,7 +53,8 @@ func (v *poolView) size(d *Demand) Claim {
 
 // amounts leaves out resources that the pool no longer has.
 func (v *poolView) amounts(c Claim, buffer *amountsBuffer) slottable.Amounts {
-	amounts := append(buffer[:0], c.Cores, c.Memory)
+	amounts := buffer[:2]
+	amounts[0], amounts[1] = c.Cores, c.Memory
 	for _, r := range c.Resources {
 		if i := slices.Index(v.names, r.Name); i >= 0 {
 			for len(amounts) <= i {

@@ -131,10 +131,9 @@ func (p *Provider) reserve(r *reservation) error {
 	if err != nil {
 		return err
 	}
-	if !r.coveredBy(granted.Claim, p.now()) {
+	if r.Name, r.Made = granted.Name, p.now(); !r.coveredBy(granted.Claim, p.now()) {
 		return errShortGrant
 	}
-	r.Name, r.Made = granted.Name, p.now()
 	return nil
 }
 

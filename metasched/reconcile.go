@@ -60,7 +60,7 @@ func compare(survey *adapters.Survey, book map[string]*reservation, since uint64
 		} else if entry.Key != "" && entry.End > now {
 			f.unknown = append(f.unknown, entry.Name)
 		}
-		if r == nil || r.changed <= since && !(r.State.occupies() && r.Covers(entry.Claim)) {
+		if r == nil || r.changed <= since && (!r.State.occupies() || !r.Covers(entry.Claim)) {
 			f.others = append(f.others, entry.Claim)
 		}
 	}
@@ -202,9 +202,9 @@ func (p *Provider) saveCheckpoint(ctx context.Context, s *site, c checkpoint) er
 // remake asks again for a reservation that the site forgot in a crash.
 func (p *Provider) remake(ctx context.Context, r reservation) error {
 	switch err := p.reserve(&r); {
-	case errors.Is(err, adapters.ErrBusy) || errors.Is(err, adapters.ErrDenied) || errors.Is(err, errShortGrant):
+	case errors.Is(err, adapters.ErrBusy) || errors.Is(err, adapters.ErrDenied):
 		return p.lose(ctx, r, "was lost in a crash of the site, which did not grant it again")
-	case err != nil:
+	case err != nil && !errors.Is(err, errShortGrant): // the next survey judges a short one
 		return err
 	}
 	return p.amend(ctx, &r, ReservationRemade, "was made again after a crash of the site")

@@ -9,10 +9,10 @@ import (
 	"parley.example/parley/internal/store"
 )
 
-const (
-	successes store.Table[success] = "idempotency" // by ownedKey(client, key)
-	maxKey                         = 255
-)
+const successes store.Table[success] = "idempotency" // by ownedKey(client, key)
+
+// maxKey bounds an idempotency key, in bytes.
+const maxKey = 255
 
 // success is what a client's idempotency key was first used for.
 type success struct {

@@ -13,11 +13,15 @@ import (
 // The lifecycle's tables. Ids are ordered by time, and so are the keys that end in one.
 const (
 	records store.Table[Record] = "agreements" // by id
-	offers                      = "offers"     // the offered bytes, by id
-	owned                       = "owned"      // empty values, by ownedKey
 	// agenda has an entry for each live agreement, by agendaKey. It serves as
 	// their timers, and is all that start-up reads.
 	agenda store.Table[head] = "agenda"
+)
+
+// Tables of raw values.
+const (
+	offers = "offers" // the offered bytes, by id
+	owned  = "owned"  // empty values, by ownedKey
 )
 
 // NotDue is the Due of an agreement that waits for no time.

@@ -41,6 +41,8 @@ func (c *Cluster) Survey(ctx context.Context) (*adapters.Survey, error) {
 	if err != nil {
 		return nil, err
 	}
+	// BOOT_TIME counts seconds, so a restart shows only once that one is over.
+	time.Sleep(min(time.Second, time.Until(time.Unix(boot+1, 0))))
 	s := &adapters.Survey{Boot: boot, Forgets: saveInterval}
 	var group errgroup.Group
 	group.Go(func() error {
@@ -97,7 +99,8 @@ func (c *Cluster) nodes(ctx context.Context) ([]adapters.Node, string, error) {
 }
 
 var (
-	usableState = regexp.MustCompile(`^(idle|alloc|mix|comp|resv|reserved|maint|plan|power)[^*]*$`)
+	// A star marks a node that does not answer. All are unknown just after a restart.
+	usableState = regexp.MustCompile(`^unknown|^(idle|alloc|mix|comp|resv|reserved|maint|plan|power)[^*]*$`)
 	gpuCount    = regexp.MustCompile(`(?:^|,)gpu(?::[^:,(]+)?:(\d+)`)
 )
 

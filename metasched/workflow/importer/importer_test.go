@@ -174,8 +174,8 @@ func TestBadInputIsRefusedByName(t *testing.T) {
 }
 
 func FuzzImport(f *testing.F) {
-	f.Add([]byte(fmt.Sprintf(dax, "1", "2")))
-	f.Add([]byte(fmt.Sprintf(jsdl, "<Resources><IndividualCPUTime><Exact>3</Exact></IndividualCPUTime></Resources>")))
+	f.Add(fmt.Appendf(nil, dax, "1", "2"))
+	f.Add(fmt.Appendf(nil, jsdl, "<Resources><IndividualCPUTime><Exact>3</Exact></IndividualCPUTime></Resources>"))
 	f.Add([]byte(`{"tasks": [{"name": "a", "seconds": 1}, {"runtime": 2, "after": ["a"]}], "together": [["a"]]}`))
 	f.Add([]byte(`{"workflow": {"jobs": [{"name": "a", "runtime": 1, "children": []}]}}`))
 	f.Fuzz(func(t *testing.T, data []byte) {

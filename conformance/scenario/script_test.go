@@ -1,0 +1,214 @@
+package scenario
+
+import (
+	"cmp"
+	"flag"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	gocmp "github.com/google/go-cmp/cmp"
+
+	"parley.example/parley/adapters"
+	"parley.example/parley/adapters/builtin"
+	"parley.example/parley/adapters/sitetest"
+	"parley.example/parley/internal/testenv"
+	"parley.example/parley/metasched"
+	"parley.example/parley/slottable"
+)
+
+var update = flag.Bool("update", false, "rewrite the scenarios' expected output")
+
+func TestScenarios(t *testing.T) {
+	files, err := filepath.Glob("testdata/*.txt")
+	if err != nil || len(files) == 0 {
+		t.Fatal("no scenarios", err)
+	}
+	for _, file := range files {
+		t.Run(strings.TrimSuffix(filepath.Base(file), ".txt"), func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				want := string(testenv.Read(t, file))
+				got := newWorld(t).play(want)
+				if *update {
+					testenv.Write(t, ".", file, got)
+				} else if diff := gocmp.Diff(want, got); diff != "" {
+					t.Errorf("(-want +got):\n%s", diff)
+				}
+			})
+		})
+	}
+}
+
+// play runs a scenario, and returns it with the output that it really gave.
+func (w *world) play(script string) string {
+	var out strings.Builder
+	for line := range strings.Lines(script) {
+		command, isCommand := strings.CutPrefix(line, "> ")
+		if isCommand || line == "\n" || line[0] == '#' {
+			out.WriteString(line)
+		}
+		if isCommand {
+			out.WriteString(w.run(command))
+			if err := w.audit(); err != nil {
+				w.t.Fatalf("after %s%v", line, err)
+			}
+		}
+	}
+	return out.String()
+}
+
+var clockTime = regexp.MustCompile(`@(\d\d:\d\d)(:\d\d)?`)
+
+func (w *world) run(command string) string {
+	command = clockTime.ReplaceAllStringFunc(w.names.expand(command), func(clock string) string {
+		return "2031-03-03T" + (clock[1:] + ":00")[:8] + "Z"
+	})
+	args := strings.Fields(command)
+	switch args[0] {
+	case "site": // site NAME builtin|batch [KEY=VALUE ...]
+		w.addSite(args[1], args[2], args[3:])
+	case "start": // start, after kill -9 if it is running
+		w.kill()
+		w.start()
+	case "kill":
+		w.kill()
+	case "backup":
+		w.backup = testenv.Read(w.t, w.path)
+	case "restore":
+		w.kill()
+		if err := os.WriteFile(w.path, w.backup, 0o600); err != nil {
+			w.t.Fatal(err)
+		}
+	case "wait": // wait 30s
+		time.Sleep(must(time.ParseDuration(args[1]))(w.t))
+	case "until": // until @10:00
+		time.Sleep(time.Until(w.time(args[1])))
+	case "now":
+		return time.Now().UTC().Format(time.TimeOnly) + "\n"
+	case "at": // at SITE ACTION ...
+		return w.atSite(w.batch[args[1]], args[2], args[3:])
+	case "together": // together 50 REQUEST
+		return w.together(must(strconv.Atoi(args[1]))(w.t), strings.Join(args[2:], " "))
+	default: // [NAME =] CLIENT METHOD TARGET [Header:value ...] [BODY]
+		return w.request(command)
+	}
+	return ""
+}
+
+func must[T any](value T, err error) func(*testing.T) T {
+	return func(t *testing.T) T {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+		return value
+	}
+}
+
+func (w *world) time(text string) time.Time { return must(time.Parse(time.RFC3339, text))(w.t) }
+
+func (w *world) addSite(name, kind string, settings []string) {
+	text := map[string]string{}
+	for _, setting := range settings {
+		key, value, _ := strings.Cut(setting, "=")
+		text[key] = value
+	}
+	number := func(key, otherwise string) int64 {
+		return must(strconv.ParseInt(cmp.Or(text[key], otherwise), 10, 64))(w.t)
+	}
+	site := metasched.Site{Name: name, Kind: kind, Speed: must(strconv.ParseFloat(cmp.Or(text["speed"], "1"), 64))(w.t)}
+	site.Policy = adapters.Policy{
+		MaxCoresAtOnce: number("max_cores_at_once", "0"),
+		MaxDuration:    must(time.ParseDuration(cmp.Or(text["max_duration"], "0")))(w.t),
+	}
+	if kind == "builtin" {
+		site.Adapter = must(builtin.New(adapters.Pool{Nodes: number("nodes", "1"), CoresPerNode: number("cores", "1")}))(w.t)
+	} else {
+		w.batch[name] = &batchSite{Fake: sitetest.NewFake(int(number("nodes", "1")), number("cores", "1"))}
+		site.Adapter, site.Users = w.batch[name].Fake, map[string]adapters.User{"alice": {Name: "alice"}, "bob": {Name: "bob"}}
+	}
+	w.sites = append(w.sites, site)
+}
+
+func (w *world) atSite(site *batchSite, action string, args []string) string {
+	switch action {
+	case "list":
+		var lines []string
+		for _, r := range site.Book() {
+			lines = append(lines, fmt.Sprintf("%s %s %s\n", clockSpan(time.Unix(r.Start, 0), time.Unix(r.End, 0)), strings.Join(r.Hosts, ","), r.Name))
+		}
+		slices.Sort(lines)
+		return cmp.Or(w.names.shorten(strings.Join(lines, "")), "nothing\n")
+	case "fail", "fail-once": // fail CALL FAULT; fail
+		site.mu.Lock()
+		defer site.mu.Unlock()
+		if site.faults, site.once = map[string]string{}, action == "fail-once"; len(args) > 0 {
+			site.faults[args[0]] = args[1]
+		}
+	case "cut", "mend":
+		site.SetReachable(action == "mend")
+	case "crash":
+		site.Crash()
+	default:
+		site.Administer(func(s *adapters.Survey) { w.administer(s, action, args) })
+	}
+	return ""
+}
+
+func (w *world) administer(s *adapters.Survey, action string, args []string) {
+	switch action {
+	case "reserve": // reserve FROM TO HOST ...
+		span := slottable.Span{Start: w.time(args[0]).Unix(), End: w.time(args[1]).Unix()}
+		s.Reservations = append(s.Reservations, adapters.Reservation{Name: "theirs", Claim: adapters.Claim{Span: span, Hosts: args[2:]}})
+	case "delete": // delete NAME
+		s.Reservations = slices.DeleteFunc(s.Reservations, func(r adapters.Reservation) bool { return r.Name == args[0] })
+	case "shorten": // shorten NAME END
+		s.Reservations[slices.IndexFunc(s.Reservations, func(r adapters.Reservation) bool { return r.Name == args[0] })].End = w.time(args[1]).Unix()
+	case "down", "up": // down HOST
+		s.Nodes[slices.IndexFunc(s.Nodes, func(n adapters.Node) bool { return n.Name == args[0] })].Down = action == "down"
+	case "queue": // queue NODES LENGTH
+		nodes := must(strconv.ParseInt(args[0], 10, 64))(w.t)
+		s.Queued = append(s.Queued, adapters.Job{Nodes: nodes, Cores: nodes, Seconds: int64(must(time.ParseDuration(args[1]))(w.t).Seconds())})
+	default:
+		w.t.Fatalf("there is no action %q", action)
+	}
+}
+
+var requestLine = regexp.MustCompile(`(?s)^(?:(\w+) = )?(\w+) ([A-Z]+) (\S+)((?: [A-Z][\w-]+:\S+)*) ?(.*)$`)
+
+func (w *world) request(command string) string {
+	parts := requestLine.FindStringSubmatch(strings.TrimSpace(command))
+	if parts == nil {
+		w.t.Errorf("cannot read the command %q", command)
+		return ""
+	}
+	return w.names.render(parts[1], w.send(parts[2], parts[3], parts[4], parts[6], strings.Fields(parts[5])...))
+}
+
+// together sends a request many times at once, and counts the answers.
+func (w *world) together(n int, command string) string {
+	answers := make([]string, n)
+	var group sync.WaitGroup
+	for i := range answers {
+		group.Go(func() { answers[i] = w.request(command) })
+	}
+	group.Wait()
+	counts := map[string]int{}
+	for _, answer := range answers {
+		counts[answer]++
+	}
+	var out strings.Builder
+	for _, answer := range slices.Sorted(maps.Keys(counts)) {
+		fmt.Fprintf(&out, "%d times: %s", counts[answer], answer)
+	}
+	return out.String()
+}

@@ -1,0 +1,147 @@
+package system
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/go-json-experiment/json"
+
+	"parley.example/parley/agreement"
+	"parley.example/parley/internal/testenv"
+)
+
+var binary string
+
+func TestMain(m *testing.M) {
+	dir, err := os.MkdirTemp("", "parley-system-")
+	if err != nil {
+		panic(err)
+	}
+	defer os.RemoveAll(dir)
+	binary = filepath.Join(dir, "parley")
+	if out, err := exec.CommandContext(context.Background(), "go", "build", "-o", binary, testenv.Root("cmd", "parley")).CombinedOutput(); err != nil {
+		panic(fmt.Sprintf("%v\n%s", err, out))
+	}
+	m.Run()
+}
+
+// service is a running "parley serve".
+type service struct {
+	t               testing.TB
+	dir, url, token string
+	process         *exec.Cmd
+}
+
+// serve starts the service with a configuration that lacks only listen and data.
+func serve(t testing.TB, config string) *service {
+	t.Helper()
+	address := testenv.FreeAddress(t)
+	s := &service{t: t, dir: t.TempDir(), url: "http://" + address}
+	testenv.Write(t, s.dir, "parley.yaml", fmt.Sprintf("listen: %s\ndata: data\n%s", address, config))
+	t.Cleanup(func() {
+		if s.kill(); t.Failed() {
+			t.Logf("the service's log:\n%s", testenv.Read(t, filepath.Join(s.dir, "log")))
+		}
+	})
+	s.start()
+	s.token = strings.TrimSpace(string(testenv.Read(t, filepath.Join(s.dir, "data", "admin.token"))))
+	return s
+}
+
+func (s *service) start() {
+	s.t.Helper()
+	log, err := os.OpenFile(filepath.Join(s.dir, "log"), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	defer log.Close()
+	s.process = exec.CommandContext(s.t.Context(), binary, "serve", "--config", filepath.Join(s.dir, "parley.yaml"))
+	s.process.Stderr = log
+	if err := s.process.Start(); err != nil {
+		s.t.Fatal(err)
+	}
+	testenv.Eventually(s.t, "the service is ready", func() bool {
+		status, _ := s.call("GET", "/readyz", "")
+		return status == http.StatusOK
+	})
+}
+
+// kill is kill -9.
+func (s *service) kill() {
+	_ = s.process.Process.Kill() // it may have been killed already
+	_ = s.process.Wait()
+}
+
+var web = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64}}
+
+// call returns a status of zero if there is no answer. A header is "Name:value".
+func (s *service) call(method, path, body string, headers ...string) (int, []byte) {
+	request, err := http.NewRequestWithContext(s.t.Context(), method, s.url+path, strings.NewReader(body))
+	if err != nil {
+		return 0, []byte(err.Error())
+	}
+	request.Header.Set("Authorization", "Bearer "+s.token)
+	for _, header := range headers {
+		name, value, _ := strings.Cut(header, ":")
+		request.Header.Set(name, value)
+	}
+	response, err := web.Do(request)
+	if err != nil {
+		return 0, []byte(err.Error())
+	}
+	defer response.Body.Close()
+	answer, err := io.ReadAll(response.Body)
+	if err != nil {
+		return 0, []byte(err.Error())
+	}
+	return response.StatusCode, answer
+}
+
+func (s *service) command(args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(s.t.Context(), binary, args...)
+	cmd.Env = append(os.Environ(), "PARLEY_URL="+s.url, "PARLEY_TOKEN="+s.token)
+	return cmd
+}
+
+// run runs the command line, and returns all that it printed and its exit status.
+func (s *service) run(args ...string) (string, int) {
+	s.t.Helper()
+	out, err := s.command(args...).CombinedOutput()
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		return string(out), exit.ExitCode()
+	} else if err != nil {
+		s.t.Fatal(err)
+	}
+	return string(out), 0
+}
+
+// status runs a command that must print an agreement.
+func (s *service) status(args ...string) agreement.Status {
+	s.t.Helper()
+	return output[agreement.Status](s, args...)
+}
+
+func output[T any](s *service, args ...string) T {
+	s.t.Helper()
+	var complaints bytes.Buffer
+	cmd := s.command(append([]string{"--json"}, args...)...)
+	cmd.Stderr = &complaints
+	out, err := cmd.Output()
+	var value T
+	if err == nil {
+		err = json.Unmarshal(out, &value)
+	}
+	if err != nil {
+		s.t.Fatalf("parley %v: %v\n%s", args, err, &complaints)
+	}
+	return value
+}
