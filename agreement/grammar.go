@@ -105,14 +105,7 @@ var productions = map[xmltree.Namespace]map[string]string{
 	},
 	WSAG4J:  {"TimeConstraint": "StartTime? EndTime? Duration?", "StartTime EndTime": "#dateTime", "Duration": "#int"},
 	Advance: {"AllocationTimeConstraint": "StartTime? EndTime? Duration?", "StartTime EndTime": "#dateTime", "Duration": "#int"},
-	Parley: {
-		"Resource": "@name#token @amount#nonNegativeInteger",
-		"Runtime":  "@seconds#nonNegativeInteger @site?#token",
-		"After":    "@service#token @gap?#duration @bytes?#nonNegativeInteger",
-		"Together": "",
-		"Window":   "@notBefore?#dateTime @deadline?#dateTime",
-		"Note":     "#string",
-	},
+	Parley:  vocabulary,
 }
 
 // defaults is the text of the elements that are supplied when missing.
