@@ -56,6 +56,9 @@ linters:
             - parley.example/parley/slottable
             - parley.example/parley/internal/store
             - parley.example/parley/templates
+            - parley.example/parley/internal/agenda
+            - parley.example/parley/internal/egress
+            - parley.example/parley/internal/keyed
             - parley.example/parley/negotiation
         adapters:
           files: ["**/adapters/**", "!$test"]
@@ -66,6 +69,7 @@ linters:
             - parley.example/parley/slottable
             - parley.example/parley/internal/store
             - parley.example/parley/templates
+            - parley.example/parley/internal/egress
             - parley.example/parley/adapters
         metasched:
           files: ["**/metasched/**", "!$test"]

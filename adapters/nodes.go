@@ -119,6 +119,13 @@ func (v *nodeView) free(node int, span slottable.Span) bool {
 
 func (v *nodeView) Pick(d *Demand, span slottable.Span) (Claim, bool) {
 	free := slices.DeleteFunc(v.candidates(d, false), func(i int) bool { return !v.free(i, span) })
+	if len(d.Prefer) > 0 {
+		rank := make([]int, len(v.nodes))
+		for _, i := range v.known(d.Prefer) {
+			rank[i] = -1
+		}
+		slices.SortStableFunc(free, func(a, b int) int { return rank[a] - rank[b] })
+	}
 	c := Claim{Span: span, Resources: d.Resources}
 	for _, i := range v.enough(d, free) {
 		c.Hosts = append(c.Hosts, v.nodes[i].Name)

@@ -8,6 +8,7 @@ package adapters
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 
 	"parley.example/parley/agreement"
@@ -29,6 +30,9 @@ type Scheduler interface {
 	// wanted. Repeating the call books nothing more. An error wraps ErrBusy or
 	// ErrDenied if the site holds nothing; any other leaves the outcome unknown.
 	Reserve(ctx context.Context, want Reservation, user User) (Reservation, error)
+	// Amend gives the reservation under want.Key other times or nodes, and returns
+	// it as read back. After ErrBusy or ErrDenied it is as it was.
+	Amend(ctx context.Context, want Reservation) (Reservation, error)
 	// Release ends the reservation under key and the jobs in it. It succeeds if
 	// there is none.
 	Release(ctx context.Context, key string) error
@@ -105,6 +109,13 @@ type Demand struct {
 	Memory, MemoryPerNode      int64 // bytes
 	Exclusive                  bool  // shares no node
 	Resources                  []agreement.Resource
+	Prefer                     []string // nodes to take before others
+}
+
+// Equal reports whether two demands need the same.
+func (d *Demand) Equal(o *Demand) bool {
+	return d.Nodes == o.Nodes && d.Cores == o.Cores && d.CoresPerNode == o.CoresPerNode && d.Exclusive == o.Exclusive &&
+		d.Memory == o.Memory && d.MemoryPerNode == o.MemoryPerNode && slices.Equal(d.Resources, o.Resources)
 }
 
 // Claim is what a demand takes at one site.
@@ -131,6 +142,11 @@ func (c Claim) Amounts() agreement.Amounts {
 		add(r.Name, r.Amount)
 	}
 	return amounts
+}
+
+// Equal reports whether two claims hold the same, at the same time.
+func (c Claim) Equal(o Claim) bool {
+	return c.Span == o.Span && c.Cores == o.Cores && c.Memory == o.Memory && slices.Equal(c.Hosts, o.Hosts) && slices.Equal(c.Resources, o.Resources)
 }
 
 // Covers reports whether c holds all of want, for all of its time.

@@ -14,6 +14,8 @@ import (
 type Draft struct {
 	root *etree.Element
 	all  *etree.Element // the top compositor, once it is needed
+
+	services map[string][]*Description // an index, once it is needed
 }
 
 // NewDraft starts an empty offer on a template.
@@ -85,10 +87,87 @@ func (d *Draft) AddDescription(name string, content *etree.Element) *Description
 	return &Description{ServiceTerm{place{e}, name, name}}
 }
 
-// DropDuration removes the length from one of the draft's time constraints.
-func (d *Draft) DropDuration(term *Description) {
-	WSAG4J.Remove(term.Content(), "Duration")
-	Advance.Remove(term.Content(), "Duration")
+// SetLength gives a service a fixed length, in place of any that it had.
+func (d *Draft) SetLength(service string, seconds int64) {
+	described := false
+	for _, term := range d.descriptions(service) {
+		WSAG4J.Remove(term.Content(), "Duration")
+		Advance.Remove(term.Content(), "Duration")
+		if JSDL.Is(term.Content(), "JobDefinition") {
+			d.AmendJob(term, &Job{WallTime: &seconds})
+			described = true
+		}
+	}
+	if !described {
+		e := d.addService(service)
+		WSAG.SetAttr(e, "Name", service+"-length")
+		(&Job{WallTime: &seconds}).write(JSDL.Add(e, "JobDefinition"))
+	}
+}
+
+func (d *Draft) descriptions(service string) []*Description {
+	if d.services == nil {
+		d.services = map[string][]*Description{}
+		for term := range TermsOf[*Description](d.Terms()) {
+			d.services[term.Service] = append(d.services[term.Service], term)
+		}
+	}
+	return d.services[service]
+}
+
+// FreeSites lets one of the draft's jobs run at any site.
+func (d *Draft) FreeSites(term *Description) {
+	JSDL.Remove(JSDL.Find(term.Content(), "JobDescription", "Resources"), "CandidateHosts")
+}
+
+// RemoveService removes a service, and what the guarantees say of it.
+func (d *Draft) RemoveService(service string) {
+	remove := func(e *etree.Element) { e.Parent().RemoveChild(e) }
+	for term := range d.Terms().Leaves() {
+		g, isGuarantee := term.(*Guarantee)
+		if WSAG.Attr(term.Element(), "ServiceName") == service || isGuarantee && slices.Equal(slices.Compact(g.Scope), []string{service}) {
+			remove(term.Element())
+		} else if isGuarantee {
+			for _, e := range slices.Concat(g.element.ChildElements(), g.Objective.ChildElements()) {
+				if WSAG.Attr(e, "ServiceName") == service || Parley.Is(e, "After") && xmltree.Attr(e, "service") == service {
+					remove(e)
+				}
+			}
+		}
+	}
+	d.services = nil
+}
+
+// SetRepeat makes the offer recur, in place of any recurrence that it had.
+func (d *Draft) SetRepeat(r Repeat) {
+	for g := range TermsOf[*Guarantee](d.Terms()) {
+		if Parley.Remove(g.Objective, "Repeat") > 0 {
+			r.write(g.Objective)
+			return
+		}
+	}
+	d.AddGuarantee(d.freeName("repeat"), nil, r)
+}
+
+// freeName returns a name for a guarantee that no other has.
+func (d *Draft) freeName(stem string) string {
+	taken := map[string]bool{}
+	for g := range TermsOf[*Guarantee](d.Terms()) {
+		taken[g.Name] = true
+	}
+	name := stem
+	for n := 2; taken[name]; n++ {
+		name = stem + "-" + strconv.Itoa(n)
+	}
+	return name
+}
+
+// Count returns the Range with which AmendJob sets a size or, for zero, removes it.
+func Count(n int64) Range {
+	if n == 0 {
+		return Range{}
+	}
+	return Exactly(float64(n))
 }
 
 // AmendJob sets the fields that changes has in one of the draft's jobs. An
@@ -114,9 +193,7 @@ func (d *Draft) AddGuarantee(name string, scope []string, relations ...Relation)
 // that it had. Windows over some of the services stay.
 func (d *Draft) SetWindow(w Window) {
 	terms, found := d.Terms(), false
-	taken := map[string]bool{}
 	for g := range TermsOf[*Guarantee](terms) {
-		taken[g.Name] = true
 		for e := range Parley.Children(g.Objective, "Window") {
 			if len(g.Scope) == 0 && g.element.Parent() == terms.element {
 				w.setBounds(e)
@@ -124,14 +201,19 @@ func (d *Draft) SetWindow(w Window) {
 			}
 		}
 	}
-	if found {
-		return
+	// The time constraint of a lone service is the window of the whole offer.
+	for service := range TermsOf[*Description](terms) {
+		if d.descriptions(service.Service); len(d.services) == 1 && service.TimeConstraint() != nil {
+			w.setBounds(service.Content())
+			found = true
+		}
 	}
-	name := "deadline"
-	for n := 2; taken[name]; n++ {
-		name = "deadline-" + strconv.Itoa(n)
+	if !found {
+		d.AddGuarantee(d.freeName("deadline"), nil, w)
 	}
-	d.AddGuarantee(name, nil, w)
+	if e := WSAG.Find(d.root, "Context", "ExpirationTime"); e != nil && w.Deadline.Time.After(checked(xsd.ParseDateTime, xmltree.Text(e)).Time) {
+		xmltree.SetText(e, w.Deadline.String())
+	}
 }
 
 // MoveWindows replaces each window in the offer with what move returns for it.

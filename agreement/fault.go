@@ -23,6 +23,8 @@ const (
 	WrongMethod     Code = "wrong-method"
 	DoesNotFit      Code = "does-not-fit"
 	SiteRefused     Code = "site-refused"
+	WrongState      Code = "wrong-state"
+	Expired         Code = "expired"
 	TooLarge        Code = "too-large"
 	Invalid         Code = "invalid"
 	UnknownTerm     Code = "unknown-term"
@@ -34,6 +36,7 @@ const (
 	BadWindow       Code = "bad-window"
 	NeverFits       Code = "never-fits"
 	KeyReused       Code = "key-reused"
+	TooMany         Code = "too-many"
 	Internal        Code = "internal"
 	Unavailable     Code = "unavailable"
 )
@@ -51,10 +54,12 @@ func (c Code) Status() int {
 		return http.StatusNotFound
 	case WrongMethod:
 		return http.StatusMethodNotAllowed
-	case DoesNotFit, SiteRefused:
+	case DoesNotFit, SiteRefused, WrongState, Expired:
 		return http.StatusConflict
 	case TooLarge:
 		return http.StatusRequestEntityTooLarge
+	case TooMany:
+		return http.StatusTooManyRequests
 	case Internal:
 		return http.StatusInternalServerError
 	case Unavailable:

@@ -14,6 +14,8 @@ import (
 // The namespaces of the documents that Parley reads and writes.
 var (
 	WSAG    = xmltree.Namespace{Prefix: "wsag", URI: "http://schemas.ggf.org/graap/2007/03/ws-agreement"}
+	Neg     = xmltree.Namespace{Prefix: "neg", URI: "http://schemas.ogf.org/graap/2009/11/ws-agreement-negotiation"}
+	WSA     = xmltree.Namespace{Prefix: "wsa", URI: "http://www.w3.org/2005/08/addressing"}
 	JSDL    = xmltree.Namespace{Prefix: "jsdl", URI: "http://schemas.ggf.org/jsdl/2005/11/jsdl"}
 	POSIX   = xmltree.Namespace{Prefix: "posix", URI: "http://schemas.ggf.org/jsdl/2005/11/jsdl-posix"}
 	HPCPA   = xmltree.Namespace{Prefix: "hpcpa", URI: "http://schemas.ggf.org/jsdl/2006/07/jsdl-hpcpa"}

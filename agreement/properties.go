@@ -38,22 +38,49 @@ func (a Agreement) Element() *etree.Element {
 	setTime(summary, "created", s.Created)
 	setTime(summary, "start", s.Start)
 	setTime(summary, "end", s.End)
+	setTime(summary, "expires", s.Expires)
+	summary.CreateAttr("revision", strconv.Itoa(s.Revision))
 	setOptional(summary, "problem", s.Problem)
+	for _, name := range s.Chosen {
+		Parley.AddText(summary, "Chosen", name)
+	}
+	for _, note := range s.Notes {
+		Parley.AddText(summary, "Note", note)
+	}
 	WSAG.AddText(state, "State", string(s.State))
 
 	for _, g := range s.Guarantees {
 		addTermState(root, "GuaranteeTermState", g.Name, string(g.State))
 	}
-	tasks := make(map[string]*TaskStatus, len(s.Tasks))
+	tasks := make(map[string][]*TaskStatus, len(s.Tasks))
 	for i := range s.Tasks {
-		tasks[s.Tasks[i].Name] = &s.Tasks[i]
+		service := cmp.Or(s.Tasks[i].Service, s.Tasks[i].Name)
+		tasks[service] = append(tasks[service], &s.Tasks[i])
 	}
 	for term := range TermsOf[*Description](a.Offer.Terms) {
-		if task := tasks[term.Service]; task != nil {
-			task.write(addTermState(root, "ServiceTermState", term.Name, string(task.State)))
+		if !slices.Contains(s.Declined, term.Name) || slices.Contains(s.Chosen, term.Name) {
+			addServiceState(root, term.Name, tasks[term.Service])
 		}
 	}
 	return root
+}
+
+// addServiceState writes the state of a term whose service is any number of tasks.
+func addServiceState(root *etree.Element, term string, tasks []*TaskStatus) {
+	state := NotReady
+	if len(tasks) > 0 {
+		state = tasks[0].State
+	}
+	if slices.ContainsFunc(tasks, func(t *TaskStatus) bool { return t.State != state }) {
+		state = Ready
+	}
+	e := addTermState(root, "ServiceTermState", term, string(state))
+	if len(tasks) > 1 {
+		e = Parley.Add(e, "Occurrences")
+	}
+	for _, t := range tasks {
+		t.write(e)
+	}
 }
 
 func addTermState(root *etree.Element, kind, term, state string) *etree.Element {

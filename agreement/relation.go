@@ -9,7 +9,7 @@ import (
 	"parley.example/parley/agreement/xsd"
 )
 
-// Relation is an After, Together or Window: a promise about when the services
+// Relation is an After, Together, Window or Repeat: a promise about when the services
 // in a guarantee's scope run.
 type Relation interface {
 	write(objective *etree.Element)
@@ -29,6 +29,15 @@ type Together struct{}
 // Window bounds the start and the end. Either bound may be zero.
 type Window struct{ NotBefore, Deadline xsd.DateTime }
 
+// Repeat promises the whole workflow again and again, at a local time.
+type Repeat struct {
+	Every string // day, weekday or week
+	At    string // such as 09:00
+	Zone  string // such as America/New_York
+	Count int64  // zero to go on until the deadline
+	Skip  bool   // leave out the dates that do not fit, instead of refusing all
+}
+
 // ReadRelation returns the relation that a child of a guarantee's objective
 // states, or nil.
 func ReadRelation(e *etree.Element) Relation {
@@ -44,6 +53,11 @@ func ReadRelation(e *etree.Element) Relation {
 		}
 	case "Together":
 		return Together{}
+	case "Repeat":
+		return Repeat{
+			Every: xmltree.Attr(e, "every"), At: xmltree.Attr(e, "at"), Zone: xmltree.Attr(e, "zone"),
+			Count: checked(xsd.ParseWhole, xmltree.Attr(e, "count")), Skip: checked(xsd.ParseBoolean, xmltree.Attr(e, "skip")),
+		}
 	case "Window":
 		return Window{
 			NotBefore: checked(xsd.ParseDateTime, xmltree.Attr(e, "notBefore")),
@@ -62,6 +76,17 @@ func (a After) write(objective *etree.Element) {
 	if a.Bytes != 0 {
 		e.CreateAttr("bytes", strconv.FormatInt(a.Bytes, 10))
 	}
+}
+
+func (r Repeat) write(objective *etree.Element) {
+	e := Parley.Add(objective, "Repeat")
+	e.CreateAttr("every", r.Every)
+	e.CreateAttr("at", r.At)
+	e.CreateAttr("zone", r.Zone)
+	if r.Count != 0 {
+		e.CreateAttr("count", strconv.FormatInt(r.Count, 10))
+	}
+	e.CreateAttr("skip", strconv.FormatBool(r.Skip))
 }
 
 func (Together) write(objective *etree.Element) { Parley.Add(objective, "Together") }

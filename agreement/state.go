@@ -16,16 +16,20 @@ const (
 	Terminated             State = "Terminated"
 )
 
-// successors has the empty state stand for an agreement that does not exist
-// yet. A termination that is granted at once passes through its terminating
-// state within one step.
+// successors has the empty state stand for an agreement that does not exist yet.
 var successors = map[State][]State{
 	"":                     {Pending, Observed, Rejected},
-	Pending:                {Observed, Rejected, PendingAndTerminating, Terminated},
+	Pending:                {Observed, Rejected, PendingAndTerminating},
 	PendingAndTerminating:  {Pending, ObservedAndTerminating, Rejected, Terminated},
-	Observed:               {ObservedAndTerminating, Complete, Terminated},
+	Observed:               {ObservedAndTerminating, Complete},
 	ObservedAndTerminating: {Observed, Complete, Terminated},
 }
+
+// Agreed reports whether the agreement is in force.
+func (s State) Agreed() bool { return s == Observed || s == ObservedAndTerminating }
+
+// Terminating reports whether the initiator has asked for the end, and awaits it.
+func (s State) Terminating() bool { return s == PendingAndTerminating || s == ObservedAndTerminating }
 
 // Final reports whether the agreement has ended.
 func (s State) Final() bool { return s == Rejected || s == Complete || s == Terminated }

@@ -13,7 +13,14 @@ type Status struct {
 	Created  time.Time `json:"created,omitzero"`
 	Start    time.Time `json:"start,omitzero"`
 	End      time.Time `json:"end,omitzero"`
-	// Problem says why the agreement is not being kept as it was made.
+	// Expires is when an open hold lapses.
+	Expires time.Time `json:"expires,omitzero"`
+	// Revision counts the renegotiations.
+	Revision int `json:"revision,omitzero"`
+	// Chosen and Declined name the terms among which the offer left a choice.
+	Chosen   []string `json:"chosen,omitempty"`
+	Declined []string `json:"declined,omitempty"`
+	// Problem says why the agreement was rejected, or is not being kept as it was made.
 	Problem    string            `json:"problem,omitempty"`
 	Notes      []string          `json:"notes,omitempty"`
 	Tasks      []TaskStatus      `json:"tasks"`
@@ -22,7 +29,9 @@ type Status struct {
 
 // TaskStatus is where and when a service runs.
 type TaskStatus struct {
-	Name      string       `json:"name"`
+	Name string `json:"name"`
+	// Service is set if it is not Name: each occurrence of a recurring service is a task.
+	Service   string       `json:"service,omitempty"`
 	State     ServiceState `json:"state"`
 	Site      string       `json:"site"`
 	Start     time.Time    `json:"start"`

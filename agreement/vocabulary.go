@@ -8,5 +8,7 @@ var vocabulary = map[string]string{
 	"After":    "@service#token @gap?#duration @bytes?#nonNegativeInteger",
 	"Together": "",
 	"Window":   "@notBefore?#dateTime @deadline?#dateTime",
+	"Repeat":   "@every#token @at#token @zone#token @count?#positiveInteger @skip?#boolean",
+	"Text":     "#string",
 	"Note":     "#string",
 }

@@ -14,14 +14,14 @@ const thinkingTime = 5 * 60
 
 // refuse returns the fault for a plan that is late. Its alternative is the same
 // offer with the deadlines moved just far enough.
-func refuse(o *order, request plan.Request, late *plan.Plan) error {
+func refuse(o *order, late sketch) error {
 	task := &o.workflow.Tasks[late.Late]
 	fault := agreement.DoesNotFit.In(task.Place(), "it would end at %s, after its deadline of %s",
 		formatTime(late.Placements[late.Late].End), formatTime(task.Deadline))
 
-	plans := []*plan.Plan{late}
-	if late.Start < request.Now+thinkingTime {
-		delayed := request
+	plans := []*plan.Plan{late.Plan}
+	if late.Start < late.Now+thinkingTime {
+		delayed := late.Request
 		delayed.Now += thinkingTime
 		if later, err := plan.Make(delayed); err == nil {
 			plans = append(plans, later)
@@ -48,7 +48,7 @@ func refuse(o *order, request plan.Request, late *plan.Plan) error {
 		return w
 	})
 	if offer, err := draft.Offer(); err == nil {
-		fault.Alternative = &agreement.Agreement{Offer: offer, Status: outline(o.workflow, request, late)}
+		fault.Alternative = &agreement.Agreement{Offer: offer, Status: late.outline(o)}
 	}
 	return fault
 }

@@ -13,11 +13,11 @@ import (
 // Audit checks the invariants of the workflow agreements in a store that is not
 // being written to, and returns every breach:
 //
-//   - no built-in site is booked past its capacity, and no node twice;
+//   - no built-in site is booked past its capacity from now on, and no node twice;
 //   - a live agreement has a reservation for each task, or says that it lost one;
 //   - each recorded key has a live owner, an open intent or a tombstone.
-func Audit(ctx context.Context, r store.Reader, sites []Site) error {
-	a := auditor{store: r, views: map[string]adapters.View{}, used: map[string]bool{}}
+func Audit(ctx context.Context, r store.Reader, sites []Site, now int64) error {
+	a := auditor{store: r, now: now, views: map[string]adapters.View{}, used: map[string]bool{}}
 	for _, s := range sites {
 		if _, foreign := s.Adapter.(adapters.Scheduler); !foreign {
 			survey, err := s.Adapter.Survey(ctx)
@@ -38,6 +38,7 @@ func Audit(ctx context.Context, r store.Reader, sites []Site) error {
 
 type auditor struct {
 	store    store.Reader
+	now      int64
 	views    map[string]adapters.View // by built-in site, or by "site/node"
 	used     map[string]bool          // the keys that live agreements point to
 	breaches []error
@@ -72,7 +73,7 @@ func (a *auditor) reservation(_ string, r *reservation) error {
 	if (r.State == held || r.State == lost) && !a.used[r.Key] {
 		a.breach("the reservation %s is %s, but no live agreement has it", r.Key, r.State)
 	}
-	if r.State != held {
+	if r.State != held || r.End <= a.now {
 		return nil
 	}
 	places := []string{r.Site}
@@ -84,7 +85,7 @@ func (a *auditor) reservation(_ string, r *reservation) error {
 		}
 	}
 	for i, place := range places {
-		claim := r.Claim
+		claim := from(a.now, r.Claim)
 		if i > 0 {
 			claim.Hosts = r.Hosts[i-1 : i]
 		}

@@ -1,27 +1,21 @@
 package metasched
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/agreement"
-	"parley.example/parley/metasched/plan"
 	"parley.example/parley/negotiation"
 )
 
 // maxAttempts bounds how often one offer is planned and tried at the sites.
 const maxAttempts = 3
-
-// booking is a plan that has been taken in the live views.
-type booking struct {
-	tasks        []*task
-	reservations []*reservation // one for each task
-	end          int64
-}
 
 // Prepare implements negotiation.Provider.
 func (p *Provider) Prepare(ctx context.Context, r negotiation.Request) (*negotiation.Change, agreement.Status, error) {
@@ -29,6 +23,16 @@ func (p *Provider) Prepare(ctx context.Context, r negotiation.Request) (*negotia
 	if err != nil {
 		return nil, agreement.Status{}, err
 	}
+	b, err := p.book(ctx, o)
+	if err != nil {
+		return nil, agreement.Status{}, err
+	}
+	change, s := p.commit(o, b)
+	return change, describe(o.Record, s, b.tasks, p.now(), func(*task) agreement.ReservationState { return agreement.Held }), nil
+}
+
+// book returns a booking that every site holds, or leaves all as it was.
+func (p *Provider) book(ctx context.Context, o *order) (*booking, error) {
 	for attempt := 1; ; attempt++ {
 		var b *booking
 		err := p.withFreshViews(ctx, o, func() (err error) {
@@ -36,81 +40,94 @@ func (p *Provider) Prepare(ctx context.Context, r negotiation.Request) (*negotia
 			return err
 		})
 		if err != nil {
-			return nil, agreement.Status{}, err
+			return nil, err
 		}
 		failures, err := p.hold(ctx, b)
-		if err != nil {
-			return nil, agreement.Status{}, err
-		}
-		if len(failures) == 0 {
-			change, status := p.commit(o, b)
-			return change, status, nil
+		if err != nil || len(failures) == 0 {
+			return b, err
 		}
 		if err := p.abort(ctx, b); err != nil {
-			return nil, agreement.Status{}, err
+			return nil, err
 		}
 		if attempt == maxAttempts {
-			return nil, agreement.Status{}, agreement.SiteRefused.In("site "+failures[0].Site, "it refused the reservation, and nothing is held: %v", failures[0].err)
+			return nil, agreement.SiteRefused.In("site "+failures[0].site, "it refused the reservation, and nothing has changed: %v", failures[0].err)
 		}
 		p.learn(ctx, o, failures)
 	}
 }
 
-// take enters a plan in the live views, or returns nil if it no longer fits. It
-// needs p.mu.
-func (p *Provider) take(o *order, best *plan.Plan) *booking {
-	b := &booking{end: best.End}
-	for i, placed := range best.Placements {
-		s := p.sites[placed.Site]
-		if !s.view.Fits(placed.Claim) {
-			for _, r := range b.reservations {
-				p.site(r.Site).remove(r)
-			}
-			return nil
-		}
-		r := &reservation{Key: taskKey(o.Record.ID, i), Site: s.Name, Owner: o.Record.ID, State: held, Claim: placed.Claim}
-		if s.foreign() {
-			r.Key, r.State, r.User = p.newKey(), intended, s.Users[o.Record.Owner]
-		}
-		s.enter(r)
-		b.reservations = append(b.reservations, r)
-		b.tasks = append(b.tasks, &task{Name: o.workflow.Tasks[i].Name, Site: s.Name, Claim: r.Claim, Reservation: r.Key})
-	}
-	return b
-}
-
-// newKey needs p.mu.
-func (p *Provider) newKey() string {
-	for {
-		key := adapters.KeyPrefix + p.config.NewKey()
-		if !slices.ContainsFunc(p.sites, func(s *site) bool { return s.book[key] != nil }) {
-			return key
-		}
-	}
-}
-
-// failure is a reservation that a site did not grant in full.
+// failure is a claim that a site did not grant in full.
 type failure struct {
-	*reservation
-	err error
+	site  string
+	claim adapters.Claim
+	err   error
 }
 
-// hold records the intent, and then reserves at all foreign sites at once.
+// hold records the intent, and then asks the foreign sites, all at once.
 func (p *Provider) hold(ctx context.Context, b *booking) ([]failure, error) {
-	foreign := foreignOnly(b.reservations)
+	foreign := foreignOnly(slices.Concat(b.amended, b.made))
 	if len(foreign) == 0 {
 		return nil, nil
 	}
 	if err := p.save(ctx, foreign); err != nil {
 		return nil, err
 	}
+	bySite := map[string][]*reservation{}
+	for _, r := range foreign {
+		// What only shrinks is told to the site once that can no longer be undone.
+		if r.Pending == nil || !r.Covers(*r.Pending) {
+			bySite[r.Site] = append(bySite[r.Site], r)
+		}
+	}
 	var group sync.WaitGroup
-	outcomes := make([]failure, len(foreign))
-	for i, r := range foreign {
-		group.Go(func() { outcomes[i] = failure{r, p.reserve(r)} })
+	failures := make(chan failure, len(foreign))
+	for _, asked := range bySite {
+		group.Go(func() { p.holdAtSite(asked, failures) })
 	}
 	group.Wait()
-	return slices.DeleteFunc(outcomes, func(f failure) bool { return f.err == nil }), nil
+	close(failures)
+	var all []failure
+	for f := range failures {
+		all = append(all, f)
+	}
+	slices.SortFunc(all, func(a, b failure) int { return strings.Compare(a.site, b.site) })
+	return all, nil
+}
+
+// holdAtSite amends before it reserves, since a new reservation may take the
+// room that an amended one leaves.
+func (p *Provider) holdAtSite(asked []*reservation, failures chan<- failure) {
+	amended := slices.DeleteFunc(slices.Clone(asked), func(r *reservation) bool { return r.Pending == nil })
+	if r, err := p.amendAll(amended, func(r *reservation) adapters.Claim { return *r.Pending }); err != nil {
+		failures <- failure{r.Site, *r.Pending, err}
+		return
+	}
+	var group sync.WaitGroup
+	for _, r := range asked[len(amended):] {
+		group.Go(func() {
+			if err := p.reserve(r); err != nil {
+				failures <- failure{r.Site, r.Claim, err}
+			}
+		})
+	}
+	group.Wait()
+}
+
+// amendAll amends reservations at one site. One may be in another's way, so those
+// that are refused as busy are tried again for as long as others succeed.
+func (p *Provider) amendAll(waiting []*reservation, to func(*reservation) adapters.Claim) (*reservation, error) {
+	for len(waiting) > 0 {
+		var busy []*reservation
+		for _, r := range waiting {
+			if err := p.amend(r, to(r)); errors.Is(err, adapters.ErrBusy) && len(busy)+1 < len(waiting) {
+				busy = append(busy, r)
+			} else if err != nil {
+				return r, err
+			}
+		}
+		waiting = busy
+	}
+	return nil, nil
 }
 
 func foreignOnly(all []*reservation) []*reservation {
@@ -125,56 +142,102 @@ func foreignOnly(all []*reservation) []*reservation {
 
 var errShortGrant = errors.New("it granted less than was asked")
 
-// reserve asks a site for r, and trusts only what the site reads back.
 func (p *Provider) reserve(r *reservation) error {
 	granted, err := p.site(r.Site).scheduler.Reserve(p.stopping, adapters.Reservation{Key: r.Key, Claim: r.Claim}, r.User)
+	return p.verify(r, r.Claim, granted, err)
+}
+
+func (p *Provider) amend(r *reservation, to adapters.Claim) error {
+	granted, err := p.site(r.Site).scheduler.Amend(p.stopping, adapters.Reservation{Key: r.Key, Claim: to})
+	return p.verify(r, to, granted, err)
+}
+
+// verify trusts only what the site has read back.
+func (p *Provider) verify(r *reservation, want adapters.Claim, granted adapters.Reservation, err error) error {
 	if err != nil {
 		return err
 	}
-	if r.Name, r.Made = granted.Name, p.now(); !r.coveredBy(granted.Claim, p.now()) {
+	if r.Name, r.Made = granted.Name, p.now(); !granted.Covers(from(p.now(), want)) {
 		return errShortGrant
 	}
 	return nil
 }
 
-// coveredBy reports whether a site's claim holds what is left of r.
-func (r *reservation) coveredBy(c adapters.Claim, now int64) bool {
-	rest := r.Claim
-	rest.Start = max(rest.Start, now)
-	return c.Covers(rest)
+// commit returns the change that makes an agreement of a booking that all sites hold.
+func (p *Provider) commit(o *order, b *booking) (*negotiation.Change, *schedule) {
+	record, s := o.Record, newSchedule(o.workflow, o.selection)
+	record.State, record.Due, record.Problem, s.Serial = agreement.Observed, b.end, "", b.serial
+	change := p.drop(b.dropped)
+	change.Records = append(change.Records, record)
+	schedules.Put(&change.Writes, record.ID, s)
+
+	names := map[string]string{}
+	var shrunk []*reservation
+	for _, r := range b.made {
+		r.State, names[r.Key] = held, r.Name
+		reservations.Put(&change.Writes, r.Key, r)
+	}
+	amended := make([]*reservation, len(b.amended))
+	for i, r := range b.amended {
+		if amended[i] = r.settled(*r.Pending); r.foreign() && r.Covers(*r.Pending) {
+			amended[i].Pending, shrunk = &r.Claim, append(shrunk, amended[i])
+		}
+		reservations.Put(&change.Writes, r.Key, amended[i])
+	}
+	for i, t := range b.tasks {
+		t.ReservationName = cmp.Or(t.ReservationName, names[t.Reservation])
+		tasks.Put(&change.Writes, taskKey(record.ID, i), t)
+	}
+	for i := len(b.tasks); o.prior != nil && i < len(o.prior.tasks); i++ {
+		tasks.Delete(&change.Writes, taskKey(record.ID, i))
+	}
+
+	change.Merge(&negotiation.Change{
+		After: func(ctx context.Context) {
+			p.remember(foreignOnly(b.made))
+			p.swap(b.amended, amended)
+			p.logFailure(p.settleAtSites(ctx, shrunk), record.ID)
+		},
+		Undo: func(ctx context.Context) { p.logFailure(p.abort(ctx, b), record.ID) },
+	})
+	return change, s
 }
 
-// commit returns the change that makes an agreement of a booking that all sites hold.
-func (p *Provider) commit(o *order, b *booking) (*negotiation.Change, agreement.Status) {
-	record := o.Record
-	record.State, record.Due = agreement.Observed, b.end
-	change := &negotiation.Change{Records: []*negotiation.Record{record}}
-	s := &schedule{Promises: o.workflow.Promises, Notes: o.workflow.Notes}
-	schedules.Put(&change.Writes, record.ID, s)
-	for i, r := range b.reservations {
-		r.State, b.tasks[i].ReservationName = held, r.Name
-		reservations.Put(&change.Writes, r.Key, r)
-		tasks.Put(&change.Writes, taskKey(record.ID, i), b.tasks[i])
+func (p *Provider) logFailure(err error, id string) {
+	if err != nil && p.stopping.Err() == nil {
+		p.config.Log.Warn("a step is left to reconciliation", "agreement", id, "error", err)
 	}
-	change.After = func(context.Context) { p.remember(foreignOnly(b.reservations)) }
-	change.Undo = func(ctx context.Context) {
-		if err := p.abort(ctx, b); err != nil {
-			p.config.Log.Error("cannot undo a booking", "agreement", record.ID, "error", err)
-		}
+}
+
+// swap replaces reservations in memory with their next forms.
+func (p *Provider) swap(was, is []*reservation) {
+	if len(was) == 0 {
+		return
 	}
-	return change, describe(record, s, b.tasks, p.now(), func(*task) agreement.ReservationState { return agreement.Held })
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for i, r := range is {
+		s := p.site(r.Site)
+		s.replace(was[i], r)
+		s.surveyBy(p.config.Now().Add(s.followUp()))
+	}
 }
 
 // abort gives up a booking that was never committed.
 func (p *Provider) abort(ctx context.Context, b *booking) error {
 	p.mu.Lock()
-	for _, r := range b.reservations {
+	for _, r := range b.made {
 		if !r.foreign() {
 			p.site(r.Site).remove(r)
 		}
 	}
+	for _, r := range b.amended {
+		if !r.foreign() {
+			p.site(r.Site).replace(r, r.settled(r.Claim))
+		}
+	}
 	p.mu.Unlock()
-	foreign := foreignOnly(b.reservations)
+	foreign := foreignOnly(b.made)
 	for _, r := range foreign {
 		r.State = releasing
 	}
@@ -182,7 +245,34 @@ func (p *Provider) abort(ctx context.Context, b *booking) error {
 		return err
 	}
 	p.releaseSoon(foreign)
+	p.logFailure(p.settleAtSites(ctx, foreignOnly(b.amended)), "")
 	return nil
+}
+
+// settleAtSites makes the sites hold just the Claim of each reservation, and not
+// its Pending. The caller has the turn of the agreement that owns them.
+func (p *Provider) settleAtSites(ctx context.Context, unsettled []*reservation) error {
+	bySite := map[string][]*reservation{}
+	for _, r := range unsettled {
+		bySite[r.Site] = append(bySite[r.Site], new(*r))
+	}
+	var errs []error
+	for _, here := range bySite {
+		_, err := p.amendAll(here, func(r *reservation) adapters.Claim { return r.Claim })
+		if err == nil || refused(err) { // then the next survey finds it changed
+			for _, r := range here {
+				r.Pending = nil
+			}
+			err = p.save(ctx, here)
+		}
+		errs = append(errs, err)
+	}
+	return errors.Join(errs...)
+}
+
+// refused reports whether a site answered, and did not grant all.
+func refused(err error) bool {
+	return errors.Is(err, adapters.ErrBusy) || errors.Is(err, adapters.ErrDenied) || errors.Is(err, errShortGrant)
 }
 
 // learn keeps the next plan from asking for what was just refused.
@@ -192,17 +282,17 @@ func (p *Provider) learn(ctx context.Context, o *order, failures []failure) {
 	}
 	var rounds []*round
 	for _, f := range failures {
-		p.config.Log.Warn("a site did not grant a reservation", "site", f.Site, "key", f.Key, "error", f.err)
+		p.config.Log.Warn("a site did not grant a reservation", "site", f.site, "error", f.err)
 		p.mu.Lock()
-		next := p.site(f.Site).nextRound(p.config.Now())
+		next := p.site(f.site).nextRound(p.config.Now())
 		p.mu.Unlock()
 		switch {
-		case errors.Is(f.err, adapters.ErrBusy) || errors.Is(f.err, errShortGrant):
-			o.refused[f.Site], rounds = append(o.refused[f.Site], f.Claim), append(rounds, next)
 		case errors.Is(f.err, adapters.ErrDenied):
-			o.closed[f.Site] = agreement.SiteRefused.Fault("refused (%v)", f.err)
+			o.closed[f.site] = agreement.SiteRefused.Fault("refused (%v)", f.err)
+		case refused(f.err):
+			o.refused[f.site], rounds = append(o.refused[f.site], f.claim), append(rounds, next)
 		default:
-			o.closed[f.Site] = agreement.Unavailable.Fault("did not confirm the reservation (%v)", f.err)
+			o.closed[f.site] = agreement.Unavailable.Fault("did not confirm the reservation (%v)", f.err)
 		}
 	}
 	for _, r := range rounds {
@@ -210,8 +300,12 @@ func (p *Provider) learn(ctx context.Context, o *order, failures []failure) {
 	}
 }
 
-// save stores foreign reservations that no agreement owns, and then remembers them.
+// save stores foreign reservations, and then remembers them. If an agreement
+// owns them, the caller has its turn.
 func (p *Provider) save(ctx context.Context, changed []*reservation) error {
+	if len(changed) == 0 {
+		return nil
+	}
 	change := &negotiation.Change{After: func(context.Context) { p.remember(changed) }}
 	for _, r := range changed {
 		reservations.Put(&change.Writes, r.Key, r)

@@ -2,6 +2,8 @@ package metasched
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/internal/store"
@@ -18,14 +20,27 @@ const (
 
 // schedule is what an agreement has besides its tasks.
 type schedule struct {
-	Promises []workflow.Promise `json:"promises,omitempty"`
-	Notes    []string           `json:"notes,omitempty"`
+	Selection workflow.Selection `json:"selection,omitzero"`
+	Chosen    []string           `json:"chosen,omitempty"`
+	Declined  []string           `json:"declined,omitempty"`
+	Promises  []workflow.Promise `json:"promises,omitempty"`
+	Notes     []string           `json:"notes,omitempty"`
+	Serial    int                `json:"serial"` // counts the reservations that it has ever had
+}
+
+func newSchedule(w *workflow.Workflow, selection workflow.Selection) *schedule {
+	s := &schedule{Selection: selection, Chosen: w.Chosen, Declined: w.Declined, Promises: w.Promises, Notes: w.Notes}
+	if len(selection.Skipped) > 0 {
+		s.Notes = append(slices.Clip(s.Notes), "dates left out, since they do not fit: "+strings.Join(selection.Skipped, ", "))
+	}
+	return s
 }
 
 // task is where and when one task runs.
 type task struct {
-	Name string `json:"name"`
-	Site string `json:"site"`
+	Name    string `json:"name"`
+	Service string `json:"service,omitempty"` // if that is not Name
+	Site    string `json:"site"`
 	adapters.Claim
 	Reservation     string `json:"reservation"`                // its key
 	ReservationName string `json:"reservation_name,omitempty"` // at a foreign site
@@ -43,6 +58,24 @@ func readTasks(r store.Reader, id string) ([]*task, error) {
 	return all, err
 }
 
+// readReservations returns each reservation that the tasks point to, once.
+func readReservations(r store.Reader, of []*task) ([]*reservation, error) {
+	var all []*reservation
+	seen := map[string]bool{}
+	for _, t := range of {
+		if seen[t.Reservation] {
+			continue
+		}
+		seen[t.Reservation] = true
+		found, err := reservations.Get(r, t.Reservation)
+		if err != nil {
+			return nil, fmt.Errorf("task %q: %w", t.Name, err)
+		}
+		all = append(all, found)
+	}
+	return all, nil
+}
+
 // reservation is capacity that we hold, mean to hold or have held at a site. At
 // a built-in site it is only ever held.
 type reservation struct {
@@ -51,6 +84,9 @@ type reservation struct {
 	Owner string `json:"owner"` // an agreement's id
 	State state  `json:"state"`
 	adapters.Claim
+	// Pending is what the site may hold in place of Claim, while it is being
+	// amended. Until that is settled, both count.
+	Pending *adapters.Claim `json:"pending,omitzero"`
 
 	// At a foreign site only.
 	User adapters.User `json:"user,omitzero"`
@@ -61,6 +97,34 @@ type reservation struct {
 }
 
 func (r *reservation) foreign() bool { return adapters.IsKey(r.Key) }
+
+// claims returns what the reservation counts for in our view of the site.
+func (r *reservation) claims() []adapters.Claim {
+	var all []adapters.Claim
+	r.each(func(c adapters.Claim) { all = append(all, c) })
+	return all
+}
+
+func (r *reservation) each(visit func(adapters.Claim)) {
+	if r.State.occupies() {
+		if visit(r.Claim); r.Pending != nil {
+			visit(*r.Pending)
+		}
+	}
+}
+
+func (r *reservation) lastEnd() int64 {
+	if r.Pending != nil {
+		return max(r.End, r.Pending.End)
+	}
+	return r.End
+}
+
+// settled returns a copy that holds just the given claim.
+func (r reservation) settled(c adapters.Claim) *reservation {
+	r.Claim, r.Pending = c, nil
+	return &r
+}
 
 // state is how far a reservation has come. It never goes back.
 type state string

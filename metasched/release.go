@@ -20,7 +20,7 @@ const (
 
 // Advance implements negotiation.Provider: an agreement falls due when its last
 // task ends.
-func (p *Provider) Advance(r *negotiation.Record) (*negotiation.Change, error) {
+func (p *Provider) Advance(_ context.Context, r *negotiation.Record) (*negotiation.Change, error) {
 	r.State = agreement.Complete
 	return p.End(r)
 }
@@ -31,27 +31,34 @@ func (p *Provider) End(record *negotiation.Record) (*negotiation.Change, error) 
 	if err != nil {
 		return nil, err
 	}
-	change := &negotiation.Change{Records: []*negotiation.Record{record}}
+	owned, err := readReservations(p.config.Store, all)
+	change := p.drop(owned)
+	change.Records = append(change.Records, record)
+	return change, err
+}
+
+// drop returns the change that gives reservations up.
+func (p *Provider) drop(owned []*reservation) *negotiation.Change {
+	change := &negotiation.Change{}
 	var gone, tombstones []*reservation
-	for _, t := range all {
-		r, err := reservations.Get(p.config.Store, t.Reservation)
-		if err != nil {
-			return nil, fmt.Errorf("task %q: %w", t.Name, err)
-		}
-		if r.foreign() && r.End > p.now() {
-			r.State, tombstones = releasing, append(tombstones, r)
-			reservations.Put(&change.Writes, r.Key, r)
+	for _, r := range owned {
+		if r.foreign() && r.lastEnd() > p.now() {
+			tombstone := *r
+			tombstone.State, tombstones = releasing, append(tombstones, &tombstone)
+			reservations.Put(&change.Writes, r.Key, &tombstone)
 		} else {
 			gone = append(gone, r)
 			reservations.Delete(&change.Writes, r.Key)
 		}
 	}
-	change.After = func(context.Context) {
-		p.forget(gone)
-		p.remember(tombstones)
-		p.releaseSoon(tombstones)
+	if len(owned) > 0 {
+		change.After = func(context.Context) {
+			p.forget(gone)
+			p.remember(tombstones)
+			p.releaseSoon(tombstones)
+		}
 	}
-	return change, nil
+	return change
 }
 
 // forget drops from memory reservations that the store no longer has.

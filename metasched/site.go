@@ -2,6 +2,7 @@ package metasched
 
 import (
 	"errors"
+	"sync"
 	"time"
 
 	"parley.example/parley/adapters"
@@ -31,12 +32,14 @@ type site struct {
 	view      adapters.View      // nil until the site has answered
 
 	// At a foreign site only.
-	book       map[string]*reservation // by key; an entry is replaced, never changed
-	clock      uint64                  // counts the changes to book
-	problem    error                   // why the last survey failed
-	down       map[string]bool         // nodes
-	unknown    []string                // keys with our tag that we have no record of
-	forgets    int64
+	book    map[string]*reservation // by key; an entry is replaced, never changed
+	clock   uint64                  // counts the changes to book
+	problem error                   // why the last survey failed
+	down    map[string]bool         // nodes
+	unknown []string                // keys with our tag that we have no record of
+	forgets int64
+
+	mending    sync.Mutex // held while a survey's findings are acted on; guards checkpoint
 	checkpoint checkpoint
 
 	fresh   time.Time // until when the view needs no survey
@@ -79,8 +82,8 @@ func (s *site) forPlanning(client string) plan.Site {
 
 // enter adds a reservation to the site's memory.
 func (s *site) enter(r *reservation) {
-	if s.view != nil && r.State.occupies() {
-		s.view.Occupy(r.Claim)
+	if s.view != nil {
+		r.each(s.view.Occupy)
 	}
 	if s.foreign() {
 		s.clock++
@@ -99,16 +102,20 @@ func (s *site) remove(r *reservation) {
 		}
 		delete(s.book, key)
 	}
-	if s.view != nil && r.State.occupies() {
-		s.view.Release(r.Claim)
+	if s.view != nil {
+		r.each(s.view.Release)
 	}
+}
+
+func (s *site) replace(was, is *reservation) {
+	s.remove(was)
+	s.enter(is)
 }
 
 // update replaces a foreign reservation with a later state of it. An earlier
 // one, from a change whose After was overtaken, is ignored.
 func (s *site) update(r *reservation) {
 	if was := s.book[r.Key]; was != nil && stateOrder[was.State] <= stateOrder[r.State] {
-		s.remove(was)
-		s.enter(r)
+		s.replace(was, r)
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"parley.example/parley/agreement"
-	"parley.example/parley/metasched/plan"
 	"parley.example/parley/metasched/workflow"
 	"parley.example/parley/negotiation"
 )
@@ -60,22 +59,25 @@ func (p *Provider) standing(record *negotiation.Record, t *task) (agreement.Rese
 }
 
 // outline describes a plan that nothing has been reserved for.
-func outline(w *workflow.Workflow, request plan.Request, best *plan.Plan) agreement.Status {
-	all := make([]*task, len(w.Tasks))
-	for i, placed := range best.Placements {
-		all[i] = &task{Name: w.Tasks[i].Name, Site: request.Sites[placed.Site].Name, Claim: placed.Claim}
+func (s sketch) outline(o *order) agreement.Status {
+	all := make([]*task, len(s.Placements))
+	for i, placed := range s.Placements {
+		t := &s.Workflow.Tasks[i]
+		all[i] = &task{Name: t.Name, Service: t.Service, Site: s.Sites[placed.Site].Name, Claim: placed.Claim}
 	}
 	unheld := func(*task) agreement.ReservationState { return "" }
-	return describe(&negotiation.Record{}, &schedule{w.Promises, w.Notes}, all, 0, unheld)
+	return describe(&negotiation.Record{}, newSchedule(s.Workflow, o.selection), all, 0, unheld)
 }
 
 // describe works out the states of tasks and guarantees. A bare reservation
 // goes through them as time passes, so they are not stored.
 func describe(record *negotiation.Record, s *schedule, all []*task, now int64, standing func(*task) agreement.ReservationState) agreement.Status {
-	if record.State.Final() {
+	if record.Hold != nil {
+		now = 0 // nothing is kept or begun until it is accepted
+	} else if record.State.Final() {
 		now = record.Ended
 	}
-	status := agreement.Status{Notes: s.Notes, Tasks: make([]agreement.TaskStatus, len(all))}
+	status := agreement.Status{Notes: s.Notes, Chosen: s.Chosen, Declined: s.Declined, Tasks: make([]agreement.TaskStatus, len(all))}
 	start, end := all[0].Start, all[0].End
 	for i, t := range all {
 		start, end = min(start, t.Start), max(end, t.End)
@@ -86,7 +88,7 @@ func describe(record *negotiation.Record, s *schedule, all []*task, now int64, s
 			state = agreement.Ready
 		}
 		status.Tasks[i] = agreement.TaskStatus{
-			Name: t.Name, State: state, Site: t.Site, Start: utc(t.Start), End: utc(t.End),
+			Name: t.Name, Service: t.Service, State: state, Site: t.Site, Start: utc(t.Start), End: utc(t.End),
 			Resources: t.Amounts(), Hosts: t.Hosts,
 			Reservation: cmp.Or(t.ReservationName, t.Reservation), ReservationState: standing(t),
 		}

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 
+	"parley.example/parley/agreement"
+	"parley.example/parley/internal/agenda"
 	"parley.example/parley/internal/store"
 )
 
@@ -25,7 +27,9 @@ func (s *Service) Apply(ctx context.Context, c *Change) error {
 		return err
 	}
 	for _, r := range c.Records {
-		s.wakeBy(r.Due)
+		if s.agenda.WakeBy(r.wakeAt()); r.Callback != nil {
+			s.outbox.Wake()
+		}
 	}
 	if c.After != nil {
 		c.After(ctx)
@@ -48,37 +52,80 @@ func (s *Service) enqueue(c *Change) (store.Receipt, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, r := range c.Records {
-		if was := s.live[r.ID]; was.Version != r.Version-1 {
-			return nil, fmt.Errorf("%s: %w", r.ID, ErrStale)
-		} else if !was.State.CanBecome(r.State) {
-			return nil, fmt.Errorf("%s cannot go from %q to %q", r.ID, was.State, r.State)
+		if err := s.admitStep(r); err != nil {
+			return nil, err
 		}
 	}
 	events := c.Events
 	for _, r := range c.Records {
-		was, existed := s.live[r.ID]
-		if existed {
-			agenda.Delete(&c.Writes, agendaKey(was.Due, r.ID))
-		} else {
-			c.Writes.Put(owned, ownedKey(r.Owner, r.ID), nil)
-		}
-		if delete(s.live, r.ID); !r.State.Final() {
-			h := head{r.Version, r.State, r.Due}
-			s.live[r.ID] = h
-			agenda.Put(&c.Writes, agendaKey(h.Due, r.ID), &h)
-		}
-		if r.State != was.State {
+		was := s.index(&c.Writes, r)
+		if r.State != was {
 			events = append(events, r.Event(StateChanged, string(r.State)))
+			s.announce(&c.Writes, was, r)
 		}
 	}
 	s.logEvents(&c.Writes, events, now)
 	return s.config.Store.Submit(&c.Writes), nil
 }
 
-// Update applies the change that decide makes of an agreement's record, and
-// starts again if another change gets there first. Decide may return no change,
-// and is not called for an agreement that has ended.
+// admitStep needs s.mu.
+func (s *Service) admitStep(r *Record) error {
+	was := s.live[r.ID]
+	switch {
+	case was.Version != r.Version-1:
+		return fmt.Errorf("%s: %w", r.ID, ErrStale)
+	case !was.State.CanBecome(r.State):
+		return fmt.Errorf("%s cannot go from %q to %q", r.ID, was.State, r.State)
+	case was.Version == 0 && r.Hold != nil:
+		return s.roomForHold(r.Owner)
+	}
+	return nil
+}
+
+// index brings memory and the indexes up to a record, and returns the state
+// that it had. It needs s.mu.
+func (s *Service) index(b *store.Batch, r *Record) agreement.State {
+	was, existed := s.live[r.ID]
+	if existed {
+		heads.Delete(b, agenda.Key(was.Due, r.ID))
+		delete(s.live, r.ID)
+		delete(s.holds[was.Holder], r.ID)
+	}
+	if r.Hold == nil && (!existed || was.Holder != "") {
+		b.Put(owned, ownedKey(r.Owner, r.ID), nil)
+	}
+	if h := r.head(); !r.State.Final() {
+		s.remember(r.ID, h)
+		heads.Put(b, agenda.Key(h.Due, r.ID), &h)
+	}
+	return was.State
+}
+
+func (s *Service) remember(id string, h head) {
+	if s.live[id] = h; h.Holder != "" {
+		if s.holds[h.Holder] == nil {
+			s.holds[h.Holder] = map[string]bool{}
+		}
+		s.holds[h.Holder][id] = true
+	}
+}
+
+// Update applies the change that decide makes of an agreement's record. Decide
+// may return no change, and is not called for an agreement that has ended.
+//
+// Updates of one agreement take turns, so decide may call a site but not Update.
+// It is called again if a change of several agreements, or a request to
+// terminate, gets there first.
 func (s *Service) Update(ctx context.Context, id string, decide func(*Record) (*Change, error)) error {
+	unlock, err := s.updating.Lock(ctx, id)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	return s.updateOutOfTurn(ctx, id, decide)
+}
+
+func (s *Service) updateOutOfTurn(ctx context.Context, id string, decide func(*Record) (*Change, error)) error {
 	for {
 		r, err := ReadRecord(s.config.Store, id)
 		if err != nil || r.State.Final() {

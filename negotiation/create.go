@@ -11,35 +11,64 @@ import (
 // maxName bounds an agreement's name, in bytes.
 const maxName = 1000
 
+// Creation is a request for an agreement.
+type Creation struct {
+	Offer *agreement.Document
+	// Key, if set, makes the client's first success the answer to every later
+	// call with the same key.
+	Key string
+	// Pending leaves the decision to the background, and Callback is told of it.
+	Pending  bool
+	Callback *Callback
+	// Hold, if set, makes the agreement lapse unless it is accepted in time.
+	Hold *Hold
+}
+
 // Quote says how an offer would be met, or gives the refusal that Create would.
-func (s *Service) Quote(ctx context.Context, client Client, offer *agreement.Document) (agreement.Agreement, error) {
-	request, template, err := s.admit(client, offer)
+// If renegotiates is not empty, the offer would replace that agreement's terms.
+func (s *Service) Quote(ctx context.Context, client Client, offer *agreement.Document, renegotiates string) (agreement.Agreement, error) {
+	request, template, err := s.admit(client, offer, renegotiates)
 	if err != nil {
 		return agreement.Agreement{}, err
 	}
 	status, err := s.provider(request.Record).Quote(ctx, request)
 	if err != nil {
-		return agreement.Agreement{}, vetAlternative(err, *request.Record, template)
+		return agreement.Agreement{}, vetAlternative(err, request.Record, template)
 	}
-	return agreement.Agreement{Status: request.Record.complete(status), Offer: offer}, nil
+	return agreement.Agreement{Status: request.Record.quoted(status), Offer: offer}, nil
+}
+
+// Counter returns offers near to one that Quote refused, which the template
+// allows and the provider could meet.
+func (s *Service) Counter(ctx context.Context, client Client, offer *agreement.Document, renegotiates string) ([]Counter, error) {
+	request, template, err := s.admit(client, offer, renegotiates)
+	if err != nil {
+		return nil, err
+	}
+	all, err := s.provider(request.Record).Counter(ctx, request)
+	var allowed []Counter
+	for _, c := range all {
+		if c.Status = request.Record.quoted(c.Status); template.Comply(c.Offer) == nil {
+			allowed = append(allowed, c)
+		}
+	}
+	return allowed, err
 }
 
 // Create makes an agreement of an offer, or refuses it and leaves nothing held.
-// If key is not empty, the client's first success with that key is the answer
-// to every later call.
-func (s *Service) Create(ctx context.Context, client Client, offer *agreement.Document, key string) (agreement.Agreement, error) {
-	source := offer.Source()
-	attempt, err := s.beginAttempt(ctx, client, key, source)
+func (s *Service) Create(ctx context.Context, client Client, c Creation) (agreement.Agreement, error) {
+	source := c.Offer.Source()
+	attempt, err := s.beginAttempt(ctx, client, c.Key, source)
 	if err != nil {
 		return agreement.Agreement{}, err
 	}
 	defer attempt.end()
 	if attempt.earlier != "" {
 		status, err := s.Get(client, attempt.earlier)
-		return agreement.Agreement{Status: status, Offer: offer}, err
+		return agreement.Agreement{Status: status, Offer: c.Offer}, err
 	}
 
-	request, template, err := s.admit(client, offer)
+	request, template, err := s.admit(client, c.Offer, "")
 	if err != nil {
 		return agreement.Agreement{}, err
 	}
@@ -47,51 +76,88 @@ func (s *Service) Create(ctx context.Context, client Client, offer *agreement.Do
 	r.ID = s.config.NewID()
 	// A client that hangs up must not leave a commit half done.
 	ctx = context.WithoutCancel(ctx)
-	change, status, err := s.provider(r).Prepare(ctx, request)
+	var change *Change
+	var status agreement.Status
+	switch {
+	case c.Hold != nil:
+		change, status, err = s.prepareHold(ctx, request, c.Hold)
+	case c.Pending:
+		change, err = s.postpone(request, c.Callback)
+	default:
+		change, status, err = s.provider(r).Prepare(ctx, request)
+	}
 	if err != nil {
-		return agreement.Agreement{}, vetAlternative(err, *r, template)
+		return agreement.Agreement{}, vetAlternative(err, r, template)
 	}
 	change.Writes.Put(offers, r.ID, source)
 	attempt.remember(&change.Writes, r.ID)
 	if err := s.Apply(ctx, change); err != nil {
 		return agreement.Agreement{}, err
 	}
-	return agreement.Agreement{Status: r.complete(status), Offer: offer}, nil
+	return agreement.Agreement{Status: r.complete(status), Offer: c.Offer}, nil
 }
 
-// admit checks an offer against its template.
-func (s *Service) admit(client Client, offer *agreement.Document) (Request, *templates.Template, error) {
-	if offer.Kind != agreement.OfferKind {
-		return Request{}, nil, agreement.Invalid.Fault("the document is a %s, not an AgreementOffer", offer.Kind)
-	}
-	if len(offer.Name) > maxName {
-		return Request{}, nil, agreement.Invalid.In("Name", "it is longer than %d bytes", maxName)
-	}
-	template, err := s.config.Templates.For(offer)
-	if err == nil {
-		err = template.Comply(offer)
-	}
+// admit checks an offer against its template. The request is for a new
+// agreement, unless renegotiates names one.
+func (s *Service) admit(client Client, offer *agreement.Document, renegotiates string) (Request, *templates.Template, error) {
+	template, err := s.comply(offer)
 	if err != nil {
 		return Request{}, nil, err
 	}
-	return Request{Offer: offer, Record: &Record{
-		State:    agreement.Pending,
-		Owner:    client.Name,
-		Template: template.ID,
-		Provider: s.providerName(template.ID),
-		Name:     offer.Name,
-		Notes:    offer.Context.Notes,
-		Created:  s.now(),
-		Due:      NotDue,
-	}}, template, nil
+	if renegotiates != "" {
+		r, err := s.record(client, renegotiates)
+		if err != nil {
+			return Request{}, nil, err
+		}
+		request, err := s.revision(r, offer, template)
+		return request, template, err
+	}
+	r := &Record{
+		State: agreement.Pending, Owner: client.Name, Template: template.ID, Provider: s.providerName(template.ID),
+		Created: s.now(), Due: NotDue,
+	}
+	return Request{Offer: offer, Record: r}, template, s.adopt(r, offer)
+}
+
+func (s *Service) comply(offer *agreement.Document) (*templates.Template, error) {
+	if offer.Kind != agreement.OfferKind {
+		return nil, agreement.Invalid.Fault("the document is a %s, not an AgreementOffer", offer.Kind)
+	}
+	template, err := s.config.Templates.For(offer)
+	if err != nil {
+		return nil, err
+	}
+	return template, template.Comply(offer)
+}
+
+// adopt copies into a record what the lifecycle needs of its offer.
+func (s *Service) adopt(r *Record, offer *agreement.Document) error {
+	const place = "Context/ExpirationTime"
+	r.Name, r.Notes, r.Expires = offer.Name, offer.Context.Notes, 0
+	switch expiry := offer.Context.Expiration; {
+	case len(offer.Name) > maxName:
+		return agreement.Invalid.In("Name", "it is longer than %d bytes", maxName)
+	case expiry.IsZero():
+	case !expiry.Zoned:
+		return agreement.BadWindow.In(place, "%s has no time zone: add Z or an offset (the service's time is %s)", expiry, s.clock())
+	case expiry.Time.Unix() <= s.now():
+		return agreement.BadWindow.In(place, "%s has passed (the service's time is %s)", expiry, s.clock())
+	default:
+		r.Expires = expiry.Time.Unix()
+	}
+	return nil
+}
+
+// quoted is complete for a plan that is not an agreement.
+func (r *Record) quoted(s agreement.Status) agreement.Status {
+	return (&Record{State: agreement.Pending, Owner: r.Owner, Template: r.Template, Name: r.Name, Notes: r.Notes}).complete(s)
 }
 
 // vetAlternative completes the alternative of a refusal, or drops it if the
 // template would not allow it.
-func vetAlternative(err error, r Record, template *templates.Template) error {
+func vetAlternative(err error, r *Record, template *templates.Template) error {
 	if fault, ok := errors.AsType[*agreement.Fault](err); ok && fault.Alternative != nil {
-		r.ID = ""
-		fault.Alternative.Status = r.complete(fault.Alternative.Status)
+		fault.Alternative.Status = r.quoted(fault.Alternative.Status)
 		if template.Comply(fault.Alternative.Offer) != nil {
 			fault.Alternative = nil
 		}

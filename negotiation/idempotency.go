@@ -37,24 +37,11 @@ func (s *Service) beginAttempt(ctx context.Context, client Client, key string, r
 	if len(key) > maxKey {
 		return attempt{}, agreement.Malformed.In("Idempotency-Key", "it is longer than %d bytes", maxKey)
 	}
-	a, free := attempt{key: ownedKey(client.Name, key), digest: sha256.Sum256(request)}, make(chan struct{})
-	for {
-		other, busy := s.creating.LoadOrStore(a.key, free)
-		if !busy {
-			break
-		}
-		otherFree, _ := other.(chan struct{})
-		select {
-		case <-otherFree:
-		case <-ctx.Done():
-			return attempt{}, ctx.Err()
-		}
+	a := attempt{key: ownedKey(client.Name, key), digest: sha256.Sum256(request)}
+	var err error
+	if a.end, err = s.creating.Lock(ctx, a.key); err != nil {
+		return attempt{}, err
 	}
-	a.end = func() {
-		s.creating.Delete(a.key)
-		close(free)
-	}
-
 	first, err := successes.Get(s.config.Store, a.key)
 	switch {
 	case errors.Is(err, store.ErrNotFound):
@@ -63,7 +50,7 @@ func (s *Service) beginAttempt(ctx context.Context, client Client, key string, r
 		a.earlier = first.Agreement
 		return a, nil
 	case err == nil:
-		err = agreement.KeyReused.In("Idempotency-Key", "it made the agreement %s from another request: use a new key", first.Agreement)
+		err = agreement.KeyReused.In("Idempotency-Key", "it was used for another request, on the agreement %s: use a new key", first.Agreement)
 	}
 	a.end()
 	return attempt{}, err

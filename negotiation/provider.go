@@ -23,17 +23,22 @@ type Provider interface {
 	// Run does the provider's own work until ctx ends.
 	Run(ctx context.Context)
 
+	// Check refuses an offer whose terms make no sense, without planning it.
+	Check(r Request) error
 	// Quote says how an offer would be met, and holds nothing.
 	Quote(ctx context.Context, r Request) (agreement.Status, error)
 	// Prepare takes what an offer needs. The change moves r.Record to Observed or,
 	// if the provider decides later, to Pending.
 	Prepare(ctx context.Context, r Request) (*Change, agreement.Status, error)
+	// Counter returns offers near to one that Quote refused, which could be met.
+	Counter(ctx context.Context, r Request) ([]Counter, error)
 	// Describe says how the terms of an agreement stand.
 	Describe(r *Record) (agreement.Status, error)
 	// Advance is called once r.Due has come. Its change must move Due on, or end
 	// the agreement.
-	Advance(r *Record) (*Change, error)
-	// End gives up all that an agreement holds. The caller has set its final state.
+	Advance(ctx context.Context, r *Record) (*Change, error)
+	// End gives up all that an agreement holds. The caller has set its final
+	// state. A Fault refuses a termination, and the agreement goes on.
 	End(r *Record) (*Change, error)
 }
 
@@ -48,6 +53,17 @@ type Request struct {
 	Offer *agreement.Document
 	// Record is the agreement that the offer would become. A quote's has no ID.
 	Record *Record
+	// Prior is set if Record is a live agreement, whose terms Offer is to replace.
+	Prior *agreement.Document
+}
+
+// Counter is a counter-offer and its plan.
+type Counter struct {
+	agreement.Agreement
+	Concession agreement.Concession
+	Reason     string
+	// Distance is how much of the request it gives up, from 0 to about 1.
+	Distance float64
 }
 
 // Change is a step in the life of any number of agreements, with all that
@@ -66,3 +82,25 @@ type Change struct {
 	// may have landed, neither runs.
 	Undo func(context.Context)
 }
+
+// Merge makes another change part of c.
+func (c *Change) Merge(other *Change) {
+	c.Records, c.Events = append(c.Records, other.Records...), append(c.Events, other.Events...)
+	c.Writes.Append(&other.Writes)
+	c.After, c.Undo = both(c.After, other.After), both(c.Undo, other.Undo)
+}
+
+func both(first, second func(context.Context)) func(context.Context) {
+	if first == nil {
+		return second
+	} else if second == nil {
+		return first
+	}
+	return func(ctx context.Context) {
+		first(ctx)
+		second(ctx)
+	}
+}
+
+// ChangeOf returns a change of the records alone.
+func ChangeOf(records ...*Record) *Change { return &Change{Records: records} }

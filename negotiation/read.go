@@ -1,7 +1,6 @@
 package negotiation
 
 import (
-	"context"
 	"strings"
 
 	"parley.example/parley/agreement"
@@ -28,7 +27,7 @@ func (s *Service) record(client Client, id string) (*Record, error) {
 func (s *Service) Get(client Client, id string) (agreement.Status, error) {
 	r, err := s.record(client, id)
 	for err == nil {
-		status, describeErr := s.provider(r).Describe(r)
+		status, describeErr := s.describe(r)
 		// The provider's records agree with ours if no change landed in between.
 		described := r.Version
 		if r, err = ReadRecord(s.config.Store, id); err == nil && r.Version == described {
@@ -79,18 +78,9 @@ func (s *Service) List(client Client, q Query) (page []agreement.Status, more bo
 	return page, false, nil
 }
 
-// Terminate ends one of the client's agreements, unless it has ended already,
-// and says how it then stands.
-func (s *Service) Terminate(ctx context.Context, client Client, id string) (agreement.Status, error) {
-	if _, err := s.record(client, id); err != nil {
-		return agreement.Status{}, err
+func (s *Service) describe(r *Record) (agreement.Status, error) {
+	if r.Undecided {
+		return agreement.Status{}, nil
 	}
-	err := s.Update(context.WithoutCancel(ctx), id, func(r *Record) (*Change, error) {
-		r.State = agreement.Terminated
-		return s.provider(r).End(r)
-	})
-	if err != nil {
-		return agreement.Status{}, err
-	}
-	return s.Get(client, id)
+	return s.provider(r).Describe(r)
 }

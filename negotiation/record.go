@@ -1,6 +1,7 @@
 package negotiation
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -13,9 +14,9 @@ import (
 // The lifecycle's tables. Ids are ordered by time, and so are the keys that end in one.
 const (
 	records store.Table[Record] = "agreements" // by id
-	// agenda has an entry for each live agreement, by agendaKey. It serves as
+	// heads has an entry for each live agreement, by agenda.Key. It serves as
 	// their timers, and is all that start-up reads.
-	agenda store.Table[head] = "agenda"
+	heads store.Table[head] = "agenda"
 )
 
 // Tables of raw values.
@@ -42,6 +43,29 @@ type Record struct {
 	Created  int64           `json:"created"`
 	Ended    int64           `json:"ended,omitzero"` // when it reached a final state
 	Due      int64           `json:"due"`            // when to call Provider.Advance
+	Expires  int64           `json:"expires,omitzero"`
+	Revision int             `json:"revision,omitzero"`
+
+	// Undecided is set as long as the provider has not prepared the offer.
+	Undecided bool      `json:"undecided,omitzero"`
+	Callback  *Callback `json:"callback,omitzero"`
+	Hold      *Hold     `json:"hold,omitzero"`   // until it is accepted
+	Ending    int64     `json:"ending,omitzero"` // when its termination was asked for
+}
+
+// terminationGrace is how long, in seconds, a termination is left to the
+// request that asked for it.
+const terminationGrace = 2
+
+// wakeAt returns when the lifecycle must next look at a live agreement.
+func (r *Record) wakeAt() int64 {
+	at := r.Due
+	if r.State.Terminating() {
+		at = r.Ending + terminationGrace
+	} else if r.Hold != nil {
+		at = r.Hold.Until
+	}
+	return min(at, cmp.Or(r.Expires, NotDue))
 }
 
 // head is what is kept in memory of a live agreement.
@@ -49,15 +73,18 @@ type head struct {
 	Version int64           `json:"version"`
 	State   agreement.State `json:"state"`
 	Due     int64           `json:"due"`
+	Holder  string          `json:"holder,omitempty"` // the owner of an open hold
+}
+
+func (r *Record) head() head {
+	h := head{Version: r.Version, State: r.State, Due: r.wakeAt()}
+	if r.Hold != nil {
+		h.Holder = r.Owner
+	}
+	return h
 }
 
 func ownedKey(owner, id string) string { return owner + "\x00" + id }
-
-const dueDigits = 19
-
-func agendaKey(due int64, id string) string { return fmt.Sprintf("%0*d%s", dueDigits, due, id) }
-
-func agendaID(key string) string { return key[dueDigits:] }
 
 // ReadRecord returns an agreement's durable record, or a NotFound fault.
 func ReadRecord(r store.Reader, id string) (*Record, error) {
@@ -90,6 +117,9 @@ func (r *Record) complete(s agreement.Status) agreement.Status {
 	s.Notes = append(r.Notes[:len(r.Notes):len(r.Notes)], s.Notes...)
 	if r.Problem != "" {
 		s.Problem = r.Problem
+	}
+	if s.Revision = r.Revision; r.Hold != nil {
+		s.Expires = time.Unix(r.Hold.Until, 0).UTC()
 	}
 	if r.ID != "" {
 		s.Created = time.Unix(r.Created, 0).UTC()

@@ -4,13 +4,17 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/internal/agenda"
+	"parley.example/parley/internal/egress"
+	"parley.example/parley/internal/keyed"
 	"parley.example/parley/internal/store"
+	"parley.example/parley/negotiation/outbox"
 	"parley.example/parley/templates"
 )
 
@@ -21,6 +25,9 @@ type Config struct {
 	// Providers are keyed by the part of a template's id before any slash. The
 	// one for the default template also serves the ids that have none of their own.
 	Providers map[string]Provider
+	// Allowed is where callbacks may go, and Transport carries them.
+	Allowed   egress.List
+	Transport http.RoundTripper
 	Now       func() time.Time
 	NewID     func() string // ids must sort by time
 	Log       *slog.Logger
@@ -39,19 +46,25 @@ type Service struct {
 	// mu makes checking a change and queueing its batch one step.
 	mu        sync.Mutex
 	live      map[string]head
+	holds     map[string]map[string]bool // the ids of open holds, by owner
 	lastEvent uint64
 
-	creating sync.Map // a channel for each idempotency key in use, closed when it is free
-
-	alarm atomic.Int64 // when the agenda is next looked at
-	wake  chan struct{}
+	updating keyed.Locks // by agreement
+	creating keyed.Locks // by idempotency key
+	agenda   *agenda.Agenda
+	outbox   *outbox.Outbox
 }
 
 // Open rebuilds the service and its providers from the store.
 func Open(ctx context.Context, config Config) (*Service, error) {
-	s := &Service{config: config, live: map[string]head{}, wake: make(chan struct{}, 1)}
-	err := agenda.Each(config.Store, store.Range{}, func(key string, h *head) error {
-		s.live[agendaID(key)] = *h
+	s := &Service{
+		config: config, live: map[string]head{}, holds: map[string]map[string]bool{},
+		agenda: agenda.New(config.Store, string(heads), config.Now, config.Log),
+		outbox: outbox.New(config.Store, config.Allowed.Client(config.Transport), config.Now, config.Log),
+	}
+	err := heads.Each(config.Store, store.Range{}, func(key string, h *head) error {
+		_, id := agenda.Split(key)
+		s.remember(id, *h)
 		return nil
 	})
 	if err != nil {
@@ -74,7 +87,8 @@ func (s *Service) Run(ctx context.Context) {
 	for _, p := range s.config.Providers {
 		group.Go(func() { p.Run(ctx) })
 	}
-	s.keepAgenda(ctx)
+	group.Go(func() { s.outbox.Run(ctx) })
+	s.agenda.Run(ctx, s.advance)
 	group.Wait()
 }
 
@@ -88,3 +102,6 @@ func (s *Service) providerName(template string) string {
 }
 
 func (s *Service) provider(r *Record) Provider { return s.config.Providers[r.Provider] }
+
+// clock words the service's time, for a client whose own may be wrong.
+func (s *Service) clock() string { return s.config.Now().UTC().Format(time.RFC3339) }

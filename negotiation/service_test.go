@@ -28,16 +28,12 @@ func (hourly) Describe(*negotiation.Record) (agreement.Status, error) { return a
 
 func (h hourly) Prepare(_ context.Context, r negotiation.Request) (*negotiation.Change, agreement.Status, error) {
 	r.Record.State, r.Record.Due = agreement.Observed, r.Record.Created+3600
-	return changeOf(r.Record), agreement.Status{}, nil
+	return negotiation.ChangeOf(r.Record), agreement.Status{}, nil
 }
 
-func (hourly) Advance(r *negotiation.Record) (*negotiation.Change, error) {
+func (hourly) Advance(_ context.Context, r *negotiation.Record) (*negotiation.Change, error) {
 	r.State = agreement.Complete
-	return changeOf(r), nil
-}
-
-func changeOf(records ...*negotiation.Record) *negotiation.Change {
-	return &negotiation.Change{Records: records}
+	return negotiation.ChangeOf(r), nil
 }
 
 var alice = negotiation.Client{Name: "alice"}
@@ -78,7 +74,7 @@ func open(t *testing.T) fixture {
 
 func (f fixture) create() string {
 	offer, _ := agreement.NewDraft("", agreement.DefaultTemplate).Offer()
-	a, err := f.Create(f.t.Context(), alice, offer, "")
+	a, err := f.Create(f.t.Context(), alice, negotiation.Creation{Offer: offer})
 	if err != nil {
 		f.t.Error(err)
 	}
@@ -98,11 +94,11 @@ func TestAChangeLandsWholeOrNotAtAll(t *testing.T) {
 	f := open(t)
 	a, b := f.create(), f.create()
 	fresh, stale := f.record(a), f.record(b)
-	if err := f.Apply(t.Context(), changeOf(f.record(b))); err != nil {
+	if err := f.Apply(t.Context(), negotiation.ChangeOf(f.record(b))); err != nil {
 		t.Fatal(err)
 	}
 	fresh.State = agreement.Complete
-	change, undone := changeOf(fresh, stale), false
+	change, undone := negotiation.ChangeOf(fresh, stale), false
 	change.Undo = func(context.Context) { undone = true }
 	change.After = func(context.Context) { t.Error("a refused change ran its After") }
 	if err := f.Apply(t.Context(), change); !errors.Is(err, negotiation.ErrStale) || !undone || f.record(a).State != agreement.Observed {
@@ -111,7 +107,7 @@ func TestAChangeLandsWholeOrNotAtAll(t *testing.T) {
 
 	rejected := f.record(a)
 	rejected.State = agreement.Rejected
-	if err := f.Apply(t.Context(), changeOf(rejected)); err == nil {
+	if err := f.Apply(t.Context(), negotiation.ChangeOf(rejected)); err == nil {
 		t.Error("an observed agreement was rejected")
 	}
 }
@@ -124,7 +120,7 @@ func TestConcurrentUpdatesAllLand(t *testing.T) {
 		group.Go(func() {
 			if err := f.Update(t.Context(), id, func(r *negotiation.Record) (*negotiation.Change, error) {
 				r.Due++
-				return changeOf(r), nil
+				return negotiation.ChangeOf(r), nil
 			}); err != nil {
 				t.Error(err)
 			}

@@ -82,6 +82,25 @@ func (f *Fake) Reserve(_ context.Context, want adapters.Reservation, user adapte
 	return want, nil
 }
 
+// Amend implements adapters.Scheduler.
+func (f *Fake) Amend(_ context.Context, want adapters.Reservation) (adapters.Reservation, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	book := f.book()
+	i := slices.IndexFunc(book, func(r adapters.Reservation) bool { return r.Key == want.Key })
+	switch {
+	case f.unreachable:
+		return adapters.Reservation{}, errUnreachable
+	case i < 0:
+		return adapters.Reservation{}, fmt.Errorf("%w: there is no such reservation", adapters.ErrDenied)
+	case slices.ContainsFunc(book, func(r adapters.Reservation) bool { return r.Key != want.Key && Overlap(r.Claim, want.Claim) }):
+		return adapters.Reservation{}, adapters.ErrBusy
+	}
+	book[i].Claim = want.Claim
+	f.setBook(book)
+	return book[i], nil
+}
+
 // Overlap reports whether two claims hold the same node at the same time.
 func Overlap(a, b adapters.Claim) bool {
 	return a.Start < b.End && b.Start < a.End && slices.ContainsFunc(a.Hosts, func(host string) bool { return slices.Contains(b.Hosts, host) })

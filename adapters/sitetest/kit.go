@@ -103,6 +103,33 @@ var rules = []struct {
 		}
 		return t.expectListed(r, 0)
 	}},
+	{"an amendment keeps the key, and a refused one changes nothing", func(t *trial) error {
+		r, err := t.reserveSmall()
+		if err != nil {
+			return err
+		}
+		t.from = r.End + 3600
+		all, err := t.plan(true)
+		if err == nil {
+			err = t.reserve(all)
+		}
+		if err != nil {
+			return err
+		}
+		blocked := r
+		blocked.End = all.End
+		if _, err := t.site.Amend(t.ctx, blocked); !errors.Is(err, adapters.ErrBusy) {
+			return errors.Join(errors.New("an extension over another reservation was not refused as busy"), err)
+		}
+		if err := t.expectListed(r, 1); err != nil {
+			return err
+		}
+		r.Span, r.Hosts = slottable.Span{Start: all.End, End: all.End + 61}, all.Hosts[max(0, len(all.Hosts)-2):]
+		if _, err := t.site.Amend(t.ctx, r); err != nil {
+			return err
+		}
+		return t.expectListed(r, 1)
+	}},
 	{"releasing an unknown key succeeds", func(t *trial) error { return t.site.Release(t.ctx, newKey()) }},
 	{"what is taken is refused or granted short", func(t *trial) error {
 		all, err := t.plan(true)

@@ -6,6 +6,7 @@
 package slurm
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -72,39 +73,73 @@ func (c *Cluster) Reserve(ctx context.Context, want adapters.Reservation, user a
 		return held, nil
 	case !errors.Is(err, errNotFound):
 		return held, fmt.Errorf("%w: %w", adapters.ErrOutcomeUnknown, err)
-	case command.Says(refusal, "nodes are busy", "overlaps with another", "node configuration is not available"):
-		return held, fmt.Errorf("%w: %w", adapters.ErrBusy, refusal)
 	case command.Says(refusal, "Invalid user id"):
 		return held, fmt.Errorf("%w: Slurm has no user %s, or Parley's account may not make reservations", adapters.ErrDenied, user.Name)
 	case command.Says(refusal, "reservation is invalid"):
 		return held, fmt.Errorf("%w: the cluster may hold its limit of 9,999 reservations: %w", adapters.ErrDenied, refusal)
-	case command.Says(refusal, "Invalid", "denied"):
-		return held, fmt.Errorf("%w: %w", adapters.ErrDenied, refusal)
 	}
-	return held, fmt.Errorf("%w: %w", adapters.ErrOutcomeUnknown, errors.Join(refusal, err))
+	return held, classify(cmp.Or(refusal, err))
+}
+
+// classify says what kind of failure a tool's refusal is.
+func classify(refusal error) error {
+	kind := adapters.ErrOutcomeUnknown
+	if command.Says(refusal, "nodes are busy", "overlaps with another", "node configuration is not available") {
+		kind = adapters.ErrBusy
+	} else if command.Says(refusal, "Invalid", "invalid", "denied", "already started") {
+		kind = adapters.ErrDenied
+	}
+	return fmt.Errorf("%w: %w", kind, refusal)
+}
+
+// Amend implements adapters.Scheduler.
+func (c *Cluster) Amend(ctx context.Context, want adapters.Reservation) (adapters.Reservation, error) {
+	if err := checkWords(want); err != nil {
+		return adapters.Reservation{}, fmt.Errorf("%w: %w", adapters.ErrDenied, err)
+	}
+	was, err := c.readBack(ctx, want.Key)
+	if errors.Is(err, errNotFound) {
+		return was, fmt.Errorf("%w: %w", adapters.ErrDenied, err)
+	} else if err != nil {
+		return was, err
+	}
+	// Slurm refuses any start for a reservation that has begun, even the same one.
+	args := []string{"update", "ReservationName=" + want.Key, "EndTime=" + timestamp(want.End), "Nodes=" + foldHosts(want.Hosts)}
+	if want.Start != was.Start {
+		args = append(args, "StartTime="+timestamp(want.Start))
+	}
+	if _, err := c.tools.Run(ctx, "scontrol", args...); err != nil {
+		return was, classify(err)
+	}
+	return c.readBack(ctx, want.Key)
+}
+
+// checkWords refuses a reservation, or another value, that Slurm could misread.
+func checkWords(want adapters.Reservation, others ...string) error {
+	if len(want.Hosts) == 0 {
+		return errors.New("it names no nodes")
+	}
+	for _, w := range slices.Concat([]string{want.Key}, want.Hosts, others) {
+		if !word.MatchString(w) {
+			return fmt.Errorf("%q is not a plain name", w)
+		}
+	}
+	return nil
 }
 
 func (c *Cluster) createArgs(want adapters.Reservation, user adapters.User) ([]string, error) {
-	if len(want.Hosts) == 0 {
-		return nil, errors.New("it names no nodes")
-	}
 	args := []string{
 		"create", "reservation", "ReservationName=" + want.Key, "Users=" + user.Name,
 		"StartTime=" + timestamp(want.Start), "EndTime=" + timestamp(want.End), "Nodes=" + foldHosts(want.Hosts),
 	}
-	words := append([]string{want.Key, user.Name}, want.Hosts...)
+	words := []string{user.Name}
 	if user.Account != "" {
 		args, words = append(args, "Accounts="+user.Account), append(words, user.Account)
 	}
 	if c.partition != "" {
 		args = append(args, "PartitionName="+c.partition)
 	}
-	for _, w := range words {
-		if !word.MatchString(w) {
-			return nil, fmt.Errorf("%q is not a plain name", w)
-		}
-	}
-	return args, nil
+	return args, checkWords(want, words...)
 }
 
 // timestamp writes a time as Slurm reads it: with no zone, in the caller's TZ.

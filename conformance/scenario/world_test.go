@@ -147,7 +147,7 @@ func (w *world) audit() error {
 	if w.life == nil {
 		return nil
 	}
-	return metasched.Audit(w.t.Context(), w.life.Store, w.sites)
+	return metasched.Audit(w.t.Context(), w.life.Store, w.sites, time.Now().Unix())
 }
 
 // batchSite is a foreign site, and the faults that are waiting for calls to it.

@@ -13,11 +13,13 @@ import (
 	"github.com/google/uuid"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/internal/egress"
 	"parley.example/parley/internal/server"
 	"parley.example/parley/internal/server/identity"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/metasched"
 	"parley.example/parley/negotiation"
+	"parley.example/parley/negotiation/bargain"
 	"parley.example/parley/templates"
 )
 
@@ -27,6 +29,9 @@ type Parts struct {
 	Sites     []metasched.Site
 	Bandwidth func(from, to string) float64
 	Reconcile time.Duration
+	// Allowed is where clients may have the service call, and Transport carries those calls.
+	Allowed   egress.List
+	Transport http.RoundTripper
 	Now       func() time.Time
 	Log       *slog.Logger
 }
@@ -43,6 +48,8 @@ type Instance struct {
 // keyLength leaves a reservation's name at 15 characters, the most that every
 // scheduler takes.
 const keyLength = 8
+
+func newID() string { return uuid.Must(uuid.NewV7()).String() }
 
 // Start rebuilds the service from its store and starts its background work.
 func Start(ctx context.Context, parts Parts) (*Instance, error) {
@@ -62,7 +69,7 @@ func Start(ctx context.Context, parts Parts) (*Instance, error) {
 	agreements, err := negotiation.Open(ctx, negotiation.Config{
 		Store: parts.Store, Templates: catalog, Now: parts.Now, Log: parts.Log,
 		Providers: map[string]negotiation.Provider{agreement.DefaultTemplate: workflows},
-		NewID:     func() string { return uuid.Must(uuid.NewV7()).String() },
+		NewID:     newID, Allowed: parts.Allowed, Transport: parts.Transport,
 	})
 	if err != nil {
 		return nil, err
@@ -70,7 +77,8 @@ func Start(ctx context.Context, parts Parts) (*Instance, error) {
 
 	in := &Instance{Tokens: tokens, stopped: make(chan struct{}), Handler: server.New(server.Services{
 		Agreements: agreements, Templates: catalog, Sites: workflows, Tokens: tokens,
-		Failed: parts.Store.Failed(), Now: parts.Now, Log: parts.Log,
+		Negotiations: bargain.New(bargain.Config{Store: parts.Store, Agreements: agreements, Templates: catalog, Now: parts.Now, NewID: newID}),
+		Failed:       parts.Store.Failed(), Now: parts.Now, Log: parts.Log,
 	})}
 	ctx, in.stop = context.WithCancel(context.WithoutCancel(ctx))
 	go func() {

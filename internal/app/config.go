@@ -18,6 +18,7 @@ import (
 	"parley.example/parley/adapters"
 	"parley.example/parley/adapters/slurm"
 	"parley.example/parley/agreement/xsd"
+	"parley.example/parley/internal/egress"
 	"parley.example/parley/metasched/workflow/importer"
 )
 
@@ -31,6 +32,7 @@ type Config struct {
 	Bandwidth rate         `yaml:"bandwidth"`
 	Links     []link       `yaml:"links"`
 	Reconcile length       `yaml:"reconcile"`
+	Allowed   []string     `yaml:"allowed_addresses"`
 	Sites     []siteConfig `yaml:"sites"`
 
 	// TokenFile holds the admin's token. It is in Data unless the caller moves it.
@@ -129,7 +131,8 @@ func ParseConfig(text []byte, dir string) (*Config, error) {
 	}
 	c.TokenFile = TokenFile(c.Data)
 	_, err = c.sites()
-	return c, errors.Join(err, c.checkLinks())
+	_, badAddress := egress.NewList(c.Allowed)
+	return c, errors.Join(err, badAddress, c.checkLinks())
 }
 
 var unknownKey = regexp.MustCompile(`^field (\S+) not found in type .*`)

@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"parley.example/parley/internal/egress"
 	"parley.example/parley/internal/server/identity"
 	"parley.example/parley/internal/store"
 )
@@ -62,13 +63,17 @@ func (s *Server) open(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	allowed, err := egress.NewList(s.config.Allowed)
+	if err != nil {
+		return err
+	}
 	opened, err := store.OpenBolt(filepath.Join(s.config.Data, "parley.db"))
 	if err != nil {
 		return err
 	}
 	in, err := Start(ctx, Parts{
 		Store: opened, Sites: sites, Bandwidth: s.config.bandwidth, Reconcile: time.Duration(s.config.Reconcile),
-		Now: time.Now, Log: s.log,
+		Allowed: allowed, Transport: http.DefaultTransport, Now: time.Now, Log: s.log,
 	})
 	if err != nil {
 		return errors.Join(err, opened.Close())

@@ -164,7 +164,7 @@ func (c *console) convertCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if _, err := workflow.Read(offer); err != nil {
+		if _, err := workflow.Read(offer, workflow.Selection{Origin: time.Now().Unix()}); err != nil && len(workflow.ChoicePoints(offer)) == 0 {
 			return err
 		}
 		for _, note := range offer.Context.Notes {

@@ -1,19 +1,24 @@
 package server
 
 import (
+	"bytes"
+	"io"
 	"net/http"
 	"net/url"
+	"slices"
 
 	"github.com/beevik/etree"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/soap"
+	"parley.example/parley/agreement/xmltree"
 	"parley.example/parley/metasched/workflow/importer"
 	"parley.example/parley/negotiation"
 )
 
 // offer reads the request as an offer, in any format.
 func (s *server) offer(c *call) (*agreement.Document, error) {
-	options, err := importer.ParseOptions(c.request.URL.Query())
+	options, err := importer.ParseOptions(c.query)
 	if err != nil {
 		return nil, err
 	}
@@ -44,24 +49,100 @@ func (s *server) quote(c *call) error {
 	if err != nil {
 		return err
 	}
-	a, err := s.Agreements.Quote(c.context(), c.client, offer)
+	a, err := s.Agreements.Quote(c.context(), c.client, offer, "")
 	if err != nil {
 		return err
 	}
 	return reply(c, http.StatusOK, a.Status, s.properties(c, a.Offer))
 }
 
+// message returns the root of a body that is one of the standards' messages with
+// one of the given names, or nil. Only a body that mentions a name is parsed.
+func message(data []byte, space xmltree.Namespace, names ...string) *etree.Element {
+	opening, _ := io.ReadAll(io.LimitReader(xmltree.WithoutBOM(data), 4096))
+	if !slices.ContainsFunc(names, func(name string) bool { return bytes.Contains(opening, []byte(name)) }) {
+		return nil
+	}
+	if root, err := xmltree.Read(data); err == nil && space.Has(root) && slices.Contains(names, root.Tag) {
+		return root
+	}
+	return nil
+}
+
+// createRequest reads an offer in any format, or the standard's request that holds one.
+func (s *server) createRequest(c *call) (*agreement.CreateRequest, error) {
+	request, callback := &agreement.CreateRequest{}, c.take("callback")
+	pending, err := c.takeBool("pending")
+	if err != nil {
+		return nil, err
+	}
+	options, err := importer.ParseOptions(c.query)
+	if err != nil {
+		return nil, err
+	}
+	data, err := s.document(c)
+	if err != nil {
+		return nil, err
+	}
+	if root := message(data, agreement.WSAG, "CreateAgreementInput", "CreatePendingAgreementInput"); root == nil {
+		request.Offer, err = importer.Import(data, options)
+	} else if request, err = agreement.ReadCreateRequest(root); err == nil && len(c.query) > 0 {
+		err = agreement.Malformed.Fault("a %s cannot be amended with parameters", root.Tag)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if request.Pending = request.Pending || pending || callback != ""; callback != "" {
+		request.Acceptance = &agreement.Endpoint{Address: callback}
+	}
+	return request, nil
+}
+
 func (s *server) createAgreement(c *call) error {
-	offer, err := s.offer(c)
+	// An AgreementAcceptanceEPR is called in SOAP, and the callback parameter in JSON.
+	version := soap.V11
+	if c.query.Has("callback") {
+		version = ""
+	}
+	request, err := s.createRequest(c)
 	if err != nil {
 		return err
 	}
-	a, err := s.Agreements.Create(c.context(), c.client, offer, c.request.Header.Get("Idempotency-Key"))
+	a, err := s.Negotiations.Create(c.context(), c.client, request, c.idempotencyKey(), version)
 	if err != nil {
 		return err
 	}
+	return s.replyCreated(c, a, request.Pending)
+}
+
+func (s *server) replyCreated(c *call, a agreement.Agreement, pending bool) error {
 	c.writer.Header().Set("Location", "/v1/agreements/"+a.Status.ID)
-	return reply(c, http.StatusCreated, a.Status, s.properties(c, a.Offer))
+	status := http.StatusCreated
+	if pending || a.Status.State == agreement.Pending {
+		status = http.StatusAccepted
+	}
+	return reply(c, status, a.Status, s.properties(c, a.Offer))
+}
+
+func (s *server) renegotiate(c *call) error {
+	change, err := importer.ParseChange(c.query)
+	if err != nil {
+		return err
+	}
+	data, err := s.document(c)
+	if err != nil {
+		return err
+	}
+	status, err := s.Agreements.Renegotiate(c.context(), c.client, c.pathValue("id"), negotiation.Revision{
+		Key: c.idempotencyKey(), Request: append([]byte(c.query.Encode()), data...),
+		Revise: func(current agreement.Agreement) (*agreement.Document, error) {
+			return importer.Revise(current, data, change)
+		},
+	})
+	if err != nil {
+		return err
+	}
+	return reply(c, http.StatusOK, status, s.properties(c, nil))
 }
 
 func (s *server) getAgreement(c *call) error {
@@ -81,7 +162,7 @@ func (s *server) terminateAgreement(c *call) error {
 }
 
 func (s *server) listAgreements(c *call) error {
-	query := c.request.URL.Query()
+	query := c.query
 	page, more, err := s.Agreements.List(c.client, negotiation.Query{After: query.Get("after"), Everyone: query.Get("everyone") == "true"})
 	if err != nil {
 		return err

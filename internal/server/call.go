@@ -1,8 +1,10 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"math"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -15,6 +17,7 @@ import (
 
 	"parley.example/parley/agreement"
 	"parley.example/parley/agreement/xmltree"
+	"parley.example/parley/agreement/xsd"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/metasched/workflow/importer"
 	"parley.example/parley/negotiation"
@@ -36,6 +39,7 @@ type call struct {
 	writer  http.ResponseWriter
 	request *http.Request
 	client  negotiation.Client
+	query   url.Values // the parameters that no handler has taken yet
 	cleanUp func()
 }
 
@@ -51,6 +55,35 @@ func (c *call) pathValue(name string) string {
 	value, _ := url.PathUnescape(mux.Vars(c.request)[name]) // net/http has refused a bad escape
 	return value
 }
+
+// take returns a parameter, and removes it from those that describe the offer.
+func (c *call) take(name string) string {
+	value := c.query.Get(name)
+	c.query.Del(name)
+	return value
+}
+
+func (c *call) takeBool(name string) (bool, error) {
+	value, err := xsd.ParseBoolean(cmp.Or(c.take(name), "false"))
+	if err != nil {
+		return false, agreement.Malformed.In(name, "%v", err)
+	}
+	return value, nil
+}
+
+// takeSeconds returns a length, in whole seconds.
+func (c *call) takeSeconds(name string, otherwise int64) (int64, error) {
+	if !c.query.Has(name) {
+		return otherwise, nil
+	}
+	length, err := importer.ParseLength(c.take(name))
+	if err != nil {
+		return 0, agreement.Malformed.In(name, "%v", err)
+	}
+	return int64(math.Ceil(length.Seconds())), nil
+}
+
+func (c *call) idempotencyKey() string { return c.request.Header.Get("Idempotency-Key") }
 
 // document returns the request's body, unzipped.
 func (s *server) document(c *call) ([]byte, error) {

@@ -15,15 +15,17 @@ import (
 	"parley.example/parley/internal/server/identity"
 	"parley.example/parley/metasched"
 	"parley.example/parley/negotiation"
+	"parley.example/parley/negotiation/bargain"
 	"parley.example/parley/templates"
 )
 
 // Services is what the handlers call.
 type Services struct {
-	Agreements *negotiation.Service
-	Templates  *templates.Catalog
-	Sites      *metasched.Provider
-	Tokens     *identity.Tokens
+	Agreements   *negotiation.Service
+	Negotiations *bargain.Service
+	Templates    *templates.Catalog
+	Sites        *metasched.Provider
+	Tokens       *identity.Tokens
 	// Failed is closed when the store has failed, and memory can no longer be trusted.
 	Failed <-chan struct{}
 	Now    func() time.Time
@@ -64,6 +66,18 @@ func (s *server) routes() []route {
 		{"GET", "/v1/agreements", clients, s.listAgreements},
 		{"GET", "/v1/agreements/{id}", clients, s.getAgreement},
 		{"DELETE", "/v1/agreements/{id}", clients, s.terminateAgreement},
+		{"POST", "/v1/agreements/{id}/renegotiation", clients, s.renegotiate},
+		{"POST", "/v1/holds", clients, s.createHold},
+		{"GET", "/v1/holds", clients, s.listHolds},
+		{"GET", "/v1/holds/{id}", clients, s.getAgreement},
+		{"DELETE", "/v1/holds/{id}", clients, s.releaseHold},
+		{"POST", "/v1/holds/{id}/accept", clients, s.acceptHold},
+		{"POST", "/v1/negotiations", clients, s.openNegotiation},
+		{"GET", "/v1/negotiations/{id}", clients, s.getNegotiation},
+		{"DELETE", "/v1/negotiations/{id}", clients, s.terminateNegotiation},
+		{"POST", "/v1/negotiations/{id}/offers", clients, s.negotiate},
+		{"POST", "/v1/negotiations/{id}/advertisements", clients, s.advertise},
+		{"POST", "/v1/negotiations/{id}/offers/{offer}/accept", clients, s.acceptOffer},
 		{"GET", "/v1/sites", clients, s.listSites},
 		{"GET", "/v1/sites/{name}/slots", clients, s.listSlots},
 		{"POST", "/v1/tokens", admins, s.createToken},
@@ -88,7 +102,7 @@ func New(services Services) http.Handler {
 
 func (s *server) handler(r route) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		c := &call{writer: w, request: request}
+		c := &call{writer: w, request: request, query: request.URL.Query()}
 		defer c.finish()
 		err := s.admit(c, r)
 		if err == nil {

@@ -40,7 +40,7 @@ func (s *server) listSlots(c *call) error {
 }
 
 func (c *call) timeParameter(name string, otherwise int64) (int64, error) {
-	text := c.request.URL.Query().Get(name)
+	text := c.take(name)
 	if text == "" {
 		return otherwise, nil
 	}

@@ -80,5 +80,10 @@ func (b *Batch) Delete(table, key string) {
 	b.writes = append(b.writes, write{table: table, key: key})
 }
 
+// Append adds another batch's writes.
+func (b *Batch) Append(other *Batch) {
+	b.writes, b.err = append(b.writes, other.writes...), errors.Join(b.err, other.err)
+}
+
 // Err reports a record that could not be encoded. Such a batch is never written.
 func (b *Batch) Err() error { return b.err }

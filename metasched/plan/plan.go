@@ -19,6 +19,9 @@ type Request struct {
 	// Bandwidth gives the bytes a second between two sites.
 	Bandwidth func(from, to string) float64
 	Now       int64
+	// Fixed, if not nil, has an entry for each task: nil, or the place that it
+	// keeps. The views must count those already.
+	Fixed []*Placement
 }
 
 // Site is a site as one client sees it.
@@ -69,14 +72,14 @@ func Make(r Request) (*Plan, error) {
 	if best == nil {
 		return nil, p.whyNot()
 	}
-	if best.Late >= 0 {
+	if best.Late >= 0 && len(p.tasks) > 1 {
 		for _, s := range p.deadlineStrategies() {
 			if urgent := p.schedule(s); urgent != nil && urgent.Late < 0 {
 				best = better(best, urgent)
 			}
 		}
 	}
-	return best, nil
+	return p.grow(best), nil
 }
 
 // Retime fits a plan into views that have changed since it was made, keeping
@@ -90,7 +93,7 @@ func Retime(r Request, stale *Plan) *Plan {
 	if fresh == nil || fresh.Late >= 0 {
 		return nil
 	}
-	return fresh
+	return p.grow(fresh)
 }
 
 // better returns the better of two plans, either of which may be nil. Among

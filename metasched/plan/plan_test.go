@@ -44,7 +44,7 @@ func read(t testing.TB, file string) *workflow.Workflow {
 	if err != nil {
 		t.Fatal(err)
 	}
-	w, err := workflow.Read(offer)
+	w, err := workflow.Read(offer, workflow.Selection{})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -19,6 +19,7 @@ type problem struct {
 	Request
 	tasks   []workflow.Task
 	groups  [][]int
+	free    [][]int     // the groups, without the tasks that keep their places
 	options [][]option  // for each task, the sites that could take it
 	rates   [][]float64 // bytes a second, by pair of sites
 	quota   quota
@@ -34,7 +35,7 @@ type option struct {
 }
 
 func newProblem(r Request) (*problem, error) {
-	p := &problem{Request: r, tasks: r.Workflow.Tasks, groups: r.Workflow.Groups}
+	p := &problem{Request: r, tasks: r.Workflow.Tasks, groups: r.Workflow.Groups, free: r.Workflow.Groups}
 	for _, from := range r.Sites {
 		row := make([]float64, len(r.Sites))
 		for i, to := range r.Sites {
@@ -45,7 +46,9 @@ func newProblem(r Request) (*problem, error) {
 	p.options = make([][]option, len(p.tasks))
 	for i := range p.tasks {
 		var err error
-		if p.options[i], err = p.optionsOf(&p.tasks[i]); err != nil {
+		if kept := p.kept(i); kept != nil {
+			p.options[i] = []option{{kept.Site, kept.Length()}}
+		} else if p.options[i], err = p.optionsOf(&p.tasks[i]); err != nil {
 			return nil, err
 		}
 	}
@@ -53,7 +56,21 @@ func newProblem(r Request) (*problem, error) {
 		return nil, err
 	}
 	p.bound = p.criticalPath()
+	if r.Fixed != nil {
+		p.free = make([][]int, len(p.groups))
+		for g, group := range p.groups {
+			p.free[g] = slices.DeleteFunc(slices.Clone(group), func(i int) bool { return r.Fixed[i] != nil })
+		}
+	}
 	return p, nil
+}
+
+// kept returns the place that a task keeps, or nil.
+func (p *problem) kept(task int) *Placement {
+	if p.Fixed == nil {
+		return nil
+	}
+	return p.Fixed[task]
 }
 
 func (p *problem) optionsOf(t *workflow.Task) ([]option, error) {
@@ -111,12 +128,25 @@ func (p *problem) whyNot() error {
 	return agreement.NeverFits.In(first.Place(), "it must start together with %d more, and the sites cannot hold them all at once", len(p.stuck)-1)
 }
 
-// transfer returns the seconds that an edge's bytes take between two sites.
-func (p *problem) transfer(e workflow.Edge, from, to int) int64 {
+// Lag returns the seconds that must pass along an edge between two sites: its
+// gap, and the time that its bytes take.
+func (r *Request) Lag(e workflow.Edge, from, to int) int64 {
 	if from == to || e.Bytes == 0 {
-		return 0
+		return e.Gap
 	}
-	return int64(math.Ceil(min(float64(e.Bytes)/p.rates[from][to], horizon)))
+	return e.Gap + transfer(e.Bytes, r.Bandwidth(r.Sites[from].Name, r.Sites[to].Name))
+}
+
+// lag is Lag from the table of rates.
+func (p *problem) lag(e workflow.Edge, from, to int) int64 {
+	if from == to {
+		return e.Gap
+	}
+	return e.Gap + transfer(e.Bytes, p.rates[from][to])
+}
+
+func transfer(bytes int64, rate float64) int64 {
+	return int64(math.Ceil(min(float64(bytes)/rate, horizon)))
 }
 
 // criticalPath returns when the workflow would end if each task ran at its
@@ -135,6 +165,9 @@ func (p *problem) criticalPath() int64 {
 			ends[i] = slottable.Never
 			for _, o := range p.options[i] {
 				ends[i] = min(ends[i], start+o.length)
+			}
+			if kept := p.kept(i); kept != nil {
+				ends[i] = kept.End
 			}
 			last = max(last, ends[i])
 		}

@@ -25,6 +25,9 @@ func (p *problem) shareQuota() error {
 	var confined []int
 	for i, options := range p.options {
 		q.home[i] = -1
+		if kept := p.kept(i); kept != nil && kept.End <= p.Now {
+			continue
+		}
 		if !slices.ContainsFunc(options, func(o option) bool { return p.Sites[o.site].MaxTasks == 0 }) {
 			confined = append(confined, i)
 		}

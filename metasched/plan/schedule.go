@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"parley.example/parley/adapters"
+	"parley.example/parley/metasched/workflow"
 	"parley.example/parley/slottable"
 )
 
@@ -29,8 +30,13 @@ func (p *problem) schedule(s strategy) *Plan {
 	for i, site := range p.Sites {
 		ps.views[i] = site.View
 	}
+	for i, kept := range p.Fixed {
+		if kept != nil {
+			ps.placed[i] = *kept
+		}
+	}
 	for k, g := range s.order {
-		group := p.groups[g]
+		group := p.free[g]
 		if len(group) == 1 && !ps.placeTask(group[0], k == len(s.order)-1) || len(group) > 1 && !ps.placeGroup(group) {
 			if p.stuck == nil {
 				p.stuck = group
@@ -43,7 +49,7 @@ func (p *problem) schedule(s strategy) *Plan {
 	for i, placed := range ps.placed {
 		plan.Start, plan.End = min(plan.Start, placed.Start), max(plan.End, placed.End)
 		plan.starts += placed.Start - p.Now
-		if overrun := placed.End - p.tasks[i].Deadline; overrun > worst {
+		if overrun := p.tasks[i].Overrun(placed.Span); overrun > worst && placed.End > p.Now {
 			plan.Late, worst = i, overrun
 		}
 	}
@@ -68,7 +74,7 @@ func (ps *pass) ready(task, site int) int64 {
 	ready := max(ps.Now, t.NotBefore)
 	for _, e := range t.After {
 		from := &ps.placed[e.From]
-		ready = max(ready, from.End+e.Gap+ps.transfer(e, from.Site, site))
+		ready = max(ready, from.End+ps.lag(e, from.Site, site))
 	}
 	return ready
 }
@@ -76,19 +82,19 @@ func (ps *pass) ready(task, site int) int64 {
 // placeTask places a task that starts with no other. The last need not be
 // entered in the views, which spares most small requests a fork.
 func (ps *pass) placeTask(task int, last bool) bool {
-	demand := &ps.tasks[task].Demand
-	site, best := -1, slottable.Span{Start: slottable.Never, End: ps.lastEnd(task)}
+	t := &ps.tasks[task]
+	demand, site, best := &t.Demand, -1, slottable.Span{}
 	for _, o := range ps.options[task] {
 		if !ps.allows(task, o) {
 			continue
 		}
 		ready := ps.ready(task, o.site)
-		if ready+o.length > best.End {
+		if site >= 0 && !sooner(t, slottable.Span{Start: ready, End: ready + o.length}, best) {
 			continue
 		}
 		start := ps.views[o.site].Earliest(demand, ready, o.length)
-		if end := start + o.length; end < best.End || end == best.End && start < best.Start {
-			site, best = o.site, slottable.Span{Start: start, End: end}
+		if span := (slottable.Span{Start: start, End: start + o.length}); span.End <= ps.lastEnd(task) && (site < 0 || sooner(t, span, best)) {
+			site, best = o.site, span
 		}
 	}
 	if site < 0 {
@@ -99,6 +105,15 @@ func (ps *pass) placeTask(task int, last bool) bool {
 		ps.take(task)
 	}
 	return fits
+}
+
+// sooner reports whether a task is better off in one span than in another: it
+// starts on time, or else ends first, or else starts first.
+func sooner(t *workflow.Task, a, b slottable.Span) bool {
+	if t.StartBy > 0 && (a.Start <= t.StartBy) != (b.Start <= t.StartBy) {
+		return a.Start <= t.StartBy
+	}
+	return a.End < b.End || a.End == b.End && a.Start < b.Start
 }
 
 // take enters a task's placement in the views.

@@ -72,9 +72,6 @@ func (p *problem) strategies() []strategy {
 
 // deadlineStrategies returns ways that serve the most urgent tasks first.
 func (p *problem) deadlineStrategies() []strategy {
-	if len(p.tasks) == 1 {
-		return nil
-	}
 	return []strategy{{order: p.rank(rankings[0], true), strict: true}, {order: p.rank(rankings[1], true), strict: true}}
 }
 
@@ -91,6 +88,9 @@ func (p *problem) rank(w weights, urgent bool) []int {
 				tail[i] = max(tail[i], float64(horizon-deadline))
 			}
 			ranks[g] = max(ranks[g], w.length(p.options[i])+tail[i])
+			if startBy := p.tasks[i].StartBy; urgent && startBy > 0 {
+				ranks[g] = max(ranks[g], float64(horizon-startBy))
+			}
 		}
 		for _, i := range group {
 			for _, e := range p.tasks[i].After {

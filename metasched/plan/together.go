@@ -55,6 +55,9 @@ func (ps *pass) placeGroup(group []int) bool {
 
 	var best []Placement
 	for at, improvements := s.align(ps.Now), 0; at != slottable.Never && improvements < maxImprovements; at = s.align(at) {
+		if startBy := ps.tasks[group[0]].StartBy; best != nil && startBy > 0 && at > startBy {
+			break
+		}
 		found := s.try(at)
 		if found == nil {
 			at = s.nextChance(at)

@@ -11,34 +11,28 @@ import (
 // reader builds a workflow from terms.
 type reader struct {
 	Workflow
-	index    map[string]int // of tasks, by name
-	edges    int
-	together [][]int
+	index     map[string]int  // of tasks, by name
+	discarded map[string]bool // services that the selection leaves out
+	edges     int
+	together  [][]int
+	repeatAt  string
 }
 
-// Read returns the workflow that an offer describes. Its errors are Faults. A
-// term that Parley would have to honour and cannot is one of them.
-func Read(offer *agreement.Document) (*Workflow, error) {
-	r := &reader{Workflow: Workflow{firstDeadline: slottable.Never}, index: map[string]int{}}
-	var services [][]*agreement.Description
-	var guarantees []*agreement.Guarantee
-	if err := checkTerms(offer.Terms, map[termName]bool{}); err != nil {
-		return nil, err
-	}
-	for term := range offer.Terms.Leaves() {
-		switch term := term.(type) {
-		case *agreement.Guarantee:
-			guarantees = append(guarantees, term)
-		case *agreement.Description:
-			i, known := r.index[term.Service]
-			if !known {
-				i, services = len(services), append(services, nil)
-				r.index[term.Service] = i
-			}
-			services[i] = append(services[i], term)
+// Read returns the workflow that an offer describes, given a selection. Its
+// errors are Faults. A term that Parley would have to honour and cannot is one
+// of them.
+func Read(offer *agreement.Document, selection Selection) (*Workflow, error) {
+	s := selector{choices: selection.Choices}
+	s.walk(offer.Terms, true, false)
+	r := &reader{index: map[string]int{}, discarded: map[string]bool{}}
+	r.firstDeadline, r.Chosen, r.Utility = slottable.Never, s.chosen, s.utility()
+	for _, term := range s.discarded {
+		if r.Declined = append(r.Declined, nameOf(term)); term.Element().Tag == "ServiceDescriptionTerm" {
+			r.discarded[agreement.WSAG.Attr(term.Element(), "ServiceName")] = true
 		}
 	}
-	if err := CheckSize(len(services)); err != nil {
+	services, guarantees, err := r.sort(s.kept)
+	if err != nil {
 		return nil, err
 	}
 
@@ -57,10 +51,39 @@ func Read(offer *agreement.Document) (*Workflow, error) {
 	if err := r.narrow(nil, expiry, "Context/ExpirationTime"); err != nil {
 		return nil, err
 	}
-	if err := r.formGroups(); err != nil {
+	if err = r.formGroups(); err == nil && r.Repeat != nil {
+		err = r.recur(selection)
+	}
+	if err != nil {
 		return nil, err
 	}
 	return &r.Workflow, nil
+}
+
+// sort gathers the description terms by service, and the guarantees. It refuses
+// the kinds of term that mean nothing here.
+func (r *reader) sort(terms []agreement.Term) (services [][]*agreement.Description, guarantees []*agreement.Guarantee, err error) {
+	seen := map[termName]bool{}
+	for _, term := range terms {
+		switch term := term.(type) {
+		case *agreement.Properties: // it defines variables, and asks for nothing
+		case *agreement.Guarantee:
+			guarantees, err = append(guarantees, term), checkNames(term, seen, term.Name)
+		case *agreement.Description:
+			i, known := r.index[term.Service]
+			if !known {
+				i, services = len(services), append(services, nil)
+				r.index[term.Service] = i
+			}
+			services[i], err = append(services[i], term), checkNames(term, seen, term.Name, term.Service)
+		default:
+			err = agreement.UnknownTerm.At(term.Element(), "a workflow cannot have this kind of term")
+		}
+		if err != nil {
+			return nil, nil, err
+		}
+	}
+	return services, guarantees, CheckSize(len(services))
 }
 
 // CheckSize returns a Fault if a workflow may not have that many tasks.
@@ -69,45 +92,23 @@ func CheckSize(tasks int) error {
 	case tasks == 0:
 		return agreement.Invalid.Fault("there are no tasks")
 	case tasks > MaxTasks:
-		return agreement.TooLarge.Fault("there are %d tasks, and the limit is %d", tasks, MaxTasks)
+		return agreement.TooLarge.Fault("there are more than %d tasks, which is the limit", MaxTasks)
 	}
 	return nil
 }
 
 type termName struct{ kind, name string }
 
-// checkTerms refuses the kinds of term that mean nothing here, and names that
-// could not identify a term's state.
-func checkTerms(c *agreement.Compositor, seen map[termName]bool) error {
-	if c.Operator != agreement.All {
-		return agreement.UnknownTerm.At(c.Element(), "a workflow's terms can only be combined with All")
+// checkNames refuses names that could not identify a term's state. The first is the term's own.
+func checkNames(term agreement.Term, seen map[termName]bool, names ...string) error {
+	key := termName{term.Element().Tag, names[0]}
+	if seen[key] {
+		return agreement.Invalid.At(term.Element(), "another %s has the same name", key.kind)
 	}
-	for _, term := range c.Terms {
-		var names []string
-		switch term := term.(type) {
-		case *agreement.Compositor:
-			if err := checkTerms(term, seen); err != nil {
-				return err
-			}
-			continue
-		case *agreement.Properties:
-			continue // it defines variables, and asks for nothing
-		case *agreement.Description:
-			names = []string{term.Name, term.Service}
-		case *agreement.Guarantee:
-			names = []string{term.Name}
-		default:
-			return agreement.UnknownTerm.At(term.Element(), "a workflow cannot have this kind of term")
-		}
-		key := termName{term.Element().Tag, names[0]}
-		if seen[key] {
-			return agreement.Invalid.At(term.Element(), "another %s has the same name", key.kind)
-		}
-		seen[key] = true
-		for _, name := range names {
-			if name == "" || len(name) > maxName || strings.ContainsFunc(name, unprintable) {
-				return agreement.Invalid.In(key.kind, "the name %.60q is not 1 to %d bytes of printable text", name, maxName)
-			}
+	seen[key] = true
+	for _, name := range names {
+		if name == "" || len(name) > maxName || strings.ContainsFunc(name, unprintable) {
+			return agreement.Invalid.In(key.kind, "the name %.60q is not 1 to %d bytes of printable text", name, maxName)
 		}
 	}
 	return nil

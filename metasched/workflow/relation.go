@@ -25,11 +25,14 @@ func (r *reader) readGuarantee(g *agreement.Guarantee) error {
 	}
 	promise := Promise{Name: g.Name}
 	for _, service := range g.Scope {
-		i, known := r.index[service]
-		if !known {
+		if i, known := r.index[service]; known {
+			promise.Tasks = append(promise.Tasks, i)
+		} else if !r.discarded[service] {
 			return agreement.UnknownTask.At(g.Element(), "there is no task %.60q", service)
 		}
-		promise.Tasks = append(promise.Tasks, i)
+	}
+	if len(g.Scope) > 0 && len(promise.Tasks) == 0 {
+		return nil // it is about services that were not chosen
 	}
 	slices.Sort(promise.Tasks)
 	promise.Tasks = slices.Compact(promise.Tasks)
@@ -49,6 +52,11 @@ func (r *reader) readGuarantee(g *agreement.Guarantee) error {
 		case agreement.Window:
 			promise.ByEnd = promise.ByEnd || !relation.Deadline.IsZero()
 			err = r.narrow(promise.Tasks, relation, xmltree.Path(e))
+		case agreement.Repeat:
+			if r.Repeat != nil || len(g.Scope) > 0 {
+				return agreement.Invalid.At(e, "a workflow repeats as a whole: give it one Repeat, with no ServiceScope")
+			}
+			r.Repeat, r.repeatAt = &relation, xmltree.Path(e)
 		default:
 			err = agreement.UnknownTerm.At(e, "<%s> is not a relation that Parley knows: use p:After, p:Together or p:Window", e.FullTag())
 		}
@@ -84,6 +92,8 @@ func (w *Workflow) scope(tasks []int) iter.Seq[int] {
 func (r *reader) follow(scope []int, after agreement.After) *agreement.Fault {
 	from, known := r.index[after.Service]
 	switch {
+	case !known && r.discarded[after.Service]:
+		return nil
 	case !known:
 		return agreement.UnknownTask.Fault("there is no task %.60q", after.Service)
 	case after.Gap.Months != 0:

@@ -88,6 +88,17 @@ func (t *Task) readDemand(job *agreement.Job) error {
 		}
 	}
 
+	// A range with no top asks for at least so much, not for the whole site.
+	grows := func(r agreement.Range, least int64) bool {
+		most := r.Most(math.Inf(1))
+		return most > float64(least) && most <= MaxCount
+	}
+	if grows(job.Nodes, d.Nodes) && d.Cores == 0 {
+		t.MoreNodes = job.Nodes
+	} else if grows(job.Cores, d.Cores) && d.Nodes == 0 && d.CoresPerNode == 0 {
+		t.MoreCores = job.Cores
+	}
+
 	d.Exclusive = job.Exclusive
 	switch needsNode := d.Memory > 0 || d.MemoryPerNode > 0 || d.Exclusive || len(d.Resources) == 0; {
 	case d.CoresPerNode > 0 && d.Nodes == 0:

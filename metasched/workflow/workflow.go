@@ -30,6 +30,12 @@ type Workflow struct {
 	Promises []Promise
 	Notes    []string // what was assumed in reading it
 
+	// Chosen and Declined name the optional terms, and Utility is what the
+	// offer's preferences say that this choice is worth.
+	Chosen, Declined []string
+	Utility          float64
+	Repeat           *agreement.Repeat // nil if it runs once
+
 	// firstDeadline is the earliest deadline, and firstDeadlineAt its place.
 	firstDeadline   int64
 	firstDeadlineAt string
@@ -37,14 +43,20 @@ type Workflow struct {
 
 // Task is work that runs at one site without a break.
 type Task struct {
-	Name   string
-	Demand adapters.Demand
-	Sites  []string // empty for any
+	Name string
+	// Service and Date are set if the task is one occurrence of a service that recurs.
+	Service, Date string
+
+	Demand adapters.Demand // at its smallest
+	// MoreNodes or MoreCores is set if the task would take a larger size.
+	MoreNodes, MoreCores agreement.Range
+	Sites                []string // empty for any
 
 	Fixed    int64 // its length anywhere; zero if Runtimes decide
 	Runtimes []agreement.Runtime
 
 	NotBefore, Deadline int64 // zero and slottable.Never if there are none
+	StartBy             int64 // zero if it may start at any time
 	After               []Edge
 }
 
@@ -68,20 +80,28 @@ func (t *Task) Length(site string, speed float64) int64 {
 	if len(t.Sites) > 0 && !slices.Contains(t.Sites, site) {
 		return 0
 	}
-	if t.Fixed > 0 {
-		return t.Fixed
-	}
 	var length int64
 	for _, r := range t.Runtimes {
-		switch r.Site {
-		case site:
-			return r.Seconds
-		case "":
+		if r.Site == site {
+			length = r.Seconds
+			break
+		} else if r.Site == "" {
 			// The factor keeps 11/1.1 from rounding up to 11.
 			length = int64(math.Ceil(float64(r.Seconds) / speed * (1 - 1e-12)))
 		}
 	}
+	if t.Fixed > 0 && (length > 0 || len(t.Runtimes) == 0) {
+		return t.Fixed
+	}
 	return length
+}
+
+// Overrun returns by how much a task that ran during span would be late.
+func (t *Task) Overrun(span slottable.Span) int64 {
+	if t.StartBy > 0 {
+		return max(0, span.End-t.Deadline, span.Start-t.StartBy)
+	}
+	return max(0, span.End-t.Deadline)
 }
 
 // NamedSites returns the sites that the task mentions.

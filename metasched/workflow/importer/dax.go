@@ -11,6 +11,7 @@ import (
 	"parley.example/parley/agreement"
 	"parley.example/parley/agreement/xmltree"
 	"parley.example/parley/agreement/xsd"
+	"parley.example/parley/metasched/workflow"
 )
 
 // dax reads Pegasus DAX 2 and 3, and keeps the first bad number that it meets.
@@ -31,6 +32,9 @@ func fromDAX(root *etree.Element, options Options) (*agreement.Draft, error) {
 		case "file":
 			g.sizes[attr(e, "name")] = d.size(e)
 		case "job", "dag", "dax":
+			if len(g.nodes) > workflow.MaxTasks {
+				return g.draft(options) // which refuses it
+			}
 			g.nodes = append(g.nodes, d.node(e, programs[attr(e, "namespace")+"::"+attr(e, "name")]))
 		case "child":
 			for parent := range d.Children(e, "parent") {

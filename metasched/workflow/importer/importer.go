@@ -50,6 +50,8 @@ func Import(data []byte, options Options) (*agreement.Document, error) {
 		if draft, err = fromForeignXML(root, options); draft == nil && err == nil {
 			return fromOffer(root, data, options)
 		}
+	case first == 0 && bytes.Contains(data, []byte{0}):
+		err = agreement.Malformed.Fault("the document has zero bytes: if it is UTF-16, save it with a byte order mark")
 	case first == 0:
 		err = agreement.Malformed.Fault("the document is empty")
 	default:
@@ -99,11 +101,16 @@ func unzip(data []byte) ([]byte, error) {
 	return data, nil
 }
 
-// firstRune returns the first character that is not white space, or zero.
+// firstRune returns the first character that is not white space. It returns zero
+// if there is none, or if a zero byte shows that the text is not what it seems.
 func firstRune(data []byte) rune {
 	r := bufio.NewReaderSize(xmltree.WithoutBOM(data), 16)
 	for {
-		if c, _, err := r.ReadRune(); err != nil || !unicode.IsSpace(c) {
+		c, _, err := r.ReadRune()
+		if next, _ := r.Peek(1); bytes.Equal(next, []byte{0}) {
+			return 0
+		}
+		if err != nil || !unicode.IsSpace(c) {
 			return c
 		}
 	}

@@ -12,6 +12,7 @@ import (
 
 	"parley.example/parley/agreement"
 	"parley.example/parley/agreement/xmltree"
+	"parley.example/parley/metasched/workflow"
 )
 
 func fromJSON(data []byte, options Options) (*agreement.Draft, error) {
@@ -29,13 +30,27 @@ func fromJSON(data []byte, options Options) (*agreement.Draft, error) {
 	return fromRequest(data, options)
 }
 
-// survey checks the syntax and the depth, and looks for WfFormat's top-level key.
+// maxValues bounds the objects and lists in a document, each of which takes far
+// more memory than its two bytes.
+const maxValues = 2 * workflow.MaxEdges
+
+// survey checks the syntax and the limits before anything is built, and looks for WfFormat's top-level key.
 func survey(data []byte) (isWfFormat bool, err error) {
 	decoder := jsontext.NewDecoder(bytes.NewBuffer(data))
-	for {
+	for values := 0; ; {
 		token, err := decoder.ReadToken()
 		if err != nil {
 			return false, jsonFault(data, err)
+		}
+		if kind := token.Kind(); kind == '{' || kind == '[' {
+			if values++; values > maxValues {
+				return false, agreement.TooLarge.Fault("the JSON has more than %d objects and lists", maxValues)
+			}
+		}
+		if kind, items := decoder.StackIndex(decoder.StackDepth()); kind == '[' && items == workflow.MaxTasks+1 {
+			if list := decoder.StackPointer().Parent().LastToken(); list == "tasks" || list == "jobs" {
+				return false, workflow.CheckSize(int(items))
+			}
 		}
 		switch depth := decoder.StackDepth(); {
 		case depth > xmltree.MaxDepth:

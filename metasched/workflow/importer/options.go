@@ -20,8 +20,14 @@ type Options struct {
 	For          time.Duration // the length of every task
 	Sites        []string      // the only sites to use
 	Window       agreement.Window
+	Repeat       agreement.Repeat
+	// Tasks, if set, are the only ones whose size, length and sites change.
+	Tasks []string
 	// DefaultRuntime is the runtime of an imported task that has none.
 	DefaultRuntime time.Duration
+
+	// replacesSites has Sites replace, not narrow, those that a task names.
+	replacesSites bool
 }
 
 // ParseOptions reads options from the parameters of a request, which have the
@@ -39,7 +45,17 @@ func ParseOptions(query url.Values) (Options, error) {
 			o.Nodes, err = parseCount(text)
 		case "cores":
 			o.Cores, err = parseCount(text)
-		case "for":
+		case "every":
+			o.Repeat.Every = text
+		case "at":
+			o.Repeat.At = text
+		case "zone":
+			o.Repeat.Zone = text
+		case "count":
+			o.Repeat.Count, err = parseCount(text)
+		case "skip":
+			o.Repeat.Skip, err = xsd.ParseBoolean(text)
+		case "for", "length":
 			o.For, err = ParseLength(text)
 		case "default_runtime":
 			o.DefaultRuntime, err = ParseLength(text)
@@ -50,7 +66,10 @@ func ParseOptions(query url.Values) (Options, error) {
 		default:
 			err = errors.New("there is no such parameter")
 		}
-		if err != nil && (values[0] != "" || len(values) > 1) {
+		if err == nil && slices.Contains(values, "") {
+			err = errors.New("it is empty")
+		}
+		if err != nil {
 			return o, agreement.Malformed.In(key, "%v", err)
 		}
 	}
@@ -79,7 +98,7 @@ func (o Options) amendsJobs() bool {
 }
 
 func (o Options) amends() bool {
-	return o.amendsJobs() || o.Name != "" || o.Window != agreement.Window{}
+	return o.amendsJobs() || o.Name != "" || o.Window != agreement.Window{} || o.Repeat != agreement.Repeat{}
 }
 
 func (o Options) amend(draft *agreement.Draft) (*agreement.Document, error) {
@@ -96,37 +115,33 @@ func (o Options) amend(draft *agreement.Draft) (*agreement.Document, error) {
 	if o.Window != (agreement.Window{}) {
 		draft.SetWindow(o.Window)
 	}
+	if o.Repeat != (agreement.Repeat{}) {
+		draft.SetRepeat(o.Repeat)
+	}
 	return draft.Offer()
 }
 
 func (o Options) amendTask(draft *agreement.Draft, term *agreement.Description) error {
+	if len(o.Tasks) > 0 && !slices.Contains(o.Tasks, term.Service) {
+		return nil
+	}
+	if o.For > 0 {
+		draft.SetLength(term.Service, wholeSeconds(o.For))
+	}
 	job := term.Job()
 	if job == nil {
-		if o.For > 0 && term.TimeConstraint() != nil {
-			draft.DropDuration(term)
-		}
 		return nil
 	}
 	changes := &agreement.Job{Sites: o.Sites}
-	if len(o.Sites) > 0 && len(job.Sites) > 0 {
+	if len(o.Sites) > 0 && len(job.Sites) > 0 && !o.replacesSites {
 		changes.Sites = slices.DeleteFunc(job.Sites, func(site string) bool { return !slices.Contains(o.Sites, site) })
 		if len(changes.Sites) == 0 {
 			return agreement.NeverFits.In(fmt.Sprintf("task %q", term.Service), "it names its own sites, and %s is not among them", strings.Join(o.Sites, " or "))
 		}
 	}
 	if o.Nodes > 0 || o.Cores > 0 {
-		changes.Nodes, changes.Cores, changes.CoresPerNode = exactlyOrNone(o.Nodes), exactlyOrNone(o.Cores), agreement.Range{}
-	}
-	if o.For > 0 {
-		changes.WallTime = new(wholeSeconds(o.For))
+		changes.Nodes, changes.Cores, changes.CoresPerNode = agreement.Count(o.Nodes), agreement.Count(o.Cores), agreement.Range{}
 	}
 	draft.AmendJob(term, changes)
 	return nil
-}
-
-func exactlyOrNone(n int64) agreement.Range {
-	if n == 0 {
-		return agreement.Range{}
-	}
-	return agreement.Exactly(float64(n))
 }

@@ -2,6 +2,7 @@ package importer
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"math"
 	"strconv"
@@ -30,6 +31,9 @@ func parseSeconds(text string) (float64, error) {
 	}
 	if d, err := xsd.ParseDuration(text); err == nil && d.Months == 0 {
 		return d.Seconds, nil
+	}
+	if strings.Contains(text, "-") {
+		return 0, errors.New("it has a sign")
 	}
 	if parts := strings.Split(text, ":"); len(parts) == 3 {
 		text = parts[0] + "h" + parts[1] + "m" + parts[2] + "s"

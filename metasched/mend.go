@@ -1,0 +1,135 @@
+package metasched
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"parley.example/parley/adapters"
+	"parley.example/parley/internal/store"
+	"parley.example/parley/negotiation"
+)
+
+// The events of reconciliation.
+const (
+	ReservationLost   negotiation.EventType = "reservation.lost"
+	ReservationRemade negotiation.EventType = "reservation.remade"
+)
+
+// checkpoint tells a reservation that a crash lost from one that the site's
+// admin removed.
+type checkpoint struct {
+	Boot int64 `json:"boot"` // the scheduler's start, as last seen
+	// SafeBefore: what was made before this time had reached the site's disk.
+	SafeBefore int64 `json:"safe_before"`
+}
+
+func (s *site) loadCheckpoint(r store.Reader) error {
+	c, err := checkpoints.Get(r, s.Name)
+	if err == nil {
+		s.checkpoint = *c
+	} else if !errors.Is(err, store.ErrNotFound) {
+		return err
+	}
+	return nil
+}
+
+// saveCheckpoint needs the site's mending lock.
+func (p *Provider) saveCheckpoint(ctx context.Context, s *site, c checkpoint) error {
+	change := &negotiation.Change{After: func(context.Context) { s.checkpoint = c }}
+	checkpoints.Put(&change.Writes, s.Name, &c)
+	return p.lifecycle.Apply(ctx, change)
+}
+
+// mend acts on the findings of a survey that began at the given time. It reports
+// whether the site should be looked at again soon.
+func (p *Provider) mend(ctx context.Context, s *site, survey *adapters.Survey, f findings, began int64) (again bool, err error) {
+	// A deleted reservation that a crash brought back may be in the way of one
+	// that it lost, so it goes first.
+	p.release(ctx, f.lingering)
+	restarted := survey.Boot != s.checkpoint.Boot
+	var errs []error
+	for _, d := range f.differences {
+		forgotten := restarted && d.Made >= s.checkpoint.SafeBefore
+		if forgotten || d.Pending != nil || !d.covered {
+			again = true
+			errs = append(errs, p.lifecycle.Update(ctx, d.Owner, func(record *negotiation.Record) (*negotiation.Change, error) {
+				return p.mendOne(ctx, s, record, d, forgotten)
+			}))
+		}
+	}
+	if len(f.expired) > 0 {
+		purge := &negotiation.Change{After: func(context.Context) { p.forget(f.expired) }}
+		for _, r := range f.expired {
+			reservations.Delete(&purge.Writes, r.Key)
+		}
+		errs = append(errs, p.lifecycle.Apply(ctx, purge))
+	}
+	young := func() bool { return survey.Forgets > 0 && f.youngest > 0 && f.youngest >= s.checkpoint.SafeBefore }
+	switch err = errors.Join(errs...); {
+	case err != nil:
+	case restarted:
+		err = p.saveCheckpoint(ctx, s, checkpoint{survey.Boot, s.checkpoint.SafeBefore})
+	case young():
+		err = p.saveCheckpoint(ctx, s, checkpoint{survey.Boot, began - survey.Forgets})
+	}
+	return again || young() || len(f.lingering) > 0, err
+}
+
+// mendOne asks again for what the site forgot in a crash, or never confirmed.
+// Anything else is its admin's doing, which is recorded and not undone.
+func (p *Provider) mendOne(ctx context.Context, s *site, record *negotiation.Record, d difference, forgotten bool) (*negotiation.Change, error) {
+	p.mu.Lock()
+	current := s.book[d.Key]
+	p.mu.Unlock()
+	if current != d.reservation {
+		return nil, nil // it has changed since the survey
+	}
+	r := *current
+	var err error
+	switch {
+	case d.listed && r.Pending != nil:
+		return nil, p.settleAtSites(ctx, []*reservation{&r})
+	case !forgotten && d.listed:
+		return p.lose(record, &r, "was changed at the site")
+	case !forgotten:
+		return p.lose(record, &r, "was removed at the site")
+	case d.listed:
+		err = p.amend(&r, r.Claim)
+	default:
+		err = p.reserve(&r)
+	}
+	switch {
+	case err == nil || errors.Is(err, errShortGrant): // the next survey judges a short one
+		return p.report(record, r.settled(r.Claim), ReservationRemade, "was made again after a crash of the site")
+	case refused(err):
+		return p.lose(record, &r, "was lost in a crash of the site, which did not grant it again")
+	}
+	return nil, err
+}
+
+func (p *Provider) lose(record *negotiation.Record, r *reservation, what string) (*negotiation.Change, error) {
+	r.State, r.Pending = lost, nil
+	return p.report(record, r, ReservationLost, what)
+}
+
+// report returns the change that stores what became of a reservation.
+func (p *Provider) report(record *negotiation.Record, r *reservation, event negotiation.EventType, what string) (*negotiation.Change, error) {
+	detail := fmt.Sprintf("the reservation %s at %s %s", r.Name, r.Site, what)
+	p.config.Log.Warn(detail, "agreement", record.ID)
+	all, err := readTasks(p.config.Store, record.ID)
+	change := negotiation.ChangeOf(record)
+	change.Events = []negotiation.Event{record.Event(event, detail)}
+	change.After = func(context.Context) { p.remember([]*reservation{r}) }
+	if r.State == lost {
+		record.Problem = detail
+	}
+	reservations.Put(&change.Writes, r.Key, r)
+	for i, t := range all {
+		if t.Reservation == r.Key {
+			t.Lost, t.ReservationName = r.State == lost, r.Name
+			tasks.Put(&change.Writes, taskKey(record.ID, i), t)
+		}
+	}
+	return change, err
+}

@@ -1,0 +1,169 @@
+package metasched
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"parley.example/parley/adapters"
+	"parley.example/parley/agreement"
+	"parley.example/parley/metasched/plan"
+	"parley.example/parley/metasched/workflow"
+	"parley.example/parley/negotiation"
+)
+
+// order is an offer on its way to a plan.
+type order struct {
+	negotiation.Request
+	options   []int // how many each of its choice points has
+	selection workflow.Selection
+	workflow  *workflow.Workflow // nil until its choices are made
+	prior     *prior             // nil for a new agreement
+
+	// What sites have refused it, by site.
+	closed  map[string]error
+	refused map[string][]adapters.Claim
+}
+
+func (p *Provider) newOrder(r negotiation.Request) (*order, error) {
+	o := &order{Request: r, options: workflow.ChoicePoints(r.Offer), selection: workflow.Selection{Origin: p.now()}}
+	var err error
+	if r.Prior != nil {
+		if o.prior, err = p.readPrior(r.Record, r.Prior); err != nil {
+			return nil, err
+		}
+		was := o.prior.schedule.Selection
+		o.selection.Origin, o.selection.Skipped = was.Origin, was.Skipped
+		if slices.Equal(o.options, workflow.ChoicePoints(r.Prior)) {
+			o.options, o.selection.Choices = nil, was.Choices
+		}
+	}
+	if len(o.options) == 0 {
+		o.workflow, err = p.read(o, o.selection)
+	}
+	return o, err
+}
+
+// read returns the workflow that a selection makes of the order's offer.
+func (p *Provider) read(o *order, selection workflow.Selection) (*workflow.Workflow, error) {
+	w, err := workflow.Read(o.Offer, selection)
+	if err == nil && o.prior == nil { // in a live agreement, some deadlines may be behind us
+		err = w.CheckDeadlines(p.now())
+	}
+	if fault, ok := errors.AsType[*agreement.Fault](err); ok && fault.Code == agreement.BadWindow {
+		fault.Cause += fmt.Sprintf(" (the service's time is %s)", formatTime(p.now()))
+	}
+	return w, err
+}
+
+// Check implements negotiation.Provider.
+func (p *Provider) Check(r negotiation.Request) error {
+	_, err := p.newOrder(r)
+	return err
+}
+
+// mayUse reports whether any task could be placed at the site.
+func (o *order) mayUse(s *site) bool {
+	return s.admits(o.Record.Owner) && (len(o.options) > 0 ||
+		slices.ContainsFunc(o.workflow.Tasks, func(t workflow.Task) bool { return t.Length(s.Name, s.Speed) > 0 }))
+}
+
+// request returns what the planner needs for one reading of an order. Its views
+// may be the live ones, so it needs p.mu.
+func (p *Provider) request(o *order, w *workflow.Workflow) (plan.Request, error) {
+	r := plan.Request{Workflow: w, Bandwidth: p.config.Bandwidth, Now: p.now(), Sites: make([]plan.Site, len(p.sites))}
+	for i, s := range p.sites {
+		ps := s.forPlanning(o.Record.Owner)
+		if err := o.closed[s.Name]; err != nil {
+			ps.Closed = err
+		}
+		r.Sites[i] = ps
+	}
+	if o.prior != nil {
+		return o.prior.pin(fork(r), o.blockRefused)
+	}
+	o.blockRefused(r)
+	return r, nil
+}
+
+// blockRefused keeps a site from being asked again for what it refused, if its
+// view does not show why it did.
+func (o *order) blockRefused(r plan.Request) {
+	for i := range r.Sites {
+		s := &r.Sites[i]
+		for _, claim := range o.refused[s.Name] {
+			if s.View.Fits(claim) {
+				s.View = s.View.Fork()
+				s.View.Occupy(claim)
+			}
+		}
+	}
+}
+
+func fork(r plan.Request) plan.Request {
+	for i, s := range r.Sites {
+		if s.View != nil {
+			r.Sites[i].View = s.View.Fork()
+		}
+	}
+	return r
+}
+
+// sketch is a plan that holds nothing, and what it was made of.
+type sketch struct {
+	plan.Request
+	*plan.Plan
+}
+
+// sketch plans one reading of an order on a snapshot of the views.
+func (p *Provider) sketch(o *order, w *workflow.Workflow) (sketch, error) {
+	p.mu.Lock()
+	request, err := p.request(o, w)
+	request = fork(request)
+	p.mu.Unlock()
+	if err != nil {
+		return sketch{}, err
+	}
+	best, err := plan.Make(request)
+	return sketch{request, best}, err
+}
+
+// withFreshViews calls try once the foreign sites that the order may use have
+// been surveyed, or have kept it waiting long enough. Only an order that cannot
+// do without a slow site waits for it to the end.
+func (p *Provider) withFreshViews(ctx context.Context, o *order, try func() error) error {
+	pending := p.freshen(ctx, o.mayUse)
+	err := try()
+	if len(pending) > 0 && agreement.CodeOf(err) == agreement.Unavailable {
+		for _, r := range pending {
+			r.await(ctx, nil)
+		}
+		err = try()
+	}
+	if b, ok := errors.AsType[*blocked](err); ok {
+		return p.refuseResize(o, b)
+	}
+	return err
+}
+
+// Quote implements negotiation.Provider.
+func (p *Provider) Quote(ctx context.Context, r negotiation.Request) (agreement.Status, error) {
+	o, err := p.newOrder(r)
+	if err != nil {
+		return agreement.Status{}, err
+	}
+	var s sketch
+	if err := p.withFreshViews(ctx, o, func() (err error) {
+		s, err = p.settle(o)
+		return err
+	}); err != nil {
+		return agreement.Status{}, err
+	}
+	return s.outline(o), nil
+}
+
+func formatTime(unix int64) string { return utc(unix).Format(time.RFC3339) }
+
+func utc(unix int64) time.Time { return time.Unix(unix, 0).UTC() }

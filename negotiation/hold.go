@@ -1,0 +1,166 @@
+package negotiation
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"parley.example/parley/agreement"
+)
+
+// Limits on holds.
+const (
+	MaxHoldSeconds = 15 * 60
+	MaxOpenHolds   = 10 // for each client
+)
+
+// Hold makes an offer binding for a short time: its agreement has all that it
+// needs, but stays Pending until the client accepts it.
+type Hold struct {
+	Seconds int64 `json:"-"`
+	Until   int64 `json:"until"`
+	// Group names a set of the client's holds of which at most one is accepted.
+	Group string `json:"group,omitempty"`
+}
+
+// roomForHold needs s.mu.
+func (s *Service) roomForHold(owner string) error {
+	if len(s.holds[owner]) >= MaxOpenHolds {
+		return agreement.TooMany.Fault("you have %d open holds, which is the limit: accept or release one", MaxOpenHolds)
+	}
+	return nil
+}
+
+func (s *Service) prepareHold(ctx context.Context, request Request, hold *Hold) (*Change, agreement.Status, error) {
+	r := request.Record
+	s.mu.Lock()
+	err := s.roomForHold(r.Owner) // checked again when it is applied
+	s.mu.Unlock()
+	if hold.Seconds < 1 || hold.Seconds > MaxHoldSeconds || len(hold.Group) > maxKey {
+		err = agreement.Invalid.Fault("a hold lasts from 1 to %d s, and its group's name has at most %d bytes", MaxHoldSeconds, maxKey)
+	}
+	if err != nil {
+		return nil, agreement.Status{}, err
+	}
+	r.Hold = &Hold{Group: hold.Group}
+	change, status, err := s.provider(r).Prepare(ctx, request)
+	if err != nil {
+		return nil, status, err
+	}
+	if r.State != agreement.Observed {
+		if change.Undo != nil {
+			change.Undo(ctx)
+		}
+		return nil, status, agreement.WrongState.Fault("this offer cannot be decided at once, so it cannot be held")
+	}
+	// The clock counts whole seconds, and the client is owed all of them.
+	r.State, r.Hold.Until = agreement.Pending, s.config.Now().Add(time.Second-1).Unix()+hold.Seconds
+	return change, status, nil
+}
+
+func (s *Service) openHolds(owner string) []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Sorted(maps.Keys(s.holds[owner]))
+}
+
+// Holds returns the client's open holds, oldest first.
+func (s *Service) Holds(client Client) ([]agreement.Status, error) {
+	var all []agreement.Status
+	for _, id := range s.openHolds(client.Name) {
+		switch status, err := s.Get(client, id); {
+		case agreement.CodeOf(err) == agreement.NotFound: // it is not durable yet
+		case err != nil:
+			return nil, err
+		default:
+			all = append(all, status)
+		}
+	}
+	return all, nil
+}
+
+// Accept makes an agreement of a hold, and releases the others of its group in
+// the same change. Accepting it again changes nothing.
+func (s *Service) Accept(ctx context.Context, client Client, id string) (agreement.Status, error) {
+	if _, err := s.record(client, id); err != nil {
+		return agreement.Status{}, err
+	}
+	err := s.Update(context.WithoutCancel(ctx), id, func(r *Record) (*Change, error) {
+		if r.Hold == nil || r.State != agreement.Pending || r.Hold.Until <= s.now() {
+			return nil, nil
+		}
+		change, group := ChangeOf(r), r.Hold.Group
+		r.State, r.Hold = agreement.Observed, nil
+		if group == "" {
+			return change, nil
+		}
+		return change, s.releaseGroup(change, r, group)
+	})
+	if err != nil {
+		return agreement.Status{}, err
+	}
+	status, err := s.Get(client, id)
+	if err == nil && !status.Expires.IsZero() {
+		return status, agreement.Expired.In("hold "+id, "%s: make the offer again", cmp.Or(status.Problem, "it has lapsed or was released"))
+	}
+	return status, err
+}
+
+func (s *Service) releaseGroup(change *Change, accepted *Record, group string) error {
+	for _, id := range s.openHolds(accepted.Owner) {
+		sibling, err := ReadRecord(s.config.Store, id)
+		if agreement.CodeOf(err) == agreement.NotFound {
+			continue
+		} else if err != nil {
+			return err
+		}
+		if id == accepted.ID || sibling.State.Final() || sibling.Hold == nil || sibling.Hold.Group != group {
+			continue
+		}
+		sibling.Problem = "another hold of its group was accepted"
+		release, err := s.end(sibling, agreement.Rejected)
+		if err != nil {
+			return err
+		}
+		change.Merge(release)
+	}
+	return nil
+}
+
+// ReleaseGroup releases all of the client's open holds in a group.
+func (s *Service) ReleaseGroup(ctx context.Context, owner, group string) error {
+	for _, id := range s.openHolds(owner) {
+		err := s.release(ctx, id, func(h *Hold) bool { return h.Group == group })
+		if err != nil && agreement.CodeOf(err) != agreement.NotFound {
+			return err
+		}
+	}
+	return nil
+}
+
+// Release gives up one of the client's holds, unless it has been accepted.
+func (s *Service) Release(ctx context.Context, client Client, id string) (agreement.Status, error) {
+	if _, err := s.record(client, id); err != nil {
+		return agreement.Status{}, err
+	}
+	if err := s.release(ctx, id, func(*Hold) bool { return true }); err != nil {
+		return agreement.Status{}, err
+	}
+	status, err := s.Get(client, id)
+	if err == nil && status.Expires.IsZero() {
+		return status, agreement.WrongState.In("hold "+id, "it is an agreement: terminate that instead")
+	}
+	return status, err
+}
+
+func (s *Service) release(ctx context.Context, id string, chosen func(*Hold) bool) error {
+	return s.Update(context.WithoutCancel(ctx), id, func(r *Record) (*Change, error) {
+		if r.Hold == nil || !chosen(r.Hold) {
+			return nil, nil
+		}
+		r.Problem = "the hold was released"
+		return s.end(r, agreement.Rejected)
+	})
+}

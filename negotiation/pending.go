@@ -1,0 +1,92 @@
+package negotiation
+
+import (
+	"context"
+	"errors"
+	"net/http"
+
+	"github.com/go-json-experiment/json"
+
+	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/soap"
+	"parley.example/parley/internal/store"
+	"parley.example/parley/negotiation/outbox"
+)
+
+// A decision waits this many seconds for a site that is down, and tries again at
+// this interval.
+const (
+	decisionPatience = 10 * 60
+	decisionRetry    = 10
+)
+
+// Callback is where the initiator of a pending agreement hears the decision.
+type Callback struct {
+	agreement.Endpoint
+	// SOAP is the version in which to call the AgreementAcceptance port type. If
+	// it is empty, the decision is posted as JSON.
+	SOAP soap.Version `json:"soap,omitempty"`
+}
+
+// postpone returns the change that stores an offer for a later decision.
+func (s *Service) postpone(request Request, callback *Callback) (*Change, error) {
+	if callback != nil {
+		if err := s.config.Allowed.Check(callback.Address); err != nil {
+			return nil, agreement.Invalid.In("the callback", "%v", err)
+		}
+	}
+	r := request.Record
+	r.Undecided, r.Due, r.Callback = true, r.Created, callback
+	return ChangeOf(r), s.provider(r).Check(request)
+}
+
+// decide has the provider prepare a pending offer.
+func (s *Service) decide(ctx context.Context, r *Record) (*Change, error) {
+	offer, err := ReadOffer(s.config.Store, r.ID)
+	if err != nil {
+		return nil, err
+	}
+	prepared := *r
+	prepared.Undecided, prepared.Due = false, NotDue
+	change, _, err := s.provider(r).Prepare(context.WithoutCancel(ctx), Request{Offer: offer, Record: &prepared})
+	fault, refused := errors.AsType[*agreement.Fault](err)
+	switch {
+	case !refused || ctx.Err() != nil:
+		return change, err
+	case fault.Code == agreement.Unavailable && s.now() < r.Created+decisionPatience:
+		r.Due = s.now() + decisionRetry
+	default:
+		r.State, r.Problem = agreement.Rejected, string(fault.Code)+": "+fault.Error()
+	}
+	return ChangeOf(r), nil
+}
+
+// announce adds the callback, if a step decides a pending agreement that has one.
+func (s *Service) announce(b *store.Batch, was agreement.State, r *Record) {
+	if r.Callback != nil && !was.Agreed() && (r.State.Agreed() || r.State == agreement.Rejected) {
+		s.outbox.Put(b, r.ID, r.Callback.message(r))
+	}
+}
+
+func (c *Callback) message(r *Record) *outbox.Message {
+	m := &outbox.Message{Address: c.Address, Header: http.Header{"Content-Type": {"application/json"}}}
+	if c.SOAP == "" {
+		// Every text in a record was encoded once already.
+		m.Body, _ = json.Marshal(struct {
+			ID      string          `json:"id"`
+			State   agreement.State `json:"state"`
+			Problem string          `json:"problem,omitempty"`
+		}{r.ID, r.State, r.Problem})
+		return m
+	}
+	operation := "AcceptAgreement"
+	if r.State == agreement.Rejected {
+		operation = "RejectAgreement"
+	}
+	body := agreement.WSAG.New(operation + "Input")
+	decision := agreement.Parley.Add(agreement.WSAG.Add(body, "NoncriticalExtension"), "Decision")
+	decision.CreateAttr("agreement", r.ID)
+	decision.CreateText(r.Problem)
+	m.Header, m.Body = c.SOAP.Request(c.Endpoint, agreement.WSAG.URI+"/"+operation+"Request", "urn:uuid:"+r.ID, body)
+	return m
+}

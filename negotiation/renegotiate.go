@@ -1,0 +1,108 @@
+package negotiation
+
+import (
+	"context"
+	"fmt"
+
+	"parley.example/parley/agreement"
+	"parley.example/parley/templates"
+)
+
+// Renegotiated is the event of an agreement that has new terms.
+const Renegotiated EventType = "agreement.renegotiated"
+
+// Revision is a request for new terms.
+type Revision struct {
+	// Revise returns the new offer, given the agreement as it stands.
+	Revise func(agreement.Agreement) (*agreement.Document, error)
+	// Key is as in a Creation, and Request is the bytes that it must go with.
+	Key     string
+	Request []byte
+}
+
+// Renegotiate replaces the terms of one of the client's live agreements, which
+// keeps its id. A refusal alters nothing.
+func (s *Service) Renegotiate(ctx context.Context, client Client, id string, revision Revision) (agreement.Status, error) {
+	if _, err := s.record(client, id); err != nil {
+		return agreement.Status{}, err
+	}
+	attempt, err := s.beginAttempt(ctx, client, revision.Key, append([]byte(id), revision.Request...))
+	if err != nil {
+		return agreement.Status{}, err
+	}
+	defer attempt.end()
+	if attempt.earlier != "" {
+		return s.Get(client, id)
+	}
+	ctx, revised := context.WithoutCancel(ctx), false
+	err = s.Update(ctx, id, func(r *Record) (*Change, error) {
+		change, err := s.revise(ctx, r, revision)
+		if err == nil {
+			attempt.remember(&change.Writes, id)
+			change.Merge(&Change{After: func(context.Context) { revised = true }})
+		}
+		return change, err
+	})
+	if err != nil {
+		return agreement.Status{}, err
+	}
+	status, err := s.Get(client, id)
+	if err == nil && !revised {
+		return status, notRenegotiable(id, status.State)
+	}
+	return status, err
+}
+
+func notRenegotiable(id string, state agreement.State) error {
+	return agreement.WrongState.In("agreement "+id, "it is %s, and only one that is Observed can be renegotiated", state)
+}
+
+func (s *Service) revise(ctx context.Context, r *Record, revision Revision) (*Change, error) {
+	if r.State != agreement.Observed {
+		return nil, notRenegotiable(r.ID, r.State)
+	}
+	status, err := s.describe(r)
+	if err != nil {
+		return nil, err
+	}
+	prior, err := ReadOffer(s.config.Store, r.ID)
+	if err != nil {
+		return nil, err
+	}
+	offer, err := revision.Revise(agreement.Agreement{Status: r.complete(status), Offer: prior})
+	if err != nil {
+		return nil, err
+	}
+	template, err := s.comply(offer)
+	if err != nil {
+		return nil, err
+	}
+	request, err := s.revision(r, offer, template)
+	if err != nil {
+		return nil, err
+	}
+	change, _, err := s.provider(r).Prepare(ctx, request)
+	if err != nil {
+		return nil, vetAlternative(err, r, template)
+	}
+	change.Writes.Put(offers, fmt.Sprint(r.ID, "@", r.Revision), prior.Source())
+	change.Writes.Put(offers, r.ID, offer.Source())
+	r.Revision++
+	change.Events = append(change.Events, r.Event(Renegotiated, fmt.Sprint("revision ", r.Revision)))
+	return change, nil
+}
+
+// revision returns the request that would give an agreement new terms.
+func (s *Service) revision(r *Record, offer *agreement.Document, template *templates.Template) (Request, error) {
+	if r.State != agreement.Observed {
+		return Request{}, notRenegotiable(r.ID, r.State)
+	}
+	if template.ID != r.Template {
+		return Request{}, agreement.Invalid.In("Context/TemplateId", "the agreement is on the template %q, and cannot move to %q", r.Template, template.ID)
+	}
+	prior, err := ReadOffer(s.config.Store, r.ID)
+	if err != nil {
+		return Request{}, err
+	}
+	return Request{Offer: offer, Record: r, Prior: prior}, s.adopt(r, offer)
+}
