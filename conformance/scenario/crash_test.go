@@ -68,14 +68,14 @@ func (w *world) checkSitesAgainstAgreements(promised int) error {
 		if !a.State.Final() {
 			live++
 			for _, task := range a.Tasks[:3] {
-				want[task.Site+" "+task.Reservation] = true
+				want[fmt.Sprintln(task.Site, task.Reservation, task.Start.Unix(), task.End.Unix())] = true
 			}
 		}
 	}
 	got := map[string]bool{}
 	for name, site := range w.batch {
 		for _, r := range site.Book() {
-			got[name+" "+r.Name] = true
+			got[fmt.Sprintln(name, r.Name, r.Start, r.End)] = true
 		}
 	}
 	if promised >= 0 && live != promised {
@@ -116,4 +116,15 @@ func TestKilledAtEachStepOfATermination(t *testing.T) {
 		light()
 		return promiseOf(w.send("alice", "DELETE", location, "").Code, http.StatusOK, 0)
 	})
+}
+
+func TestKilledAtEachStepOfARenegotiation(t *testing.T) {
+	for _, change := range []string{"extend=30m", "for=10m", "not_before=2031-03-03T10:30:00Z"} {
+		killAtEachStep(t, func(w *world, light func()) int {
+			location := w.send("alice", "POST", "/v1/agreements", threeSites, "Idempotency-Key:k").Header().Get("Location")
+			light()
+			w.send("alice", "POST", location+"/renegotiation?"+change, "")
+			return 1
+		})
+	}
 }

@@ -99,11 +99,32 @@ func (n *names) renderValue(value []byte) string {
 		}
 		return text
 	}
+	var negotiation agreement.Negotiation
+	if json.Unmarshal(value, &negotiation) == nil && negotiation.Offers != nil {
+		text := []string{fmt.Sprintln("negotiation", negotiation.ID, "open:", negotiation.Open)}
+		for _, o := range negotiation.Offers {
+			text = append(text, renderOffer(o))
+		}
+		return strings.Join(text, "")
+	}
+	var offer agreement.NegotiationOffer
+	if json.Unmarshal(value, &offer) == nil && offer.Creator != "" {
+		return renderOffer(&offer)
+	}
 	var status agreement.Status
 	if json.Unmarshal(value, &status) == nil && status.Template != "" {
 		return renderStatus(status)
 	}
 	return strings.TrimSpace(string(value)) + "\n"
+}
+
+func renderOffer(o *agreement.NegotiationOffer) string {
+	text := strings.Join(strings.Fields(fmt.Sprintln(o.ID, "to", o.CounterOfferTo, o.State, o.Concession, o.Reason)), " ") + "\n"
+	if o.Plan != nil {
+		_, tasks, _ := strings.Cut(renderStatus(*o.Plan), "\n")
+		text += tasks
+	}
+	return text
 }
 
 func clockSpan(start, end time.Time) string {
@@ -131,6 +152,12 @@ func renderStatus(s agreement.Status) string {
 		if g.State != agreement.NotDetermined {
 			line("guarantee", g.Name, string(g.State))
 		}
+	}
+	if len(s.Chosen) > 0 {
+		line("chosen:", strings.Join(s.Chosen, " "))
+	}
+	for _, note := range s.Notes {
+		line("note:", note)
 	}
 	if s.Problem != "" {
 		line("problem:", s.Problem)

@@ -21,6 +21,7 @@ import (
 	"parley.example/parley/adapters"
 	"parley.example/parley/adapters/builtin"
 	"parley.example/parley/adapters/sitetest"
+	"parley.example/parley/agreement"
 	"parley.example/parley/internal/testenv"
 	"parley.example/parley/metasched"
 	"parley.example/parley/slottable"
@@ -92,6 +93,8 @@ func (w *world) run(command string) string {
 		time.Sleep(must(time.ParseDuration(args[1]))(w.t))
 	case "until": // until @10:00
 		time.Sleep(time.Until(w.time(args[1])))
+	case "inbox": // inbox up|down
+		return w.names.shorten(w.inbox.control(args[1]))
 	case "now":
 		return time.Now().UTC().Format(time.TimeOnly) + "\n"
 	case "at": // at SITE ACTION ...
@@ -191,7 +194,31 @@ func (w *world) request(command string) string {
 		w.t.Errorf("cannot read the command %q", command)
 		return ""
 	}
-	return w.names.render(parts[1], w.send(parts[2], parts[3], parts[4], parts[6], strings.Fields(parts[5])...))
+	return w.names.render(parts[1], w.send(parts[2], parts[3], parts[4], expandXML(parts[6]), strings.Fields(parts[5])...))
+}
+
+// shorthand abbreviates XML in a request's body.
+var shorthand = []struct {
+	form *regexp.Regexp
+	full string
+}{
+	{regexp.MustCompile(`^offer\((.*)\)$`), `<AgreementOffer NAMESPACES><Terms><All>$1</All></Terms></AgreementOffer>`},
+	{regexp.MustCompile(`job\((\w+) (\w+) (\d+)c (\d+)s\)`), `job($1 $1 $2 <j:Exact>$3</j:Exact> ${4}s)`},
+	{regexp.MustCompile(`job\((\w+) (\w+) (\w+) (\d+)c (\d+)s\)`), `job($1 $2 $3 <j:Exact>$4</j:Exact> ${5}s)`},
+	{regexp.MustCompile(`job\((\w+) (\w+) (\w+) (<.*?>) (\d+)s\)`), `<ServiceDescriptionTerm Name="$1" ServiceName="$2"><j:JobDefinition><j:JobDescription><j:Resources>
+		<j:CandidateHosts><j:HostName>$3</j:HostName></j:CandidateHosts><j:TotalCPUCount>$4</j:TotalCPUCount>
+		<p:Runtime seconds="$5"/></j:Resources></j:JobDescription></j:JobDefinition></ServiceDescriptionTerm>`},
+	{regexp.MustCompile(`prefer\((\w+) (\S+)\)`), `<GuaranteeTerm Name="prefer-$1"><ServiceLevelObjective><CustomServiceLevel/></ServiceLevelObjective>
+		<BusinessValueList><Preference><ServiceTermReference>$1</ServiceTermReference><Utility>$2</Utility></Preference></BusinessValueList></GuaranteeTerm>`},
+	{regexp.MustCompile(`NAMESPACES`), fmt.Sprintf(`xmlns=%q xmlns:w=%[1]q xmlns:j=%q xmlns:p=%q xmlns:n=%q xmlns:xs=%q`,
+		agreement.WSAG.URI, agreement.JSDL.URI, agreement.Parley.URI, agreement.Neg.URI, agreement.XS.URI)},
+}
+
+func expandXML(body string) string {
+	for _, s := range shorthand {
+		body = s.form.ReplaceAllString(body, s.full)
+	}
+	return body
 }
 
 // together sends a request many times at once, and counts the answers.

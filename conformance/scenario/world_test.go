@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
+	"net/http"
 	"net/http/httptest"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -17,6 +20,7 @@ import (
 	"parley.example/parley/adapters"
 	"parley.example/parley/adapters/sitetest"
 	"parley.example/parley/internal/app"
+	"parley.example/parley/internal/egress"
 	"parley.example/parley/internal/server/identity"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/metasched"
@@ -36,6 +40,7 @@ type world struct {
 	life    *life // nil while the service is down
 	names   names
 	backup  []byte
+	inbox   inbox
 	pending sync.WaitGroup // site calls that land late
 }
 
@@ -98,6 +103,7 @@ func (w *world) start() {
 	}
 	l.Instance, err = app.Start(w.t.Context(), app.Parts{
 		Store: l, Sites: sites, Reconcile: 30 * time.Second, Now: time.Now, Log: slog.New(slog.DiscardHandler),
+		Allowed: must(egress.NewList([]string{"http://client.example/"}))(w.t), Transport: &w.inbox,
 		Bandwidth: func(_, _ string) float64 { return 100e6 },
 	})
 	if err != nil {
@@ -154,7 +160,7 @@ func (w *world) audit() error {
 type batchSite struct {
 	*sitetest.Fake
 	mu     sync.Mutex
-	faults map[string]string // by call: survey or reserve
+	faults map[string]string // by call: survey, reserve or amend
 	once   bool
 }
 
@@ -206,6 +212,8 @@ func (l link) Reserve(ctx context.Context, want adapters.Reservation, user adapt
 			_, _ = l.Fake.Reserve(context.WithoutCancel(ctx), want, user)
 		})
 		return held, hang(ctx)
+	case "slow":
+		time.Sleep(10 * time.Second)
 	case "kill":
 		time.Sleep(time.Second) // so that the other sites have answered
 		l.life.dead.Store(true)
@@ -219,9 +227,51 @@ func (l link) Reserve(ctx context.Context, want adapters.Reservation, user adapt
 	return held, err
 }
 
+func (l link) Amend(ctx context.Context, want adapters.Reservation) (held adapters.Reservation, err error) {
+	if l.fault("amend") == "busy" {
+		return held, adapters.ErrBusy
+	}
+	if !l.life.step() {
+		return held, errKilled
+	}
+	if held, err = l.Fake.Amend(ctx, want); !l.life.step() {
+		return held, errors.Join(err, errKilled)
+	}
+	return held, err
+}
+
 func (l link) Release(ctx context.Context, key string) error {
 	if !l.life.step() {
 		return errKilled
 	}
 	return l.Fake.Release(ctx, key)
+}
+
+// inbox is a client's own server, to which the service sends messages.
+type inbox struct {
+	mu       sync.Mutex
+	down     bool
+	received []string
+}
+
+func (in *inbox) RoundTrip(r *http.Request) (*http.Response, error) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	response := httptest.NewRecorder()
+	if body, err := io.ReadAll(r.Body); err != nil || in.down {
+		response.WriteHeader(http.StatusBadGateway)
+	} else {
+		in.received = append(in.received, fmt.Sprintf("%s %s\n", r.URL.Path, body))
+	}
+	return response.Result(), nil
+}
+
+// control returns what has arrived, after it has taken the server down or up.
+func (in *inbox) control(state string) string {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	slices.Sort(in.received)
+	received := strings.Join(in.received, "")
+	in.down, in.received = state == "down", nil
+	return received
 }

@@ -1,6 +1,7 @@
 package system
 
 import (
+	"bytes"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
@@ -36,6 +37,15 @@ func BenchmarkMontage(b *testing.B) {
 	}
 }
 
+// randomOffers returns one-task offers, in XML, for the site "full".
+func (s *service) randomOffers(flags ...string) []string {
+	offers := make([]string, 256)
+	for i := range offers {
+		offers[i], _ = s.run(append([]string{"convert", "--site=full", fmt.Sprint("--cores=", 1+rand.IntN(128)), fmt.Sprint("--for=", 600+rand.IntN(43200))}, flags...)...)
+	}
+	return offers
+}
+
 // flood has 32 clients book n one-task offers, and returns their sorted latencies.
 func (s *service) flood(offers []string, n int) []time.Duration {
 	latencies := make([]time.Duration, n)
@@ -66,10 +76,7 @@ func BenchmarkAgreements(b *testing.B) {
 	for _, booked := range []int{10_000, 100_000} {
 		b.Run(fmt.Sprint(booked, " booked"), func(b *testing.B) {
 			workflow, s := montage(b), serve(b, "sites: [{name: full, nodes: 128}]")
-			offers := make([]string, 256)
-			for i := range offers {
-				offers[i], _ = s.run("convert", fmt.Sprint("--cores=", 1+rand.IntN(128)), fmt.Sprint("--for=", 600+rand.IntN(43200)))
-			}
+			offers := s.randomOffers()
 			s.flood(offers, booked)
 			for b.Loop() {
 				inTheMidst := make(chan time.Duration)
@@ -82,5 +89,18 @@ func BenchmarkAgreements(b *testing.B) {
 			}
 			b.ReportMetric(s.peakMegabytes(), "peak-MB")
 		})
+	}
+}
+
+// Each request opens a negotiation whose offer fits later, smaller or elsewhere.
+func BenchmarkCounterOffers(b *testing.B) {
+	s := serve(b, "sites: [{name: full, nodes: 130}, {name: other, nodes: 130}]")
+	s.status("book", "--site=full", "--cores=100", "--for=1d")
+	s.flood(s.randomOffers("--not-before=+6h"), 10_000)
+	path := "/v1/negotiations?site=full&cores=128&for=1h&by=" + time.Now().Add(12*time.Hour).UTC().Format(time.RFC3339)
+	for b.Loop() {
+		if _, body := s.call("POST", path, "", "Accept:application/json"); bytes.Count(body, []byte(`"concession"`)) != 3 {
+			b.Fatalf("got %s", body)
+		}
 	}
 }

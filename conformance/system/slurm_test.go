@@ -99,6 +99,32 @@ func TestThreeSlurmClusters(t *testing.T) {
 		expectNothing(t)
 	})
 
+	t.Run("a renegotiation keeps the reservations' names", func(t *testing.T) {
+		a := g.status("book", offer)
+		for _, change := range [][]string{
+			{"extend", a.ID, "10m"}, {"change", a.ID, "--task=z", "--nodes=2"}, {"change", a.ID, "--not-before=2200-01-01T10:05:00Z"},
+		} {
+			changed := g.status(change...)
+			if g.expectAsAgreed(t, changed); changed.Tasks[0].Reservation != a.Tasks[0].Reservation || changed.Tasks[2].Reservation != a.Tasks[2].Reservation {
+				t.Errorf("%v: got %+v", change, changed.Tasks)
+			}
+		}
+		g.status("cancel", a.ID)
+
+		running := g.status("book", "--site=a", "--for=10m")
+		g.clusters["a"].Run("sbatch", "--reservation="+running.Tasks[0].Reservation, "-t5", "--wrap=sleep 300")
+		testenv.Eventually(t, "the job runs", func() bool { return strings.Contains(g.clusters["a"].Run("squeue", "-o%T"), "RUNNING") })
+		g.status("extend", running.ID, "1h")
+		g.expectAsAgreed(t, g.status("change", running.ID, "--nodes=2"))
+		g.status("cancel", running.ID)
+		expectNothing(t)
+	})
+
+	t.Run("a hold lapses at the clusters", func(t *testing.T) {
+		g.expectAsAgreed(t, g.status("hold", offer, "--keep=2s"))
+		testenv.Eventually(t, "the clusters keep nothing", func() bool { return g.held() == 0 })
+	})
+
 	t.Run("when one refuses, the others keep nothing", func(t *testing.T) {
 		// Somebody takes a node between our survey and our call.
 		g.hook(testenv.Program(t, "scontrol")+" create reservation ReservationName=theirs Users=root Nodes=n4 StartTime=2200-01-01T00:00:00 Duration=1440", "")

@@ -23,7 +23,7 @@ func (c *console) showCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "show ID",
 		Short:   "Draw an agreement's schedule, and say how it stands",
-		Example: "  parley show 01948c6e-5a3b-7c1d-9e2f-0a1b2c3d4e5f --xml",
+		Example: "  parley show " + sampleID + " --xml",
 		Args:    cobra.ExactArgs(1),
 	}
 	all, xml := allFlag(cmd), cmd.Flags().Bool("xml", false, "print the agreement as WS-Agreement XML")
@@ -48,8 +48,8 @@ func (c *console) showCommand() *cobra.Command {
 func (c *console) cancelCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "cancel ID",
-		Short:   "End an agreement and release what it holds",
-		Example: "  parley cancel 01948c6e-5a3b-7c1d-9e2f-0a1b2c3d4e5f",
+		Short:   "End an agreement or a hold, and release what it holds",
+		Example: "  parley cancel " + sampleID,
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			status, err := connect().Terminate(cmd.Context(), args[0])

@@ -61,10 +61,20 @@ func offerFlags(flags *pflag.FlagSet) url.Values {
 		{"by", "TIME", "the deadline, in the same forms"},
 		{"default-runtime", "LENGTH", "the runtime of tasks that the file gives none"},
 		{"name", "TEXT", "the agreement's name"},
+		{"every", "PERIOD", "repeat it every day, weekday or week"},
+		{"at", "HH:MM", "with --every: the local time at which it starts"},
+		{"zone", "ZONE", "with --every: the time zone, such as America/New_York"},
+		{"count", "N", "with --every: how many times; the default is until the deadline"},
 	} {
 		flags.Var(parameter{query, strings.ReplaceAll(f[0], "-", "_"), f[1]}, f[0], f[2])
 	}
+	switchFlag(flags, query, "skip", "with --every: leave out the dates that do not fit")
 	return query
+}
+
+// switchFlag adds a flag that takes no value, and sets a parameter to true.
+func switchFlag(flags *pflag.FlagSet, query url.Values, name, usage string) {
+	flags.VarPF(parameter{query, name, "bool"}, name, "", usage).NoOptDefVal = "true"
 }
 
 // readFile reads a document from a file or, for "-", from standard input.
@@ -124,13 +134,16 @@ func (c *console) quoteCommand() *cobra.Command {
 }
 
 func (c *console) bookCommand() *cobra.Command {
-	var orLater bool
+	var orLater, pending bool
 	cmd := c.offerCommand(&cobra.Command{
 		Use:     "book [FILE]",
 		Short:   "Reserve a workflow at all of its sites, or at none",
 		Example: "  parley book montage.json.gz --by 2031-03-03T18:00:00Z\n  parley book --cores 64 --for 90m --site alpha",
 	}, func(ctx context.Context, offer client.Offer) (agreement.Status, error) {
 		service := connect()
+		if pending {
+			return service.Submit(ctx, offer)
+		}
 		status, err := service.Book(ctx, offer)
 		if problem, ok := errors.AsType[*agreement.Problem](err); ok && orLater && problem.Alternative != nil {
 			fmt.Fprintf(c.err, "parley: %s; booking the alternative\n", printable(problem.Detail))
@@ -139,6 +152,8 @@ func (c *console) bookCommand() *cobra.Command {
 		return status, err
 	})
 	cmd.Flags().BoolVar(&orLater, "or-later", false, "if the deadline cannot be met, book the earliest that can")
+	cmd.Flags().BoolVar(&pending, "pending", false, "return at once, and have it decided in the background")
+	cmd.MarkFlagsMutuallyExclusive("or-later", "pending")
 	return cmd
 }
 

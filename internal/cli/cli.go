@@ -70,6 +70,7 @@ func (c *console) rootCommand() *cobra.Command {
 	root.AddCommand(
 		c.demoCommand(), c.serveCommand(),
 		c.quoteCommand(), c.bookCommand(), c.convertCommand(),
+		c.holdCommand(), c.negotiateCommand(), c.acceptCommand(), c.extendCommand(), c.changeCommand(),
 		c.listCommand(), c.showCommand(), c.cancelCommand(), c.sitesCommand(), c.tokenCommand(),
 	)
 	return root
@@ -111,8 +112,8 @@ func (c *console) report(err error) int {
 	if c.json {
 		_ = printJSON(c.out, problem) // the status matters more
 	} else if problem.Alternative != nil {
-		fmt.Fprintln(c.out, "The nearest that fits, which \"parley book --or-later\" takes:")
-		c.drawTimeline(problem.Alternative.Plan, false)
+		fmt.Fprintln(c.out, "The nearest that fits:")
+		c.drawSchedule(problem.Alternative.Plan, false)
 	}
 	switch problem.Status {
 	case http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity:

@@ -72,13 +72,19 @@ func (tl timeline) load(tasks []agreement.TaskStatus) string {
 // drawTimeline prints an agreement or a quote for people.
 func (c *console) drawTimeline(s agreement.Status, all bool) {
 	heading := "Quote (nothing is held)"
-	if s.ID != "" {
+	if !s.Expires.IsZero() && s.State == agreement.Pending {
+		heading = fmt.Sprintf("Hold %s lasts until %s", s.ID, fullTime(s.Expires))
+	} else if s.ID != "" {
 		heading = fmt.Sprintf("Agreement %s is %s", s.ID, s.State)
 	}
 	if s.Name != "" {
 		heading += ": " + s.Name
 	}
 	fmt.Fprintln(c.out, printable(heading))
+	c.drawSchedule(s, all)
+}
+
+func (c *console) drawSchedule(s agreement.Status, all bool) {
 	if len(s.Tasks) > 0 {
 		fmt.Fprintf(c.out, "%s to %s (%s)\n\n", fullTime(s.Start), fullTime(s.End), describeLength(s.End.Sub(s.Start)))
 		if tl := newTimeline(s); all || len(s.Tasks) <= maxRows {
@@ -136,6 +142,9 @@ func (c *console) drawRemarks(s agreement.Status) {
 		} else if len(names) > 0 && s.ID != "" {
 			remarks = append(remarks, fmt.Sprintf("Guarantees %s: %s", state, strings.Join(names, ", ")))
 		}
+	}
+	if len(s.Chosen) > 0 {
+		remarks = append(remarks, "Chosen: "+strings.Join(s.Chosen, ", "))
 	}
 	for _, note := range s.Notes {
 		remarks = append(remarks, "Note: "+note)

@@ -158,9 +158,8 @@ func (s *Service) answer(ctx context.Context, client negotiation.Client, r *reco
 	}
 	if err == nil && len(answers) == 0 {
 		rejection := &agreement.NegotiationOffer{State: agreement.Declined, Offer: o.Offer}
-		if refusal != nil {
-			broken = append([]string{fmt.Sprint(agreement.CodeOf(refusal), ": ", refusal)}, broken...)
-		}
+		refusal = cmp.Or[error](refusal, agreement.NotCompliant.Fault("the offer breaks its own constraints"))
+		broken = append([]string{fmt.Sprint(agreement.CodeOf(refusal), ": ", refusal)}, broken...)
 		rejection.Reason, answers = strings.Join(broken, "; "), append(answers, rejection)
 	}
 	for i, a := range answers {
