@@ -72,7 +72,7 @@ type Survey struct {
 	Nodes []Node
 
 	Reservations []Reservation
-	Running      []Job
+	Running      []Job // and those that wait in one of our reservations
 	Queued       []Job // those that wait only for room, next to start first
 
 	// Boot is when the scheduler last started, and Forgets is how many seconds
@@ -101,6 +101,8 @@ type Job struct {
 	Nodes, Cores int64
 	Seconds      int64    // its time limit or, once it runs, what is left of that
 	Hosts        []string // where it runs
+	// Reservation is the key of the one that it is in, with which it is counted.
+	Reservation string
 }
 
 // Demand is what a task needs at whichever site it runs. Zero means no need.
@@ -147,6 +149,11 @@ func (c Claim) Amounts() agreement.Amounts {
 // Equal reports whether two claims hold the same, at the same time.
 func (c Claim) Equal(o Claim) bool {
 	return c.Span == o.Span && c.Cores == o.Cores && c.Memory == o.Memory && slices.Equal(c.Hosts, o.Hosts) && slices.Equal(c.Resources, o.Resources)
+}
+
+// Overlaps reports whether two claims hold the same node at the same time.
+func (c Claim) Overlaps(o Claim) bool {
+	return c.Start < o.End && o.Start < c.End && slices.ContainsFunc(c.Hosts, func(host string) bool { return slices.Contains(o.Hosts, host) })
 }
 
 // Covers reports whether c holds all of want, for all of its time.

@@ -54,7 +54,9 @@ func NewView(s *Survey, policy Policy, others, ours []Claim, now int64) View {
 		b = newNodeView(s.Nodes)
 	}
 	for _, j := range s.Running {
-		b.run(j, now)
+		if j.Reservation == "" {
+			b.run(j, now)
+		}
 	}
 	for _, c := range others {
 		b.Occupy(c)

@@ -3,6 +3,7 @@ package agreement
 import (
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/beevik/etree"
 
@@ -76,8 +77,10 @@ func (d *Draft) addService(name string) *etree.Element {
 }
 
 // AddJob adds a service that a job describes.
-func (d *Draft) AddJob(name string, job *Job) {
-	job.write(JSDL.Add(d.addService(name), "JobDefinition"))
+func (d *Draft) AddJob(name string, job *Job) *Description {
+	e := d.addService(name)
+	job.write(JSDL.Add(e, "JobDefinition"))
+	return &Description{ServiceTerm{place{e}, name, name}}
 }
 
 // AddDescription adds a service that a copy of content describes.
@@ -138,15 +141,20 @@ func (d *Draft) RemoveService(service string) {
 	d.services = nil
 }
 
-// SetRepeat makes the offer recur, in place of any recurrence that it had.
-func (d *Draft) SetRepeat(r Repeat) {
+// SetRelation gives the whole offer a relation, in place of any of its kind.
+func (d *Draft) SetRelation(r Relation) {
+	kind, replaced := Parley.New("Kind"), false
+	r.write(kind)
+	tag := xmltree.FirstChild(kind).Tag
 	for g := range TermsOf[*Guarantee](d.Terms()) {
-		if Parley.Remove(g.Objective, "Repeat") > 0 {
+		if Parley.Remove(g.Objective, tag) > 0 && len(g.Scope) == 0 && !replaced {
 			r.write(g.Objective)
-			return
+			replaced = true
 		}
 	}
-	d.AddGuarantee(d.freeName("repeat"), nil, r)
+	if !replaced {
+		d.AddGuarantee(d.freeName(strings.ToLower(tag)), nil, r)
+	}
 }
 
 // freeName returns a name for a guarantee that no other has.

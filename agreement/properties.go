@@ -44,7 +44,7 @@ func (a Agreement) Element() *etree.Element {
 	for _, name := range s.Chosen {
 		Parley.AddText(summary, "Chosen", name)
 	}
-	for _, note := range s.Notes {
+	for _, note := range slices.Concat(s.Notes, s.Warnings) {
 		Parley.AddText(summary, "Note", note)
 	}
 	WSAG.AddText(state, "State", string(s.State))
@@ -98,10 +98,30 @@ func (t *TaskStatus) write(termState *etree.Element) {
 	setTime(e, "end", t.End)
 	setOptional(e, "reservation", t.Reservation)
 	setOptional(e, "reservationState", string(t.ReservationState))
+	setOptional(e, "phase", string(t.Phase))
+	setOptional(e, "reason", t.Reason)
+	if t.Attempts > 0 {
+		e.CreateAttr("attempts", strconv.Itoa(t.Attempts))
+	}
+	if t.ExitCode != nil {
+		e.CreateAttr("exitCode", strconv.Itoa(*t.ExitCode))
+	}
 	t.Resources.write(e)
 	for _, host := range t.Hosts {
 		Parley.AddText(e, "Host", host)
 	}
+}
+
+// Element returns the environment as a p:Environment.
+func (env Environment) Element() *etree.Element {
+	root := Parley.New("Environment")
+	for _, v := range env.Variables {
+		e := Parley.Add(root, "Variable")
+		e.CreateAttr("name", v.Name)
+		e.CreateAttr("value", v.Value)
+	}
+	env.Task.write(root)
+	return root
 }
 
 // Element returns the site as a p:Site.

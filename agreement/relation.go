@@ -9,8 +9,8 @@ import (
 	"parley.example/parley/agreement/xsd"
 )
 
-// Relation is an After, Together, Window or Repeat: a promise about when the services
-// in a guarantee's scope run.
+// Relation is one of Parley's terms about when and how the services in a
+// guarantee's scope run.
 type Relation interface {
 	write(objective *etree.Element)
 }
@@ -38,6 +38,15 @@ type Repeat struct {
 	Skip  bool   // leave out the dates that do not fit, instead of refusing all
 }
 
+// Flexible lets the services be moved earlier, or to another site.
+type Flexible struct{}
+
+// Retry has a program that fails run again.
+type Retry struct{ Times int64 }
+
+// ReleaseWhenIdle gives a reservation up once nothing has run in it for a while.
+type ReleaseWhenIdle struct{ After xsd.Duration }
+
 // ReadRelation returns the relation that a child of a guarantee's objective
 // states, or nil.
 func ReadRelation(e *etree.Element) Relation {
@@ -53,6 +62,12 @@ func ReadRelation(e *etree.Element) Relation {
 		}
 	case "Together":
 		return Together{}
+	case "Flexible":
+		return Flexible{}
+	case "Retry":
+		return Retry{checked(xsd.ParseWhole, xmltree.Attr(e, "times"))}
+	case "ReleaseWhenIdle":
+		return ReleaseWhenIdle{checked(xsd.ParseDuration, xmltree.Attr(e, "after"))}
 	case "Repeat":
 		return Repeat{
 			Every: xmltree.Attr(e, "every"), At: xmltree.Attr(e, "at"), Zone: xmltree.Attr(e, "zone"),
@@ -87,6 +102,16 @@ func (r Repeat) write(objective *etree.Element) {
 		e.CreateAttr("count", strconv.FormatInt(r.Count, 10))
 	}
 	e.CreateAttr("skip", strconv.FormatBool(r.Skip))
+}
+
+func (Flexible) write(objective *etree.Element) { Parley.Add(objective, "Flexible") }
+
+func (r Retry) write(objective *etree.Element) {
+	Parley.Add(objective, "Retry").CreateAttr("times", strconv.FormatInt(r.Times, 10))
+}
+
+func (r ReleaseWhenIdle) write(objective *etree.Element) {
+	Parley.Add(objective, "ReleaseWhenIdle").CreateAttr("after", r.After.String())
 }
 
 func (Together) write(objective *etree.Element) { Parley.Add(objective, "Together") }

@@ -21,7 +21,9 @@ type Status struct {
 	Chosen   []string `json:"chosen,omitempty"`
 	Declined []string `json:"declined,omitempty"`
 	// Problem says why the agreement was rejected, or is not being kept as it was made.
-	Problem    string            `json:"problem,omitempty"`
+	Problem string `json:"problem,omitempty"`
+	// Warnings say what the client may want to act on.
+	Warnings   []string          `json:"warnings,omitempty"`
 	Notes      []string          `json:"notes,omitempty"`
 	Tasks      []TaskStatus      `json:"tasks"`
 	Guarantees []GuaranteeStatus `json:"guarantees"`
@@ -41,6 +43,38 @@ type TaskStatus struct {
 	// Reservation is the site's own name for it. A quote has none.
 	Reservation      string           `json:"reservation,omitempty"`
 	ReservationState ReservationState `json:"reservation_state,omitempty"`
+
+	Phase    Phase  `json:"phase,omitempty"`
+	Attempts int    `json:"attempts,omitzero"`
+	ExitCode *int   `json:"exit_code,omitzero"`
+	Reason   string `json:"reason,omitempty"` // why it failed, was skipped or was cut short
+}
+
+// Phase is how a task that Parley runs is doing. A bare reservation has one only
+// if it did not simply run its course.
+type Phase string
+
+// The phases of a task.
+const (
+	Waiting   Phase = "waiting"
+	Starting  Phase = "starting"
+	Running   Phase = "running"
+	Succeeded Phase = "succeeded"
+	Failed    Phase = "failed"
+	Skipped   Phase = "skipped"
+	Cancelled Phase = "cancelled"
+)
+
+// Active reports whether a run has been ordered and has not ended.
+func (p Phase) Active() bool { return p == Starting || p == Running }
+
+// Final reports whether the task is over.
+func (p Phase) Final() bool { return p != "" && p != Waiting && !p.Active() }
+
+// Environment is what points a workflow engine at one task's reservation.
+type Environment struct {
+	Variables []Setting  `json:"variables"`
+	Task      TaskStatus `json:"task"`
 }
 
 // Amounts maps the names of resources to quantities.

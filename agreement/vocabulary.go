@@ -3,12 +3,16 @@ package agreement
 // vocabulary is the productions of Parley's own terms. terms.xsd says the same
 // to other programs.
 var vocabulary = map[string]string{
-	"Resource": "@name#token @amount#nonNegativeInteger",
-	"Runtime":  "@seconds#nonNegativeInteger @site?#token",
-	"After":    "@service#token @gap?#duration @bytes?#nonNegativeInteger",
-	"Together": "",
-	"Window":   "@notBefore?#dateTime @deadline?#dateTime",
-	"Repeat":   "@every#token @at#token @zone#token @count?#positiveInteger @skip?#boolean",
-	"Text":     "#string",
-	"Note":     "#string",
+	"Resource":         "@name#token @amount#nonNegativeInteger",
+	"Runtime":          "@seconds#nonNegativeInteger @site?#token",
+	"After":            "@service#token @gap?#duration @bytes?#nonNegativeInteger",
+	"Together":         "",
+	"Window":           "@notBefore?#dateTime @deadline?#dateTime",
+	"Repeat":           "@every#token @at#token @zone#token @count?#positiveInteger @skip?#boolean",
+	"Flexible":         "",
+	"Retry":            "@times#nonNegativeInteger",
+	"ReleaseWhenIdle":  "@after#duration",
+	"Succeeded Failed": "@agreement#token",
+	"Text":             "#string",
+	"Note":             "#string",
 }

@@ -18,6 +18,9 @@ func refuse(o *order, late sketch) error {
 	task := &o.workflow.Tasks[late.Late]
 	fault := agreement.DoesNotFit.In(task.Place(), "it would end at %s, after its deadline of %s",
 		formatTime(late.Placements[late.Late].End), formatTime(task.Deadline))
+	if o.Offer == nil {
+		return fault // no client is asking
+	}
 
 	plans := []*plan.Plan{late.Plan}
 	if late.Start < late.Now+thinkingTime {

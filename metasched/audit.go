@@ -54,6 +54,9 @@ func (a *auditor) agreement(record *negotiation.Record) error {
 	}
 	all, err := readTasks(a.store, record.ID)
 	for _, t := range all {
+		if t.Freed {
+			continue
+		}
 		a.used[t.Reservation] = true
 		switch r, err := reservations.Get(a.store, t.Reservation); {
 		case errors.Is(err, store.ErrNotFound):

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -166,10 +167,15 @@ func (p *Provider) verify(r *reservation, want adapters.Claim, granted adapters.
 // commit returns the change that makes an agreement of a booking that all sites hold.
 func (p *Provider) commit(o *order, b *booking) (*negotiation.Change, *schedule) {
 	record, s := o.Record, newSchedule(o.workflow, o.selection)
-	record.State, record.Due, record.Problem, s.Serial = agreement.Observed, b.end, "", b.serial
+	record.State, s.Serial, s.Announced = agreement.Observed, b.serial, p.now()
+	var before []*task
+	if pr := o.prior; pr != nil {
+		before, s.Runs, s.Bars, s.Movable, s.Announced = pr.tasks, pr.schedule.Runs, pr.schedule.Bars, pr.schedule.Movable, pr.schedule.Announced
+	}
 	change := p.drop(b.dropped)
 	change.Records = append(change.Records, record)
-	schedules.Put(&change.Writes, record.ID, s)
+	p.summarise(change, record, s, b.tasks)
+	p.carryOver(change, o, b)
 
 	names := map[string]string{}
 	var shrunk []*reservation
@@ -186,9 +192,11 @@ func (p *Provider) commit(o *order, b *booking) (*negotiation.Change, *schedule)
 	}
 	for i, t := range b.tasks {
 		t.ReservationName = cmp.Or(t.ReservationName, names[t.Reservation])
-		tasks.Put(&change.Writes, taskKey(record.ID, i), t)
+		if i >= len(before) || !reflect.DeepEqual(t, before[i]) {
+			tasks.Put(&change.Writes, taskKey(record.ID, i), t)
+		}
 	}
-	for i := len(b.tasks); o.prior != nil && i < len(o.prior.tasks); i++ {
+	for i := len(b.tasks); i < len(before); i++ {
 		tasks.Delete(&change.Writes, taskKey(record.ID, i))
 	}
 
@@ -201,6 +209,31 @@ func (p *Provider) commit(o *order, b *booking) (*negotiation.Change, *schedule)
 		Undo: func(ctx context.Context) { p.logFailure(p.abort(ctx, b), record.ID) },
 	})
 	return change, s
+}
+
+// carryOver adds to a commit what its tasks need besides reservations: a first
+// step for those that are not on the clock, and new orders for the runs that it changes.
+func (p *Provider) carryOver(change *negotiation.Change, o *order, b *booking) {
+	a, now := &live{Provider: p, record: o.Record}, p.now()
+	stays := make(map[string]bool, len(b.tasks))
+	for i, t := range b.tasks {
+		if stays[t.Name] = true; len(t.Gates) > 0 || t.Phase == agreement.Waiting && t.Start <= now {
+			o.Record.Due = now
+		}
+		for _, gate := range t.Gates {
+			change.Writes.Put(waiters, gate.Agreement+"/"+o.Record.ID, nil)
+		}
+		if t.Phase.Active() && t.End != o.prior.byName[t.Name].End {
+			a.order(change, t, &o.workflow.Tasks[i])
+		}
+	}
+	if o.prior != nil {
+		for _, t := range o.prior.tasks {
+			if t.Phase.Active() && !stays[t.Name] {
+				a.cancelRun(change, t)
+			}
+		}
+	}
 }
 
 func (p *Provider) logFailure(err error, id string) {
@@ -219,6 +252,9 @@ func (p *Provider) swap(was, is []*reservation) {
 	for i, r := range is {
 		s := p.site(r.Site)
 		s.replace(was[i], r)
+		if !r.Covers(was[i].Claim) {
+			s.opened(was[i].Span, p.now())
+		}
 		s.surveyBy(p.config.Now().Add(s.followUp()))
 	}
 }
@@ -325,7 +361,9 @@ func (p *Provider) remember(changed []*reservation) {
 	defer p.mu.Unlock()
 	for _, r := range changed {
 		if s := p.siteOf(r); s != nil {
-			s.update(r)
+			if s.update(r); r.State == released {
+				s.opened(r.Span, p.now())
+			}
 			if r.State == held || r.State == releasing {
 				s.surveyBy(p.config.Now().Add(s.followUp()))
 			}

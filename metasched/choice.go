@@ -28,7 +28,7 @@ func (p *Provider) settle(o *order) (sketch, error) {
 	switch {
 	case c.Late < 0:
 		return c.sketch, nil
-	case o.workflow.Tasks[c.Late].Date != "":
+	case o.workflow.Tasks[c.Late].Date != "" && o.Offer != nil:
 		return p.skipCollisions(o, c)
 	}
 	return sketch{}, refuse(o, c.sketch)
@@ -107,7 +107,7 @@ func (p *Provider) choose(o *order) candidate {
 
 	// Where many tasks must all change before anything improves, the same option
 	// at every point is the likeliest way out.
-	for option := 0; option < min(slices.Max(o.options), 4); option++ {
+	for option := range min(slices.Max(o.options), 4) {
 		choices := make([]int, len(o.options))
 		for i, options := range o.options {
 			choices[i] = min(option, options-1)
@@ -155,7 +155,7 @@ func (p *Provider) skipCollisions(o *order, c candidate) (sketch, error) {
 	if c.err == nil {
 		draft, repeat := o.Offer.Draft(), *c.workflow.Repeat
 		repeat.Skip = true
-		draft.SetRepeat(repeat)
+		draft.SetRelation(repeat)
 		if offer, err := draft.Offer(); err == nil {
 			fault.Alternative = &agreement.Agreement{Offer: offer, Status: c.outline(&order{selection: c.selection})}
 		}

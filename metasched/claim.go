@@ -21,7 +21,6 @@ type booking struct {
 	amended []*reservation // each with its new claim as Pending
 	dropped []*reservation
 	serial  int // of the next key at a built-in site
-	end     int64
 }
 
 // claim plans an order and takes its plan in the live views.
@@ -107,23 +106,26 @@ func (p *Provider) assign(o *order, best *plan.Plan) (b *booking, changed []*tas
 	if pr == nil {
 		pr = &prior{schedule: &schedule{}}
 	}
-	b = &booking{end: best.End, serial: pr.schedule.Serial}
-	kept := map[string]bool{}
+	b = &booking{serial: pr.schedule.Serial}
+	kept, now := map[string]bool{}, p.now()
 	for i, placed := range best.Placements {
 		s, asked := p.sites[placed.Site], &o.workflow.Tasks[i]
-		t := &task{Name: asked.Name, Service: asked.Service, Site: s.Name, Claim: placed.Claim}
+		t, old := newTask(asked, s.Name, placed.Claim), pr.byName[asked.Name]
 		b.tasks = append(b.tasks, t)
-		if old := pr.byName[t.Name]; old != nil && old.Site == s.Name && !old.Lost {
-			r := pr.reservations[old.Reservation]
-			// A site cannot move the start of a reservation that has begun.
-			if same := old.Equal(t.Claim); same || !s.foreign() || r.Start == t.Start || r.Start > p.now() {
-				if t.Reservation, t.ReservationName, kept[r.Key] = r.Key, r.Name, true; !same {
-					amended := *r
-					amended.Pending = &t.Claim
-					b.amended, changed = append(b.amended, &amended), append(changed, t)
-				}
-				continue
+		if old != nil && (old.Runs == t.Runs || old.begun(now)) {
+			if t.progress = old.progress; !old.begun(now) && !old.over(now) && o.Offer != nil {
+				t.Gates = asked.Gates
 			}
+		}
+		if old != nil && old.Site == s.Name && old.Equal(t.Claim) && pr.remedies[t.Name] == none && (!old.Lost || old.over(now) || o.Offer == nil) {
+			t.Reservation, t.ReservationName, t.setback, kept[old.Reservation] = old.Reservation, old.ReservationName, old.setback, true
+			continue
+		}
+		if r := pr.amendable(old, t, now); r != nil {
+			amended := *r
+			t.Reservation, t.ReservationName, kept[r.Key], amended.Pending = r.Key, r.Name, true, &t.Claim
+			b.amended, changed = append(b.amended, &amended), append(changed, t)
+			continue
 		}
 		r := &reservation{Key: taskKey(o.Record.ID, b.serial), Site: s.Name, Owner: o.Record.ID, State: held, Claim: t.Claim}
 		if b.serial++; s.foreign() {
@@ -137,6 +139,18 @@ func (p *Provider) assign(o *order, best *plan.Plan) (b *booking, changed []*tas
 		}
 	}
 	return b, changed
+}
+
+// amendable returns the reservation that a task had, if it can become the one
+// that it needs. A site cannot move the start of one that has begun.
+func (pr *prior) amendable(old, t *task, now int64) *reservation {
+	if old == nil || old.Site != t.Site || old.Lost {
+		return nil
+	}
+	if r := pr.reservations[old.Reservation]; r != nil && (!r.foreign() || r.Start == t.Start || r.Start > now) {
+		return r
+	}
+	return nil
 }
 
 // fits reports whether the tasks' new places are free, once the agreement has

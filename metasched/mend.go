@@ -117,19 +117,27 @@ func (p *Provider) lose(record *negotiation.Record, r *reservation, what string)
 func (p *Provider) report(record *negotiation.Record, r *reservation, event negotiation.EventType, what string) (*negotiation.Change, error) {
 	detail := fmt.Sprintf("the reservation %s at %s %s", r.Name, r.Site, what)
 	p.config.Log.Warn(detail, "agreement", record.ID)
-	all, err := readTasks(p.config.Store, record.ID)
-	change := negotiation.ChangeOf(record)
-	change.Events = []negotiation.Event{record.Event(event, detail)}
-	change.After = func(context.Context) { p.remember([]*reservation{r}) }
-	if r.State == lost {
-		record.Problem = detail
+	a, err := p.load(record)
+	if err != nil {
+		return nil, err
 	}
-	reservations.Put(&change.Writes, r.Key, r)
-	for i, t := range all {
-		if t.Reservation == r.Key {
-			t.Lost, t.ReservationName = r.State == lost, r.Name
-			tasks.Put(&change.Writes, taskKey(record.ID, i), t)
+	w, err := a.workflow()
+	if err != nil {
+		return nil, err
+	}
+	for i, t := range a.tasks {
+		if t.Reservation != r.Key || t.Freed {
+			continue
+		}
+		if t.ReservationName, a.touched[i] = r.Name, true; r.State == lost {
+			t.Lost, t.Reason = true, detail
+			a.schedule.bar(t, &w.Tasks[i])
 		}
 	}
+	reservations.Put(&a.change.Writes, r.Key, r)
+	a.change.Events = append(a.change.Events, record.Event(event, detail))
+	a.change.After = func(context.Context) { p.remember([]*reservation{r}) }
+	change, err := a.flush()
+	record.Due = a.now // for the repair
 	return change, err
 }

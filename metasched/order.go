@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -20,6 +21,7 @@ type order struct {
 	options   []int // how many each of its choice points has
 	selection workflow.Selection
 	workflow  *workflow.Workflow // nil until its choices are made
+	gates     map[string]int64   // when the agreements that it waits for should end
 	prior     *prior             // nil for a new agreement
 
 	// What sites have refused it, by site.
@@ -31,7 +33,11 @@ func (p *Provider) newOrder(r negotiation.Request) (*order, error) {
 	o := &order{Request: r, options: workflow.ChoicePoints(r.Offer), selection: workflow.Selection{Origin: p.now()}}
 	var err error
 	if r.Prior != nil {
-		if o.prior, err = p.readPrior(r.Record, r.Prior); err != nil {
+		a, err := p.load(r.Record)
+		if err == nil {
+			o.prior, err = a.prior()
+		}
+		if err != nil {
 			return nil, err
 		}
 		was := o.prior.schedule.Selection
@@ -55,6 +61,20 @@ func (p *Provider) read(o *order, selection workflow.Selection) (*workflow.Workf
 	if fault, ok := errors.AsType[*agreement.Fault](err); ok && fault.Code == agreement.BadWindow {
 		fault.Cause += fmt.Sprintf(" (the service's time is %s)", formatTime(p.now()))
 	}
+	for i := 0; err == nil && i < len(w.Tasks); i++ {
+		if w.Tasks[i].Program != nil {
+			err = p.checkStaging(&w.Tasks[i])
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	gates, err := p.gateEnds(w, o.Record)
+	if o.gates == nil {
+		o.gates = gates
+	} else {
+		maps.Copy(o.gates, gates)
+	}
 	return w, err
 }
 
@@ -72,7 +92,17 @@ func (o *order) mayUse(s *site) bool {
 
 // request returns what the planner needs for one reading of an order. Its views
 // may be the live ones, so it needs p.mu.
-func (p *Provider) request(o *order, w *workflow.Workflow) (plan.Request, error) {
+func (p *Provider) request(o *order, w *workflow.Workflow) (r plan.Request, err error) {
+	if r = p.views(o, w); o.prior != nil {
+		r, err = o.prior.pin(fork(r), o.blockRefused)
+	} else {
+		o.blockRefused(r)
+	}
+	return afterGates(r, o.gates), err
+}
+
+// views returns a request on the live views. It needs p.mu.
+func (p *Provider) views(o *order, w *workflow.Workflow) plan.Request {
 	r := plan.Request{Workflow: w, Bandwidth: p.config.Bandwidth, Now: p.now(), Sites: make([]plan.Site, len(p.sites))}
 	for i, s := range p.sites {
 		ps := s.forPlanning(o.Record.Owner)
@@ -81,11 +111,7 @@ func (p *Provider) request(o *order, w *workflow.Workflow) (plan.Request, error)
 		}
 		r.Sites[i] = ps
 	}
-	if o.prior != nil {
-		return o.prior.pin(fork(r), o.blockRefused)
-	}
-	o.blockRefused(r)
-	return r, nil
+	return r
 }
 
 // blockRefused keeps a site from being asked again for what it refused, if its

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"parley.example/parley/adapters"
+	"parley.example/parley/internal/egress"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/negotiation"
 )
@@ -28,7 +29,11 @@ type Config struct {
 	Bandwidth func(from, to string) float64
 	// Reconcile is how often each foreign site is compared with our records.
 	Reconcile time.Duration
-	Now       func() time.Time
+	// Grace is how long one may be silent before what it holds is at risk.
+	Grace time.Duration
+	// Allowed is where files may be staged from and to.
+	Allowed egress.List
+	Now     func() time.Time
 	// NewKey returns random letters and digits for a reservation's key.
 	NewKey func() string
 	Log    *slog.Logger
@@ -39,10 +44,13 @@ type Provider struct {
 	config    Config
 	lifecycle negotiation.Lifecycle
 	sites     []*site
+	started   int64
+	terms     terms
 
 	// mu guards the state of every site, so that a plan is claimed at all of them
 	// in one step. It is never held across I/O.
-	mu sync.Mutex
+	mu     sync.Mutex
+	nudged map[string]bool // the agreements that are about to be advanced
 
 	// calls counts the site calls that outlast the request that began them.
 	calls sync.WaitGroup
@@ -55,10 +63,10 @@ var _ negotiation.Provider = (*Provider)(nil)
 
 // New returns a provider for the sites, without calling them.
 func New(config Config) *Provider {
-	p := &Provider{config: config}
+	p := &Provider{config: config, started: config.Now().Unix(), nudged: map[string]bool{}}
 	p.stopping, p.stop = context.WithCancel(context.Background())
 	for _, s := range config.Sites {
-		p.sites = append(p.sites, newSite(s))
+		p.sites = append(p.sites, p.newSite(s))
 	}
 	return p
 }
@@ -98,6 +106,14 @@ func (p *Provider) Recover(ctx context.Context, lifecycle negotiation.Lifecycle)
 		}
 		return nil
 	})
+	if err == nil {
+		err = runs.Each(p.config.Store, store.Range{}, func(_ string, r *run) error {
+			if runner := p.runnerAt(r.Site); runner != nil {
+				runner.put(r)
+			}
+			return nil
+		})
+	}
 	if err != nil {
 		return err
 	}
@@ -127,13 +143,17 @@ func (p *Provider) siteOf(r *reservation) *site {
 	return nil
 }
 
-// Run implements negotiation.Provider: it watches the foreign sites.
+// Run implements negotiation.Provider: it watches the sites, and keeps them busy.
 func (p *Provider) Run(ctx context.Context) {
 	var watchers sync.WaitGroup
 	for _, s := range p.sites {
 		if s.foreign() {
 			watchers.Go(func() { p.watch(ctx, s) })
 		}
+		if s.runner != nil {
+			watchers.Go(func() { s.runner.serve(ctx) })
+		}
+		watchers.Go(func() { p.fill(ctx, s) })
 	}
 	<-ctx.Done()
 	p.mu.Lock()

@@ -10,8 +10,9 @@ import (
 
 // findings is how a survey differs from our records.
 type findings struct {
-	others  []adapters.Claim // what is taken, besides what we count already
-	unknown []string
+	others   []adapters.Claim // what is taken, besides what we count already
+	unknown  []string
+	affected []string // agreements whose reservations are in new trouble, or out of it
 
 	differences []difference
 	lingering   []*reservation // tombstones that the site has, or may have
@@ -75,8 +76,13 @@ func (p *Provider) reconcile(ctx context.Context, s *site) {
 		f = p.rebuild(s, survey, since)
 	}
 	p.mu.Lock()
-	p.finishRound(s, began, err)
+	if p.finishRound(s, began, err); err != nil {
+		f.affected = s.noteSilence(p.now(), p.config.Grace)
+	}
 	p.mu.Unlock()
+	for _, id := range f.affected {
+		p.nudge(id)
+	}
 	if err != nil {
 		return
 	}
@@ -116,10 +122,11 @@ func (p *Provider) rebuild(s *site, survey *adapters.Survey, since uint64) findi
 		ours = append(ours, r.claims()...)
 	}
 	view := adapters.NewView(survey, s.Policy, f.others, ours, p.now())
-	down := map[string]bool{}
-	for _, n := range survey.Nodes {
-		if n.Down {
-			down[n.Name] = true
+	troubles, hosts := assess(survey, book, s.Name, p.now()), make([]string, len(survey.Nodes))
+	load := len(survey.Running) + len(survey.Queued) + len(f.others)
+	for i, n := range survey.Nodes {
+		if hosts[i] = n.Name; n.Down {
+			load++
 		}
 	}
 
@@ -139,6 +146,10 @@ func (p *Provider) rebuild(s *site, survey *adapters.Survey, since uint64) findi
 		p.config.Log.Warn("a site has reservations with Parley's tag that are not in the records; they are left alone",
 			"site", s.Name, "reservations", f.unknown)
 	}
-	s.view, s.down, s.unknown, s.forgets = view, down, f.unknown, survey.Forgets
+	if load < s.load {
+		s.opened(adapters.Instant(p.now()), p.now())
+	}
+	s.view, s.hosts, s.load, s.unknown, s.forgets = view, hosts, load, f.unknown, survey.Forgets
+	f.affected = s.noteHealth(survey, troubles, p.now())
 	return f
 }

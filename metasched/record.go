@@ -8,6 +8,7 @@ import (
 	"parley.example/parley/adapters"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/metasched/workflow"
+	"parley.example/parley/slottable"
 )
 
 // The provider's tables.
@@ -15,6 +16,7 @@ const (
 	schedules    store.Table[schedule]    = "schedules"    // by agreement id
 	tasks        store.Table[task]        = "tasks"        // by taskKey
 	reservations store.Table[reservation] = "reservations" // by key
+	runs         store.Table[run]         = "runs"         // by key, until each has ended
 	checkpoints  store.Table[checkpoint]  = "checkpoints"  // by site
 )
 
@@ -25,7 +27,13 @@ type schedule struct {
 	Declined  []string           `json:"declined,omitempty"`
 	Promises  []workflow.Promise `json:"promises,omitempty"`
 	Notes     []string           `json:"notes,omitempty"`
-	Serial    int                `json:"serial"` // counts the reservations that it has ever had
+	Serial    int                `json:"serial"`        // counts the reservations that it has ever had
+	Runs      int                `json:"runs,omitzero"` // and its attempts
+	Bars      []bar              `json:"bars,omitempty"`
+	// Announced is when it last told of bare tasks that began or ended.
+	Announced int64 `json:"announced"`
+	// Movable is its time in the table of that name, or zero.
+	Movable int64 `json:"movable,omitzero"`
 }
 
 func newSchedule(w *workflow.Workflow, selection workflow.Selection) *schedule {
@@ -36,26 +44,10 @@ func newSchedule(w *workflow.Workflow, selection workflow.Selection) *schedule {
 	return s
 }
 
-// task is where and when one task runs.
-type task struct {
-	Name    string `json:"name"`
-	Service string `json:"service,omitempty"` // if that is not Name
-	Site    string `json:"site"`
-	adapters.Claim
-	Reservation     string `json:"reservation"`                // its key
-	ReservationName string `json:"reservation_name,omitempty"` // at a foreign site
-	Lost            bool   `json:"lost,omitzero"`
-}
-
-func taskKey(id string, i int) string { return fmt.Sprintf("%s.%06d", id, i) }
-
-func readTasks(r store.Reader, id string) ([]*task, error) {
-	var all []*task
-	err := tasks.Each(r, store.Range{Prefix: id + "."}, func(_ string, t *task) error {
-		all = append(all, t)
-		return nil
-	})
-	return all, err
+// bar is a site and a time that an agreement must keep out of.
+type bar struct {
+	Site string `json:"site"`
+	slottable.Span
 }
 
 // readReservations returns each reservation that the tasks point to, once.

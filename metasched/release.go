@@ -7,7 +7,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"parley.example/parley/agreement"
 	"parley.example/parley/negotiation"
 )
 
@@ -17,25 +16,6 @@ const (
 	// maxReleasing bounds the releases that one agreement or survey has under way.
 	maxReleasing = 32
 )
-
-// Advance implements negotiation.Provider: an agreement falls due when its last
-// task ends.
-func (p *Provider) Advance(_ context.Context, r *negotiation.Record) (*negotiation.Change, error) {
-	r.State = agreement.Complete
-	return p.End(r)
-}
-
-// End implements negotiation.Provider.
-func (p *Provider) End(record *negotiation.Record) (*negotiation.Change, error) {
-	all, err := readTasks(p.config.Store, record.ID)
-	if err != nil {
-		return nil, err
-	}
-	owned, err := readReservations(p.config.Store, all)
-	change := p.drop(owned)
-	change.Records = append(change.Records, record)
-	return change, err
-}
 
 // drop returns the change that gives reservations up.
 func (p *Provider) drop(owned []*reservation) *negotiation.Change {
@@ -68,6 +48,7 @@ func (p *Provider) forget(gone []*reservation) {
 	for _, r := range gone {
 		if s := p.siteOf(r); s != nil {
 			s.remove(r)
+			s.opened(r.Span, p.now())
 		}
 	}
 }

@@ -10,7 +10,6 @@ import (
 	"parley.example/parley/agreement"
 	"parley.example/parley/metasched/plan"
 	"parley.example/parley/metasched/workflow"
-	"parley.example/parley/negotiation"
 	"parley.example/parley/slottable"
 )
 
@@ -19,36 +18,49 @@ type prior struct {
 	schedule     *schedule
 	tasks        []*task
 	byName       map[string]*task
-	asked        map[string]*workflow.Task // what its tasks asked for, by name
-	reservations map[string]*reservation   // by key
+	asked        map[string]*workflow.Task   // what its tasks asked for, by name
+	reservations map[string]*reservation     // by key
+	remedies     map[string]remedy           // for the tasks that are being repaired, by name
+	barred       map[string][]adapters.Claim // what it must keep out of, by site
 }
 
-func (p *Provider) readPrior(record *negotiation.Record, offer *agreement.Document) (*prior, error) {
-	pr := &prior{byName: map[string]*task{}, asked: map[string]*workflow.Task{}, reservations: map[string]*reservation{}}
-	var err error
-	if pr.schedule, err = schedules.Get(p.config.Store, record.ID); err != nil {
-		return nil, err
+func (a *live) prior() (*prior, error) {
+	pr := &prior{
+		schedule: a.schedule, tasks: a.tasks, byName: map[string]*task{}, asked: map[string]*workflow.Task{},
+		reservations: map[string]*reservation{}, remedies: map[string]remedy{}, barred: map[string][]adapters.Claim{},
 	}
-	w, err := workflow.Read(offer, pr.schedule.Selection)
+	w, err := a.workflow()
 	if err != nil {
 		return nil, err
 	}
-	for i := range w.Tasks {
-		pr.asked[w.Tasks[i].Name] = &w.Tasks[i]
+	for i, t := range a.tasks {
+		pr.byName[t.Name], pr.asked[t.Name] = t, &w.Tasks[i]
 	}
-	if pr.tasks, err = readTasks(p.config.Store, record.ID); err != nil {
-		return nil, err
+	a.mu.Lock()
+	for _, b := range a.schedule.Bars {
+		if s := a.site(b.Site); s != nil {
+			pr.barred[b.Site] = append(pr.barred[b.Site], adapters.Claim{Span: b.Span, Hosts: s.hosts})
+		}
 	}
-	for _, t := range pr.tasks {
-		pr.byName[t.Name] = t
-	}
-	all, err := readReservations(p.config.Store, pr.tasks)
+	a.mu.Unlock()
+	all, err := readReservations(a.config.Store, slices.DeleteFunc(slices.Clone(a.tasks), func(t *task) bool { return t.Freed }))
 	for _, r := range all {
 		if pr.reservations[r.Key] = r; r.Pending != nil {
 			return nil, agreement.Unavailable.In("site "+r.Site, "it has not yet confirmed an earlier change")
 		}
 	}
 	return pr, err
+}
+
+// keepOut takes what the agreement is barred from out of a request's views, which must be forks.
+func (pr *prior) keepOut(r plan.Request) {
+	for _, s := range r.Sites {
+		for _, claim := range pr.barred[s.Name] {
+			if s.View != nil {
+				s.View.Occupy(claim)
+			}
+		}
+	}
 }
 
 // pinner decides which tasks keep their places under new terms. A task stays
@@ -94,6 +106,7 @@ func (pr *prior) pin(r plan.Request, freed func(plan.Request)) (plan.Request, er
 			return r, err
 		}
 	}
+	pr.keepOut(r)
 	return r, nil
 }
 
@@ -118,10 +131,13 @@ func (pn *pinner) pinGroup(group []int) error {
 		stays = stays && pn.Fixed[i] != nil && pn.Fixed[i].Start == first.Start
 	}
 	for _, i := range group {
-		if !stays && pn.Fixed[i] != nil && pn.Fixed[i].Start <= pn.Now {
-			return agreement.WrongState.In(pn.Workflow.Tasks[i].Place(), "it has started, so nothing else can start together with it")
-		} else if !stays {
+		old := pn.byName[pn.Workflow.Tasks[i].Name]
+		switch {
+		case stays || pn.Fixed[i] == nil:
+		case !old.begun(pn.Now) && !old.over(pn.Now):
 			pn.Fixed[i] = nil
+		case len(pn.remedies) == 0 && !old.over(pn.Now):
+			return agreement.WrongState.In(pn.Workflow.Tasks[i].Place(), "it has started, so nothing else can start together with it")
 		}
 	}
 	return nil
@@ -130,28 +146,50 @@ func (pn *pinner) pinGroup(group []int) error {
 func (pn *pinner) pinTask(i int) error {
 	t := &pn.Workflow.Tasks[i]
 	old := pn.byName[t.Name]
-	if old == nil || old.Lost {
+	if old == nil {
+		return nil
+	}
+	if remedy := pn.remedies[t.Name]; remedy > spare || old.Lost && len(pn.remedies) == 0 && !old.over(pn.Now) {
+		if t.Demand.Prefer = old.Hosts; !old.Flexible {
+			t.NotBefore = max(t.NotBefore, old.Start)
+		}
+		if remedy == sameTime {
+			t.StartBy = old.Start
+		}
 		return nil
 	}
 	site := pn.site(old.Site)
 	if site < 0 {
 		return agreement.UnknownSite.In(t.Place(), "its site, %s, is no longer configured", old.Site)
 	}
-	here := &plan.Placement{Site: site, Claim: old.Claim}
-	if pn.Fixed[i] = here; old.End <= pn.Now {
-		if t.Date == "" && pn.resized(i) {
-			return agreement.WrongState.In(t.Place(), "it has ended, and cannot be changed")
-		}
-		return nil
+	pn.Fixed[i] = &plan.Placement{Site: site, Claim: old.Claim}
+	if !old.over(pn.Now) {
+		return pn.pinUnfinished(i, old)
 	}
-	started, length := old.Start <= pn.Now, t.Length(old.Site, pn.Sites[site].Speed)
-	here.End = old.Start + length
+	if t.Date == "" && pn.resized(i) {
+		return agreement.WrongState.In(t.Place(), "it has ended, and cannot be changed")
+	}
+	return nil
+}
+
+func (pn *pinner) pinUnfinished(i int, old *task) error {
+	t, here := &pn.Workflow.Tasks[i], pn.Fixed[i]
+	begun, length := old.begun(pn.Now), pn.Sites[here.Site].Length(t)
+	if pn.resized(i) {
+		here.End = old.Start + length
+	}
+	moved := length == 0 || t.NotBefore > old.Start ||
+		!begun && (t.NotBefore != pn.asked[t.Name].NotBefore || old.End > t.Deadline && t.Deadline != pn.asked[t.Name].Deadline)
 	switch {
-	case length == 0 || t.NotBefore > old.Start || !started && (t.NotBefore != pn.asked[t.Name].NotBefore || t.Overrun(here.Span) > 0 && old.End > t.Deadline):
-		pn.Fixed[i] = nil // the client moved it
-	case !pn.ready(t, here):
-		pn.Fixed[i], t.NotBefore = nil, old.Start
-	case here.End <= pn.Now:
+	case old.Phase.Active() && (moved || !t.Demand.Equal(&pn.asked[t.Name].Demand)):
+		return agreement.WrongState.In(t.Place(), "its program is running, so only its length can change")
+	case moved:
+		pn.Fixed[i] = nil
+	case !begun && !pn.ready(t, here):
+		if pn.Fixed[i] = nil; !old.Flexible {
+			t.NotBefore = old.Start
+		}
+	case here.End <= pn.Now && here.End != old.End:
 		return agreement.Invalid.In(t.Place(), "it has already run for longer than %d s", length)
 	}
 	return nil
@@ -168,11 +206,11 @@ func (pn *pinner) ready(t *workflow.Task, at *plan.Placement) bool {
 // resized reports whether a task that stays asks for another size or length.
 func (pn *pinner) resized(i int) bool {
 	t, site := &pn.Workflow.Tasks[i], pn.Sites[pn.Fixed[i].Site]
-	if t.Date != "" && pn.byName[t.Name].End <= pn.Now {
+	if t.Date != "" && pn.byName[t.Name].over(pn.Now) {
 		return false
 	}
 	was := pn.asked[t.Name]
-	return t.Length(site.Name, site.Speed) != was.Length(site.Name, site.Speed) || !t.Demand.Equal(&was.Demand)
+	return pn.remedies[t.Name] == spare || site.Length(t) != site.Length(was) || !t.Demand.Equal(&was.Demand)
 }
 
 // blocked reports a task that cannot have its new size or length where it is.
@@ -180,6 +218,7 @@ type blocked struct {
 	task       *workflow.Task
 	site       string
 	start, end int64 // the latest end that its new size could have; start if none
+	delay      int64 // the part of its time that is not its own
 }
 
 func (b *blocked) Error() string { return b.task.Place() + " does not fit in its place" }
@@ -187,11 +226,7 @@ func (b *blocked) Error() string { return b.task.Place() + " does not fit in its
 func (pn *pinner) resize(i int) error {
 	t, here := &pn.Workflow.Tasks[i], pn.Fixed[i]
 	site, old := pn.Sites[here.Site], pn.byName[t.Name]
-	err := site.Closed
-	if err == nil {
-		err = site.View.Admit(&t.Demand, here.Length())
-	}
-	if err != nil {
+	if err := site.Admit(t); err != nil {
 		return agreement.CodeOf(err).In(t.Place(), "%s %v", site.Name, err)
 	}
 	demand, from := t.Demand, max(old.Start, pn.Now)
@@ -200,7 +235,7 @@ func (pn *pinner) resize(i int) error {
 		c, fits := site.View.Pick(&demand, slottable.Span{Start: from, End: end})
 		// Work that is under way cannot change nodes.
 		kept := min(len(c.Hosts), len(old.Hosts))
-		fits = fits && (old.Start > pn.Now || !slices.ContainsFunc(c.Hosts[:kept], func(host string) bool { return !slices.Contains(old.Hosts, host) }))
+		fits = fits && (!old.begun(pn.Now) || pn.remedies[t.Name] == spare || !slices.ContainsFunc(c.Hosts[:kept], func(host string) bool { return !slices.Contains(old.Hosts, host) }))
 		c.Start = old.Start
 		return c, fits
 	}
@@ -210,7 +245,7 @@ func (pn *pinner) resize(i int) error {
 			_, fits := pick(from + int64(n) + 1)
 			return !fits
 		})
-		b := &blocked{t, site.Name, old.Start, old.Start}
+		b := &blocked{t, site.Name, old.Start, old.Start, site.Length(t) - t.Length(site.Name, site.Speed)}
 		if seconds > 0 {
 			b.end = from + int64(seconds)
 		}
@@ -224,12 +259,15 @@ func (pn *pinner) resize(i int) error {
 // refuseResize words the refusal for a blocked task. Its alternative is the
 // longest that fits.
 func (p *Provider) refuseResize(o *order, b *blocked) error {
+	if o.Offer == nil {
+		return agreement.DoesNotFit.In(b.task.Place(), "%s has no spare node", b.site)
+	}
 	if b.end == b.start {
 		return agreement.DoesNotFit.In(b.task.Place(), "its new size is not free at %s at %s: move it too", b.site, formatTime(b.start))
 	}
 	fault := agreement.DoesNotFit.In(b.task.Place(), "%s is taken after it: the latest possible end is %s", b.site, formatTime(b.end))
 	draft := o.Offer.Draft()
-	draft.SetLength(cmp.Or(b.task.Service, b.task.Name), b.end-b.start)
+	draft.SetLength(cmp.Or(b.task.Service, b.task.Name), b.end-b.start-b.delay)
 	shorter := o.Request
 	var err error
 	if shorter.Offer, err = draft.Offer(); err != nil {

@@ -20,24 +20,36 @@ type Site struct {
 	Adapter adapters.Site
 	Speed   float64
 	Policy  adapters.Policy
-	// Users maps clients to the site's users. Nobody else books at a foreign site.
+	// Users maps clients to the site's users. Nobody else books at a foreign site, or
+	// has programs run at any.
 	Users map[string]adapters.User
+	// Executor, if set, runs the programs of the clients in Users.
+	Executor adapters.Executor
 }
 
-// site is a site with what we know of it. Provider.mu guards all but Site and
-// scheduler.
+// site is a site with what we know of it. Provider.mu guards what changes.
 type site struct {
 	Site
 	scheduler adapters.Scheduler // nil at a built-in site
+	runner    *runner            // nil if it has no executor
+	barred    map[string]error   // by client: why the executor will not act as its user
 	view      adapters.View      // nil until the site has answered
 
+	openings []int64 // times from which room has come free, since the last pass
+	opening  chan struct{}
+
 	// At a foreign site only.
-	book    map[string]*reservation // by key; an entry is replaced, never changed
-	clock   uint64                  // counts the changes to book
-	problem error                   // why the last survey failed
-	down    map[string]bool         // nodes
-	unknown []string                // keys with our tag that we have no record of
-	forgets int64
+	book     map[string]*reservation // by key; an entry is replaced, never changed
+	clock    uint64                  // counts the changes to book
+	problem  error                   // why the last survey failed
+	heard    int64                   // when it last answered
+	silent   bool                    // that was longer ago than the grace period
+	hosts    []string
+	troubles map[string]trouble // by key
+	usage    map[string]usage   // by key
+	load     int                // how many jobs and others' reservations it last had
+	unknown  []string           // keys with our tag that we have no record of
+	forgets  int64
 
 	mending    sync.Mutex // held while a survey's findings are acted on; guards checkpoint
 	checkpoint checkpoint
@@ -51,8 +63,14 @@ type site struct {
 
 var errNotHeard = errors.New("it has not answered yet")
 
-func newSite(config Site) *site {
-	s := &site{Site: config}
+func (p *Provider) newSite(config Site) *site {
+	s := &site{Site: config, opening: make(chan struct{}, 1), barred: map[string]error{}, heard: p.started}
+	if config.Executor != nil {
+		s.runner = newRunner(p, config.Executor)
+		for client, user := range config.Users {
+			s.barred[client] = config.Executor.Permits(user)
+		}
+	}
 	if s.scheduler, _ = config.Adapter.(adapters.Scheduler); s.foreign() {
 		s.book, s.problem, s.wake = map[string]*reservation{}, errNotHeard, make(chan struct{}, 1)
 	}
@@ -66,11 +84,36 @@ func (s *site) admits(client string) bool {
 	return mapped || !s.foreign()
 }
 
+// runsAs returns the user as whom the site, which may be nil, runs a client's
+// programs, or a Fault.
+func (s *site) runsAs(client string) (adapters.User, error) {
+	if s == nil || s.runner == nil {
+		return adapters.User{}, errRunsNothing
+	}
+	user, mapped := s.Users[client]
+	if !mapped {
+		return user, agreement.Forbidden.Fault("does not run programs for the client %s", client)
+	} else if err := s.barred[client]; err != nil {
+		return user, agreement.Forbidden.Fault("cannot run programs for the client %s (%v)", client, err)
+	}
+	return user, nil
+}
+
+var errRunsNothing = agreement.Forbidden.Fault("runs no programs")
+
+func (s *site) startDelay() int64 {
+	if s.runner == nil {
+		return 0
+	}
+	delay, _ := s.Executor.Delays()
+	return delay
+}
+
 // forPlanning returns the site as a client sees it, on the live view.
 func (s *site) forPlanning(client string) plan.Site {
-	ps := plan.Site{Name: s.Name, Speed: s.Speed, View: s.view}
-	if s.foreign() {
-		ps.MaxTasks = maxForeignReservations
+	ps := plan.Site{Name: s.Name, Speed: s.Speed, View: s.view, StartDelay: s.startDelay()}
+	if _, ps.NoPrograms = s.runsAs(client); s.foreign() {
+		ps.MaxTasks, ps.MinGain = maxForeignReservations, foreignGain
 	}
 	if !s.admits(client) {
 		ps.Closed = agreement.Forbidden.Fault("has no user for the client %s: ask its admin to add one", client)

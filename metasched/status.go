@@ -3,7 +3,6 @@ package metasched
 import (
 	"cmp"
 	"fmt"
-	"slices"
 
 	"parley.example/parley/agreement"
 	"parley.example/parley/metasched/workflow"
@@ -20,42 +19,40 @@ func (p *Provider) Describe(record *negotiation.Record) (agreement.Status, error
 	if err != nil {
 		return agreement.Status{}, err
 	}
-	var problem string
-	status := describe(record, s, all, p.now(), func(t *task) agreement.ReservationState {
-		state, trouble := p.standing(record, t)
-		problem = cmp.Or(problem, trouble)
-		return state
-	})
-	status.Problem = problem
+	now := p.now()
+	status := describe(record, s, all, now, func(t *task) agreement.ReservationState { return p.standing(record, t) })
+	for _, t := range all {
+		if record.State.Final() || t.over(now) {
+			continue
+		}
+		if trouble := p.troubleWith(t); trouble.reason != "" && status.Problem == "" {
+			status.Problem = fmt.Sprintf("task %q is at risk: %s", t.Name, trouble.reason)
+		}
+		if !t.onTheClock() || !t.begun(now) {
+			continue
+		}
+		if text, _ := p.warning(record.ID, t, now); text != "" {
+			status.Warnings = append(status.Warnings, t.Name+" "+text)
+		}
+	}
 	return status, nil
 }
 
-// standing returns the state of a task's reservation, and any trouble with it.
-func (p *Provider) standing(record *negotiation.Record, t *task) (agreement.ReservationState, string) {
-	s, over := p.site(t.Site), record.State.Final() || t.End <= p.now()
-	var tombstone state
-	var trouble string
-	if s == nil {
-		trouble = fmt.Sprintf("the site %s is no longer configured", t.Site)
-	} else if s.foreign() {
+// standing returns the state of a task's reservation.
+func (p *Provider) standing(record *negotiation.Record, t *task) agreement.ReservationState {
+	if t.Lost {
+		return agreement.Lost
+	} else if !record.State.Final() && !t.over(p.now()) {
+		return agreement.Held
+	}
+	if s := p.site(t.Site); s != nil && s.foreign() {
 		p.mu.Lock()
-		if r := s.book[t.Reservation]; r != nil {
-			tombstone = r.State
+		defer p.mu.Unlock()
+		if r := s.book[t.Reservation]; r != nil && r.State.occupies() && r.End > p.now() {
+			return agreement.ReleasePending
 		}
-		if i := slices.IndexFunc(t.Hosts, func(host string) bool { return s.down[host] }); i >= 0 {
-			trouble = fmt.Sprintf("the node %s at %s is down", t.Hosts[i], t.Site)
-		}
-		p.mu.Unlock()
 	}
-	switch {
-	case t.Lost:
-		return agreement.Lost, ""
-	case !over:
-		return agreement.Held, trouble
-	case t.End > p.now() && tombstone.occupies() && tombstone != "":
-		return agreement.ReleasePending, ""
-	}
-	return agreement.Released, ""
+	return agreement.Released
 }
 
 // outline describes a plan that nothing has been reserved for.
@@ -63,7 +60,7 @@ func (s sketch) outline(o *order) agreement.Status {
 	all := make([]*task, len(s.Placements))
 	for i, placed := range s.Placements {
 		t := &s.Workflow.Tasks[i]
-		all[i] = &task{Name: t.Name, Service: t.Service, Site: s.Sites[placed.Site].Name, Claim: placed.Claim}
+		all[i] = newTask(t, s.Sites[placed.Site].Name, placed.Claim)
 	}
 	unheld := func(*task) agreement.ReservationState { return "" }
 	return describe(&negotiation.Record{}, newSchedule(s.Workflow, o.selection), all, 0, unheld)
@@ -81,16 +78,15 @@ func describe(record *negotiation.Record, s *schedule, all []*task, now int64, s
 	start, end := all[0].Start, all[0].End
 	for i, t := range all {
 		start, end = min(start, t.Start), max(end, t.End)
-		state := agreement.NotReady
-		if record.State.Final() || now >= t.End {
+		state := t.state(now)
+		if record.State.Final() {
 			state = agreement.Completed
-		} else if now >= t.Start && !t.Lost {
-			state = agreement.Ready
 		}
 		status.Tasks[i] = agreement.TaskStatus{
 			Name: t.Name, Service: t.Service, State: state, Site: t.Site, Start: utc(t.Start), End: utc(t.End),
 			Resources: t.Amounts(), Hosts: t.Hosts,
 			Reservation: cmp.Or(t.ReservationName, t.Reservation), ReservationState: standing(t),
+			Phase: t.Phase, Attempts: t.Attempts, ExitCode: t.ExitCode, Reason: t.Reason,
 		}
 	}
 	status.Start, status.End = utc(start), utc(end)
@@ -110,12 +106,18 @@ func judge(promise workflow.Promise, all []*task, now int64) agreement.Guarantee
 	}
 	state := agreement.Fulfilled
 	for _, t := range scope {
-		if t.Lost {
+		if breaks(promise, t.Fault) {
 			return agreement.Violated
 		}
-		if now < t.Start || promise.ByEnd && now < t.End {
+		if t.Phase != agreement.Skipped && (!t.begun(now) || promise.ByEnd && !t.succeeded(now)) || t.Phase == agreement.Skipped && len(scope) == 1 {
 			state = agreement.NotDetermined
 		}
 	}
 	return state
+}
+
+// breaks reports whether a party's fault in a task breaks a promise about it. A
+// program that fails has still started when it should.
+func breaks(promise workflow.Promise, party string) bool {
+	return party == negotiation.ProviderParty || party != "" && promise.ByEnd
 }

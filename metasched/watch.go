@@ -44,10 +44,7 @@ func (s *site) nextRound(now time.Time) *round {
 func (s *site) surveyBy(t time.Time) {
 	if t.Before(s.due) {
 		s.due = t
-		select {
-		case s.wake <- struct{}{}:
-		default:
-		}
+		signal(s.wake)
 	}
 }
 

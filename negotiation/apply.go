@@ -132,10 +132,10 @@ func (s *Service) updateOutOfTurn(ctx context.Context, id string, decide func(*R
 			return err
 		}
 		c, err := decide(r)
-		if err != nil || c == nil {
-			return err
+		if err == nil && c != nil {
+			err = s.Apply(ctx, c)
 		}
-		if err := s.Apply(ctx, c); !errors.Is(err, ErrStale) {
+		if !errors.Is(err, ErrStale) {
 			return err
 		}
 		// The change that won may not be readable yet.

@@ -76,6 +76,8 @@ type Change struct {
 	Writes store.Batch
 	// Events are those besides changes of state, which need no mention.
 	Events []Event
+	// Verdicts are the provider's findings on the guarantees that it judges itself.
+	Verdicts []Verdict
 	// After, if set, runs once the change is durable.
 	After func(context.Context)
 	// Undo, if set, runs if the change is refused. After a failed write, which
@@ -83,9 +85,27 @@ type Change struct {
 	Undo func(context.Context)
 }
 
+// The parties that may be at fault.
+const (
+	ProviderParty = "ServiceProvider"
+	ConsumerParty = "ServiceConsumer"
+)
+
+// Verdict says that a guarantee has been kept or broken. It is given once for
+// each time that happens.
+type Verdict struct {
+	Record *Record // one of the change's
+	// Guarantee names a term or, if no term covers what went wrong, is "schedule".
+	Guarantee string
+	State     agreement.GuaranteeState
+	// Party and Evidence say who is at fault in a violation, and how that is known.
+	Party, Evidence string
+}
+
 // Merge makes another change part of c.
 func (c *Change) Merge(other *Change) {
 	c.Records, c.Events = append(c.Records, other.Records...), append(c.Events, other.Events...)
+	c.Verdicts = append(c.Verdicts, other.Verdicts...)
 	c.Writes.Append(&other.Writes)
 	c.After, c.Undo = both(c.After, other.After), both(c.Undo, other.Undo)
 }

@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"time"
 
 	"parley.example/parley/adapters"
@@ -25,6 +26,9 @@ type Runner struct {
 	Dir     string   // where the programs are; empty to search PATH
 	Env     []string // their whole environment
 	Timeout time.Duration
+	Input   string
+	// Credential, if set, is the account to run as.
+	Credential *syscall.Credential
 }
 
 // Failure reports that a program ran to its end and exited with an error.
@@ -57,6 +61,7 @@ func (r Runner) Run(ctx context.Context, program string, args ...string) (string
 	var stdout, stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, filepath.Join(r.Dir, program), args...)
 	cmd.Env, cmd.Stdout, cmd.Stderr = r.Env, &stdout, &stderr
+	cmd.Dir, cmd.Stdin, cmd.SysProcAttr = "/", strings.NewReader(r.Input), &syscall.SysProcAttr{Credential: r.Credential}
 	cmd.WaitDelay = time.Second // a wrapper script's children may keep the pipes open
 	err := cmd.Run()
 	exit, exited := errors.AsType[*exec.ExitError](err)

@@ -74,7 +74,7 @@ func (f *Fake) Reserve(_ context.Context, want adapters.Reservation, user adapte
 		return book[i], nil
 	case strings.Contains(user.Name, " "):
 		return adapters.Reservation{}, fmt.Errorf("%w: there is no user %q", adapters.ErrDenied, user.Name)
-	case slices.ContainsFunc(book, func(r adapters.Reservation) bool { return Overlap(r.Claim, want.Claim) }):
+	case slices.ContainsFunc(book, func(r adapters.Reservation) bool { return r.Overlaps(want.Claim) }):
 		return adapters.Reservation{}, adapters.ErrBusy
 	}
 	want.Name = want.Key
@@ -93,17 +93,12 @@ func (f *Fake) Amend(_ context.Context, want adapters.Reservation) (adapters.Res
 		return adapters.Reservation{}, errUnreachable
 	case i < 0:
 		return adapters.Reservation{}, fmt.Errorf("%w: there is no such reservation", adapters.ErrDenied)
-	case slices.ContainsFunc(book, func(r adapters.Reservation) bool { return r.Key != want.Key && Overlap(r.Claim, want.Claim) }):
+	case slices.ContainsFunc(book, func(r adapters.Reservation) bool { return r.Key != want.Key && r.Overlaps(want.Claim) }):
 		return adapters.Reservation{}, adapters.ErrBusy
 	}
 	book[i].Claim = want.Claim
 	f.setBook(book)
 	return book[i], nil
-}
-
-// Overlap reports whether two claims hold the same node at the same time.
-func Overlap(a, b adapters.Claim) bool {
-	return a.Start < b.End && b.Start < a.End && slices.ContainsFunc(a.Hosts, func(host string) bool { return slices.Contains(b.Hosts, host) })
 }
 
 // Release implements adapters.Scheduler.

@@ -48,7 +48,7 @@ PENDING|2-4|2||UNLIMITED|debug,main|(null)|Resources
 PENDING|1|1||5:00|main|(null)|Dependency
 PENDING|1|1||5:00|other|(null)|Priority
 `, "main")
-	if got, want := fmt.Sprint(running, queued, err), "[{2 8 86405 [n1 n2]}] [{2 2 31536000 []}] <nil>"; got != want {
+	if got, want := fmt.Sprint(running, queued, err), "[{2 8 86405 [n1 n2] }] [{2 2 31536000 [] }] <nil>"; got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
 }

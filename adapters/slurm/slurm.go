@@ -27,12 +27,16 @@ type Config struct {
 	Partition string        `yaml:"partition"` // empty for the default partition
 	Bin       string        `yaml:"bin"`       // the tools' folder; empty to search PATH
 	Timeout   time.Duration `yaml:"timeout"`   // for each command
+	// WorkDir holds a folder for each user's runs. If it is empty, their homes do.
+	WorkDir string `yaml:"work_dir"`
+	// StartDelay is added to the length of each task that Parley runs.
+	StartDelay time.Duration `yaml:"start_delay"`
 }
 
 // Cluster is a Slurm cluster.
 type Cluster struct {
-	conf, partition string
-	tools           command.Runner
+	config Config
+	tools  command.Runner
 }
 
 var _ adapters.Scheduler = (*Cluster)(nil)
@@ -55,7 +59,7 @@ func New(config Config) (*Cluster, error) {
 	if config.Conf != "" {
 		env = append(env, "SLURM_CONF="+config.Conf)
 	}
-	return &Cluster{config.Conf, config.Partition, command.Runner{Dir: config.Bin, Env: env, Timeout: config.Timeout}}, nil
+	return &Cluster{config, command.Runner{Dir: config.Bin, Env: env, Timeout: config.Timeout}}, nil
 }
 
 // Reserve implements adapters.Scheduler.
@@ -64,7 +68,7 @@ func (c *Cluster) Reserve(ctx context.Context, want adapters.Reservation, user a
 	if err != nil {
 		return adapters.Reservation{}, fmt.Errorf("%w: %w", adapters.ErrDenied, err)
 	}
-	_, refusal := c.tools.Run(ctx, "scontrol", args...)
+	refusal := c.book(ctx, want, args)
 	// Repeating a create that succeeded fails in any of three ways, so only the
 	// name tells what happened.
 	held, err := c.readBack(ctx, want.Key)
@@ -79,6 +83,32 @@ func (c *Cluster) Reserve(ctx context.Context, want adapters.Reservation, user a
 		return held, fmt.Errorf("%w: the cluster may hold its limit of 9,999 reservations: %w", adapters.ErrDenied, refusal)
 	}
 	return held, classify(cmp.Or(refusal, err))
+}
+
+// book runs a create or an update. A job may have a time limit that reaches past
+// the end of its reservation, where it will be killed; such a job, in one of
+// ours, must not keep the time after that from being booked.
+func (c *Cluster) book(ctx context.Context, want adapters.Reservation, args []string) error {
+	_, refusal := c.tools.Run(ctx, "scontrol", args...)
+	if !command.Says(refusal, "nodes are busy") {
+		return refusal
+	}
+	out, err := c.tools.Run(ctx, "squeue", "--noheader", "--all", "--states=RUNNING,CONFIGURING,SUSPENDED",
+		"--nodelist="+foldHosts(want.Hosts), "--format=%e|%v")
+	inTheWay := 0
+	for line := range strings.Lines(out) {
+		var number numbers
+		if end, reservation, _ := strings.Cut(line, "|"); number.read(end) > want.Start || number.failed {
+			if inTheWay++; !adapters.IsKey(reservation) {
+				return refusal
+			}
+		}
+	}
+	if err != nil || inTheWay == 0 {
+		return refusal
+	}
+	_, refusal = c.tools.Run(ctx, "scontrol", append(args, "Flags=IGNORE_JOBS")...)
+	return refusal
 }
 
 // classify says what kind of failure a tool's refusal is.
@@ -108,7 +138,7 @@ func (c *Cluster) Amend(ctx context.Context, want adapters.Reservation) (adapter
 	if want.Start != was.Start {
 		args = append(args, "StartTime="+timestamp(want.Start))
 	}
-	if _, err := c.tools.Run(ctx, "scontrol", args...); err != nil {
+	if err := c.book(ctx, want, args); err != nil {
 		return was, classify(err)
 	}
 	return c.readBack(ctx, want.Key)
@@ -136,8 +166,8 @@ func (c *Cluster) createArgs(want adapters.Reservation, user adapters.User) ([]s
 	if user.Account != "" {
 		args, words = append(args, "Accounts="+user.Account), append(words, user.Account)
 	}
-	if c.partition != "" {
-		args = append(args, "PartitionName="+c.partition)
+	if c.config.Partition != "" {
+		args = append(args, "PartitionName="+c.config.Partition)
 	}
 	return args, checkWords(want, words...)
 }

@@ -34,7 +34,7 @@ const (
 // Survey implements adapters.Site.
 func (c *Cluster) Survey(ctx context.Context) (*adapters.Survey, error) {
 	// The tools would wait a minute for the file to appear.
-	if _, err := os.Stat(c.conf); err != nil && c.conf != "" {
+	if _, err := os.Stat(c.config.Conf); err != nil && c.config.Conf != "" {
 		return nil, err
 	}
 	boot, err := c.bootTime(ctx)
@@ -58,7 +58,7 @@ func (c *Cluster) Survey(ctx context.Context) (*adapters.Survey, error) {
 			return err
 		}
 		out, err := c.tools.Run(ctx, "squeue", "--noheader", "--all", "--array", "--sort=-p,i",
-			"--states=RUNNING,CONFIGURING,SUSPENDED,PENDING", "--format="+jobFormat)
+			"--states=all", "--format="+jobFormat)
 		if err == nil {
 			s.Nodes = nodes
 			s.Running, s.Queued, err = parseJobs(out, partition)
@@ -95,7 +95,7 @@ func (c *Cluster) nodes(ctx context.Context) ([]adapters.Node, string, error) {
 	if err != nil {
 		return nil, "", err
 	}
-	return parseNodes(out, c.partition)
+	return parseNodes(out, c.config.Partition)
 }
 
 var (
@@ -209,8 +209,15 @@ func parseJobs(out, partition string) (running, queued []adapters.Job, err error
 			return nil, nil, unreadable("squeue", line)
 		}
 		inReservation := f[6] != "(null)" && f[6] != ""
+		ended := !slices.Contains([]string{"PENDING", "CONFIGURING", "RUNNING", "SUSPENDED"}, f[0])
 		switch {
-		case inReservation: // it is counted with that, and ends with it
+		case inReservation && adapters.IsKey(f[6]):
+			if ended { // in the last few minutes, so its reservation was not idle
+				j.Seconds = 0
+			}
+			j.Reservation = f[6]
+			running = append(running, j)
+		case inReservation || ended: // one in a reservation is counted with that
 		case f[0] != "PENDING":
 			running = append(running, j)
 		case len(queued) < maxQueued && waitsForRoom.MatchString(f[7]) && slices.Contains(strings.Split(f[5], ","), partition):

@@ -25,10 +25,10 @@ import (
 
 // Parts is all that the service touches outside itself.
 type Parts struct {
-	Store     store.Store
-	Sites     []metasched.Site
-	Bandwidth func(from, to string) float64
-	Reconcile time.Duration
+	Store            store.Store
+	Sites            []metasched.Site
+	Bandwidth        func(from, to string) float64
+	Reconcile, Grace time.Duration
 	// Allowed is where clients may have the service call, and Transport carries those calls.
 	Allowed   egress.List
 	Transport http.RoundTripper
@@ -63,6 +63,7 @@ func Start(ctx context.Context, parts Parts) (*Instance, error) {
 	}
 	workflows := metasched.New(metasched.Config{
 		Store: parts.Store, Sites: parts.Sites, Bandwidth: parts.Bandwidth, Reconcile: parts.Reconcile,
+		Grace: parts.Grace, Allowed: parts.Allowed,
 		Now: parts.Now, Log: parts.Log,
 		NewKey: func() string { return strings.ToLower(rand.Text()[:keyLength]) },
 	})

@@ -32,11 +32,14 @@ type Config struct {
 	Bandwidth rate         `yaml:"bandwidth"`
 	Links     []link       `yaml:"links"`
 	Reconcile length       `yaml:"reconcile"`
+	Grace     length       `yaml:"grace"`
 	Allowed   []string     `yaml:"allowed_addresses"`
 	Sites     []siteConfig `yaml:"sites"`
 
 	// TokenFile holds the admin's token. It is in Data unless the caller moves it.
 	TokenFile string `yaml:"-"`
+
+	allowed egress.List
 }
 
 type link struct {
@@ -55,6 +58,8 @@ type siteConfig struct {
 	MemoryPerNode size             `yaml:"memory_per_node"`
 	Resources     map[string]count `yaml:"resources"`
 	Execute       []string         `yaml:"execute"`
+	RunAs         string           `yaml:"run_as"`
+	WorkDir       string           `yaml:"work_dir"`
 
 	Slurm *slurm.Config            `yaml:"slurm"`
 	Users map[string]adapters.User `yaml:"users"`
@@ -97,7 +102,7 @@ func LoadConfig(path string) (*Config, error) {
 
 // ParseConfig reads a configuration whose relative paths start from dir.
 func ParseConfig(text []byte, dir string) (*Config, error) {
-	c := &Config{Listen: DefaultAddress, Bandwidth: 100e6, Reconcile: length(30 * time.Second)}
+	c := &Config{Listen: DefaultAddress, Bandwidth: 100e6, Reconcile: length(30 * time.Second), Grace: length(time.Minute)}
 	loader, err := yaml.NewLoader(bytes.NewReader(text), yaml.WithKnownFields())
 	if err != nil {
 		return nil, err
@@ -117,9 +122,9 @@ func ParseConfig(text []byte, dir string) (*Config, error) {
 		}
 	}
 	paths := []*string{&c.Data}
-	for _, s := range c.Sites {
-		if s.Slurm != nil {
-			paths = append(paths, &s.Slurm.Conf, &s.Slurm.Bin)
+	for i, s := range c.Sites {
+		if paths = append(paths, &c.Sites[i].WorkDir); s.Slurm != nil {
+			paths = append(paths, &s.Slurm.Conf, &s.Slurm.Bin, &s.Slurm.WorkDir)
 		}
 	}
 	for _, path := range paths {
@@ -130,9 +135,10 @@ func ParseConfig(text []byte, dir string) (*Config, error) {
 		}
 	}
 	c.TokenFile = TokenFile(c.Data)
-	_, err = c.sites()
-	_, badAddress := egress.NewList(c.Allowed)
-	return c, errors.Join(err, badAddress, c.checkLinks())
+	if c.allowed, err = egress.NewList(c.Allowed); err == nil {
+		_, err = c.sites()
+	}
+	return c, errors.Join(err, c.checkLinks())
 }
 
 var unknownKey = regexp.MustCompile(`^field (\S+) not found in type .*`)

@@ -14,7 +14,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"parley.example/parley/internal/egress"
 	"parley.example/parley/internal/server/identity"
 	"parley.example/parley/internal/store"
 )
@@ -63,17 +62,13 @@ func (s *Server) open(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	allowed, err := egress.NewList(s.config.Allowed)
-	if err != nil {
-		return err
-	}
 	opened, err := store.OpenBolt(filepath.Join(s.config.Data, "parley.db"))
 	if err != nil {
 		return err
 	}
 	in, err := Start(ctx, Parts{
 		Store: opened, Sites: sites, Bandwidth: s.config.bandwidth, Reconcile: time.Duration(s.config.Reconcile),
-		Allowed: allowed, Transport: http.DefaultTransport, Now: time.Now, Log: s.log,
+		Grace: time.Duration(s.config.Grace), Allowed: s.config.allowed, Transport: http.DefaultTransport, Now: time.Now, Log: s.log,
 	})
 	if err != nil {
 		return errors.Join(err, opened.Close())
@@ -141,6 +136,9 @@ func ReadToken(path string) (string, error) {
 	return strings.TrimSpace(string(text)), err
 }
 
+// adminName is the client whose token the service writes.
+const adminName = "admin"
+
 // minToken is the least length of a token that somebody else wrote.
 const minToken = 16
 
@@ -161,5 +159,5 @@ func adoptAdminToken(tokens *identity.Tokens, path string) error {
 	if _, known := tokens.Identify(token); known {
 		return nil
 	}
-	return tokens.Add(token, identity.Grant{Subject: "admin", Role: identity.Admin})
+	return tokens.Add(token, identity.Grant{Subject: adminName, Role: identity.Admin})
 }

@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"time"
@@ -22,6 +25,9 @@ func (c *Config) sites() ([]metasched.Site, error) {
 	var sites []metasched.Site
 	for i, config := range c.Sites {
 		site, err := config.build()
+		if err == nil {
+			err = c.equip(&site, config)
+		}
 		if slices.ContainsFunc(sites, func(s metasched.Site) bool { return s.Name == config.Name }) {
 			err = errors.New("another site has the same name")
 		}
@@ -59,7 +65,7 @@ func (c siteConfig) build() (site metasched.Site, err error) {
 }
 
 func (c siteConfig) adapter(kind string) (adapters.Site, error) {
-	sized := c.Nodes > 0 || c.CoresPerNode > 0 || c.MemoryPerNode > 0 || c.Resources != nil || c.Execute != nil
+	sized := c.Nodes > 0 || c.CoresPerNode > 0 || c.MemoryPerNode > 0 || c.Resources != nil || c.Execute != nil || c.RunAs+c.WorkDir != ""
 	switch {
 	case kind == "builtin" && (c.Slurm != nil || c.Users != nil):
 		return nil, errors.New("slurm and users are for foreign sites: set adapter, or remove them")
@@ -72,9 +78,41 @@ func (c siteConfig) adapter(kind string) (adapters.Site, error) {
 	case kind != "slurm":
 		return nil, fmt.Errorf("there is no adapter %q: use builtin or slurm", kind)
 	case sized:
-		return nil, errors.New("nodes, cores_per_node, memory_per_node, resources and execute are for built-in sites: a scheduler reports its own size")
+		return nil, errors.New("nodes, cores_per_node, memory_per_node, resources, execute, run_as and work_dir are for built-in sites: a scheduler reports its own size")
 	}
 	return slurm.New(*cmp.Or(c.Slurm, &slurm.Config{}))
+}
+
+// SuperviseCommand is the hidden command under which the binary supervises a run.
+const SuperviseCommand = "supervise"
+
+// equip gives a site its executor. At a built-in site, the admin's programs run
+// as the service, and anyone else's only under another account.
+func (c *Config) equip(site *metasched.Site, config siteConfig) error {
+	web := c.allowed.Client(http.DefaultTransport)
+	if cluster, ok := site.Adapter.(*slurm.Cluster); ok {
+		site.Executor = slurm.Executor{Cluster: cluster, Web: web}
+	}
+	if len(config.Execute) == 0 {
+		return nil
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	site.Executor = &builtin.Executor{State: filepath.Join(c.Data, "runs"), Root: config.WorkDir, Supervisor: []string{self, SuperviseCommand}, Web: web}
+	for _, client := range config.Execute {
+		if site.Users[client] = (adapters.User{}); client == adminName {
+			continue
+		}
+		if site.Users[client] = (adapters.User{Name: config.RunAs}); config.RunAs == "" {
+			return fmt.Errorf("execute lists %s, so it needs run_as: an account that cannot read the service's data", client)
+		}
+		if err := site.Executor.Permits(site.Users[client]); err != nil {
+			return fmt.Errorf("run_as: %w", err)
+		}
+	}
+	return nil
 }
 
 func (c *Config) checkLinks() error {

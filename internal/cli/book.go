@@ -61,6 +61,8 @@ func offerFlags(flags *pflag.FlagSet) url.Values {
 		{"by", "TIME", "the deadline, in the same forms"},
 		{"default-runtime", "LENGTH", "the runtime of tasks that the file gives none"},
 		{"name", "TEXT", "the agreement's name"},
+		{"retries", "N", "how often a program that fails is run again"},
+		{"release-idle", "LENGTH", "give a reservation up once nothing has run in it for this long"},
 		{"every", "PERIOD", "repeat it every day, weekday or week"},
 		{"at", "HH:MM", "with --every: the local time at which it starts"},
 		{"zone", "ZONE", "with --every: the time zone, such as America/New_York"},
@@ -68,6 +70,8 @@ func offerFlags(flags *pflag.FlagSet) url.Values {
 	} {
 		flags.Var(parameter{query, strings.ReplaceAll(f[0], "-", "_"), f[1]}, f[0], f[2])
 	}
+	switchFlag(flags, query, "flexible", "let tasks be moved earlier, or to another site")
+	switchFlag(flags, query, "execute", "run an imported file's commands, instead of only reserving")
 	switchFlag(flags, query, "skip", "with --every: leave out the dates that do not fit")
 	return query
 }

@@ -70,6 +70,7 @@ func (c *console) rootCommand() *cobra.Command {
 	root.AddCommand(
 		c.demoCommand(), c.serveCommand(),
 		c.quoteCommand(), c.bookCommand(), c.convertCommand(),
+		c.runCommand(), c.envCommand(), c.logsCommand(), superviseCommand(),
 		c.holdCommand(), c.negotiateCommand(), c.acceptCommand(), c.extendCommand(), c.changeCommand(),
 		c.listCommand(), c.showCommand(), c.cancelCommand(), c.sitesCommand(), c.tokenCommand(),
 	)
@@ -92,6 +93,9 @@ type badInput struct{ error }
 func (c *console) report(err error) int {
 	if err == nil {
 		return 0
+	}
+	if status, ok := errors.AsType[exitStatus](err); ok {
+		return int(status)
 	}
 	problem, refused := errors.AsType[*agreement.Problem](err)
 	if fault, ok := errors.AsType[*agreement.Fault](err); ok {

@@ -105,6 +105,8 @@ func (c *console) drawTasks(tl timeline, tasks []agreement.TaskStatus) {
 		}
 		if task.ReservationState == agreement.Lost || task.ReservationState == agreement.ReleasePending {
 			remarks = append(remarks, string(task.ReservationState))
+		} else if task.Phase != "" {
+			remarks = append(remarks, string(task.Phase))
 		} else if task.State != agreement.NotReady {
 			remarks = append(remarks, string(task.State))
 		}
@@ -148,6 +150,9 @@ func (c *console) drawRemarks(s agreement.Status) {
 	}
 	for _, note := range s.Notes {
 		remarks = append(remarks, "Note: "+note)
+	}
+	for _, warning := range s.Warnings {
+		remarks = append(remarks, "Warning: "+warning)
 	}
 	if s.Problem != "" {
 		remarks = append(remarks, "Problem: "+s.Problem)

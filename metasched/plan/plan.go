@@ -9,6 +9,7 @@ import (
 	"cmp"
 
 	"parley.example/parley/adapters"
+	"parley.example/parley/agreement"
 	"parley.example/parley/metasched/workflow"
 )
 
@@ -31,9 +32,38 @@ type Site struct {
 	View  adapters.View
 	// MaxTasks caps the tasks that one plan may put there; zero for no cap.
 	MaxTasks int
+	// StartDelay is added to the length of a task with a program, and NoPrograms,
+	// if set, is the Fault that says why none may run there.
+	StartDelay int64
+	NoPrograms error
+	// MinGain is the fewest seconds that a move to or from the site must gain.
+	MinGain int64
 	// Closed, if set, is the Fault that says why the site cannot be used. Its
 	// View may then be nil.
 	Closed error
+}
+
+// Length returns how long a task needs at the site, or zero if it may not run there.
+func (s *Site) Length(t *workflow.Task) int64 {
+	length := t.Length(s.Name, s.Speed)
+	if length > 0 && t.Program != nil {
+		return length + s.StartDelay
+	}
+	return length
+}
+
+// Admit returns the Fault that keeps a task from the site at any time, or nil.
+func (s *Site) Admit(t *workflow.Task) error {
+	if t.Program != nil && s.NoPrograms != nil {
+		return s.NoPrograms
+	}
+	// What would rule a closed site out anyway is the better reason to give.
+	if s.View != nil && agreement.CodeOf(s.Closed) != agreement.Forbidden {
+		if err := s.View.Admit(&t.Demand, s.Length(t)); err != nil {
+			return err
+		}
+	}
+	return s.Closed
 }
 
 // Plan is a place and a time for each task.

@@ -80,8 +80,8 @@ func (p *problem) optionsOf(t *workflow.Task) ([]option, error) {
 		}
 	}
 	options := make([]option, 0, len(p.Sites))
-	for i, s := range p.Sites {
-		if length := t.Length(s.Name, s.Speed); length > 0 && s.Closed == nil && s.View.Admit(&t.Demand, length) == nil {
+	for i := range p.Sites {
+		if length := p.Sites[i].Length(t); length > 0 && p.Sites[i].Closed == nil && p.Sites[i].Admit(t) == nil {
 			options = append(options, option{i, length})
 		}
 	}
@@ -100,16 +100,10 @@ func (p *problem) explain(t *workflow.Task) error {
 	var reasons []string
 	rank := 0
 	for _, s := range p.Sites {
-		length := t.Length(s.Name, s.Speed)
-		if length == 0 {
+		if s.Length(t) == 0 {
 			continue
 		}
-		reason := s.Closed
-		if s.View != nil && agreement.CodeOf(reason) != agreement.Forbidden {
-			if err := s.View.Admit(&t.Demand, length); err != nil {
-				reason = err
-			}
-		}
+		reason := s.Admit(t)
 		reasons = append(reasons, fmt.Sprint(s.Name, " ", reason))
 		rank = max(rank, slices.Index(hope, agreement.CodeOf(reason)))
 	}

@@ -21,6 +21,20 @@ type pass struct {
 
 // schedule returns the plan that a strategy gives, or nil if it gets stuck.
 func (p *problem) schedule(s strategy) *Plan {
+	ps := p.newPass(s)
+	for k, g := range s.order {
+		group := p.free[g]
+		if len(group) == 1 && !ps.placeTask(group[0], k == len(s.order)-1) || len(group) > 1 && !ps.placeGroup(group) {
+			if p.stuck == nil {
+				p.stuck = group
+			}
+			return nil
+		}
+	}
+	return ps.result()
+}
+
+func (p *problem) newPass(s strategy) *pass {
 	ps := &pass{
 		problem: p, strategy: s,
 		views: make([]adapters.View, len(p.Sites)), forked: make([]bool, len(p.Sites)),
@@ -35,16 +49,12 @@ func (p *problem) schedule(s strategy) *Plan {
 			ps.placed[i] = *kept
 		}
 	}
-	for k, g := range s.order {
-		group := p.free[g]
-		if len(group) == 1 && !ps.placeTask(group[0], k == len(s.order)-1) || len(group) > 1 && !ps.placeGroup(group) {
-			if p.stuck == nil {
-				p.stuck = group
-			}
-			return nil
-		}
-	}
-	plan := &Plan{Placements: ps.placed, Start: slottable.Never, Late: -1, order: s.order}
+	return ps
+}
+
+func (ps *pass) result() *Plan {
+	p := ps.problem
+	plan := &Plan{Placements: ps.placed, Start: slottable.Never, Late: -1, order: ps.order}
 	var worst int64
 	for i, placed := range ps.placed {
 		plan.Start, plan.End = min(plan.Start, placed.Start), max(plan.End, placed.End)
@@ -119,15 +129,19 @@ func sooner(t *workflow.Task, a, b slottable.Span) bool {
 // take enters a task's placement in the views.
 func (ps *pass) take(task int) {
 	placed := &ps.placed[task]
-	if !ps.forked[placed.Site] {
-		ps.views[placed.Site], ps.forked[placed.Site] = ps.views[placed.Site].Fork(), true
-	}
-	ps.views[placed.Site].Occupy(placed.Claim)
+	ps.edit(placed.Site).Occupy(placed.Claim)
 	ps.quota.move(task, placed.Site, +1)
 }
 
 func (ps *pass) giveBack(task int) {
 	placed := &ps.placed[task]
-	ps.views[placed.Site].Release(placed.Claim)
+	ps.edit(placed.Site).Release(placed.Claim)
 	ps.quota.move(task, placed.Site, -1)
+}
+
+func (ps *pass) edit(site int) adapters.View {
+	if !ps.forked[site] {
+		ps.views[site], ps.forked[site] = ps.views[site].Fork(), true
+	}
+	return ps.views[site]
 }

@@ -11,11 +11,12 @@ import (
 // reader builds a workflow from terms.
 type reader struct {
 	Workflow
-	index     map[string]int  // of tasks, by name
-	discarded map[string]bool // services that the selection leaves out
-	edges     int
-	together  [][]int
-	repeatAt  string
+	index      map[string]int  // of tasks, by name
+	discarded  map[string]bool // services that the selection leaves out
+	references []*agreement.Reference
+	edges      int
+	together   [][]int
+	repeatAt   string
 }
 
 // Read returns the workflow that an offer describes, given a selection. Its
@@ -47,6 +48,9 @@ func Read(offer *agreement.Document, selection Selection) (*Workflow, error) {
 			return nil, err
 		}
 	}
+	if err := r.readReferences(); err != nil {
+		return nil, err
+	}
 	expiry := agreement.Window{Deadline: offer.Context.Expiration}
 	if err := r.narrow(nil, expiry, "Context/ExpirationTime"); err != nil {
 		return nil, err
@@ -60,12 +64,13 @@ func Read(offer *agreement.Document, selection Selection) (*Workflow, error) {
 	return &r.Workflow, nil
 }
 
-// sort gathers the description terms by service, and the guarantees. It refuses
-// the kinds of term that mean nothing here.
+// sort gathers the description terms by service, the guarantees and the references.
 func (r *reader) sort(terms []agreement.Term) (services [][]*agreement.Description, guarantees []*agreement.Guarantee, err error) {
 	seen := map[termName]bool{}
 	for _, term := range terms {
 		switch term := term.(type) {
+		case *agreement.Reference:
+			r.references = append(r.references, term)
 		case *agreement.Properties: // it defines variables, and asks for nothing
 		case *agreement.Guarantee:
 			guarantees, err = append(guarantees, term), checkNames(term, seen, term.Name)
@@ -76,14 +81,27 @@ func (r *reader) sort(terms []agreement.Term) (services [][]*agreement.Descripti
 				r.index[term.Service] = i
 			}
 			services[i], err = append(services[i], term), checkNames(term, seen, term.Name, term.Service)
-		default:
-			err = agreement.UnknownTerm.At(term.Element(), "a workflow cannot have this kind of term")
 		}
 		if err != nil {
 			return nil, nil, err
 		}
 	}
 	return services, guarantees, CheckSize(len(services))
+}
+
+func (r *reader) readReferences() error {
+	for _, term := range r.references {
+		i, known := r.index[term.Service]
+		switch gate := term.Gate(); {
+		case gate == nil:
+			return agreement.UnknownTerm.At(term.Element(), "a reference must hold p:Succeeded or p:Failed")
+		case known:
+			r.Tasks[i].Gates = append(r.Tasks[i].Gates, *gate)
+		case !r.discarded[term.Service]:
+			return agreement.UnknownTask.At(term.Element(), "there is no task %.60q", term.Service)
+		}
+	}
+	return nil
 }
 
 // CheckSize returns a Fault if a workflow may not have that many tasks.

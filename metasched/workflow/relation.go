@@ -6,22 +6,22 @@ import (
 	"slices"
 	"time"
 
+	"github.com/beevik/etree"
+
 	"parley.example/parley/agreement"
 	"parley.example/parley/agreement/xmltree"
 	"parley.example/parley/slottable"
 )
 
 func (r *reader) readGuarantee(g *agreement.Guarantee) error {
+	if xmltree.Text(g.Objective) != "" && xmltree.FirstChild(g.Objective) == nil {
+		return nil // an expression, which the lifecycle's monitor assesses
+	}
 	if text := xmltree.Text(g.Objective); text != "" {
-		return agreement.UnknownTerm.At(g.Objective, "Parley cannot honour the objective %.60q: use p:After, p:Together or p:Window", text)
+		return agreement.UnknownTerm.At(g.Objective, "the expression %.60q needs a guarantee of its own", text)
 	}
 	if g.Condition != nil && (xmltree.Text(g.Condition) != "" || xmltree.FirstChild(g.Condition) != nil) {
 		return agreement.UnknownTerm.At(g.Condition, "a relation between tasks cannot be conditional")
-	}
-	for value := range xmltree.Children(g.Values) {
-		if value.Tag == "Penalty" || value.Tag == "Reward" {
-			return agreement.UnknownTerm.At(value, "Parley cannot honour a penalty or a reward")
-		}
 	}
 	promise := Promise{Name: g.Name}
 	for _, service := range g.Scope {
@@ -38,33 +38,54 @@ func (r *reader) readGuarantee(g *agreement.Guarantee) error {
 	promise.Tasks = slices.Compact(promise.Tasks)
 
 	for e := range xmltree.Children(g.Objective) {
-		var err error
 		if r.edges += r.size(promise.Tasks); r.edges > MaxEdges {
 			return agreement.TooLarge.At(e, "the relations bind tasks more than %d times", MaxEdges)
 		}
-		switch relation := agreement.ReadRelation(e).(type) {
-		case agreement.After:
-			if fault := r.follow(promise.Tasks, relation); fault != nil {
-				fault.Place, err = xmltree.Path(e), fault
-			}
-		case agreement.Together:
-			r.together = append(r.together, slices.Collect(r.scope(promise.Tasks)))
-		case agreement.Window:
-			promise.ByEnd = promise.ByEnd || !relation.Deadline.IsZero()
-			err = r.narrow(promise.Tasks, relation, xmltree.Path(e))
-		case agreement.Repeat:
-			if r.Repeat != nil || len(g.Scope) > 0 {
-				return agreement.Invalid.At(e, "a workflow repeats as a whole: give it one Repeat, with no ServiceScope")
-			}
-			r.Repeat, r.repeatAt = &relation, xmltree.Path(e)
-		default:
-			err = agreement.UnknownTerm.At(e, "<%s> is not a relation that Parley knows: use p:After, p:Together or p:Window", e.FullTag())
-		}
-		if err != nil {
+		if err := r.relate(&promise, e); err != nil {
 			return err
 		}
 	}
 	r.Promises = append(r.Promises, promise)
+	return nil
+}
+
+func (r *reader) relate(promise *Promise, e *etree.Element) error {
+	set := func(change func(*Task)) {
+		for i := range r.scope(promise.Tasks) {
+			change(&r.Tasks[i])
+		}
+	}
+	switch relation := agreement.ReadRelation(e).(type) {
+	case agreement.After:
+		if fault := r.follow(promise.Tasks, relation); fault != nil {
+			fault.Place = xmltree.Path(e)
+			return fault
+		}
+	case agreement.Together:
+		r.together = append(r.together, slices.Collect(r.scope(promise.Tasks)))
+	case agreement.Window:
+		promise.ByEnd = promise.ByEnd || !relation.Deadline.IsZero()
+		return r.narrow(promise.Tasks, relation, xmltree.Path(e))
+	case agreement.Repeat:
+		if r.Repeat != nil || len(promise.Tasks) > 0 {
+			return agreement.Invalid.At(e, "a workflow repeats as a whole: give it one Repeat, with no ServiceScope")
+		}
+		r.Repeat, r.repeatAt = &relation, xmltree.Path(e)
+	case agreement.Flexible:
+		set(func(t *Task) { t.Flexible = true })
+	case agreement.Retry:
+		if relation.Times > MaxRetries {
+			return agreement.Invalid.At(e, "a task may be retried at most %d times", MaxRetries)
+		}
+		set(func(t *Task) { t.Retries = int(relation.Times) })
+	case agreement.ReleaseWhenIdle:
+		if after := relation.After; after.Months != 0 || after.Seconds < 1 || after.Seconds > MaxSeconds {
+			return agreement.Invalid.At(e, "after must be from 1 s to 10 years, such as PT15M")
+		}
+		set(func(t *Task) { t.IdleFor = int64(relation.After.Seconds) })
+	default:
+		return agreement.UnknownTerm.At(e, "<%s> is not a relation that Parley knows", e.FullTag())
+	}
 	return nil
 }
 

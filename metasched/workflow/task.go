@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
 
 	"parley.example/parley/agreement"
@@ -40,14 +41,34 @@ func (r *reader) readTask(i int, terms []*agreement.Description) error {
 	if job == nil {
 		job = &agreement.Job{}
 	}
-	if len(job.Unread) > 0 {
-		return agreement.UnknownTerm.At(job.Unread[0], "Parley cannot honour this requirement: remove it")
+	if err := t.readProgram(job); err != nil {
+		return err
 	}
 	t.Sites, t.Runtimes = job.Sites, job.Runtimes
 	if err := t.readDemand(job); err != nil {
 		return err
 	}
 	return r.readLength(t, job, lengths)
+}
+
+var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+
+func (t *Task) readProgram(job *agreement.Job) error {
+	unread := job.Unread
+	if len(unread) > 0 {
+		t.Program, unread = agreement.ReadProgram(unread)
+	}
+	if len(unread) > 0 {
+		return agreement.UnknownTerm.At(unread[0], "Parley cannot honour this requirement: remove it")
+	}
+	if t.Flexible = t.Program != nil; t.Flexible {
+		for _, s := range t.Program.Environment {
+			if !variableName.MatchString(s.Name) {
+				return agreement.Invalid.In(t.Place(), "%.60q is not the name of an environment variable", s.Name)
+			}
+		}
+	}
+	return nil
 }
 
 func (t *Task) readDemand(job *agreement.Job) error {
@@ -74,6 +95,14 @@ func (t *Task) readDemand(job *agreement.Job) error {
 		*q.into = int64(n)
 	}
 
+	if err := t.readResources(job); err != nil {
+		return err
+	}
+	return t.completeSize(job)
+}
+
+func (t *Task) readResources(job *agreement.Job) error {
+	d := &t.Demand
 	for _, resource := range job.Resources {
 		same := func(other agreement.Resource) bool { return other.Name == resource.Name }
 		switch {
@@ -87,7 +116,12 @@ func (t *Task) readDemand(job *agreement.Job) error {
 			d.Resources = append(d.Resources, resource)
 		}
 	}
+	return nil
+}
 
+// completeSize works out what the job leaves unsaid.
+func (t *Task) completeSize(job *agreement.Job) error {
+	d := &t.Demand
 	// A range with no top asks for at least so much, not for the whole site.
 	grows := func(r agreement.Range, least int64) bool {
 		most := r.Most(math.Inf(1))

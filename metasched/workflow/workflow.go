@@ -18,7 +18,8 @@ const (
 	MaxSeconds = 10 * 365 * 24 * 60 * 60 // for a length or a gap
 	MaxCount   = 1_000_000_000           // of nodes or cores
 	MaxBytes   = 1 << 60                 // and of any other resource
-	maxName    = 500                     // bytes
+	MaxRetries = 10
+	maxName    = 500 // bytes
 )
 
 // Workflow is a set of tasks, with no cycle among them.
@@ -58,6 +59,12 @@ type Task struct {
 	NotBefore, Deadline int64 // zero and slottable.Never if there are none
 	StartBy             int64 // zero if it may start at any time
 	After               []Edge
+	Gates               []agreement.Gate
+
+	Program  *agreement.Program // nil for a bare reservation
+	Flexible bool
+	Retries  int   // after a failure of its own
+	IdleFor  int64 // seconds without work after which it is released; zero for never
 }
 
 // Edge is a wait for another task to end.

@@ -64,11 +64,12 @@ func (s *Service) Open(client negotiation.Client, terms *agreement.Negotiation) 
 	r := &record{Owner: client.Name, Negotiation: agreement.Negotiation{
 		ID: s.config.NewID(), Open: true, Expires: terms.Expires, Renegotiates: terms.Renegotiates,
 	}}
-	if r.Expires.IsZero() {
+	switch {
+	case r.Expires.IsZero():
 		r.Expires = now.Add(defaultLife)
-	} else if !r.Expires.After(now) {
+	case !r.Expires.After(now):
 		return nil, agreement.BadWindow.In("ExpirationTime", "it has passed (the service's time is %s)", now.Format(time.RFC3339))
-	} else if r.Expires.After(now.Add(maxLife)) {
+	case r.Expires.After(now.Add(maxLife)):
 		r.Expires = now.Add(maxLife)
 	}
 	if r.Renegotiates != nil {

@@ -54,10 +54,10 @@ func attr(e *etree.Element, name string) string { return strings.TrimSpace(xmltr
 func (d *dax) node(job, program *etree.Element) node {
 	profile := func(key string) string { return cmp.Or(d.keyed(job, "profile", key), d.keyed(program, "profile", key)) }
 	n := node{
-		name:       attr(job, "id"),
-		cores:      d.number(job, "cores", cmp.Or(attr(job, "cores"), profile("cores"))),
-		memory:     d.number(job, "memory", profile("memory")) * (1 << 20),
-		hasCommand: d.Find(job, "argument") != nil,
+		name:    attr(job, "id"),
+		cores:   d.number(job, "cores", cmp.Or(attr(job, "cores"), profile("cores"))),
+		memory:  d.number(job, "memory", profile("memory")) * (1 << 20),
+		command: d.command(job, program),
 	}
 	if text := cmp.Or(attr(job, "runtime"), profile("runtime")); text != "" {
 		n.runtime = new(d.number(job, "runtime", text))
@@ -74,6 +74,28 @@ func (d *dax) node(job, program *etree.Element) node {
 		}
 	}
 	return n
+}
+
+// command returns a job's program and arguments, or nil if it has no argument element.
+func (d *dax) command(job, program *etree.Element) []string {
+	arguments := d.Find(job, "argument")
+	if arguments == nil {
+		return nil
+	}
+	var line strings.Builder
+	for _, token := range arguments.Child {
+		switch token := token.(type) {
+		case *etree.CharData:
+			line.WriteString(token.Data)
+		case *etree.Element:
+			line.WriteString(cmp.Or(attr(token, "name"), attr(token, "file")))
+		}
+	}
+	executable := attr(job, "name")
+	if location := d.Find(program, "pfn"); location != nil {
+		executable = strings.TrimPrefix(attr(location, "url"), "file://")
+	}
+	return append([]string{executable}, strings.Fields(line.String())...)
 }
 
 // keyed returns the text of the profile or metadata entry with that key. An

@@ -23,7 +23,7 @@ type node struct {
 	runtime         *float64 // seconds; nil if the file has none
 	cores, memory   float64  // zero if the file has none
 	inputs, outputs []file
-	hasCommand      bool
+	command         []string // the program and its arguments; empty if the file has none
 }
 
 type file struct {
@@ -52,7 +52,13 @@ func (g *graph) draft(options Options) (*agreement.Draft, error) {
 		if err != nil {
 			return nil, err
 		}
-		draft.AddJob(n.name, job)
+		term := draft.AddJob(n.name, job)
+		if options.Execute && len(n.command) == 0 {
+			return nil, agreement.Invalid.In(fmt.Sprintf("task %q", n.name), "the file gives it no command to execute")
+		} else if options.Execute {
+			// These formats pass files on by name, so all tasks work in the shared folder.
+			draft.SetProgram(term, &agreement.Program{Executable: n.command[0], Arguments: n.command[1:], Directory: ".."})
+		}
 	}
 
 	parents := make([][]int, len(g.nodes))
@@ -94,7 +100,7 @@ func (n node) job(options Options, assumed *tally) (*agreement.Job, error) {
 	if n.cores < 0 || n.memory < 0 {
 		assumed.clamped++
 	}
-	if n.hasCommand {
+	if len(n.command) > 0 && !options.Execute {
 		assumed.commands++
 	}
 	var seconds int64

@@ -3,6 +3,7 @@ package importer
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"net/url"
 	"slices"
 	"strings"
@@ -21,6 +22,9 @@ type Options struct {
 	Sites        []string      // the only sites to use
 	Window       agreement.Window
 	Repeat       agreement.Repeat
+	Relations    []agreement.Relation // for all tasks
+	// Execute keeps the commands of an imported file.
+	Execute bool
 	// Tasks, if set, are the only ones whose size, length and sites change.
 	Tasks []string
 	// DefaultRuntime is the runtime of an imported task that has none.
@@ -34,39 +38,9 @@ type Options struct {
 // names of the command line's flags. Its errors are Faults.
 func ParseOptions(query url.Values) (Options, error) {
 	var o Options
-	for key, values := range query {
-		var err error
-		switch text := strings.TrimSpace(values[len(values)-1]); key {
-		case "name":
-			o.Name = text
-		case "site":
-			o.Sites = strings.FieldsFunc(strings.Join(values, ","), func(r rune) bool { return r == ',' || r == ' ' })
-		case "nodes":
-			o.Nodes, err = parseCount(text)
-		case "cores":
-			o.Cores, err = parseCount(text)
-		case "every":
-			o.Repeat.Every = text
-		case "at":
-			o.Repeat.At = text
-		case "zone":
-			o.Repeat.Zone = text
-		case "count":
-			o.Repeat.Count, err = parseCount(text)
-		case "skip":
-			o.Repeat.Skip, err = xsd.ParseBoolean(text)
-		case "for", "length":
-			o.For, err = ParseLength(text)
-		case "default_runtime":
-			o.DefaultRuntime, err = ParseLength(text)
-		case "not_before":
-			o.Window.NotBefore, err = ParseQueryTime(text)
-		case "by":
-			o.Window.Deadline, err = ParseQueryTime(text)
-		default:
-			err = errors.New("there is no such parameter")
-		}
-		if err == nil && slices.Contains(values, "") {
+	for _, key := range slices.Sorted(maps.Keys(query)) {
+		err := o.set(key, query[key])
+		if err == nil && slices.Contains(query[key], "") {
 			err = errors.New("it is empty")
 		}
 		if err != nil {
@@ -74,6 +48,62 @@ func ParseOptions(query url.Values) (Options, error) {
 		}
 	}
 	return o, nil
+}
+
+func (o *Options) set(key string, values []string) (err error) {
+	switch text := strings.TrimSpace(values[len(values)-1]); key {
+	case "name":
+		o.Name = text
+	case "site":
+		o.Sites = strings.FieldsFunc(strings.Join(values, ","), func(r rune) bool { return r == ',' || r == ' ' })
+	case "nodes":
+		o.Nodes, err = parseCount(text)
+	case "cores":
+		o.Cores, err = parseCount(text)
+	case "for", "length":
+		o.For, err = ParseLength(text)
+	case "default_runtime":
+		o.DefaultRuntime, err = ParseLength(text)
+	case "not_before":
+		o.Window.NotBefore, err = ParseQueryTime(text)
+	case "by":
+		o.Window.Deadline, err = ParseQueryTime(text)
+	case "every":
+		o.Repeat.Every = text
+	case "at":
+		o.Repeat.At = text
+	case "zone":
+		o.Repeat.Zone = text
+	case "count":
+		o.Repeat.Count, err = parseCount(text)
+	case "skip":
+		o.Repeat.Skip, err = xsd.ParseBoolean(text)
+	case "execute":
+		o.Execute, err = xsd.ParseBoolean(text)
+	default:
+		err = o.relate(key, text)
+	}
+	return err
+}
+
+func (o *Options) relate(key, text string) error {
+	switch key {
+	case "flexible":
+		flexible, err := xsd.ParseBoolean(text)
+		if flexible {
+			o.Relations = append(o.Relations, agreement.Flexible{})
+		}
+		return err
+	case "retries":
+		times, err := parseAmount(text)
+		o.Relations = append(o.Relations, agreement.Retry{Times: int64(times)})
+		return err
+	case "release_idle":
+		after, err := ParseLength(text)
+		o.Relations = append(o.Relations, agreement.ReleaseWhenIdle{After: xsd.Duration{Seconds: float64(wholeSeconds(after))}})
+		return err
+	}
+	return errors.New("there is no such parameter")
 }
 
 func parseCount(text string) (int64, error) {
@@ -98,7 +128,7 @@ func (o Options) amendsJobs() bool {
 }
 
 func (o Options) amends() bool {
-	return o.amendsJobs() || o.Name != "" || o.Window != agreement.Window{} || o.Repeat != agreement.Repeat{}
+	return o.amendsJobs() || o.Name != "" || o.Window != agreement.Window{} || o.Repeat != agreement.Repeat{} || len(o.Relations) > 0
 }
 
 func (o Options) amend(draft *agreement.Draft) (*agreement.Document, error) {
@@ -116,7 +146,10 @@ func (o Options) amend(draft *agreement.Draft) (*agreement.Document, error) {
 		draft.SetWindow(o.Window)
 	}
 	if o.Repeat != (agreement.Repeat{}) {
-		draft.SetRepeat(o.Repeat)
+		draft.SetRelation(o.Repeat)
+	}
+	for _, r := range o.Relations {
+		draft.SetRelation(r)
 	}
 	return draft.Offer()
 }

@@ -23,6 +23,7 @@ type request struct {
 	Deadline  instant    `json:"deadline"`
 	Tasks     []task     `json:"tasks"`
 	Together  [][]string `json:"together"`
+	Flexible  bool       `json:"flexible"`
 }
 
 type task struct {
@@ -41,6 +42,14 @@ type task struct {
 	NotBefore     instant           `json:"not_before"`
 	Deadline      instant           `json:"deadline"`
 	After         []dependency      `json:"after"`
+
+	Command     []string             `json:"command"`
+	Environment map[string]string    `json:"environment"`
+	Directory   string               `json:"directory"`
+	Staging     []agreement.Transfer `json:"staging"`
+	Retries     count                `json:"retries"`
+	IfSucceeded string               `json:"if_succeeded"` // an agreement's id
+	IfFailed    string               `json:"if_failed"`
 }
 
 // dependency is written as an object, or as just the name of the task.
@@ -144,7 +153,9 @@ func fromRequest(data []byte, options Options) (*agreement.Draft, error) {
 	for i := range r.Tasks {
 		t := &r.Tasks[i]
 		t.Name = cmp.Or(strings.TrimSpace(t.Name), fmt.Sprint("task-", i+1))
-		draft.AddJob(t.Name, t.job(options))
+		if err := t.add(draft, options); err != nil {
+			return nil, err
+		}
 	}
 	for _, t := range r.Tasks {
 		var waits []agreement.Relation
@@ -162,6 +173,9 @@ func fromRequest(data []byte, options Options) (*agreement.Draft, error) {
 		}
 		draft.AddGuarantee(fmt.Sprint("together-", i+1), group, agreement.Together{})
 	}
+	if r.Flexible {
+		draft.SetRelation(agreement.Flexible{})
+	}
 	if w := window(r.NotBefore, r.Deadline); w != (agreement.Window{}) {
 		draft.AddGuarantee("deadline", nil, w)
 	}
@@ -172,6 +186,29 @@ func addWaits(draft *agreement.Draft, task string, waits []agreement.Relation) {
 	if len(waits) > 0 {
 		draft.AddGuarantee("after-"+task, []string{task}, waits...)
 	}
+}
+
+func (t *task) add(draft *agreement.Draft, options Options) error {
+	term := draft.AddJob(t.Name, t.job(options))
+	if len(t.Command) > 0 {
+		p := &agreement.Program{Executable: t.Command[0], Arguments: t.Command[1:], Directory: t.Directory, Staging: t.Staging}
+		for _, name := range slices.Sorted(maps.Keys(t.Environment)) {
+			p.Environment = append(p.Environment, agreement.Setting{Name: name, Value: t.Environment[name]})
+		}
+		draft.SetProgram(term, p)
+	} else if len(t.Environment)+len(t.Directory)+len(t.Staging) > 0 {
+		return agreement.Invalid.In(fmt.Sprintf("task %q", t.Name), "environment, directory and staging need a command")
+	}
+	if t.Retries > 0 {
+		draft.AddGuarantee("retry-"+t.Name, []string{t.Name}, agreement.Retry{Times: int64(t.Retries)})
+	}
+	if t.IfSucceeded != "" {
+		draft.AddGate(t.Name+"-if-succeeded", t.Name, agreement.Gate{Agreement: t.IfSucceeded})
+	}
+	if t.IfFailed != "" {
+		draft.AddGate(t.Name+"-if-failed", t.Name, agreement.Gate{Agreement: t.IfFailed, OnFailure: true})
+	}
+	return nil
 }
 
 func (t *task) job(options Options) *agreement.Job {

@@ -3,6 +3,7 @@ package importer
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -29,20 +30,23 @@ type wfInstance struct {
 }
 
 type wfTask struct {
-	Name             string         `json:"name"`
-	ID               string         `json:"id"`
-	Parents          []string       `json:"parents"`
-	Children         []string       `json:"children"`
-	Files            []wfFile       `json:"files"`
-	InputFiles       []string       `json:"inputFiles"`
-	OutputFiles      []string       `json:"outputFiles"`
-	Runtime          *wfNumber      `json:"runtime"`
-	RuntimeInSeconds *wfNumber      `json:"runtimeInSeconds"`
-	Cores            wfNumber       `json:"cores"`
-	CoreCount        wfNumber       `json:"coreCount"`
-	Kilobytes        wfNumber       `json:"memory"`
-	MemoryInBytes    wfNumber       `json:"memoryInBytes"`
-	Command          jsontext.Value `json:"command"`
+	Name             string    `json:"name"`
+	ID               string    `json:"id"`
+	Parents          []string  `json:"parents"`
+	Children         []string  `json:"children"`
+	Files            []wfFile  `json:"files"`
+	InputFiles       []string  `json:"inputFiles"`
+	OutputFiles      []string  `json:"outputFiles"`
+	Runtime          *wfNumber `json:"runtime"`
+	RuntimeInSeconds *wfNumber `json:"runtimeInSeconds"`
+	Cores            wfNumber  `json:"cores"`
+	CoreCount        wfNumber  `json:"coreCount"`
+	Kilobytes        wfNumber  `json:"memory"`
+	MemoryInBytes    wfNumber  `json:"memoryInBytes"`
+	Command          struct {
+		Program   string   `json:"program"`
+		Arguments []string `json:"arguments"`
+	} `json:"command"`
 }
 
 type wfFile struct {
@@ -114,11 +118,16 @@ func referToIDs(tasks []wfTask) bool {
 // node joins a task with the record of its run, which before 1.5 is itself.
 func (t *wfTask) node(name string, run *wfTask) node {
 	n := node{
-		name:       name,
-		runtime:    (*float64)(cmp.Or(run.RuntimeInSeconds, run.Runtime)),
-		cores:      float64(cmp.Or(run.CoreCount, run.Cores)),
-		memory:     float64(cmp.Or(run.MemoryInBytes, run.Kilobytes*1000)),
-		hasCommand: len(run.Command) > 0,
+		name:    name,
+		runtime: (*float64)(cmp.Or(run.RuntimeInSeconds, run.Runtime)),
+		cores:   float64(cmp.Or(run.CoreCount, run.Cores)),
+		memory:  float64(cmp.Or(run.MemoryInBytes, run.Kilobytes*1000)),
+	}
+	switch c := run.Command; {
+	case strings.ContainsAny(c.Program, " \n") && len(c.Arguments) == 0: // Nextflow's traces hold a script
+		n.command = []string{"bash", "-ec", c.Program}
+	case c.Program != "":
+		n.command = append([]string{c.Program}, c.Arguments...)
 	}
 	for _, f := range t.Files {
 		// The published traces give "size" in bytes, whatever its version's schema says.

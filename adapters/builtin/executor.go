@@ -1,0 +1,186 @@
+package builtin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"syscall"
+
+	"github.com/go-json-experiment/json"
+
+	"parley.example/parley/adapters"
+	"parley.example/parley/adapters/workspace"
+)
+
+// Executor runs programs on this machine. Each has a supervisor process, so that
+// it outlives the service and is still ended on time.
+type Executor struct {
+	// State is a folder that only the service can read.
+	State string
+	// Root, if set, holds a folder for each account's runs.
+	Root string
+	// Supervisor is a command that calls Supervise with one more argument.
+	Supervisor []string
+	Web        *http.Client
+}
+
+var _ adapters.Executor = (*Executor)(nil)
+
+// The files of a run in the state folder.
+const (
+	orderFile    = "order"    // what to run; its supervisor holds a lock on it
+	startedFile  = "started"  // made before the program starts
+	deadlineFile = "deadline" // when to kill it
+	resultFile   = "result"
+)
+
+// order is what a supervisor is to run.
+type order struct {
+	Account workspace.Account
+	Script  string
+}
+
+func (e *Executor) file(r *adapters.Run, name string) string {
+	return filepath.Join(e.State, r.Key, name)
+}
+
+func (e *Executor) workspace(r *adapters.Run) (workspace.Workspace, error) {
+	account, err := workspace.Lookup(r.User.Name)
+	root := account.DefaultRoot()
+	if account.Credential == nil {
+		root = filepath.Join(e.State, "work")
+	}
+	if e.Root != "" {
+		root = filepath.Join(e.Root, account.Name)
+	}
+	return workspace.Workspace{Account: account, Run: r, Root: root, Web: e.Web}, err
+}
+
+// Permits implements adapters.Executor. The user with no name is the service's
+// own account; any other must be a different one, and not root.
+func (e *Executor) Permits(user adapters.User) error {
+	account, err := workspace.Lookup(user.Name)
+	if err == nil && user.Name != "" && (account.Credential == nil || account.Credential.Uid == 0) {
+		return fmt.Errorf("%s could read the service's data", user.Name)
+	}
+	return err
+}
+
+// Delays implements adapters.Executor.
+func (e *Executor) Delays() (start, poll int64) { return 0, 50 }
+
+// Launch implements adapters.Executor.
+func (e *Executor) Launch(ctx context.Context, r *adapters.Run) error {
+	w, err := e.workspace(r)
+	if err == nil {
+		err = os.MkdirAll(e.file(r, ""), 0o700)
+	}
+	if err != nil {
+		return err
+	}
+	file, err := os.OpenFile(e.file(r, orderFile), os.O_CREATE|os.O_RDWR, 0o600)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if !tryLock(file, syscall.LOCK_EX) || exists(e.file(r, startedFile)) {
+		return nil
+	}
+	if err := w.Fetch(ctx); err != nil {
+		return err
+	}
+	if err := errors.Join(file.Truncate(0), json.MarshalWrite(file, order{w.Account, w.Script()}), e.setDeadline(r, r.Deadline)); err != nil {
+		return err
+	}
+	// The supervisor inherits the lock, so the run is never seen without one.
+	cmd := exec.CommandContext(context.WithoutCancel(ctx), e.Supervisor[0], append(slices.Clone(e.Supervisor[1:]), e.file(r, ""))...)
+	cmd.Env, cmd.ExtraFiles, cmd.SysProcAttr = []string{}, []*os.File{file}, &syscall.SysProcAttr{Setsid: true}
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	go func() { _ = cmd.Wait() }() // its result is in a file
+	return nil
+}
+
+func tryLock(file *os.File, how int) bool {
+	return syscall.Flock(int(file.Fd()), how|syscall.LOCK_NB) == nil
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+// replace writes a file so that a reader sees all of it or none.
+func replace(path string, content []byte) error {
+	return errors.Join(os.WriteFile(path+".new", content, 0o600), os.Rename(path+".new", path))
+}
+
+func readDeadline(path string) (int64, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return 0, err
+	}
+	return strconv.ParseInt(string(text), 10, 64)
+}
+
+// setDeadline leaves a deadline of zero, which cancels the run.
+func (e *Executor) setDeadline(r *adapters.Run, deadline int64) error {
+	if was, err := readDeadline(e.file(r, deadlineFile)); err == nil && (was == deadline || was == 0) {
+		return nil
+	}
+	return replace(e.file(r, deadlineFile), strconv.AppendInt(nil, deadline, 10))
+}
+
+// Poll implements adapters.Executor.
+func (e *Executor) Poll(_ context.Context, runs []*adapters.Run) ([]adapters.Progress, error) {
+	all := make([]adapters.Progress, len(runs))
+	for i, r := range runs {
+		var err error
+		if all[i], err = e.progress(r); err != nil {
+			return nil, err
+		}
+	}
+	return all, nil
+}
+
+func (e *Executor) progress(r *adapters.Run) (p adapters.Progress, err error) {
+	file, err := os.Open(e.file(r, orderFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		return p, nil
+	} else if err != nil {
+		return p, err
+	}
+	defer file.Close()
+	supervised, started := !tryLock(file, syscall.LOCK_SH), exists(e.file(r, startedFile))
+	switch {
+	case supervised && started:
+		return adapters.Progress{Stage: adapters.Running}, e.setDeadline(r, r.Deadline)
+	case supervised:
+		return adapters.Progress{Stage: adapters.Waiting}, nil
+	case !started:
+		return p, nil
+	}
+	if result, err := os.ReadFile(e.file(r, resultFile)); err != nil || json.Unmarshal(result, &p) != nil {
+		p.Stage = adapters.Vanished
+	}
+	return p, nil
+}
+
+// Cancel implements adapters.Executor.
+func (e *Executor) Cancel(_ context.Context, r *adapters.Run) error {
+	if !exists(e.file(r, "")) {
+		return nil
+	}
+	return e.setDeadline(r, 0)
+}
+
+// Files implements adapters.Executor.
+func (e *Executor) Files(r *adapters.Run) (adapters.Files, error) { return e.workspace(r) }

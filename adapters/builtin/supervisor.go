@@ -1,0 +1,89 @@
+package builtin
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"parley.example/parley/adapters"
+)
+
+const (
+	// watchInterval is how often a supervisor looks at its deadline.
+	watchInterval = 50 * time.Millisecond
+	// killGrace is how long processes have between SIGTERM and SIGKILL.
+	killGrace = 2 * time.Second
+	// lockDescriptor is the locked order file, as the supervisor inherits it.
+	lockDescriptor = 3
+)
+
+// Supervise runs the order in a run's state folder, ends all of its processes,
+// and writes its result. It must have a process to itself.
+func Supervise(dir string) error {
+	syscall.CloseOnExec(lockDescriptor)
+	var o order
+	text, err := os.ReadFile(filepath.Join(dir, orderFile))
+	if err == nil {
+		err = errors.Join(json.Unmarshal(text, &o), adoptOrphans(), markStarted(dir))
+	}
+	if err != nil {
+		return err
+	}
+	cmd := exec.CommandContext(context.Background(), "/bin/sh")
+	o.Account.Become(cmd)
+	cmd.Stdin, cmd.SysProcAttr.Setpgid, cmd.WaitDelay = strings.NewReader(o.Script), true, time.Second
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	exited := make(chan struct{})
+	go func() {
+		_ = cmd.Wait() // the exit code is all that matters
+		close(exited)
+	}()
+
+	result := adapters.Progress{Stage: adapters.Killed}
+	if await(exited, filepath.Join(dir, deadlineFile)) {
+		result = adapters.Progress{Stage: adapters.Exited, Code: cmd.ProcessState.ExitCode()}
+	}
+	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
+		alive := signalTree(cmd.Process.Pid, signal)
+		for until := time.Now().Add(killGrace); alive && time.Now().Before(until); time.Sleep(watchInterval / 10) {
+			if signal == syscall.SIGTERM {
+				signal = 0 // only ask whether any are left
+			}
+			alive = signalTree(cmd.Process.Pid, signal)
+		}
+	}
+	text, err = json.Marshal(result)
+	return errors.Join(err, replace(filepath.Join(dir, resultFile), text))
+}
+
+// markStarted makes it durable that the program may have run.
+func markStarted(dir string) error {
+	file, err := os.OpenFile(filepath.Join(dir, startedFile), os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600)
+	if err != nil {
+		return err
+	}
+	return errors.Join(file.Sync(), file.Close())
+}
+
+// await reports whether the program exited before its deadline, which may move.
+func await(exited <-chan struct{}, deadlinePath string) bool {
+	for {
+		if deadline, err := readDeadline(deadlinePath); err != nil || time.Now().Unix() >= deadline {
+			return false
+		}
+		select {
+		case <-exited:
+			return true
+		case <-time.After(watchInterval):
+		}
+	}
+}

@@ -1,0 +1,81 @@
+package adapters
+
+import (
+	"context"
+	"errors"
+
+	"parley.example/parley/agreement"
+)
+
+// Executor runs programs at a site. All its calls may be repeated, also by a
+// service that has restarted: a key runs at most once.
+type Executor interface {
+	// Permits returns why programs cannot be run as the user, or nil.
+	Permits(user User) error
+	// Launch starts a run, unless it has been started.
+	Launch(ctx context.Context, r *Run) error
+	// Poll returns how each run stands, and holds those that go on to their Deadline.
+	Poll(ctx context.Context, runs []*Run) ([]Progress, error)
+	// Cancel begins to end a run and all its processes.
+	Cancel(ctx context.Context, r *Run) error
+	// Files returns a run's files.
+	Files(r *Run) (Files, error)
+	// Delays returns how many seconds a run may take to start, and how often to
+	// poll, in milliseconds.
+	Delays() (start, poll int64)
+}
+
+// Files is what a run has left at its site.
+type Files interface {
+	// Collect sends on the outputs of a run that has succeeded.
+	Collect(ctx context.Context) error
+	// Log returns what the run has printed, up to MaxLog bytes.
+	Log(ctx context.Context) ([]byte, error)
+}
+
+// MaxLog is how many bytes of a run's output are kept.
+const MaxLog = 1 << 20
+
+// ErrStaging reports that a file of the client's could not be fetched or sent.
+var ErrStaging = errors.New("staging failed")
+
+// Run is one attempt at one task.
+type Run struct {
+	Key       string `json:"key"` // letters, digits, '-' and '.'
+	Agreement string `json:"agreement"`
+	Task      string `json:"task"`
+	User      User   `json:"user,omitzero"`
+	// Reservation is the site's name for it, and Claim is the task's part of that.
+	Reservation string             `json:"reservation"`
+	Claim       Claim              `json:"claim"`
+	Deadline    int64              `json:"deadline"` // when it is killed
+	Program     *agreement.Program `json:"program"`
+}
+
+// Stage is how far a run has come.
+type Stage int
+
+// The stages of a run.
+const (
+	Absent  Stage = iota // it was never launched
+	Waiting              // for the scheduler to start it
+	Running
+	Exited   // with a Code
+	Killed   // at its deadline, or when it was cancelled
+	Vanished // through a fault of the site
+)
+
+// Progress is how a run stands.
+type Progress struct {
+	Stage Stage
+	Code  int
+}
+
+// Over reports whether the run has ended.
+func (p Progress) Over() bool { return p.Stage >= Exited }
+
+// Environment is a Scheduler whose own tools can be pointed at a reservation.
+type Environment interface {
+	// Environment returns the variables that do that.
+	Environment(reservation string, user User) []agreement.Setting
+}

@@ -1,0 +1,119 @@
+package workspace
+
+import (
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"parley.example/parley/adapters"
+	"parley.example/parley/agreement"
+)
+
+// StagingFailed is the exit code of a run whose folder or files could not be set up.
+const StagingFailed = 125
+
+// quote makes any text one word to the shell.
+func quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
+
+// prepare makes the folders. It refuses a root that another account got to first.
+func (w Workspace) prepare() string {
+	return fmt.Sprintf("umask 077; mkdir -p %s && [ -O %[1]s ] && mkdir -p %s %s || exit %d\n",
+		quote(w.Root), quote(filepath.Dir(w.records())), quote(w.own()), StagingFailed)
+}
+
+// Script returns the shell script that stages a run's files, runs its program at
+// most once, and keeps its log and its exit code. The client's text is only ever
+// quoted words in it.
+func (w Workspace) Script() string {
+	records := quote(w.records())
+	return fmt.Sprintf(`#!/bin/sh
+%smkdir %s && cd %[2]s && mkfifo output || exit %d
+{ $(command -v stdbuf >/dev/null && echo stdbuf -o0) head -c %d >log; cat >/dev/null; } <output &
+logger=$!
+(
+%s) </dev/null >output 2>&1
+code=$?
+# A process left in the background may keep the output open.
+(sleep 1; kill $logger) >/dev/null 2>&1 &
+wait $logger
+echo $code >exit
+exit $code
+`, w.prepare(), records, StagingFailed, adapters.MaxLog, w.body())
+}
+
+func (w Workspace) body() string {
+	p := w.Run.Program
+	var script strings.Builder
+	must := func(format string, args ...any) {
+		fmt.Fprintf(&script, "{ %s; } || exit %d\n", fmt.Sprintf(format, args...), StagingFailed)
+	}
+	transfer := func(t agreement.Transfer, from, to string) {
+		must("mkdir -p %s", quote(filepath.Dir(to)))
+		switch from, to = quote(from), quote(to); t.Mode {
+		case "append":
+			must("cat %s >>%s", from, to)
+		case "dontOverwrite":
+			must("[ -e %s ] || cp -R %s %[1]s", to, from)
+		default:
+			must("if [ -d %s ]; then mkdir -p %s && cp -R %[1]s/. %[2]s; else cp %[1]s %[2]s; fi", from, to)
+		}
+	}
+	place := func(uri string) string {
+		path, _ := FilePath(uri) // checked when it was offered
+		return within(w.shared(), path)
+	}
+
+	must("mkdir -p %s && cd %[1]s", quote(w.directory()))
+	for i, t := range p.Staging {
+		if file := within(w.directory(), t.File); IsWeb(t.Source) {
+			transfer(t, w.download(i), file)
+			must("rm %s", quote(w.download(i)))
+		} else if t.Source != "" {
+			transfer(t, place(t.Source), file)
+		}
+	}
+	fmt.Fprintf(&script, "(%s)\ncode=$?\n", w.command())
+	for _, t := range p.Staging {
+		file := within(w.directory(), t.File)
+		if t.Target != "" && !IsWeb(t.Target) {
+			script.WriteString("if [ $code = 0 ]; then\n")
+			transfer(t, file, place(t.Target))
+			script.WriteString("fi\n")
+		}
+		if t.Delete && !IsWeb(t.Target) {
+			fmt.Fprintf(&script, "rm -rf %s\n", quote(file))
+		}
+	}
+	return script.String() + "exit $code\n"
+}
+
+func (w Workspace) command() string {
+	p := w.Run.Program
+	words := []string{"export"}
+	for _, s := range append(Settings(w.Run.Agreement, w.Run.Task, w.Run.Claim), append([]agreement.Setting{{Name: "PARLEY_SHARED", Value: w.shared()}}, p.Environment...)...) {
+		words = append(words, quote(s.Name+"="+s.Value))
+	}
+	// A program that was staged in is found, though no path leads to it.
+	executable := quote(p.Executable)
+	words = append(words, "; program="+executable+`; [ ! -f "./$program" ] || { program="./$program"; [ -x "$program" ] || chmod u+x "$program"; }; exec "$program"`)
+	for _, argument := range p.Arguments {
+		words = append(words, quote(argument))
+	}
+	for _, redirection := range [][2]string{{"<", p.Input}, {">", p.Output}, {"2>", p.Error}} {
+		if operator, file := redirection[0], redirection[1]; operator == "2>" && file != "" && file == p.Output {
+			words = append(words, "2>&1")
+		} else if file != "" {
+			words = append(words, operator+quote(file))
+		}
+	}
+	return strings.Join(words, " ")
+}
+
+// Settings returns the variables that tell a program what is reserved for it.
+func Settings(id, task string, c adapters.Claim) []agreement.Setting {
+	return []agreement.Setting{
+		{Name: "PARLEY_AGREEMENT", Value: id}, {Name: "PARLEY_TASK", Value: task},
+		{Name: "PARLEY_CORES", Value: fmt.Sprint(c.Cores)}, {Name: "PARLEY_HOSTS", Value: strings.Join(c.Hosts, ",")},
+		{Name: "PARLEY_END", Value: fmt.Sprint(c.End)},
+	}
+}

@@ -1,0 +1,181 @@
+package workspace
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"parley.example/parley/adapters"
+	"parley.example/parley/agreement"
+)
+
+// Workspace is the folders of one run: ROOT/AGREEMENT is shared by the
+// agreement's tasks at the site, and has a folder for each.
+type Workspace struct {
+	Account
+	Run  *adapters.Run
+	Root string
+	Web  *http.Client // for staging; it enforces the allow-list
+}
+
+func (w Workspace) shared() string { return filepath.Join(w.Root, w.Run.Agreement) }
+
+// own returns the task's folder. Escaping keeps any name inside the shared one.
+func (w Workspace) own() string {
+	name := url.PathEscape(w.Run.Task)
+	if name[0] == '.' || len(name) > 200 {
+		name = fmt.Sprintf("task-%x", sha256.Sum256([]byte(name)))[:21]
+	}
+	return filepath.Join(w.shared(), name)
+}
+
+// records returns the folder whose existence says that the run has begun.
+func (w Workspace) records() string { return filepath.Join(w.shared(), ".parley", w.Run.Key) }
+
+func (w Workspace) directory() string { return within(w.own(), w.Run.Program.Directory) }
+
+func within(dir, path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(dir, path)
+}
+
+// shell runs a script as the account.
+func (w Workspace) shell(ctx context.Context, script string, stdin io.Reader, stdout io.Writer) error {
+	var complaints bytes.Buffer
+	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", script)
+	w.Become(cmd)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = stdin, stdout, &complaints, time.Second
+	if err := cmd.Run(); err != nil {
+		return fmt.Errorf("%w: %.200s", err, strings.TrimSpace(complaints.String()))
+	}
+	return nil
+}
+
+// readTimeout bounds reading one of a run's records, which it may have made a pipe.
+const readTimeout = 10 * time.Second
+
+func (w Workspace) read(ctx context.Context, script string) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	var out bytes.Buffer
+	err := w.shell(ctx, script, nil, &out)
+	return out.Bytes(), err
+}
+
+// Log returns what the run has printed.
+func (w Workspace) Log(ctx context.Context) ([]byte, error) {
+	return w.read(ctx, fmt.Sprintf("[ ! -f %s ] || head -c %d %[1]s", quote(w.records()+"/log"), adapters.MaxLog))
+}
+
+// Outcome says from its records how a run stands that its site no longer knows.
+func (w Workspace) Outcome(ctx context.Context) (adapters.Progress, error) {
+	out, err := w.read(ctx, fmt.Sprintf("[ ! -d %s ] || { echo begun; [ ! -f %[1]s/exit ] || head -c 9 %[1]s/exit; }", quote(w.records())))
+	text, begun := strings.CutPrefix(string(out), "begun\n")
+	if code, notNumber := strconv.Atoi(strings.TrimSpace(text)); notNumber == nil {
+		return adapters.Progress{Stage: adapters.Exited, Code: code}, err
+	} else if begun {
+		return adapters.Progress{Stage: adapters.Vanished}, err
+	}
+	return adapters.Progress{Stage: adapters.Absent}, err
+}
+
+// Fetch downloads the run's inputs that have an HTTP source, for its script to
+// put in place. Its errors wrap adapters.ErrStaging.
+func (w Workspace) Fetch(ctx context.Context) error {
+	return w.eachWeb(ctx, func(t agreement.Transfer) string { return t.Source }, func(ctx context.Context, i int, t agreement.Transfer) error {
+		return w.call(ctx, http.MethodGet, t.Source, nil, func(body io.Reader) error {
+			return w.shell(ctx, w.prepare()+"cat >"+quote(w.download(i)), body, nil)
+		})
+	})
+}
+
+func (w Workspace) download(i int) string { return fmt.Sprint(w.records(), ".in", i) }
+
+// Collect uploads the run's outputs that have an HTTP target. Its errors wrap
+// adapters.ErrStaging.
+func (w Workspace) Collect(ctx context.Context) error {
+	return w.eachWeb(ctx, func(t agreement.Transfer) string { return t.Target }, func(ctx context.Context, _ int, t agreement.Transfer) error {
+		file := quote(within(w.directory(), t.File))
+		size, err := w.read(ctx, "[ -f "+file+" ] && wc -c <"+file)
+		if err != nil {
+			return errors.New("the program did not make it")
+		}
+		content, into := io.Pipe()
+		defer content.Close()
+		go func() { into.CloseWithError(w.shell(ctx, "cat "+file, nil, into)) }()
+		length, _ := strconv.ParseInt(strings.TrimSpace(string(size)), 10, 64)
+		return w.call(ctx, http.MethodPut, t.Target, &upload{content, length}, func(io.Reader) error { return nil })
+	})
+}
+
+// transferTimeout bounds one download or upload.
+const transferTimeout = 30 * time.Minute
+
+func (w Workspace) eachWeb(ctx context.Context, end func(agreement.Transfer) string, move func(context.Context, int, agreement.Transfer) error) error {
+	for i, t := range w.Run.Program.Staging {
+		if !IsWeb(end(t)) {
+			continue
+		}
+		ctx, cancel := context.WithTimeout(ctx, transferTimeout)
+		err := move(ctx, i, t)
+		if cancel(); err != nil {
+			return fmt.Errorf("%w: %s: %w", adapters.ErrStaging, t.File, err)
+		}
+	}
+	return nil
+}
+
+// upload is a body of known length, which many servers insist on.
+type upload struct {
+	io.Reader
+	length int64
+}
+
+func (w Workspace) call(ctx context.Context, method, address string, body *upload, consume func(io.Reader) error) error {
+	request, err := http.NewRequestWithContext(ctx, method, address, nil)
+	if err != nil {
+		return err
+	}
+	if body != nil && body.length > 0 {
+		request.Body, request.ContentLength = io.NopCloser(body), body.length
+	}
+	response, err := w.Web.Do(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode/100 != 2 {
+		return fmt.Errorf("the server answered %s", response.Status)
+	}
+	return consume(response.Body)
+}
+
+// IsWeb reports whether a staging address is reached by HTTP.
+func IsWeb(uri string) bool {
+	return strings.HasPrefix(uri, "http://") || strings.HasPrefix(uri, "https://")
+}
+
+// FilePath returns the path in a staging address that names a file: a file: URI,
+// or a path from the agreement's shared folder.
+func FilePath(uri string) (string, error) {
+	u, err := url.Parse(uri)
+	switch {
+	case err == nil && u.Scheme == "file" && (u.Host == "" || u.Host == "localhost") && u.Path != "":
+		return u.Path, nil
+	case err == nil && u.Scheme == "" && u.Host == "" || err != nil && !strings.Contains(uri, ":"):
+		return uri, nil
+	}
+	return "", fmt.Errorf("%.100q is not a path, a file: URI or an HTTP address", uri)
+}

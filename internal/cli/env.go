@@ -1,0 +1,72 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"parley.example/parley/agreement"
+)
+
+// envFormats writes an environment in each engine's own terms.
+var envFormats = map[string]func(io.Writer, agreement.Environment){
+	"sh": func(w io.Writer, env agreement.Environment) {
+		for _, v := range usable(env.Variables) {
+			fmt.Fprintf(w, "export %s='%s'\n", v.Name, strings.ReplaceAll(v.Value, "'", `'\''`))
+		}
+	},
+	// A profile's config.yaml.
+	"snakemake": func(w io.Writer, env agreement.Environment) {
+		cores := env.Task.Resources[agreement.Cores]
+		if options := slurmOptions(env); options != "" {
+			fmt.Fprintf(w, "cluster: %s\ncluster-cancel: scancel\njobs: %d\n", strconv.Quote("sbatch --parsable --cpus-per-task={threads} "+options), cores)
+		} else {
+			fmt.Fprintf(w, "cores: %d\n", cores)
+		}
+	},
+	// A file for nextflow -c.
+	"nextflow": func(w io.Writer, env agreement.Environment) {
+		cores := env.Task.Resources[agreement.Cores]
+		if options := slurmOptions(env); options != "" {
+			fmt.Fprintf(w, "process.executor = 'slurm'\nprocess.clusterOptions = '%s'\nexecutor.queueSize = %d\n", options, cores)
+		} else {
+			fmt.Fprintf(w, "process.executor = 'local'\nexecutor.cpus = %d\n", cores)
+		}
+	},
+}
+
+// slurmOptions returns sbatch's options for the environment, whose values are plain words.
+func slurmOptions(env agreement.Environment) string {
+	var options []string
+	for _, v := range env.Variables {
+		if name, ok := strings.CutPrefix(v.Name, "SBATCH_"); ok {
+			options = append(options, "--"+strings.ToLower(name)+"="+v.Value)
+		}
+	}
+	return strings.Join(options, " ")
+}
+
+func (c *console) envCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "env ID",
+		Short:   "Print the settings that send a workflow engine's jobs into a reservation",
+		Example: "  eval \"$(parley env " + sampleID + ")\"\n  parley env " + sampleID + " --format nextflow > parley.config",
+		Args:    cobra.ExactArgs(1),
+	}
+	e, format := c.newEngine(cmd), cmd.Flags().String("format", "sh", "sh, snakemake or nextflow")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		write := envFormats[*format]
+		if write == nil {
+			return badInput{fmt.Errorf("there is no format %q: use sh, snakemake or nextflow", *format)}
+		}
+		env, err := connect().Environment(cmd.Context(), args[0], e.site, e.task)
+		if err != nil {
+			return err
+		}
+		return show(c, env, func(env agreement.Environment) { write(c.out, env) })
+	}
+	return cmd
+}

@@ -1,0 +1,48 @@
+package server
+
+import (
+	"cmp"
+	"net/http"
+	"strconv"
+
+	"parley.example/parley/agreement"
+)
+
+func (s *server) getEnvironment(c *call) error {
+	status, err := s.Agreements.Get(c.client, c.pathValue("id"))
+	if err != nil {
+		return err
+	}
+	env, err := s.Sites.Environment(status, c.take("site"), c.take("task"))
+	if err != nil {
+		return err
+	}
+	return reply(c, http.StatusOK, env, infallible(agreement.Environment.Element))
+}
+
+func (s *server) getLog(c *call) error {
+	status, err := s.Agreements.Get(c.client, c.pathValue("id"))
+	if err != nil {
+		return err
+	}
+	log, err := s.Sites.Log(c.context(), status.ID, c.pathValue("task"))
+	if err == nil {
+		c.send(http.StatusOK, "text/plain; charset=utf-8", log)
+	}
+	return err
+}
+
+func (s *server) finishTask(c *call) error {
+	code, err := strconv.ParseUint(cmp.Or(c.take("exit_code"), "0"), 10, 8)
+	if err != nil {
+		return agreement.Malformed.In("exit_code", "it must be from 0 to 255")
+	}
+	status, err := s.Agreements.Get(c.client, c.pathValue("id"))
+	if err == nil {
+		err = s.Sites.Finish(c.context(), status.ID, c.pathValue("task"), int(code))
+	}
+	if err != nil {
+		return err
+	}
+	return s.getAgreement(c)
+}

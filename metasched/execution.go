@@ -1,0 +1,193 @@
+package metasched
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"parley.example/parley/adapters"
+	"parley.example/parley/adapters/workspace"
+	"parley.example/parley/agreement"
+	"parley.example/parley/metasched/workflow"
+	"parley.example/parley/negotiation"
+)
+
+const (
+	// maxMishaps is how many attempts at a task a site's faults may waste.
+	maxMishaps = 3
+	// overrunGrace is how long after its end, in seconds, a run whose site has
+	// said nothing is given up.
+	overrunGrace = 90
+	// launchSlack is how many seconds late a task may start in the place that it has.
+	launchSlack = 3
+)
+
+// checkStaging refuses addresses that could not be used when the time came.
+func (p *Provider) checkStaging(t *workflow.Task) error {
+	for _, transfer := range t.Program.Staging {
+		for _, uri := range []string{transfer.Source, transfer.Target} {
+			_, err := workspace.FilePath(uri)
+			if workspace.IsWeb(uri) {
+				err = p.config.Allowed.Check(uri)
+			}
+			if err != nil {
+				return agreement.Invalid.In(t.Place(), "staging %.60q: %v", transfer.File, err)
+			}
+		}
+	}
+	return nil
+}
+
+// released reports whether all that a task waits for has succeeded, long enough ago.
+func (a *live) released(asked *workflow.Task) bool {
+	return !slices.ContainsFunc(asked.After, func(e workflow.Edge) bool {
+		from := a.tasks[e.From]
+		return !from.succeeded(a.now) || from.End+e.Gap > a.now
+	})
+}
+
+// launch orders a run of each task whose time has come. The order is stored
+// before the site hears of it, so a restart finds it instead of making another.
+func (a *live) launch() error {
+	for i, t := range a.tasks {
+		if t.Phase != agreement.Waiting || t.Start > a.now || t.End <= a.now || len(t.Gates) > 0 || t.Lost || t.Redo != "" {
+			continue
+		}
+		w, err := a.workflow()
+		if err != nil {
+			return err
+		}
+		if !a.released(&w.Tasks[i]) {
+			continue
+		}
+		s := a.site(t.Site)
+		user, err := s.runsAs(a.record.Owner)
+		if err != nil {
+			a.fail(i, negotiation.ProviderParty, fmt.Sprint(t.Site, " ", err))
+			continue
+		}
+		t.Attempts++
+		t.Phase, t.Reason, t.ExitCode, a.touched[i] = agreement.Starting, "", nil, true
+		t.Last = attempt{fmt.Sprint(t.Reservation, "-", a.schedule.Runs), t.Site, user, a.now}
+		a.schedule.Runs++
+		a.order(a.change, t, &w.Tasks[i])
+	}
+	return nil
+}
+
+// order adds to a change the order for a task's present attempt.
+func (a *live) order(change *negotiation.Change, t *task, asked *workflow.Task) {
+	r := &run{Site: t.Site, Run: t.run(a.record.ID)}
+	r.Reservation, r.Claim, r.Program, r.Deadline = cmp.Or(t.ReservationName, t.Reservation), t.Claim, asked.Program, t.End
+	if !adapters.IsKey(t.Reservation) {
+		// It starts at some point in the second after its start, or a little late.
+		r.Deadline += 1 + min(launchSlack, max(0, t.Last.Began-t.Start))
+	}
+	runs.Put(&change.Writes, r.Key, r)
+	change.Merge(&negotiation.Change{After: func(context.Context) { a.site(r.Site).runner.put(r) }})
+}
+
+func (t *task) run(id string) adapters.Run {
+	return adapters.Run{Key: t.Last.Key, Agreement: id, Task: t.Name, User: t.Last.User}
+}
+
+// cancelRun adds to a change the order to end a task's present attempt.
+func (a *live) cancelRun(change *negotiation.Change, t *task) {
+	r := &run{Site: t.Last.Site, Run: t.run(a.record.ID), Cancelled: true}
+	runs.Put(&change.Writes, r.Key, r)
+	if runner := a.runnerAt(r.Site); runner != nil {
+		change.Merge(&negotiation.Change{After: func(context.Context) { runner.put(r) }})
+	}
+}
+
+// followRun takes in what the site has reported of a task's attempt.
+func (a *live) followRun(i int) error {
+	t := a.tasks[i]
+	var seen report
+	runner := a.runnerAt(t.Last.Site)
+	if runner != nil {
+		seen = runner.report(t.Last.Key)
+	}
+	if t.Phase == agreement.Starting && seen.Stage >= adapters.Running && seen.Stage != adapters.Vanished && seen.err == nil {
+		t.Phase, t.Last.Began, a.touched[i] = agreement.Running, seen.since, true
+		a.emit(TaskStarted, t, "is running at %s", t.Site)
+	}
+	if !seen.Over() && a.now < t.End+overrunGrace {
+		return nil
+	}
+	w, err := a.workflow()
+	if err != nil {
+		return err
+	}
+	if a.touched[i] = true; seen.Over() {
+		key := t.Last.Key
+		runs.Delete(&a.change.Writes, key)
+		a.change.Merge(&negotiation.Change{After: func(context.Context) { runner.remove(key) }})
+	} else {
+		a.cancelRun(a.change, t)
+	}
+	if seen.Stage == adapters.Exited && seen.Code >= 0 {
+		t.ExitCode = &seen.Code
+	}
+	party, reason := a.blame(t, &w.Tasks[i], seen)
+	if party == negotiation.ConsumerParty {
+		t.Failures++
+	}
+	switch {
+	case party == "":
+		a.finish(i, agreement.Succeeded, "")
+	case t.Failures > w.Tasks[i].Retries || t.Attempts-t.Failures >= maxMishaps:
+		a.fail(i, party, reason)
+	default:
+		t.Phase, t.Redo, t.Reason = agreement.Waiting, party, reason
+		a.emit(TaskRetrying, t, "will run again: %s", reason)
+	}
+	return nil
+}
+
+// blame says who is at fault for how an attempt ended, and why. It returns
+// nothing for a success.
+func (a *live) blame(t *task, asked *workflow.Task, seen report) (party, reason string) {
+	switch {
+	case errors.Is(seen.err, adapters.ErrStaging):
+		return negotiation.ConsumerParty, seen.err.Error()
+	case seen.err != nil:
+		return negotiation.ProviderParty, fmt.Sprintf("it could not be started at %s: %v", t.Site, seen.err)
+	case seen.Stage == adapters.Exited && seen.Code == 0:
+		return "", ""
+	case seen.Stage == adapters.Exited && seen.Code == workspace.StagingFailed:
+		return negotiation.ConsumerParty, fmt.Sprintf("it exited with %d, as it does if its folder or files cannot be set up: see its log", seen.Code)
+	case seen.Stage == adapters.Exited:
+		return negotiation.ConsumerParty, fmt.Sprint("it exited with ", seen.Code)
+	case seen.Stage == adapters.Killed:
+		// Whole seconds make a run seem up to one shorter than it was.
+		if length := asked.Length(t.Site, a.site(t.Site).Speed); t.Phase == agreement.Running && a.now-t.Last.Began+1 >= length {
+			return negotiation.ConsumerParty, fmt.Sprintf("it was killed after its wall time of %d s", length)
+		}
+		return negotiation.ProviderParty, fmt.Sprintf("%s started it too late for it to have its whole time", t.Site)
+	}
+	return negotiation.ProviderParty, fmt.Sprintf("%s lost its run", t.Site)
+}
+
+// Log returns what the last attempt at one of an agreement's tasks has printed.
+func (p *Provider) Log(ctx context.Context, id, name string) ([]byte, error) {
+	all, err := readTasks(p.config.Store, id)
+	if err != nil {
+		return nil, err
+	}
+	i := slices.IndexFunc(all, func(t *task) bool { return t.Name == name })
+	if i < 0 {
+		return nil, agreement.NotFound.Fault("the agreement has no task %.60q", name)
+	}
+	runner := p.runnerAt(all[i].Last.Site)
+	if runner == nil {
+		return nil, agreement.WrongState.In(fmt.Sprintf("task %q", name), "Parley has not run it, so it has no log")
+	}
+	files, err := runner.executor.Files(new(all[i].run(id)))
+	if err != nil {
+		return nil, err
+	}
+	return files.Log(ctx)
+}

@@ -1,0 +1,151 @@
+package metasched
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"parley.example/parley/agreement"
+	"parley.example/parley/internal/agenda"
+	"parley.example/parley/internal/store"
+	"parley.example/parley/metasched/plan"
+	"parley.example/parley/negotiation"
+	"parley.example/parley/slottable"
+)
+
+// movable has an empty value for each agreement with a task that could start
+// sooner, under the agenda.Key of the first such start.
+const movable = "movable"
+
+// The bounds on pulling work forward.
+const (
+	maxOpenings   = 8  // that a site remembers between passes
+	maxCandidates = 16 // agreements that one opening is offered to
+	passPause     = 100 * time.Millisecond
+	// restPerPass keeps a site's passes to a fifth of one core.
+	restPerPass = 4
+	// foreignGain is the fewest seconds that a move must gain to be worth a call to a site.
+	foreignGain = 2 * 60
+)
+
+func indexMovable(b *store.Batch, record *negotiation.Record, s *schedule, all []*task, now int64) {
+	var first int64
+	for _, t := range all {
+		if t.Movable && t.Start > now && !t.over(now) && !record.State.Final() {
+			first = min(cmp.Or(first, t.Start), t.Start)
+		}
+	}
+	if first == s.Movable {
+		return
+	}
+	if s.Movable != 0 {
+		b.Delete(movable, agenda.Key(s.Movable, record.ID))
+	}
+	if s.Movable = first; first != 0 {
+		b.Put(movable, agenda.Key(first, record.ID), nil)
+	}
+}
+
+// opened notes that room has come free at the site. It needs Provider.mu.
+func (s *site) opened(span slottable.Span, now int64) {
+	if at := max(span.Start, now); span.End > now && !slices.Contains(s.openings, at) {
+		s.openings = append(s.openings, at)
+		slices.Sort(s.openings)
+		s.openings = s.openings[:min(len(s.openings), maxOpenings)]
+		signal(s.opening)
+	}
+}
+
+// fill offers the room that comes free at a site to the agreements that follow
+// it, until ctx ends. Each move leaves an opening for the next pass.
+func (p *Provider) fill(ctx context.Context, s *site) {
+	for {
+		select {
+		case <-s.opening:
+		case <-ctx.Done():
+			return
+		}
+		began := p.config.Now()
+		p.mu.Lock()
+		openings := s.openings
+		s.openings = nil
+		p.mu.Unlock()
+		p.logFailure(p.pass(ctx, openings), "")
+		pause := max(passPause, restPerPass*p.config.Now().Sub(began))
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (p *Provider) pass(ctx context.Context, openings []int64) error {
+	offered := map[string]bool{}
+	var errs []error
+	for _, at := range openings {
+		candidates, err := p.config.Store.Scan(movable, store.Range{After: agenda.Key(at+1, ""), Limit: maxCandidates})
+		errs = append(errs, err)
+		for _, entry := range candidates {
+			if _, id := agenda.Split(entry.Key); !offered[id] {
+				offered[id] = true
+				errs = append(errs, p.lifecycle.Update(ctx, id, func(r *negotiation.Record) (*negotiation.Change, error) {
+					return nil, p.offerRoom(ctx, r)
+				}))
+			}
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (p *Provider) offerRoom(ctx context.Context, record *negotiation.Record) error {
+	if record.State != agreement.Observed {
+		return nil
+	}
+	a, err := p.load(record)
+	if err == nil {
+		_, err = a.pullForward(ctx)
+	}
+	return err
+}
+
+// pullForward moves the agreement's flexible tasks earlier, if there is room. It
+// returns the agreement as it then stands.
+func (a *live) pullForward(ctx context.Context) (*live, error) {
+	o, err := a.reorder()
+	if err != nil {
+		return nil, err
+	}
+	a.mu.Lock()
+	request := fork(a.views(o, o.workflow))
+	a.mu.Unlock()
+	o.prior.keepOut(request)
+	current := make([]plan.Placement, len(a.tasks))
+	request.Fixed = make([]*plan.Placement, len(a.tasks))
+	for i, t := range a.tasks {
+		site := slices.IndexFunc(request.Sites, func(s plan.Site) bool { return s.Name == t.Site })
+		if current[i] = (plan.Placement{Site: site, Claim: t.Claim}); site < 0 {
+			return a, nil
+		}
+		if !t.Movable || t.Start <= a.now || t.Phase.Final() || t.Reason != "" || request.Sites[site].Closed != nil {
+			request.Fixed[i] = &current[i]
+		}
+	}
+	sooner := plan.PullForward(afterGates(request, o.gates), current)
+	if sooner == nil {
+		return a, nil
+	}
+	a.mu.Lock()
+	b := a.take(o, sooner)
+	a.mu.Unlock()
+	if b == nil {
+		return a, nil // somebody else got there first
+	}
+	if failures, err := a.hold(ctx, b); err != nil {
+		return nil, err
+	} else if len(failures) > 0 {
+		return a, a.abort(ctx, b)
+	}
+	return a.apply(ctx, func() (*negotiation.Change, error) { return a.commitMove(o, b, nil), nil })
+}
