@@ -9,4 +9,6 @@ var vocabulary = map[string]string{
 	"Together": "",
 	"Window":   "@notBefore?#dateTime @deadline?#dateTime",
 	"Note":     "#string",
+	"Text":     "#string",
+	"Content":  "any",
 }
