@@ -16,11 +16,17 @@ const maxRepairs = 50
 
 // conformer checks a tree against the grammar. Where a slip has only one
 // meaning, it mends the tree and keeps a note.
-type conformer struct{ repairs []string }
+type conformer struct {
+	repairs []string
+	unnamed int // terms that have been given a name
+}
 
 func (c *conformer) repaired(e *etree.Element, format string, args ...any) {
-	if len(c.repairs) < maxRepairs {
+	switch {
+	case len(c.repairs) < maxRepairs:
 		c.repairs = append(c.repairs, xmltree.Path(e)+": "+fmt.Sprintf(format, args...))
+	case len(c.repairs) == maxRepairs:
+		c.repairs = append(c.repairs, "and more, which are not listed")
 	}
 }
 
@@ -42,7 +48,7 @@ func (c *conformer) element(e *etree.Element) error {
 func (c *conformer) content(e *etree.Element, r *rule) error {
 	if r.text == nil {
 		if text := xmltree.Text(e); text != "" {
-			return Invalid.At(e, "the text %.30q does not belong here", text)
+			return Invalid.At(e, "%v", cmp.Or(Unfilled(text), fmt.Errorf("the text %.30q does not belong here", text)))
 		}
 		if len(r.slots) == 0 && len(e.Child) > 0 && xmltree.FirstChild(e) == nil {
 			e.Child = nil // the schemas allow not even white space in an empty element

@@ -69,6 +69,8 @@ func ReadXML(data []byte) (*etree.Element, error) {
 // FromTree is Parse for a tree, which the document takes over. Source is the
 // bytes that the tree was read from, or nil.
 func FromTree(root *etree.Element, source []byte) (*Document, error) {
+	var c conformer
+	c.renameNamespace(root)
 	if WSAG.Is(root, "Agreement") {
 		root.Tag = string(OfferKind)
 	}
@@ -77,7 +79,9 @@ func FromTree(root *etree.Element, source []byte) (*Document, error) {
 		return nil, Malformed.Fault("the root element is <%s> in the namespace %q, not an AgreementOffer or Template in %q",
 			root.Tag, xmltree.NameOf(root).Space, WSAG.URI)
 	}
-	var c conformer
+	if err := c.translate(root); err != nil {
+		return nil, err
+	}
 	if err := c.element(root); err != nil {
 		return nil, err
 	}

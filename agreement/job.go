@@ -60,16 +60,19 @@ func (j *Job) quantities() [7]quantity {
 // Job returns the JSDL job that the term holds, or nil.
 func (d *Description) Job() *Job {
 	definition := d.Content()
-	if !JSDL.Is(definition, "JobDefinition") {
+	description, j := definition, &Job{}
+	switch {
+	case JSDL.Is(definition, "JobDefinition"):
+		description = JSDL.Find(definition, "JobDescription")
+		for e := range xmltree.Children(definition) {
+			if e != description {
+				j.Unread = append(j.Unread, e)
+			}
+		}
+	case !JSDL.Is(definition, "JobDescription"): // which WSAG4J's samples hold bare
 		return nil
 	}
-	j := &Job{}
-	for e := range xmltree.Children(definition) {
-		if !JSDL.Is(e, "JobDescription") {
-			j.Unread = append(j.Unread, e)
-		}
-	}
-	for e := range xmltree.Children(JSDL.Find(definition, "JobDescription")) {
+	for e := range xmltree.Children(description) {
 		switch {
 		case JSDL.Is(e, "JobIdentification"):
 		case JSDL.Is(e, "Application"):
@@ -129,7 +132,10 @@ func (j *Job) readResource(e *etree.Element) {
 // write sets, in a JobDefinition, the fields that j has. A field that is an
 // empty Range but not nil is removed.
 func (j *Job) write(definition *etree.Element) {
-	description := JSDL.Ensure(definition, "JobDescription")
+	description := definition
+	if definition.Tag == "JobDefinition" {
+		description = JSDL.Ensure(definition, "JobDescription")
+	}
 	if j.WallTime != nil {
 		limit := POSIX.Ensure(JSDL.Ensure(description, "Application"), "POSIXApplication", "WallTimeLimit")
 		xmltree.SetText(limit, strconv.FormatInt(*j.WallTime, 10))

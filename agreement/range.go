@@ -44,6 +44,15 @@ func (r Range) Most(ceiling float64) float64 {
 	return most
 }
 
+// Limit reads a range of time as a limit: its largest whole number or, if it
+// has no top, its smallest above zero.
+func (r Range) Limit() float64 {
+	if n := r.Most(math.Inf(1)); !math.IsInf(n, 1) {
+		return n
+	}
+	return r.Least(1)
+}
+
 func (r Range) String() string {
 	parts := make([]string, len(r))
 	for i, in := range r {

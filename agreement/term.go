@@ -41,7 +41,8 @@ type ServiceTerm struct {
 	Name, Service string
 }
 
-// Content returns the element that the term holds.
+// Content returns the element that the term holds, which is never nil. Text, or
+// nothing at all, comes wrapped in p:Text.
 func (s ServiceTerm) Content() *etree.Element { return xmltree.FirstChild(s.element) }
 
 // Description is a ServiceDescriptionTerm.

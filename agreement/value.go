@@ -1,6 +1,7 @@
 package agreement
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"regexp"
@@ -39,7 +40,23 @@ func (v *valueType) read(text string) (string, error) {
 	if v.tidy == nil {
 		return text, nil
 	}
-	return v.tidy(strings.TrimSpace(text))
+	tidied, err := v.tidy(strings.TrimSpace(text))
+	if err != nil {
+		return "", cmp.Or(Unfilled(text), err)
+	}
+	return tidied, nil
+}
+
+// placeholder matches a variable of Velocity, which WSAG4J's templates are
+// written in, or of Grisu.
+var placeholder = regexp.MustCompile(`^\s*(\$!?\{[\pL_][\w.]*\}|\$!?[\pL_][\w.]*|XXX_\w+_XXX)(?:\s*$|\s+XXX_)`)
+
+// Unfilled returns an error that says so if text is a placeholder, or nil.
+func Unfilled(text string) error {
+	if found := placeholder.FindStringSubmatch(text); found != nil {
+		return fmt.Errorf("%.60s is a placeholder that was never filled in", found[1])
+	}
+	return nil
 }
 
 func unchanged[T float64 | xsd.Duration](parse func(string) (T, error)) func(string) (string, error) {
@@ -86,13 +103,22 @@ func tidyNCName(text string) (string, error) {
 
 // looseDateTime also matches the usual spellings of ISO 8601 that XML Schema
 // forbids: a space for the T, no seconds, and +01 or +0100 for +01:00.
-var looseDateTime = regexp.MustCompile(`^(\d{4}-\d\d-\d\d)[Tt ](\d\d:\d\d)(:\d\d(?:\.\d+)?)? ?(?:([Zz]|UTC|GMT)|([+-]\d\d):?(\d\d)?)?$`)
+var looseDateTime = regexp.MustCompile(`^(\d{4}-\d\d-\d\d)[Tt ](\d\d:\d\d)(:\d\d(?:\.\d+)?)? ?(?:(z|[A-Z]{1,5})|([+-]\d\d):?(\d\d)?)?$`)
+
+// zones holds the abbreviations that stand for one offset the world over.
+var zones = map[string]string{
+	"Z": "Z", "z": "Z", "UTC": "Z", "GMT": "Z", "WET": "Z", "WEST": "+01:00",
+	"CET": "+01:00", "CEST": "+02:00", "EET": "+02:00", "EEST": "+03:00", "JST": "+09:00",
+}
 
 func tidyDateTime(text string) (string, error) {
 	if parts := looseDateTime.FindStringSubmatch(text); parts != nil {
 		text = parts[1] + "T" + parts[2] + (parts[3] + ":00")[:max(3, len(parts[3]))]
 		if parts[4] != "" {
-			text += "Z"
+			if zones[parts[4]] == "" {
+				return "", fmt.Errorf("the zone %s has no single meaning: give an offset such as +01:00", parts[4])
+			}
+			text += zones[parts[4]]
 		} else if parts[5] != "" {
 			text += parts[5] + ":" + (parts[6] + "00")[:2]
 		}

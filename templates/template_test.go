@@ -64,7 +64,13 @@ func TestATemplateThatCannotBeEvaluatedIsRefused(t *testing.T) {
 	for _, c := range [][2]string{
 		{"//jsdl:Exact junk", ""}, {"for $x in //a return $x", ""}, {"//q:Exact", ""}, {"count(//a)", ""}, {"", ""},
 		{cores, `<xs:maxInclusive value="lots"/>`}, {cores, `<xs:maximum value="1"/>`}, {cores, `<xs:length value="-1"/>`},
-		{cores, `<xs:pattern value="("/>`},
+		{cores, `<xs:pattern value="("/>`}, {cores, `<xs:pattern value="(?i)a"/>`}, {"//a) junk (", ""},
+		{cores, `<xs:maxInclusive/>`}, {cores, `<xs:whiteSpace value="trim"/>`},
+		{cores, `<xs:simpleType><xs:restriction base="q:Size" xmlns:q="urn:q"/></xs:simpleType>`},
+		{cores, `<xs:simpleType><xs:restriction base="xs:string"><xs:maxInclusive value="1"/></xs:restriction></xs:simpleType>`},
+		{cores, `<xs:group ref="absent"/>`}, {cores, `<xs:group name="g"><xs:sequence><xs:group ref="g"/></xs:sequence></xs:group>`},
+		{cores, `<xs:sequence minOccurs="2"/>`}, {cores, `<xs:sequence><xs:element/></xs:sequence>`},
+		{cores, `<xs:sequence/><xs:length value="1"/>`},
 	} {
 		if _, err := templates.Parse(templateWith(c[0], c[1])); agreement.CodeOf(err) != agreement.Invalid {
 			t.Errorf("%q: got %v", c, err)

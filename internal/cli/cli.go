@@ -71,6 +71,7 @@ func (c *console) rootCommand() *cobra.Command {
 		c.demoCommand(), c.serveCommand(),
 		c.quoteCommand(), c.bookCommand(), c.convertCommand(),
 		c.listCommand(), c.showCommand(), c.cancelCommand(), c.sitesCommand(), c.tokenCommand(),
+		c.templateCommand(),
 	)
 	return root
 }
@@ -104,6 +105,9 @@ func (c *console) report(err error) int {
 	}
 	if _, ok := errors.AsType[badInput](err); ok {
 		return exitBadInput
+	}
+	if errors.Is(err, errNotCompliant) {
+		return exitDoesNotFit
 	}
 	if !refused {
 		return exitFailed

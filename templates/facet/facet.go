@@ -1,106 +1,132 @@
-// Package facet checks a text against XML Schema's constraining facets.
+// Package facet checks a text against XML Schema's simple types and their
+// twelve constraining facets.
 package facet
 
 import (
-	"errors"
-	"fmt"
+	"cmp"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"unicode/utf8"
 
-	"github.com/beevik/etree"
-
-	"parley.example/parley/agreement"
-	"parley.example/parley/agreement/xmltree"
+	"parley.example/parley/agreement/xsd"
 )
 
-// Restriction is a set of facets, over a base type or another restriction.
+// Restriction is a set of facets, over a base type or another restriction. It
+// is safe for concurrent use.
 type Restriction struct {
-	base        *primitive   // nil to take the type of the node that is checked
-	inner       *Restriction // an inline simpleType
-	limits      []limit
+	base    *primitive     // nil to take the type of the node that is checked
+	inner   *Restriction   // an inline simpleType
+	item    *Restriction   // of a list
+	members []*Restriction // of a union
+
+	spacing     spacing
+	bounds      []bound
+	counts      []count
 	enumeration []string
 	patterns    []pattern
+	size        int
 }
 
-// limit is a facet that has one value.
-type limit struct{ facet, value string }
+type bound struct{ facet, value string }
+
+// count is a facet on a length or a number of digits.
+type count struct {
+	facet, literal string
+	n              int
+}
 
 type pattern struct {
 	source string
 	form   *regexp.Regexp
 }
 
-// bounds says how a value may compare with each of the bounding facets.
-var bounds = map[string][]order{
+// allowed says how a value may compare with each of the bounding facets.
+var allowed = map[string][]order{
 	"minInclusive": {equal, greater}, "minExclusive": {greater},
 	"maxInclusive": {less, equal}, "maxExclusive": {less},
 }
 
-// Compile reads the facets among the children of e, which is an ItemConstraint
-// or an xs:restriction.
-func Compile(e *etree.Element) (*Restriction, error) {
-	r := &Restriction{}
-	if name := xmltree.Attr(e, "base"); name != "" {
-		if base := xmltree.ResolveQName(e, name); base.Space == agreement.XS.URI {
-			if r.base = builtin(base.Local); r.base == nil {
-				return nil, fmt.Errorf("the type %s is not supported", name)
+// Cost estimates the steps that checking a text takes.
+func (r *Restriction) Cost(text string) int { return r.size * (16 + len(text)) }
+
+// IsInterval reports whether every whole number between two that pass also passes.
+func (r *Restriction) IsInterval() bool {
+	return len(r.enumeration)+len(r.patterns)+len(r.members) == 0 && (r.inner == nil || r.inner.IsInterval())
+}
+
+// Check returns the rules that a text breaks. NodeType names the built-in type
+// that its schema gives it, or is empty.
+func (r *Restriction) Check(text, nodeType string) []string {
+	text, ofNode := r.spacing.apply(text), builtins[nodeType]
+	number := text
+	if nodeType == "double" { // JSDL's 4.0 and 4E0 are the integer 4
+		if n, err := xsd.ParseDouble(text); err == nil {
+			number = xsd.FormatDouble(n)
+		}
+	}
+	typed := text
+	if r.base != nil && r.base.exact {
+		typed = number
+	}
+	broken := r.checkType(text, typed, nodeType)
+	if len(broken) > 0 && r.inner == nil {
+		return broken
+	}
+	for _, b := range r.bounds {
+		if !slices.Contains(allowed[b.facet], compare(r.boundType(ofNode, b.value), typed, b.value)) {
+			broken = append(broken, b.facet+" "+b.value)
+		}
+	}
+	for _, c := range r.counts {
+		if !r.holds(c, text, number) {
+			broken = append(broken, c.facet+" "+c.literal)
+		}
+	}
+	if len(r.enumeration) > 0 && !r.enumerates(typed, cmp.Or(r.base, ofNode, builtins["string"])) {
+		broken = append(broken, "enumeration "+some(r.enumeration, ", "))
+	}
+	if len(r.patterns) > 0 && !slices.ContainsFunc(r.patterns, func(p pattern) bool { return p.form.MatchString(text) }) {
+		sources := make([]string, len(r.patterns))
+		for i, p := range r.patterns {
+			sources[i] = p.source
+		}
+		broken = append(broken, "pattern "+some(sources, " or "))
+	}
+	return broken
+}
+
+func some(words []string, separator string) string {
+	const most = 20
+	if len(words) > most {
+		return strings.Join(words[:most], separator) + " and others"
+	}
+	return strings.Join(words, separator)
+}
+
+func (r *Restriction) checkType(text, typed, nodeType string) []string {
+	switch {
+	case r.inner != nil:
+		return r.inner.Check(text, nodeType)
+	case r.item != nil:
+		for word := range strings.FieldsFuncSeq(text, isSpace) {
+			if broken := r.item.Check(word, ""); len(broken) > 0 {
+				return broken
 			}
 		}
-	}
-	for child := range xmltree.Children(e) {
-		if err := r.add(child); err != nil {
-			return nil, err
+	case r.members != nil:
+		var all []string
+		for _, member := range r.members {
+			broken := member.Check(text, nodeType)
+			if len(broken) == 0 {
+				return nil
+			}
+			all = append(all, broken...)
 		}
-	}
-	return r, r.checkLiterals()
-}
-
-func (r *Restriction) add(e *etree.Element) (err error) {
-	if !agreement.XS.Has(e) {
-		return fmt.Errorf("<%s> is not a facet", e.FullTag())
-	}
-	literal := xmltree.Attr(e, "value")
-	switch e.Tag {
-	case "annotation", "whiteSpace": // values are always compared without their padding
-	case "simpleType":
-		restriction := agreement.XS.Find(e, "restriction")
-		if restriction == nil {
-			return errors.New("a simpleType must be a restriction")
-		}
-		if r.inner, err = Compile(restriction); err == nil {
-			r.base = r.inner.base
-		}
-	case "enumeration":
-		r.enumeration = append(r.enumeration, strings.TrimSpace(literal))
-	case "pattern":
-		form, err := regexp.Compile(`\A(?:` + literal + `)\z`)
-		if err != nil {
-			return fmt.Errorf("the pattern %q: %w", literal, err)
-		}
-		r.patterns = append(r.patterns, pattern{literal, form})
-	case "length", "minLength", "maxLength", "totalDigits", "fractionDigits":
-		if _, err := strconv.ParseUint(strings.TrimSpace(literal), 10, 31); err != nil {
-			return fmt.Errorf("%s must be a count, not %q", e.Tag, literal)
-		}
-		fallthrough
-	case "minInclusive", "minExclusive", "maxInclusive", "maxExclusive":
-		r.limits = append(r.limits, limit{e.Tag, strings.TrimSpace(literal)})
-	default:
-		return fmt.Errorf("<%s> is not a facet", e.FullTag())
-	}
-	return err
-}
-
-func (r *Restriction) checkLiterals() error {
-	for _, l := range r.limits {
-		if bounds[l.facet] == nil {
-			continue
-		}
-		if _, err := r.boundType(nil, l.value).parse(l.value); err != nil {
-			return fmt.Errorf("%s: %w", l.facet, err)
+		return all
+	case r.base != nil:
+		if _, err := r.base.parse(typed); err != nil {
+			return []string{"type xs:" + r.base.name}
 		}
 	}
 	return nil
@@ -109,68 +135,49 @@ func (r *Restriction) checkLiterals() error {
 // boundType returns the type in which to compare with a bound: the base, else
 // the node's own, else the first ordered type that the bound can be read as.
 func (r *Restriction) boundType(ofNode *primitive, bound string) *primitive {
-	for _, t := range []*primitive{r.base, ofNode, dateTimeType, durationType} {
+	if r.base != nil {
+		return r.base
+	}
+	for _, t := range [...]*primitive{ofNode, builtins["double"], builtins["dateTime"], builtins["duration"], builtins["date"], builtins["time"]} {
 		if t != nil && t.ordered {
-			if _, err := t.parse(bound); err == nil || t == r.base {
+			if _, err := t.parse(bound); err == nil {
 				return t
 			}
 		}
 	}
-	return doubleType
+	return builtins["double"]
 }
 
-// Check returns the rules that a text breaks. NodeType names the built-in type
-// that its schema gives it, or is empty.
-func (r *Restriction) Check(text, nodeType string) []string {
-	text = strings.TrimSpace(text)
-	var broken []string
-	if r.inner != nil {
-		broken = r.inner.Check(text, nodeType)
-	} else if r.base != nil {
-		if _, err := r.base.parse(text); err != nil {
-			return []string{"must be an xs:" + r.base.name}
-		}
-	}
-	ofNode := builtin(nodeType)
-	for _, l := range r.limits {
-		if !r.holds(l, text, ofNode) {
-			broken = append(broken, l.facet+" "+l.value)
-		}
-	}
-	if len(r.enumeration) > 0 && !r.enumerates(text, ofNode) {
-		broken = append(broken, "enumeration "+strings.Join(r.enumeration, ", "))
-	}
-	if len(r.patterns) > 0 && !slices.ContainsFunc(r.patterns, func(p pattern) bool { return p.form.MatchString(text) }) {
-		broken = append(broken, "pattern "+r.patterns[0].source)
-	}
-	return broken
-}
-
-func (r *Restriction) holds(l limit, text string, ofNode *primitive) bool {
-	if allowed := bounds[l.facet]; allowed != nil {
-		return slices.Contains(allowed, compare(r.boundType(ofNode, l.value), text, l.value))
-	}
-	n, _ := strconv.Atoi(l.value) // checked by add
-	switch length := utf8.RuneCountInString(text); l.facet {
+func (r *Restriction) holds(c count, text, number string) bool {
+	switch c.facet {
 	case "length":
-		return length == n
+		return r.length(text) == c.n
 	case "minLength":
-		return length >= n
+		return r.length(text) >= c.n
 	case "maxLength":
-		return length <= n
+		return r.length(text) <= c.n
 	}
-	v, _ := parseDecimal(text)
+	v, _ := parseDecimal(number)
 	d, isDecimal := v.(decimal)
-	return isDecimal && d.fraction <= n && (l.facet == "fractionDigits" || d.whole+d.fraction <= n)
+	return isDecimal && d.fraction <= c.n && (c.facet == "fractionDigits" || d.whole+d.fraction <= c.n)
 }
 
-func (r *Restriction) enumerates(text string, ofNode *primitive) bool {
-	t := stringType
-	if r.base != nil {
-		t = r.base
-	} else if ofNode != nil {
-		t = ofNode
+func (r *Restriction) length(text string) int {
+	switch {
+	case r.inner != nil:
+		return r.inner.length(text)
+	case r.item != nil:
+		return len(strings.FieldsFunc(text, isSpace))
+	case r.base != nil:
+		v, _ := r.base.parse(text)
+		if data, ok := v.(octets); ok {
+			return len(data)
+		}
 	}
+	return utf8.RuneCountInString(text)
+}
+
+func (r *Restriction) enumerates(text string, t *primitive) bool {
 	return slices.ContainsFunc(r.enumeration, func(literal string) bool { return compare(t, text, literal) == equal })
 }
 

@@ -25,42 +25,6 @@ const (
 // value is a point in the value space of one type.
 type value interface{ compare(other value) order }
 
-// primitive is a built-in type.
-type primitive struct {
-	name    string
-	parse   func(string) (value, error)
-	ordered bool
-}
-
-var (
-	stringType   = &primitive{"string", func(s string) (value, error) { return text(s), nil }, false}
-	doubleType   = &primitive{"double", parseDouble, true}
-	dateTimeType = &primitive{"dateTime", parseInstant, true}
-	durationType = &primitive{"duration", parseDuration, true}
-)
-
-// builtin returns the type of that name, or nil.
-func builtin(name string) *primitive {
-	switch name {
-	case "string", "normalizedString", "token", "NCName", "Name", "NMTOKEN", "anyURI", "language", "ID", "anySimpleType":
-		return stringType
-	case "double", "float":
-		return doubleType
-	case "dateTime":
-		return dateTimeType
-	case "duration":
-		return durationType
-	case "boolean":
-		return &primitive{name, parseBoolean, false}
-	case "decimal":
-		return &primitive{name, parseDecimal, true}
-	}
-	if bounds, ok := integerBounds[name]; ok {
-		return &primitive{name, func(s string) (value, error) { return parseInteger(s, name, bounds) }, true}
-	}
-	return nil
-}
-
 type text string
 
 func (t text) compare(other value) order {
@@ -75,11 +39,26 @@ func parseBoolean(s string) (value, error) {
 	return text(fmt.Sprint(b)), err
 }
 
+// octets is the value of a binary type, whose length is in bytes.
+type octets string
+
+func (o octets) compare(other value) order {
+	if o == other {
+		return equal
+	}
+	return unordered
+}
+
 type double float64
 
 func parseDouble(s string) (value, error) {
 	n, err := xsd.ParseDouble(s)
 	return double(n), err
+}
+
+func parseFloat(s string) (value, error) {
+	n, err := xsd.ParseDouble(s)
+	return double(float32(n)), err
 }
 
 func (d double) compare(other value) order {
@@ -120,11 +99,10 @@ var integerBounds = map[string][2]string{
 	"unsignedLong": {"0", "18446744073709551615"},
 }
 
-// parseInteger also reads 4.0, as the rest of Parley does.
 func parseInteger(s, name string, bounds [2]string) (value, error) {
 	v, err := parseDecimal(s)
 	d, _ := v.(decimal)
-	valid := err == nil && d.fraction == 0
+	valid := err == nil && !strings.Contains(s, ".")
 	for i, outside := range []order{less, greater} {
 		if bound, err := parseDecimal(bounds[i]); valid && err == nil && d.compare(bound) == outside {
 			valid = false

@@ -15,6 +15,9 @@ import (
 	"parley.example/parley/agreement/xmltree"
 )
 
+// maxLength bounds a path, since the engine does work that no budget sees.
+const maxLength = 4096
+
 // ErrBudget reports that an evaluation ran out of steps.
 var ErrBudget = errors.New("it takes too many steps to evaluate")
 
@@ -31,6 +34,9 @@ func (b *Budget) Spend(steps int) bool {
 type Path struct {
 	// expressions holds compiled copies: one must never serve two goroutines at once.
 	expressions sync.Pool
+
+	source     string // without the declarations
+	namespaces map[string]string
 }
 
 // Node is an element, or one of its attributes, that a path selected.
@@ -69,8 +75,22 @@ func Compile(e *etree.Element) (*Path, error) {
 	for found := declaration.FindStringSubmatch(text); found != nil; found = declaration.FindStringSubmatch(text) {
 		namespaces[found[1]], text = found[2]+found[3], text[len(found[0]):]
 	}
+	if text = strings.TrimSpace(text); text == "" {
+		return nil, errors.New("it is missing or empty")
+	}
+	if len(text) > maxLength {
+		return nil, fmt.Errorf("it is longer than %d bytes", maxLength)
+	}
+	return compile(text, namespaces, e)
+}
+
+// compile adds to namespaces the prefixes that it has to look up at e.
+func compile(text string, namespaces map[string]string, e *etree.Element) (*Path, error) {
+	if _, balanced := split(text, '|'); !balanced {
+		return nil, fmt.Errorf("%.80q is not XPath 1.0: its brackets or quotes do not pair up", text)
+	}
 	var err error
-	expression := literalOrName.ReplaceAllStringFunc(strings.TrimSpace(text), func(token string) string {
+	expression := literalOrName.ReplaceAllStringFunc(text, func(token string) string {
 		prefix, local, _ := strings.Cut(token, ":")
 		switch {
 		case token == "$this":
@@ -94,9 +114,9 @@ func Compile(e *etree.Element) (*Path, error) {
 	// The engine ignores whatever follows a whole expression, but not within brackets.
 	expression = "(" + expression + ")"
 	if _, err := xpath.CompileWithNS(expression, namespaces); err != nil {
-		return nil, fmt.Errorf("%.80q is not XPath 1.0: %w", strings.TrimSpace(text), err)
+		return nil, fmt.Errorf("%.80q is not XPath 1.0: %w", text, err)
 	}
-	p := &Path{}
+	p := &Path{source: text, namespaces: namespaces}
 	p.expressions.New = func() any {
 		compiled, _ := xpath.CompileWithNS(expression, namespaces) // it has just compiled
 		return compiled

@@ -3,6 +3,7 @@ package importer
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/beevik/etree"
 
@@ -22,7 +23,18 @@ func fromJSDL(root *etree.Element, options Options) (*agreement.Draft, error) {
 	if description != nil && stripCommand(description) {
 		draft.AddNote("the command and its files were left out, since this is a bare reservation")
 	}
-	term := draft.AddDescription(cmp.Or(name, "job"), root)
+	draft.AddDescription(cmp.Or(name, "job"), root)
+	// Dialects keep the size and the length in odd places, so the job is mended
+	// before it is read.
+	mended, err := draft.Offer()
+	if err != nil {
+		return nil, err
+	}
+	draft = mended.Draft()
+	for _, repair := range mended.Repairs {
+		draft.AddNote(repair[max(0, strings.Index(repair, "JobDefinition")):])
+	}
+	term, _ := draft.Terms().Terms[0].(*agreement.Description)
 	job := term.Job()
 	if len(job.Nodes)+len(job.Cores) > 0 {
 		changes = &agreement.Job{}
@@ -33,9 +45,7 @@ func fromJSDL(root *etree.Element, options Options) (*agreement.Draft, error) {
 		changes.Runtimes = []agreement.Runtime{{Seconds: wholeSeconds(options.DefaultRuntime)}}
 		draft.AddNote("the job was given the default runtime of " + options.DefaultRuntime.String())
 	}
-	if description != nil {
-		draft.AmendJob(term, changes)
-	}
+	draft.AmendJob(term, changes)
 	return draft, nil
 }
 
