@@ -159,7 +159,7 @@ func (c *conformer) serviceTerm(e *etree.Element) error {
 func (c *conformer) wrapText(e *etree.Element) {
 	text := xmltree.Text(e)
 	e.Child = nil
-	Parley.AddText(e, "Text", text)
+	Parley.Add(e, "Text").SetText(text)
 	c.repaired(e, "wrapped the text %.30q in p:Text", text)
 }
 

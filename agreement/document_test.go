@@ -213,6 +213,7 @@ func TestRanges(t *testing.T) {
 
 func FuzzParse(f *testing.F) {
 	f.Add([]byte(clean))
+	f.Add([]byte(atos))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		d, err := agreement.Parse(data)
 		if err != nil {

@@ -15,11 +15,11 @@ import (
 const cores = "//jsdl:TotalCPUCount/jsdl:Exact"
 
 func templateWith(location, constraint string) []byte {
-	return fmt.Appendf(nil, `<wsag:Template xmlns:wsag=%q xmlns:jsdl=%q xmlns:p=%q xmlns:xs=%q>
+	return fmt.Appendf(nil, `<wsag:Template xmlns:wsag=%q xmlns:jsdl=%q xmlns:p=%q xmlns:xs=%q xmlns:posix=%q>
 		<wsag:Name>Small jobs</wsag:Name><wsag:Context/><wsag:Terms/><wsag:CreationConstraints>
 		<wsag:Item wsag:Name="rule"><wsag:Location>%s</wsag:Location><wsag:ItemConstraint>%s</wsag:ItemConstraint></wsag:Item>
 		</wsag:CreationConstraints></wsag:Template>`,
-		agreement.WSAG.URI, agreement.JSDL.URI, agreement.Parley.URI, agreement.XS.URI, location, constraint)
+		agreement.WSAG.URI, agreement.JSDL.URI, agreement.Parley.URI, agreement.XS.URI, agreement.POSIX.URI, location, constraint)
 }
 
 func sampleOffer(template string) *agreement.Document {

@@ -42,8 +42,9 @@ func named(e *etree.Element, qname string) (*Restriction, error) {
 // Compile reads the simpleType and the facets among the children of e, such as
 // an ItemConstraint or an xs:restriction.
 func Compile(e *etree.Element) (*Restriction, error) {
-	r, err := &Restriction{spacing: trim, size: 1}, error(nil)
+	r := &Restriction{spacing: trim, size: 1}
 	if base := xmltree.Attr(e, "base"); base != "" {
+		var err error
 		if r, err = named(e, base); err != nil {
 			return nil, err
 		}

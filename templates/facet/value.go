@@ -121,10 +121,11 @@ func parseInstant(s string) (value, error) {
 	return instant(t), err
 }
 
-// compare orders a time that has no zone only if every zone gives the same answer.
+// compare reads a time that has no zone as UTC, as libxml2 and xmlschema do,
+// but never as equal to one that has a zone.
 func (t instant) compare(other value) order {
 	o, _ := other.(instant)
-	if t.Zoned != o.Zoned && t.Time.Sub(o.Time).Abs() <= 14*time.Hour {
+	if t.Zoned != o.Zoned && t.Time.Equal(o.Time) {
 		return unordered
 	}
 	return order(t.Time.Compare(o.Time))

@@ -28,7 +28,7 @@ func (m *matcher) repeat(p *particle, from []int) []int {
 		}
 		return m.once(p, from)
 	}
-	for n := 0; n < p.least; n++ {
+	for range p.least {
 		next := m.once(p, from)
 		if slices.Equal(next, from) {
 			break // further rounds change nothing
