@@ -14,5 +14,6 @@ var vocabulary = map[string]string{
 	"ReleaseWhenIdle":  "@after#duration",
 	"Succeeded Failed": "@agreement#token",
 	"Text":             "#string",
+	"Content":          "any",
 	"Note":             "#string",
 }

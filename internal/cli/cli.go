@@ -73,6 +73,7 @@ func (c *console) rootCommand() *cobra.Command {
 		c.runCommand(), c.envCommand(), c.logsCommand(), superviseCommand(),
 		c.holdCommand(), c.negotiateCommand(), c.acceptCommand(), c.extendCommand(), c.changeCommand(),
 		c.listCommand(), c.showCommand(), c.cancelCommand(), c.sitesCommand(), c.tokenCommand(),
+		c.templateCommand(),
 	)
 	return root
 }
@@ -109,6 +110,9 @@ func (c *console) report(err error) int {
 	}
 	if _, ok := errors.AsType[badInput](err); ok {
 		return exitBadInput
+	}
+	if errors.Is(err, errNotCompliant) {
+		return exitDoesNotFit
 	}
 	if !refused {
 		return exitFailed
