@@ -123,7 +123,7 @@ func SameTerms(a, b *Document) bool {
 		digest(h, WSAG.Find(d.root, "Terms"))
 		return string(h.Sum(nil))
 	}
-	return a.Context.TemplateID == b.Context.TemplateID && a.Context.Expiration == b.Context.Expiration && sum(a) == sum(b)
+	return a.Context.TemplateID == b.Context.TemplateID && a.Context.Expiration.Time.Equal(b.Context.Expiration.Time) && sum(a) == sum(b)
 }
 
 func digest(h hash.Hash, e *etree.Element) {

@@ -169,6 +169,9 @@ func readNegotiationOffer(e *etree.Element) (*NegotiationOffer, error) {
 		o.HoldFor = int64(min(length.Seconds, 1e9))
 	}
 	if constraints := Neg.Find(e, "NegotiationConstraints"); xmltree.FirstChild(constraints) != nil {
+		if err := conformItems(constraints); err != nil {
+			return nil, err
+		}
 		o.Constraints = string(xmltree.Write(xmltree.Detach(constraints)))
 	}
 
@@ -185,6 +188,20 @@ func readNegotiationOffer(e *etree.Element) (*NegotiationOffer, error) {
 	return o, nil
 }
 
+// conformItems mends the slips in negotiation constraints, which are written
+// back. A neg:Item is a template's Item with attributes of its own.
+func conformItems(constraints *etree.Element) error {
+	var c conformer
+	item := *grammar[WSAG.Name("Item")]
+	item.foreignAttr = true
+	for e := range Neg.Children(constraints, "Item") {
+		if err := cmp.Or(c.attributes(e, &item), c.content(e, &item)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // Element returns the offer as a NegotiationOffer or a NegotiationCounterOffer,
 // whichever name is given.
 func (o *NegotiationOffer) Element(name string) (*etree.Element, error) {
@@ -198,9 +215,8 @@ func (o *NegotiationOffer) Element(name string) (*etree.Element, error) {
 	Neg.AddText(context, "CounterOfferTo", o.CounterOfferTo)
 	addExpiration(context, o.Expires)
 	Neg.AddText(context, "Creator", string(o.Creator))
-	if state := Neg.Ensure(context, "State", string(o.State)); o.Reason != "" {
-		Parley.AddText(state, "Note", o.Reason)
-	}
+	// The note is there even if it is empty, because zeep reads an empty state as no state.
+	Parley.AddText(Neg.Ensure(context, "State", string(o.State)), "Note", o.Reason)
 	if o.Hold != "" {
 		Parley.Add(context, "Hold").CreateAttr("id", o.Hold)
 	}
@@ -230,18 +246,24 @@ func addExpiration(context *etree.Element, t time.Time) {
 
 // CounterOffersElement returns the answers to a NegotiateInput as a NegotiateOutput.
 func CounterOffersElement(offers []*NegotiationOffer) (*etree.Element, error) {
-	return addOffers(Neg.New("NegotiateOutput"), "NegotiationCounterOffer", offers)
+	output := Neg.New("NegotiateOutput")
+	return output, AddCounterOffers(output, offers)
 }
 
-func addOffers(parent *etree.Element, name string, offers []*NegotiationOffer) (*etree.Element, error) {
+// AddCounterOffers fills in a NegotiateOutput.
+func AddCounterOffers(output *etree.Element, offers []*NegotiationOffer) error {
+	return addOffers(output, "NegotiationCounterOffer", offers)
+}
+
+func addOffers(parent *etree.Element, name string, offers []*NegotiationOffer) error {
 	for _, o := range offers {
 		e, err := o.Element(name)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		parent.AddChild(e)
 	}
-	return parent, nil
+	return nil
 }
 
 // Element returns the negotiation as NegotiationProperties, with the templates
@@ -260,5 +282,5 @@ func (n *Negotiation) Element(templates []*Document) (*etree.Element, error) {
 		e := xmltree.Graft(root, t.root)
 		e.Space, e.Tag = Neg.PrefixAt(e), "NegotiableTemplate"
 	}
-	return addOffers(root, "NegotiationOffer", n.Offers)
+	return root, addOffers(root, "NegotiationOffer", n.Offers)
 }

@@ -1,4 +1,5 @@
-// Package soap wraps messages in SOAP envelopes with WS-Addressing.
+// Package soap reads and writes SOAP 1.1 and 1.2 with WS-Addressing, and names
+// the operations of WS-Agreement, its negotiation and WSRF.
 package soap
 
 import (

@@ -186,7 +186,9 @@ func (s *server) refuse(c *call, err error) {
 	if fault.Code == agreement.Unavailable {
 		c.writer.Header().Set("Retry-After", "2")
 	}
-	if !c.wantsJSON() {
+	if strings.HasPrefix(c.request.URL.Path, soapRoot) {
+		s.refuseSOAP(newSOAPCall(c), fault)
+	} else if !c.wantsJSON() {
 		c.send(fault.Code.Status(), xmlType, xmltree.Write(fault.Element(s.Now())))
 	} else if err := reply(c, fault.Code.Status(), fault.Problem(), nil); err != nil {
 		s.Log.Error("cannot encode a refusal", "error", err)

@@ -88,7 +88,7 @@ func (s *server) routes() []route {
 func New(services Services) http.Handler {
 	s := &server{Services: services, largeDocuments: make(chan struct{}, maxLargeDocuments)}
 	router := mux.NewRouter().UseEncodedPath()
-	for _, r := range s.routes() {
+	for _, r := range append(s.routes(), s.soapRoutes()...) {
 		router.Handle(r.path, s.handler(r)).Methods(r.method)
 	}
 	router.NotFoundHandler = s.handler(route{access: clients, handle: func(c *call) error {
