@@ -68,7 +68,7 @@ func (c *console) rootCommand() *cobra.Command {
 	}
 	root.PersistentFlags().BoolVar(&c.json, "json", false, "print what the service returns, as JSON")
 	root.AddCommand(
-		c.demoCommand(), c.serveCommand(),
+		c.demoCommand(), c.serveCommand(), c.conformanceCommand(),
 		c.quoteCommand(), c.bookCommand(), c.convertCommand(),
 		c.listCommand(), c.showCommand(), c.cancelCommand(), c.sitesCommand(), c.tokenCommand(),
 	)
@@ -144,16 +144,18 @@ const defaultURL = "http://" + app.DefaultAddress
 
 func serviceURL() string { return cmp.Or(os.Getenv("PARLEY_URL"), defaultURL) }
 
-// connect returns a client of the service. The admin's token in the default
-// data folder is only ever sent to this machine.
-func connect() *client.Client {
+func connect() *client.Client { return client.New(serviceURL(), serviceToken()) }
+
+// serviceToken returns the token to send. The admin's, in the default data
+// folder, is only ever sent to this machine.
+func serviceToken() string {
 	address, token := serviceURL(), strings.TrimSpace(os.Getenv("PARLEY_TOKEN"))
 	if parsed, err := url.Parse(address); token == "" && err == nil && isLoopback(parsed.Hostname()) {
 		if dir, err := app.DefaultDataDir(); err == nil {
 			token, _ = app.ReadToken(app.TokenFile(dir)) // without one, the service says what to do
 		}
 	}
-	return client.New(address, token)
+	return token
 }
 
 func isLoopback(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }
