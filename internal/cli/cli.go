@@ -71,6 +71,7 @@ func (c *console) rootCommand() *cobra.Command {
 		c.demoCommand(), c.serveCommand(),
 		c.quoteCommand(), c.bookCommand(), c.convertCommand(),
 		c.listCommand(), c.showCommand(), c.cancelCommand(), c.sitesCommand(), c.tokenCommand(),
+		c.marketCommand(), c.simulateCommand(),
 	)
 	return root
 }

@@ -1,0 +1,10 @@
+package cli
+
+import "github.com/spf13/cobra"
+
+func (c *console) simulateCommand() *cobra.Command {
+	return groupCommand("simulate", "Run experiments, with no service",
+		c.kDoubleCommand(),
+		c.fitnessCommand(),
+	)
+}
