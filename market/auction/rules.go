@@ -3,6 +3,8 @@ package auction
 import (
 	"errors"
 	"fmt"
+	"hash/fnv"
+	"slices"
 
 	"parley.example/parley/agreement"
 )
@@ -79,19 +81,38 @@ func (r *Rules) Admit(order *Order) error {
 
 // AdmitBook admits each order, and checks what only the whole book shows.
 func AdmitBook(m Mechanism, book []Order) error {
-	ids := make(map[string]struct{}, len(book))
 	var total Money
 	for i := range book {
 		order := &book[i]
 		if err := m.Admit(order); err != nil {
 			return err
 		}
-		if ids[order.ID] = struct{}{}; len(ids) <= i {
-			return order.Refuse(agreement.Invalid, "another order has the same id")
-		}
 		if total = total.Plus(m.Exposure(order)); total > maxBookWorth {
 			return agreement.Invalid.Fault("the amounts are too large: all bids together may come to at most %v", maxBookWorth)
 		}
+	}
+	return checkIDs(book)
+}
+
+// checkIDs sorts hashes first, which for a large book is much faster than a map.
+func checkIDs(book []Order) error {
+	hashes, hash := make([]uint64, len(book)), fnv.New64a()
+	var id []byte
+	for i := range book {
+		id = append(id[:0], book[i].ID...)
+		hash.Reset()
+		hash.Write(id)
+		hashes[i] = hash.Sum64()
+	}
+	if slices.Sort(hashes); len(slices.Compact(hashes)) == len(book) {
+		return nil
+	}
+	seen := map[string]bool{}
+	for i := range book {
+		if seen[book[i].ID] {
+			return book[i].Refuse(agreement.Invalid, "another order has the same id")
+		}
+		seen[book[i].ID] = true
 	}
 	return nil
 }

@@ -1,6 +1,9 @@
 package kdouble
 
 import (
+	"runtime"
+	"sync"
+
 	"parley.example/parley/agreement"
 	"parley.example/parley/market/auction"
 )
@@ -36,6 +39,7 @@ type floor struct {
 	lanes    []lane
 	welfare  auction.Money
 	steps    int64
+	twoSided bool // some trader both bids and asks
 }
 
 func newFloor(book []auction.Order, slots int) (*floor, error) {
@@ -50,6 +54,8 @@ func newFloor(book []auction.Order, slots int) (*floor, error) {
 		base := leaf{order: int32(i), seller: sellers[book[i].Trader]}
 		if book[i].Side == auction.Ask {
 			base.side = sell
+		} else if base.seller != 0 {
+			f.twoSided = true
 		}
 		f.addClaims(&book[i].Node, &base)
 	}
@@ -130,4 +136,47 @@ func (f *floor) move(c *claim, to *spot) {
 		c.placed++
 	}
 	f.steps += 4 * int64(c.placed)
+}
+
+// inParallel splits a range among the processors if the book is large. No two
+// lanes share an entry, so work on them gives the same result in any order.
+func (f *floor) inParallel(count int, work func(from, to int)) {
+	const large = 50_000 // entries
+	if len(f.entries) < large {
+		work(0, count)
+		return
+	}
+	var group sync.WaitGroup
+	for i, shares := 0, runtime.GOMAXPROCS(0); i < shares; i++ {
+		group.Go(func() { work(count*i/shares, count*(i+1)/shares) })
+	}
+	group.Wait()
+}
+
+// placeFixed puts the claims that have no choice in their lanes, and returns
+// the others by price, the highest first.
+func (f *floor) placeFixed() []rank {
+	flexible := func(c *claim, l *leaf) bool { return c.end-c.first > 1 || l.length < l.to-l.from }
+	f.inParallel(len(f.lanes), func(from, to int) {
+		for i := range f.claims {
+			c := &f.claims[i]
+			l := &f.leaves[c.first]
+			for slot := max(l.from, int32(from)); slot < min(l.to, int32(to)) && !flexible(c, l); slot++ {
+				id := c.entry + slot - l.from
+				f.entries[id] = entry{leaf: c.first, slot: slot}
+				f.lanes[slot].insert(int(l.side), id, l.price, l.units)
+			}
+		}
+	})
+	for i := range f.lanes {
+		f.welfare += f.lanes[i].welfare
+	}
+	var queue []rank
+	for i := range f.claims {
+		if c := &f.claims[i]; flexible(c, &f.leaves[c.first]) {
+			queue = append(queue, rank{-f.leaves[c.first].price, int32(i)})
+		}
+	}
+	sortRanks(queue)
+	return queue
 }

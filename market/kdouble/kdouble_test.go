@@ -132,3 +132,10 @@ func TestTrades(t *testing.T) {
 		t.Errorf("quotes: %+v", q)
 	}
 }
+
+func TestLargeBookIsSharedAmongProcessors(t *testing.T) {
+	book := shape{20_000, 2000, 24, 4, 1, 8}.book(1)
+	if got := clearChecked(t, kdouble.Config{Slots: 24, Steps: 1}, book); got.Welfare < got.Bound/100*98 {
+		t.Errorf("welfare %d, bound %d", got.Welfare, got.Bound)
+	}
+}

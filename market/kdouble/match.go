@@ -2,6 +2,7 @@ package kdouble
 
 import (
 	"math/bits"
+	"slices"
 
 	"parley.example/parley/market/auction"
 )
@@ -16,46 +17,87 @@ func (k fraction) between(low, high auction.Money) auction.Money {
 	return low + auction.Money(share)
 }
 
-// pair is some units that pass between two leaves.
+// pair is some units that pass between two leaves in a slot.
 type pair struct {
-	bid, ask *leaf
-	units    int64
+	bid, ask, slot int32
+	units          int64
+	price          auction.Money
 }
 
 func (a *Auction) settle(f *floor, outcome *auction.Outcome) {
-	most := 0
-	for slot := range f.lanes {
-		most += len(f.lanes[slot].heaps[buy][in]) + len(f.lanes[slot].heaps[sell][in])
+	outcome.Quotes = make([]auction.Quote, len(f.lanes))
+	pairs, welfare := make([][]pair, len(f.lanes)), make([]auction.Money, len(f.lanes))
+	f.inParallel(len(f.lanes), func(from, to int) {
+		for slot := from; slot < to; slot++ {
+			outcome.Quotes[slot] = a.quote(&f.lanes[slot], slot)
+			pairs[slot], welfare[slot] = a.match(f, &f.lanes[slot])
+		}
+	})
+	for _, gained := range welfare {
+		outcome.Welfare += gained
 	}
-	outcome.Trades = make([]auction.Trade, 0, most)
-	var pairs []pair
-	for slot := range f.lanes {
-		quote := auction.Quote{Goods: a.rules.Goods, From: slot, To: slot + 1}
-		if price := f.lanes[slot].mth(); price < auction.Overflow {
-			quote.Buy = &price
-		}
-		if price := f.lanes[slot].next(); price >= 0 {
-			quote.Sell = &price
-		}
-		outcome.Quotes = append(outcome.Quotes, quote)
-		for _, lane := range f.separate(&f.lanes[slot]) {
-			outcome.Welfare += lane.welfare
-			low, high := lane.next(), lane.mth()
-			pairs = uncross(f.pair(lane, pairs[:0]))
-			for _, p := range pairs {
-				if !a.uniform {
-					low, high = p.ask.price, p.bid.price
-				}
-				bid, ask := &f.book[p.bid.order], &f.book[p.ask.order]
-				outcome.Trades = append(outcome.Trades, auction.Trade{
-					Bid: bid.ID, Buyer: bid.Trader, BidLeaf: int(p.bid.number),
-					Ask: ask.ID, Seller: ask.Trader, AskLeaf: int(p.ask.number),
-					Goods: a.rules.Goods, Units: p.units, From: slot, To: slot + 1,
-					Price: a.k.between(low, high).Times(p.units),
-				})
+	sorted := byBid(pairs, len(f.leaves))
+	outcome.Trades = make([]auction.Trade, len(sorted))
+	f.inParallel(len(sorted), func(from, to int) {
+		for i, p := range sorted[from:to] {
+			b, s := &f.leaves[p.bid], &f.leaves[p.ask]
+			bid, ask := &f.book[b.order], &f.book[s.order]
+			outcome.Trades[from+i] = auction.Trade{
+				Bid: bid.ID, Buyer: bid.Trader, BidLeaf: int(b.number),
+				Ask: ask.ID, Seller: ask.Trader, AskLeaf: int(s.number),
+				Goods: a.rules.Goods, Units: p.units, From: int(p.slot), To: int(p.slot) + 1, Price: p.price,
 			}
 		}
+	})
+}
+
+func (a *Auction) quote(l *lane, slot int) auction.Quote {
+	quote := auction.Quote{Goods: a.rules.Goods, From: slot, To: slot + 1}
+	if price := l.mth(); price < auction.Overflow {
+		quote.Buy = &price
 	}
+	if price := l.next(); price >= 0 {
+		quote.Sell = &price
+	}
+	return quote
+}
+
+// match pairs and prices the winners of one slot.
+func (a *Auction) match(f *floor, whole *lane) (pairs []pair, welfare auction.Money) {
+	pairs = make([]pair, 0, len(whole.heaps[buy][in])+len(whole.heaps[sell][in]))
+	for _, lane := range f.separate(whole) {
+		welfare += lane.welfare
+		low, high, first := lane.next(), lane.mth(), len(pairs)
+		pairs = f.uncross(f.pair(lane, pairs), first)
+		for i := first; i < len(pairs); i++ {
+			if !a.uniform {
+				low, high = f.leaves[pairs[i].ask].price, f.leaves[pairs[i].bid].price
+			}
+			pairs[i].price = a.k.between(low, high).Times(pairs[i].units)
+		}
+	}
+	return pairs, welfare
+}
+
+// byBid is a counting sort, after which a large book is read in order.
+func byBid(slots [][]pair, leaves int) []pair {
+	next := make([]int32, leaves+1)
+	for _, pairs := range slots {
+		for i := range pairs {
+			next[pairs[i].bid+1]++
+		}
+	}
+	for i := range leaves {
+		next[i+1] += next[i]
+	}
+	sorted := make([]pair, next[leaves])
+	for _, pairs := range slots {
+		for _, p := range pairs {
+			sorted[next[p.bid]] = p
+			next[p.bid]++
+		}
+	}
+	return sorted
 }
 
 func (f *floor) leafOf(r rank) *leaf { return &f.leaves[f.entries[r.entry()].leaf] }
@@ -64,7 +106,10 @@ func (f *floor) leafOf(r rank) *leaf { return &f.leaves[f.entries[r.entry()].lea
 // sides that it would have to trade with itself. The best that can be done then
 // has that trader in every trade: one lane where it buys, and one where it sells.
 func (f *floor) separate(whole *lane) []*lane {
-	trader := f.dominant(whole)
+	var trader int32
+	if f.twoSided {
+		trader = f.dominant(whole)
+	}
 	if trader == 0 {
 		return []*lane{whole}
 	}
@@ -124,7 +169,7 @@ func (f *floor) pair(l *lane, pairs []pair) []pair {
 	for b, a := len(bids)-1, len(asks)-1; b >= 0; {
 		bid, ask := &f.entries[bids[b].entry()], &f.entries[asks[a].entry()]
 		units := min(bid.units[in], ask.units[in])
-		pairs = append(pairs, pair{&f.leaves[bid.leaf], &f.leaves[ask.leaf], units})
+		pairs = append(pairs, pair{bid.leaf, ask.leaf, bid.slot, units, 0})
 		if bid.units[in] -= units; bid.units[in] == 0 {
 			b--
 		}
@@ -135,28 +180,26 @@ func (f *floor) pair(l *lane, pairs []pair) []pair {
 	return pairs
 }
 
-// uncross swaps partners until no trader is paired with itself. Any winning bid
-// can meet any winning ask, and separate has made sure of enough strangers.
-func uncross(pairs []pair) []pair {
+// uncross swaps partners, from the first pair of a lane on, until no trader is
+// paired with itself. Any winning bid can meet any winning ask, and separate
+// has made sure of enough strangers.
+func (f *floor) uncross(pairs []pair, first int) []pair {
+	if !f.twoSided {
+		return pairs
+	}
 	searched := map[int32]int{}
-	for i := range pairs {
-		trader := pairs[i].ask.seller
-		for pairs[i].bid.seller == trader && pairs[i].units > 0 {
-			own, other := &pairs[i], &pairs[searched[trader]]
-			if other.units == 0 || other.bid.seller == trader || other.ask.seller == trader {
+	for i, end := first, len(pairs); i < end; i++ {
+		trader := f.leaves[pairs[i].ask].seller
+		for f.leaves[pairs[i].bid].seller == trader && pairs[i].units > 0 {
+			own, other := &pairs[i], &pairs[first+searched[trader]]
+			if other.units == 0 || f.leaves[other.bid].seller == trader || f.leaves[other.ask].seller == trader {
 				searched[trader]++
 				continue
 			}
 			units := min(own.units, other.units)
 			own.units, other.units = own.units-units, other.units-units
-			pairs = append(pairs, pair{own.bid, other.ask, units}, pair{other.bid, own.ask, units})
+			pairs = append(pairs, pair{own.bid, other.ask, own.slot, units, 0}, pair{other.bid, own.ask, own.slot, units, 0})
 		}
 	}
-	kept := pairs[:0]
-	for _, p := range pairs {
-		if p.units > 0 {
-			kept = append(kept, p)
-		}
-	}
-	return kept
+	return pairs[:first+len(slices.DeleteFunc(pairs[first:], func(p pair) bool { return p.units == 0 }))]
 }

@@ -11,27 +11,14 @@ import (
 
 // allocate puts every claim in the lanes, and returns a bound on welfare.
 func (f *floor) allocate(steps int64) auction.Money {
-	var s spot
-	var queue []rank
-	for _, side := range []uint8{sell, buy} {
-		for i := range f.claims {
-			c := &f.claims[i]
-			switch l := &f.leaves[c.first]; {
-			case l.side != side:
-			case c.end-c.first > 1 || l.length < l.to-l.from:
-				queue = append(queue, rank{-l.price, int32(i)})
-			default:
-				s.window(c.first, l.from, l.length)
-				f.move(c, &s)
-			}
-		}
-	}
+	queue := f.placeFixed()
 	if len(queue) == 0 {
 		return f.welfare
 	}
 	// The highest bids go first, so that few are displaced later.
-	sortRanks(queue)
+	var s spot
 	p := placer{floor: f, random: rand.New(rand.NewPCG(1, 1)), gains: make([]auction.Money, len(f.lanes))}
+	f.flexible = make([]*claim, 0, len(queue))
 	for _, r := range queue {
 		c := &f.claims[r.tie]
 		f.flexible = append(f.flexible, c)
