@@ -70,7 +70,7 @@ func (f *figures) add(result *fitness.Result, bids []auction.Order) {
 	f.use += weight * m.ResourceUse
 	f.vacancy += percent * m.Vacancy
 	for _, area := range m.Areas {
-		i := slices.Index(areaColumns(""), area.Ask)
+		i := slices.Index(areaNames(), area.Ask)
 		f.shares[i] += percent * area.Share
 		f.profits[i] += weight * float64(area.Interests) / cents
 		f.sold[i] += weight * float64(area.Threads)
@@ -88,9 +88,9 @@ func (f *figures) add(result *fitness.Result, bids []auction.Order) {
 	}
 }
 
-func areaColumns(suffix string) (names []string) {
+func areaNames() (names []string) {
 	for _, area := range areas {
-		names = append(names, area.name+suffix)
+		names = append(names, area.name)
 	}
 	return names
 }
@@ -156,7 +156,7 @@ func (s *study) growOneArea() {
 	sizes := []int64{0, 50, 100, 200, 400, 700, 1000, 2000, 2700, 4000, 7000, 10000}
 	for grown, figure := range []string{"7", "8"} {
 		name := areas[grown].name
-		columns := append([]string{"threads of " + name}, areaColumns("")...)
+		columns := append([]string{"threads of " + name}, areaNames()...)
 		shares := &Table{Title: "Figure " + figure + ": market shares, %", Columns: columns}
 		profits := &Table{Title: "Figure 9: interests", Columns: columns}
 		for _, size := range sizes {
@@ -183,7 +183,7 @@ func (s *study) growOneArea() {
 func (s *study) growAllAreas() {
 	const scarce = 3 // the row of 20%
 	dealing := &Table{Title: "Figure 10: services that deal, %", Columns: []string{"supply %", "budget 30", "budget 50", "budget 80"}}
-	sold := &Table{Title: "Figure 11: threads sold, %", Columns: append([]string{"supply %"}, areaColumns("")...)}
+	sold := &Table{Title: "Figure 11: threads sold, %", Columns: append([]string{"supply %"}, areaNames()...)}
 	for percent := int64(5); percent <= 100; percent += 5 {
 		threads := usualSupply()
 		for i := range threads {
@@ -206,7 +206,7 @@ func (s *study) growAllAreas() {
 	s.find("Figure 10: in scarcity, higher budgets deal more", rises(row[1], row[2]) && rises(row[2], row[3]), "%s, %s and %s at 20% supply", row[1:]...)
 	least := slices.Min(sold.Rows[scarce][1:])
 	s.find("Figure 11: in scarcity, every area sells nearly all (90%)", least >= 90, "at least %s at 20% supply", least)
-	for i, name := range areaColumns("") {
+	for i, name := range areaNames() {
 		if values := sold.column(name); i < 2 {
 			s.compare("Figure 11: cheap "+name+" keeps selling as supply grows", steady, slices.Max(values), last(values))
 		} else {

@@ -13,7 +13,7 @@ import (
 const (
 	maxCells = 8_000_000 // bundles times slots
 	maxParts = 1_000_000
-	maxPairs = 2_000_000_000 // bundles times the kinds of part
+	maxSeats = 10_000_000_000 // parts times their starts times bundles, which bounds one pass
 )
 
 type bundle struct {
@@ -78,6 +78,7 @@ type problem struct {
 	bundles   []bundle // the cheapest first
 	consumers []consumer
 	parts     int
+	starts    int // summed over the parts
 }
 
 func (p *problem) cell(bundle, slot int) int { return slot*len(p.bundles) + bundle }
@@ -119,8 +120,8 @@ func newProblem(book []auction.Order, slots int) (*problem, error) {
 			}
 			p.consumers = append(p.consumers, c)
 		}
-		if p.parts > maxParts || len(fits.known)*len(p.bundles) > maxPairs {
-			return nil, agreement.TooLarge.Fault("the bids have more than %d parts, or their kinds of goods times the bundles come to more than %d", maxParts, maxPairs)
+		if p.parts > maxParts || p.starts*max(64, len(p.bundles)) > maxSeats {
+			return nil, agreement.TooLarge.Fault("the bids have more than %d parts, or more than %d ways to place one", maxParts, maxSeats)
 		}
 	}
 	return p, nil
@@ -138,6 +139,7 @@ func (p *problem) newJob(alternative auction.Alternative, trader string, fits fi
 		slices.SortStableFunc(b.parts, func(x, y *part) int { return x.count - y.count })
 		j.blocks = append(j.blocks, b)
 		p.parts += len(parts)
+		p.starts += len(parts) * max(1, b.last-b.first+1)
 	}
 	slices.SortStableFunc(j.blocks, func(x, y block) int { return x.parts[0].count - y.parts[0].count })
 	return j

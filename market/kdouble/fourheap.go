@@ -118,9 +118,9 @@ func (l *lane) add(side, heap int, r rank, units int64) {
 	}
 	e := &l.entries[r.entry()]
 	if e.units[heap] += units; e.units[heap] == units {
-		h := append(l.heaps[side][heap], r)
-		l.heaps[side][heap] = h
-		l.sift(h, heap, len(h)-1, r)
+		h := &l.heaps[side][heap]
+		*h = append(*h, r)
+		l.sift(*h, heap, len(*h)-1, r)
 	}
 }
 
