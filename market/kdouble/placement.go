@@ -19,14 +19,22 @@ func (f *floor) allocate(steps int64) auction.Money {
 	var s spot
 	p := placer{floor: f, random: rand.New(rand.NewPCG(1, 1)), gains: make([]auction.Money, len(f.lanes))}
 	f.flexible = make([]*claim, 0, len(queue))
-	for _, r := range queue {
-		c := &f.claims[r.tie]
-		f.flexible = append(f.flexible, c)
-		p.choose(c, p.quoted, &s)
-		f.move(c, &s)
+	for batch := range slices.Chunk(queue, 64) {
+		// Touching a batch in one short loop overlaps its cache misses.
+		for _, r := range batch {
+			c := &f.claims[r.tie]
+			f.flexible = append(f.flexible, c)
+			f.entries[c.entry].slot = f.leaves[c.first].from
+		}
+		for _, c := range f.flexible[len(f.flexible)-len(batch):] {
+			p.choose(c, p.quoted, &s)
+			f.move(c, &s)
+		}
 	}
 	f.steps = 0
-	p.descend(steps / 2)
+	if int64(len(queue)) < steps/8 { // or it would reach too few to matter
+		p.descend(steps / 2)
+	}
 	bound := p.bound(f.steps + steps/2)
 	p.anneal(f.steps+steps, bound)
 	return bound
