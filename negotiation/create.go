@@ -3,6 +3,7 @@ package negotiation
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"parley.example/parley/agreement"
 	"parley.example/parley/templates"
@@ -58,7 +59,7 @@ func (s *Service) Counter(ctx context.Context, client Client, offer *agreement.D
 // Create makes an agreement of an offer, or refuses it and leaves nothing held.
 func (s *Service) Create(ctx context.Context, client Client, c Creation) (agreement.Agreement, error) {
 	source := c.Offer.Source()
-	attempt, err := s.beginAttempt(ctx, client, c.Key, source)
+	attempt, err := s.beginAttempt(ctx, client, c.Key, fmt.Appendf(nil, "%t %t %v ", c.Pending, c.Hold != nil, c.Callback), source)
 	if err != nil {
 		return agreement.Agreement{}, err
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"errors"
+	"fmt"
 
 	"parley.example/parley/agreement"
 	"parley.example/parley/internal/store"
@@ -29,15 +30,15 @@ type attempt struct {
 }
 
 // beginAttempt waits for any other call with the same key. The caller must end
-// the attempt that it returns.
-func (s *Service) beginAttempt(ctx context.Context, client Client, key string, request []byte) (attempt, error) {
+// the attempt that it returns. Manner and request say what is asked.
+func (s *Service) beginAttempt(ctx context.Context, client Client, key string, manner, request []byte) (attempt, error) {
 	if key == "" {
 		return attempt{end: func() {}}, nil
 	}
 	if len(key) > maxKey {
 		return attempt{}, agreement.Malformed.In("Idempotency-Key", "it is longer than %d bytes", maxKey)
 	}
-	a := attempt{key: ownedKey(client.Name, key), digest: sha256.Sum256(request)}
+	a := attempt{key: ownedKey(client.Name, key), digest: sha256.Sum256(fmt.Appendf(manner, "%x", sha256.Sum256(request)))}
 	var err error
 	if a.end, err = s.creating.Lock(ctx, a.key); err != nil {
 		return attempt{}, err

@@ -26,7 +26,7 @@ func (s *Service) Renegotiate(ctx context.Context, client Client, id string, rev
 	if _, err := s.record(client, id); err != nil {
 		return agreement.Status{}, err
 	}
-	attempt, err := s.beginAttempt(ctx, client, revision.Key, append([]byte(id), revision.Request...))
+	attempt, err := s.beginAttempt(ctx, client, revision.Key, []byte(id), revision.Request)
 	if err != nil {
 		return agreement.Status{}, err
 	}

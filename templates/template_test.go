@@ -140,3 +140,18 @@ func ExampleTemplate_Comply() {
 	fmt.Println(agreement.CodeOf(err))
 	// Output: not-compliant
 }
+
+func TestTheLargestWorkflowIsWithinTheBudget(t *testing.T) {
+	draft := agreement.NewDraft("", agreement.DefaultTemplate)
+	for i := range 50_000 {
+		draft.AddJob(fmt.Sprint(i), &agreement.Job{Cores: agreement.Exactly(2), Nodes: agreement.Exactly(1), WallTime: new(int64(5))})
+	}
+	all, err := templates.Builtin()
+	offer, _ := draft.Offer()
+	if err == nil {
+		err = all[agreement.DefaultTemplate].Comply(offer)
+	}
+	if err != nil {
+		t.Error(err)
+	}
+}

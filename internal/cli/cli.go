@@ -74,6 +74,7 @@ func (c *console) rootCommand() *cobra.Command {
 		c.holdCommand(), c.negotiateCommand(), c.acceptCommand(), c.extendCommand(), c.changeCommand(),
 		c.listCommand(), c.showCommand(), c.cancelCommand(), c.sitesCommand(), c.tokenCommand(),
 		c.templateCommand(),
+		c.marketCommand(), c.simulateCommand(),
 	)
 	return root
 }

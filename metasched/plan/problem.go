@@ -117,7 +117,7 @@ func (p *problem) explain(t *workflow.Task) error {
 func (p *problem) whyNot() error {
 	first := &p.tasks[p.stuck[0]]
 	if len(p.stuck) == 1 {
-		return agreement.NeverFits.In(first.Place(), "it could not end before the year 10000")
+		return agreement.NeverFits.In(first.Place(), "no site has any time left for it")
 	}
 	return agreement.NeverFits.In(first.Place(), "it must start together with %d more, and the sites cannot hold them all at once", len(p.stuck)-1)
 }

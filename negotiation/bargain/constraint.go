@@ -34,6 +34,9 @@ func compileConstraints(o *agreement.NegotiationOffer) (constraints, error) {
 	}
 	var all constraints
 	for e := range xmltree.Children(section) {
+		if !agreement.Neg.Is(e, "Item") && !agreement.WSAG.Is(e, "Constraint") {
+			return nil, agreement.UnknownTerm.At(e, "a constraint is a neg:Item")
+		}
 		item, err := templates.CompileItem(e, sample)
 		if err != nil {
 			return nil, err

@@ -1,6 +1,7 @@
 package location
 
 import (
+	"reflect"
 	"strings"
 
 	"github.com/antchfx/xpath"
@@ -98,6 +99,15 @@ func (n *navigator) collect(token etree.Token, text *strings.Builder) {
 			}
 		}
 	}
+}
+
+// Identity tells nodes apart. Without it the engine would count each node's
+// siblings, which takes quadratic time.
+func (n *navigator) Identity() uint64 {
+	if n.token == nil {
+		return 0
+	}
+	return uint64(reflect.ValueOf(n.token).Pointer())*(xmltree.MaxAttrs+1) + uint64(n.attr+1)
 }
 
 func (n *navigator) Copy() xpath.NodeNavigator { return new(*n) }

@@ -12,7 +12,7 @@ import (
 	"parley.example/parley/agreement/xsd"
 )
 
-// fromJSDL makes a bare reservation for one job.
+// fromJSDL makes an offer for one job: a bare reservation, unless it is to be executed.
 func fromJSDL(root *etree.Element, options Options) (*agreement.Draft, error) {
 	jsdl := agreement.JSDL
 	description := jsdl.Find(root, "JobDescription")
@@ -20,7 +20,7 @@ func fromJSDL(root *etree.Element, options Options) (*agreement.Draft, error) {
 	changes := parallelSize(agreement.SPMD.Find(jsdl.Find(description, "Application"), "SPMDApplication"))
 
 	draft := agreement.NewDraft(name, agreement.DefaultTemplate)
-	if description != nil && stripCommand(description) {
+	if description != nil && !options.Execute && stripCommand(description) {
 		draft.AddNote("the command and its files were left out, since this is a bare reservation")
 	}
 	draft.AddDescription(cmp.Or(name, "job"), root)
