@@ -24,6 +24,7 @@ const (
 	DoesNotFit      Code = "does-not-fit"
 	SiteRefused     Code = "site-refused"
 	WrongState      Code = "wrong-state"
+	OverBudget      Code = "over-budget"
 	Expired         Code = "expired"
 	TooLarge        Code = "too-large"
 	Invalid         Code = "invalid"
@@ -54,7 +55,7 @@ func (c Code) Status() int {
 		return http.StatusNotFound
 	case WrongMethod:
 		return http.StatusMethodNotAllowed
-	case DoesNotFit, SiteRefused, WrongState, Expired:
+	case DoesNotFit, OverBudget, SiteRefused, WrongState, Expired:
 		return http.StatusConflict
 	case TooLarge:
 		return http.StatusRequestEntityTooLarge

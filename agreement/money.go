@@ -67,3 +67,12 @@ func (m *Money) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
 	}
 	return err
 }
+
+// tidyMoney reads an amount that is not negative.
+func tidyMoney(text string) (string, error) {
+	m, err := ParseMoney(text)
+	if err == nil && m < 0 {
+		err = fmt.Errorf("%s is negative", m)
+	}
+	return text, err
+}

@@ -40,6 +40,9 @@ func (a Agreement) Element() *etree.Element {
 	setTime(summary, "end", s.End)
 	setTime(summary, "expires", s.Expires)
 	summary.CreateAttr("revision", strconv.Itoa(s.Revision))
+	if s.Cost != nil {
+		summary.CreateAttr("cost", s.Cost.String())
+	}
 	setOptional(summary, "problem", s.Problem)
 	for _, name := range s.Chosen {
 		Parley.AddText(summary, "Chosen", name)
@@ -100,6 +103,9 @@ func (t *TaskStatus) write(termState *etree.Element) {
 	setOptional(e, "reservationState", string(t.ReservationState))
 	setOptional(e, "phase", string(t.Phase))
 	setOptional(e, "reason", t.Reason)
+	if t.Leased {
+		e.CreateAttr("leased", "true")
+	}
 	if t.Attempts > 0 {
 		e.CreateAttr("attempts", strconv.Itoa(t.Attempts))
 	}
@@ -135,6 +141,9 @@ func (s SiteStatus) Element() *etree.Element {
 	e.CreateAttr("speed", strconv.FormatFloat(s.Speed, 'g', -1, 64))
 	s.Capacity.write(Parley.Add(e, "Capacity"))
 	s.Free.write(Parley.Add(e, "Free"))
+	for _, name := range slices.Sorted(maps.Keys(s.Prices)) {
+		Parley.AddText(e, "Price", s.Prices[name]).CreateAttr("resource", name)
+	}
 	for _, name := range s.Unknown {
 		Parley.AddText(e, "UnknownReservation", name)
 	}

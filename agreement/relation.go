@@ -41,6 +41,9 @@ type Repeat struct {
 // Flexible lets the services be moved earlier, or to another site.
 type Flexible struct{}
 
+// Budget is the most that the agreement may cost. It allows leasing from markets.
+type Budget struct{ Amount Money }
+
 // Retry has a program that fails run again.
 type Retry struct{ Times int64 }
 
@@ -64,6 +67,8 @@ func ReadRelation(e *etree.Element) Relation {
 		return Together{}
 	case "Flexible":
 		return Flexible{}
+	case "Budget":
+		return Budget{checked(ParseMoney, xmltree.Attr(e, "amount"))}
 	case "Retry":
 		return Retry{checked(xsd.ParseWhole, xmltree.Attr(e, "times"))}
 	case "ReleaseWhenIdle":
@@ -105,6 +110,10 @@ func (r Repeat) write(objective *etree.Element) {
 }
 
 func (Flexible) write(objective *etree.Element) { Parley.Add(objective, "Flexible") }
+
+func (b Budget) write(objective *etree.Element) {
+	Parley.Add(objective, "Budget").CreateAttr("amount", b.Amount.String())
+}
 
 func (r Retry) write(objective *etree.Element) {
 	Parley.Add(objective, "Retry").CreateAttr("times", strconv.FormatInt(r.Times, 10))

@@ -15,6 +15,8 @@ type Status struct {
 	End      time.Time `json:"end,omitzero"`
 	// Expires is when an open hold lapses.
 	Expires time.Time `json:"expires,omitzero"`
+	// Cost is what it will have cost, leases included. It is nil if nothing has a price.
+	Cost *Money `json:"cost,omitzero"`
 	// Revision counts the renegotiations.
 	Revision int `json:"revision,omitzero"`
 	// Chosen and Declined name the terms among which the offer left a choice.
@@ -40,6 +42,7 @@ type TaskStatus struct {
 	End       time.Time    `json:"end"`
 	Resources Amounts      `json:"resources"`
 	Hosts     []string     `json:"hosts,omitempty"`
+	Leased    bool         `json:"leased,omitzero"` // it runs on capacity that its client has leased
 	// Reservation is the site's own name for it. A quote has none.
 	Reservation      string           `json:"reservation,omitempty"`
 	ReservationState ReservationState `json:"reservation_state,omitempty"`
@@ -126,6 +129,8 @@ type SiteStatus struct {
 	Speed    float64 `json:"speed"`
 	Capacity Amounts `json:"capacity"`
 	Free     Amounts `json:"free"` // now
+	// Prices are for an hour of one unit; of memory, a gibibyte.
+	Prices map[string]string `json:"prices,omitempty"`
 	// Unknown names the reservations that have Parley's tag but are not in its
 	// records. Only admins see it.
 	Unknown []string `json:"unknown_reservations,omitempty"`

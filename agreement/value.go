@@ -31,6 +31,7 @@ var valueTypes = map[string]*valueType{
 	"int":                {"int", wholeIn(math.MinInt32, math.MaxInt32)},
 	"nonNegativeInteger": {"nonNegativeInteger", wholeIn(0, math.MaxInt64)},
 	"positiveInteger":    {"positiveInteger", wholeIn(1, math.MaxInt64)},
+	"money":              {"decimal", tidyMoney},
 	"role":               {"string", oneOf("AgreementInitiator", "AgreementResponder")},
 	"party":              {"string", oneOf("ServiceConsumer", "ServiceProvider")},
 	"creationFlag":       {"string", oneOf("overwrite", "append", "dontOverwrite")},

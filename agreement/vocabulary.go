@@ -10,6 +10,7 @@ var vocabulary = map[string]string{
 	"Window":           "@notBefore?#dateTime @deadline?#dateTime",
 	"Repeat":           "@every#token @at#token @zone#token @count?#positiveInteger @skip?#boolean",
 	"Flexible":         "",
+	"Budget":           "@amount#money",
 	"Retry":            "@times#nonNegativeInteger",
 	"ReleaseWhenIdle":  "@after#duration",
 	"Succeeded Failed": "@agreement#token",

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/internal/store"
@@ -17,15 +18,12 @@ import (
 //   - a live agreement has a reservation for each task, or says that it lost one;
 //   - each recorded key has a live owner, an open intent or a tombstone.
 func Audit(ctx context.Context, r store.Reader, sites []Site, now int64) error {
-	a := auditor{store: r, now: now, views: map[string]adapters.View{}, used: map[string]bool{}}
-	for _, s := range sites {
-		if _, foreign := s.Adapter.(adapters.Scheduler); !foreign {
-			survey, err := s.Adapter.Survey(ctx)
-			if err != nil {
-				return err
-			}
-			a.views[s.Name] = adapters.NewView(survey, s.Policy, nil, nil, 0)
-		}
+	a := auditor{
+		Provider: New(Config{Store: r, Sites: sites, Now: func() time.Time { return time.Unix(now, 0) }}),
+		store:    r, now: now, nodes: map[string]adapters.View{}, used: map[string]bool{},
+	}
+	if err := a.openSites(ctx, &store.Batch{}); err != nil {
+		return err
 	}
 	if err := negotiation.EachRecord(r, a.agreement); err != nil {
 		return err
@@ -37,11 +35,12 @@ func Audit(ctx context.Context, r store.Reader, sites []Site, now int64) error {
 }
 
 type auditor struct {
-	store    store.Reader
-	now      int64
-	views    map[string]adapters.View // by built-in site, or by "site/node"
-	used     map[string]bool          // the keys that live agreements point to
-	breaches []error
+	*Provider // with its lots and leases, but no reservations
+	store     store.Reader
+	now       int64
+	nodes     map[string]adapters.View // of foreign sites, by "site/node"
+	used      map[string]bool          // the keys that live agreements point to
+	breaches  []error
 }
 
 func (a *auditor) breach(format string, args ...any) {
@@ -79,25 +78,23 @@ func (a *auditor) reservation(_ string, r *reservation) error {
 	if r.State != held || r.End <= a.now {
 		return nil
 	}
-	places := []string{r.Site}
-	for _, host := range r.Hosts {
-		place := r.Site + "/" + host
-		if places = append(places, place); a.views[place] == nil {
-			node := &adapters.Survey{Nodes: []adapters.Node{{Name: host, Cores: 1}}}
-			a.views[place] = adapters.NewView(node, adapters.Policy{}, nil, nil, 0)
+	claim := from(a.now, r.Claim)
+	take := func(place string, view adapters.View) {
+		if !view.Fits(claim) {
+			a.breach("the reservation %s takes %s past its capacity", r.Key, place)
 		}
+		view.Occupy(claim)
 	}
-	for i, place := range places {
-		claim := from(a.now, r.Claim)
-		if i > 0 {
-			claim.Hosts = r.Hosts[i-1 : i]
+	if s := a.siteOf(r); s != nil && !s.foreign() {
+		take(r.Site, s.view)
+	}
+	for i, host := range r.Hosts {
+		place := r.Site + "/" + host
+		if claim.Hosts = r.Hosts[i : i+1]; a.nodes[place] == nil {
+			node := &adapters.Survey{Nodes: []adapters.Node{{Name: host, Cores: 1}}}
+			a.nodes[place] = adapters.NewView(node, adapters.Policy{}, nil, nil, 0)
 		}
-		if view := a.views[place]; view != nil {
-			if !view.Fits(claim) {
-				a.breach("the reservation %s takes %s past its capacity", r.Key, place)
-			}
-			view.Occupy(claim)
-		}
+		take(place, a.nodes[place])
 	}
 	return nil
 }

@@ -26,6 +26,12 @@ func (p *Provider) Prepare(ctx context.Context, r negotiation.Request) (*negotia
 	}
 	b, err := p.book(ctx, o)
 	if err != nil {
+		if o.prior == nil && r.Record.Hold == nil {
+			if need := p.need(o, err); need != nil {
+				change, status := p.awaitMarket(o, need)
+				return change, status, nil
+			}
+		}
 		return nil, agreement.Status{}, err
 	}
 	change, s := p.commit(o, b)
@@ -34,6 +40,7 @@ func (p *Provider) Prepare(ctx context.Context, r negotiation.Request) (*negotia
 
 // book returns a booking that every site holds, or leaves all as it was.
 func (p *Provider) book(ctx context.Context, o *order) (*booking, error) {
+	var unpaid error
 	for attempt := 1; ; attempt++ {
 		var b *booking
 		err := p.withFreshViews(ctx, o, func() (err error) {
@@ -41,7 +48,20 @@ func (p *Provider) book(ctx context.Context, o *order) (*booking, error) {
 			return err
 		})
 		if err != nil {
-			return nil, err
+			return nil, cmp.Or(unpaid, err)
+		}
+		if err := p.escrow(o, b); err != nil {
+			if err := cmp.Or(p.abort(ctx, b), unpaid); err != nil {
+				return nil, err
+			}
+			// A client who cannot pay may still fit at the sites that are free of charge.
+			unpaid = err
+			for _, s := range p.sites {
+				if len(s.Prices) > 0 {
+					o.close(s.Name, agreement.NeverFits.Fault("has a price"))
+				}
+			}
+			continue
 		}
 		failures, err := p.hold(ctx, b)
 		if err != nil || len(failures) == 0 {
@@ -50,7 +70,7 @@ func (p *Provider) book(ctx context.Context, o *order) (*booking, error) {
 		if err := p.abort(ctx, b); err != nil {
 			return nil, err
 		}
-		if attempt == maxAttempts {
+		if attempt >= maxAttempts {
 			return nil, agreement.SiteRefused.In("site "+failures[0].site, "it refused the reservation, and nothing has changed: %v", failures[0].err)
 		}
 		p.learn(ctx, o, failures)
@@ -167,7 +187,7 @@ func (p *Provider) verify(r *reservation, want adapters.Claim, granted adapters.
 // commit returns the change that makes an agreement of a booking that all sites hold.
 func (p *Provider) commit(o *order, b *booking) (*negotiation.Change, *schedule) {
 	record, s := o.Record, newSchedule(o.workflow, o.selection)
-	record.State, s.Serial, s.Announced = agreement.Observed, b.serial, p.now()
+	record.State, s.Serial, s.Announced, s.Account = agreement.Observed, b.serial, p.now(), b.account
 	var before []*task
 	if pr := o.prior; pr != nil {
 		before, s.Runs, s.Bars, s.Movable, s.Announced = pr.tasks, pr.schedule.Runs, pr.schedule.Bars, pr.schedule.Movable, pr.schedule.Announced
@@ -176,6 +196,11 @@ func (p *Provider) commit(o *order, b *booking) (*negotiation.Change, *schedule)
 	change.Records = append(change.Records, record)
 	p.summarise(change, record, s, b.tasks)
 	p.carryOver(change, o, b)
+	if b.payment != nil {
+		paid := *b.payment
+		paid.Undo = nil // abort sees to that
+		change.Merge(&paid)
+	}
 
 	names := map[string]string{}
 	var shrunk []*reservation
@@ -250,7 +275,7 @@ func (p *Provider) swap(was, is []*reservation) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for i, r := range is {
-		s := p.site(r.Site)
+		s := p.siteOf(r)
 		s.replace(was[i], r)
 		if !r.Covers(was[i].Claim) {
 			s.opened(was[i].Span, p.now())
@@ -261,15 +286,18 @@ func (p *Provider) swap(was, is []*reservation) {
 
 // abort gives up a booking that was never committed.
 func (p *Provider) abort(ctx context.Context, b *booking) error {
+	if b.payment != nil && b.payment.Undo != nil {
+		b.payment.Undo(ctx)
+	}
 	p.mu.Lock()
 	for _, r := range b.made {
 		if !r.foreign() {
-			p.site(r.Site).remove(r)
+			p.siteOf(r).remove(r)
 		}
 	}
 	for _, r := range b.amended {
 		if !r.foreign() {
-			p.site(r.Site).replace(r, r.settled(r.Claim))
+			p.siteOf(r).replace(r, r.settled(r.Claim))
 		}
 	}
 	p.mu.Unlock()
@@ -313,8 +341,8 @@ func refused(err error) bool {
 
 // learn keeps the next plan from asking for what was just refused.
 func (p *Provider) learn(ctx context.Context, o *order, failures []failure) {
-	if o.closed == nil {
-		o.closed, o.refused = map[string]error{}, map[string][]adapters.Claim{}
+	if o.refused == nil {
+		o.refused = map[string][]adapters.Claim{}
 	}
 	var rounds []*round
 	for _, f := range failures {
@@ -324,11 +352,11 @@ func (p *Provider) learn(ctx context.Context, o *order, failures []failure) {
 		p.mu.Unlock()
 		switch {
 		case errors.Is(f.err, adapters.ErrDenied):
-			o.closed[f.site] = agreement.SiteRefused.Fault("refused (%v)", f.err)
+			o.close(f.site, agreement.SiteRefused.Fault("refused (%v)", f.err))
 		case refused(f.err):
 			o.refused[f.site], rounds = append(o.refused[f.site], f.claim), append(rounds, next)
 		default:
-			o.closed[f.site] = agreement.Unavailable.Fault("did not confirm the reservation (%v)", f.err)
+			o.close(f.site, agreement.Unavailable.Fault("did not confirm the reservation (%v)", f.err))
 		}
 	}
 	for _, r := range rounds {

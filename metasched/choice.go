@@ -157,7 +157,7 @@ func (p *Provider) skipCollisions(o *order, c candidate) (sketch, error) {
 		repeat.Skip = true
 		draft.SetRelation(repeat)
 		if offer, err := draft.Offer(); err == nil {
-			fault.Alternative = &agreement.Agreement{Offer: offer, Status: c.outline(&order{selection: c.selection})}
+			fault.Alternative = &agreement.Agreement{Offer: offer, Status: c.outline(&order{selection: c.selection, sites: o.sites})}
 		}
 	}
 	return sketch{}, fault

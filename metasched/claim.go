@@ -7,6 +7,7 @@ import (
 	"parley.example/parley/adapters"
 	"parley.example/parley/agreement"
 	"parley.example/parley/metasched/plan"
+	"parley.example/parley/negotiation"
 )
 
 // smallWorkflow is the most tasks that are planned on the live views, under the
@@ -20,18 +21,20 @@ type booking struct {
 	made    []*reservation
 	amended []*reservation // each with its new claim as Pending
 	dropped []*reservation
-	serial  int // of the next key at a built-in site
+	account account
+	payment *negotiation.Change // nil if no more is set aside
+	serial  int                 // of the next key at a built-in site
 }
 
 // claim plans an order and takes its plan in the live views.
 func (p *Provider) claim(o *order) (*booking, error) {
 	w := o.workflow
-	open := len(o.options) > 0 || w.Repeat != nil
+	open := len(o.options) > 0 || w.Repeat != nil || o.ceiling() != agreement.Overflow
 	if !open && len(w.Tasks) <= smallWorkflow && len(w.Groups) == len(w.Tasks) {
 		return p.claimUnderLock(o, nil)
 	}
 	for attempt := 1; ; attempt++ {
-		s, err := p.settle(o)
+		s, err := p.withinBudget(o)
 		if err != nil {
 			return nil, err
 		}
@@ -87,14 +90,14 @@ func replan(request plan.Request, stale *plan.Plan) (*plan.Plan, error) {
 // needs p.mu.
 func (p *Provider) take(o *order, best *plan.Plan) *booking {
 	b, changed := p.assign(o, best)
-	if !p.fits(b, changed) {
+	if !p.fits(o, b, changed) {
 		return nil
 	}
 	for _, r := range b.made {
-		p.site(r.Site).enter(r)
+		p.siteOf(r).enter(r)
 	}
 	for _, r := range b.amended {
-		p.site(r.Site).replace(r.settled(r.Claim), r)
+		p.siteOf(r).replace(r.settled(r.Claim), r)
 	}
 	return b
 }
@@ -109,16 +112,17 @@ func (p *Provider) assign(o *order, best *plan.Plan) (b *booking, changed []*tas
 	b = &booking{serial: pr.schedule.Serial}
 	kept, now := map[string]bool{}, p.now()
 	for i, placed := range best.Placements {
-		s, asked := p.sites[placed.Site], &o.workflow.Tasks[i]
-		t, old := newTask(asked, s.Name, placed.Claim), pr.byName[asked.Name]
+		s, asked := o.sites[placed.Site], &o.workflow.Tasks[i]
+		t, old := newTask(asked, s, placed.Claim), pr.byName[asked.Name]
 		b.tasks = append(b.tasks, t)
 		if old != nil && (old.Runs == t.Runs || old.begun(now)) {
 			if t.progress = old.progress; !old.begun(now) && !old.over(now) && o.Offer != nil {
 				t.Gates = asked.Gates
 			}
 		}
-		if old != nil && old.Site == s.Name && old.Equal(t.Claim) && pr.remedies[t.Name] == none && (!old.Lost || old.over(now) || o.Offer == nil) {
-			t.Reservation, t.ReservationName, t.setback, kept[old.Reservation] = old.Reservation, old.ReservationName, old.setback, true
+		if old != nil && old.at(s) && old.Equal(t.Claim) && pr.remedies[t.Name] == none && (!old.Lost || old.over(now) || o.Offer == nil) {
+			t.Reservation, t.ReservationName, kept[old.Reservation] = old.Reservation, old.ReservationName, true
+			t.setback, t.tariff = old.setback, old.tariff
 			continue
 		}
 		if r := pr.amendable(old, t, now); r != nil {
@@ -127,7 +131,7 @@ func (p *Provider) assign(o *order, best *plan.Plan) (b *booking, changed []*tas
 			b.amended, changed = append(b.amended, &amended), append(changed, t)
 			continue
 		}
-		r := &reservation{Key: taskKey(o.Record.ID, b.serial), Site: s.Name, Owner: o.Record.ID, State: held, Claim: t.Claim}
+		r := &reservation{Key: taskKey(o.Record.ID, b.serial), Site: s.Name, Owner: o.Record.ID, Lessee: s.lessee, State: held, Claim: t.Claim}
 		if b.serial++; s.foreign() {
 			r.Key, r.State, r.User = p.newKey(), intended, s.Users[o.Record.Owner]
 		}
@@ -144,7 +148,7 @@ func (p *Provider) assign(o *order, best *plan.Plan) (b *booking, changed []*tas
 // amendable returns the reservation that a task had, if it can become the one
 // that it needs. A site cannot move the start of one that has begun.
 func (pr *prior) amendable(old, t *task, now int64) *reservation {
-	if old == nil || old.Site != t.Site || old.Lost {
+	if old == nil || old.Site != t.Site || old.Leased != t.Leased || old.Lost {
 		return nil
 	}
 	if r := pr.reservations[old.Reservation]; r != nil && (!r.foreign() || r.Start == t.Start || r.Start > now) {
@@ -155,27 +159,28 @@ func (pr *prior) amendable(old, t *task, now int64) *reservation {
 
 // fits reports whether the tasks' new places are free, once the agreement has
 // let go of what it amends and drops. It leaves the views as they were.
-func (p *Provider) fits(b *booking, changed []*task) bool {
+func (p *Provider) fits(o *order, b *booking, changed []*task) bool {
+	siteOf := func(t *task) *site { return o.sites[slices.IndexFunc(o.sites, t.at)] }
 	if len(changed) == 1 && len(b.amended)+len(b.dropped) == 0 {
-		return p.site(changed[0].Site).view.Fits(changed[0].Claim)
+		return siteOf(changed[0]).view.Fits(changed[0].Claim)
 	}
-	views := map[string]adapters.View{}
-	view := func(site string) adapters.View {
-		if views[site] == nil {
-			views[site] = p.site(site).view.Fork()
+	views := map[*site]adapters.View{}
+	view := func(s *site) adapters.View {
+		if views[s] == nil {
+			views[s] = s.view.Fork()
 		}
-		return views[site]
+		return views[s]
 	}
 	for _, r := range slices.Concat(b.amended, b.dropped) {
 		if s := p.siteOf(r); s != nil && s.view != nil && r.State == held {
-			view(r.Site).Release(r.Claim)
+			view(s).Release(r.Claim)
 		}
 	}
 	for _, t := range changed {
-		if !view(t.Site).Fits(from(p.now(), t.Claim)) {
+		if !view(siteOf(t)).Fits(from(p.now(), t.Claim)) {
 			return false
 		}
-		view(t.Site).Occupy(t.Claim)
+		view(siteOf(t)).Occupy(t.Claim)
 	}
 	return true
 }

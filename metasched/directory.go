@@ -28,6 +28,12 @@ func (p *Provider) Sites(ctx context.Context, client negotiation.Client) []agree
 		} else {
 			status.Free = s.view.Free(adapters.Instant(p.now()))
 		}
+		for name, price := range s.Prices {
+			if status.Prices == nil {
+				status.Prices = map[string]string{}
+			}
+			status.Prices[name] = price.String()
+		}
 		if client.Admin {
 			status.Unknown = s.unknown
 		}

@@ -60,6 +60,9 @@ func (p *Provider) Advance(ctx context.Context, record *negotiation.Record) (*ne
 }
 
 func (a *live) step(ctx context.Context) (*negotiation.Change, error) {
+	if len(a.tasks) == 0 {
+		return a.procure(ctx)
+	}
 	err := a.observe(ctx)
 	if err == nil && a.record.State == agreement.Observed {
 		if a, err = a.replan(ctx); err == nil {
@@ -243,10 +246,15 @@ func (a *live) end() (*negotiation.Change, error) {
 			a.freed = append(a.freed, t)
 		}
 	}
-	if err := a.openGates(); err != nil {
-		return nil, err
+	a.stopBidding()
+	err := a.openGates()
+	if err == nil {
+		_, err = a.flush()
 	}
-	return a.flush()
+	if err == nil {
+		err = a.settleAccount() // last, since it takes money and nothing may fail after it
+	}
+	return a.change, err
 }
 
 // flush returns the change that stores what the step has done so far.
@@ -269,10 +277,13 @@ func (p *Provider) summarise(change *negotiation.Change, record *negotiation.Rec
 	if !record.State.Final() {
 		record.Due = p.nextDue(all, now)
 	}
+	if s.Account.Need != nil {
+		record.Due = min(record.Due, now+2)
+	}
 	// Why a hold ended is the lifecycle's to say.
 	if i := slices.IndexFunc(all, func(t *task) bool { return t.Fault != "" || t.Lost }); i >= 0 {
 		record.Problem = fmt.Sprintf("task %q: %s", all[i].Name, all[i].Reason)
-	} else if record.Hold == nil {
+	} else if record.Hold == nil && len(all) > 0 {
 		record.Problem = ""
 	}
 	indexMovable(&change.Writes, record, s, all, now)

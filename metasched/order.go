@@ -21,8 +21,11 @@ type order struct {
 	options   []int // how many each of its choice points has
 	selection workflow.Selection
 	workflow  *workflow.Workflow // nil until its choices are made
-	gates     map[string]int64   // when the agreements that it waits for should end
-	prior     *prior             // nil for a new agreement
+	account   account
+	thrifty   bool             // it only gains time, which is worth no money
+	sites     []*site          // those of its last request, in the same order
+	gates     map[string]int64 // when the agreements that it waits for should end
+	prior     *prior           // nil for a new agreement
 
 	// What sites have refused it, by site.
 	closed  map[string]error
@@ -41,6 +44,7 @@ func (p *Provider) newOrder(r negotiation.Request) (*order, error) {
 			return nil, err
 		}
 		was := o.prior.schedule.Selection
+		o.account = o.prior.schedule.Account
 		o.selection.Origin, o.selection.Skipped = was.Origin, was.Skipped
 		if slices.Equal(o.options, workflow.ChoicePoints(r.Prior)) {
 			o.options, o.selection.Choices = nil, was.Choices
@@ -94,7 +98,7 @@ func (o *order) mayUse(s *site) bool {
 // may be the live ones, so it needs p.mu.
 func (p *Provider) request(o *order, w *workflow.Workflow) (r plan.Request, err error) {
 	if r = p.views(o, w); o.prior != nil {
-		r, err = o.prior.pin(fork(r), o.blockRefused)
+		r, err = o.prior.pin(fork(r), o.sites, o.blockRefused)
 	} else {
 		o.blockRefused(r)
 	}
@@ -103,15 +107,26 @@ func (p *Provider) request(o *order, w *workflow.Workflow) (r plan.Request, err 
 
 // views returns a request on the live views. It needs p.mu.
 func (p *Provider) views(o *order, w *workflow.Workflow) plan.Request {
-	r := plan.Request{Workflow: w, Bandwidth: p.config.Bandwidth, Now: p.now(), Sites: make([]plan.Site, len(p.sites))}
-	for i, s := range p.sites {
+	o.sites = p.sitesFor(o.Record.Owner)
+	r := plan.Request{Workflow: w, Bandwidth: p.config.Bandwidth, Now: p.now(), Sites: make([]plan.Site, len(o.sites))}
+	for i, s := range o.sites {
 		ps := s.forPlanning(o.Record.Owner)
-		if err := o.closed[s.Name]; err != nil {
+		if err := o.closed[s.Name]; err != nil && s.lessee == "" {
 			ps.Closed = err
 		}
 		r.Sites[i] = ps
 	}
 	return r
+}
+
+// close rules a site out for the order, and reports whether that is new.
+func (o *order) close(site string, reason error) bool {
+	if o.closed == nil {
+		o.closed = map[string]error{}
+	}
+	isNew := o.closed[site] == nil
+	o.closed[site] = reason
+	return isNew
 }
 
 // blockRefused keeps a site from being asked again for what it refused, if its
@@ -182,7 +197,7 @@ func (p *Provider) Quote(ctx context.Context, r negotiation.Request) (agreement.
 	}
 	var s sketch
 	if err := p.withFreshViews(ctx, o, func() (err error) {
-		s, err = p.settle(o)
+		s, err = p.withinBudget(o)
 		return err
 	}); err != nil {
 		return agreement.Status{}, err

@@ -44,13 +44,17 @@ type Provider struct {
 	config    Config
 	lifecycle negotiation.Lifecycle
 	sites     []*site
+	biller    Biller
+	procurer  Procurer
 	started   int64
 	terms     terms
 
 	// mu guards the state of every site, so that a plan is claimed at all of them
 	// in one step. It is never held across I/O.
 	mu     sync.Mutex
-	nudged map[string]bool // the agreements that are about to be advanced
+	leased map[string][]*site  // by client
+	lots   map[string]*openLot // by id
+	nudged map[string]bool     // the agreements that are about to be advanced
 
 	// calls counts the site calls that outlast the request that began them.
 	calls sync.WaitGroup
@@ -63,7 +67,7 @@ var _ negotiation.Provider = (*Provider)(nil)
 
 // New returns a provider for the sites, without calling them.
 func New(config Config) *Provider {
-	p := &Provider{config: config, started: config.Now().Unix(), nudged: map[string]bool{}}
+	p := &Provider{config: config, started: config.Now().Unix(), nudged: map[string]bool{}, leased: map[string][]*site{}, lots: map[string]*openLot{}}
 	p.stopping, p.stop = context.WithCancel(context.Background())
 	for _, s := range config.Sites {
 		p.sites = append(p.sites, p.newSite(s))
@@ -87,12 +91,10 @@ func (p *Provider) site(name string) *site {
 // bookings once it has answered.
 func (p *Provider) Recover(ctx context.Context, lifecycle negotiation.Lifecycle) error {
 	p.lifecycle = lifecycle
-	for _, s := range p.sites {
-		if err := p.open(ctx, s); err != nil {
-			return fmt.Errorf("site %s: %w", s.Name, err)
-		}
-	}
 	var aborts negotiation.Change
+	if err := p.openSites(ctx, &aborts.Writes); err != nil {
+		return err
+	}
 	orphans := map[string]int{}
 	err := reservations.Each(p.config.Store, store.Range{}, func(_ string, r *reservation) error {
 		if r.State == intended { // and never committed
@@ -123,24 +125,37 @@ func (p *Provider) Recover(ctx context.Context, lifecycle negotiation.Lifecycle)
 	return lifecycle.Apply(ctx, &aborts)
 }
 
+// openSites gives each built-in site its view, with its lots and leases.
+func (p *Provider) openSites(ctx context.Context, b *store.Batch) error {
+	for _, s := range p.sites {
+		if err := p.open(ctx, s); err != nil {
+			return fmt.Errorf("site %s: %w", s.Name, err)
+		}
+	}
+	return p.recoverLeases(b)
+}
+
 func (p *Provider) open(ctx context.Context, s *site) error {
 	if s.foreign() {
 		return s.loadCheckpoint(p.config.Store)
 	}
 	survey, err := s.Adapter.Survey(ctx)
 	if err == nil {
-		s.view = adapters.NewView(survey, s.Policy, nil, nil, p.now())
+		s.view, s.pool = adapters.NewView(survey, s.Policy, nil, nil, p.now()), survey.Pool
 	}
 	return err
 }
 
 // siteOf returns the site that holds a reservation, or nil if the configuration
-// has it no longer.
+// has it no longer. For one in a lease it needs p.mu.
 func (p *Provider) siteOf(r *reservation) *site {
-	if s := p.site(r.Site); s != nil && s.foreign() == r.foreign() {
-		return s
+	s := p.site(r.Site)
+	if s == nil || s.foreign() != r.foreign() {
+		return nil
+	} else if r.Lessee != "" {
+		return p.leasedSite(s, r.Lessee)
 	}
-	return nil
+	return s
 }
 
 // Run implements negotiation.Provider: it watches the sites, and keeps them busy.

@@ -117,6 +117,7 @@ func (a *live) pullForward(ctx context.Context) (*live, error) {
 	if err != nil {
 		return nil, err
 	}
+	o.thrifty = true
 	a.mu.Lock()
 	request := fork(a.views(o, o.workflow))
 	a.mu.Unlock()
@@ -124,7 +125,7 @@ func (a *live) pullForward(ctx context.Context) (*live, error) {
 	current := make([]plan.Placement, len(a.tasks))
 	request.Fixed = make([]*plan.Placement, len(a.tasks))
 	for i, t := range a.tasks {
-		site := slices.IndexFunc(request.Sites, func(s plan.Site) bool { return s.Name == t.Site })
+		site := slices.IndexFunc(o.sites, t.at)
 		if current[i] = (plan.Placement{Site: site, Claim: t.Claim}); site < 0 {
 			return a, nil
 		}
@@ -141,6 +142,9 @@ func (a *live) pullForward(ctx context.Context) (*live, error) {
 	a.mu.Unlock()
 	if b == nil {
 		return a, nil // somebody else got there first
+	}
+	if a.escrow(o, b) != nil {
+		return a, a.abort(ctx, b)
 	}
 	if failures, err := a.hold(ctx, b); err != nil {
 		return nil, err

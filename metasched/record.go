@@ -29,6 +29,7 @@ type schedule struct {
 	Notes     []string           `json:"notes,omitempty"`
 	Serial    int                `json:"serial"`        // counts the reservations that it has ever had
 	Runs      int                `json:"runs,omitzero"` // and its attempts
+	Account   account            `json:"account,omitzero"`
 	Bars      []bar              `json:"bars,omitempty"`
 	// Announced is when it last told of bare tasks that began or ended.
 	Announced int64 `json:"announced"`
@@ -71,10 +72,11 @@ func readReservations(r store.Reader, of []*task) ([]*reservation, error) {
 // reservation is capacity that we hold, mean to hold or have held at a site. At
 // a built-in site it is only ever held.
 type reservation struct {
-	Key   string `json:"key"`
-	Site  string `json:"site"`
-	Owner string `json:"owner"` // an agreement's id
-	State state  `json:"state"`
+	Key    string `json:"key"`
+	Site   string `json:"site"`
+	Owner  string `json:"owner"`            // an agreement's id
+	Lessee string `json:"lessee,omitempty"` // set if it is within that client's lease
+	State  state  `json:"state"`
 	adapters.Claim
 	// Pending is what the site may hold in place of Claim, while it is being
 	// amended. Until that is settled, both count.

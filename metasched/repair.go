@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"parley.example/parley/adapters"
 	"parley.example/parley/agreement"
 	"parley.example/parley/metasched/workflow"
 	"parley.example/parley/negotiation"
@@ -96,6 +95,9 @@ func (a *live) ailments() (map[int]*ailment, error) {
 // It returns the agreement as it then stands.
 func (a *live) replan(ctx context.Context) (*live, error) {
 	ailing, err := a.ailments()
+	if len(ailing) == 0 {
+		a.stopBidding()
+	}
 	if err != nil || len(ailing) == 0 && (!a.early || a.schedule.Movable == 0) {
 		return a, err
 	}
@@ -112,10 +114,15 @@ func (a *live) replan(ctx context.Context) (*live, error) {
 			a, _, err = a.repair(ctx, map[int]*ailment{i: ailing[i]})
 		}
 	}
-	if err == nil && refusal != nil {
-		err = a.admit(refusal)
+	if err != nil || refusal == nil {
+		return a, err
 	}
-	return a, err
+	if won, err := a.buyForRepair(ctx, ailing, refusal); err != nil {
+		return nil, err
+	} else if won {
+		return a.replan(ctx)
+	}
+	return a, a.admit(refusal)
 }
 
 // apply makes a change durable within a step, and returns the agreement afresh.
@@ -163,7 +170,7 @@ func (a *live) reorder() (*order, error) {
 	if err != nil {
 		return nil, err
 	}
-	o := &order{Request: negotiation.Request{Record: a.record}, selection: a.schedule.Selection, workflow: w}
+	o := &order{Request: negotiation.Request{Record: a.record}, selection: a.schedule.Selection, workflow: w, account: a.schedule.Account}
 	if o.prior, err = a.prior(); err == nil {
 		o.gates, err = a.gateEnds(w, a.record)
 	}
@@ -205,7 +212,7 @@ func (a *live) admit(refusal *agreement.Fault) error {
 			reason = ail.reason + unmendable + refusal.Error()
 		}
 		switch hopeless := a.now >= t.End; {
-		case t.Redo != "" && (hopeless || refusal.Code != agreement.Unavailable):
+		case t.Redo != "" && (hopeless || refusal.Code != agreement.Unavailable && a.schedule.Account.Need == nil):
 			a.fail(i, t.Redo, reason)
 		case hopeless && len(t.Gates) > 0:
 			a.fail(i, negotiation.ConsumerParty, "the agreement that it waits for did not end in time")
@@ -232,7 +239,7 @@ const unmendable = ", and it cannot be placed again: "
 func (s *schedule) bar(t *task, asked *workflow.Task) {
 	b := bar{t.Site, t.Span}
 	if !t.Flexible && asked.Deadline == slottable.Never {
-		b.End = adapters.Idle
+		b.End = forever.End
 	}
 	s.Bars = append(s.Bars, b)
 }

@@ -68,15 +68,16 @@ func (pr *prior) keepOut(r plan.Request) {
 type pinner struct {
 	*prior
 	plan.Request
+	sites []*site
 }
 
 // pin fixes the tasks that stay, and frees in the request's views, which must be
 // forks, the room of those that may change. It calls freed in between.
-func (pr *prior) pin(r plan.Request, freed func(plan.Request)) (plan.Request, error) {
+func (pr *prior) pin(r plan.Request, sites []*site, freed func(plan.Request)) (plan.Request, error) {
 	w := *r.Workflow
 	w.Tasks = slices.Clone(w.Tasks)
 	r.Workflow, r.Fixed = &w, make([]*plan.Placement, len(w.Tasks))
-	pn := &pinner{pr, r}
+	pn := &pinner{pr, r, sites}
 	for _, group := range w.Groups {
 		if err := pn.pinGroup(group); err != nil {
 			return r, err
@@ -110,13 +111,9 @@ func (pr *prior) pin(r plan.Request, freed func(plan.Request)) (plan.Request, er
 	return r, nil
 }
 
-func (pn *pinner) site(name string) int {
-	return slices.IndexFunc(pn.Sites, func(s plan.Site) bool { return s.Name == name })
-}
-
 func (pn *pinner) free(t *task) {
 	r := pn.reservations[t.Reservation]
-	if i := pn.site(t.Site); r != nil && r.State == held && i >= 0 && pn.Sites[i].View != nil {
+	if i := slices.IndexFunc(pn.sites, t.at); r != nil && r.State == held && i >= 0 && pn.Sites[i].View != nil {
 		pn.Sites[i].View.Release(r.Claim)
 	}
 }
@@ -158,7 +155,7 @@ func (pn *pinner) pinTask(i int) error {
 		}
 		return nil
 	}
-	site := pn.site(old.Site)
+	site := slices.IndexFunc(pn.sites, old.at)
 	if site < 0 {
 		return agreement.UnknownSite.In(t.Place(), "its site, %s, is no longer configured", old.Site)
 	}

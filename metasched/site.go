@@ -2,6 +2,7 @@ package metasched
 
 import (
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -23,6 +24,11 @@ type Site struct {
 	// Users maps clients to the site's users. Nobody else books at a foreign site, or
 	// has programs run at any.
 	Users map[string]adapters.User
+	// Clients, if not nil, are the only ones that may book it.
+	Clients []string
+	// Owner is the client who may sell it, and who is paid its Prices.
+	Owner  string
+	Prices Prices
 	// Executor, if set, runs the programs of the clients in Users.
 	Executor adapters.Executor
 }
@@ -31,6 +37,8 @@ type Site struct {
 type site struct {
 	Site
 	scheduler adapters.Scheduler // nil at a built-in site
+	pool      *adapters.Pool     // nil at a foreign one
+	lessee    string             // set if it is what one client has leased of a site
 	runner    *runner            // nil if it has no executor
 	barred    map[string]error   // by client: why the executor will not act as its user
 	view      adapters.View      // nil until the site has answered
@@ -81,7 +89,7 @@ func (s *site) foreign() bool { return s.scheduler != nil }
 
 func (s *site) admits(client string) bool {
 	_, mapped := s.Users[client]
-	return mapped || !s.foreign()
+	return (mapped || !s.foreign()) && (s.Clients == nil || slices.Contains(s.Clients, client))
 }
 
 // runsAs returns the user as whom the site, which may be nil, runs a client's
@@ -116,7 +124,7 @@ func (s *site) forPlanning(client string) plan.Site {
 		ps.MaxTasks, ps.MinGain = maxForeignReservations, foreignGain
 	}
 	if !s.admits(client) {
-		ps.Closed = agreement.Forbidden.Fault("has no user for the client %s: ask its admin to add one", client)
+		ps.Closed = agreement.Forbidden.Fault("is not open to the client %s: ask its admin", client)
 	} else if s.problem != nil {
 		ps.Closed = agreement.Unavailable.Fault("cannot be reached (%v)", s.problem)
 	}

@@ -55,26 +55,34 @@ func (p *Provider) standing(record *negotiation.Record, t *task) agreement.Reser
 	return agreement.Released
 }
 
-// outline describes a plan that nothing has been reserved for.
-func (s sketch) outline(o *order) agreement.Status {
+// tasks returns the tasks of a plan that nothing has been reserved for.
+func (s sketch) tasks(o *order) []*task {
 	all := make([]*task, len(s.Placements))
 	for i, placed := range s.Placements {
-		t := &s.Workflow.Tasks[i]
-		all[i] = newTask(t, s.Sites[placed.Site].Name, placed.Claim)
+		all[i] = newTask(&s.Workflow.Tasks[i], o.sites[placed.Site], placed.Claim)
 	}
+	return all
+}
+
+// outline describes such a plan.
+func (s sketch) outline(o *order) agreement.Status {
 	unheld := func(*task) agreement.ReservationState { return "" }
-	return describe(&negotiation.Record{}, newSchedule(s.Workflow, o.selection), all, 0, unheld)
+	return describe(&negotiation.Record{}, newSchedule(s.Workflow, o.selection), s.tasks(o), 0, unheld)
 }
 
 // describe works out the states of tasks and guarantees. A bare reservation
 // goes through them as time passes, so they are not stored.
 func describe(record *negotiation.Record, s *schedule, all []*task, now int64, standing func(*task) agreement.ReservationState) agreement.Status {
+	if len(all) == 0 {
+		return s.waiting()
+	}
 	if record.Hold != nil {
 		now = 0 // nothing is kept or begun until it is accepted
 	} else if record.State.Final() {
 		now = record.Ended
 	}
 	status := agreement.Status{Notes: s.Notes, Chosen: s.Chosen, Declined: s.Declined, Tasks: make([]agreement.TaskStatus, len(all))}
+	status.Cost = s.Account.cost(all, record, now)
 	start, end := all[0].Start, all[0].End
 	for i, t := range all {
 		start, end = min(start, t.Start), max(end, t.End)
@@ -84,7 +92,7 @@ func describe(record *negotiation.Record, s *schedule, all []*task, now int64, s
 		}
 		status.Tasks[i] = agreement.TaskStatus{
 			Name: t.Name, Service: t.Service, State: state, Site: t.Site, Start: utc(t.Start), End: utc(t.End),
-			Resources: t.Amounts(), Hosts: t.Hosts,
+			Resources: t.Amounts(), Hosts: t.Hosts, Leased: t.Leased,
 			Reservation: cmp.Or(t.ReservationName, t.Reservation), ReservationState: standing(t),
 			Phase: t.Phase, Attempts: t.Attempts, ExitCode: t.ExitCode, Reason: t.Reason,
 		}

@@ -14,7 +14,9 @@ type task struct {
 	Name    string `json:"name"`
 	Service string `json:"service,omitempty"` // if that is not Name
 	Site    string `json:"site"`
+	Leased  bool   `json:"leased,omitzero"`
 	adapters.Claim
+	tariff
 	Reservation     string `json:"reservation"`                // its key
 	ReservationName string `json:"reservation_name,omitempty"` // at a foreign site
 
@@ -56,17 +58,23 @@ type setback struct {
 	Fault  string `json:"fault,omitempty"` // if its promises are broken: who is at fault
 }
 
-func newTask(asked *workflow.Task, site string, claim adapters.Claim) *task {
+func newTask(asked *workflow.Task, s *site, claim adapters.Claim) *task {
 	t := &task{
-		Name: asked.Name, Service: asked.Service, Site: site, Claim: claim,
+		Name: asked.Name, Service: asked.Service, Site: s.Name, Leased: s.lessee != "", Claim: claim,
 		Runs: asked.Program != nil, Flexible: asked.Flexible, IdleFor: asked.IdleFor,
 		Movable: asked.Flexible && claim.Start > asked.NotBefore && asked.StartBy == 0 && asked.MoreNodes == nil && asked.MoreCores == nil,
+	}
+	if t.Hourly = s.Prices.hourly(claim); t.Hourly > 0 {
+		t.Payee = s.Owner
 	}
 	if t.Gates = asked.Gates; t.Runs {
 		t.Phase = agreement.Waiting
 	}
 	return t
 }
+
+// at reports whether the task is placed at the site, or in the lease, that s stands for.
+func (t *task) at(s *site) bool { return t.Site == s.Name && t.Leased == (s.lessee != "") }
 
 // onTheClock reports whether the task begins and ends by time alone.
 func (t *task) onTheClock() bool { return t.Phase == "" && len(t.Gates) == 0 }

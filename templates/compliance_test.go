@@ -70,7 +70,7 @@ func TestIncompleteItemsAreRefused(t *testing.T) {
 
 func TestAnItemThatRunsOutOfStepsIsBroken(t *testing.T) {
 	for _, c := range [][2]string{
-		{"//*[//*[//*]]", ""}, {"/*/wsag:Name", `<xs:pattern value="` + strings.Repeat(".?", 100) + `"/>`},
+		{"//*[count(//*) > 0]", ""}, {"/*/wsag:Name", `<xs:pattern value="` + strings.Repeat(".?", 100) + `"/>`},
 		{"/*", `<xs:choice maxOccurs="9">` + strings.Repeat("<xs:any/>", 50) + `</xs:choice>`},
 	} {
 		doc, err := agreement.Parse(templateWith(c[0], c[1]))

@@ -19,6 +19,7 @@ import (
 	"parley.example/parley/adapters/slurm"
 	"parley.example/parley/agreement/xsd"
 	"parley.example/parley/internal/egress"
+	"parley.example/parley/metasched"
 	"parley.example/parley/metasched/workflow/importer"
 )
 
@@ -48,10 +49,13 @@ type link struct {
 }
 
 type siteConfig struct {
-	Name    string       `yaml:"name"`
-	Adapter string       `yaml:"adapter"`
-	Speed   *float64     `yaml:"speed"`
-	Policy  policyConfig `yaml:"policy"`
+	Name    string           `yaml:"name"`
+	Adapter string           `yaml:"adapter"`
+	Speed   *float64         `yaml:"speed"`
+	Policy  policyConfig     `yaml:"policy"`
+	Clients []string         `yaml:"clients"`
+	Owner   string           `yaml:"owner"`
+	Prices  map[string]price `yaml:"prices"`
 
 	Nodes         count            `yaml:"nodes"`
 	CoresPerNode  count            `yaml:"cores_per_node"`
@@ -165,6 +169,7 @@ type (
 	size   int64   // bytes
 	rate   float64 // bytes a second
 	length time.Duration
+	price  metasched.Price
 )
 
 func (c *count) UnmarshalYAML(node *yaml.Node) error {
@@ -172,6 +177,12 @@ func (c *count) UnmarshalYAML(node *yaml.Node) error {
 	if *c = count(n); err == nil && n < 0 {
 		return fmt.Errorf("%d is negative", n)
 	}
+	return err
+}
+
+func (p *price) UnmarshalYAML(node *yaml.Node) error {
+	n, err := metasched.ParsePrice(strings.TrimSpace(node.Value))
+	*p = price(n)
 	return err
 }
 

@@ -42,7 +42,8 @@ func (c *Config) sites() ([]metasched.Site, error) {
 func (c siteConfig) build() (site metasched.Site, err error) {
 	site = metasched.Site{
 		Name: c.Name, Kind: cmp.Or(c.Adapter, "builtin"), Speed: *cmp.Or(c.Speed, new(1.0)), Users: map[string]adapters.User{},
-		Policy: adapters.Policy{MaxDuration: time.Duration(c.Policy.MaxDuration), JumpQueue: c.Policy.JumpQueue},
+		Policy:  adapters.Policy{MaxDuration: time.Duration(c.Policy.MaxDuration), JumpQueue: c.Policy.JumpQueue},
+		Clients: c.Clients, Owner: cmp.Or(c.Owner, adminName), Prices: metasched.Prices{},
 	}
 	if !validSiteName.MatchString(c.Name) {
 		return site, errors.New("its name must be 1 to 64 letters, digits, '_', '.' and '-'")
@@ -53,6 +54,13 @@ func (c siteConfig) build() (site metasched.Site, err error) {
 	if limit := c.Policy.MaxCoresAtOnce; limit != nil {
 		if site.Policy.MaxCoresAtOnce = int64(*limit); *limit == 0 {
 			return site, errors.New("max_cores_at_once must be at least 1; leave it out for no cap")
+		}
+	}
+	for name, p := range c.Prices {
+		counted := name == agreement.Cores || name == agreement.Memory || c.Resources[name] > 0 ||
+			site.Kind != "builtin" && (name == agreement.Nodes || name == "gpus")
+		if site.Prices[name] = metasched.Price(p); !counted {
+			return site, fmt.Errorf("prices: it has no resource %q", name)
 		}
 	}
 	for client, user := range c.Users {

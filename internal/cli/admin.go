@@ -2,6 +2,8 @@ package cli
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -36,7 +38,10 @@ func (c *console) drawSites(sites agreement.Page[agreement.SiteStatus]) {
 			state, remarks = "unhealthy", append(remarks, s.Name+": "+s.Problem)
 		}
 		if !s.Bookable {
-			remarks = append(remarks, s.Name+": you have no user there, so you cannot book it")
+			remarks = append(remarks, s.Name+": its admin has not opened it to you")
+		}
+		for _, name := range slices.Sorted(maps.Keys(s.Prices)) {
+			remarks = append(remarks, fmt.Sprintf("%s: %s cost %s an hour", s.Name, name, s.Prices[name]))
 		}
 		if len(s.Unknown) > 0 {
 			remarks = append(remarks, s.Name+": left alone, since they have Parley's tag but are not in its records: "+strings.Join(s.Unknown, ", "))

@@ -102,6 +102,8 @@ func (c *console) drawTasks(tl timeline, tasks []agreement.TaskStatus) {
 		var remarks []string
 		if len(task.Hosts) > 0 {
 			remarks = append(remarks, task.Reservation)
+		} else if task.Leased {
+			remarks = append(remarks, "leased")
 		}
 		if task.ReservationState == agreement.Lost || task.ReservationState == agreement.ReleasePending {
 			remarks = append(remarks, string(task.ReservationState))
@@ -144,6 +146,9 @@ func (c *console) drawRemarks(s agreement.Status) {
 		} else if len(names) > 0 && s.ID != "" {
 			remarks = append(remarks, fmt.Sprintf("Guarantees %s: %s", state, strings.Join(names, ", ")))
 		}
+	}
+	if s.Cost != nil {
+		remarks = append(remarks, "Cost: "+s.Cost.String())
 	}
 	if len(s.Chosen) > 0 {
 		remarks = append(remarks, "Chosen: "+strings.Join(s.Chosen, ", "))

@@ -71,6 +71,11 @@ func (r *reader) relate(promise *Promise, e *etree.Element) error {
 			return agreement.Invalid.At(e, "a workflow repeats as a whole: give it one Repeat, with no ServiceScope")
 		}
 		r.Repeat, r.repeatAt = &relation, xmltree.Path(e)
+	case agreement.Budget:
+		if r.Budget != nil || len(promise.Tasks) > 0 {
+			return agreement.Invalid.At(e, "a budget is for the whole workflow: give it one, with no ServiceScope")
+		}
+		r.Budget = &relation.Amount
 	case agreement.Flexible:
 		set(func(t *Task) { t.Flexible = true })
 	case agreement.Retry:

@@ -36,6 +36,7 @@ type Workflow struct {
 	Chosen, Declined []string
 	Utility          float64
 	Repeat           *agreement.Repeat // nil if it runs once
+	Budget           *agreement.Money  // nil if it has none
 
 	// firstDeadline is the earliest deadline, and firstDeadlineAt its place.
 	firstDeadline   int64

@@ -94,6 +94,10 @@ func (o *Options) relate(key, text string) error {
 			o.Relations = append(o.Relations, agreement.Flexible{})
 		}
 		return err
+	case "budget":
+		amount, err := agreement.ParseMoney(text)
+		o.Relations = append(o.Relations, agreement.Budget{Amount: amount})
+		return err
 	case "retries":
 		times, err := parseAmount(text)
 		o.Relations = append(o.Relations, agreement.Retry{Times: int64(times)})

@@ -17,13 +17,14 @@ import (
 
 // request is Parley's own JSON form of an offer.
 type request struct {
-	Name      string     `json:"name"`
-	Template  string     `json:"template"`
-	NotBefore instant    `json:"not_before"`
-	Deadline  instant    `json:"deadline"`
-	Tasks     []task     `json:"tasks"`
-	Together  [][]string `json:"together"`
-	Flexible  bool       `json:"flexible"`
+	Name      string           `json:"name"`
+	Template  string           `json:"template"`
+	NotBefore instant          `json:"not_before"`
+	Deadline  instant          `json:"deadline"`
+	Tasks     []task           `json:"tasks"`
+	Together  [][]string       `json:"together"`
+	Flexible  bool             `json:"flexible"`
+	Budget    *agreement.Money `json:"budget"`
 }
 
 type task struct {
@@ -172,6 +173,9 @@ func fromRequest(data []byte, options Options) (*agreement.Draft, error) {
 			return nil, agreement.Invalid.In(fmt.Sprint("together/", i), "it must name its tasks")
 		}
 		draft.AddGuarantee(fmt.Sprint("together-", i+1), group, agreement.Together{})
+	}
+	if r.Budget != nil {
+		draft.SetRelation(agreement.Budget{Amount: *r.Budget})
 	}
 	if r.Flexible {
 		draft.SetRelation(agreement.Flexible{})

@@ -1,0 +1,243 @@
+package metasched
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"parley.example/parley/adapters"
+	"parley.example/parley/agreement"
+	"parley.example/parley/internal/store"
+	"parley.example/parley/negotiation"
+	"parley.example/parley/slottable"
+)
+
+const (
+	lots   store.Table[Lot]        = "lots"   // by id, until each is withdrawn
+	leases store.Table[leaseEntry] = "leases" // by taskKey of their lot
+)
+
+// Lot is capacity at a built-in site that its owner has put up for sale.
+type Lot struct {
+	ID     string `json:"id"`
+	Site   string `json:"site"`
+	Seller string `json:"seller"`
+	slottable.Span
+	// Amounts has cores, which come with their share of memory, and named resources.
+	Amounts agreement.Amounts `json:"amounts"`
+}
+
+// Lease is a part of a lot that only its buyer can book.
+type Lease struct {
+	Buyer string `json:"buyer"`
+	slottable.Span
+	Amounts agreement.Amounts `json:"amounts"`
+}
+
+type leaseEntry struct {
+	Lease
+	Lot  string `json:"lot"`
+	Site string `json:"site"`
+}
+
+// openLot is a lot that has not been withdrawn. The site counts all of it, and
+// none of its leases.
+type openLot struct {
+	Lot
+	site   *site
+	unsold adapters.View
+	sold   []*Lease
+	serial int
+}
+
+// forever ends just short of the time at which a view is asked for its capacity.
+var forever = slottable.Span{End: adapters.Idle - 1}
+
+// claimOf returns what amounts take of the site's pool.
+func (s *site) claimOf(span slottable.Span, amounts agreement.Amounts) adapters.Claim {
+	c := adapters.Claim{Span: span, Cores: amounts[agreement.Cores]}
+	c.Memory = c.Cores * (s.pool.MemoryPerNode / s.pool.CoresPerNode)
+	for _, name := range slices.Sorted(maps.Keys(amounts)) {
+		if name != agreement.Cores && name != agreement.Memory {
+			c.Resources = append(c.Resources, agreement.Resource{Name: name, Amount: amounts[name]})
+		}
+	}
+	return c
+}
+
+// emptyView returns a view of the site's shape in which nothing is free yet.
+func (s *site) emptyView() adapters.View {
+	view := adapters.NewView(&adapters.Survey{Pool: s.pool}, adapters.Policy{}, nil, nil, 0)
+	all := s.claimOf(forever, view.Free(adapters.Instant(adapters.Idle)))
+	all.Memory = s.pool.Nodes * s.pool.MemoryPerNode
+	view.Occupy(all)
+	return view
+}
+
+// leasedSite returns what a client has leased at a site, as a site of its own.
+// It needs p.mu.
+func (p *Provider) leasedSite(parent *site, client string) *site {
+	for _, s := range p.leased[client] {
+		if s.Name == parent.Name {
+			return s
+		}
+	}
+	s := parent.leasedBy(client)
+	p.leased[client] = append(p.leased[client], s)
+	return s
+}
+
+func (s *site) leasedBy(client string) *site {
+	leased := &site{Site: s.Site, lessee: client, pool: s.pool, runner: s.runner, barred: s.barred, view: s.emptyView(), opening: s.opening}
+	leased.Clients, leased.Prices = nil, nil // it is paid for
+	return leased
+}
+
+// sitesFor returns the sites and then the client's leases, always in the same
+// order. It needs p.mu.
+func (p *Provider) sitesFor(client string) []*site {
+	return append(slices.Clip(p.sites), p.leased[client]...)
+}
+
+// SetAside takes a lot out of what its site can book, or returns a Fault.
+func (p *Provider) SetAside(lot Lot) (*negotiation.Change, error) {
+	s, place := p.site(lot.Site), "site "+lot.Site
+	switch {
+	case s == nil:
+		return nil, agreement.UnknownSite.Fault("there is no site %.60q", lot.Site)
+	case s.Owner != lot.Seller:
+		return nil, agreement.Forbidden.In(place, "only its owner can sell it")
+	case s.pool == nil:
+		return nil, agreement.Invalid.In(place, "only a built-in site can be sold")
+	case lot.Start >= lot.End || lot.End <= p.now():
+		return nil, agreement.BadWindow.In(place, "the time to sell is empty, or has passed")
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	capacity := s.view.Free(adapters.Instant(adapters.Idle))
+	for name, amount := range lot.Amounts {
+		if amount < 0 || amount > capacity[name] {
+			return nil, agreement.NeverFits.In(place, "it has %d %s, not %d", capacity[name], name, amount)
+		}
+	}
+	claim := s.claimOf(lot.Span, lot.Amounts)
+	if !s.view.Fits(from(p.now(), claim)) {
+		return nil, agreement.DoesNotFit.In(place, "only %v is free from %s to %s", s.view.Free(lot.Span), formatTime(lot.Start), formatTime(lot.End))
+	}
+	if p.lots[lot.ID] != nil {
+		return nil, fmt.Errorf("the lot %s is set aside already", lot.ID)
+	}
+	p.openLot(s, lot)
+	change := &negotiation.Change{Undo: func(context.Context) { p.closeLot(lot.ID) }}
+	lots.Put(&change.Writes, lot.ID, &lot)
+	return change, nil
+}
+
+// openLot needs p.mu.
+func (p *Provider) openLot(s *site, lot Lot) {
+	claim, unsold := s.claimOf(lot.Span, lot.Amounts), s.emptyView()
+	s.view.Occupy(claim)
+	unsold.Release(claim)
+	p.lots[lot.ID] = &openLot{Lot: lot, site: s, unsold: unsold}
+}
+
+// closeLot has the site count a lot's leases in its place.
+func (p *Provider) closeLot(id string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if lot := p.lots[id]; lot != nil {
+		for _, l := range lot.sold {
+			lot.site.view.Occupy(lot.site.claimOf(l.Span, l.Amounts))
+		}
+		lot.site.view.Release(lot.site.claimOf(lot.Span, lot.Amounts))
+		lot.site.opened(lot.Span, p.now())
+		delete(p.lots, id)
+	}
+}
+
+// Lease carves leases out of a lot. Their buyers can book them once the change is durable.
+func (p *Provider) Lease(lotID string, sold []Lease) (*negotiation.Change, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	lot := p.lots[lotID]
+	if lot == nil {
+		return nil, fmt.Errorf("there is no open lot %s", lotID)
+	}
+	s, unsold, change := lot.site, lot.unsold.Fork(), &negotiation.Change{}
+	var carved []*Lease
+	for i, l := range sold {
+		claim := s.claimOf(l.Span, l.Amounts)
+		if l.Start >= l.End || !unsold.Fits(claim) {
+			return nil, fmt.Errorf("the lot %s does not have %v from %d to %d", lotID, l.Amounts, l.Start, l.End)
+		}
+		unsold.Occupy(claim)
+		carved = append(carved, &l)
+		leases.Put(&change.Writes, taskKey(lotID, lot.serial+i), &leaseEntry{l, lotID, s.Name})
+	}
+	lot.unsold, lot.sold, lot.serial = unsold, append(lot.sold, carved...), lot.serial+len(sold)
+	change.Undo = func(context.Context) {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		lot.sold = slices.DeleteFunc(lot.sold, func(l *Lease) bool { return slices.Contains(carved, l) })
+		for _, l := range carved {
+			lot.unsold.Release(s.claimOf(l.Span, l.Amounts))
+		}
+	}
+	change.After = func(context.Context) {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		for _, l := range carved {
+			p.leasedSite(s, l.Buyer).view.Release(s.claimOf(l.Span, l.Amounts))
+		}
+	}
+	return change, nil
+}
+
+// Withdraw gives what has not been leased of a lot back to its site.
+func (p *Provider) Withdraw(lotID string) (*negotiation.Change, error) {
+	change := &negotiation.Change{After: func(context.Context) { p.closeLot(lotID) }}
+	lots.Delete(&change.Writes, lotID)
+	return change, nil
+}
+
+// recoverLeases rebuilds the lots and the leases, and adds to b the removal of
+// those leases that are over.
+func (p *Provider) recoverLeases(b *store.Batch) error {
+	sellable := func(name string) *site {
+		if s := p.site(name); s != nil && s.pool != nil {
+			return s
+		}
+		return nil
+	}
+	err := lots.Each(p.config.Store, store.Range{}, func(_ string, lot *Lot) error {
+		if s := sellable(lot.Site); s != nil {
+			p.openLot(s, *lot)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return leases.Each(p.config.Store, store.Range{}, func(key string, l *leaseEntry) error {
+		s, lot := sellable(l.Site), p.lots[l.Lot]
+		if l.End <= p.now() && lot == nil {
+			leases.Delete(b, key)
+			return nil
+		} else if s == nil {
+			return nil
+		}
+		claim := s.claimOf(l.Span, l.Amounts)
+		p.leasedSite(s, l.Buyer).view.Release(claim)
+		if lot == nil {
+			s.view.Occupy(claim)
+			return nil
+		}
+		lot.unsold.Occupy(claim)
+		n, err := strconv.Atoi(strings.TrimPrefix(key, l.Lot+"."))
+		lot.sold, lot.serial = append(lot.sold, &l.Lease), n+1
+		return err
+	})
+}
