@@ -99,6 +99,10 @@ func (n *names) renderValue(value []byte) string {
 		}
 		return text
 	}
+	var env agreement.Environment
+	if json.Unmarshal(value, &env) == nil && env.Variables != nil {
+		return fmt.Sprintln(env.Task.Name, env.Variables[len(env.Variables)-2:])
+	}
 	var negotiation agreement.Negotiation
 	if json.Unmarshal(value, &negotiation) == nil && negotiation.Offers != nil {
 		text := []string{fmt.Sprintln("negotiation", negotiation.ID, "open:", negotiation.Open)}
@@ -146,7 +150,7 @@ func renderStatus(s agreement.Status) string {
 		if len(t.Hosts) > 0 {
 			size = strings.Join(t.Hosts, ",")
 		}
-		line(t.Name, t.Site, clockSpan(t.Start, t.End), size, string(t.State), string(t.ReservationState))
+		line(t.Name, t.Site, clockSpan(t.Start, t.End), size, string(t.State), string(t.ReservationState), string(t.Phase))
 	}
 	for _, g := range s.Guarantees {
 		if g.State != agreement.NotDetermined {
@@ -156,7 +160,7 @@ func renderStatus(s agreement.Status) string {
 	if len(s.Chosen) > 0 {
 		line("chosen:", strings.Join(s.Chosen, " "))
 	}
-	for _, note := range s.Notes {
+	for _, note := range append(s.Notes, s.Warnings...) {
 		line("note:", note)
 	}
 	if s.Problem != "" {

@@ -95,6 +95,10 @@ func (w *world) run(command string) string {
 		time.Sleep(time.Until(w.time(args[1])))
 	case "inbox": // inbox up|down
 		return w.names.shorten(w.inbox.control(args[1]))
+	case "runs": // runs SITE ACTION
+		site := w.sites[slices.IndexFunc(w.sites, func(s metasched.Site) bool { return s.Name == args[1] })]
+		e, _ := site.Executor.(*executor)
+		return e.control(args[2])
 	case "now":
 		return time.Now().UTC().Format(time.TimeOnly) + "\n"
 	case "at": // at SITE ACTION ...
@@ -133,11 +137,12 @@ func (w *world) addSite(name, kind string, settings []string) {
 		MaxCoresAtOnce: number("max_cores_at_once", "0"),
 		MaxDuration:    must(time.ParseDuration(cmp.Or(text["max_duration"], "0")))(w.t),
 	}
+	site.Executor, site.Users = &executor{runs: map[string]*pretence{}}, map[string]adapters.User{"alice": {Name: "alice"}, "bob": {Name: "bob"}}
 	if kind == "builtin" {
 		site.Adapter = must(builtin.New(adapters.Pool{Nodes: number("nodes", "1"), CoresPerNode: number("cores", "1")}))(w.t)
 	} else {
 		w.batch[name] = &batchSite{Fake: sitetest.NewFake(int(number("nodes", "1")), number("cores", "1"))}
-		site.Adapter, site.Users = w.batch[name].Fake, map[string]adapters.User{"alice": {Name: "alice"}, "bob": {Name: "bob"}}
+		site.Adapter = w.batch[name].Fake
 	}
 	w.sites = append(w.sites, site)
 }
@@ -178,6 +183,10 @@ func (w *world) administer(s *adapters.Survey, action string, args []string) {
 		s.Reservations[slices.IndexFunc(s.Reservations, func(r adapters.Reservation) bool { return r.Name == args[0] })].End = w.time(args[1]).Unix()
 	case "down", "up": // down HOST
 		s.Nodes[slices.IndexFunc(s.Nodes, func(n adapters.Node) bool { return n.Name == args[0] })].Down = action == "down"
+	case "job": // job RESERVATION LENGTH; job
+		if s.Running = nil; len(args) > 0 {
+			s.Running = []adapters.Job{{Reservation: args[0], Seconds: int64(must(time.ParseDuration(args[1]))(w.t).Seconds())}}
+		}
 	case "queue": // queue NODES LENGTH
 		nodes := must(strconv.ParseInt(args[0], 10, 64))(w.t)
 		s.Queued = append(s.Queued, adapters.Job{Nodes: nodes, Cores: nodes, Seconds: int64(must(time.ParseDuration(args[1]))(w.t).Seconds())})

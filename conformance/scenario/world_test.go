@@ -19,6 +19,7 @@ import (
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/adapters/sitetest"
+	"parley.example/parley/agreement"
 	"parley.example/parley/internal/app"
 	"parley.example/parley/internal/egress"
 	"parley.example/parley/internal/server/identity"
@@ -238,6 +239,10 @@ func (l link) Amend(ctx context.Context, want adapters.Reservation) (held adapte
 		return held, errors.Join(err, errKilled)
 	}
 	return held, err
+}
+
+func (l link) Environment(reservation string, _ adapters.User) []agreement.Setting {
+	return []agreement.Setting{{Name: "RESERVATION", Value: reservation}}
 }
 
 func (l link) Release(ctx context.Context, key string) error {

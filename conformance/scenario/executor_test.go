@@ -1,0 +1,133 @@
+package scenario
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"parley.example/parley/adapters"
+)
+
+// executor runs pretended programs on the fake clock. A program's executable is
+// how long it takes, and its arguments are the exit codes of its attempts; those
+// past the last succeed.
+type executor struct {
+	mu    sync.Mutex
+	runs  map[string]*pretence
+	fault string // refuse or hang
+}
+
+type pretence struct {
+	task       string
+	start, end time.Time
+	result     adapters.Progress
+}
+
+func (e *executor) Permits(adapters.User) error { return nil }
+
+func (e *executor) Delays() (start, poll int64) { return 0, 1000 }
+
+func (e *executor) Files(*adapters.Run) (adapters.Files, error) { return e, nil }
+
+func (e *executor) Collect(context.Context) error { return nil }
+
+func (e *executor) Log(context.Context) ([]byte, error) { return nil, nil }
+
+func (e *executor) fail(ctx context.Context) error {
+	e.mu.Lock()
+	fault := e.fault
+	e.mu.Unlock()
+	if fault == "hang" {
+		return hang(ctx)
+	}
+	return nil
+}
+
+func (e *executor) Launch(ctx context.Context, r *adapters.Run) error {
+	if err := e.fail(ctx); err != nil {
+		return err
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	length, err := time.ParseDuration(r.Program.Executable)
+	if e.fault == "refuse" {
+		err = errors.New("the adapter is broken")
+	}
+	if err != nil || e.runs[r.Key] != nil {
+		return err
+	}
+	p, earlier := &pretence{task: r.Task, start: time.Now(), end: time.Now().Add(length), result: adapters.Progress{Stage: adapters.Exited}}, 0
+	for _, other := range e.runs {
+		if other.task == r.Task {
+			earlier++
+		}
+	}
+	if earlier < len(r.Program.Arguments) {
+		p.result.Code, err = strconv.Atoi(r.Program.Arguments[earlier])
+	}
+	e.runs[r.Key] = p
+	return err
+}
+
+func (p *pretence) stop(stage adapters.Stage) {
+	if time.Now().Before(p.end) {
+		p.end, p.result = time.Now(), adapters.Progress{Stage: stage}
+	}
+}
+
+func (e *executor) Poll(ctx context.Context, runs []*adapters.Run) ([]adapters.Progress, error) {
+	if err := e.fail(ctx); err != nil {
+		return nil, err
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	all := make([]adapters.Progress, len(runs))
+	for i, r := range runs {
+		p := e.runs[r.Key]
+		if p != nil && r.Deadline > 0 && time.Now().Unix() >= r.Deadline {
+			p.stop(adapters.Killed)
+		}
+		if p != nil && time.Now().Before(p.end) {
+			all[i].Stage = adapters.Running
+		} else if p != nil {
+			all[i] = p.result
+		}
+	}
+	return all, nil
+}
+
+func (e *executor) Cancel(_ context.Context, r *adapters.Run) error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.runs[r.Key].stop(adapters.Killed)
+	return nil
+}
+
+// control serves "runs SITE list|count|lose|refuse|hang|work".
+func (e *executor) control(action string) string {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	var lines []string
+	switch action {
+	case "list":
+		for p := range maps.Values(e.runs) {
+			lines = append(lines, fmt.Sprintln(clockSpan(p.start, p.end), p.task))
+		}
+		slices.Sort(lines)
+	case "count":
+		lines = []string{fmt.Sprintln(len(e.runs))}
+	case "lose":
+		for _, p := range e.runs {
+			p.stop(adapters.Vanished)
+		}
+	default:
+		e.fault = action
+	}
+	return strings.Join(lines, "")
+}
