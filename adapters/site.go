@@ -94,6 +94,17 @@ type Node struct {
 	Memory    int64 // bytes; zero if unknown
 	Resources agreement.Amounts
 	Down      bool
+	// Grain is how many cores a job is given at a time, or zero if it gets them all.
+	Grain int64
+}
+
+// Names returns the names of nodes.
+func Names(nodes []Node) []string {
+	names := make([]string, len(nodes))
+	for i, n := range nodes {
+		names[i] = n.Name
+	}
+	return names
 }
 
 // Job is the shape of somebody's batch job.

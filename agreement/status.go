@@ -29,7 +29,23 @@ type Status struct {
 	Notes      []string          `json:"notes,omitempty"`
 	Tasks      []TaskStatus      `json:"tasks"`
 	Guarantees []GuaranteeStatus `json:"guarantees"`
+	Envelopes  []Envelope        `json:"envelopes,omitempty"`
 }
+
+// Envelope is a reservation that tasks share, as it stood when the agreement last gained one.
+type Envelope struct {
+	Site        string    `json:"site"`
+	Reservation string    `json:"reservation,omitempty"`
+	Start       time.Time `json:"start"`
+	End         time.Time `json:"end"`
+	Hosts       []string  `json:"hosts"`
+	Cores       int64     `json:"cores"`
+	Tasks       int       `json:"tasks"`
+	IdleShare   float64   `json:"idle_share"` // of its core-seconds, from 0 to 1
+}
+
+// CoreSeconds returns how much the envelope holds.
+func (e Envelope) CoreSeconds() float64 { return float64(e.Cores) * e.End.Sub(e.Start).Seconds() }
 
 // TaskStatus is where and when a service runs.
 type TaskStatus struct {

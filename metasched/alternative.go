@@ -26,7 +26,7 @@ func refuse(o *order, late sketch) error {
 	if late.Start < late.Now+thinkingTime {
 		delayed := late.Request
 		delayed.Now += thinkingTime
-		if later, err := plan.Make(delayed); err == nil {
+		if later, err := plan.Pack(delayed); err == nil {
 			plans = append(plans, later)
 		}
 	}

@@ -188,9 +188,13 @@ func (p *Provider) verify(r *reservation, want adapters.Claim, granted adapters.
 func (p *Provider) commit(o *order, b *booking) (*negotiation.Change, *schedule) {
 	record, s := o.Record, newSchedule(o.workflow, o.selection)
 	record.State, s.Serial, s.Announced, s.Account = agreement.Observed, b.serial, p.now(), b.account
+	s.Envelopes = summariseEnvelopes(b.tasks, b.envelopes)
 	var before []*task
 	if pr := o.prior; pr != nil {
 		before, s.Runs, s.Bars, s.Movable, s.Announced = pr.tasks, pr.schedule.Runs, pr.schedule.Bars, pr.schedule.Movable, pr.schedule.Announced
+		if o.Offer == nil && len(b.made) == 0 {
+			s.Envelopes = pr.schedule.Envelopes
+		}
 	}
 	change := p.drop(b.dropped)
 	change.Records = append(change.Records, record)

@@ -1,6 +1,7 @@
 package metasched
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 
@@ -17,13 +18,14 @@ const smallWorkflow = 4
 // booking is a plan that has been taken in the live views. Until it is
 // committed, the agreement also keeps all that it had.
 type booking struct {
-	tasks   []*task
-	made    []*reservation
-	amended []*reservation // each with its new claim as Pending
-	dropped []*reservation
-	account account
-	payment *negotiation.Change // nil if no more is set aside
-	serial  int                 // of the next key at a built-in site
+	tasks     []*task
+	made      []*reservation
+	amended   []*reservation // each with its new claim as Pending
+	dropped   []*reservation
+	envelopes []*reservation // those that its tasks may share, new or not
+	account   account
+	payment   *negotiation.Change // nil if no more is set aside
+	serial    int                 // of the next key at a built-in site
 }
 
 // claim plans an order and takes its plan in the live views.
@@ -78,19 +80,19 @@ func (p *Provider) claimUnderLock(o *order, stale *plan.Plan) (*booking, error) 
 }
 
 func replan(request plan.Request, stale *plan.Plan) (*plan.Plan, error) {
-	if stale != nil {
+	if stale != nil && stale.Envelopes == nil {
 		if fresh := plan.Retime(request, stale); fresh != nil {
 			return fresh, nil
 		}
 	}
-	return plan.Make(request)
+	return plan.Pack(request)
 }
 
 // take enters a plan in the live views, or returns nil if it no longer fits. It
 // needs p.mu.
 func (p *Provider) take(o *order, best *plan.Plan) *booking {
-	b, changed := p.assign(o, best)
-	if !p.fits(o, b, changed) {
+	b := p.assign(o, best)
+	if !p.fits(b) {
 		return nil
 	}
 	for _, r := range b.made {
@@ -103,52 +105,58 @@ func (p *Provider) take(o *order, best *plan.Plan) *booking {
 }
 
 // assign gives each task of a plan a reservation: the one that it has, amended
-// if need be, or a new one. It also returns the tasks whose places are new.
-func (p *Provider) assign(o *order, best *plan.Plan) (b *booking, changed []*task) {
-	pr := o.prior
-	if pr == nil {
-		pr = &prior{schedule: &schedule{}}
+// if need be, an envelope, or a new one.
+func (p *Provider) assign(o *order, best *plan.Plan) *booking {
+	pr := cmp.Or(o.prior, &prior{schedule: &schedule{}})
+	b, kept, now := &booking{serial: pr.schedule.Serial}, map[string]bool{}, p.now()
+	for _, envelope := range best.Envelopes {
+		b.envelopes = append(b.envelopes, p.add(b, o, envelope))
 	}
-	b = &booking{serial: pr.schedule.Serial}
-	kept, now := map[string]bool{}, p.now()
+	if pr.packed() {
+		for _, s := range o.sites {
+			b.envelopes = append(b.envelopes, pr.envelopesAt(s)...)
+		}
+	}
 	for i, placed := range best.Placements {
 		s, asked := o.sites[placed.Site], &o.workflow.Tasks[i]
 		t, old := newTask(asked, s, placed.Claim), pr.byName[asked.Name]
 		b.tasks = append(b.tasks, t)
-		if old != nil && (old.Runs == t.Runs || old.begun(now)) {
-			if t.progress = old.progress; !old.begun(now) && !old.over(now) && o.Offer != nil {
-				t.Gates = asked.Gates
-			}
-		}
-		if old != nil && old.at(s) && old.Equal(t.Claim) && pr.remedies[t.Name] == none && (!old.Lost || old.over(now) || o.Offer == nil) {
-			t.Reservation, t.ReservationName, kept[old.Reservation] = old.Reservation, old.ReservationName, true
-			t.setback, t.tariff = old.setback, old.tariff
-			continue
-		}
-		if r := pr.amendable(old, t, now); r != nil {
+		if t.inherit(old, o.Offer != nil, now); old != nil && old.at(s) && old.Equal(t.Claim) && pr.remedies[t.Name] == none && (!old.Lost || old.over(now) || o.Offer == nil) {
+			t.Reservation, t.ReservationName, t.Packed, t.setback, t.tariff = old.Reservation, old.ReservationName, old.Packed, old.setback, old.tariff
+		} else if r := envelopeOf(t, b.envelopes); r != nil {
+			t.Reservation, t.ReservationName, t.Packed = r.Key, r.Name, true
+		} else if r := pr.amendable(old, t, now); r != nil {
 			amended := *r
-			t.Reservation, t.ReservationName, kept[r.Key], amended.Pending = r.Key, r.Name, true, &t.Claim
-			b.amended, changed = append(b.amended, &amended), append(changed, t)
-			continue
+			t.Reservation, t.ReservationName, amended.Pending = r.Key, r.Name, &t.Claim
+			b.amended = append(b.amended, &amended)
+		} else {
+			t.Reservation = p.add(b, o, placed).Key
 		}
-		r := &reservation{Key: taskKey(o.Record.ID, b.serial), Site: s.Name, Owner: o.Record.ID, Lessee: s.lessee, State: held, Claim: t.Claim}
-		if b.serial++; s.foreign() {
-			r.Key, r.State, r.User = p.newKey(), intended, s.Users[o.Record.Owner]
-		}
-		t.Reservation, b.made, changed = r.Key, append(b.made, r), append(changed, t)
+		kept[t.Reservation] = kept[t.Reservation] || !t.Freed
 	}
 	for _, old := range pr.tasks {
 		if r := pr.reservations[old.Reservation]; r != nil && !kept[r.Key] {
 			b.dropped, kept[r.Key] = append(b.dropped, r), true
 		}
 	}
-	return b, changed
+	return b
+}
+
+// add gives a booking a new reservation.
+func (p *Provider) add(b *booking, o *order, at plan.Placement) *reservation {
+	s := o.sites[at.Site]
+	r := &reservation{Key: taskKey(o.Record.ID, b.serial), Site: s.Name, Owner: o.Record.ID, Lessee: s.lessee, State: held, Claim: at.Claim}
+	if b.serial++; s.foreign() {
+		r.Key, r.State, r.User = p.newKey(), intended, s.Users[o.Record.Owner]
+	}
+	b.made = append(b.made, r)
+	return r
 }
 
 // amendable returns the reservation that a task had, if it can become the one
 // that it needs. A site cannot move the start of one that has begun.
 func (pr *prior) amendable(old, t *task, now int64) *reservation {
-	if old == nil || old.Site != t.Site || old.Leased != t.Leased || old.Lost {
+	if old == nil || old.Site != t.Site || old.Leased != t.Leased || old.Lost || old.Packed {
 		return nil
 	}
 	if r := pr.reservations[old.Reservation]; r != nil && (!r.foreign() || r.Start == t.Start || r.Start > now) {
@@ -157,12 +165,11 @@ func (pr *prior) amendable(old, t *task, now int64) *reservation {
 	return nil
 }
 
-// fits reports whether the tasks' new places are free, once the agreement has
-// let go of what it amends and drops. It leaves the views as they were.
-func (p *Provider) fits(o *order, b *booking, changed []*task) bool {
-	siteOf := func(t *task) *site { return o.sites[slices.IndexFunc(o.sites, t.at)] }
-	if len(changed) == 1 && len(b.amended)+len(b.dropped) == 0 {
-		return siteOf(changed[0]).view.Fits(changed[0].Claim)
+// fits reports whether what a booking makes and amends is free, once the
+// agreement has let go of what it amends and drops. It leaves the views as they were.
+func (p *Provider) fits(b *booking) bool {
+	if len(b.made) == 1 && len(b.amended)+len(b.dropped) == 0 {
+		return p.siteOf(b.made[0]).view.Fits(b.made[0].Claim)
 	}
 	views := map[*site]adapters.View{}
 	view := func(s *site) adapters.View {
@@ -176,11 +183,12 @@ func (p *Provider) fits(o *order, b *booking, changed []*task) bool {
 			view(s).Release(r.Claim)
 		}
 	}
-	for _, t := range changed {
-		if !view(siteOf(t)).Fits(from(p.now(), t.Claim)) {
+	for _, r := range slices.Concat(b.amended, b.made) {
+		s, claim := p.siteOf(r), *cmp.Or(r.Pending, &r.Claim)
+		if !view(s).Fits(from(p.now(), claim)) {
 			return false
 		}
-		view(siteOf(t)).Occupy(t.Claim)
+		view(s).Occupy(claim)
 	}
 	return true
 }

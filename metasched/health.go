@@ -3,6 +3,7 @@ package metasched
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -16,6 +17,9 @@ type trouble struct {
 	certain bool // it will not pass by itself
 }
 
+// troubles are those of one reservation, by node.
+type troubles map[string]trouble
+
 // usage is what a site has shown of the jobs in one of our reservations.
 type usage struct {
 	busy  int64 // when there last was one
@@ -23,7 +27,7 @@ type usage struct {
 }
 
 // assess returns the trouble that a survey shows for our held reservations, by key.
-func assess(survey *adapters.Survey, book map[string]*reservation, site string, now int64) map[string]trouble {
+func assess(survey *adapters.Survey, book map[string]*reservation, site string, now int64) map[string]troubles {
 	down, claimed := map[string]bool{}, map[string][]*adapters.Reservation{}
 	for _, n := range survey.Nodes {
 		down[n.Name] = n.Down
@@ -35,16 +39,20 @@ func assess(survey *adapters.Survey, book map[string]*reservation, site string, 
 			}
 		}
 	}
-	found := map[string]trouble{}
+	found := map[string]troubles{}
 	for key, r := range book {
+		here := troubles{}
 		for _, host := range r.Hosts {
 			switch {
-			case r.State != held || r.End <= now || found[key].certain:
+			case r.State != held || r.End <= now:
 			case slices.ContainsFunc(claimed[host], func(o *adapters.Reservation) bool { return o.Start < r.End && max(r.Start, now) < o.End }):
-				found[key] = trouble{fmt.Sprintf("the admin of %s has reserved its node %s for something else", site, host), true}
-			case down[host] && found[key].reason == "":
-				found[key] = trouble{reason: fmt.Sprintf("its node %s at %s is down", host, site)}
+				here[host] = trouble{fmt.Sprintf("the admin of %s has reserved its node %s for something else", site, host), true}
+			case down[host]:
+				here[host] = trouble{reason: fmt.Sprintf("its node %s at %s is down", host, site)}
 			}
+		}
+		if len(here) > 0 {
+			found[key] = here
 		}
 	}
 	return found
@@ -52,7 +60,7 @@ func assess(survey *adapters.Survey, book map[string]*reservation, site string, 
 
 // noteHealth takes in a survey's troubles and jobs, and returns the agreements
 // for which something is new. It needs Provider.mu.
-func (s *site) noteHealth(survey *adapters.Survey, troubles map[string]trouble, now int64) (affected []string) {
+func (s *site) noteHealth(survey *adapters.Survey, found map[string]troubles, now int64) (affected []string) {
 	used := map[string]usage{}
 	for _, j := range survey.Running {
 		if j.Reservation != "" {
@@ -65,11 +73,11 @@ func (s *site) noteHealth(survey *adapters.Survey, troubles map[string]trouble, 
 			used[key] = usage{busy: was.busy}
 		}
 		overruns := used[key].needs > r.End+overrunSlack && was.needs <= r.End+overrunSlack
-		if r.State == held && (overruns || s.silent || troubles[key] != s.troubles[key]) {
+		if r.State == held && (overruns || s.silent || !maps.Equal(found[key], s.troubles[key])) {
 			affected = append(affected, r.Owner)
 		}
 	}
-	s.troubles, s.usage, s.heard, s.silent = troubles, used, now, false
+	s.troubles, s.usage, s.heard, s.silent = found, used, now, false
 	return affected
 }
 
@@ -102,7 +110,13 @@ func (p *Provider) troubleWith(t *task) trouble {
 	if s.silent {
 		return trouble{reason: fmt.Sprintf("%s has not answered since %s", t.Site, formatTime(s.heard))}
 	}
-	return s.troubles[t.Reservation]
+	var worst trouble
+	for _, host := range t.Hosts {
+		if found := s.troubles[t.Reservation][host]; worst.reason == "" || found.certain && !worst.certain {
+			worst = found
+		}
+	}
+	return worst
 }
 
 // overrunSlack is how far, in seconds, a job's limit may reach past its
@@ -130,7 +144,7 @@ func (p *Provider) idleTimes(t *task) (warn, release int64) {
 // warning returns what the owner of a bare reservation that has begun should
 // know, and a time that identifies it.
 func (p *Provider) warning(id string, t *task, now int64) (string, int64) {
-	if u, _ := p.usageOf(t); u.needs > t.End+overrunSlack {
+	if u, _ := p.usageOf(t); u.needs > t.End+overrunSlack && !t.Packed {
 		more := (time.Duration(u.needs-t.End)*time.Second + time.Minute - 1).Truncate(time.Minute)
 		return fmt.Sprintf("has a job that will be killed at %s, %s before its time limit; to avoid that: parley extend %s %s --task %s",
 			formatTime(t.End), more, id, more, t.Name), t.End

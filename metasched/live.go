@@ -262,7 +262,14 @@ func (a *live) flush() (*negotiation.Change, error) {
 	for i := range a.touched {
 		tasks.Put(&a.change.Writes, taskKey(a.record.ID, i), a.tasks[i])
 	}
-	dropped, err := readReservations(a.config.Store, a.freed)
+	// An envelope is kept for as long as any task needs it.
+	needed := map[string]bool{}
+	for _, t := range a.tasks {
+		if t.Packed && !t.Freed && !a.record.State.Final() {
+			needed[t.Reservation] = true
+		}
+	}
+	dropped, err := readReservations(a.config.Store, slices.DeleteFunc(slices.Clone(a.freed), func(t *task) bool { return needed[t.Reservation] }))
 	if err != nil {
 		return nil, err
 	}

@@ -126,12 +126,12 @@ func (p *Provider) report(record *negotiation.Record, r *reservation, event nego
 		return nil, err
 	}
 	for i, t := range a.tasks {
-		if t.Reservation != r.Key || t.Freed {
+		if t.Reservation != r.Key || t.Freed || t.over(a.now) {
 			continue
 		}
 		if t.ReservationName, a.touched[i] = r.Name, true; r.State == lost {
 			t.Lost, t.Reason = true, detail
-			a.schedule.bar(t, &w.Tasks[i])
+			a.schedule.bar(r, &w.Tasks[i])
 		}
 	}
 	reservations.Put(&a.change.Writes, r.Key, r)

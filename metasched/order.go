@@ -97,10 +97,16 @@ func (o *order) mayUse(s *site) bool {
 // request returns what the planner needs for one reading of an order. Its views
 // may be the live ones, so it needs p.mu.
 func (p *Provider) request(o *order, w *workflow.Workflow) (r plan.Request, err error) {
-	if r = p.views(o, w); o.prior != nil {
-		r, err = o.prior.pin(fork(r), o.sites, o.blockRefused)
-	} else {
+	switch r = p.views(o, w); {
+	case o.prior == nil:
 		o.blockRefused(r)
+	case o.prior.packed():
+		o.blockRefused(fork(r))
+		o.prior.open(r, o.sites)
+		r, err = o.prior.pin(r, o.sites, func(plan.Request) {})
+	default:
+		o.prior.open(fork(r), o.sites)
+		r, err = o.prior.pin(r, o.sites, o.blockRefused)
 	}
 	return afterGates(r, o.gates), err
 }
@@ -114,7 +120,9 @@ func (p *Provider) views(o *order, w *workflow.Workflow) plan.Request {
 		if err := o.closed[s.Name]; err != nil && s.lessee == "" {
 			ps.Closed = err
 		}
-		r.Sites[i] = ps
+		if r.Sites[i] = ps; w.Repeat != nil {
+			r.Sites[i].Nodes = nil // envelopes would hold the days between
+		}
 	}
 	return r
 }
@@ -167,7 +175,7 @@ func (p *Provider) sketch(o *order, w *workflow.Workflow) (sketch, error) {
 	if err != nil {
 		return sketch{}, err
 	}
-	best, err := plan.Make(request)
+	best, err := plan.Pack(request)
 	return sketch{request, best}, err
 }
 

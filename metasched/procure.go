@@ -76,7 +76,7 @@ func (p *Provider) withLease(o *order, s *site, cores int64, span slottable.Span
 		return nil
 	}
 	request.Sites = append(request.Sites, leased.forPlanning(o.Record.Owner))
-	if best, err := plan.Make(request); err == nil && best.Late < 0 {
+	if best, err := plan.Pack(request); err == nil && best.Late < 0 {
 		return best
 	}
 	return nil

@@ -54,6 +54,7 @@ func (s *site) opened(span slottable.Span, now int64) {
 		s.openings = append(s.openings, at)
 		slices.Sort(s.openings)
 		s.openings = s.openings[:min(len(s.openings), maxOpenings)]
+		s.fresh = time.Time{} // queued jobs have first call on it
 		signal(s.opening)
 	}
 }
@@ -118,8 +119,12 @@ func (a *live) pullForward(ctx context.Context) (*live, error) {
 		return nil, err
 	}
 	o.thrifty = true
+	for _, unanswered := range a.freshen(ctx, o.mayUse) {
+		o.close(unanswered.site, errNotHeard)
+	}
 	a.mu.Lock()
 	request := fork(a.views(o, o.workflow))
+	o.prior.open(request, o.sites)
 	a.mu.Unlock()
 	o.prior.keepOut(request)
 	current := make([]plan.Placement, len(a.tasks))

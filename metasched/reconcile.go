@@ -122,10 +122,10 @@ func (p *Provider) rebuild(s *site, survey *adapters.Survey, since uint64) findi
 		ours = append(ours, r.claims()...)
 	}
 	view := adapters.NewView(survey, s.Policy, f.others, ours, p.now())
-	troubles, hosts := assess(survey, book, s.Name, p.now()), make([]string, len(survey.Nodes))
+	troubles := assess(survey, book, s.Name, p.now())
 	load := len(survey.Running) + len(survey.Queued) + len(f.others)
-	for i, n := range survey.Nodes {
-		if hosts[i] = n.Name; n.Down {
+	for _, n := range survey.Nodes {
+		if n.Down {
 			load++
 		}
 	}
@@ -149,7 +149,7 @@ func (p *Provider) rebuild(s *site, survey *adapters.Survey, since uint64) findi
 	if load < s.load {
 		s.opened(adapters.Instant(p.now()), p.now())
 	}
-	s.view, s.hosts, s.load, s.unknown, s.forgets = view, hosts, load, f.unknown, survey.Forgets
+	s.view, s.nodes, s.load, s.unknown, s.forgets = view, survey.Nodes, load, f.unknown, survey.Forgets
 	f.affected = s.noteHealth(survey, troubles, p.now())
 	return f
 }

@@ -236,10 +236,12 @@ const unmendable = ", and it cannot be placed again: "
 
 // bar keeps an agreement from a site and a time that the site's admin took from
 // it. With no deadline and no leave to move it, there is no other time either.
-func (s *schedule) bar(t *task, asked *workflow.Task) {
-	b := bar{t.Site, t.Span}
-	if !t.Flexible && asked.Deadline == slottable.Never {
+func (s *schedule) bar(r *reservation, asked *workflow.Task) {
+	b := bar{r.Site, r.Span}
+	if !asked.Flexible && asked.Deadline == slottable.Never {
 		b.End = forever.End
 	}
-	s.Bars = append(s.Bars, b)
+	if !slices.Contains(s.Bars, b) {
+		s.Bars = append(s.Bars, b)
+	}
 }

@@ -39,7 +39,7 @@ func (a *live) prior() (*prior, error) {
 	a.mu.Lock()
 	for _, b := range a.schedule.Bars {
 		if s := a.site(b.Site); s != nil {
-			pr.barred[b.Site] = append(pr.barred[b.Site], adapters.Claim{Span: b.Span, Hosts: s.hosts})
+			pr.barred[b.Site] = append(pr.barred[b.Site], adapters.Claim{Span: b.Span, Hosts: adapters.Names(s.nodes)})
 		}
 	}
 	a.mu.Unlock()
@@ -97,7 +97,7 @@ func (pr *prior) pin(r plan.Request, sites []*site, freed func(plan.Request)) (p
 	}
 	for _, old := range pr.tasks {
 		// A foreign site keeps a dropped reservation until the change is committed.
-		if !continuing[old.Name] && !adapters.IsKey(old.Reservation) {
+		if !continuing[old.Name] && (old.Packed || !adapters.IsKey(old.Reservation)) {
 			pn.free(old)
 		}
 	}
@@ -113,8 +113,8 @@ func (pr *prior) pin(r plan.Request, sites []*site, freed func(plan.Request)) (p
 
 func (pn *pinner) free(t *task) {
 	r := pn.reservations[t.Reservation]
-	if i := slices.IndexFunc(pn.sites, t.at); r != nil && r.State == held && i >= 0 && pn.Sites[i].View != nil {
-		pn.Sites[i].View.Release(r.Claim)
+	if i := slices.IndexFunc(pn.sites, t.at); r != nil && !t.Freed && r.State == held && i >= 0 && pn.Sites[i].View != nil {
+		pn.Sites[i].View.Release(t.Claim)
 	}
 }
 

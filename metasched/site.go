@@ -1,6 +1,7 @@
 package metasched
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"sync"
@@ -11,8 +12,7 @@ import (
 	"parley.example/parley/metasched/plan"
 )
 
-// maxForeignReservations caps what one agreement may ask of one batch scheduler.
-const maxForeignReservations = 20
+const defaultMaxReservations = 20
 
 // Site is a site as the admin set it up.
 type Site struct {
@@ -21,6 +21,8 @@ type Site struct {
 	Adapter adapters.Site
 	Speed   float64
 	Policy  adapters.Policy
+	// MaxReservations caps what one agreement may have at a foreign site.
+	MaxReservations int
 	// Users maps clients to the site's users. Nobody else books at a foreign site, or
 	// has programs run at any.
 	Users map[string]adapters.User
@@ -52,11 +54,11 @@ type site struct {
 	problem  error                   // why the last survey failed
 	heard    int64                   // when it last answered
 	silent   bool                    // that was longer ago than the grace period
-	hosts    []string
-	troubles map[string]trouble // by key
-	usage    map[string]usage   // by key
-	load     int                // how many jobs and others' reservations it last had
-	unknown  []string           // keys with our tag that we have no record of
+	nodes    []adapters.Node
+	troubles map[string]troubles // by key
+	usage    map[string]usage    // by key
+	load     int                 // how many jobs and others' reservations it last had
+	unknown  []string            // keys with our tag that we have no record of
 	forgets  int64
 
 	mending    sync.Mutex // held while a survey's findings are acted on; guards checkpoint
@@ -107,7 +109,7 @@ func (s *site) runsAs(client string) (adapters.User, error) {
 	return user, nil
 }
 
-var errRunsNothing = agreement.Forbidden.Fault("runs no programs")
+var errRunsNothing = agreement.Forbidden.Fault("runs no programs: its admin has listed nobody under execute")
 
 func (s *site) startDelay() int64 {
 	if s.runner == nil {
@@ -121,7 +123,11 @@ func (s *site) startDelay() int64 {
 func (s *site) forPlanning(client string) plan.Site {
 	ps := plan.Site{Name: s.Name, Speed: s.Speed, View: s.view, StartDelay: s.startDelay()}
 	if _, ps.NoPrograms = s.runsAs(client); s.foreign() {
-		ps.MaxTasks, ps.MinGain = maxForeignReservations, foreignGain
+		ps.MaxTasks, ps.MinGain = cmp.Or(s.MaxReservations, defaultMaxReservations), foreignGain
+		// A price is paid for each task, so nobody would pay for an envelope's idle time.
+		if len(s.Prices) == 0 {
+			ps.Nodes = s.nodes
+		}
 	}
 	if !s.admits(client) {
 		ps.Closed = agreement.Forbidden.Fault("is not open to the client %s: ask its admin", client)

@@ -3,6 +3,7 @@ package metasched
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"parley.example/parley/agreement"
 	"parley.example/parley/metasched/workflow"
@@ -48,7 +49,7 @@ func (p *Provider) standing(record *negotiation.Record, t *task) agreement.Reser
 	if s := p.site(t.Site); s != nil && s.foreign() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		if r := s.book[t.Reservation]; r != nil && r.State.occupies() && r.End > p.now() {
+		if r := s.book[t.Reservation]; r != nil && r.State.occupies() && (!t.Packed || r.State != held) && r.End > p.now() {
 			return agreement.ReleasePending
 		}
 	}
@@ -67,7 +68,13 @@ func (s sketch) tasks(o *order) []*task {
 // outline describes such a plan.
 func (s sketch) outline(o *order) agreement.Status {
 	unheld := func(*task) agreement.ReservationState { return "" }
-	return describe(&negotiation.Record{}, newSchedule(s.Workflow, o.selection), s.tasks(o), 0, unheld)
+	schedule, all := newSchedule(s.Workflow, o.selection), s.tasks(o)
+	var envelopes []*reservation
+	for _, e := range s.Envelopes {
+		envelopes = append(envelopes, &reservation{Site: s.Sites[e.Site].Name, Claim: e.Claim})
+	}
+	schedule.Envelopes = summariseEnvelopes(all, envelopes)
+	return describe(&negotiation.Record{}, schedule, all, 0, unheld)
 }
 
 // describe works out the states of tasks and guarantees. A bare reservation
@@ -81,7 +88,8 @@ func describe(record *negotiation.Record, s *schedule, all []*task, now int64, s
 	} else if record.State.Final() {
 		now = record.Ended
 	}
-	status := agreement.Status{Notes: s.Notes, Chosen: s.Chosen, Declined: s.Declined, Tasks: make([]agreement.TaskStatus, len(all))}
+	status := agreement.Status{Chosen: s.Chosen, Declined: s.Declined, Tasks: make([]agreement.TaskStatus, len(all))}
+	status.Envelopes, status.Notes = s.Envelopes, slices.Concat(s.Notes, envelopeNotes(s.Envelopes))
 	status.Cost = s.Account.cost(all, record, now)
 	start, end := all[0].Start, all[0].End
 	for i, t := range all {

@@ -15,6 +15,7 @@ type task struct {
 	Service string `json:"service,omitempty"` // if that is not Name
 	Site    string `json:"site"`
 	Leased  bool   `json:"leased,omitzero"`
+	Packed  bool   `json:"packed,omitzero"` // its reservation is an envelope
 	adapters.Claim
 	tariff
 	Reservation     string `json:"reservation"`                // its key
@@ -71,6 +72,17 @@ func newTask(asked *workflow.Task, s *site, claim adapters.Claim) *task {
 		t.Phase = agreement.Waiting
 	}
 	return t
+}
+
+// inherit carries over what has happened to the task's former self, if it had one.
+func (t *task) inherit(old *task, newTerms bool, now int64) {
+	if old == nil || old.Runs != t.Runs && !old.begun(now) {
+		return
+	}
+	gates := t.Gates
+	if t.progress = old.progress; newTerms && !old.begun(now) && !old.over(now) {
+		t.Gates = gates
+	}
 }
 
 // at reports whether the task is placed at the site, or in the lease, that s stands for.

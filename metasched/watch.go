@@ -16,6 +16,7 @@ const (
 
 // round is one survey of a site, which any number of requests may wait for.
 type round struct {
+	site  string
 	asked time.Time
 	done  chan struct{} // closed once the view is rebuilt, or the survey has failed
 }
@@ -34,7 +35,7 @@ func (r *round) await(ctx context.Context, timeout <-chan time.Time) bool {
 // nextRound returns a survey that has not yet begun. It needs Provider.mu.
 func (s *site) nextRound(now time.Time) *round {
 	if s.wanted == nil {
-		s.wanted = &round{now, make(chan struct{})}
+		s.wanted = &round{s.Name, now, make(chan struct{})}
 		s.surveyBy(now)
 	}
 	return s.wanted

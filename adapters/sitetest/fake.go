@@ -33,7 +33,7 @@ type snapshot struct {
 func NewFake(nodes int, coresPerNode int64) *Fake {
 	f := &Fake{state: adapters.Survey{Boot: time.Now().Unix(), Forgets: forgets}}
 	for i := range nodes {
-		f.state.Nodes = append(f.state.Nodes, adapters.Node{Name: fmt.Sprint("n", i+1), Cores: coresPerNode})
+		f.state.Nodes = append(f.state.Nodes, adapters.Node{Name: fmt.Sprint("n", i+1), Cores: coresPerNode, Grain: 1})
 	}
 	return f
 }

@@ -85,6 +85,9 @@ func (e Executor) Launch(ctx context.Context, r *adapters.Run) error {
 	for _, s := range e.Environment(r.Reservation, r.User) {
 		sbatch.Env = append(sbatch.Env, s.Name+"="+s.Value)
 	}
+	if r.Claim.Memory > 0 { // it shares its node, all of whose memory a job may take by default
+		sbatch.Env = append(sbatch.Env, fmt.Sprint("SBATCH_MEM_PER_NODE=", max(1, r.Claim.Memory>>20)))
+	}
 	_, err = sbatch.Run(ctx, "sbatch", "--job-name="+r.Key, "--reservation="+r.Reservation, "--no-requeue", "--chdir=/", "--output=/dev/null",
 		"--nodelist="+foldHosts(r.Claim.Hosts), fmt.Sprint("--nodes=", len(r.Claim.Hosts)), fmt.Sprint("--ntasks=", r.Claim.Cores),
 		fmt.Sprint("--time=", minutesUntil(r.Deadline)))

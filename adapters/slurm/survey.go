@@ -37,7 +37,7 @@ func (c *Cluster) Survey(ctx context.Context) (*adapters.Survey, error) {
 	if _, err := os.Stat(c.config.Conf); err != nil && c.config.Conf != "" {
 		return nil, err
 	}
-	boot, err := c.bootTime(ctx)
+	boot, shares, err := c.controller(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -60,6 +60,9 @@ func (c *Cluster) Survey(ctx context.Context) (*adapters.Survey, error) {
 		out, err := c.tools.Run(ctx, "squeue", "--noheader", "--all", "--array", "--sort=-p,i",
 			"--states=all", "--format="+jobFormat)
 		if err == nil {
+			for i := 0; !shares && i < len(nodes); i++ {
+				nodes[i].Grain = 0
+			}
 			s.Nodes = nodes
 			s.Running, s.Queued, err = parseJobs(out, partition)
 		}
@@ -69,29 +72,34 @@ func (c *Cluster) Survey(ctx context.Context) (*adapters.Survey, error) {
 		return nil, err
 	}
 	// What a restart lost must never be put down to the admin.
-	if again, err := c.bootTime(ctx); err != nil || again != boot {
+	if again, _, err := c.controller(ctx); err != nil || again != boot {
 		return nil, cmp.Or(err, errors.New("the controller restarted while it was being read"))
 	}
 	return s, nil
 }
 
-var bootLine = regexp.MustCompile(`(?m)^BOOT_TIME\s*= (\d+)`)
+var (
+	bootLine = regexp.MustCompile(`(?m)^BOOT_TIME\s*= (\d+)`)
+	byCore   = regexp.MustCompile(`(?m)^SelectType\s*= select/cons_.*\n^SelectTypeParameters\s*= .*CR_(CORE|CPU)`)
+)
 
-func (c *Cluster) bootTime(ctx context.Context) (int64, error) {
+// controller returns when it started, and whether it lets jobs share a node.
+func (c *Cluster) controller(ctx context.Context) (boot int64, shares bool, err error) {
 	out, err := c.tools.Run(ctx, "scontrol", "show", "config")
 	if err != nil {
-		return 0, err
+		return 0, false, err
 	}
 	found := bootLine.FindStringSubmatch(out)
 	if found == nil {
-		return 0, errors.New("scontrol show config printed no BOOT_TIME")
+		return 0, false, errors.New("scontrol show config printed no BOOT_TIME")
 	}
-	return strconv.ParseInt(found[1], 10, 64)
+	boot, err = strconv.ParseInt(found[1], 10, 64)
+	return boot, byCore.MatchString(out), err
 }
 
 // nodes returns the nodes of the partition, and its name.
 func (c *Cluster) nodes(ctx context.Context) ([]adapters.Node, string, error) {
-	out, err := c.tools.Run(ctx, "sinfo", "--noheader", "--all", "--Node", "--format=%N|%P|%T|%c|%m|%G")
+	out, err := c.tools.Run(ctx, "sinfo", "--noheader", "--all", "--Node", "--format=%N|%P|%T|%c|%m|%G|%Z|%h")
 	if err != nil {
 		return nil, "", err
 	}
@@ -109,7 +117,7 @@ func parseNodes(out, partition string) ([]adapters.Node, string, error) {
 	byDefault := partition == ""
 	for line := range strings.Lines(out) {
 		f := strings.Split(strings.TrimSpace(line), "|")
-		if len(f) != 6 {
+		if len(f) != 8 {
 			return nil, "", unreadable("sinfo", line)
 		}
 		name, isDefault := strings.CutSuffix(f[1], "*")
@@ -123,6 +131,9 @@ func parseNodes(out, partition string) ([]adapters.Node, string, error) {
 		n := adapters.Node{Name: f[0], Down: !usableState.MatchString(f[2]), Cores: number.read(f[3])}
 		if mebibytes := number.read(f[4]); mebibytes > 1 { // 1 means not configured
 			n.Memory = mebibytes << 20
+		}
+		if f[7] != "EXCLUSIVE" {
+			n.Grain = number.read(f[6]) // the threads of one core go to one job
 		}
 		for _, gpus := range gpuCount.FindAllStringSubmatch(f[5], -1) {
 			n.Resources = agreement.Amounts{"gpus": n.Resources["gpus"] + number.read(gpus[1])}

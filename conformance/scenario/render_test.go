@@ -150,6 +150,10 @@ func renderStatus(s agreement.Status) string {
 		if len(t.Hosts) > 0 {
 			size = strings.Join(t.Hosts, ",")
 		}
+		if t.Phase == agreement.Skipped { // where it was last planned is a matter of chance
+			line(t.Name, string(t.ReservationState), string(t.Phase))
+			continue
+		}
 		line(t.Name, t.Site, clockSpan(t.Start, t.End), size, string(t.State), string(t.ReservationState), string(t.Phase))
 	}
 	for _, g := range s.Guarantees {

@@ -133,6 +133,7 @@ func (w *world) addSite(name, kind string, settings []string) {
 		return must(strconv.ParseInt(cmp.Or(text[key], otherwise), 10, 64))(w.t)
 	}
 	site := metasched.Site{Name: name, Kind: kind, Speed: must(strconv.ParseFloat(cmp.Or(text["speed"], "1"), 64))(w.t)}
+	site.MaxReservations = int(number("max_reservations", "0"))
 	site.Policy = adapters.Policy{
 		MaxCoresAtOnce: number("max_cores_at_once", "0"),
 		MaxDuration:    must(time.ParseDuration(cmp.Or(text["max_duration"], "0")))(w.t),

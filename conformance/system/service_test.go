@@ -145,3 +145,12 @@ func output[T any](s *service, args ...string) T {
 	}
 	return value
 }
+
+// as returns the service as a new client sees it.
+func (s *service) as(client string) *service {
+	s.t.Helper()
+	other := *s
+	token, _ := s.run("token", "create", client)
+	other.token = strings.TrimSpace(token)
+	return &other
+}

@@ -70,9 +70,10 @@ type siteConfig struct {
 }
 
 type policyConfig struct {
-	MaxCoresAtOnce *count `yaml:"max_cores_at_once"`
-	MaxDuration    length `yaml:"max_duration"`
-	JumpQueue      bool   `yaml:"jump_queue"`
+	MaxCoresAtOnce  *count `yaml:"max_cores_at_once"`
+	MaxDuration     length `yaml:"max_duration"`
+	MaxReservations count  `yaml:"max_reservations"`
+	JumpQueue       bool   `yaml:"jump_queue"`
 }
 
 // DefaultDataDir returns the folder that holds the store unless the

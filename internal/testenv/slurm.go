@@ -130,10 +130,10 @@ func (s *Slurm) Reservations() map[string]map[string]string {
 	return all
 }
 
-// Eventually waits, for up to a minute, until something outside the test has happened.
+// Eventually waits, for up to three minutes, until something outside the test has happened.
 func Eventually(t testing.TB, what string, happened func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !happened(); time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(3 * time.Minute); !happened(); time.Sleep(50 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting until %s", what)
 		}

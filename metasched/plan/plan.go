@@ -32,6 +32,10 @@ type Site struct {
 	View  adapters.View
 	// MaxTasks caps the tasks that one plan may put there; zero for no cap.
 	MaxTasks int
+	// Nodes, if set, lets Pack keep to that cap with envelopes, of which the
+	// agreement has Envelopes already.
+	Nodes     []adapters.Node
+	Envelopes int
 	// StartDelay is added to the length of a task with a program, and NoPrograms,
 	// if set, is the Fault that says why none may run there.
 	StartDelay int64
@@ -69,6 +73,7 @@ func (s *Site) Admit(t *workflow.Task) error {
 // Plan is a place and a time for each task.
 type Plan struct {
 	Placements []Placement // one for each task, in the same order
+	Envelopes  []Placement // those to be reserved, if Pack made it
 	Start, End int64
 	// Late is the task that is latest for its deadline, or -1. A late plan is what
 	// the workflow would get with no deadlines, so it is also the plan for any

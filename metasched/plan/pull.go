@@ -12,7 +12,7 @@ import (
 // the views count them all. Those in the request's Fixed stay, and none starts or
 // ends later than it did.
 func PullForward(r Request, current []Placement) *Plan {
-	p, err := newProblem(r)
+	p, err := newProblem(uncapped(r))
 	if err != nil {
 		return nil
 	}

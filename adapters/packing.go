@@ -1,0 +1,241 @@
+package adapters
+
+import (
+	"cmp"
+	"slices"
+	"sort"
+
+	"parley.example/parley/agreement"
+	"parley.example/parley/slottable"
+)
+
+// Packing is the View of one agreement's envelopes at a site: whole-node
+// reservations that each hold many tasks. A task lies within one envelope, where
+// it may share a node. Claims that lie in none are passed on to the site's view.
+type Packing struct {
+	site  View
+	nodes []Node
+	rooms []*room
+}
+
+// room is the inside of an envelope.
+type room struct {
+	Claim
+	nodes []Node
+	whole View               // in which a node is taken if any of it is
+	cores []*slottable.Table // by node; never changed, only replaced, since forks share them
+}
+
+// NewPacking returns a packing with no envelopes. It takes over the view.
+func NewPacking(site View, nodes []Node) *Packing { return &Packing{site: site, nodes: nodes} }
+
+// Add adds an empty envelope, which the site's view must count already.
+func (p *Packing) Add(envelope Claim) {
+	r := &room{Claim: envelope}
+	for _, n := range p.nodes {
+		if slices.Contains(envelope.Hosts, n.Name) {
+			r.nodes, r.cores = append(r.nodes, n), append(r.cores, slottable.New(n.Cores))
+		}
+	}
+	r.whole = newNodeView(r.nodes)
+	p.rooms = append(p.rooms, r)
+}
+
+// Carve adds up to count envelopes from the site's free time, each of the given
+// length or the longest allowed, and returns them. Each of the demands fits in
+// one, as far as count allows.
+func (p *Packing) Carve(demands []*Demand, from, length int64, count int) []Claim {
+	length = int64(sort.Search(int(length), func(n int) bool { return p.site.Admit(&Demand{Nodes: 1}, int64(n)+1) != nil }))
+	var carved []Claim
+	var width int64
+	for length > 0 && len(carved) < count {
+		// Nodes come free a few at a time. Asking for ever more reaches them all.
+		need := &Demand{Nodes: max(1, width/2)}
+		for need.Nodes > 1 && p.site.Admit(need, length) != nil {
+			need.Nodes /= 2
+		}
+		for len(demands) > 0 && slices.ContainsFunc(p.rooms[len(p.rooms)-len(carved):], func(r *room) bool { return r.whole.Admit(demands[0], length) == nil }) {
+			demands = demands[1:]
+		}
+		if len(demands) > 0 && len(carved) > 0 {
+			need, demands = demands[0], demands[1:]
+		}
+		if envelope, fits := p.widest(need, from, length); fits {
+			p.Add(envelope)
+			carved, width = append(carved, envelope), width+int64(len(envelope.Hosts))
+		} else if len(demands) == 0 || len(carved) == 0 {
+			break
+		}
+	}
+	return carved
+}
+
+// widest takes from the site the first place for a demand, and all else that is free then.
+func (p *Packing) widest(d *Demand, from, length int64) (Claim, bool) {
+	if p.site.Admit(d, length) != nil {
+		return Claim{}, false
+	}
+	start := p.site.Earliest(d, from, length)
+	if start == slottable.Never {
+		return Claim{}, false
+	}
+	span := slottable.Span{Start: start, End: start + length}
+	first, _ := p.site.Pick(d, span)
+	p.site.Occupy(first)
+	var rest Claim
+	sort.Search(len(p.nodes), func(n int) bool {
+		more, fits := p.site.Pick(&Demand{Nodes: int64(n) + 1}, span)
+		if fits {
+			rest = more
+		}
+		return !fits
+	})
+	if rest.Hosts != nil {
+		p.site.Occupy(rest)
+	}
+	return Claim{Span: span, Hosts: slices.Concat(first.Hosts, rest.Hosts), Cores: first.Cores + rest.Cores}, true
+}
+
+// share returns how many of a node's cores stand for a demand, with its memory in
+// proportion, or zero if it cannot be served by a part of that node.
+func (n *Node) share(d *Demand) int64 {
+	cores := max(1, d.Cores, d.CoresPerNode)
+	if n.Memory > 0 {
+		cores = max(cores, ceilDiv(max(d.Memory, d.MemoryPerNode), max(1, n.Memory/n.Cores)))
+	}
+	if n.Grain > 0 {
+		cores = ceilDiv(cores, n.Grain) * n.Grain
+	}
+	if n.Grain == 0 || n.Down || d.Exclusive || d.Nodes > 1 || d.Nodes == 1 && d.CoresPerNode == 0 || len(d.Resources) > 0 || cores >= n.Cores {
+		return 0
+	}
+	return cores
+}
+
+// Admit implements View.
+func (p *Packing) Admit(d *Demand, length int64) error { return p.site.Admit(d, length) }
+
+// Earliest implements View. It is slottable.Never if no envelope has room.
+func (p *Packing) Earliest(d *Demand, from, length int64) int64 {
+	best := slottable.Never
+	for _, r := range p.rooms {
+		from := max(from, r.Start)
+		if from >= best || from+length > r.End {
+			continue
+		}
+		start := r.whole.Earliest(d, from, length)
+		for i := 0; i < len(r.nodes) && start > from; i++ {
+			if share := r.nodes[i].share(d); share > 0 {
+				start = min(start, r.cores[i].Earliest(from, length, slottable.Amounts{share}))
+			}
+		}
+		if start <= r.End-length {
+			best = min(best, start)
+		}
+	}
+	return best
+}
+
+// Pick implements View.
+func (p *Packing) Pick(d *Demand, span slottable.Span) (Claim, bool) {
+	var found Claim
+	for _, r := range p.rooms {
+		if span.Start < r.Start || span.End > r.End {
+			continue
+		}
+		if c, fits := r.pick(d, span); fits && (len(d.Prefer) == 0 || slices.Contains(d.Prefer, c.Hosts[0])) {
+			return c, true
+		} else if fits && found.Hosts == nil {
+			found = c
+		}
+	}
+	return found, found.Hosts != nil
+}
+
+func (r *room) pick(d *Demand, span slottable.Span) (Claim, bool) {
+	var found Claim
+	for i, n := range r.nodes {
+		if share := n.share(d); share > 0 && (found.Hosts == nil || slices.Contains(d.Prefer, n.Name)) && r.cores[i].Fits(span, slottable.Amounts{share}) {
+			if found = (Claim{Span: span, Hosts: []string{n.Name}, Cores: share, Memory: n.Memory / n.Cores * share}); len(d.Prefer) == 0 {
+				break
+			}
+		}
+	}
+	if found.Hosts != nil {
+		return found, true
+	}
+	return r.whole.Pick(d, span)
+}
+
+// find returns the index of the envelope that a claim lies in, or -1.
+func (p *Packing) find(c Claim) int {
+	return slices.IndexFunc(p.rooms, func(r *room) bool { return r.Covers(c) })
+}
+
+// parts visits the nodes of a claim, with the cores that it has of each.
+func (r *room) parts(c Claim, visit func(node int, cores slottable.Amounts)) {
+	for i, n := range r.nodes {
+		if slices.Contains(c.Hosts, n.Name) {
+			visit(i, slottable.Amounts{min(n.Cores, cmp.Or(c.Cores, n.Cores))})
+		}
+	}
+}
+
+// Fits implements View.
+func (p *Packing) Fits(c Claim) bool {
+	i := p.find(c)
+	if i < 0 {
+		return false
+	}
+	r, fits := p.rooms[i], true
+	r.parts(c, func(node int, cores slottable.Amounts) {
+		fits = fits && !r.nodes[node].Down && r.cores[node].Fits(c.Span, cores)
+	})
+	return fits
+}
+
+// Occupy implements View.
+func (p *Packing) Occupy(c Claim) { p.change(c, View.Occupy, (*slottable.Table).Occupy) }
+
+// Release implements View.
+func (p *Packing) Release(c Claim) { p.change(c, View.Release, (*slottable.Table).Release) }
+
+func (p *Packing) change(c Claim, view func(View, Claim), table func(*slottable.Table, slottable.Span, slottable.Amounts)) {
+	i := p.find(c)
+	if i < 0 {
+		view(p.site, c)
+		return
+	}
+	r := p.rooms[i]
+	view(r.whole, c)
+	r.parts(c, func(node int, cores slottable.Amounts) {
+		r.cores[node] = r.cores[node].Clone()
+		table(r.cores[node], c.Span, cores)
+	})
+}
+
+// Free implements View. It is what the site has free outside the envelopes.
+func (p *Packing) Free(span slottable.Span) agreement.Amounts { return p.site.Free(span) }
+
+// NextChange implements View.
+func (p *Packing) NextChange(after int64) int64 {
+	next := slottable.Never
+	for _, r := range p.rooms {
+		if r.Start > after {
+			next = min(next, r.Start)
+		}
+		for _, table := range r.cores {
+			next = min(next, table.NextChange(after))
+		}
+	}
+	return next
+}
+
+// Fork implements View.
+func (p *Packing) Fork() View {
+	fork := &Packing{site: p.site.Fork(), nodes: p.nodes}
+	for _, r := range p.rooms {
+		fork.rooms = append(fork.rooms, &room{r.Claim, r.nodes, r.whole.Fork(), slices.Clone(r.cores)})
+	}
+	return fork
+}
