@@ -90,29 +90,7 @@ func TestRealCluster(t *testing.T) {
 		}
 	})
 
-	t.Run("jobs are surveyed, and leave with their reservation", func(t *testing.T) {
-		now := time.Now().Unix()
-		want := reservation("jobs", now, now+600, "n1")
-		if _, err := site.Reserve(t.Context(), want, user); err != nil {
-			t.Fatal(err)
-		}
-		for _, options := range []string{"--reservation=" + want.Key + " -t180", "-N3 --exclusive -t5", "-N3 -t7"} {
-			cluster.Run("sbatch", append(strings.Fields(options), "--wrap", "sleep 300")...)
-		}
-		testenv.Eventually(t, "two jobs run", func() bool { return strings.Count(cluster.Run("squeue", "-h", "-o%T"), "RUNNING") == 2 })
-		s, err := site.Survey(t.Context())
-		if err != nil || len(s.Running) != 2 || s.Running[0].Reservation != want.Key || len(s.Running[1].Hosts) != 3 || len(s.Queued) != 1 || s.Queued[0].Seconds != 420 {
-			t.Errorf("got %+v, %v", s, err)
-		}
-		if _, err := site.Reserve(t.Context(), reservation("over", now+60, now+120, "n2"), user); !errors.Is(err, adapters.ErrBusy) {
-			t.Errorf("booking over a running job gave %v", err)
-		}
-		next := reservation("next", want.End, want.End+600, "n1")
-		if _, err := site.Reserve(t.Context(), next, user); errors.Join(err, site.Release(t.Context(), next.Key)) != nil {
-			t.Errorf("a job that is too long for its reservation blocks the next: %v", err)
-		}
-		release(t, want)
-	})
+	t.Run("jobs are surveyed, and leave with their reservation", func(t *testing.T) { release(t, checkJobs(t, cluster, site)) })
 
 	t.Run("a node that is down is a short grant", func(t *testing.T) {
 		cluster.Run("scontrol", "update", "NodeName=n1", "State=DOWN", "Reason=test")
@@ -122,4 +100,31 @@ func TestRealCluster(t *testing.T) {
 		}
 		release(t, want)
 	})
+}
+
+// checkJobs returns a reservation with a job in it.
+func checkJobs(t *testing.T, cluster *testenv.Slurm, site *slurm.Cluster) adapters.Reservation {
+	t.Helper()
+	user := adapters.User{Name: cluster.User}
+	now := time.Now().Unix()
+	want := reservation("jobs", now, now+600, "n1")
+	if _, err := site.Reserve(t.Context(), want, user); err != nil {
+		t.Fatal(err)
+	}
+	for _, options := range []string{"--reservation=" + want.Key + " -t180", "-N3 --exclusive -t5", "-N3 -t7"} {
+		cluster.Run("sbatch", append(strings.Fields(options), "--wrap", "sleep 300")...)
+	}
+	testenv.Eventually(t, "two jobs run", func() bool { return strings.Count(cluster.Run("squeue", "-h", "-o%T"), "RUNNING") == 2 })
+	s, err := site.Survey(t.Context())
+	if err != nil || len(s.Running) != 2 || s.Running[0].Reservation != want.Key || len(s.Running[1].Hosts) != 3 || len(s.Queued) != 1 || s.Queued[0].Seconds != 420 {
+		t.Errorf("got %+v, %v", s, err)
+	}
+	if _, err := site.Reserve(t.Context(), reservation("over", now+60, now+120, "n2"), user); !errors.Is(err, adapters.ErrBusy) {
+		t.Errorf("booking over a running job gave %v", err)
+	}
+	next := reservation("next", want.End, want.End+600, "n1")
+	if _, err := site.Reserve(t.Context(), next, user); errors.Join(err, site.Release(t.Context(), next.Key)) != nil {
+		t.Errorf("a job that is too long for its reservation blocks the next: %v", err)
+	}
+	return want
 }

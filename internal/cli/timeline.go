@@ -105,11 +105,12 @@ func (c *console) drawTasks(tl timeline, tasks []agreement.TaskStatus) {
 		} else if task.Leased {
 			remarks = append(remarks, "leased")
 		}
-		if task.ReservationState == agreement.Lost || task.ReservationState == agreement.ReleasePending {
+		switch {
+		case task.ReservationState == agreement.Lost || task.ReservationState == agreement.ReleasePending:
 			remarks = append(remarks, string(task.ReservationState))
-		} else if task.Phase != "" {
+		case task.Phase != "":
 			remarks = append(remarks, string(task.Phase))
-		} else if task.State != agreement.NotReady {
+		case task.State != agreement.NotReady:
 			remarks = append(remarks, string(task.State))
 		}
 		t.row(task.Name, task.Site, describeAmounts(task.Resources), tl.format(task.Start), tl.format(task.End), tl.bar(task), strings.Join(remarks, " "))

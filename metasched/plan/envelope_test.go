@@ -1,6 +1,7 @@
 package plan_test
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -46,8 +47,8 @@ func (c cluster) request(t testing.TB, tasks []string) plan.Request {
 	}
 }
 
-// checkEnvelopes returns the first way in which a plan breaks what Pack promises.
-func (c cluster) checkEnvelopes(r plan.Request, p *plan.Plan) error {
+// checkEnvelopes returns the first way in which a plan's envelopes break the site's rules.
+func (c cluster) checkEnvelopes(p *plan.Plan) error {
 	if len(p.Envelopes) > 20 {
 		return fmt.Errorf("there are %d envelopes", len(p.Envelopes))
 	}
@@ -64,6 +65,11 @@ func (c cluster) checkEnvelopes(r plan.Request, p *plan.Plan) error {
 		}
 		taken = append(taken, e.Claim)
 	}
+	return nil
+}
+
+// checkTasks returns the first task that has no fit place in an envelope.
+func (c cluster) checkTasks(r plan.Request, p *plan.Plan) error {
 	for i, placed := range p.Placements {
 		t := r.Workflow.Tasks[i]
 		if !slices.ContainsFunc(p.Envelopes, func(e plan.Placement) bool { return e.Covers(placed.Claim) }) ||
@@ -108,7 +114,7 @@ func TestEnvelopesHoldEveryTaskAndBreakNoRule(t *testing.T) {
 		r := c.request(t, tasks)
 		p, err := plan.Pack(r)
 		if err == nil {
-			err = c.checkEnvelopes(r, p)
+			err = errors.Join(c.checkEnvelopes(p), c.checkTasks(r, p))
 		}
 		if err != nil {
 			t.Fatalf("seed %d: %v", seed, err)
