@@ -6,6 +6,7 @@ require (
 	github.com/antchfx/xpath v1.4.1
 	github.com/beevik/etree v1.8.1
 	github.com/dustin/go-humanize v1.1.0
+	github.com/expr-lang/expr v1.18.2
 	github.com/go-json-experiment/json v1.27.2
 	github.com/google/go-cmp v0.7.0
 	github.com/google/uuid v1.6.0

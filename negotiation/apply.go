@@ -26,6 +26,7 @@ func (s *Service) Apply(ctx context.Context, c *Change) error {
 	if err := receipt(); err != nil {
 		return err
 	}
+	s.landed.raise()
 	for _, r := range c.Records {
 		if s.agenda.WakeBy(r.wakeAt()); r.Callback != nil {
 			s.outbox.Wake()
@@ -38,6 +39,9 @@ func (s *Service) Apply(ctx context.Context, c *Change) error {
 }
 
 func (s *Service) enqueue(c *Change) (store.Receipt, error) {
+	if err := s.monitor(c); err != nil {
+		return nil, err
+	}
 	now := s.now()
 	for _, r := range c.Records {
 		if r.Version++; r.State.Final() {
@@ -60,7 +64,7 @@ func (s *Service) enqueue(c *Change) (store.Receipt, error) {
 	for _, r := range c.Records {
 		was := s.index(&c.Writes, r)
 		if r.State != was {
-			events = append(events, r.Event(StateChanged, string(r.State)))
+			events = append(events, r.Event(agreement.StateChanged, string(r.State)))
 			s.announce(&c.Writes, was, r)
 		}
 	}

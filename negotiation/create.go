@@ -36,7 +36,8 @@ func (s *Service) Quote(ctx context.Context, client Client, offer *agreement.Doc
 	if err != nil {
 		return agreement.Agreement{}, vetAlternative(err, request.Record, template)
 	}
-	return agreement.Agreement{Status: request.Record.quoted(status), Offer: offer}, nil
+	status, err = s.presentPlan(request.Record, status)
+	return agreement.Agreement{Status: status, Offer: offer}, err
 }
 
 // Counter returns offers near to one that Quote refused, which the template
@@ -74,7 +75,7 @@ func (s *Service) Create(ctx context.Context, client Client, c Creation) (agreem
 		return agreement.Agreement{}, err
 	}
 	r := request.Record
-	r.ID = s.config.NewID()
+	r.ID, r.PriorEvent = s.config.NewID(), s.latestEvent()
 	// A client that hangs up must not leave a commit half done.
 	ctx = context.WithoutCancel(ctx)
 	var change *Change
@@ -85,7 +86,7 @@ func (s *Service) Create(ctx context.Context, client Client, c Creation) (agreem
 	case c.Pending:
 		change, err = s.postpone(request, c.Callback)
 	default:
-		change, status, err = s.provider(r).Prepare(ctx, request)
+		change, status, err = s.prepare(ctx, request)
 	}
 	if err != nil {
 		return agreement.Agreement{}, vetAlternative(err, r, template)
@@ -95,7 +96,15 @@ func (s *Service) Create(ctx context.Context, client Client, c Creation) (agreem
 	if err := s.Apply(ctx, change); err != nil {
 		return agreement.Agreement{}, err
 	}
-	return agreement.Agreement{Status: r.complete(status), Offer: c.Offer}, nil
+	status, err = s.present(r, status)
+	return agreement.Agreement{Status: status, Offer: c.Offer}, err
+}
+
+// prepare has the provider take what an offer needs.
+func (s *Service) prepare(ctx context.Context, request Request) (*Change, agreement.Status, error) {
+	change, status, err := s.provider(request.Record).Prepare(ctx, request)
+	request.Record.decline(status)
+	return change, status, err
 }
 
 // admit checks an offer against its template. The request is for a new
@@ -114,7 +123,7 @@ func (s *Service) admit(client Client, offer *agreement.Document, renegotiates s
 		return request, template, err
 	}
 	r := &Record{
-		State: agreement.Pending, Owner: client.Name, Template: template.ID, Provider: s.providerName(template.ID),
+		State: agreement.Pending, Owner: client.Name, Template: template.ID, Provider: s.providerName(template, offer),
 		Created: s.now(), Due: NotDue,
 	}
 	return Request{Offer: offer, Record: r}, template, s.adopt(r, offer)
@@ -146,12 +155,14 @@ func (s *Service) adopt(r *Record, offer *agreement.Document) error {
 	default:
 		r.Expires = expiry.Time.Unix()
 	}
-	return nil
+	return r.adoptTerms(offer)
 }
 
 // quoted is complete for a plan that is not an agreement.
-func (r *Record) quoted(s agreement.Status) agreement.Status {
-	return (&Record{State: agreement.Pending, Owner: r.Owner, Template: r.Template, Name: r.Name, Notes: r.Notes}).complete(s)
+func (r *Record) quoted(s agreement.Status) agreement.Status { return r.plan().complete(s) }
+
+func (r *Record) plan() *Record {
+	return &Record{State: agreement.Pending, Owner: r.Owner, Template: r.Template, Name: r.Name, Notes: r.Notes}
 }
 
 // vetAlternative completes the alternative of a refusal, or drops it if the

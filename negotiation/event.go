@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"parley.example/parley/agreement"
 	"parley.example/parley/internal/store"
 )
 
@@ -13,22 +14,12 @@ const (
 	counters store.Table[uint64] = "counters"
 )
 
-// EventType says what an event is about.
-type EventType string
-
-// StateChanged is the event whose Detail is an agreement's new state.
-const StateChanged EventType = "agreement.state"
-
-// Event is something that happened to an agreement. IDs count up from 1, in the
-// order in which changes landed.
-type Event struct {
-	ID        uint64    `json:"id"`
-	Time      time.Time `json:"time"`
-	Type      EventType `json:"type"`
-	Agreement string    `json:"agreement"`
-	Owner     string    `json:"owner"`
-	Detail    string    `json:"detail,omitempty"`
-}
+type (
+	// EventType says what an event is about.
+	EventType = agreement.EventType
+	// Event is something that happened. One with no Owner is public.
+	Event = agreement.Event
+)
 
 // Event returns an event about the agreement. It gets its ID and Time when its
 // change is applied.
@@ -46,6 +37,13 @@ func readLastEvent(r store.Reader) (uint64, error) {
 		return 0, err
 	}
 	return *last, nil
+}
+
+// latestEvent returns an id that all events yet to be logged are above.
+func (s *Service) latestEvent() uint64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.lastEvent
 }
 
 // logEvents needs s.mu.

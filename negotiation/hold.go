@@ -45,7 +45,7 @@ func (s *Service) prepareHold(ctx context.Context, request Request, hold *Hold) 
 		return nil, agreement.Status{}, err
 	}
 	r.Hold = &Hold{Group: hold.Group}
-	change, status, err := s.provider(r).Prepare(ctx, request)
+	change, status, err := s.prepare(ctx, request)
 	if err != nil {
 		return nil, status, err
 	}

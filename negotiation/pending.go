@@ -48,7 +48,7 @@ func (s *Service) decide(ctx context.Context, r *Record) (*Change, error) {
 	}
 	prepared := *r
 	prepared.Undecided, prepared.Due = false, NotDue
-	change, _, err := s.provider(r).Prepare(context.WithoutCancel(ctx), Request{Offer: offer, Record: &prepared})
+	change, _, err := s.prepare(context.WithoutCancel(ctx), Request{Offer: offer, Record: &prepared})
 	fault, refused := errors.AsType[*agreement.Fault](err)
 	switch {
 	case !refused || ctx.Err() != nil:

@@ -83,12 +83,14 @@ type Change struct {
 	// Undo, if set, runs if the change is refused. After a failed write, which
 	// may have landed, neither runs.
 	Undo func(context.Context)
+
+	reviewed bool // it is the monitor's own
 }
 
 // The parties that may be at fault.
 const (
-	ProviderParty = "ServiceProvider"
-	ConsumerParty = "ServiceConsumer"
+	ProviderParty = agreement.ProviderParty
+	ConsumerParty = agreement.ConsumerParty
 )
 
 // Verdict says that a guarantee has been kept or broken. It is given once for

@@ -28,10 +28,13 @@ func (s *Service) Get(client Client, id string) (agreement.Status, error) {
 	r, err := s.record(client, id)
 	for err == nil {
 		status, describeErr := s.describe(r)
+		if describeErr == nil {
+			status, describeErr = s.present(r, status)
+		}
 		// The provider's records agree with ours if no change landed in between.
 		described := r.Version
 		if r, err = ReadRecord(s.config.Store, id); err == nil && r.Version == described {
-			return r.complete(status), describeErr
+			return status, describeErr
 		}
 	}
 	return agreement.Status{}, err

@@ -21,7 +21,7 @@ const (
 
 // Tables of raw values.
 const (
-	offers = "offers" // the offered bytes, by id
+	offers = "offers" // the offered bytes, by id or priorOffer
 	owned  = "owned"  // empty values, by ownedKey
 )
 
@@ -51,6 +51,12 @@ type Record struct {
 	Callback  *Callback `json:"callback,omitzero"`
 	Hold      *Hold     `json:"hold,omitzero"`   // until it is accepted
 	Ending    int64     `json:"ending,omitzero"` // when its termination was asked for
+
+	Watch Watch `json:"watch,omitzero"`
+	// PriorEvent is an id that all of the agreement's events are above.
+	PriorEvent uint64 `json:"prior_event,omitzero"`
+
+	terms *terms // of an offer that is not stored yet
 }
 
 // terminationGrace is how long, in seconds, a termination is left to the
@@ -108,6 +114,9 @@ func ReadOffer(r store.Reader, id string) (*agreement.Document, error) {
 	}
 	return agreement.Parse(data)
 }
+
+// priorOffer is the key under which a revision's offer is kept once it is replaced.
+func priorOffer(r *Record) string { return fmt.Sprint(r.ID, "@", r.Revision) }
 
 func notFound(id string) error { return agreement.NotFound.Fault("there is no agreement %.60q", id) }
 

@@ -81,11 +81,11 @@ func (s *Service) revise(ctx context.Context, r *Record, revision Revision) (*Ch
 	if err != nil {
 		return nil, err
 	}
-	change, _, err := s.provider(r).Prepare(ctx, request)
+	change, _, err := s.prepare(ctx, request)
 	if err != nil {
 		return nil, vetAlternative(err, r, template)
 	}
-	change.Writes.Put(offers, fmt.Sprint(r.ID, "@", r.Revision), prior.Source())
+	change.Writes.Put(offers, priorOffer(r), prior.Source())
 	change.Writes.Put(offers, r.ID, offer.Source())
 	r.Revision++
 	change.Events = append(change.Events, r.Event(Renegotiated, fmt.Sprint("revision ", r.Revision)))

@@ -22,9 +22,15 @@ import (
 type Config struct {
 	Store     store.Store
 	Templates *templates.Catalog
-	// Providers are keyed by the part of a template's id before any slash. The
-	// one for the default template also serves the ids that have none of their own.
+	// Providers are keyed by the part of a template's id before any slash. An id
+	// with none of its own is served by the default template's or, if neither the
+	// template nor the offer has a job, by MonitoredTemplate's.
 	Providers map[string]Provider
+	// Settle, if set, returns the change that pays a penalty or a reward, or nil.
+	// That lands with the assessment or not at all; if it is undone, the same ID may
+	// come again. The amount is whatever the offer said. Settle is not called for
+	// monitored agreements, to which Parley is no party, and must not call the Service.
+	Settle func(*Record, agreement.Assessment) *Change
 	// Allowed is where callbacks may go, and Transport carries them.
 	Allowed   egress.List
 	Transport http.RoundTripper
@@ -53,14 +59,20 @@ type Service struct {
 	creating keyed.Locks // by idempotency key
 	agenda   *agenda.Agenda
 	outbox   *outbox.Outbox
+
+	reviewing *agenda.Agenda
+	compiled  termCache
+	landed    signal // raised when a change is durable
 }
 
 // Open rebuilds the service and its providers from the store.
 func Open(ctx context.Context, config Config) (*Service, error) {
 	s := &Service{
 		config: config, live: map[string]head{}, holds: map[string]map[string]bool{},
-		agenda: agenda.New(config.Store, string(heads), config.Now, config.Log),
-		outbox: outbox.New(config.Store, config.Allowed.Client(config.Transport), config.Now, config.Log),
+		agenda:    agenda.New(config.Store, string(heads), config.Now, config.Log),
+		reviewing: agenda.New(config.Store, reviews, config.Now, config.Log),
+		compiled:  termCache{entries: map[revisionKey]*terms{}},
+		outbox:    outbox.New(config.Store, config.Allowed.Client(config.Transport), config.Now, config.Log),
 	}
 	err := heads.Each(config.Store, store.Range{}, func(key string, h *head) error {
 		_, id := agenda.Split(key)
@@ -88,17 +100,30 @@ func (s *Service) Run(ctx context.Context) {
 		group.Go(func() { p.Run(ctx) })
 	}
 	group.Go(func() { s.outbox.Run(ctx) })
+	group.Go(func() { s.reviewing.Run(ctx, s.reviewDue) })
 	s.agenda.Run(ctx, s.advance)
 	group.Wait()
 }
 
 func (s *Service) now() int64 { return s.config.Now().Unix() }
 
-func (s *Service) providerName(template string) string {
-	if name, _, _ := strings.Cut(template, "/"); s.config.Providers[name] != nil {
+func (s *Service) providerName(template *templates.Template, offer *agreement.Document) string {
+	if name, _, _ := strings.Cut(template.ID, "/"); s.config.Providers[name] != nil {
 		return name
 	}
+	if s.config.Providers[MonitoredTemplate] != nil && !describesWork(template.Document) && !describesWork(offer) {
+		return MonitoredTemplate
+	}
 	return agreement.DefaultTemplate
+}
+
+func describesWork(d *agreement.Document) bool {
+	for term := range agreement.TermsOf[*agreement.Description](d.Terms) {
+		if agreement.JSDL.Has(term.Content()) || term.TimeConstraint() != nil {
+			return true
+		}
+	}
+	return false
 }
 
 func (s *Service) provider(r *Record) Provider { return s.config.Providers[r.Provider] }

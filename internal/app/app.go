@@ -20,6 +20,8 @@ import (
 	"parley.example/parley/metasched"
 	"parley.example/parley/negotiation"
 	"parley.example/parley/negotiation/bargain"
+	"parley.example/parley/negotiation/monitored"
+	"parley.example/parley/negotiation/webhook"
 	"parley.example/parley/templates"
 )
 
@@ -41,8 +43,9 @@ type Instance struct {
 	http.Handler
 	Tokens *identity.Tokens
 
-	stop    context.CancelFunc
-	stopped chan struct{}
+	endStreams context.CancelFunc
+	stop       context.CancelFunc
+	stopped    chan struct{}
 }
 
 // keyLength leaves a reservation's name at 15 characters, the most that every
@@ -69,22 +72,31 @@ func Start(ctx context.Context, parts Parts) (*Instance, error) {
 	})
 	agreements, err := negotiation.Open(ctx, negotiation.Config{
 		Store: parts.Store, Templates: catalog, Now: parts.Now, Log: parts.Log,
-		Providers: map[string]negotiation.Provider{agreement.DefaultTemplate: workflows},
+		Providers: map[string]negotiation.Provider{agreement.DefaultTemplate: workflows, negotiation.MonitoredTemplate: monitored.Provider{Store: parts.Store}},
 		NewID:     newID, Allowed: parts.Allowed, Transport: parts.Transport,
 	})
 	if err != nil {
 		return nil, err
 	}
 
-	in := &Instance{Tokens: tokens, stopped: make(chan struct{}), Handler: server.New(server.Services{
-		Agreements: agreements, Templates: catalog, Sites: workflows, Tokens: tokens,
+	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
+	webhooks, err := webhook.Start(ctx, webhook.Config{
+		Store: parts.Store, Agreements: agreements, Allowed: parts.Allowed, Transport: parts.Transport, Now: parts.Now, NewID: newID, Log: parts.Log,
+	})
+	if err != nil {
+		stop()
+		return nil, err
+	}
+	streams, endStreams := context.WithCancel(ctx)
+	in := &Instance{Tokens: tokens, stop: stop, endStreams: endStreams, stopped: make(chan struct{}), Handler: server.New(server.Services{
+		Agreements: agreements, Templates: catalog, Sites: workflows, Tokens: tokens, Webhooks: webhooks, Streams: streams,
 		Negotiations: bargain.New(bargain.Config{Store: parts.Store, Agreements: agreements, Templates: catalog, Now: parts.Now, NewID: newID}),
 		Failed:       parts.Store.Failed(), Now: parts.Now, Log: parts.Log,
 	})}
-	ctx, in.stop = context.WithCancel(context.WithoutCancel(ctx))
 	go func() {
 		defer close(in.stopped)
 		agreements.Run(ctx)
+		webhooks.Wait()
 	}()
 	return in, nil
 }

@@ -93,6 +93,7 @@ func (s *Server) Serve(ctx context.Context) error {
 		IdleTimeout:       2 * time.Minute,
 		ErrorLog:          slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
 	}
+	web.RegisterOnShutdown(func() { s.instance.Load().endStreams() })
 	served := make(chan error, 1)
 	go func() { served <- web.Serve(s.listener) }()
 	for {

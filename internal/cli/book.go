@@ -61,6 +61,8 @@ func offerFlags(flags *pflag.FlagSet) url.Values {
 		{"by", "TIME", "the deadline, in the same forms"},
 		{"default-runtime", "LENGTH", "the runtime of tasks that the file gives none"},
 		{"name", "TEXT", "the agreement's name"},
+		{"template", "ID", "the template to use, such as monitored"},
+		{"expires", "TIME", "when the agreement expires, or never"},
 		{"retries", "N", "how often a program that fails is run again"},
 		{"release-idle", "LENGTH", "give a reservation up once nothing has run in it for this long"},
 		{"every", "PERIOD", "repeat it every day, weekday or week"},

@@ -73,6 +73,7 @@ func (c *console) rootCommand() *cobra.Command {
 		c.runCommand(), c.envCommand(), c.logsCommand(), superviseCommand(),
 		c.holdCommand(), c.negotiateCommand(), c.acceptCommand(), c.extendCommand(), c.changeCommand(),
 		c.listCommand(), c.showCommand(), c.cancelCommand(), c.sitesCommand(), c.tokenCommand(),
+		c.watchCommand(), c.measureCommand(), c.violationsCommand(), c.assessmentsCommand(),
 		c.templateCommand(),
 		c.marketCommand(), c.simulateCommand(),
 	)

@@ -3,6 +3,7 @@
 package server
 
 import (
+	"context"
 	"io"
 	"log/slog"
 	"net/http"
@@ -16,6 +17,7 @@ import (
 	"parley.example/parley/metasched"
 	"parley.example/parley/negotiation"
 	"parley.example/parley/negotiation/bargain"
+	"parley.example/parley/negotiation/webhook"
 	"parley.example/parley/templates"
 )
 
@@ -26,6 +28,9 @@ type Services struct {
 	Templates    *templates.Catalog
 	Sites        *metasched.Provider
 	Tokens       *identity.Tokens
+	Webhooks     *webhook.Service
+	// Streams ends the event streams when it is done.
+	Streams context.Context
 	// Failed is closed when the store has failed, and memory can no longer be trusted.
 	Failed <-chan struct{}
 	Now    func() time.Time
@@ -70,6 +75,13 @@ func (s *server) routes() []route {
 		{"GET", "/v1/agreements/{id}/environment", clients, s.getEnvironment},
 		{"GET", "/v1/agreements/{id}/tasks/{task}/log", clients, s.getLog},
 		{"POST", "/v1/agreements/{id}/tasks/{task}/finish", clients, s.finishTask},
+		{"POST", "/v1/agreements/{id}/measurements", clients, s.measure},
+		{"GET", "/v1/agreements/{id}/violations", clients, s.listViolations},
+		{"GET", "/v1/agreements/{id}/assessments", clients, s.listAssessments},
+		{"GET", "/v1/events", clients, s.streamEvents},
+		{"POST", "/v1/webhooks", clients, s.createWebhook},
+		{"GET", "/v1/webhooks", clients, s.listWebhooks},
+		{"DELETE", "/v1/webhooks/{id}", clients, s.deleteWebhook},
 		{"POST", "/v1/holds", clients, s.createHold},
 		{"GET", "/v1/holds", clients, s.listHolds},
 		{"GET", "/v1/holds/{id}", clients, s.getAgreement},

@@ -16,7 +16,10 @@ import (
 
 // Options amend what a file says. Zero values change nothing.
 type Options struct {
-	Name         string
+	Name     string
+	Template string
+	// Expires, if set, replaces the ExpirationTime. A zero time removes it.
+	Expires      *xsd.DateTime
 	Nodes, Cores int64         // the size of every task
 	For          time.Duration // the length of every task
 	Sites        []string      // the only sites to use
@@ -54,6 +57,12 @@ func (o *Options) set(key string, values []string) (err error) {
 	switch text := strings.TrimSpace(values[len(values)-1]); key {
 	case "name":
 		o.Name = text
+	case "template":
+		o.Template = text
+	case "expires":
+		if o.Expires = new(xsd.DateTime); text != "never" {
+			*o.Expires, err = ParseQueryTime(text)
+		}
 	case "site":
 		o.Sites = strings.FieldsFunc(strings.Join(values, ","), func(r rune) bool { return r == ',' || r == ' ' })
 	case "nodes":
@@ -128,12 +137,19 @@ func (o Options) amendsJobs() bool {
 }
 
 func (o Options) amends() bool {
-	return o.amendsJobs() || o.Name != "" || o.Window != agreement.Window{} || o.Repeat != agreement.Repeat{} || len(o.Relations) > 0
+	return o.amendsJobs() || o.Name != "" || o.Template != "" || o.Expires != nil ||
+		o.Window != agreement.Window{} || o.Repeat != agreement.Repeat{} || len(o.Relations) > 0
 }
 
 func (o Options) amend(draft *agreement.Draft) (*agreement.Document, error) {
 	if o.Name != "" {
 		draft.SetName(o.Name)
+	}
+	if o.Template != "" {
+		draft.SetTemplate(o.Template)
+	}
+	if o.Expires != nil {
+		draft.SetExpiration(*o.Expires)
 	}
 	if o.amendsJobs() {
 		for term := range agreement.TermsOf[*agreement.Description](draft.Terms()) {

@@ -1,0 +1,101 @@
+package client
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"iter"
+	"net/url"
+	"strconv"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/google/uuid"
+
+	"parley.example/parley/agreement"
+)
+
+// Measure sends a batch of measurements, and says how the agreement then stands.
+func (c *Client) Measure(ctx context.Context, id string, batch ...agreement.Measurement) (agreement.Status, error) {
+	body, err := json.Marshal(batch)
+	if err != nil {
+		return agreement.Status{}, err
+	}
+	return call[agreement.Status](ctx, c, request{method: "POST", path: agreementPath(id) + "/measurements", body: body, key: uuid.NewString()})
+}
+
+// Violations yields an agreement's violations, oldest first.
+func (c *Client) Violations(ctx context.Context, id string) iter.Seq2[agreement.Violation, error] {
+	return list[agreement.Violation](ctx, c, agreementPath(id)+"/violations", nil)
+}
+
+// Assessments yields the penalties and rewards that have fallen due, oldest first.
+func (c *Client) Assessments(ctx context.Context, id string) iter.Seq2[agreement.Assessment, error] {
+	return list[agreement.Assessment](ctx, c, agreementPath(id)+"/assessments", nil)
+}
+
+const (
+	// A stream that breaks is opened again at this interval, so many times in a row.
+	reconnectPause = time.Second
+	maxReconnects  = 60
+	maxEvent       = 4 << 20
+)
+
+// Events yields events until ctx ends. After is an event's id, "now", or empty
+// for all. A stream that breaks is resumed, so none is missed or repeated.
+func (c *Client) Events(ctx context.Context, filter agreement.EventFilter, after string) iter.Seq2[agreement.Event, error] {
+	return func(yield func(agreement.Event, error) bool) {
+		query := url.Values{"agreement": {filter.Agreement}, "type": filter.Types, "everyone": {strconv.FormatBool(filter.Everyone)}, "after": {after}}
+		// The first connection gets no second chance: the address may be wrong.
+		for chances := 0; ; chances-- {
+			response, err := c.open(ctx, request{method: "GET", path: "/v1/events", query: query})
+			if problem, ok := errors.AsType[*agreement.Problem](err); ok && problem.Status < 500 {
+				chances = 0
+			}
+			if err == nil {
+				more := readEvents(bufio.NewScanner(response.Body), query, yield)
+				if response.Body.Close(); !more {
+					return
+				}
+				chances = maxReconnects
+			}
+			if chances > 0 {
+				select {
+				case <-time.After(reconnectPause):
+					continue
+				case <-ctx.Done():
+					err = ctx.Err()
+				}
+			}
+			yield(agreement.Event{}, err)
+			return
+		}
+	}
+}
+
+// readEvents yields a stream's events, keeps the position in query, and reports
+// whether the caller wants more.
+func readEvents(lines *bufio.Scanner, query url.Values, yield func(agreement.Event, error) bool) bool {
+	lines.Buffer(nil, maxEvent)
+	var id string
+	var data []byte
+	for lines.Scan() {
+		switch field, value, _ := bytes.Cut(lines.Bytes(), []byte(": ")); string(field) {
+		case "id":
+			id = string(value)
+		case "data":
+			data = append(data, value...)
+		case "": // only now is the event known to be whole
+			if query.Set("after", id); len(data) == 0 {
+				continue
+			}
+			var e agreement.Event
+			if err := json.Unmarshal(data, &e); !yield(e, err) || err != nil {
+				return false
+			}
+			data = data[:0]
+		}
+	}
+	return true
+}

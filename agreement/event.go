@@ -1,0 +1,65 @@
+package agreement
+
+import (
+	"time"
+
+	"github.com/beevik/etree"
+)
+
+// EventType says what an event is about.
+type EventType string
+
+// StateChanged is the event whose Detail is an agreement's new state.
+const StateChanged EventType = "agreement.state"
+
+// Event is something that happened. IDs count up from 1, in the order in which
+// changes landed. An event with no Owner is public.
+type Event struct {
+	ID         uint64      `json:"id"`
+	Time       time.Time   `json:"time"`
+	Type       EventType   `json:"type"`
+	Agreement  string      `json:"agreement"`
+	Owner      string      `json:"owner"`
+	Detail     string      `json:"detail,omitempty"`
+	Violation  *Violation  `json:"violation,omitzero"`
+	Assessment *Assessment `json:"assessment,omitzero"`
+}
+
+// Ends reports whether the event is the end of its agreement.
+func (e Event) Ends() bool { return e.Type == StateChanged && State(e.Detail).Final() }
+
+// EventFilter selects events. The zero value selects all of the client's own.
+type EventFilter struct {
+	Agreement string `json:"agreement,omitempty"`
+	// Types are prefixes. Public events are selected only by naming one.
+	Types []string `json:"types,omitempty"`
+	// Everyone selects other clients' events too. It is for admins.
+	Everyone bool `json:"everyone,omitzero"`
+}
+
+// Webhook is an address to which events are posted.
+type Webhook struct {
+	ID  string `json:"id,omitempty"`
+	URL string `json:"url"`
+	EventFilter
+	// Secret signs the deliveries. It is shown once, when the webhook is made.
+	Secret string `json:"secret,omitempty"`
+	// Position is the id of an event up to which all have been delivered.
+	Position uint64 `json:"position"`
+	// Problem says why the last attempt failed.
+	Problem string `json:"problem,omitempty"`
+}
+
+// Element returns the webhook as a p:Webhook.
+func (w Webhook) Element() *etree.Element {
+	e := Parley.New("Webhook")
+	e.CreateAttr("id", w.ID)
+	e.CreateAttr("url", w.URL)
+	setOptional(e, "agreement", w.Agreement)
+	setOptional(e, "secret", w.Secret)
+	setOptional(e, "problem", w.Problem)
+	for _, prefix := range w.Types {
+		Parley.AddText(e, "Type", prefix)
+	}
+	return e
+}

@@ -1,0 +1,164 @@
+package guarantee
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"parley.example/parley/agreement"
+)
+
+// Tally is what is remembered of a term between observations. The caller stores it.
+type Tally struct {
+	State agreement.GuaranteeState `json:"state"`
+	// Blamed says that the latest violation was the obligated party's fault.
+	Blamed bool `json:"blamed,omitzero"`
+	// Objective and Clauses say what the rest was counted for.
+	Objective string `json:"objective,omitempty"`
+	Clauses   string `json:"clauses,omitempty"`
+
+	Breaches [][]time.Time `json:"breaches,omitempty"` // for each policy
+	Meters   []meter       `json:"meters,omitempty"`   // for each clause
+}
+
+// meter is a clause's current assessment interval.
+type meter struct {
+	Index   int64       `json:"index,omitzero"`
+	Seen    int64       `json:"seen,omitzero"`    // observations in it
+	Settled bool        `json:"settled,omitzero"` // nothing more can be owed for it
+	Recent  []time.Time `json:"recent,omitempty"` // violations towards a burst
+}
+
+// Account is a term and its tally, in an agreement that came into force at Began.
+type Account struct {
+	*Term
+	*Tally
+	Began time.Time
+}
+
+// Open returns the term's account. The tally may be nil, or that of an earlier
+// revision of the term: what still applies is kept, so that renegotiating does
+// not have an interval assessed again.
+func (t *Term) Open(tally *Tally, began time.Time) Account {
+	if tally == nil {
+		tally = &Tally{State: agreement.NotDetermined}
+	}
+	var objective, clauses string
+	if t.Expressed() {
+		objective = fmt.Sprint(t.objective.text, t.policies)
+	}
+	for _, c := range t.clauses {
+		clauses += fmt.Sprintln(c.kind, c.count, c.every, c.burst)
+	}
+	if tally.Objective != objective {
+		tally.State, tally.Objective, tally.Breaches = agreement.NotDetermined, objective, make([][]time.Time, len(t.policies))
+	}
+	if tally.Clauses != clauses {
+		tally.Clauses, tally.Meters = clauses, make([]meter, len(t.clauses))
+	}
+	return Account{t, tally, began.UTC()}
+}
+
+// Breach notes that the objective did not hold, and reports whether that is a
+// violation. Under a policy it is not, until enough have come together.
+func (a Account) Breach(at time.Time) bool {
+	violated := len(a.policies) == 0
+	for i, policy := range a.policies {
+		violated = policy.add(&a.Breaches[i], at) || violated
+	}
+	return violated
+}
+
+// Observe counts one use of the service, and returns what falls due, without
+// IDs. A penalty is due at an interval's first violation, and a reward at the
+// end of an interval that had observations and no violation.
+func (a Account) Observe(at time.Time, violated bool) []agreement.Assessment {
+	return a.observe(at, violated, func(clause) bool { return true })
+}
+
+// Persist is Observe for a state that has lasted. It counts in each interval of
+// time, but is no new use of the service.
+func (a Account) Persist(at time.Time, violated bool) []agreement.Assessment {
+	return a.observe(at, violated, clause.timed)
+}
+
+func (c clause) timed() bool { return c.every != period{} }
+
+func (a Account) observe(at time.Time, violated bool, counts func(clause) bool) []agreement.Assessment {
+	due := a.Close(at, false)
+	for i, c := range a.clauses {
+		m := &a.Meters[i]
+		switch {
+		case !counts(c):
+			continue
+		case c.burst.count > 0:
+			if violated && c.burst.add(&m.Recent, at) {
+				due = append(due, a.assess(c, m, at))
+			}
+			continue
+		case c.timed():
+			if index := c.every.index(a.Began, at); index > m.Index {
+				*m = meter{Index: index}
+			} else if index < m.Index {
+				continue // too late
+			}
+		}
+		m.Seen++
+		if owed := violated && c.kind == agreement.Penalty || !violated && c.kind == agreement.Reward && m.Seen == c.count; owed && !m.Settled {
+			due = append(due, a.assess(c, m, at))
+		}
+		if m.Settled = m.Settled || violated; m.Seen == c.count {
+			*m = meter{Index: m.Index + 1}
+		}
+	}
+	return due
+}
+
+// Close returns the rewards for the intervals of time that have ended. The last
+// one ends early if the agreement is complete.
+func (a Account) Close(at time.Time, complete bool) []agreement.Assessment {
+	var due []agreement.Assessment
+	for i, c := range a.clauses {
+		if m := &a.Meters[i]; c.earning(m) && (complete || !at.Before(c.every.after(a.Began, m.Index+1))) {
+			due, m.Settled = append(due, a.assess(c, m, at)), true
+		}
+	}
+	return due
+}
+
+func (c clause) earning(m *meter) bool {
+	return c.timed() && c.kind == agreement.Reward && m.Seen > 0 && !m.Settled
+}
+
+// Deadlines returns the times at which something may fall due with no new measurement.
+func (a Account) Deadlines() []time.Time {
+	var times []time.Time
+	lasting := a.State == agreement.Fulfilled || a.State == agreement.Violated && a.Blamed
+	for i, c := range a.clauses {
+		if m := &a.Meters[i]; c.earning(m) || c.timed() && a.Standing() && lasting {
+			times = append(times, c.every.after(a.Began, m.Index+1))
+		}
+	}
+	return times
+}
+
+// Rewarded reports whether the term has a reward.
+func (t *Term) Rewarded() bool {
+	return slices.ContainsFunc(t.clauses, func(c clause) bool { return c.kind == agreement.Reward })
+}
+
+func (a Account) assess(c clause, m *meter, at time.Time) agreement.Assessment {
+	due := agreement.Assessment{Time: at, Guarantee: a.Name, Kind: c.kind, Payer: agreement.ConsumerParty, Amount: c.amount, Unit: c.unit, Remedy: c.remedy}
+	if (c.kind == agreement.Penalty) == (a.Obligated == agreement.ProviderParty) {
+		due.Payer = agreement.ProviderParty
+	}
+	switch {
+	case c.timed():
+		due.Interval = c.every.after(a.Began, m.Index).Format(time.RFC3339) + "/" + c.every.after(a.Began, m.Index+1).Format(time.RFC3339)
+	case c.count > 0:
+		due.Interval = fmt.Sprintf("observations %d to %d", m.Index*c.count+1, (m.Index+1)*c.count)
+	default:
+		due.Interval = fmt.Sprint("violations: ", c.burst)
+	}
+	return due
+}

@@ -1,0 +1,45 @@
+package server
+
+import (
+	"net/http"
+	"net/url"
+
+	"parley.example/parley/agreement"
+)
+
+func (s *server) measure(c *call) error {
+	c.preferJSON()
+	body, err := s.document(c)
+	if err != nil {
+		return err
+	}
+	status, err := s.Agreements.Measure(c.context(), c.client, c.pathValue("id"), c.idempotencyKey(), body)
+	if err != nil {
+		return err
+	}
+	return reply(c, http.StatusOK, status, s.properties(c, nil))
+}
+
+func (s *server) listViolations(c *call) error {
+	page, more, err := s.Agreements.Violations(c.client, c.pathValue("id"), c.take("after"))
+	if err != nil {
+		return err
+	}
+	var next url.Values
+	if more {
+		next = url.Values{"after": {page[len(page)-1].ID}}
+	}
+	return replyPage(c, page, next, infallible(agreement.Violation.Element))
+}
+
+func (s *server) listAssessments(c *call) error {
+	page, more, err := s.Agreements.Assessments(c.client, c.pathValue("id"), c.take("after"))
+	if err != nil {
+		return err
+	}
+	var next url.Values
+	if more {
+		next = url.Values{"after": {page[len(page)-1].ID}}
+	}
+	return replyPage(c, page, next, infallible(agreement.Assessment.Element))
+}

@@ -1,0 +1,147 @@
+package negotiation
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/guarantee"
+)
+
+const (
+	// maxSkew is how far a sender's clock may be ahead of ours.
+	maxSkew = time.Minute
+	// maxJudgements bounds the work of one batch.
+	maxJudgements = 100_000
+)
+
+// Measure judges an agreement's guarantees on a batch of measurements, which is
+// taken whole or not at all. Key is as in a Creation.
+//
+// An admin may always measure. The owner may only where Parley is no party,
+// since it could otherwise earn penalties with figures of its own making.
+func (s *Service) Measure(ctx context.Context, client Client, id, key string, body []byte) (agreement.Status, error) {
+	r, err := s.record(client, id)
+	if err != nil {
+		return agreement.Status{}, err
+	} else if !client.Admin && r.Provider != MonitoredTemplate {
+		return agreement.Status{}, agreement.Forbidden.Fault("the service is a party to this agreement, so only an admin may send its measurements")
+	}
+	batch, err := agreement.ParseMeasurements(body)
+	if err != nil {
+		return agreement.Status{}, err
+	}
+	attempt, err := s.beginAttempt(ctx, client, key, []byte("measure "+id), body)
+	if err != nil {
+		return agreement.Status{}, err
+	}
+	defer attempt.end()
+	taken := attempt.earlier != ""
+	if !taken {
+		err = s.Update(context.WithoutCancel(ctx), id, func(r *Record) (*Change, error) {
+			if !r.State.Agreed() || r.Expires != 0 && r.Expires <= s.now() {
+				return nil, nil
+			}
+			c := &Change{Records: []*Record{r}, reviewed: true, After: func(context.Context) { taken = true }}
+			attempt.remember(&c.Writes, id)
+			v, err := s.openReview(r, c)
+			if err != nil {
+				return nil, err
+			}
+			return c, v.measure(slices.Clone(batch))
+		})
+	}
+	if err == nil && !taken {
+		err = agreement.WrongState.In("agreement "+id, "it is not in force, so it takes no measurements")
+	}
+	if err != nil {
+		return agreement.Status{}, err
+	}
+	return s.Get(client, id)
+}
+
+func (v *review) measure(batch []agreement.Measurement) error {
+	if v.terms == nil {
+		return agreement.Invalid.In("agreement "+v.r.ID, "none of its guarantees has an expression to judge")
+	}
+	if err := v.putInOrder(batch); err != nil {
+		return err
+	}
+	values, err := v.locate()
+	if err != nil {
+		return err
+	}
+	for name, latest := range v.log.Latest {
+		// A renegotiation may have dropped the variable, or changed its type.
+		if variable := v.terms.Pushed[name]; variable != nil {
+			if value, err := variable.Read(latest.Value); err == nil {
+				values[variable] = value
+			}
+		}
+	}
+	judgements := 0
+	for _, m := range batch {
+		if err := v.take(m, values); err != nil {
+			return err
+		}
+		for _, a := range v.accounts {
+			concerns, observes := a.Concerns(m)
+			if !concerns {
+				continue
+			}
+			if judgements++; judgements > maxJudgements {
+				return agreement.TooLarge.Fault("the batch has guarantees judged more than %d times: split it", maxJudgements)
+			}
+			if state := a.Judge(values); observes || state == agreement.NotDetermined {
+				v.observe(a, m.Time, state, values)
+			}
+		}
+	}
+	v.save()
+	return nil
+}
+
+// putInOrder gives each measurement a time, no later than now, and sorts them.
+func (v *review) putInOrder(batch []agreement.Measurement) error {
+	// Should the clock step back, an untimed measurement is still the newest.
+	for _, latest := range v.log.Latest {
+		if latest.Time.After(v.now) {
+			v.now = latest.Time
+		}
+	}
+	for i, m := range batch {
+		switch batch[i].Time = m.Time.UTC(); {
+		case m.Time.After(v.now.Add(maxSkew)):
+			return agreement.Invalid.In("time", "%s is in the future (the service's time is %s)", m.Time.Format(time.RFC3339), v.clock())
+		case m.Time.IsZero() || m.Time.After(v.now):
+			batch[i].Time = v.now
+		case m.Time.Unix() < v.r.Watch.Began:
+			return agreement.Invalid.In("time", "%s is before the agreement came into force", m.Time.Format(time.RFC3339))
+		}
+	}
+	slices.SortStableFunc(batch, func(a, b agreement.Measurement) int { return a.Time.Compare(b.Time) })
+	return nil
+}
+
+// take checks a measurement, and makes its values the latest.
+func (v *review) take(m agreement.Measurement, values guarantee.Values) (err error) {
+	for name, raw := range m.Values {
+		refuse := func(format string, args ...any) error {
+			return agreement.Invalid.In(fmt.Sprintf("variable %.60q", name), format, args...)
+		}
+		variable := v.terms.Pushed[name]
+		if variable == nil {
+			return refuse("the agreement has no such variable that takes measurements")
+		}
+		if values[variable], err = variable.Read(raw); err != nil {
+			return refuse("%v", err)
+		}
+		if latest := v.log.Latest[name].Time; m.Time.Before(latest) {
+			return refuse("it already has a later measurement, of %s", latest.Format(time.RFC3339Nano))
+		}
+		v.log.Latest[name] = reading{m.Time, raw}
+	}
+	return nil
+}
