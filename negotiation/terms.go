@@ -16,7 +16,7 @@ import (
 // Parley only watches and is no party to.
 const MonitoredTemplate = "monitored"
 
-// Watch says what the monitor has to do for an agreement. It is zero if no
+// Watch says what the monitor has to do for an agreement. It is off if no
 // guarantee has an expression, a penalty or a reward.
 type Watch struct {
 	On       bool     `json:"on"`
@@ -59,7 +59,7 @@ func compileTerms(offer *agreement.Document) (*terms, error) {
 // adoptTerms refuses an offer whose guarantees cannot be watched.
 func (r *Record) adoptTerms(offer *agreement.Document) (err error) {
 	if r.terms, err = compileTerms(offer); r.terms == nil {
-		r.Watch = Watch{}
+		r.Watch = Watch{Began: r.Watch.Began}
 		return err
 	}
 	r.Watch = Watch{On: true, Standing: slices.ContainsFunc(r.terms.Terms, (*guarantee.Term).Standing), Began: r.Watch.Began}
