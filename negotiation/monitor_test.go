@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -52,7 +53,7 @@ func TestAFeedHasOwnEventsAndPublicOnesByName(t *testing.T) {
 	if err := f.Apply(t.Context(), &negotiation.Change{Events: events}); err != nil {
 		t.Fatal(err)
 	}
-	for want, types := range map[string][]string{"task.a site.d ": nil, "task.a market.c ": {"task.", "market."}} {
+	for want, types := range map[string][]string{"task.a site.d": nil, "task.a market.c": {"task.", "market."}} {
 		feed, err := f.Feed(alice, agreement.EventFilter{Types: types}, "")
 		if err != nil {
 			t.Fatal(err)
@@ -60,11 +61,11 @@ func TestAFeedHasOwnEventsAndPublicOnesByName(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
 		found, err := feed.Next(ctx)
 		cancel()
-		got := ""
+		var got []string
 		for _, e := range found {
-			got += string(e.Type) + " "
+			got = append(got, string(e.Type))
 		}
-		if got != want {
+		if strings.Join(got, " ") != want {
 			t.Errorf("%q gave %q, %v", types, got, err)
 		}
 	}

@@ -92,7 +92,7 @@ func TestAtosAgreementsHaveTheRightViolations(t *testing.T) {
 	// A published template with no job is served by the same provider.
 	s.mustCall(http.StatusCreated, "PUT", "/v1/templates/template01", string(testenv.Read(t, testenv.Shared(t, "corpus/atos/template01.xml"))))
 	id := s.status("book", testenv.Shared(t, "corpus/atos/agreement01.xml"), "--expires=never").ID
-	if got := s.status("measure", id, "ResponseTime=1").Guarantees; got[0].State != agreement.Violated || got[1].State != agreement.NotDetermined {
+	if got := s.status("measure", id, "ResponseTime=.95").Guarantees; got[0].State != agreement.Violated || got[1].State != agreement.NotDetermined {
 		t.Errorf("got %v", got)
 	}
 }

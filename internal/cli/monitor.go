@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -46,6 +47,9 @@ func readMeasurement(pairs []string) (m agreement.Measurement, err error) {
 		name, text, ok := strings.Cut(pair, "=")
 		if !ok || m.Values[name] != nil {
 			return m, fmt.Errorf("%q is not NAME=VALUE with a name of its own", pair)
+		}
+		if n, err := strconv.ParseFloat(text, 64); err == nil && !jsontext.Value(text).IsValid() {
+			text = strconv.FormatFloat(n, 'g', -1, 64) // JSON has no .5 or +1
 		}
 		if m.Values[name] = jsontext.Value(text); !m.Values[name].IsValid() {
 			if m.Values[name], err = json.Marshal(text); err != nil {
