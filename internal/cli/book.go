@@ -19,7 +19,8 @@ import (
 	"parley.example/parley/metasched/workflow/importer"
 )
 
-const formats = "FILE is a WS-Agreement offer, a JSON request, JSDL, WfFormat or Pegasus DAX, gzipped or not; - is standard input.\n" +
+const formats = "FILE is a WS-Agreement offer, a JSON request, JSDL, WfFormat, Pegasus DAX or YAML, a DAGMan file or\n" +
+	"the output of snakemake --d3dag, gzipped or not; - is standard input.\n" +
 	"Flags override the file. With no file, they describe one block."
 
 // parameter is a flag that is passed on as the query parameter of the same name.
@@ -60,6 +61,7 @@ func offerFlags(flags *pflag.FlagSet) url.Values {
 		{"not-before", "TIME", "the earliest start: 2031-03-03T10:00:00Z, or +3h from now"},
 		{"by", "TIME", "the deadline, in the same forms"},
 		{"default-runtime", "LENGTH", "the runtime of tasks that the file gives none"},
+		{"runtimes", "PATH", "a table of names and lengths, a Nextflow trace or Snakemake benchmarks; may be repeated"},
 		{"name", "TEXT", "the agreement's name"},
 		{"template", "ID", "the template to use, such as monitored"},
 		{"expires", "TIME", "when the agreement expires, or never"},
@@ -108,6 +110,9 @@ func (c *console) readOffer(args []string, query url.Values) (offer client.Offer
 		offer.Document, err = c.readFile(args[0])
 	} else if !query.Has("for") {
 		err = badInput{errors.New("give a file, or say how long with --for")}
+	}
+	if err == nil && query.Has("runtimes") {
+		offer.Document, err = c.withRuntimes(offer.Document, query)
 	}
 	return offer, err
 }

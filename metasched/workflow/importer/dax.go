@@ -2,22 +2,21 @@ package importer
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
-	"math"
 	"strings"
 
 	"github.com/beevik/etree"
 
 	"parley.example/parley/agreement"
 	"parley.example/parley/agreement/xmltree"
-	"parley.example/parley/agreement/xsd"
 	"parley.example/parley/metasched/workflow"
 )
 
-// dax reads Pegasus DAX 2 and 3, and keeps the first bad number that it meets.
+// dax reads Pegasus DAX 2 and 3.
 type dax struct {
 	xmltree.Namespace
-	err error
+	numbers
 }
 
 func fromDAX(root *etree.Element, options Options) (*agreement.Draft, error) {
@@ -55,6 +54,7 @@ func (d *dax) node(job, program *etree.Element) node {
 	profile := func(key string) string { return cmp.Or(d.keyed(job, "profile", key), d.keyed(program, "profile", key)) }
 	n := node{
 		name:    attr(job, "id"),
+		kind:    attr(job, "name"),
 		cores:   d.number(job, "cores", cmp.Or(attr(job, "cores"), profile("cores"))),
 		memory:  d.number(job, "memory", profile("memory")) * (1 << 20),
 		command: d.command(job, program),
@@ -65,13 +65,7 @@ func (d *dax) node(job, program *etree.Element) node {
 		n.runtime = new(60 * d.number(job, "maxwalltime", text))
 	}
 	for use := range d.Children(job, "uses") {
-		f, direction := file{cmp.Or(attr(use, "file"), attr(use, "name")), d.size(use)}, attr(use, "link")
-		if direction == "input" || direction == "inout" {
-			n.inputs = append(n.inputs, f)
-		}
-		if direction == "output" || direction == "inout" {
-			n.outputs = append(n.outputs, f)
-		}
+		n.use(file{cmp.Or(attr(use, "file"), attr(use, "name")), d.size(use)}, attr(use, "link"))
 	}
 	return n
 }
@@ -114,20 +108,9 @@ func (d *dax) size(e *etree.Element) float64 {
 }
 
 func (d *dax) number(e *etree.Element, what, text string) float64 {
-	if text == "" {
-		return 0
-	}
-	n, err := parseFinite(text)
-	if err != nil && d.err == nil {
-		d.err = agreement.Invalid.In(fmt.Sprintf("%s %q", e.Tag, cmp.Or(attr(e, "id"), attr(e, "file"), attr(e, "name"))), "%s: %v", what, err)
+	n := d.read(what, text)
+	if fault, ok := errors.AsType[*agreement.Fault](d.err); ok && fault.Place == "" {
+		fault.Place = fmt.Sprintf("%s %q", e.Tag, cmp.Or(attr(e, "id"), attr(e, "file"), attr(e, "name")))
 	}
 	return n
-}
-
-func parseFinite(text string) (float64, error) {
-	n, err := xsd.ParseDouble(text)
-	if err == nil && (math.IsNaN(n) || math.IsInf(n, 0)) {
-		return 0, fmt.Errorf("%.40q is not a finite number", text)
-	}
-	return n, err
 }

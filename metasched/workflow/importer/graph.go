@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -20,10 +21,22 @@ type graph struct {
 
 type node struct {
 	name            string
+	kind            string   // what it shares with like tasks: its rule or its program
 	runtime         *float64 // seconds; nil if the file has none
 	cores, memory   float64  // zero if the file has none
 	inputs, outputs []file
-	command         []string // the program and its arguments; empty if the file has none
+	command         []string  // the program and its arguments; empty if the file has none
+	streams         [3]string // the files of its standard input, output and error
+}
+
+// use notes a file that the node reads, writes or both, in Pegasus's words.
+func (n *node) use(f file, direction string) {
+	if direction == "input" || direction == "inout" {
+		n.inputs = append(n.inputs, f)
+	}
+	if direction == "output" || direction == "inout" {
+		n.outputs = append(n.outputs, f)
+	}
 }
 
 type file struct {
@@ -35,11 +48,14 @@ type file struct {
 type link struct{ parent, child string }
 
 // tally counts how often an importer had to assume something.
-type tally struct{ rounded, clamped, defaulted, commands int }
+type tally struct{ rounded, clamped, defaulted, measured, commands int }
 
 func (g *graph) draft(options Options) (*agreement.Draft, error) {
 	if err := workflow.CheckSize(len(g.nodes)); err != nil {
 		return nil, err
+	}
+	if options.Runtimes != nil && !slices.ContainsFunc(g.nodes, func(n node) bool { return options.Runtimes.of(n) != nil }) {
+		return nil, agreement.Invalid.Fault("none of the runtimes is for a task such as %q, or for its kind, %q", g.nodes[0].name, g.nodes[0].kind)
 	}
 	draft, index := agreement.NewDraft(g.name, agreement.DefaultTemplate), make(map[string]int, len(g.nodes))
 	var assumed tally
@@ -57,7 +73,9 @@ func (g *graph) draft(options Options) (*agreement.Draft, error) {
 			return nil, agreement.Invalid.In(fmt.Sprintf("task %q", n.name), "the file gives it no command to execute")
 		} else if options.Execute {
 			// These formats pass files on by name, so all tasks work in the shared folder.
-			draft.SetProgram(term, &agreement.Program{Executable: n.command[0], Arguments: n.command[1:], Directory: ".."})
+			draft.SetProgram(term, &agreement.Program{
+				Executable: n.command[0], Arguments: n.command[1:], Directory: "..", Input: n.streams[0], Output: n.streams[1], Error: n.streams[2],
+			})
 		}
 	}
 
@@ -103,6 +121,10 @@ func (n node) job(options Options, assumed *tally) (*agreement.Job, error) {
 	if len(n.command) > 0 && !options.Execute {
 		assumed.commands++
 	}
+	if measured := options.Runtimes.of(n); measured != nil {
+		n.runtime = measured
+		assumed.measured++
+	}
 	var seconds int64
 	switch {
 	case n.runtime != nil:
@@ -117,7 +139,7 @@ func (n node) job(options Options, assumed *tally) (*agreement.Job, error) {
 		seconds = wholeSeconds(options.DefaultRuntime)
 		assumed.defaulted++
 	default:
-		return nil, agreement.NeverFits.In(fmt.Sprintf("task %q", n.name), "the file gives it no runtime: set one with --default-runtime")
+		return nil, agreement.NeverFits.In(fmt.Sprintf("task %q", n.name), "the file gives it no runtime: set one with --default-runtime, or list %q in --runtimes", cmp.Or(n.kind, n.name))
 	}
 	job.Runtimes = []agreement.Runtime{{Seconds: seconds}}
 	return job, nil
@@ -170,6 +192,7 @@ func (t tally) notes(options Options) []string {
 	add(t.rounded, "runtimes rounded up to whole seconds: %d")
 	add(t.clamped, "negative runtimes and sizes clamped to 1 s or to nothing: %d")
 	add(t.defaulted, "tasks given the default runtime of "+options.DefaultRuntime.String()+": %d")
+	add(t.measured, MeasuredNote+"%d")
 	add(t.commands, "commands left out, since this is a bare reservation: %d")
 	return notes
 }

@@ -1,6 +1,7 @@
 // Package importer turns what users have into an offer: WS-Agreement, Parley's
-// JSON request, JSDL, WfFormat or Pegasus DAX, gzipped or not. It tells the
-// format by the content. What it assumes, it notes in the offer.
+// JSON request, JSDL, WfFormat, Pegasus DAX or YAML, DAGMan or Snakemake's graph,
+// gzipped or not. It tells the format by the content. What it assumes, it notes
+// in the offer.
 package importer
 
 import (
@@ -8,6 +9,8 @@ import (
 	"bytes"
 	"compress/gzip"
 	"io"
+	"regexp"
+	"strings"
 	"unicode"
 
 	"github.com/beevik/etree"
@@ -40,8 +43,6 @@ func Import(data []byte, options Options) (*agreement.Document, error) {
 	case len(data) == 0 && options.For > 0:
 		draft = agreement.NewDraft("", agreement.DefaultTemplate)
 		draft.AddJob("block", &agreement.Job{})
-	case first == '{':
-		draft, err = fromJSON(data, options)
 	case first == '<':
 		var root *etree.Element
 		if root, err = agreement.ReadXML(data); err != nil {
@@ -55,12 +56,39 @@ func Import(data []byte, options Options) (*agreement.Document, error) {
 	case first == 0:
 		err = agreement.Malformed.Fault("the document is empty")
 	default:
-		err = agreement.Malformed.Fault("the document starts with %q, so it is neither XML nor a JSON object", first)
+		draft, err = fromText(data, first, options)
 	}
 	if err != nil {
 		return nil, err
 	}
 	return options.amend(draft)
+}
+
+var pegasusKey = regexp.MustCompile(`(?m)^"?pegasus"?\s*:`)
+
+var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
+func plainText(data []byte) ([]byte, error) {
+	text, err := io.ReadAll(xmltree.WithoutBOM(data))
+	if bytes.ContainsRune(text, '\r') {
+		text = []byte(lineEnds.Replace(string(text)))
+	}
+	return text, err
+}
+
+// fromText reads the formats that are not XML.
+func fromText(data []byte, first rune, options Options) (*agreement.Draft, error) {
+	switch text, err := plainText(data); {
+	case err != nil:
+		return nil, agreement.Malformed.Fault("the text cannot be decoded: %v", err)
+	case first == '{':
+		return fromJSON(text, options)
+	case isDAGMan(string(text)):
+		return fromDAGMan(string(text), options)
+	case pegasusKey.Match(text):
+		return fromPegasus(text, options)
+	}
+	return nil, agreement.Malformed.Fault("the document starts with %q, and is not XML, a JSON object, Pegasus YAML or a DAGMan file", first)
 }
 
 // fromForeignXML returns no draft for a document that is not in a format of its own.

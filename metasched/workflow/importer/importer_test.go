@@ -133,7 +133,7 @@ func TestBadInputIsRefusedByName(t *testing.T) {
 		says        string
 	}{
 		{"", "", agreement.Malformed, "empty"},
-		{"name: x", "", agreement.Malformed, "neither XML nor"},
+		{"name: x", "", agreement.Malformed, "is not XML"},
 		{"{\n\"tasks\": [\n}", "", agreement.Malformed, "line 3"},
 		{`{"tasks": [], "tasks": []}`, "", agreement.Malformed, "duplicate"},
 		{tasks(`{"seconds": 1}`) + "{}", "", agreement.Malformed, "after top-level value"},

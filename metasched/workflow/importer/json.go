@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -15,17 +14,16 @@ import (
 	"parley.example/parley/metasched/workflow"
 )
 
+// jsonFormats are the other tools' formats, by the top-level key that gives each away.
+var jsonFormats = map[string]func([]byte, Options) (*agreement.Draft, error){"workflow": fromWfFormat, "links": fromSnakemake, "pegasus": fromPegasus}
+
 func fromJSON(data []byte, options Options) (*agreement.Draft, error) {
-	data, err := io.ReadAll(xmltree.WithoutBOM(data))
-	if err != nil {
-		return nil, agreement.Malformed.Fault("the text cannot be decoded: %v", err)
-	}
-	isWfFormat, err := survey(data)
+	key, err := survey(data)
 	if err != nil {
 		return nil, err
 	}
-	if isWfFormat {
-		return fromWfFormat(data, options)
+	if read := jsonFormats[key]; read != nil {
+		return read(data, options)
 	}
 	return fromRequest(data, options)
 }
@@ -34,32 +32,32 @@ func fromJSON(data []byte, options Options) (*agreement.Draft, error) {
 // more memory than its two bytes.
 const maxValues = 2 * workflow.MaxEdges
 
-// survey checks the syntax and the limits before anything is built, and looks for WfFormat's top-level key.
-func survey(data []byte) (isWfFormat bool, err error) {
+// survey checks the syntax and the limits before anything is built, and looks for a key of jsonFormats.
+func survey(data []byte) (key string, err error) {
 	decoder := jsontext.NewDecoder(bytes.NewBuffer(data))
 	for values := 0; ; {
 		token, err := decoder.ReadToken()
 		if err != nil {
-			return false, jsonFault(data, err)
+			return "", jsonFault(data, err)
 		}
 		if kind := token.Kind(); kind == '{' || kind == '[' {
 			if values++; values > maxValues {
-				return false, agreement.TooLarge.Fault("the JSON has more than %d objects and lists", maxValues)
+				return "", agreement.TooLarge.Fault("the JSON has more than %d objects and lists", maxValues)
 			}
 		}
 		if kind, items := decoder.StackIndex(decoder.StackDepth()); kind == '[' && items == workflow.MaxTasks+1 {
-			if list := decoder.StackPointer().Parent().LastToken(); list == "tasks" || list == "jobs" {
-				return false, workflow.CheckSize(int(items))
+			if list := decoder.StackPointer().Parent().LastToken(); list == "tasks" || list == "jobs" || list == "nodes" {
+				return "", workflow.CheckSize(int(items))
 			}
 		}
 		switch depth := decoder.StackDepth(); {
 		case depth > xmltree.MaxDepth:
-			return false, agreement.TooLarge.Fault("the JSON is nested more than %d levels deep", xmltree.MaxDepth)
+			return "", agreement.TooLarge.Fault("the JSON is nested more than %d levels deep", xmltree.MaxDepth)
 		case depth == 0:
-			return isWfFormat, nil
+			return key, nil
 		case depth == 1 && token.Kind() == '"':
-			if _, tokens := decoder.StackIndex(1); tokens%2 == 1 && token.String() == "workflow" {
-				isWfFormat = true
+			if _, tokens := decoder.StackIndex(1); tokens%2 == 1 && jsonFormats[token.String()] != nil {
+				key = token.String()
 			}
 		}
 	}

@@ -32,6 +32,8 @@ type Options struct {
 	Tasks []string
 	// DefaultRuntime is the runtime of an imported task that has none.
 	DefaultRuntime time.Duration
+	// Runtimes, if not nil, replace those of an imported graph of tasks.
+	Runtimes Runtimes
 
 	// replacesSites has Sites replace, not narrow, those that a task names.
 	replacesSites bool

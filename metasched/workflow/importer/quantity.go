@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
 
+	"parley.example/parley/agreement"
 	"parley.example/parley/agreement/xsd"
 	"parley.example/parley/metasched/workflow"
 )
@@ -63,4 +65,41 @@ func ParseBytes(text string) (int64, error) {
 		return 0, fmt.Errorf("%.40q is not a number of bytes, such as 4096, 6GB or 1.5GiB", text)
 	}
 	return int64(n), nil
+}
+
+// numbers reads the numbers of one place in a file, and keeps the first error.
+type numbers struct {
+	place string
+	err   error
+}
+
+// read returns zero for no text.
+func (n *numbers) read(what, text string) float64 {
+	if text == "" {
+		return 0
+	}
+	value, err := parseFinite(text)
+	if err != nil && n.err == nil {
+		n.err = agreement.Invalid.In(n.place, "%s: %v", what, err)
+	}
+	return value
+}
+
+var condorUnit = regexp.MustCompile(`(?i)\s*([KMGT])B?$`)
+
+// mebibytes returns the bytes in an amount of memory as HTCondor and Pegasus write it.
+func (n *numbers) mebibytes(text string) float64 {
+	unit := "M"
+	if found := condorUnit.FindStringSubmatch(text); found != nil {
+		text, unit = strings.TrimSuffix(text, found[0]), strings.ToUpper(found[1])
+	}
+	return n.read("memory", text) * math.Pow(1024, float64(1+strings.Index("KMGT", unit)))
+}
+
+func parseFinite(text string) (float64, error) {
+	n, err := xsd.ParseDouble(text)
+	if err == nil && (math.IsNaN(n) || math.IsInf(n, 0)) {
+		return 0, fmt.Errorf("%.40q is not a finite number", text)
+	}
+	return n, err
 }

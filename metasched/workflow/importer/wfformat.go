@@ -119,6 +119,7 @@ func referToIDs(tasks []wfTask) bool {
 func (t *wfTask) node(name string, run *wfTask) node {
 	n := node{
 		name:    name,
+		kind:    run.Command.Program,
 		runtime: (*float64)(cmp.Or(run.RuntimeInSeconds, run.Runtime)),
 		cores:   float64(cmp.Or(run.CoreCount, run.Cores)),
 		memory:  float64(cmp.Or(run.MemoryInBytes, run.Kilobytes*1000)),

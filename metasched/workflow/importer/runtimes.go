@@ -1,0 +1,155 @@
+package importer
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/csv"
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"parley.example/parley/agreement"
+)
+
+// Runtimes are seconds, by the name of a task or of its kind: its rule, process,
+// transformation or submit file. Of several measurements, the longest counts.
+type Runtimes map[string]float64
+
+// MeasuredNote starts the note of an offer that has taken some.
+const MeasuredNote = "runtimes taken from side files: "
+
+// sample reads one row of a table: the names that it is for, and its time.
+type sample func(row []string) (names []string, length string)
+
+// Add reads a table of names and lengths, a Snakemake benchmark or a Nextflow
+// trace. A benchmark that does not name its rule is for each one in its path.
+func (r Runtimes) Add(path string, data []byte) error {
+	rows, comma, err := readTable(data)
+	if err != nil {
+		return agreement.Malformed.In(path, "%v", err)
+	}
+	header := slices.IndexFunc(rows, func(row []string) bool { return slices.ContainsFunc(row, isTimeHeading) })
+	read, unit := twoColumns, 1.0
+	if header >= 0 {
+		read, unit = layout(path, rows[header])
+	}
+	for i, row := range rows {
+		names, length := read(row)
+		if i <= header || strings.Join(row, "") == "" || names == nil {
+			continue
+		}
+		seconds, err := parseMeasured(length, unit)
+		if err != nil || comma == ';' && thousands.MatchString(length) {
+			return agreement.Invalid.In(fmt.Sprintf("%s, row %d", path, i+1),
+				"%.40q is not a length with one reading, such as 90s or 1h30m: each row needs a name and a length, parted by %q", length, comma)
+		}
+		for _, name := range names {
+			r[name] = max(r[name], seconds)
+		}
+	}
+	return nil
+}
+
+func readTable(data []byte) (rows [][]string, comma rune, err error) {
+	text, err := plainText(data)
+	if err != nil {
+		return nil, 0, err
+	}
+	reader := csv.NewReader(bytes.NewReader(text))
+	reader.FieldsPerRecord, reader.LazyQuotes, reader.Comment = -1, true, '#'
+	if i := bytes.IndexAny(text, "\t;"); i >= 0 {
+		reader.Comma = rune(text[i])
+	}
+	rows, err = reader.ReadAll()
+	for _, row := range rows {
+		for i := range row {
+			row[i] = strings.TrimSpace(row[i])
+		}
+	}
+	return rows, reader.Comma, err
+}
+
+// units are the headings of a plain table's times, and the seconds in a bare number there.
+var units = map[string]float64{"runtime": 1, "length": 1, "seconds": 1, "minutes": 60, "hours": 3600}
+
+func isTimeHeading(cell string) bool {
+	return cell == "h:m:s" || cell == "realtime" || units[strings.ToLower(cell)] > 0
+}
+
+func isNameHeading(cell string) bool {
+	return slices.Contains([]string{"name", "task", "job", "rule", "process"}, strings.ToLower(cell))
+}
+
+func twoColumns(row []string) ([]string, string) {
+	return row[:1], strings.TrimRight(strings.Join(row[1:], "|"), "|")
+}
+
+// layout tells a table's kind from its headings.
+func layout(path string, first []string) (read sample, unit float64) {
+	field := func(row []string, heading string) string {
+		if i := slices.Index(first, heading); i >= 0 && i < len(row) {
+			return row[i]
+		}
+		return ""
+	}
+	switch {
+	case slices.Contains(first, "h:m:s"):
+		return func(row []string) ([]string, string) {
+			if rule := field(row, "rule_name"); rule != "" {
+				return []string{rule}, field(row, "s")
+			}
+			// A number there is a wildcard's value, and not a job's id.
+			return slices.DeleteFunc(strings.FieldsFunc(filepath.ToSlash(path), func(r rune) bool { return r == '/' || r == '.' }), isNumber), field(row, "s")
+		}, 1
+	case slices.Contains(first, "realtime"):
+		return func(row []string) ([]string, string) {
+			name := cmp.Or(field(row, "name"), field(row, "process"))
+			process, _, _ := strings.Cut(name, " (")
+			if !slices.Contains([]string{"", "COMPLETED", "CACHED"}, field(row, "status")) || field(row, "realtime") == "-" {
+				return nil, ""
+			}
+			return []string{name, process, process[strings.LastIndexByte(process, ':')+1:]}, field(row, "realtime")
+		}, 0.001
+	}
+	name, time := max(0, slices.IndexFunc(first, isNameHeading)), slices.IndexFunc(first, isTimeHeading)
+	return func(row []string) ([]string, string) {
+		if len(row) > len(first) { // a decimal comma, perhaps
+			return twoColumns(row)
+		}
+		return []string{field(row, first[name])}, field(row, first[time])
+	}, units[strings.ToLower(first[time])]
+}
+
+func isNumber(text string) bool {
+	_, err := strconv.Atoi(text)
+	return err == nil
+}
+
+var (
+	decimalComma = regexp.MustCompile(`^(\d+),(\d\d?|\d{4,})$`) // not one between thousands
+	thousands    = regexp.MustCompile(`^\d{1,3}\.\d{3}$`)       // where semicolons part columns, it may be
+)
+
+func parseMeasured(text string, unit float64) (float64, error) {
+	seconds, err := parseFinite(decimalComma.ReplaceAllString(text, "$1.$2"))
+	if seconds *= unit; err != nil {
+		seconds, err = parseSeconds(strings.ReplaceAll(text, " ", ""))
+	}
+	if err == nil && !(seconds >= 0) {
+		err = strconv.ErrRange
+	}
+	return seconds, err
+}
+
+// of returns a node's measured runtime, or nil.
+func (r Runtimes) of(n node) *float64 {
+	for _, name := range []string{n.name, n.kind} {
+		if seconds, known := r[name]; known && name != "" {
+			return &seconds
+		}
+	}
+	return nil
+}
