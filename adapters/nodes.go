@@ -2,7 +2,10 @@ package adapters
 
 import (
 	"cmp"
+	"iter"
+	"maps"
 	"slices"
+	"sort"
 
 	"parley.example/parley/agreement"
 	"parley.example/parley/slottable"
@@ -12,9 +15,10 @@ import (
 // own slot table, because two nodes that are each free half of the time do not
 // make one that is free throughout.
 type nodeView struct {
-	nodes  []Node // smallest first, so that large ones are kept for those who need them
-	index  map[string]int
-	tables []*slottable.Table // of cores; never changed, only replaced, since forks share them
+	nodes   []Node // smallest first, so that large ones are kept for those who need them
+	index   map[string]int
+	kinds   []int // where each run of nodes that differ only in name ends
+	diaries []diary
 }
 
 func newNodeView(nodes []Node) *nodeView {
@@ -24,9 +28,16 @@ func newNodeView(nodes []Node) *nodeView {
 	})
 	for i, n := range v.nodes {
 		v.index[n.Name] = i
-		v.tables = append(v.tables, slottable.New(n.Cores))
+		v.diaries = append(v.diaries, newDiary(n.Cores))
+		if i+1 == len(v.nodes) || !n.resembles(&v.nodes[i+1]) {
+			v.kinds = append(v.kinds, i+1)
+		}
 	}
 	return v
+}
+
+func (n *Node) resembles(o *Node) bool {
+	return n.Cores == o.Cores && n.Memory == o.Memory && n.Down == o.Down && maps.Equal(n.Resources, o.Resources)
 }
 
 // suits reports whether a node could be one of those that serve the demand.
@@ -40,28 +51,51 @@ func (n *Node) suits(d *Demand) bool {
 		(n.Memory == 0 || n.Memory >= d.perNode(d.MemoryPerNode, d.Memory))
 }
 
-func (v *nodeView) candidates(d *Demand, withDown bool) []int {
-	suited := make([]int, 0, len(v.nodes))
-	for i := range v.nodes {
-		if n := &v.nodes[i]; (withDown || !n.Down) && n.suits(d) {
-			suited = append(suited, i)
+// candidates yields the nodes that suit a demand, in order.
+func (v *nodeView) candidates(d *Demand, withDown bool) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		from := 0
+		for _, to := range v.kinds {
+			if n := &v.nodes[from]; (withDown || !n.Down) && n.suits(d) {
+				for i := from; i < to; i++ {
+					if !yield(i) {
+						return
+					}
+				}
+			}
+			from = to
 		}
 	}
-	return suited
 }
 
-// enough returns the shortest prefix of the nodes that meets the demand, or nil.
-func (v *nodeView) enough(d *Demand, nodes []int) []int {
-	cores, memory, others := d.Cores, d.Memory, slices.Clone(d.Resources)
-	for k, i := range nodes {
-		n, short := &v.nodes[i], false
-		cores, memory = cores-n.Cores, memory-cmp.Or(n.Memory, memory)
-		for r := range others {
-			others[r].Amount -= n.Resources[others[r].Name]
-			short = short || others[r].Amount > 0
-		}
-		if !short && cores <= 0 && memory <= 0 && int64(k+1) >= d.Nodes {
-			return nodes[:k+1]
+// shortfall is what a demand still lacks, as it is given nodes.
+type shortfall struct {
+	nodes, cores, memory int64
+	others               []agreement.Resource
+}
+
+func (d *Demand) shortfall() shortfall {
+	return shortfall{d.Nodes, d.Cores, d.Memory, slices.Clone(d.Resources)}
+}
+
+// add reports whether the demand is met once it has the node.
+func (s *shortfall) add(n *Node) bool {
+	s.nodes, s.cores, s.memory = s.nodes-1, s.cores-n.Cores, s.memory-cmp.Or(n.Memory, s.memory)
+	met := s.nodes <= 0 && s.cores <= 0 && s.memory <= 0
+	for r := range s.others {
+		s.others[r].Amount -= n.Resources[s.others[r].Name]
+		met = met && s.others[r].Amount <= 0
+	}
+	return met
+}
+
+// enough returns the first of the nodes that between them meet the demand, or nil.
+func (v *nodeView) enough(d *Demand, nodes iter.Seq[int]) []int {
+	var chosen []int
+	lacks := d.shortfall()
+	for i := range nodes {
+		if chosen = append(chosen, i); lacks.add(&v.nodes[i]) {
+			return chosen
 		}
 	}
 	return nil
@@ -71,60 +105,93 @@ func (v *nodeView) Admit(d *Demand, _ int64) error {
 	if v.enough(d, v.candidates(d, false)) != nil {
 		return nil
 	}
-	suited := v.candidates(d, true)
-	if v.enough(d, suited) != nil {
+	if v.enough(d, v.candidates(d, true)) != nil {
 		return agreement.Unavailable.Fault("has too many nodes down")
 	}
-	var cores int64
-	for _, i := range suited {
-		cores += v.nodes[i].Cores
+	var suited, cores int64
+	for i := range v.candidates(d, true) {
+		suited, cores = suited+1, cores+v.nodes[i].Cores
 	}
-	return agreement.NeverFits.Fault("has %d suitable nodes, with %d cores in all", len(suited), cores)
+	return agreement.NeverFits.Fault("has %d suitable nodes, with %d cores in all", suited, cores)
 }
 
 func (v *nodeView) Earliest(d *Demand, from, length int64) int64 {
-	start, _ := v.search(d, from, length, v.whole)
+	// Most demands fit at once, or need only the node that is free first.
+	lacks, first, opens := d.shortfall(), -1, slottable.Never
+	for i := range v.candidates(d, false) {
+		at := v.diaries[i].opens(from, length)
+		if at == from && lacks.add(&v.nodes[i]) {
+			return from
+		}
+		if at < opens {
+			first, opens = i, at
+		}
+	}
+	if lacks = d.shortfall(); first < 0 || lacks.add(&v.nodes[first]) {
+		return opens
+	}
+	start, _ := v.search(d, opens, func(node int, from int64) int64 { return v.diaries[node].opens(from, length) })
 	return start
 }
 
-func (v *nodeView) whole(node int) int64 { return v.nodes[node].Cores }
+// opening is when a node is next free.
+type opening struct {
+	at   int64
+	node int
+}
 
-// search returns the first start at which enough nodes each have their share of
-// cores free, and those nodes.
-func (v *nodeView) search(d *Demand, from, length int64, share func(node int) int64) (int64, []int) {
-	nodes := v.candidates(d, false)
-	opens := make([]int64, len(v.nodes)) // a node's next opening
+// search returns the first start at which enough nodes open, and those nodes.
+func (v *nodeView) search(d *Demand, from int64, opens func(node int, from int64) int64) (int64, []int) {
+	openings := make([]opening, 0, len(v.nodes))
+	for i := range v.candidates(d, false) {
+		openings = append(openings, opening{opens(i, from), i})
+	}
 	for {
-		for _, i := range nodes {
-			if opens[i] <= from {
-				opens[i] = v.tables[i].Earliest(from, length, slottable.Amounts{share(i)})
+		var last int64
+		slices.SortFunc(openings, func(a, b opening) int {
+			if a.at != b.at {
+				return cmp.Compare(a.at, b.at)
 			}
-		}
-		slices.SortFunc(nodes, func(a, b int) int { return cmp.Or(cmp.Compare(opens[a], opens[b]), a-b) })
-		chosen := v.enough(d, nodes)
+			return a.node - b.node
+		})
+		chosen := v.enough(d, func(yield func(int) bool) {
+			for _, o := range openings {
+				if last = o.at; !yield(o.node) {
+					return
+				}
+			}
+		})
 		if chosen == nil {
 			return slottable.Never, nil
 		}
-		last := opens[chosen[len(chosen)-1]]
 		if last == from {
 			return from, chosen
 		}
 		from = last
+		for k := 0; k < len(openings) && openings[k].at < from; k++ {
+			openings[k].at = opens(openings[k].node, from)
+		}
 	}
 }
 
 func (v *nodeView) free(node int, span slottable.Span) bool {
-	return !v.nodes[node].Down && v.tables[node].Fits(span, slottable.Amounts{v.whole(node)})
+	return v.diaries[node].free(span) && !v.nodes[node].Down
 }
 
 func (v *nodeView) Pick(d *Demand, span slottable.Span) (Claim, bool) {
-	free := slices.DeleteFunc(v.candidates(d, false), func(i int) bool { return !v.free(i, span) })
+	free := func(yield func(int) bool) {
+		for i := range v.candidates(d, false) {
+			if v.diaries[i].free(span) && !yield(i) {
+				return
+			}
+		}
+	}
 	if len(d.Prefer) > 0 {
 		rank := make([]int, len(v.nodes))
 		for _, i := range v.known(d.Prefer) {
 			rank[i] = -1
 		}
-		slices.SortStableFunc(free, func(a, b int) int { return rank[a] - rank[b] })
+		free = slices.Values(slices.SortedStableFunc(free, func(a, b int) int { return rank[a] - rank[b] }))
 	}
 	c := Claim{Span: span, Resources: d.Resources}
 	for _, i := range v.enough(d, free) {
@@ -141,11 +208,6 @@ func (v *nodeView) Fits(c Claim) bool {
 	})
 }
 
-func (v *nodeView) edit(node int) *slottable.Table {
-	v.tables[node] = v.tables[node].Clone()
-	return v.tables[node]
-}
-
 // known returns the indexes of those hosts that the view has.
 func (v *nodeView) known(hosts []string) []int {
 	nodes := make([]int, 0, len(hosts))
@@ -159,13 +221,13 @@ func (v *nodeView) known(hosts []string) []int {
 
 func (v *nodeView) Occupy(c Claim) {
 	for _, i := range v.known(c.Hosts) {
-		v.edit(i).Occupy(c.Span, slottable.Amounts{v.whole(i)})
+		v.diaries[i].occupy(c.Span, v.nodes[i].Cores)
 	}
 }
 
 func (v *nodeView) Release(c Claim) {
 	for _, i := range v.known(c.Hosts) {
-		v.edit(i).Release(c.Span, slottable.Amounts{v.whole(i)})
+		v.diaries[i].release(c.Span)
 	}
 }
 
@@ -185,20 +247,20 @@ func (v *nodeView) Free(span slottable.Span) agreement.Amounts {
 
 func (v *nodeView) NextChange(after int64) int64 {
 	next := slottable.Never
-	for _, table := range v.tables {
-		next = min(next, table.NextChange(after))
+	for i := range v.diaries {
+		next = min(next, v.diaries[i].table.NextChange(after))
 	}
 	return next
 }
 
-func (v *nodeView) Fork() View { return &nodeView{v.nodes, v.index, slices.Clone(v.tables)} }
+func (v *nodeView) Fork() View { return &nodeView{v.nodes, v.index, v.kinds, slices.Clone(v.diaries)} }
 
 // Unlike reservations, jobs may share a node.
 func (j Job) coresPerNode() int64 { return max(1, ceilDiv(j.Cores, max(1, j.Nodes))) }
 
 func (v *nodeView) place(j Job, start int64, nodes []int) {
 	for _, i := range nodes {
-		v.edit(i).Occupy(slottable.Span{Start: start, End: start + j.Seconds}, slottable.Amounts{j.coresPerNode()})
+		v.diaries[i].occupy(slottable.Span{Start: start, End: start + j.Seconds}, j.coresPerNode())
 	}
 }
 
@@ -206,6 +268,81 @@ func (v *nodeView) run(j Job, now int64) { v.place(j, now, v.known(j.Hosts)) }
 
 func (v *nodeView) enqueue(j Job, now int64) {
 	d := Demand{Nodes: max(1, j.Nodes), CoresPerNode: j.coresPerNode()}
-	start, nodes := v.search(&d, now, j.Seconds, func(int) int64 { return d.CoresPerNode })
+	start, nodes := v.search(&d, now, func(node int, from int64) int64 {
+		return v.diaries[node].table.Earliest(from, j.Seconds, slottable.Amounts{d.CoresPerNode})
+	})
 	v.place(j, start, nodes)
+}
+
+// diary is one node's bookings, with an outline that answers most questions about
+// the whole node. A search of a thousand nodes then reads few of their tables.
+type diary struct {
+	first, last int64 // the node is free before first, and from last on
+	hole        int64 // between those it is never free for longer
+	solid       int64 // and not at all from here on
+
+	cores int64
+	table *slottable.Table // never changed, only replaced, since forks share it
+}
+
+func newDiary(cores int64) diary {
+	return diary{first: slottable.Never, last: -slottable.Never, cores: cores, table: slottable.New(cores)}
+}
+
+// opens returns the first start, not before from, at which the node is free for length.
+func (d *diary) opens(from, length int64) int64 {
+	switch {
+	case from+length <= d.first:
+		return from
+	case length > d.hole || from+length > d.solid:
+		return max(from, d.last)
+	}
+	return d.table.Earliest(from, length, slottable.Amounts{d.cores})
+}
+
+func (d *diary) free(span slottable.Span) bool {
+	if span.End <= d.first || span.Start >= d.last {
+		return true
+	}
+	return span.Length() <= d.hole && span.End <= d.solid && d.table.Fits(span, slottable.Amounts{d.cores})
+}
+
+func (d *diary) occupy(span slottable.Span, cores int64) {
+	if span.Length() <= 0 || d.cores == 0 {
+		return
+	}
+	d.table = d.table.Clone()
+	d.table.Occupy(span, slottable.Amounts{cores})
+	switch {
+	case d.first == slottable.Never:
+		d.first, d.solid, d.last = span.Start, span.Start, span.End
+	case span.Start > d.last:
+		d.hole, d.solid, d.last = max(d.hole, span.Start-d.last), span.Start, span.End
+	case span.Start == d.last:
+		d.last = span.End
+	default:
+		d.hole = max(d.hole, d.first-span.End)
+		d.first, d.last = min(d.first, span.Start), max(d.last, span.End)
+		d.narrow()
+	}
+}
+
+func (d *diary) release(span slottable.Span) {
+	d.table = d.table.Clone()
+	d.table.Release(span, slottable.Amounts{d.cores})
+	if d.first = d.table.NextChange(-slottable.Never); d.first == slottable.Never {
+		*d = newDiary(d.cores)
+		return
+	}
+	d.last = d.table.Earliest(d.first, slottable.Never, slottable.Amounts{d.cores})
+	d.hole, d.solid = d.last-d.first, d.last
+	d.narrow()
+}
+
+// narrow brings hole down to the longest that there is.
+func (d *diary) narrow() {
+	exists := func(length int64) bool { return d.table.Earliest(d.first, length, slottable.Amounts{d.cores}) < d.last }
+	if d.hole > 0 && !exists(d.hole) {
+		d.hole = int64(sort.Search(int(d.hole), func(length int) bool { return !exists(int64(length) + 1) }))
+	}
 }

@@ -12,6 +12,7 @@ package slottable
 import (
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"sync/atomic"
 )
@@ -41,6 +42,8 @@ type Table struct {
 	// epoch marks the tree nodes that no clone shares, and that may therefore
 	// be changed in place.
 	epoch atomic.Uint64
+	// Readers add to these, hence the atomic. Clones share them.
+	misses atomic.Pointer[[]miss]
 }
 
 var epochs atomic.Uint64
@@ -62,6 +65,7 @@ func (t *Table) Clone() *Table {
 	last := epochs.Add(2)
 	t.epoch.Store(last - 1)
 	c.epoch.Store(last)
+	c.misses.Store(t.misses.Load())
 	return c
 }
 
@@ -92,7 +96,10 @@ func (t *Table) Reserve(span Span, need Amounts) error {
 func (t *Table) Occupy(span Span, need Amounts) { t.shift(span, need, -1) }
 
 // Release gives back what Reserve or Occupy took, or a part of it.
-func (t *Table) Release(span Span, held Amounts) { t.shift(span, held, +1) }
+func (t *Table) Release(span Span, held Amounts) {
+	t.shift(span, held, +1)
+	t.reopen(span)
+}
 
 func (t *Table) shift(span Span, amounts Amounts, sign int64) {
 	if span.Start >= span.End {
@@ -111,19 +118,35 @@ func (t *Table) shift(span Span, amounts Amounts, sign int64) {
 // for length, which must be positive. It returns Never if need exceeds the
 // capacity.
 func (t *Table) Earliest(from, length int64, need Amounts) int64 {
-	// Each resource in turn moves the start on, until all accept the same one.
+	start, settled := t.leapfrog(from, length, need, leapsBeforeMisses)
+	if settled {
+		return start
+	}
+	known := t.skipMisses(start, length, need)
+	if start, settled = t.leapfrog(known, length, need, leapsBeforeMisses); !settled {
+		start, _ = t.leapfrog(start, length, need, math.MaxInt)
+		t.remember(miss{Span{from, start}, length, slices.Clone(need)})
+	}
+	return start
+}
+
+// leapfrog has each resource in turn move the start on, until all accept the
+// same one or the leaps are used up. Nothing fits before the start that it returns.
+func (t *Table) leapfrog(from, length int64, need Amounts, leaps int) (start int64, settled bool) {
 	for i, agreed := 0, 0; agreed < len(need) && from < Never; i++ {
 		if i == len(need) {
 			i = 0
 		}
 		if need[i] > 0 {
 			if start := t.profiles[i].earliest(from, length, need[i]); start > from {
-				from, agreed = start, 0
+				if from, agreed, leaps = start, 0, leaps-1; leaps == 0 {
+					return from, false
+				}
 			}
 		}
 		agreed++
 	}
-	return from
+	return from, true
 }
 
 // Free returns the most of each resource that is free throughout span. It is

@@ -6,8 +6,6 @@
 package plan
 
 import (
-	"cmp"
-
 	"parley.example/parley/adapters"
 	"parley.example/parley/agreement"
 	"parley.example/parley/metasched/workflow"
@@ -22,7 +20,8 @@ type Request struct {
 	Now       int64
 	// Fixed, if not nil, has an entry for each task: nil, or the place that it
 	// keeps. The views must count those already.
-	Fixed []*Placement
+	Fixed  []*Placement
+	Effort Effort
 }
 
 // Site is a site as one client sees it.
@@ -70,13 +69,17 @@ func (s *Site) Admit(t *workflow.Task) error {
 type Plan struct {
 	Placements []Placement // one for each task, in the same order
 	Start, End int64
-	// Late is the task that is latest for its deadline, or -1. A late plan is what
-	// the workflow would get with no deadlines, so it is also the plan for any
-	// deadlines that it meets.
+	// Bound is a time before which no plan for the request can end. PullForward
+	// leaves it zero.
+	Bound int64
+	// Late is the task that is latest for its deadline, or -1. At any effort, a late
+	// plan is what the workflow would get at the default effort with no deadlines.
+	// Every effort therefore meets any deadlines that this plan meets.
 	Late int
 
-	order  []int // the groups, as they were placed
-	starts int64 // the sum of the tasks' starts, from the request's Now
+	order   []int // the groups, as they were placed
+	starts  int64 // the sum of the tasks' starts, from the request's Now
+	overrun int64 // the seconds by which the Late task is late
 }
 
 // Placement is what one task takes at one site.
@@ -93,21 +96,9 @@ func Make(r Request) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	var best *Plan
-	for _, s := range p.strategies() {
-		if best = better(best, p.schedule(s)); best != nil && best.Late < 0 && best.End == p.bound {
-			break
-		}
-	}
+	best := p.search()
 	if best == nil {
 		return nil, p.whyNot()
-	}
-	if best.Late >= 0 && len(p.tasks) > 1 {
-		for _, s := range p.deadlineStrategies() {
-			if urgent := p.schedule(s); urgent != nil && urgent.Late < 0 {
-				best = better(best, urgent)
-			}
-		}
 	}
 	return p.grow(best), nil
 }
@@ -119,23 +110,12 @@ func Retime(r Request, stale *Plan) *Plan {
 	if err != nil {
 		return nil
 	}
-	fresh := p.schedule(strategy{order: stale.order, site: func(task int) int { return stale.Placements[task].Site }})
+	fresh := p.schedule(strategy{order: stale.order, site: stale.site})
 	if fresh == nil || fresh.Late >= 0 {
 		return nil
 	}
+	fresh.Bound = p.bound(fresh)
 	return p.grow(fresh)
 }
 
-// better returns the better of two plans, either of which may be nil. Among
-// equals it keeps the first.
-func better(a, b *Plan) *Plan {
-	switch {
-	case a == nil || b == nil:
-		return cmp.Or(a, b)
-	case (a.Late < 0) != (b.Late < 0) && b.Late < 0:
-		return b
-	case (a.Late < 0) == (b.Late < 0) && cmp.Or(cmp.Compare(b.End, a.End), cmp.Compare(b.starts, a.starts)) < 0:
-		return b
-	}
-	return a
-}
+func (p *Plan) site(task int) int { return p.Placements[task].Site }

@@ -8,7 +8,6 @@ import (
 
 	"parley.example/parley/agreement"
 	"parley.example/parley/metasched/workflow"
-	"parley.example/parley/slottable"
 )
 
 // horizon is the last second that a document can name: the end of the year 9999.
@@ -23,9 +22,10 @@ type problem struct {
 	options [][]option  // for each task, the sites that could take it
 	rates   [][]float64 // bytes a second, by pair of sites
 	quota   quota
-	bound   int64 // no plan ends sooner
 
-	stuck []int // the group on which the last failed pass gave up
+	stuck    []int // the group on which the last failed pass gave up
+	meter    meter
+	capacity []agreement.Amounts // by site; nil until it is asked for
 }
 
 // option is a site at which a task could run.
@@ -55,7 +55,6 @@ func newProblem(r Request) (*problem, error) {
 	if err := p.shareQuota(); err != nil {
 		return nil, err
 	}
-	p.bound = p.criticalPath()
 	if r.Fixed != nil {
 		p.free = make([][]int, len(p.groups))
 		for g, group := range p.groups {
@@ -141,30 +140,4 @@ func (p *problem) lag(e workflow.Edge, from, to int) int64 {
 
 func transfer(bytes int64, rate float64) int64 {
 	return int64(math.Ceil(min(float64(bytes)/rate, horizon)))
-}
-
-// criticalPath returns when the workflow would end if each task ran at its
-// fastest site, waited for nothing but its predecessors, and moved no data.
-func (p *problem) criticalPath() int64 {
-	ends, last := make([]int64, len(p.tasks)), p.Now
-	for _, group := range p.groups {
-		start := p.Now
-		for _, i := range group {
-			start = max(start, p.tasks[i].NotBefore)
-			for _, e := range p.tasks[i].After {
-				start = max(start, ends[e.From]+e.Gap)
-			}
-		}
-		for _, i := range group {
-			ends[i] = slottable.Never
-			for _, o := range p.options[i] {
-				ends[i] = min(ends[i], start+o.length)
-			}
-			if kept := p.kept(i); kept != nil {
-				ends[i] = kept.End
-			}
-			last = max(last, ends[i])
-		}
-	}
-	return last
 }

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"cmp"
 	"slices"
 
 	"parley.example/parley/metasched/workflow"
@@ -16,11 +15,11 @@ func PullForward(r Request, current []Placement) *Plan {
 	if err != nil {
 		return nil
 	}
-	order := make([]int, len(p.groups))
-	for g := range order {
-		order[g] = g
+	starts := make([]int64, len(p.groups))
+	for g, group := range p.groups {
+		starts[g] = current[group[0]].Start
 	}
-	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(current[p.groups[a][0]].Start, current[p.groups[b][0]].Start) })
+	order := ascending(starts)
 	pl := puller{pass: p.newPass(strategy{order: order}), successors: make([][]successor, len(p.tasks))}
 	copy(pl.placed, current)
 	for i, t := range p.tasks {

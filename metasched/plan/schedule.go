@@ -55,19 +55,18 @@ func (p *problem) newPass(s strategy) *pass {
 func (ps *pass) result() *Plan {
 	p := ps.problem
 	plan := &Plan{Placements: ps.placed, Start: slottable.Never, Late: -1, order: ps.order}
-	var worst int64
 	for i, placed := range ps.placed {
 		plan.Start, plan.End = min(plan.Start, placed.Start), max(plan.End, placed.End)
 		plan.starts += placed.Start - p.Now
-		if overrun := p.tasks[i].Overrun(placed.Span); overrun > worst && placed.End > p.Now {
-			plan.Late, worst = i, overrun
+		if overrun := p.tasks[i].Overrun(placed.Span); overrun > plan.overrun && placed.End > p.Now {
+			plan.Late, plan.overrun = i, overrun
 		}
 	}
 	return plan
 }
 
 func (ps *pass) allows(task int, o option) bool {
-	return ps.quota.allows(task, o.site) && (ps.site == nil || ps.site(task) == o.site)
+	return ps.quota.allows(task, o.site) && (ps.site == nil || ps.site(task) == o.site || ps.site(task) == anySite)
 }
 
 // lastEnd returns the latest time at which a task may end.
@@ -82,6 +81,7 @@ func (ps *pass) lastEnd(task int) int64 {
 func (ps *pass) ready(task, site int) int64 {
 	t := &ps.tasks[task]
 	ready := max(ps.Now, t.NotBefore)
+	ps.meter.follow(len(t.After))
 	for _, e := range t.After {
 		from := &ps.placed[e.From]
 		ready = max(ready, from.End+ps.lag(e, from.Site, site))
@@ -93,24 +93,24 @@ func (ps *pass) ready(task, site int) int64 {
 // entered in the views, which spares most small requests a fork.
 func (ps *pass) placeTask(task int, last bool) bool {
 	t := &ps.tasks[task]
-	demand, site, best := &t.Demand, -1, slottable.Span{}
+	site, best, bestTolled := -1, slottable.Span{}, slottable.Span{}
 	for _, o := range ps.options[task] {
 		if !ps.allows(task, o) {
 			continue
 		}
-		ready := ps.ready(task, o.site)
-		if site >= 0 && !sooner(t, slottable.Span{Start: ready, End: ready + o.length}, best) {
+		ready, tolled := ps.ready(task, o.site), o.length+ps.toll(o)
+		if site >= 0 && !sooner(t, slottable.Span{Start: ready, End: ready + tolled}, bestTolled) {
 			continue
 		}
-		start := ps.views[o.site].Earliest(demand, ready, o.length)
-		if span := (slottable.Span{Start: start, End: start + o.length}); span.End <= ps.lastEnd(task) && (site < 0 || sooner(t, span, best)) {
-			site, best = o.site, span
+		start := ps.earliest(ps.views[o.site], task, o, ready)
+		if span := (slottable.Span{Start: start, End: start + tolled}); start+o.length <= ps.lastEnd(task) && (site < 0 || sooner(t, span, bestTolled)) {
+			site, best, bestTolled = o.site, slottable.Span{Start: start, End: start + o.length}, span
 		}
 	}
 	if site < 0 {
 		return false
 	}
-	claim, fits := ps.views[site].Pick(demand, best)
+	claim, fits := ps.pick(ps.views[site], task, site, best)
 	if ps.placed[task] = (Placement{site, claim}); fits && !last {
 		ps.take(task)
 	}

@@ -2,21 +2,30 @@ package plan
 
 import (
 	"cmp"
+	"iter"
 	"math"
 	"slices"
 
 	"parley.example/parley/slottable"
 )
 
-// effort is about how many placements a search may make. It is counted in
-// steps, not seconds, so that a plan can be reproduced.
-const effort = 20_000
-
 // strategy is one way to make a plan.
 type strategy struct {
 	order  []int              // the groups, each after those that it waits for
-	site   func(task int) int // if set, the only site for each task
+	site   func(task int) int // if set, the only site for each task, or anySite
+	thrift []float64          // if set, by site: how much later each second there makes a task seem to end
 	strict bool               // give up rather than miss a deadline
+}
+
+const anySite = -1
+
+// toll keeps a task from a slow site that would end it a little sooner, but
+// whose time other tasks would use better.
+func (s *strategy) toll(o option) int64 {
+	if s.thrift == nil {
+		return 0
+	}
+	return int64(min(s.thrift[o.site]*float64(o.length), horizon))
 }
 
 // weights says what a task and a transfer count for, in ranking the tasks.
@@ -47,27 +56,41 @@ func longestLength(options []option) float64 {
 	return float64(slices.MaxFunc(options, byLength).length)
 }
 
-// strategies returns the ways to try that pay no heed to deadlines.
-func (p *problem) strategies() []strategy {
-	all := []strategy{{order: p.rank(rankings[0], false)}}
-	if len(p.tasks) == 1 {
-		return all
-	}
-	passes := max(1, effort/len(p.tasks))
-	for _, w := range rankings[1:min(passes, len(rankings))] {
-		order := p.rank(w, false)
-		if !slices.ContainsFunc(all, func(s strategy) bool { return slices.Equal(s.order, order) }) {
-			all = append(all, strategy{order: order})
+// alternatives yields the ways to try after HEFT, whose order it is given, that
+// pay no heed to deadlines. The likeliest to gain come first.
+func (p *problem) alternatives(heft []int) iter.Seq[strategy] {
+	return func(yield func(strategy) bool) {
+		if p.unequalSites() {
+			for _, thrift := range []float64{1, 8, 64} {
+				if !yield(strategy{order: heft, thrift: slices.Repeat([]float64{thrift}, len(p.Sites))}) {
+					return
+				}
+			}
+		}
+		orders := [][]int{heft}
+		for _, w := range rankings[1:] {
+			order := p.rank(w, false)
+			if slices.ContainsFunc(orders, func(tried []int) bool { return slices.Equal(tried, order) }) {
+				continue
+			}
+			if orders = append(orders, order); !yield(strategy{order: order}) {
+				return
+			}
+		}
+		// A greedy choice of site can scatter tasks whose transfers then cost more than it saved.
+		for site := 0; site < len(p.Sites) && len(p.Sites) > 1; site++ {
+			here := func(o option) bool { return o.site == site }
+			takesAll := !slices.ContainsFunc(p.options, func(options []option) bool { return !slices.ContainsFunc(options, here) })
+			if takesAll && !yield(strategy{order: heft, site: func(int) int { return site }}) {
+				return
+			}
 		}
 	}
-	// A greedy choice of site can scatter tasks whose transfers then cost more than it saved.
-	for site := 0; site < len(p.Sites) && len(p.Sites) > 1 && len(all) < passes; site++ {
-		here := func(o option) bool { return o.site == site }
-		if !slices.ContainsFunc(p.options, func(options []option) bool { return !slices.ContainsFunc(options, here) }) {
-			all = append(all, strategy{order: all[0].order, site: func(int) int { return site }})
-		}
-	}
-	return all
+}
+
+// unequalSites reports whether any task's length depends on its site.
+func (p *problem) unequalSites() bool {
+	return slices.ContainsFunc(p.options, func(options []option) bool { return shortestLength(options) < longestLength(options) })
 }
 
 // deadlineStrategies returns ways that serve the most urgent tasks first.
@@ -80,9 +103,8 @@ func (p *problem) deadlineStrategies() []strategy {
 func (p *problem) rank(w weights, urgent bool) []int {
 	rate := p.meanRate()
 	tail := make([]float64, len(p.tasks)) // the longest path after a task's end
-	ranks, order := make([]float64, len(p.groups)), make([]int, len(p.groups))
+	ranks := make([]float64, len(p.groups))
 	for g, group := range slices.Backward(p.groups) {
-		order[g] = g
 		for _, i := range group {
 			if deadline := p.tasks[i].Deadline; urgent && deadline != slottable.Never {
 				tail[i] = max(tail[i], float64(horizon-deadline))
@@ -104,9 +126,19 @@ func (p *problem) rank(w weights, urgent bool) []int {
 	}
 	// Ranks that differ only by rounding are ties, and keep the workflow's order.
 	const tolerance = 1 << 20
-	slices.SortStableFunc(order, func(a, b int) int {
-		return cmp.Compare(math.Round(ranks[b]*tolerance), math.Round(ranks[a]*tolerance))
-	})
+	for g, rank := range ranks {
+		ranks[g] = -math.Round(rank * tolerance)
+	}
+	return ascending(ranks)
+}
+
+// ascending returns the indexes of the keys, from the least key up. Ties keep their order.
+func ascending[K cmp.Ordered](keys []K) []int {
+	order := make([]int, len(keys))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortFunc(order, func(a, b int) int { return cmp.Or(cmp.Compare(keys[a], keys[b]), a-b) })
 	return order
 }
 

@@ -89,7 +89,7 @@ func (s *groupSearch) align(at int64) int64 {
 			if first == at || !s.allows(m.task, o.option) {
 				continue
 			}
-			if start := s.views[o.site].Earliest(&s.tasks[m.task].Demand, max(at, o.ready), o.length); s.inTime(m, o, start) {
+			if start := s.earliest(s.views[o.site], m.task, o.option, max(at, o.ready)); s.inTime(m, o, start) {
 				first = min(first, start)
 			}
 		}
@@ -141,7 +141,7 @@ func (s *groupSearch) assign(members []member, at int64) bool {
 		if s.backtracks > maxBacktracks || !s.allows(m.task, o.option) || !s.inTime(m, o, at) {
 			continue
 		}
-		claim, fits := s.views[o.site].Pick(&s.tasks[m.task].Demand, slottable.Span{Start: at, End: at + o.length})
+		claim, fits := s.pick(s.views[o.site], m.task, o.site, slottable.Span{Start: at, End: at + o.length})
 		if !fits {
 			continue
 		}
