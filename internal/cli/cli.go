@@ -75,6 +75,7 @@ func (c *console) rootCommand() *cobra.Command {
 		c.listCommand(), c.showCommand(), c.cancelCommand(), c.sitesCommand(), c.tokenCommand(),
 		c.templateCommand(),
 		c.marketCommand(), c.simulateCommand(),
+		c.benchCommand(),
 	)
 	return root
 }
