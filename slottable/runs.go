@@ -2,9 +2,9 @@ package slottable
 
 import "slices"
 
-// runs summarises a subtree for every level at once, so that a search can pass
-// it without looking inside. Levels are relative to the level before the
-// subtree, and so stay true when a booking spans all of it.
+// runs summarises one resource in a subtree, for every level at once. Levels are
+// relative to the level before the subtree, and so stay true when a booking spans
+// all of it.
 type runs struct {
 	falls  []mark // when each new lowest level is reached; levels descend
 	open   []mark // since when each level has been kept, at the end; levels ascend
@@ -14,34 +14,18 @@ type runs struct {
 // mark ties a time, or a length of time, to a level.
 type mark struct{ level, time int64 }
 
-// summary returns n's runs, working them out if need be.
-func (n *node) summary() *runs {
-	if r := n.runs.Load(); r != nil {
-		return r
+// append takes in the runs of the next child, which is entered at level. Its falls
+// and open runs outline it: they are all that a run across its borders can see.
+func (r *runs) append(child *runs, level int64) {
+	for _, m := range child.falls {
+		r.extend(level+m.level, m.time)
 	}
-	var r runs
-	var level int64
-	for _, s := range n.steps {
-		level += s.delta
-		r.extend(level, s.at)
+	for _, m := range child.open[1:] {
+		r.extend(level+m.level, m.time)
 	}
-	for _, b := range n.branches {
-		// A child's falls and open runs outline it: they are all that a run
-		// which crosses its borders can see.
-		child := b.node.summary()
-		for _, m := range child.falls {
-			r.extend(level+m.level, m.time)
-		}
-		for _, m := range child.open[1:] {
-			r.extend(level+m.level, m.time)
-		}
-		for _, m := range child.closed {
-			r.close(level+m.level, m.time)
-		}
-		level += b.sum
+	for _, m := range child.closed {
+		r.close(level+m.level, m.time)
 	}
-	n.runs.Store(&r)
-	return &r
 }
 
 // extend notes that level holds from the given time on.
@@ -77,13 +61,14 @@ func (r *runs) close(level, length int64) {
 	r.closed = slices.Replace(r.closed, begin, end, mark{level, length})
 }
 
-// firstBelow returns when the level first drops under floor, which it must do.
+// firstBelow returns when the level first drops under floor, or Never.
 func (r *runs) firstBelow(floor int64) int64 {
-	i := 0
-	for r.falls[i].level >= floor {
-		i++
+	for _, m := range r.falls {
+		if m.level < floor {
+			return m.time
+		}
 	}
-	return r.falls[i].time
+	return Never
 }
 
 func (r *runs) longest(floor int64) int64 {

@@ -5,95 +5,98 @@ package slottable
 // subtree that keeps changing never pays for one.
 const crossingsBeforeSummary = 8
 
-// search is a walk through time in quest of a run: a stretch during which at
-// least need units are free.
+// search is a walk through time in quest of a run: a stretch during which no
+// resource's level is under its floor.
 type search struct {
-	from, length, need int64
-
-	level int64 // free units at the point reached
-	start int64 // of the run that is open there, or Never
+	from, length int64
+	start        int64 // of the run that is open at the point reached, or Never
 }
 
-func (p *profile) earliest(from, length, need int64) int64 {
-	if need > p.capacity {
-		return Never
+// floors has the least level that will do for each resource, relative to the
+// levels before the node at hand. It is about -Never for one that is not needed.
+type floors []int64
+
+func (f floors) metBy(levels []int64) bool {
+	for r, floor := range f {
+		if levels[r] < floor {
+			return false
+		}
 	}
-	s := search{from: from, length: length, need: need, level: p.capacity, start: from}
-	if p.root != nil {
-		// After the last step everything is free, so the final run is long enough.
-		s.walk(p.root)
-	}
-	return s.start
+	return true
 }
 
 // walk reports whether the open run became long enough within n.
-func (s *search) walk(n *node) bool {
-	if n.branches == nil {
-		return s.walkLeaf(n.steps)
+func (s *search) walk(n *node, f floors) bool {
+	if n.leaf() {
+		return s.walkLeaf(n.rows, f)
 	}
 	first := n.covering(s.from)
-	for i := range first {
-		s.level += n.branches[i].sum
+	if first > 0 {
+		if s.start = Never; f.metBy(n.row(first - 1)[1:]) {
+			s.start = s.from
+		}
 	}
-	if first > 0 && s.level < s.need {
-		s.start = Never
-	} else if first > 0 {
-		s.start = s.from
-	}
-	for i := first; i < len(n.branches); i++ {
-		if s.cross(&n.branches[i]) {
+	for i := first; i < len(n.children); i++ {
+		row := n.row(i)
+		if row[0]-s.start >= s.length {
 			return true
+		}
+		if f.metBy(row[1+len(f):]) {
+			s.start = min(s.start, max(row[0], s.from))
+			continue
+		}
+		for r := range f {
+			f[r] -= n.before(i, r)
+		}
+		if s.cross(n.children[i], row[0], f) {
+			return true
+		}
+		for r := range f {
+			f[r] += n.before(i, r)
 		}
 	}
 	return false
 }
 
-func (s *search) walkLeaf(steps []step) bool {
-	level, start := s.level, s.start
-	for _, st := range steps {
-		if st.at-start >= s.length {
+func (s *search) walkLeaf(rows []int64, f floors) bool {
+	start := s.start
+	for k := 0; k < len(rows); k += 1 + len(f) {
+		if rows[k]-start >= s.length {
 			s.start = start
 			return true
 		}
-		level += st.delta
-		start = min(start, max(st.at, s.from))
-		if level < s.need {
+		if start = min(start, max(rows[k], s.from)); !f.metBy(rows[k+1:]) {
 			start = Never
 		}
 	}
-	s.level, s.start = level, start
+	s.start = start
 	return false
 }
 
-// cross is walk for a subtree, which it enters only if it has to.
-func (s *search) cross(b *branch) bool {
-	if b.at-s.start >= s.length {
-		return true
+// cross is walk for a subtree in which some level is too low. It enters only if
+// it has to.
+func (s *search) cross(n *node, first int64, f floors) bool {
+	if first < s.from {
+		return s.walk(n, f)
 	}
-	if b.at < s.from {
-		return s.walk(b.node)
-	}
-	floor := s.need - s.level
-	if b.low >= floor {
-		s.level += b.sum
-		s.start = min(s.start, b.at)
-		return false
-	}
-	r := b.node.runs.Load()
-	if r == nil {
-		found := s.walk(b.node)
-		if !found && b.node.crossed.Add(1) == crossingsBeforeSummary {
-			b.node.summary()
+	known := n.summary.Load()
+	if known == nil {
+		found := s.walk(n, f)
+		if !found && n.crossed.Add(1) == crossingsBeforeSummary {
+			n.summarise()
 		}
 		return found
 	}
-	if r.firstBelow(floor)-s.start >= s.length {
+	if s.start != Never && known.firstBelow(f)-s.start >= s.length {
 		return true
 	}
-	if r.longest(floor) >= s.length {
-		return s.walk(b.node)
+	if since := known.openSince(f); known.lacksRun(f, s.length, since) {
+		s.start = since
+		return false
 	}
-	s.level += b.sum
-	s.start = r.openSince(floor)
-	return false
+	found := s.walk(n, f)
+	if !found {
+		known.remember(f, s.length)
+	}
+	return found
 }

@@ -12,7 +12,6 @@ package slottable
 import (
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"sync/atomic"
 )
@@ -38,22 +37,18 @@ type Amounts []int64
 
 // Table is the free capacity of a fixed set of resources over time.
 type Table struct {
-	profiles []profile
+	capacity []int64
+	root     *node // nil while nothing is reserved
 	// epoch marks the tree nodes that no clone shares, and that may therefore
 	// be changed in place.
 	epoch atomic.Uint64
-	// Readers add to these, hence the atomic. Clones share them.
-	misses atomic.Pointer[[]miss]
 }
 
 var epochs atomic.Uint64
 
 // New returns a table in which all of each capacity is always free.
 func New(capacity ...int64) *Table {
-	t := &Table{profiles: make([]profile, len(capacity))}
-	for i, c := range capacity {
-		t.profiles[i].capacity = c
-	}
+	t := &Table{capacity: slices.Clone(capacity)}
 	t.epoch.Store(epochs.Add(1))
 	return t
 }
@@ -61,18 +56,17 @@ func New(capacity ...int64) *Table {
 // Clone returns an independent copy, in time that does not depend on how much
 // is reserved.
 func (t *Table) Clone() *Table {
-	c := &Table{profiles: slices.Clone(t.profiles)}
+	c := &Table{capacity: t.capacity, root: t.root}
 	last := epochs.Add(2)
 	t.epoch.Store(last - 1)
 	c.epoch.Store(last)
-	c.misses.Store(t.misses.Load())
 	return c
 }
 
 // Fits reports whether need is free throughout span.
 func (t *Table) Fits(span Span, need Amounts) bool {
 	for i, units := range need {
-		if units > 0 && t.profiles[i].lowest(span) < units {
+		if units > 0 && t.lowest(i, span) < units {
 			return false
 		}
 	}
@@ -96,65 +90,61 @@ func (t *Table) Reserve(span Span, need Amounts) error {
 func (t *Table) Occupy(span Span, need Amounts) { t.shift(span, need, -1) }
 
 // Release gives back what Reserve or Occupy took, or a part of it.
-func (t *Table) Release(span Span, held Amounts) {
-	t.shift(span, held, +1)
-	t.reopen(span)
-}
+func (t *Table) Release(span Span, held Amounts) { t.shift(span, held, +1) }
 
 func (t *Table) shift(span Span, amounts Amounts, sign int64) {
 	if span.Start >= span.End {
 		return
 	}
+	t.apply(&change{span.Start, sign, amounts})
+	t.apply(&change{span.End, -sign, amounts})
+}
+
+func (t *Table) apply(c *change) {
 	epoch := t.epoch.Load()
-	for i, units := range amounts {
-		if units != 0 {
-			t.profiles[i].add(epoch, step{span.Start, sign * units})
-			t.profiles[i].add(epoch, step{span.End, -sign * units})
-		}
+	if t.root == nil {
+		t.root = &node{width: 1 + len(t.capacity), epoch: epoch}
 	}
+	t.root = t.root.apply(epoch, c)
+}
+
+// lowest returns the fewest units of a resource that are free at any instant of span.
+func (t *Table) lowest(resource int, span Span) int64 {
+	if t.root == nil || span.Start >= span.End {
+		return t.capacity[resource]
+	}
+	return t.capacity[resource] + t.root.lowest(resource, span, Never)
 }
 
 // Earliest returns the first time, not before from, at which need stays free
 // for length, which must be positive. It returns Never if need exceeds the
 // capacity.
 func (t *Table) Earliest(from, length int64, need Amounts) int64 {
-	start, settled := t.leapfrog(from, length, need, leapsBeforeMisses)
-	if settled {
-		return start
-	}
-	known := t.skipMisses(start, length, need)
-	if start, settled = t.leapfrog(known, length, need, leapsBeforeMisses); !settled {
-		start, _ = t.leapfrog(start, length, need, math.MaxInt)
-		t.remember(miss{Span{from, start}, length, slices.Clone(need)})
-	}
-	return start
-}
-
-// leapfrog has each resource in turn move the start on, until all accept the
-// same one or the leaps are used up. Nothing fits before the start that it returns.
-func (t *Table) leapfrog(from, length int64, need Amounts, leaps int) (start int64, settled bool) {
-	for i, agreed := 0, 0; agreed < len(need) && from < Never; i++ {
-		if i == len(need) {
-			i = 0
+	f := make(floors, 0, 8) // on the stack, for most tables
+	for r, capacity := range t.capacity {
+		switch {
+		case r >= len(need) || need[r] == 0:
+			f = append(f, -Never)
+		case need[r] > capacity:
+			return Never
+		default:
+			f = append(f, need[r]-capacity)
 		}
-		if need[i] > 0 {
-			if start := t.profiles[i].earliest(from, length, need[i]); start > from {
-				if from, agreed, leaps = start, 0, leaps-1; leaps == 0 {
-					return from, false
-				}
-			}
-		}
-		agreed++
 	}
-	return from, true
+	s := search{from: from, length: length, start: from}
+	if t.root != nil {
+		// After the last step everything is free, so the final run is long enough.
+		s.walk(t.root, f)
+	}
+	return s.start
 }
 
 // Free returns the most of each resource that is free throughout span. It is
 // negative where Occupy went past the capacity.
 func (t *Table) Free(span Span) Amounts {
-	free := make(Amounts, len(t.profiles))
-	for i := range t.profiles {
-		free[i] = t.profiles[i].lowest(span)
+	free := make(Amounts, len(t.capacity))
+	for r := range free {
+		free[r] = t.lowest(r, span)
 	}
 	return free
 }
@@ -162,11 +152,8 @@ func (t *Table) Free(span Span) Amounts {
 // NextChange returns the first time after the given one at which the free
 // amount of any resource changes, or Never.
 func (t *Table) NextChange(after int64) int64 {
-	next := Never
-	for i := range t.profiles {
-		if root := t.profiles[i].root; root != nil {
-			next = min(next, root.firstAfter(after))
-		}
+	if t.root == nil {
+		return Never
 	}
-	return next
+	return t.root.firstAfter(after)
 }
