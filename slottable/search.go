@@ -5,10 +5,15 @@ package slottable
 // subtree that keeps changing never pays for one.
 const crossingsBeforeSummary = 8
 
+// crossingsPerMiss is how many walks in vain leave one miss. Requests that recur
+// are soon known, and those that do not pay little.
+const crossingsPerMiss = 4
+
 // search is a walk through time in quest of a run: a stretch during which no
 // resource's level is under its floor.
 type search struct {
 	from, length int64
+	joint        bool  // more than one resource is needed
 	start        int64 // of the run that is open at the point reached, or Never
 }
 
@@ -59,13 +64,13 @@ func (s *search) walk(n *node, f floors) bool {
 }
 
 func (s *search) walkLeaf(rows []int64, f floors) bool {
-	start := s.start
+	start, from, length := s.start, s.from, s.length
 	for k := 0; k < len(rows); k += 1 + len(f) {
-		if rows[k]-start >= s.length {
+		if rows[k]-start >= length {
 			s.start = start
 			return true
 		}
-		if start = min(start, max(rows[k], s.from)); !f.metBy(rows[k+1:]) {
+		if start = min(start, max(rows[k], from)); !f.metBy(rows[k+1:]) {
 			start = Never
 		}
 	}
@@ -76,7 +81,7 @@ func (s *search) walkLeaf(rows []int64, f floors) bool {
 // cross is walk for a subtree in which some level is too low. It enters only if
 // it has to.
 func (s *search) cross(n *node, first int64, f floors) bool {
-	if first < s.from {
+	if first < s.from || s.joint && n.leaf() { // a leaf is read sooner than several resources' runs
 		return s.walk(n, f)
 	}
 	known := n.summary.Load()
@@ -95,7 +100,7 @@ func (s *search) cross(n *node, first int64, f floors) bool {
 		return false
 	}
 	found := s.walk(n, f)
-	if !found {
+	if !found && n.crossed.Add(1)%crossingsPerMiss == 0 {
 		known.remember(f, s.length)
 	}
 	return found

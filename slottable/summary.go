@@ -2,9 +2,9 @@ package slottable
 
 import "sync/atomic"
 
-// missesPerChild sizes a summary's list of misses, so that reading it costs less
-// than the walk that it may save.
-const missesPerChild = 4
+// missGrowth is how many times more misses a node keeps than its child does. Reading
+// them then costs less than the walk that they may save.
+const missGrowth = 4
 
 // summary is what lets a search pass a subtree without looking inside.
 type summary struct {
@@ -12,7 +12,7 @@ type summary struct {
 	last int64  // the time of the last step
 
 	// Runs of single resources say little when each is free only while another is
-	// not. So a search that walks the subtree in vain leaves a miss: a row of its
+	// not. So a search that walks the subtree in vain may leave a miss: a row of its
 	// length and its floors. No request that is as long and as large fits there.
 	misses    atomic.Pointer[[]int64]
 	maxMisses int
@@ -33,7 +33,7 @@ func (n *node) summarise() *summary {
 			continue
 		}
 		child := n.children[i].summarise()
-		s.last, s.maxMisses = child.last, missesPerChild*max(missesPerChild, child.maxMisses)
+		s.last, s.maxMisses = child.last, missGrowth*max(missGrowth, child.maxMisses)
 		for r := range s.runs {
 			s.runs[r].append(&child.runs[r], n.before(i, r))
 		}

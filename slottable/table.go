@@ -120,7 +120,7 @@ func (t *Table) lowest(resource int, span Span) int64 {
 // for length, which must be positive. It returns Never if need exceeds the
 // capacity.
 func (t *Table) Earliest(from, length int64, need Amounts) int64 {
-	f := make(floors, 0, 8) // on the stack, for most tables
+	f, needed := make(floors, 0, 8), 0 // on the stack, for most tables
 	for r, capacity := range t.capacity {
 		switch {
 		case r >= len(need) || need[r] == 0:
@@ -128,10 +128,10 @@ func (t *Table) Earliest(from, length int64, need Amounts) int64 {
 		case need[r] > capacity:
 			return Never
 		default:
-			f = append(f, need[r]-capacity)
+			f, needed = append(f, need[r]-capacity), needed+1
 		}
 	}
-	s := search{from: from, length: length, start: from}
+	s := search{from: from, length: length, joint: needed > 1, start: from}
 	if t.root != nil {
 		// After the last step everything is free, so the final run is long enough.
 		s.walk(t.root, f)

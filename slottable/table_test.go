@@ -180,6 +180,24 @@ func TestTableAgreesWithItsTwin(t *testing.T) {
 	}
 }
 
+// Each resource is free only while the other is not, so searches pass subtrees by
+// what earlier ones missed.
+func TestResourcesThatAreTightInTurn(t *testing.T) {
+	capacity := slottable.Amounts{9, 9}
+	p := &pair{table: slottable.New(capacity...), twin: newTwin(20_000, capacity), capacity: capacity, rand: rand.New(rand.NewPCG(9, 1))}
+	for at := int64(0); at < 19_000; at += 2 {
+		first := p.rand.Int64N(10)
+		b := booking{slottable.Span{Start: at, End: at + 2}, slottable.Amounts{first, 9 - first}}
+		p.table.Occupy(b.span, b.need)
+		p.twin.shift(b, -1)
+		p.held = append(p.held, b)
+	}
+	for range 20 {
+		p.compare(t, 200)
+		p.change(t, 100)
+	}
+}
+
 func TestImpossibleRequests(t *testing.T) {
 	table := slottable.New(4, 2)
 	if got := table.Earliest(0, 1, slottable.Amounts{1, 3}); got != slottable.Never {

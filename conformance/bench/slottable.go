@@ -169,7 +169,7 @@ func measureFits(spans, resources, shapes int) (Fits, error) {
 		start := table.Earliest(0, q.length, q.need)
 		table.Occupy(slottable.Span{Start: start, End: start + q.length}, q.need)
 	}
-	asked := make([]query, min(max(200, 20_000_000/spans), queries))
+	asked := make([]query, min(max(1000, 20_000_000/spans), queries))
 	for i := range asked {
 		asked[i] = draw()
 	}

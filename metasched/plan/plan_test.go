@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"strings"
 	"testing"
 
@@ -180,6 +179,9 @@ func TestTheHEFTPapersExample(t *testing.T) {
 	if p := mustPlan(t, r); p.End > 80 {
 		t.Errorf("the plan ends at %d", p.End)
 	}
+	if r.Effort = plan.Best; mustPlan(t, r).End != 73 {
+		t.Errorf("the best plan ends at %d, and the optimum at 73", mustPlan(t, r).End)
+	}
 }
 
 func randomSites(random *rand.Rand, loaded bool) []testSite {
@@ -217,15 +219,87 @@ func TestRandomPlansAreValidAndNoLongerThanHEFT(t *testing.T) {
 		random, groups := rand.New(rand.NewPCG(seed, 0)), seed%3 == 0
 		w, sites := randomWorkflow(t, random, groups), randomSites(random, seed%2 == 0)
 		r := request(w, 10, sites...)
+		efforts := []plan.Effort{plan.Fast, plan.Default}
+		if seed%25 == 0 {
+			efforts = append(efforts, plan.Best)
+		}
+		checkEfforts(t, fmt.Sprint("seed ", seed), r, sites, efforts)
+	}
+}
+
+// checkEfforts checks that each plan is valid and can be reproduced, and that none is
+// longer than HEFT's or the one before, or shorter than another's bound.
+func checkEfforts(t *testing.T, name string, r plan.Request, sites []testSite, efforts []plan.Effort) {
+	t.Helper()
+	bandwidth, longest, bound := r.Bandwidth("a", "b"), slottable.Never, int64(1)
+	if len(r.Workflow.Groups) == len(r.Workflow.Tasks) {
+		longest = heft(r.Workflow, bandwidth, sites)
+	}
+	for _, r.Effort = range efforts {
 		p := mustPlan(t, r)
-		if err := check(w, 10, sites, p); err != nil {
-			t.Fatalf("seed %d: %v", seed, err)
+		if err := check(r.Workflow, bandwidth, sites, p); err != nil {
+			t.Fatalf("%s, %v: %v", name, r.Effort, err)
 		}
-		if twin := heft(w, 10, sites); !groups && p.End > twin {
-			t.Errorf("seed %d: the plan ends at %d, and HEFT's at %d", seed, p.End, twin)
+		if p.End > longest || p.End < bound || p.Bound < bound {
+			t.Errorf("%s, %v: it ends at %d with a bound of %d, outside %d to %d", name, r.Effort, p.End, p.Bound, bound, longest)
 		}
-		if again := mustPlan(t, r); !slices.EqualFunc(p.Placements, again.Placements, func(a, b plan.Placement) bool { return a.Span == b.Span && a.Site == b.Site }) {
-			t.Errorf("seed %d: the same request gave another plan", seed)
+		if summary(r, p) != summary(r, mustPlan(t, r)) || summary(r, p) != summary(r, plan.Retime(r, p)) {
+			t.Errorf("%s, %v: the same request gave another plan", name, r.Effort)
+		}
+		longest, bound = p.End, p.Bound
+	}
+}
+
+func TestPublishedWorkflowsAreNoLongerThanHEFT(t *testing.T) {
+	for _, path := range testenv.SharedFiles(t, "workloads/wfformat/*/*", "workloads/dax/*") {
+		w := read(t, string(testenv.Read(t, path)))
+		for _, loaded := range []bool{false, true} {
+			sites := randomSites(rand.New(rand.NewPCG(1, 0)), loaded)
+			sites[0].cores = 64
+			checkEfforts(t, path, request(w, 5e7, sites...), sites, []plan.Effort{plan.Fast, plan.Default})
+		}
+	}
+}
+
+func TestBounds(t *testing.T) {
+	idle := testSite{"a", 2, 1, nil}
+	for name, c := range map[string]struct {
+		file  string
+		sites []testSite
+		want  int64
+	}{
+		"a chain waits for a gap": {`{"tasks": [{"name": "x", "runtime": 5}, {"runtime": 9, "after": ["x"]}]}`, []testSite{{"a", 1, 1, []adapters.Claim{busy(10, 20, 1)}}}, 29},
+		"work over capacity":      {`{"tasks": [{"runtime": 10}, {"runtime": 10}, {"runtime": 10}]}`, []testSite{idle}, 15},
+		"bookings take capacity":  {`{"tasks": [{"runtime": 10}, {"runtime": 10}, {"runtime": 10}]}`, []testSite{{"a", 2, 1, []adapters.Claim{busy(0, 10, 1)}}}, 20},
+		"speeds add up":           {`{"tasks": [{"runtime": 12}, {"runtime": 12}, {"runtime": 12}, {"runtime": 12}]}`, []testSite{{"a", 1, 1, nil}, {"b", 1, 2, nil}}, 16},
+		"work, then a tail": {
+			`{"tasks": [{"runtime": 10}, {"runtime": 10}, {"runtime": 10}, {"runtime": 7, "after": ["task-1", "task-2", "task-3"]}]}`, []testSite{idle}, 22,
+		},
+	} {
+		if got := mustPlan(t, request(read(t, c.file), 1, c.sites...)).Bound; got != c.want {
+			t.Errorf("%s: got %d, want %d", name, got, c.want)
+		}
+	}
+}
+
+func TestALatePlanIsBookableWithItsOwnDeadlines(t *testing.T) {
+	for seed := range uint64(40) {
+		random := rand.New(rand.NewPCG(seed, 1))
+		w := randomWorkflow(t, random, seed%3 == 0)
+		r := request(w, 10, randomSites(random, seed%2 == 0)...)
+		if r.Effort = []plan.Effort{plan.Fast, plan.Default}[seed/2%2]; seed%13 == 0 {
+			r.Effort = plan.Best
+		}
+		w.Tasks[0].Deadline = -1
+		late, asked := mustPlan(t, r), r.Effort
+		for i, placed := range late.Placements {
+			w.Tasks[i].Deadline = placed.End
+		}
+		if again := mustPlan(t, r); late.Late < 0 || again.Late >= 0 {
+			t.Errorf("seed %d, %v: task %d was late, and then task %d", seed, asked, late.Late, again.Late)
+		}
+		if r.Effort = plan.Default; summary(r, mustPlan(t, r)) != summary(r, late) {
+			t.Errorf("seed %d, %v: the default effort gives another plan", seed, asked)
 		}
 	}
 }
