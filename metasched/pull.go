@@ -54,6 +54,7 @@ func (s *site) opened(span slottable.Span, now int64) {
 		s.openings = append(s.openings, at)
 		slices.Sort(s.openings)
 		s.openings = s.openings[:min(len(s.openings), maxOpenings)]
+		s.fresh = time.Time{} // queued jobs have first call on it
 		signal(s.opening)
 	}
 }
@@ -117,14 +118,19 @@ func (a *live) pullForward(ctx context.Context) (*live, error) {
 	if err != nil {
 		return nil, err
 	}
+	o.thrifty = true
+	for _, unanswered := range a.freshen(ctx, o.mayUse) {
+		o.close(unanswered.site, errNotHeard)
+	}
 	a.mu.Lock()
 	request := fork(a.views(o, o.workflow))
+	o.prior.open(request, o.sites)
 	a.mu.Unlock()
 	o.prior.keepOut(request)
 	current := make([]plan.Placement, len(a.tasks))
 	request.Fixed = make([]*plan.Placement, len(a.tasks))
 	for i, t := range a.tasks {
-		site := slices.IndexFunc(request.Sites, func(s plan.Site) bool { return s.Name == t.Site })
+		site := slices.IndexFunc(o.sites, t.at)
 		if current[i] = (plan.Placement{Site: site, Claim: t.Claim}); site < 0 {
 			return a, nil
 		}
@@ -141,6 +147,9 @@ func (a *live) pullForward(ctx context.Context) (*live, error) {
 	a.mu.Unlock()
 	if b == nil {
 		return a, nil // somebody else got there first
+	}
+	if a.escrow(o, b) != nil {
+		return a, a.abort(ctx, b)
 	}
 	if failures, err := a.hold(ctx, b); err != nil {
 		return nil, err
