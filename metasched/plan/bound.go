@@ -3,6 +3,7 @@ package plan
 import (
 	"slices"
 
+	"parley.example/parley/adapters"
 	"parley.example/parley/slottable"
 )
 
@@ -13,7 +14,12 @@ func (p *problem) bound(known *Plan) int64 {
 		return known.End
 	}
 	heads, bound := p.criticalPath()
-	if bound < known.End {
+	// A view of envelopes does not say what is free inside them.
+	packed := slices.ContainsFunc(p.Sites, func(s Site) bool {
+		_, is := s.View.(*adapters.Packing)
+		return is
+	})
+	if bound < known.End && !packed {
 		bound = max(bound, p.workBound(heads, known.End))
 	}
 	return min(bound, known.End)

@@ -54,6 +54,7 @@ func Pack(r Request) (*Plan, error) {
 		return nil, agreement.NeverFits.Fault("its tasks do not fit in the %d reservations that an agreement may have at %s: allow other sites",
 			r.Sites[sites[0]].MaxTasks, r.Sites[sites[0]].Name)
 	}
+	best.Bound = min(ideal.Bound, best.End) // its own holds only for its envelopes
 	return best, nil
 }
 

@@ -29,7 +29,7 @@ type evolution struct {
 	*search
 	random     *rand.Rand
 	passes     int
-	population []individual
+	population []individual // the fittest first
 }
 
 func (s *search) evolve() {

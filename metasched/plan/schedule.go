@@ -99,11 +99,11 @@ func (ps *pass) placeTask(task int, last bool) bool {
 			continue
 		}
 		ready, tolled := ps.ready(task, o.site), o.length+ps.toll(o)
-		if site >= 0 && !sooner(t, slottable.Span{Start: ready, End: ready + tolled}, bestTolled) {
+		if site >= 0 && !ps.sooner(t, slottable.Span{Start: ready, End: ready + tolled}, bestTolled) {
 			continue
 		}
 		start := ps.earliest(ps.views[o.site], task, o, ready)
-		if span := (slottable.Span{Start: start, End: start + tolled}); start+o.length <= ps.lastEnd(task) && (site < 0 || sooner(t, span, bestTolled)) {
+		if span := (slottable.Span{Start: start, End: start + tolled}); start+o.length <= ps.lastEnd(task) && (site < 0 || ps.sooner(t, span, bestTolled)) {
 			site, best, bestTolled = o.site, slottable.Span{Start: start, End: start + o.length}, span
 		}
 	}
@@ -119,11 +119,11 @@ func (ps *pass) placeTask(task int, last bool) bool {
 
 // sooner reports whether a task is better off in one span than in another: it
 // starts on time, or else ends first, or else starts first.
-func sooner(t *workflow.Task, a, b slottable.Span) bool {
+func (s *strategy) sooner(t *workflow.Task, a, b slottable.Span) bool {
 	if t.StartBy > 0 && (a.Start <= t.StartBy) != (b.Start <= t.StartBy) {
 		return a.Start <= t.StartBy
 	}
-	return a.End < b.End || a.End == b.End && a.Start < b.Start
+	return a.End < b.End || a.End == b.End && a.Start < b.Start && !s.listed
 }
 
 // take enters a task's placement in the views.

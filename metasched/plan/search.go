@@ -18,7 +18,7 @@ type search struct {
 // search returns the best plan that the request's effort finds, or nil.
 func (p *problem) search() *Plan {
 	s, heft := &search{problem: p}, p.rank(rankings[0], false)
-	if first := s.try(strategy{order: heft}); first != nil {
+	if first := s.try(strategy{order: heft, listed: len(p.tasks) > 1}); first != nil {
 		s.bound = p.bound(first)
 	}
 	if len(p.tasks) > 1 && !s.optimal() && (p.Effort != Fast || s.timely == nil) {
@@ -91,4 +91,19 @@ func (s *search) try(how strategy) *Plan {
 // its tasks sooner. Any plan is shorter than none.
 func shorter(a, b *Plan) bool {
 	return a != nil && (b == nil || cmp.Or(cmp.Compare(a.End, b.End), cmp.Compare(a.starts, b.starts)) < 0)
+}
+
+// better returns the plan that meets its deadlines, or else the shorter. Either may
+// be nil. Among equals it keeps the first.
+func better(a, b *Plan) *Plan {
+	if a != nil && b != nil && (a.Late < 0) != (b.Late < 0) {
+		if a.Late < 0 {
+			return a
+		}
+		return b
+	}
+	if shorter(b, a) {
+		return b
+	}
+	return a
 }

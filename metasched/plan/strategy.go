@@ -15,6 +15,8 @@ type strategy struct {
 	site   func(task int) int // if set, the only site for each task, or anySite
 	thrift []float64          // if set, by site: how much later each second there makes a task seem to end
 	strict bool               // give up rather than miss a deadline
+	// listed gives a tie between ends to the first site, as HEFT does, not to the earlier start.
+	listed bool
 }
 
 const anySite = -1
@@ -61,7 +63,7 @@ func longestLength(options []option) float64 {
 func (p *problem) alternatives(heft []int) iter.Seq[strategy] {
 	return func(yield func(strategy) bool) {
 		if p.unequalSites() {
-			for _, thrift := range []float64{1, 8, 64} {
+			for _, thrift := range []float64{0, 1, 8, 64} {
 				if !yield(strategy{order: heft, thrift: slices.Repeat([]float64{thrift}, len(p.Sites))}) {
 					return
 				}
