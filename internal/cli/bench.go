@@ -78,16 +78,16 @@ func (c *console) benchFitsCommand() *cobra.Command {
 }
 
 func (c *console) showPlans(results []bench.Plan) error {
-	headings := "WORKFLOW\tSITES\tTASKS\tBOUND"
+	headings := []string{"WORKFLOW", "SITES", "TASKS", "BOUND"}
 	for _, o := range results[0].Efforts {
-		headings += "\t" + strings.ToUpper(o.Effort) + "\tFOUND IN"
+		headings = append(headings, strings.ToUpper(o.Effort), "FOUND IN")
 	}
-	return showRows(c, results, headings, func(r bench.Plan) string {
-		row := fmt.Sprintf("%s\t%s\t%d\t%d s", printable(r.Workflow), r.Sites, r.Tasks, r.Bound)
+	return showRows(c, results, strings.Join(headings, "\t"), func(r bench.Plan) string {
+		row := fmt.Appendf(nil, "%s\t%s\t%d\t%d s", printable(r.Workflow), r.Sites, r.Tasks, r.Bound)
 		for _, o := range r.Efforts {
-			row += fmt.Sprintf("\t%d s\t%.1f ms", o.Length, o.Planning)
+			row = fmt.Appendf(row, "\t%d s\t%.1f ms", o.Length, o.Planning)
 		}
-		return row
+		return string(row)
 	})
 }
 

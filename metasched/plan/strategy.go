@@ -127,7 +127,7 @@ func (p *problem) rank(w weights, urgent bool) []int {
 		}
 	}
 	// Ranks that differ only by rounding are ties, and keep the workflow's order.
-	const tolerance = 1 << 20
+	const tolerance = 1 << 30
 	for g, rank := range ranks {
 		ranks[g] = -math.Round(rank * tolerance)
 	}

@@ -71,7 +71,7 @@ func heft(w *workflow.Workflow, bandwidth float64, sites []testSite) int64 {
 			ranks[e.From] = max(ranks[e.From], ranks[i]+float64(e.Gap)+float64(e.Bytes)/bandwidth)
 		}
 	}
-	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(math.Round(ranks[b]*1e6), math.Round(ranks[a]*1e6)) })
+	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(math.Round(ranks[b]*1e9), math.Round(ranks[a]*1e9)) })
 
 	used, where, ends := make([]usage, len(sites)), make([]int, len(w.Tasks)), make([]int64, len(w.Tasks))
 	for k, s := range sites {
