@@ -121,10 +121,10 @@ func readWorkflow(path string) (*workflow.Workflow, error) {
 	return workflow.Read(offer, workflow.Selection{})
 }
 
-// MeasureLarge plans generated workflows of so many tasks, on each kind of site.
-func MeasureLarge(tasks int, effort plan.Effort) ([]Plan, error) {
+// MeasureLarge plans generated workflows of so many tasks, on idle and on loaded sites.
+func MeasureLarge(tasks int, wholeNodes bool, effort plan.Effort) ([]Plan, error) {
 	var all []Plan
-	for _, g := range []grid{newGrid(false, false), newGrid(false, true), newGrid(true, false), newGrid(true, true)} {
+	for _, g := range []grid{newGrid(wholeNodes, false), newGrid(wholeNodes, true)} {
 		for _, shape := range []struct {
 			name           string
 			parents, cores int64

@@ -1,12 +1,12 @@
 package bench
 
 import (
-	"encoding/csv"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -40,7 +40,7 @@ func MeasurePSPLIB(dir string) ([]PSPLIB, error) {
 	for _, path := range paths {
 		optimum := optima[filepath.Base(path)]
 		if optimum <= 0 {
-			return nil, fmt.Errorf("no CSV file under %s has the optimum of %s", dir, filepath.Base(path))
+			return nil, fmt.Errorf("no CSV file under %s has the optimum of %s, as a whole number after that name", dir, filepath.Base(path))
 		}
 		w, site, err := readInstance(path)
 		if err != nil {
@@ -83,19 +83,17 @@ func findInstances(dir string) (paths []string, optima map[string]int64, err err
 	return paths, optima, err
 }
 
-// readOptima passes over rows with no number, such as headings.
+// optimumRow is a file's name, and a whole number in the next cell.
+var optimumRow = regexp.MustCompile(`([\w-]+\.sm)[ \t",;]+(\d+)(?:[\s",;]|$)`)
+
 func readOptima(path string, optima map[string]int64) error {
 	data, err := os.ReadFile(path)
 	if err != nil {
 		return err
 	}
-	rows, err := csv.NewReader(strings.NewReader(strings.TrimPrefix(string(data), "\ufeff"))).ReadAll()
-	if err != nil {
-		return fmt.Errorf("%s: %w", path, err)
-	}
-	for _, row := range rows {
-		if optimum, err := strconv.ParseInt(strings.TrimSpace(row[len(row)-1]), 10, 64); err == nil {
-			optima[strings.TrimSpace(row[0])] = optimum
+	for _, row := range optimumRow.FindAllStringSubmatch(string(data), -1) {
+		if optima[row[1]], err = strconv.ParseInt(row[2], 10, 64); err != nil {
+			return fmt.Errorf("%s: %w", path, err)
 		}
 	}
 	return nil

@@ -105,8 +105,9 @@ func (c *console) benchPlansCommand() *cobra.Command {
 }
 
 func (c *console) benchLargeCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "large", Short: "Plan large generated workflows, on pools and on 1,024 nodes", Example: "  parley bench large --tasks 1000 --effort best", Args: cobra.NoArgs}
+	cmd := &cobra.Command{Use: "large", Short: "Plan large generated workflows", Example: "  parley bench large --tasks 1000 --effort best", Args: cobra.NoArgs}
 	tasks := cmd.Flags().Int("tasks", workflow.MaxTasks, "how many tasks each has")
+	nodes := cmd.Flags().Bool("nodes", false, "give the first site 1,024 nodes that are reserved whole")
 	name := cmd.Flags().String("effort", "default", "the effort to set beside fast")
 	cmd.RunE = func(*cobra.Command, []string) error {
 		effort, err := plan.ParseEffort(*name)
@@ -116,7 +117,7 @@ func (c *console) benchLargeCommand() *cobra.Command {
 		if err := within("tasks", *tasks, 1, workflow.MaxTasks); err != nil {
 			return err
 		}
-		results, err := bench.MeasureLarge(*tasks, effort)
+		results, err := bench.MeasureLarge(*tasks, *nodes, effort)
 		if err != nil {
 			return err
 		}

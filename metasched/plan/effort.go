@@ -38,20 +38,22 @@ func ParseEffort(name string) (Effort, error) {
 // Effort is counted in steps, not seconds, so that a plan can be reproduced. A
 // step is about the work of following one edge.
 const (
-	defaultSteps        = 1_000_000
-	defaultStepsPerTask = 400
-	bestSteps           = 100_000_000
+	defaultSteps        = 1_400_000
+	defaultStepsPerTask = 150
+	bestSteps           = 70_000_000
 	// bestPassesPerTask ends the search of a small workflow, which has few plans.
 	bestPassesPerTask = 400
 
 	stepsPerResource = 10 // of a question to a view
-	nodesPerStep     = 2  // of a question to a view that looks at each node
+	// A question about whole nodes looks at each, and at its table if it has bookings.
+	nodesPerStep       = 2
+	stepsPerBookedNode = 3
 )
 
 // meter counts the work done on a problem.
 type meter struct {
 	steps int
-	nodes []int // by site: how many its view looks at; nil until a search needs it
+	nodes []int // by site: the steps that looking at its nodes takes; nil until a search needs it
 }
 
 func (m *meter) follow(edges int) { m.steps += 1 + edges }
@@ -59,7 +61,7 @@ func (m *meter) follow(edges int) { m.steps += 1 + edges }
 func (m *meter) ask(site int, d *adapters.Demand) {
 	m.steps += stepsPerResource * (1 + len(d.Resources) + int(min(1, d.Memory+d.MemoryPerNode)))
 	if m.nodes != nil {
-		m.steps += m.nodes[site] / nodesPerStep * int(min(16, max(1, d.Nodes*d.Nodes)))
+		m.steps += m.nodes[site] * int(min(16, max(1, d.Nodes*d.Nodes)))
 	}
 }
 
@@ -67,7 +69,10 @@ func (m *meter) ask(site int, d *adapters.Demand) {
 func (p *problem) startMeter() {
 	p.meter = meter{nodes: make([]int, len(p.Sites))}
 	for i, capacity := range p.capacities() {
-		p.meter.nodes[i] = int(capacity[agreement.Nodes])
+		nodes := int(capacity[agreement.Nodes])
+		if p.meter.nodes[i] = nodes / nodesPerStep; nodes > 0 && p.Sites[i].View.NextChange(p.Now) != slottable.Never {
+			p.meter.nodes[i] = nodes * stepsPerBookedNode
+		}
 	}
 }
 

@@ -1,6 +1,9 @@
 package plan
 
-import "cmp"
+import (
+	"cmp"
+	"slices"
+)
 
 // maxJustifications bounds the rounds of justification at the default effort.
 const maxJustifications = 3
@@ -52,6 +55,9 @@ func (s *search) deepen(heft []int) {
 // shorten is the default effort. Half of its steps are kept for justification.
 func (s *search) shorten(heft []int) {
 	budget := defaultSteps + defaultStepsPerTask*len(s.tasks)
+	if s.shortest != nil && slices.Max(s.meter.nodes)*len(s.tasks) > budget {
+		return // one more pass would be too many
+	}
 	for other := range s.alternatives(heft) {
 		if s.try(other); s.optimal() || s.shortest != nil && s.meter.steps > budget/2 {
 			break
