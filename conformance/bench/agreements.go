@@ -10,8 +10,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-
-	"parley.example/parley/metasched/workflow/importer"
 )
 
 // Agreements is how fast a system books, with some bookings made already.
@@ -28,7 +26,7 @@ type Agreements struct {
 // further bookings. If there is a workflow, it is booked halfway through them.
 func MeasureAgreements(ctx context.Context, binary string, booked, measured int, workflow []byte) (Agreements, error) {
 	result := Agreements{System: "parley", Booked: booked}
-	offers, err := RandomOffers(importer.Options{})
+	offers, err := randomOffers()
 	if err != nil {
 		return result, err
 	}
@@ -66,7 +64,7 @@ type History struct {
 // MeasureHistory makes bookings on ten sites, and times calls before and after
 // many other agreements have been made and ended.
 func MeasureHistory(ctx context.Context, binary string, booked, finished int) ([]History, error) {
-	offers, err := RandomOffers(importer.Options{})
+	offers, err := randomOffers()
 	if err != nil {
 		return nil, err
 	}
@@ -104,7 +102,7 @@ func (s Service) terminate(ctx context.Context, made http.Header) error {
 }
 
 // probe times n of each call from one client, and ends the agreements that it makes.
-func (s Service) probe(ctx context.Context, offers Offers, n int, h *History) error {
+func (s Service) probe(ctx context.Context, offers []string, n int, h *History) error {
 	made := make([]http.Header, n)
 	for _, c := range []struct {
 		median *float64

@@ -20,6 +20,8 @@ type Rate struct {
 	PerSecond float64 `json:"per_second"`
 	Median    float64 `json:"median_ms"`
 	P99       float64 `json:"p99_ms"`
+	// Latencies has one for each call, from the shortest up.
+	Latencies []time.Duration `json:"-"`
 }
 
 // drive has some callers make n calls between them, and stops at the first error.
@@ -46,33 +48,28 @@ func drive(ctx context.Context, callers, n int, call func(ctx context.Context, i
 	err := group.Wait()
 	perSecond := float64(n) / time.Since(began).Seconds()
 	slices.Sort(latencies)
-	return Rate{perSecond, millis(latencies[n/2]), millis(latencies[n*99/100])}, err
+	return Rate{perSecond, millis(latencies[n/2]), millis(latencies[n*99/100]), latencies}, err
 }
 
-// Offers are one-task offers, in XML.
-type Offers [][]byte
-
-// RandomOffers returns offers for up to 128 cores, for 10 minutes to 12 hours, that
-// also have what the options say.
-func RandomOffers(options importer.Options) (Offers, error) {
-	offers, random := make(Offers, 4096), splitMix(7)
+// randomOffers returns one-task offers in XML, for up to 128 cores and for 10 minutes to 12 hours.
+func randomOffers() ([]string, error) {
+	offers, random := make([]string, 4096), splitMix(7)
 	for i := range offers {
-		options.Cores, options.For = random.upTo(units), time.Duration(599+random.upTo(longest-599))*time.Second
-		offer, err := importer.Import(nil, options)
+		offer, err := importer.Import(nil, importer.Options{Cores: random.upTo(units), For: time.Duration(599+random.upTo(longest-599)) * time.Second})
 		if err != nil {
 			return nil, err
 		}
-		offers[i] = offer.XML()
+		offers[i] = string(offer.XML())
 	}
 	return offers, nil
 }
 
-func (s Service) post(ctx context.Context, path string, offers Offers, i int) (http.Header, error) {
-	return s.call(ctx, http.MethodPost, path, offers[i%len(offers)])
+func (s Service) post(ctx context.Context, path string, offers []string, i int) (http.Header, error) {
+	return s.call(ctx, http.MethodPost, path, []byte(offers[i%len(offers)]))
 }
 
 // Flood has 32 clients book n of the offers.
-func (s Service) Flood(ctx context.Context, offers Offers, n int) (Rate, error) {
+func (s Service) Flood(ctx context.Context, offers []string, n int) (Rate, error) {
 	return drive(ctx, clients, n, func(ctx context.Context, i int) error {
 		_, err := s.post(ctx, "/v1/agreements", offers, i)
 		return err

@@ -2,15 +2,14 @@ package system
 
 import (
 	"bytes"
+	"fmt"
+	"math/rand/v2"
 	"net/http"
 	"testing"
 	"time"
 
-	"parley.example/parley/agreement"
-	"parley.example/parley/agreement/xsd"
 	"parley.example/parley/conformance/bench"
 	"parley.example/parley/internal/testenv"
-	"parley.example/parley/metasched/workflow/importer"
 )
 
 func BenchmarkMontage(b *testing.B) {
@@ -23,17 +22,29 @@ func BenchmarkMontage(b *testing.B) {
 	}
 }
 
+// randomOffers returns one-task offers, in XML, for the site "full".
+func (s *service) randomOffers(flags ...string) []string {
+	offers := make([]string, 256)
+	for i := range offers {
+		offers[i], _ = s.run(append([]string{"convert", "--site=full", fmt.Sprint("--cores=", 1+rand.IntN(128)), fmt.Sprint("--for=", 600+rand.IntN(43200))}, flags...)...)
+	}
+	return offers
+}
+
+// flood has 32 clients book n of the offers, and returns their sorted latencies.
+func (s *service) flood(offers []string, n int) []time.Duration {
+	rate, err := bench.Service{URL: s.url, Token: s.token}.Flood(s.t.Context(), offers, n)
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	return rate.Latencies
+}
+
 // Each request opens a negotiation whose offer fits later, smaller or elsewhere.
 func BenchmarkCounterOffers(b *testing.B) {
 	s := serve(b, "sites: [{name: full, nodes: 130}, {name: other, nodes: 130}]")
 	s.status("book", "--site=full", "--cores=100", "--for=1d")
-	offers, err := bench.RandomOffers(importer.Options{Sites: []string{"full"}, Window: agreement.Window{NotBefore: xsd.At(time.Now().Add(6 * time.Hour))}})
-	if err == nil {
-		_, err = bench.Service{URL: s.url, Token: s.token}.Flood(b.Context(), offers, 10_000)
-	}
-	if err != nil {
-		b.Fatal(err)
-	}
+	s.flood(s.randomOffers("--not-before=+6h"), 10_000)
 	path := "/v1/negotiations?site=full&cores=128&for=1h&by=" + time.Now().Add(12*time.Hour).UTC().Format(time.RFC3339)
 	for b.Loop() {
 		if _, body := s.call("POST", path, "", "Accept:application/json"); bytes.Count(body, []byte(`"concession"`)) != 3 {
