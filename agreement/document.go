@@ -42,6 +42,7 @@ type Context struct {
 	Expiration               xsd.DateTime
 	TemplateID, TemplateName string
 	Notes                    []string // what an importer assumed
+	Effort                   string   // how hard to search for a plan; empty for the default
 }
 
 // Parse reads a template or an offer. Its errors are Faults. The document keeps
@@ -110,6 +111,7 @@ func readContext(e *etree.Element) Context {
 		TemplateID:   text("TemplateId"),
 		TemplateName: text("TemplateName"),
 	}
+	c.Effort = xmltree.Text(Parley.Find(e, "Effort"))
 	for note := range Parley.Children(e, "Note") {
 		c.Notes = append(c.Notes, xmltree.Text(note))
 	}

@@ -19,3 +19,8 @@ func (d *Draft) SetExpiration(at xsd.DateTime) {
 		xmltree.SetText(WSAG.Ensure(d.root, "Context", "ExpirationTime"), at.String())
 	}
 }
+
+// SetEffort says how hard to search for a plan.
+func (d *Draft) SetEffort(name string) {
+	xmltree.SetText(Parley.Ensure(WSAG.Ensure(d.root, "Context"), "Effort"), name)
+}

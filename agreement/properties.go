@@ -38,6 +38,7 @@ func (a Agreement) Element() *etree.Element {
 	setTime(summary, "created", s.Created)
 	setTime(summary, "start", s.Start)
 	setTime(summary, "end", s.End)
+	setTime(summary, "bound", s.Bound)
 	setTime(summary, "expires", s.Expires)
 	summary.CreateAttr("revision", strconv.Itoa(s.Revision))
 	if s.Cost != nil {

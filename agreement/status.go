@@ -13,6 +13,8 @@ type Status struct {
 	Created  time.Time `json:"created,omitzero"`
 	Start    time.Time `json:"start,omitzero"`
 	End      time.Time `json:"end,omitzero"`
+	// Bound, in a quote, is a time before which no plan can end.
+	Bound time.Time `json:"bound,omitzero"`
 	// Expires is when an open hold lapses.
 	Expires time.Time `json:"expires,omitzero"`
 	// Cost is what it will have cost, leases included. It is nil if nothing has a price.

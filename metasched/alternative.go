@@ -25,7 +25,7 @@ func refuse(o *order, late sketch) error {
 	plans := []*plan.Plan{late.Plan}
 	if late.Start < late.Now+thinkingTime {
 		delayed := late.Request
-		delayed.Now += thinkingTime
+		delayed.Now, delayed.Effort = late.Now+thinkingTime, plan.Default
 		if later, err := plan.Pack(delayed); err == nil {
 			plans = append(plans, later)
 		}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/metasched/plan"
 	"parley.example/parley/metasched/workflow"
 )
 
@@ -17,7 +18,10 @@ const choiceEffort = 20_000
 func (p *Provider) settle(o *order) (sketch, error) {
 	c := candidate{selection: o.selection, workflow: o.workflow}
 	if len(o.options) > 0 {
-		c = p.choose(o)
+		if c = p.choose(o); c.err == nil && o.effort == plan.Best {
+			o.workflow = c.workflow
+			c.sketch, c.err = p.sketch(o, c.workflow)
+		}
 	} else {
 		c.sketch, c.err = p.sketch(o, o.workflow)
 	}

@@ -31,7 +31,7 @@ type booking struct {
 // claim plans an order and takes its plan in the live views.
 func (p *Provider) claim(o *order) (*booking, error) {
 	w := o.workflow
-	open := len(o.options) > 0 || w.Repeat != nil || o.ceiling() != agreement.Overflow
+	open := len(o.options) > 0 || o.effort == plan.Best || w.Repeat != nil || o.ceiling() != agreement.Overflow
 	if !open && len(w.Tasks) <= smallWorkflow && len(w.Groups) == len(w.Tasks) {
 		return p.claimUnderLock(o, nil)
 	}

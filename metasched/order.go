@@ -21,6 +21,7 @@ type order struct {
 	options   []int // how many each of its choice points has
 	selection workflow.Selection
 	workflow  *workflow.Workflow // nil until its choices are made
+	effort    plan.Effort
 	account   account
 	thrifty   bool             // it only gains time, which is worth no money
 	sites     []*site          // those of its last request, in the same order
@@ -35,6 +36,9 @@ type order struct {
 func (p *Provider) newOrder(r negotiation.Request) (*order, error) {
 	o := &order{Request: r, options: workflow.ChoicePoints(r.Offer), selection: workflow.Selection{Origin: p.now()}}
 	var err error
+	if o.effort, err = plan.ParseEffort(r.Offer.Context.Effort); err != nil {
+		return nil, agreement.Invalid.In("effort", "%v", err)
+	}
 	if r.Prior != nil {
 		a, err := p.load(r.Record)
 		if err == nil {
@@ -175,6 +179,10 @@ func (p *Provider) sketch(o *order, w *workflow.Workflow) (sketch, error) {
 	if err != nil {
 		return sketch{}, err
 	}
+	// The best effort is spent on one reading of an offer, not on each that is tried.
+	if o.effort == plan.Fast || w == o.workflow && w.Repeat == nil {
+		request.Effort = o.effort
+	}
 	best, err := plan.Pack(request)
 	return sketch{request, best}, err
 }
@@ -210,7 +218,9 @@ func (p *Provider) Quote(ctx context.Context, r negotiation.Request) (agreement.
 	}); err != nil {
 		return agreement.Status{}, err
 	}
-	return s.outline(o), nil
+	status := s.outline(o)
+	status.Bound = utc(s.Bound)
+	return status, nil
 }
 
 func formatTime(unix int64) string { return utc(unix).Format(time.RFC3339) }

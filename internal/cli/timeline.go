@@ -86,7 +86,13 @@ func (c *console) drawTimeline(s agreement.Status, all bool) {
 
 func (c *console) drawSchedule(s agreement.Status, all bool) {
 	if len(s.Tasks) > 0 {
-		fmt.Fprintf(c.out, "%s to %s (%s)\n\n", fullTime(s.Start), fullTime(s.End), describeLength(s.End.Sub(s.Start)))
+		var bound string
+		if len(s.Tasks) > 1 && s.Bound.Equal(s.End) {
+			bound = "; no plan can end sooner"
+		} else if len(s.Tasks) > 1 && !s.Bound.IsZero() {
+			bound = "; no plan can end more than " + describeLength(s.End.Sub(s.Bound)) + " sooner"
+		}
+		fmt.Fprintf(c.out, "%s to %s (%s%s)\n\n", fullTime(s.Start), fullTime(s.End), describeLength(s.End.Sub(s.Start)), bound)
 		if tl := newTimeline(s); all || len(s.Tasks) <= maxRows {
 			c.drawTasks(tl, s.Tasks)
 		} else {

@@ -29,33 +29,56 @@ func Pack(r Request) (*Plan, error) {
 			sites = append(sites, i)
 		}
 	}
-	plain, err := Make(uncapped(r))
-	if len(sites) == 0 || held && err == nil && plain.Late < 0 {
-		return plain, err
+	if len(sites) == 0 {
+		return Make(r)
 	}
-	ideal, refusal := Make(unbounded(r, sites))
-	if refusal != nil {
-		return plain, cmp.Or(refusal, err)
+	// The best effort is kept for the way of packing that does best at the default.
+	effort := r.Effort
+	if effort == Best {
+		r.Effort = Default
 	}
-	best, length := plain, ideal.End-r.Now
-	if !held {
-		length = ideal.End - ideal.Start
+	best, err := Make(uncapped(r))
+	from, stay := r.Now, int64(0)
+	if !held || err != nil || best.Late >= 0 {
+		ideal, refusal := Make(unbounded(r, sites))
+		if refusal != nil {
+			return best, refusal
+		}
+		if !held {
+			from = ideal.Start
+		}
+		if best, stay = bestStay(r, sites, best, from, ideal.End); best == nil {
+			return nil, agreement.NeverFits.Fault("its tasks do not fit in the %d reservations that an agreement may have at %s: allow other sites",
+				r.Sites[sites[0]].MaxTasks, r.Sites[sites[0]].Name)
+		}
+		defer func() { best.Bound = min(ideal.Bound, best.End) }() // its own holds only for its envelopes
+	}
+	if r.Effort = effort; effort == Best && best.Late < 0 {
+		best = better(best, packInto(r, sites, from, stay))
+	}
+	return best, nil
+}
+
+// bestStay tries envelopes of several lengths. It returns the best plan and its
+// length, which is zero if none beats the plan that it was given.
+func bestStay(r Request, sites []int, best *Plan, from, idealEnd int64) (*Plan, int64) {
+	var chosen int64
+	try := func(stay int64) {
+		if p := better(best, packInto(r, sites, from, stay)); p != best {
+			best, chosen = p, stay
+		}
 	}
 	// Short envelopes fit between others' bookings, and long ones hold what is delayed.
-	for _, stay := range []int64{length, length / 4, length * 3 / 2, length * 3} {
-		if best = better(best, packInto(r, sites, ideal.End-length, stay)); best != nil && best.End <= ideal.End && best.Late < 0 {
+	length := idealEnd - from
+	for _, stay := range []int64{length, length/4 + 1, length * 3 / 2, length * 3} {
+		if try(stay); best != nil && best.End <= idealEnd && best.Late < 0 {
 			break
 		}
 	}
 	for stay := length * 8; best == nil && stay < maxStay; stay *= 4 {
-		best = packInto(r, sites, ideal.End-length, stay)
+		try(stay)
 	}
-	if best == nil {
-		return nil, agreement.NeverFits.Fault("its tasks do not fit in the %d reservations that an agreement may have at %s: allow other sites",
-			r.Sites[sites[0]].MaxTasks, r.Sites[sites[0]].Name)
-	}
-	best.Bound = min(ideal.Bound, best.End) // its own holds only for its envelopes
-	return best, nil
+	return best, chosen
 }
 
 // uncapped lifts the cap on tasks where they go into envelopes.
@@ -82,7 +105,11 @@ func unbounded(r Request, sites []int) Request {
 }
 
 // packInto plans in envelopes of one length, and cuts them down to what is used.
+// With no length, it plans without new envelopes.
 func packInto(r Request, sites []int, from, length int64) *Plan {
+	if length == 0 {
+		sites = nil
+	}
 	carved := map[int][]adapters.Claim{}
 	r.Sites = slices.Clone(r.Sites)
 	for _, i := range sites {

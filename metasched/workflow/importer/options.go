@@ -18,6 +18,7 @@ import (
 type Options struct {
 	Name     string
 	Template string
+	Effort   string
 	// Expires, if set, replaces the ExpirationTime. A zero time removes it.
 	Expires      *xsd.DateTime
 	Nodes, Cores int64         // the size of every task
@@ -61,6 +62,8 @@ func (o *Options) set(key string, values []string) (err error) {
 		o.Name = text
 	case "template":
 		o.Template = text
+	case "effort":
+		o.Effort = text
 	case "expires":
 		if o.Expires = new(xsd.DateTime); text != "never" {
 			*o.Expires, err = ParseQueryTime(text)
@@ -143,7 +146,7 @@ func (o Options) amendsJobs() bool {
 }
 
 func (o Options) amends() bool {
-	return o.amendsJobs() || o.Name != "" || o.Template != "" || o.Expires != nil ||
+	return o.amendsJobs() || o.Name != "" || o.Template != "" || o.Effort != "" || o.Expires != nil ||
 		o.Window != agreement.Window{} || o.Repeat != agreement.Repeat{} || len(o.Relations) > 0
 }
 
@@ -153,6 +156,9 @@ func (o Options) amend(draft *agreement.Draft) (*agreement.Document, error) {
 	}
 	if o.Template != "" {
 		draft.SetTemplate(o.Template)
+	}
+	if o.Effort != "" {
+		draft.SetEffort(o.Effort)
 	}
 	if o.Expires != nil {
 		draft.SetExpiration(*o.Expires)
