@@ -75,7 +75,7 @@ func outcomes(a agreement.Status) string {
 func expect[T comparable](t testing.TB, what string, got, want T) {
 	t.Helper()
 	if got != want {
-		t.Errorf("%s: got %.500v, want %v", what, got, want)
+		t.Errorf("%s: got %.500s, want %v", what, fmt.Sprint(got), want)
 	}
 }
 
