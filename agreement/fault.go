@@ -16,30 +16,32 @@ type Code string
 
 // The codes. docs/api.md says when each is given.
 const (
-	Malformed       Code = "malformed"
-	Unauthenticated Code = "unauthenticated"
-	Forbidden       Code = "forbidden"
-	NotFound        Code = "not-found"
-	WrongMethod     Code = "wrong-method"
-	DoesNotFit      Code = "does-not-fit"
-	SiteRefused     Code = "site-refused"
-	WrongState      Code = "wrong-state"
-	OverBudget      Code = "over-budget"
-	Expired         Code = "expired"
-	TooLarge        Code = "too-large"
-	Invalid         Code = "invalid"
-	UnknownTerm     Code = "unknown-term"
-	UnknownTask     Code = "unknown-task"
-	UnknownSite     Code = "unknown-site"
-	UnknownTemplate Code = "unknown-template"
-	NotCompliant    Code = "not-compliant"
-	Cycle           Code = "cycle"
-	BadWindow       Code = "bad-window"
-	NeverFits       Code = "never-fits"
-	KeyReused       Code = "key-reused"
-	TooMany         Code = "too-many"
-	Internal        Code = "internal"
-	Unavailable     Code = "unavailable"
+	Malformed         Code = "malformed"
+	Unauthenticated   Code = "unauthenticated"
+	Forbidden         Code = "forbidden"
+	NotFound          Code = "not-found"
+	WrongMethod       Code = "wrong-method"
+	DoesNotFit        Code = "does-not-fit"
+	SiteRefused       Code = "site-refused"
+	WrongState        Code = "wrong-state"
+	OverBudget        Code = "over-budget"
+	Expired           Code = "expired"
+	TooLarge          Code = "too-large"
+	Invalid           Code = "invalid"
+	UnknownTerm       Code = "unknown-term"
+	UnknownTask       Code = "unknown-task"
+	UnknownSite       Code = "unknown-site"
+	UnknownTemplate   Code = "unknown-template"
+	NotCompliant      Code = "not-compliant"
+	Cycle             Code = "cycle"
+	BadWindow         Code = "bad-window"
+	NeverFits         Code = "never-fits"
+	InsufficientFunds Code = "insufficient-funds"
+	OverLimit         Code = "over-limit"
+	KeyReused         Code = "key-reused"
+	TooMany           Code = "too-many"
+	Internal          Code = "internal"
+	Unavailable       Code = "unavailable"
 )
 
 // Status returns the HTTP status that goes with the code.
@@ -55,7 +57,7 @@ func (c Code) Status() int {
 		return http.StatusNotFound
 	case WrongMethod:
 		return http.StatusMethodNotAllowed
-	case DoesNotFit, OverBudget, SiteRefused, WrongState, Expired:
+	case DoesNotFit, OverBudget, InsufficientFunds, OverLimit, SiteRefused, WrongState, Expired:
 		return http.StatusConflict
 	case TooLarge:
 		return http.StatusRequestEntityTooLarge

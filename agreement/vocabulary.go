@@ -16,5 +16,6 @@ var vocabulary = map[string]string{
 	"Succeeded Failed": "@agreement#token",
 	"Text":             "#string",
 	"Content":          "any",
+	"Order":            "#string",
 	"Note":             "#string",
 }

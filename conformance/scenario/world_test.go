@@ -24,6 +24,7 @@ import (
 	"parley.example/parley/internal/egress"
 	"parley.example/parley/internal/server/identity"
 	"parley.example/parley/internal/store"
+	"parley.example/parley/market"
 	"parley.example/parley/metasched"
 )
 
@@ -154,7 +155,7 @@ func (w *world) audit() error {
 	if w.life == nil {
 		return nil
 	}
-	return metasched.Audit(w.t.Context(), w.life.Store, w.sites, time.Now().Unix())
+	return errors.Join(metasched.Audit(w.t.Context(), w.life.Store, w.sites, time.Now().Unix()), market.Audit(w.life.Store))
 }
 
 // batchSite is a foreign site, and the faults that are waiting for calls to it.

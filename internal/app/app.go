@@ -17,6 +17,8 @@ import (
 	"parley.example/parley/internal/server"
 	"parley.example/parley/internal/server/identity"
 	"parley.example/parley/internal/store"
+	"parley.example/parley/market"
+	"parley.example/parley/market/ledger"
 	"parley.example/parley/metasched"
 	"parley.example/parley/negotiation"
 	"parley.example/parley/negotiation/bargain"
@@ -29,6 +31,7 @@ import (
 type Parts struct {
 	Store            store.Store
 	Sites            []metasched.Site
+	Sellers          []market.Seller
 	Bandwidth        func(from, to string) float64
 	Reconcile, Grace time.Duration
 	// Allowed is where clients may have the service call, and Transport carries those calls.
@@ -70,14 +73,21 @@ func Start(ctx context.Context, parts Parts) (*Instance, error) {
 		Now: parts.Now, Log: parts.Log,
 		NewKey: func() string { return strings.ToLower(rand.Text()[:keyLength]) },
 	})
+	accounts, err := ledger.Open(parts.Store, parts.Now)
+	if err != nil {
+		return nil, err
+	}
+	markets := market.New(market.Config{Store: parts.Store, Ledger: accounts, Templates: catalog, Sellers: parts.Sellers, Now: parts.Now, Log: parts.Log})
+	workflows.Connect(accounts, procurer{markets})
 	agreements, err := negotiation.Open(ctx, negotiation.Config{
 		Store: parts.Store, Templates: catalog, Now: parts.Now, Log: parts.Log,
-		Providers: map[string]negotiation.Provider{agreement.DefaultTemplate: workflows, negotiation.MonitoredTemplate: monitored.Provider{Store: parts.Store}},
+		Providers: map[string]negotiation.Provider{agreement.DefaultTemplate: workflows, market.Family: markets, negotiation.MonitoredTemplate: monitored.Provider{Store: parts.Store}},
 		NewID:     newID, Allowed: parts.Allowed, Transport: parts.Transport,
 	})
 	if err != nil {
 		return nil, err
 	}
+	markets.Connect(agreements, capacity{workflows})
 
 	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
 	webhooks, err := webhook.Start(ctx, webhook.Config{
@@ -90,6 +100,7 @@ func Start(ctx context.Context, parts Parts) (*Instance, error) {
 	streams, endStreams := context.WithCancel(ctx)
 	in := &Instance{Tokens: tokens, stop: stop, endStreams: endStreams, stopped: make(chan struct{}), Handler: server.New(server.Services{
 		Agreements: agreements, Templates: catalog, Sites: workflows, Tokens: tokens, Webhooks: webhooks, Streams: streams,
+		Markets: markets, Ledger: accounts,
 		Negotiations: bargain.New(bargain.Config{Store: parts.Store, Agreements: agreements, Templates: catalog, Now: parts.Now, NewID: newID}),
 		Failed:       parts.Store.Failed(), Now: parts.Now, Log: parts.Log,
 	})}

@@ -56,6 +56,7 @@ type siteConfig struct {
 	Clients []string         `yaml:"clients"`
 	Owner   string           `yaml:"owner"`
 	Prices  map[string]price `yaml:"prices"`
+	Sell    *sellConfig      `yaml:"sell"`
 
 	Nodes         count            `yaml:"nodes"`
 	CoresPerNode  count            `yaml:"cores_per_node"`

@@ -67,7 +67,7 @@ func (s *Server) open(ctx context.Context) error {
 		return err
 	}
 	in, err := Start(ctx, Parts{
-		Store: opened, Sites: sites, Bandwidth: s.config.bandwidth, Reconcile: time.Duration(s.config.Reconcile),
+		Store: opened, Sites: sites, Sellers: s.config.sellers(), Bandwidth: s.config.bandwidth, Reconcile: time.Duration(s.config.Reconcile),
 		Grace: time.Duration(s.config.Grace), Allowed: s.config.allowed, Transport: http.DefaultTransport, Now: time.Now, Log: s.log,
 	})
 	if err != nil {

@@ -26,7 +26,7 @@ func (c *Config) sites() ([]metasched.Site, error) {
 	for i, config := range c.Sites {
 		site, err := config.build()
 		if err == nil {
-			err = c.equip(&site, config)
+			err = cmp.Or(config.Sell.check(site.Kind), c.equip(&site, config))
 		}
 		if slices.ContainsFunc(sites, func(s metasched.Site) bool { return s.Name == config.Name }) {
 			err = errors.New("another site has the same name")

@@ -75,7 +75,7 @@ func (c *console) rootCommand() *cobra.Command {
 		c.listCommand(), c.showCommand(), c.cancelCommand(), c.sitesCommand(), c.tokenCommand(),
 		c.watchCommand(), c.measureCommand(), c.violationsCommand(), c.assessmentsCommand(),
 		c.templateCommand(),
-		c.marketCommand(), c.simulateCommand(),
+		c.marketCommand(), c.accountCommand(), c.simulateCommand(),
 	)
 	return root
 }

@@ -7,6 +7,7 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -14,6 +15,8 @@ import (
 
 	"parley.example/parley/agreement"
 	"parley.example/parley/internal/server/identity"
+	"parley.example/parley/market"
+	"parley.example/parley/market/ledger"
 	"parley.example/parley/metasched"
 	"parley.example/parley/negotiation"
 	"parley.example/parley/negotiation/bargain"
@@ -27,6 +30,8 @@ type Services struct {
 	Negotiations *bargain.Service
 	Templates    *templates.Catalog
 	Sites        *metasched.Provider
+	Markets      *market.Server
+	Ledger       *ledger.Ledger
 	Tokens       *identity.Tokens
 	Webhooks     *webhook.Service
 	// Streams ends the event streams when it is done.
@@ -103,7 +108,7 @@ func (s *server) routes() []route {
 func New(services Services) http.Handler {
 	s := &server{Services: services, largeDocuments: make(chan struct{}, maxLargeDocuments)}
 	router := mux.NewRouter().UseEncodedPath()
-	for _, r := range append(s.routes(), s.soapRoutes()...) {
+	for _, r := range slices.Concat(s.routes(), s.soapRoutes(), s.marketRoutes(), s.accountRoutes()) {
 		router.Handle(r.path, s.handler(r)).Methods(r.method)
 	}
 	router.NotFoundHandler = s.handler(route{access: clients, handle: func(c *call) error {

@@ -1,0 +1,90 @@
+package app
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"parley.example/parley/agreement"
+	"parley.example/parley/market"
+	"parley.example/parley/metasched"
+	"parley.example/parley/negotiation"
+	"parley.example/parley/slottable"
+)
+
+// sellConfig is a site's consent to have its idle cores offered in a market.
+type sellConfig struct {
+	Market string `yaml:"market"`
+	Price  *price `yaml:"price"` // the least for a core-hour
+	Cores  *count `yaml:"cores"`
+	Bundle count  `yaml:"bundle"`
+}
+
+func (c *sellConfig) check(kind string) error {
+	switch {
+	case c == nil:
+	case kind != "builtin":
+		return errors.New("sell: only a built-in site can be sold")
+	case !validSiteName.MatchString(c.Market) || c.Price == nil:
+		return errors.New("sell: it needs the name of a market, and the least price for a core-hour")
+	case c.Cores != nil && *c.Cores == 0:
+		return errors.New("sell: cores must be at least 1; leave it out to offer all that are idle")
+	}
+	return nil
+}
+
+// pricePerMinorUnit is how many millionths make a minor unit.
+const pricePerMinorUnit = 10_000
+
+func (c *Config) sellers() (all []market.Seller) {
+	for _, site := range c.Sites {
+		if sell := site.Sell; sell != nil {
+			all = append(all, market.Seller{
+				Site: site.Name, Owner: cmp.Or(site.Owner, adminName), Market: sell.Market, Speed: *cmp.Or(site.Speed, new(1.0)),
+				Price: float64(*sell.Price) / pricePerMinorUnit, Cores: int64(*cmp.Or(sell.Cores, new(count))), Bundle: int64(sell.Bundle),
+			})
+		}
+	}
+	return all
+}
+
+// capacity serves the markets from the sites.
+type capacity struct{ *metasched.Provider }
+
+func spanOf(start, end time.Time) slottable.Span {
+	return slottable.Span{Start: start.Unix(), End: end.Unix()}
+}
+
+func (c capacity) SetAside(lot, site, seller string, b market.Block) (*negotiation.Change, error) {
+	return c.Provider.SetAside(metasched.Lot{ID: lot, Site: site, Seller: seller, Span: spanOf(b.Start, b.End), Amounts: b.Amounts})
+}
+
+func (c capacity) Lease(lot, buyer string, blocks []market.Block) (*negotiation.Change, error) {
+	leases := make([]metasched.Lease, len(blocks))
+	for i, b := range blocks {
+		leases[i] = metasched.Lease{Buyer: buyer, Span: spanOf(b.Start, b.End), Amounts: b.Amounts}
+	}
+	return c.Provider.Lease(lot, leases)
+}
+
+func (c capacity) Idle(ctx context.Context, site string, from, to time.Time) ([]agreement.Slot, error) {
+	return c.Slots(ctx, site, spanOf(from, to))
+}
+
+// procurer serves workflows from the buying agent.
+type procurer struct{ *market.Server }
+
+func (p procurer) Procure(ctx context.Context, n metasched.Need) (metasched.Procurement, error) {
+	won, spent, err := p.Buy(ctx, market.Need{
+		ID: n.ID, Client: n.Client, Budget: n.Budget, Cores: n.Cores, Seconds: n.Seconds,
+		From: n.Window.Start, To: n.Window.End, Elastic: n.Elastic, Sites: n.Sites,
+		Fits: func(site string, from, to int64) bool { return n.Fits(site, slottable.Span{Start: from, End: to}) },
+	})
+	if won {
+		return metasched.Procurement{State: metasched.Won, Spent: spent}, nil
+	} else if agreement.CodeOf(err) != "" {
+		return metasched.Procurement{State: metasched.Lost, Reason: err.Error()}, nil
+	}
+	return metasched.Procurement{State: metasched.Bidding}, err
+}

@@ -1,0 +1,42 @@
+package market
+
+import (
+	"fmt"
+
+	"parley.example/parley/agreement"
+	"parley.example/parley/internal/store"
+	"parley.example/parley/market/auction"
+	"parley.example/parley/market/ledger"
+	"parley.example/parley/negotiation"
+)
+
+// Audit checks a store at rest: the ledger's invariants, that an open order is
+// backed and live, that no bid paid past its limit, and that sellers got what
+// buyers paid.
+func Audit(r store.Reader) error {
+	escrows, err := ledger.Audit(r)
+	if err != nil {
+		return err
+	}
+	traded := map[auction.Side]agreement.Money{}
+	err = orders.Each(r, store.Range{}, func(id string, o *Order) error {
+		record, err := negotiation.ReadRecord(r, id)
+		if err != nil {
+			return err
+		}
+		traded[o.Side] += o.Total()
+		switch {
+		case o.Open && (record.State.Final() || escrows[id] != o.Escrow), !o.Open && escrows[id] != 0:
+			return fmt.Errorf("the order %s (open: %t) is %s, with %v of its %v in escrow", id, o.Open, record.State, escrows[id], o.Escrow)
+		case o.Side == auction.Bid && o.Total() > o.Escrow:
+			return fmt.Errorf("the bid %s paid %v, past its limit of %v", id, o.Total(), o.Escrow)
+		case len(o.Deals) > 0 && (record.State == agreement.Pending || record.State == agreement.Rejected):
+			return fmt.Errorf("the order %s has traded, and is %s", id, record.State)
+		}
+		return nil
+	})
+	if err == nil && traded[auction.Bid] != traded[auction.Ask] {
+		err = fmt.Errorf("bids paid %v, and asks got %v", traded[auction.Bid], traded[auction.Ask])
+	}
+	return err
+}

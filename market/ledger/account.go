@@ -1,0 +1,133 @@
+package ledger
+
+import (
+	"context"
+	"maps"
+	"regexp"
+	"slices"
+
+	"parley.example/parley/agreement"
+	"parley.example/parley/negotiation"
+)
+
+// Account is how a client's money stands. It has the client's name.
+type Account struct {
+	Name     string          `json:"name"`
+	Balance  agreement.Money `json:"balance"` // what can be spent
+	Escrowed agreement.Money `json:"escrowed"`
+	Owes     agreement.Money `json:"owes"`
+	Closed   bool            `json:"closed,omitzero"`
+	Limits   Limits          `json:"limits,omitzero"`
+}
+
+// Limits bound an account. One that is nil is not set.
+type Limits struct {
+	// Balance is the most that deposits and transfers may bring it to, with its escrows.
+	Balance *agreement.Money `json:"balance,omitzero"`
+	// Transfer is the most that one transfer, withdrawal or escrow may take from it.
+	Transfer *agreement.Money `json:"transfer,omitzero"`
+}
+
+func (h *holding) account(name string) Account {
+	a := Account{Name: name, Closed: h.Closed, Limits: h.Limits}
+	for purse, amount := range h.Purses {
+		switch _, escrow := purse.backs(); {
+		case escrow:
+			a.Escrowed += amount
+		case purse.spendable():
+			a.Balance = amount
+		default:
+			a.Owes += amount
+		}
+	}
+	return a
+}
+
+func noAccount(name string) error {
+	return agreement.NotFound.Fault("there is no account %.70q", name)
+}
+
+// open returns an account that is not closed. It needs l.mu.
+func (l *Ledger) open(name string) (*holding, error) {
+	h := l.books.Accounts[name]
+	if h == nil || name == "" {
+		return nil, noAccount(name)
+	} else if h.Closed {
+		return nil, agreement.WrongState.Fault("the account %s is closed", name)
+	}
+	return h, nil
+}
+
+func sees(client negotiation.Client, name string) bool {
+	return name != "" && (client.Admin || client.Name == name)
+}
+
+// Account returns the client's own account or, to an admin, anyone's.
+func (l *Ledger) Account(client negotiation.Client, name string) (Account, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if h := l.books.Accounts[name]; h != nil && sees(client, name) {
+		return h.account(name), nil
+	}
+	return Account{}, noAccount(name)
+}
+
+// Accounts returns those that the client may see, by name.
+func (l *Ledger) Accounts(client negotiation.Client) (all []Account) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, name := range slices.Sorted(maps.Keys(l.books.Accounts)) {
+		if sees(client, name) {
+			all = append(all, l.books.Accounts[name].account(name))
+		}
+	}
+	return all
+}
+
+var validName = regexp.MustCompile(`^[\pL\pN][\pL\pN_.@-]{0,63}$`)
+
+// OpenAccount opens the client's own account or, for an admin, anyone's. One
+// that is open stays as it is.
+func (l *Ledger) OpenAccount(ctx context.Context, client negotiation.Client, name string) (Account, error) {
+	if !validName.MatchString(name) {
+		return Account{}, agreement.Invalid.In("name", "%.70q is not a client's name", name)
+	} else if !sees(client, name) {
+		return Account{}, agreement.Forbidden.Fault("only an admin may open another client's account")
+	}
+	return l.administer(ctx, client, &Entry{Kind: Opening, Account: name}, func() error { return nil })
+}
+
+// CloseAccount closes an account that holds and owes nothing. Its statement stays.
+func (l *Ledger) CloseAccount(ctx context.Context, client negotiation.Client, name string) (Account, error) {
+	return l.administer(ctx, client, &Entry{Kind: Closing, Account: name}, func() error {
+		h := l.books.Accounts[name]
+		if h == nil || !sees(client, name) {
+			return noAccount(name)
+		}
+		if a := h.account(name); len(h.Purses) > 0 || l.incoming[name] > 0 {
+			return agreement.WrongState.Fault("the account %s is not empty: it has %v, and %v in escrow, and owes %v", name, a.Balance+l.incoming[name], a.Escrowed, a.Owes)
+		}
+		return nil
+	})
+}
+
+// SetLimits replaces an account's limits. Only an admin may.
+func (l *Ledger) SetLimits(ctx context.Context, client negotiation.Client, name string, limits Limits) (Account, error) {
+	if !client.Admin {
+		return Account{}, agreement.Forbidden.Fault("only an admin may set limits")
+	}
+	if limits.Balance != nil && *limits.Balance < 0 || limits.Transfer != nil && *limits.Transfer < 0 {
+		return Account{}, agreement.Invalid.Fault("a limit cannot be negative")
+	}
+	return l.administer(ctx, client, &Entry{Kind: Limiting, Account: name, Limits: limits}, func() error {
+		_, err := l.open(name)
+		return err
+	})
+}
+
+func (l *Ledger) administer(ctx context.Context, client negotiation.Client, e *Entry, check func() error) (Account, error) {
+	if err := l.commit(ctx, e, nil, check); err != nil {
+		return Account{}, err
+	}
+	return l.Account(client, e.Account)
+}

@@ -1,0 +1,151 @@
+package market
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"parley.example/parley/agreement"
+	"parley.example/parley/internal/store"
+	"parley.example/parley/market/auction"
+	"parley.example/parley/negotiation"
+)
+
+const (
+	orders     store.Table[Order] = "orders"      // by agreement
+	openOrders                    = "open-orders" // empty values, by agreement
+)
+
+// Storage is the name under which a site counts what markets trade as storage.
+const Storage = "storage"
+
+// Ticket is a bid or an ask as its trader writes it.
+type Ticket struct {
+	auction.Order
+	Site  string   `json:"site,omitempty"`  // where an ask's capacity is
+	Sites []string `json:"sites,omitempty"` // where a bid may be filled; anywhere, if empty
+	// Period is the start of the one that the order is for: by default, that now traded.
+	Period time.Time `json:"period,omitzero"`
+	// Workload names a service in a fitness market's measured runs.
+	Workload string `json:"workload,omitempty"`
+}
+
+// Order is a ticket that a market has taken. One that is on a book is replaced,
+// never changed.
+type Order struct {
+	Ticket
+	Market string          `json:"market"`
+	Posted time.Time       `json:"posted"`
+	Open   bool            `json:"open"` // it may still trade
+	Escrow agreement.Money `json:"escrow,omitzero"`
+	Deals  []Deal          `json:"deals"`
+}
+
+// Deal is a trade, as each of its two orders records it.
+type Deal struct {
+	Block
+	Site  string          `json:"site"`
+	Price agreement.Money `json:"price"`
+	Leaf  int             `json:"leaf"`
+	Units int64           `json:"units"`
+}
+
+// Total returns what the order's deals come to.
+func (o *Order) Total() (total agreement.Money) {
+	for _, d := range o.Deals {
+		total += d.Price
+	}
+	return total
+}
+
+// lot names the capacity behind a leaf of an ask.
+func (o *Order) lot(leaf int) string { return fmt.Sprint(o.ID, ".", leaf) }
+
+func (o *Order) takes(site string) bool { return len(o.Sites) == 0 || slices.Contains(o.Sites, site) }
+
+// block returns what so many units of a leaf are at a site.
+func (d *Description) block(period time.Time, leaf *auction.Node, units int64, from, to int) Block {
+	b, goods := Block{d.slotStart(period, from), d.slotStart(period, to), agreement.Amounts{}}, d.goodsOf(leaf)
+	for name, each := range map[string]int64{agreement.Cores: goods.CPU.Units, Storage: goods.Storage.Units} {
+		if each > 0 { // the product saturates, and no site has that much
+			b.Amounts[name] = int64(min(agreement.Money(each).Times(units), 1<<53))
+		}
+	}
+	return b
+}
+
+// unsold returns what is left of an ask, and the leaf that each of its own
+// comes from. It has no leaves if all is sold.
+func (d *Description) unsold(ask *Order) (rest auction.Order, origins []int) {
+	rest = ask.Order
+	rest.Node = auction.Node{}
+	for i, leaf := range ask.Leaves() {
+		free := slices.Repeat([]int64{leaf.Units}, leaf.To-leaf.From)
+		for _, deal := range ask.Deals {
+			for at := deal.Start.Unix(); deal.Leaf == i && at < deal.End.Unix(); at += d.SlotSeconds {
+				free[int((at-ask.Period.Unix())/d.SlotSeconds)-leaf.From] -= deal.Units
+			}
+		}
+		for _, layer := range layers(free) {
+			layer.From, layer.To, layer.Goods, layer.Price = layer.From+leaf.From, layer.To+leaf.From, leaf.Goods, leaf.Price
+			rest.Or, origins = append(rest.Or, layer), append(origins, i)
+		}
+	}
+	if len(rest.Or) == 1 {
+		rest.Node = rest.Or[0]
+	}
+	return rest, origins
+}
+
+// layers cuts the units that each slot has into leaves, each as long as it can be.
+func layers(units []int64) (all []auction.Node) {
+	var open []auction.Node
+	var height int64
+	for slot, n := range append(slices.Clip(units), 0) {
+		for height > n {
+			top := &open[len(open)-1]
+			cut := min(top.Units, height-n)
+			all, height = append(all, auction.Node{Units: cut, From: top.From, To: slot}), height-cut
+			if top.Units -= cut; top.Units == 0 {
+				open = open[:len(open)-1]
+			}
+		}
+		if n > height {
+			open, height = append(open, auction.Node{Units: n - height, From: slot}), n
+		}
+	}
+	return all
+}
+
+// Order returns one of the client's orders in a market.
+func (s *Server) Order(client negotiation.Client, name, id string) (*Order, error) {
+	o, err := orders.Get(s.config.Store, id)
+	if errors.Is(err, store.ErrNotFound) || err == nil && (o.Market != name || o.Trader != client.Name && !client.Admin) {
+		return nil, agreement.NotFound.Fault("there is no order %.60q in the market %.70q", id, name)
+	}
+	return o, err
+}
+
+// Orders returns the client's open orders in a market, oldest first.
+func (s *Server) Orders(client negotiation.Client, name string) ([]*Order, error) {
+	m, err := s.market(name)
+	if err != nil {
+		return nil, err
+	}
+	return m.orders(func(o *Order) bool { return o.Trader == client.Name }), nil
+}
+
+// orders returns the chosen ones on the book, oldest first.
+func (m *market) orders(chosen func(*Order) bool) (all []*Order) {
+	m.mu.Lock()
+	for _, o := range m.book.orders {
+		if chosen(o) {
+			all = append(all, o)
+		}
+	}
+	m.mu.Unlock()
+	slices.SortFunc(all, func(a, b *Order) int { return cmp.Compare(a.ID, b.ID) })
+	return all
+}
