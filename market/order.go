@@ -13,10 +13,10 @@ import (
 	"parley.example/parley/negotiation"
 )
 
-const (
-	orders     store.Table[Order] = "orders"      // by agreement
-	openOrders                    = "open-orders" // empty values, by agreement
-)
+const orders store.Table[Order] = "orders" // by agreement
+
+// openOrders has an empty value for each order that is on a book.
+const openOrders = "open-orders"
 
 // Storage is the name under which a site counts what markets trade as storage.
 const Storage = "storage"
