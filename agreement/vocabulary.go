@@ -17,5 +17,6 @@ var vocabulary = map[string]string{
 	"Text":             "#string",
 	"Content":          "any",
 	"Effort":           "#token",
+	"Order":            "#string",
 	"Note":             "#string",
 }
