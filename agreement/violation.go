@@ -43,6 +43,8 @@ type Assessment struct {
 	Payer     string         `json:"payer"` // a party
 	Amount    Money          `json:"amount"`
 	Unit      string         `json:"unit,omitempty"`
+	// Posted is how much of it the ledger has charged.
+	Posted Money `json:"posted,omitzero"`
 	// Remedy words what is owed besides, or instead of, an amount.
 	Remedy string `json:"remedy,omitempty"`
 	// Interval says what it was assessed for.
@@ -77,6 +79,7 @@ func (a Assessment) Element() *etree.Element {
 	e.CreateAttr("kind", string(a.Kind))
 	e.CreateAttr("payer", a.Payer)
 	e.CreateAttr("amount", a.Amount.String())
+	e.CreateAttr("posted", a.Posted.String())
 	setOptional(e, "unit", a.Unit)
 	setOptional(e, "remedy", a.Remedy)
 	e.CreateAttr("interval", a.Interval)

@@ -16,12 +16,16 @@ import (
 	"parley.example/parley/negotiation"
 )
 
-// Biller keeps the money for agreements. It is not called for one that costs nothing.
+// Biller keeps the money for agreements.
 type Biller interface {
 	// Escrow moves more of a client's money into an agreement's escrow, or returns a Fault.
 	Escrow(agreement, client string, amount agreement.Money) (*negotiation.Change, error)
 	// Settle pays sites' owners out of an agreement's escrow, and refunds the rest.
 	Settle(agreement, client string, payments map[string]agreement.Money) (*negotiation.Change, error)
+	// Charge makes one client pay another, or owe what it lacks.
+	Charge(payer, payee string, amount agreement.Money, memo string) (*negotiation.Change, error)
+	// Has reports whether a client has an open account.
+	Has(client string) bool
 }
 
 // Price is what one unit of a resource costs for an hour, in millionths. A core

@@ -32,8 +32,9 @@ type Config struct {
 	// Grace is how long one may be silent before what it holds is at risk.
 	Grace time.Duration
 	// Allowed is where files may be staged from and to.
-	Allowed egress.List
-	Now     func() time.Time
+	Allowed   egress.List
+	Penalties Penalties
+	Now       func() time.Time
 	// NewKey returns random letters and digits for a reservation's key.
 	NewKey func() string
 	Log    *slog.Logger

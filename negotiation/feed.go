@@ -54,7 +54,7 @@ func (s *Service) Feed(client Client, filter agreement.EventFilter, after string
 			return nil, agreement.Invalid.Fault("there is no event %d to resume from: the last is %d", f.Position, last)
 		}
 	}
-	if filter.Agreement != "" {
+	if filter.Agreement != "" && !strings.Contains(filter.Agreement, "/") { // one with a slash names a public subject
 		r, err := s.record(client, filter.Agreement)
 		if err != nil {
 			return nil, err
@@ -105,7 +105,7 @@ func (f *Feed) selects(e Event) bool {
 	case f.filter.Agreement != "" && e.Agreement != f.filter.Agreement:
 		return false
 	case e.Owner == "":
-		return named
+		return named || f.filter.Agreement != "" && len(f.filter.Types) == 0
 	}
 	return (e.Owner == f.client || f.filter.Everyone) && (named || len(f.filter.Types) == 0)
 }

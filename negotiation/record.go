@@ -53,6 +53,8 @@ type Record struct {
 	Ending    int64     `json:"ending,omitzero"` // when its termination was asked for
 
 	Watch Watch `json:"watch,omitzero"`
+	// Compensated is what the provider has been charged in penalties.
+	Compensated agreement.Money `json:"compensated,omitzero"`
 	// PriorEvent is an id that all of the agreement's events are above.
 	PriorEvent uint64 `json:"prior_event,omitzero"`
 

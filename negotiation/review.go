@@ -191,14 +191,14 @@ func (v *review) violate(a guarantee.Account, at time.Time, party, evidence stri
 func (v *review) record(due []agreement.Assessment) {
 	for i := range due {
 		due[i].ID = v.newID()
-		a := due[i]
-		assessments.Put(&v.change.Writes, a.ID, &a)
-		v.emit(GuaranteeAssessed, fmt.Sprintf("%s has a %s: the %s owes %s", a.Guarantee, a.Kind, a.Payer, a.Owed())).Assessment = &a
-		if v.config.Settle != nil && a.Amount > 0 && v.r.Provider != MonitoredTemplate {
-			if payment := v.config.Settle(v.r, a); payment != nil {
+		if v.config.Settle != nil && due[i].Amount > 0 && v.r.Provider != MonitoredTemplate {
+			if payment := v.config.Settle(v.r, &due[i]); payment != nil {
 				v.change.Merge(payment)
 			}
 		}
+		a := due[i]
+		assessments.Put(&v.change.Writes, a.ID, &a)
+		v.emit(GuaranteeAssessed, fmt.Sprintf("%s has a %s: the %s owes %s", a.Guarantee, a.Kind, a.Payer, a.Owed())).Assessment = &a
 	}
 }
 

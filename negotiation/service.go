@@ -30,7 +30,7 @@ type Config struct {
 	// That lands with the assessment or not at all; if it is undone, the same ID may
 	// come again. The amount is whatever the offer said. Settle is not called for
 	// monitored agreements, to which Parley is no party, and must not call the Service.
-	Settle func(*Record, agreement.Assessment) *Change
+	Settle func(*Record, *agreement.Assessment) *Change
 	// Allowed is where callbacks may go, and Transport carries them.
 	Allowed   egress.List
 	Transport http.RoundTripper

@@ -167,6 +167,9 @@ func renderStatus(s agreement.Status) string {
 	for _, note := range append(s.Notes, s.Warnings...) {
 		line("note:", note)
 	}
+	if s.Cost != nil {
+		line("cost:", s.Cost.String())
+	}
 	if s.Problem != "" {
 		line("problem:", s.Problem)
 	}

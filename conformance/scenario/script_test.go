@@ -134,6 +134,9 @@ func (w *world) addSite(name, kind string, settings []string) {
 	}
 	site := metasched.Site{Name: name, Kind: kind, Speed: must(strconv.ParseFloat(cmp.Or(text["speed"], "1"), 64))(w.t)}
 	site.MaxReservations = int(number("max_reservations", "0"))
+	if price := text["price"]; price != "" {
+		site.Owner, site.Prices = "bob", metasched.Prices{agreement.Cores: must(metasched.ParsePrice(price))(w.t)}
+	}
 	site.Policy = adapters.Policy{
 		MaxCoresAtOnce: number("max_cores_at_once", "0"),
 		MaxDuration:    must(time.ParseDuration(cmp.Or(text["max_duration"], "0")))(w.t),
@@ -220,6 +223,9 @@ var shorthand = []struct {
 		<p:Runtime seconds="$5"/></j:Resources></j:JobDescription></j:JobDefinition></ServiceDescriptionTerm>`},
 	{regexp.MustCompile(`prefer\((\w+) (\S+)\)`), `<GuaranteeTerm Name="prefer-$1"><ServiceLevelObjective><CustomServiceLevel/></ServiceLevelObjective>
 		<BusinessValueList><Preference><ServiceTermReference>$1</ServiceTermReference><Utility>$2</Utility></Preference></BusinessValueList></GuaranteeTerm>`},
+	{regexp.MustCompile(`penalty\((\S+) (\S+) (\S+)\)`), `<GuaranteeTerm Name="in-$3"><ServiceLevelObjective><CustomServiceLevel><p:Window deadline="$1"/></CustomServiceLevel>
+		</ServiceLevelObjective><BusinessValueList><Penalty><AssessmentInterval><Count>1</Count></AssessmentInterval><ValueUnit>$3</ValueUnit>
+		<ValueExpression>$2</ValueExpression></Penalty></BusinessValueList></GuaranteeTerm>`},
 	{regexp.MustCompile(`NAMESPACES`), fmt.Sprintf(`xmlns=%q xmlns:w=%[1]q xmlns:j=%q xmlns:p=%q xmlns:n=%q xmlns:xs=%q`,
 		agreement.WSAG.URI, agreement.JSDL.URI, agreement.Parley.URI, agreement.Neg.URI, agreement.XS.URI)},
 }

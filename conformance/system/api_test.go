@@ -146,7 +146,8 @@ func TestWhatWasAcknowledgedSurvivesKill(t *testing.T) {
 // HEFT gives the two long tasks a site each, and ends after 7 s. The optimum is 6 s.
 func TestEffortAndBound(t *testing.T) {
 	s := serve(t, "sites: [{name: a, nodes: 1}, {name: b, nodes: 1}]")
-	offer := testenv.Write(t, s.dir, "offer.json", `{"not_before": "2200-01-01T00:00:00Z", "tasks": [{"seconds": 3}, {"seconds": 3}, {"seconds": 2}, {"seconds": 2}, {"seconds": 2}]}`)
+	offer := testenv.Write(t, s.dir, "offer.json", `{"not_before": "`+time.Now().Add(time.Hour).UTC().Format("2006-01-02T15:04:00Z")+`",
+		"tasks": [{"seconds": 3}, {"seconds": 3}, {"seconds": 2}, {"seconds": 2}, {"seconds": 2}]}`)
 	for effort, seconds := range map[string]int{"fast": 7, "best": 6} {
 		quote := s.status("quote", offer, "--effort", effort)
 		expect(t, "the quote at "+effort, [2]int{quote.End.Second(), quote.Bound.Second()}, [2]int{seconds, 6})

@@ -34,6 +34,7 @@ type Parts struct {
 	Sellers          []market.Seller
 	Bandwidth        func(from, to string) float64
 	Reconcile, Grace time.Duration
+	Penalties        metasched.Penalties
 	// Allowed is where clients may have the service call, and Transport carries those calls.
 	Allowed   egress.List
 	Transport http.RoundTripper
@@ -69,7 +70,7 @@ func Start(ctx context.Context, parts Parts) (*Instance, error) {
 	}
 	workflows := metasched.New(metasched.Config{
 		Store: parts.Store, Sites: parts.Sites, Bandwidth: parts.Bandwidth, Reconcile: parts.Reconcile,
-		Grace: parts.Grace, Allowed: parts.Allowed,
+		Grace: parts.Grace, Allowed: parts.Allowed, Penalties: parts.Penalties,
 		Now: parts.Now, Log: parts.Log,
 		NewKey: func() string { return strings.ToLower(rand.Text()[:keyLength]) },
 	})
@@ -82,7 +83,7 @@ func Start(ctx context.Context, parts Parts) (*Instance, error) {
 	agreements, err := negotiation.Open(ctx, negotiation.Config{
 		Store: parts.Store, Templates: catalog, Now: parts.Now, Log: parts.Log,
 		Providers: map[string]negotiation.Provider{agreement.DefaultTemplate: workflows, market.Family: markets, negotiation.MonitoredTemplate: monitored.Provider{Store: parts.Store}},
-		NewID:     newID, Allowed: parts.Allowed, Transport: parts.Transport,
+		NewID:     newID, Allowed: parts.Allowed, Transport: parts.Transport, Settle: workflows.Post,
 	})
 	if err != nil {
 		return nil, err

@@ -28,14 +28,16 @@ const DefaultAddress = "127.0.0.1:8470"
 
 // Config is the configuration file. docs/configuration.md describes its keys.
 type Config struct {
-	Listen    string       `yaml:"listen"`
-	Data      string       `yaml:"data"`
-	Bandwidth rate         `yaml:"bandwidth"`
-	Links     []link       `yaml:"links"`
-	Reconcile length       `yaml:"reconcile"`
-	Grace     length       `yaml:"grace"`
-	Allowed   []string     `yaml:"allowed_addresses"`
-	Sites     []siteConfig `yaml:"sites"`
+	Listen     string       `yaml:"listen"`
+	Data       string       `yaml:"data"`
+	Bandwidth  rate         `yaml:"bandwidth"`
+	Links      []link       `yaml:"links"`
+	Reconcile  length       `yaml:"reconcile"`
+	Grace      length       `yaml:"grace"`
+	Currency   string       `yaml:"currency"`
+	MaxPenalty price        `yaml:"max_penalty"`
+	Allowed    []string     `yaml:"allowed_addresses"`
+	Sites      []siteConfig `yaml:"sites"`
 
 	// TokenFile holds the admin's token. It is in Data unless the caller moves it.
 	TokenFile string `yaml:"-"`
@@ -108,7 +110,7 @@ func LoadConfig(path string) (*Config, error) {
 
 // ParseConfig reads a configuration whose relative paths start from dir.
 func ParseConfig(text []byte, dir string) (*Config, error) {
-	c := &Config{Listen: DefaultAddress, Bandwidth: 100e6, Reconcile: length(30 * time.Second), Grace: length(time.Minute)}
+	c := &Config{Listen: DefaultAddress, Bandwidth: 100e6, Reconcile: length(30 * time.Second), Grace: length(time.Minute), Currency: "EUR"}
 	loader, err := yaml.NewLoader(bytes.NewReader(text), yaml.WithKnownFields())
 	if err != nil {
 		return nil, err

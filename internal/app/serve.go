@@ -14,8 +14,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"parley.example/parley/agreement"
 	"parley.example/parley/internal/server/identity"
 	"parley.example/parley/internal/store"
+	"parley.example/parley/metasched"
 )
 
 const (
@@ -68,7 +70,8 @@ func (s *Server) open(ctx context.Context) error {
 	}
 	in, err := Start(ctx, Parts{
 		Store: opened, Sites: sites, Sellers: s.config.sellers(), Bandwidth: s.config.bandwidth, Reconcile: time.Duration(s.config.Reconcile),
-		Grace: time.Duration(s.config.Grace), Allowed: s.config.allowed, Transport: http.DefaultTransport, Now: time.Now, Log: s.log,
+		Penalties: metasched.Penalties{Operator: adminName, Currency: s.config.Currency, MaxPenalty: agreement.Money(s.config.MaxPenalty / pricePerMinorUnit)},
+		Grace:     time.Duration(s.config.Grace), Allowed: s.config.allowed, Transport: http.DefaultTransport, Now: time.Now, Log: s.log,
 	})
 	if err != nil {
 		return errors.Join(err, opened.Close())

@@ -87,8 +87,8 @@ func (c *console) assessmentsCommand() *cobra.Command {
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return showAll(c, connect().Assessments(cmd.Context(), args[0]), "No penalties or rewards.",
-				[]string{"TIME", "GUARANTEE", "KIND", "PAYER", "OWED", "FOR"}, func(a agreement.Assessment) []string {
-					return []string{fullTime(a.Time), a.Guarantee, string(a.Kind), a.Payer, a.Owed(), a.Interval}
+				[]string{"TIME", "GUARANTEE", "KIND", "PAYER", "OWED", "POSTED", "FOR"}, func(a agreement.Assessment) []string {
+					return []string{fullTime(a.Time), a.Guarantee, string(a.Kind), a.Payer, a.Owed(), a.Posted.String(), a.Interval}
 				})
 		},
 	}

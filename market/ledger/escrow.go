@@ -69,3 +69,11 @@ func (l *Ledger) Charge(payer, payee string, amount agreement.Money, memo string
 	e.move(debts, debtOf(payer, payee), amount-paid)
 	return l.post(e), nil
 }
+
+// Has reports whether a client has an open account.
+func (l *Ledger) Has(client string) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	_, err := l.open(client)
+	return err == nil
+}
