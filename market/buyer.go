@@ -102,6 +102,11 @@ func (s *Server) Buy(ctx context.Context, n Need) (won bool, spent agreement.Mon
 	return false, 0, s.bid(ctx, key, n, o == nil)
 }
 
+// Trading reports whether any market is open.
+func (s *Server) Trading() bool {
+	return slices.ContainsFunc(s.all(), func(m *market) bool { return !m.current().Closed })
+}
+
 // Abandon withdraws any bid for a need, which is then never bid for again.
 func (s *Server) Abandon(ctx context.Context, id string) error {
 	key := "buy/" + id

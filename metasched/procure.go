@@ -18,7 +18,9 @@ type Procurer interface {
 	// Procure begins or follows the buying of a need. It is called again and
 	// again, also after a restart, and buys once for each ID.
 	Procure(ctx context.Context, need Need) (Procurement, error)
-	// Abandon withdraws any bid for a need.
+	// Trading reports whether any market is open.
+	Trading() bool
+	// Abandon withdraws any bid for a need. Procure then gives its outcome, and bids no more.
 	Abandon(ctx context.Context, id string) error
 }
 
@@ -86,7 +88,7 @@ func (p *Provider) withLease(o *order, s *site, cores int64, span slottable.Span
 // or no lease would help.
 func (p *Provider) need(o *order, refusal error) *Need {
 	lacksRoom := slices.Contains([]agreement.Code{agreement.DoesNotFit, agreement.NeverFits, agreement.OverBudget, agreement.Forbidden}, agreement.CodeOf(refusal))
-	if !lacksRoom || p.procurer == nil || o.workflow == nil || o.workflow.Budget == nil || o.ceiling() <= 0 || o.account.Rounds >= maxRounds {
+	if !lacksRoom || p.procurer == nil || o.workflow == nil || o.workflow.Budget == nil || o.ceiling() <= 0 || o.account.Rounds >= maxRounds || !p.procurer.Trading() {
 		return nil
 	}
 	n := &Need{
@@ -189,6 +191,20 @@ func (a *live) stopBidding() {
 		acc.Need, acc.Rounds = nil, acc.Rounds+1
 		a.change.Merge(&negotiation.Change{After: func(ctx context.Context) { a.logFailure(a.procurer.Abandon(ctx, id), a.record.ID) }})
 	}
+}
+
+// closeBidding withdraws any bid at once, and accounts for what it has won: a repair
+// may use a lease before it has heard of it.
+func (a *live) closeBidding(ctx context.Context) error {
+	acc := &a.schedule.Account
+	if acc.Need == nil {
+		return nil
+	}
+	if err := a.procurer.Abandon(ctx, acc.Need.ID); err != nil {
+		return err
+	}
+	_, err := a.shop(ctx, &order{})
+	return err
 }
 
 // pollIn returns the seconds until a bid is next looked at.

@@ -95,8 +95,8 @@ func (a *live) ailments() (map[int]*ailment, error) {
 // It returns the agreement as it then stands.
 func (a *live) replan(ctx context.Context) (*live, error) {
 	ailing, err := a.ailments()
-	if len(ailing) == 0 {
-		a.stopBidding()
+	if err == nil && len(ailing) == 0 {
+		err = a.closeBidding(ctx)
 	}
 	if err != nil || len(ailing) == 0 && (!a.early || a.schedule.Movable == 0) {
 		return a, err
@@ -114,8 +114,10 @@ func (a *live) replan(ctx context.Context) (*live, error) {
 			a, _, err = a.repair(ctx, map[int]*ailment{i: ailing[i]})
 		}
 	}
-	if err != nil || refusal == nil {
-		return a, err
+	if err != nil {
+		return nil, err
+	} else if refusal == nil {
+		return a, a.closeBidding(ctx)
 	}
 	if won, err := a.buyForRepair(ctx, ailing, refusal); err != nil {
 		return nil, err

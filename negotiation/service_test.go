@@ -58,7 +58,7 @@ func open(t *testing.T) fixture {
 	service, err := negotiation.Open(t.Context(), negotiation.Config{
 		Store: s, Templates: catalog, Now: time.Now, Log: slog.New(slog.DiscardHandler),
 		Providers: map[string]negotiation.Provider{agreement.DefaultTemplate: hourly{}},
-		Settle: func(_ *negotiation.Record, a agreement.Assessment) *negotiation.Change {
+		Settle: func(_ *negotiation.Record, a *agreement.Assessment) *negotiation.Change {
 			c := &negotiation.Change{}
 			c.Writes.Put("paid", a.ID, []byte(a.Payer+" "+a.Owed()))
 			return c

@@ -260,3 +260,36 @@ func TestBadInputMovesNoMoney(t *testing.T) {
 		}
 	})
 }
+
+func TestWhoMayTrade(t *testing.T) {
+	const bid = `{"side": "bid", "units": 1, "to": 1, "price": 1}`
+	for settings, want := range map[string][2]int{ // for bob's ask and alice's bid
+		`"kind": "forward"`: {403, 202}, `"kind": "reverse"`: {202, 403}, `"traders": ["bob"]`: {202, 403},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			w := newBazaar(t, `"mechanism": "k-double", `+settings)
+			w.expect(want[0], "bob", "POST", "/v1/markets/m/orders", hundredCores)
+			w.expect(want[1], "alice", "POST", "/v1/markets/m/orders", bid)
+			w.expect(200, "admin", "DELETE", "/v1/markets/m", "")
+			if w.stands("alice 100.00+0.00"); w.freeAtFarm() != 200 {
+				t.Errorf("%s: closing the market did not free the farm", settings)
+			}
+		})
+	}
+}
+
+func TestRepairBuys(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newBazaar(t, `"mechanism": "combinatorial"`)
+		w.play("> site cluster batch nodes=8\n> start\n")
+		w.order("bob", twoBundles)
+		booked := decoded[agreement.Status](w, w.expect(201, "alice", "POST", "/v1/agreements?flexible=true&not_before=2031-03-03T13:00:00Z", wideJob))
+		w.play("> wait 1m\n> at cluster delete " + booked.Tasks[0].Reservation + "\n> until @10:01\n")
+		repaired := decoded[agreement.Status](w, w.expect(200, "alice", "GET", "/v1/agreements/"+booked.ID, ""))
+		if task := repaired.Tasks[0]; repaired.Cost == nil || !task.Leased || task.Site != "farm" || !task.Start.Equal(booked.Start) {
+			t.Fatalf("got %+v", repaired)
+		}
+		w.play("> until @14:01\n")
+		w.stands(fmt.Sprintf("alice %v+0.00, bob %v+0.00, Complete", 10000-*repaired.Cost, *repaired.Cost), booked.ID)
+	})
+}
