@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/url"
 	"os"
 	"strings"
@@ -88,15 +89,11 @@ func switchFlag(flags *pflag.FlagSet, query url.Values, name, usage string) {
 
 // readFile reads a document from a file or, for "-", from standard input.
 func (c *console) readFile(path string) ([]byte, error) {
-	source := c.in
-	if path != "-" {
-		file, err := os.Open(path)
-		if err != nil {
-			return nil, badInput{err}
-		}
-		defer file.Close()
-		source = file
+	source, err := c.open(path)
+	if err != nil {
+		return nil, badInput{err}
 	}
+	defer source.Close()
 	data, err := importer.Read(source)
 	if err == nil && len(data) == 0 {
 		err = agreement.Malformed.In(path, "the document is empty")
@@ -205,4 +202,12 @@ func (c *console) convertCommand() *cobra.Command {
 		return show(c, converted{string(xmltree.Write(root))}, func(v converted) { fmt.Fprint(c.out, v.Offer) })
 	}
 	return cmd
+}
+
+// open opens a file, or standard input for "-".
+func (c *console) open(path string) (io.ReadCloser, error) {
+	if path == "-" {
+		return io.NopCloser(c.in), nil
+	}
+	return os.Open(path)
 }

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"fmt"
 	"io"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -34,15 +33,11 @@ func (c *console) clearCommand() *cobra.Command {
 
 // readBook stops just past the limit, which is far above that on offers.
 func (c *console) readBook(path string) ([]byte, error) {
-	source := c.in
-	if path != "-" {
-		file, err := os.Open(path)
-		if err != nil {
-			return nil, err
-		}
-		defer file.Close()
-		source = file
+	source, err := c.open(path)
+	if err != nil {
+		return nil, err
 	}
+	defer source.Close()
 	return io.ReadAll(io.LimitReader(source, book.MaxBytes+1))
 }
 

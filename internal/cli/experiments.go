@@ -22,10 +22,10 @@ func (c *console) fitnessCommand() *cobra.Command {
 func (c *console) experimentCommand(name, short string, run func(seed uint64) (*experiments.Report, error)) *cobra.Command {
 	cmd := &cobra.Command{Use: name, Short: short, Args: cobra.NoArgs}
 	seed := cmd.Flags().Uint64("seed", 1, "the seed of all random inputs")
-	plots := cmd.Flags().String("plots", "", "write SVG plots to this `folder`")
+	plots := plotsFlag(cmd)
 	cmd.RunE = func(*cobra.Command, []string) error {
 		report, err := run(*seed)
-		if err == nil && *plots != "" {
+		if err == nil {
 			err = writePlots(*plots, report.Charts)
 		}
 		if err != nil {
@@ -36,7 +36,15 @@ func (c *console) experimentCommand(name, short string, run func(seed uint64) (*
 	return cmd
 }
 
+func plotsFlag(cmd *cobra.Command) *string {
+	return cmd.Flags().String("plots", "", "write SVG plots to this `folder`")
+}
+
+// writePlots writes nothing if no folder is named.
 func writePlots(dir string, charts []plot.Chart) error {
+	if dir == "" {
+		return nil
+	}
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
