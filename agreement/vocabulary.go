@@ -16,5 +16,7 @@ var vocabulary = map[string]string{
 	"Succeeded Failed": "@agreement#token",
 	"Text":             "#string",
 	"Content":          "any",
+	"Effort":           "#token",
+	"Order":            "#string",
 	"Note":             "#string",
 }
