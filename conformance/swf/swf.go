@@ -90,6 +90,9 @@ type reader struct {
 }
 
 func (r *reader) readLine(line string) error {
+	if strings.ContainsRune(strings.TrimSpace(line), '\r') {
+		return errors.New("it has a bare carriage return: save the log with LF or CRLF line ends")
+	}
 	data, comment, _ := strings.Cut(line, ";")
 	fields := strings.Fields(data)
 	if len(fields) == 0 {

@@ -50,6 +50,7 @@ func TestRead(t *testing.T) {
 func TestRefusals(t *testing.T) {
 	for _, c := range []struct{ text, want string }{
 		{"; nothing\n", "no job"},
+		{strings.ReplaceAll(sample, "\n", "\r"), "line 1: it has a bare carriage return"},
 		{sample + "5 80 0\n", "line 9: a job has 18 numbers"},
 		{strings.Replace(sample, "900", "NaN", 1), `line 3: field 4 is "NaN"`},
 		{strings.Replace(sample, "900", "1e30", 1), `line 3: field 4 is "1e30"`},
