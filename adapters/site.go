@@ -112,6 +112,7 @@ type Job struct {
 	Nodes, Cores int64
 	Seconds      int64    // its time limit or, once it runs, what is left of that
 	Hosts        []string // where it runs
+	Submitted    int64
 	// Reservation is the key of the one that it is in, with which it is counted.
 	Reservation string
 }

@@ -92,7 +92,7 @@ func replan(request plan.Request, stale *plan.Plan) (*plan.Plan, error) {
 // needs p.mu.
 func (p *Provider) take(o *order, best *plan.Plan) *booking {
 	b := p.assign(o, best)
-	if !p.fits(b) {
+	if !p.fits(o, b) {
 		return nil
 	}
 	for _, r := range b.made {
@@ -167,14 +167,14 @@ func (pr *prior) amendable(old, t *task, now int64) *reservation {
 
 // fits reports whether what a booking makes and amends is free, once the
 // agreement has let go of what it amends and drops. It leaves the views as they were.
-func (p *Provider) fits(b *booking) bool {
+func (p *Provider) fits(o *order, b *booking) bool {
 	if len(b.made) == 1 && len(b.amended)+len(b.dropped) == 0 {
-		return p.siteOf(b.made[0]).view.Fits(b.made[0].Claim)
+		return o.viewOf(p.siteOf(b.made[0])).Fits(b.made[0].Claim)
 	}
 	views := map[*site]adapters.View{}
 	view := func(s *site) adapters.View {
 		if views[s] == nil {
-			views[s] = s.view.Fork()
+			views[s] = o.viewOf(s).Fork()
 		}
 		return views[s]
 	}

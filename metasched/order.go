@@ -28,6 +28,9 @@ type order struct {
 	gates     map[string]int64 // when the agreements that it waits for should end
 	prior     *prior           // nil for a new agreement
 
+	// ahead has views that a move may use in place of the live ones.
+	ahead map[*site]outlook
+
 	// What sites have refused it, by site.
 	closed  map[string]error
 	refused map[string][]adapters.Claim

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"parley.example/parley/adapters"
 	"parley.example/parley/agreement"
 	"parley.example/parley/internal/agenda"
 	"parley.example/parley/internal/store"
@@ -111,6 +112,44 @@ func (p *Provider) offerRoom(ctx context.Context, record *negotiation.Record) er
 	return err
 }
 
+// outlook is a site's view without the jobs that were queued after an agreement.
+type outlook struct {
+	adapters.View
+	// It holds for as long as the site has these.
+	survey *adapters.Survey
+	clock  uint64
+}
+
+// lookAhead lets an order pass the jobs that came after its agreement.
+func (p *Provider) lookAhead(o *order) {
+	later := func(j adapters.Job) bool { return j.Submitted > o.Record.Created }
+	o.ahead = map[*site]outlook{}
+	for _, s := range p.sites {
+		p.mu.Lock()
+		seen, others := outlook{survey: s.survey, clock: s.clock}, s.others
+		var ours []adapters.Claim
+		passes := s.survey != nil && o.mayUse(s) && slices.ContainsFunc(s.survey.Queued, later)
+		if passes {
+			ours = claimsIn(s.book)
+		}
+		p.mu.Unlock()
+		if passes {
+			earlier := *seen.survey
+			earlier.Queued = slices.DeleteFunc(slices.Clone(earlier.Queued), later)
+			seen.View = adapters.NewView(&earlier, s.Policy, others, ours, p.now())
+			o.ahead[s] = seen
+		}
+	}
+}
+
+// viewOf returns the view that the order must fit in. It needs Provider.mu.
+func (o *order) viewOf(s *site) adapters.View {
+	if seen, ok := o.ahead[s]; ok && seen.survey == s.survey && seen.clock == s.clock {
+		return seen.View
+	}
+	return s.view
+}
+
 // pullForward moves the agreement's flexible tasks earlier, if there is room. It
 // returns the agreement as it then stands.
 func (a *live) pullForward(ctx context.Context) (*live, error) {
@@ -122,8 +161,13 @@ func (a *live) pullForward(ctx context.Context) (*live, error) {
 	for _, unanswered := range a.freshen(ctx, o.mayUse) {
 		o.close(unanswered.site, errNotHeard)
 	}
+	a.lookAhead(o)
 	a.mu.Lock()
-	request := fork(a.views(o, o.workflow))
+	request := a.views(o, o.workflow)
+	for i, s := range o.sites {
+		request.Sites[i].View = o.viewOf(s)
+	}
+	fork(request)
 	o.prior.open(request, o.sites)
 	a.mu.Unlock()
 	o.prior.keepOut(request)

@@ -117,11 +117,7 @@ func (p *Provider) rebuild(s *site, survey *adapters.Survey, since uint64) findi
 	p.mu.Unlock()
 
 	f := compare(survey, book, since, p.now())
-	var ours []adapters.Claim
-	for _, r := range book {
-		ours = append(ours, r.claims()...)
-	}
-	view := adapters.NewView(survey, s.Policy, f.others, ours, p.now())
+	view := adapters.NewView(survey, s.Policy, f.others, claimsIn(book), p.now())
 	troubles := assess(survey, book, s.Name, p.now())
 	load := len(survey.Running) + len(survey.Queued) + len(f.others)
 	for _, n := range survey.Nodes {
@@ -149,7 +145,7 @@ func (p *Provider) rebuild(s *site, survey *adapters.Survey, since uint64) findi
 	if load < s.load {
 		s.opened(adapters.Instant(p.now()), p.now())
 	}
-	s.view, s.nodes, s.load, s.unknown, s.forgets = view, survey.Nodes, load, f.unknown, survey.Forgets
+	s.view, s.survey, s.others, s.load, s.unknown, s.forgets = view, survey, f.others, load, f.unknown, survey.Forgets
 	f.affected = s.noteHealth(survey, troubles, p.now())
 	return f
 }

@@ -101,6 +101,13 @@ func (r *reservation) claims() []adapters.Claim {
 	return all
 }
 
+func claimsIn(book map[string]*reservation) (all []adapters.Claim) {
+	for _, r := range book {
+		all = append(all, r.claims()...)
+	}
+	return all
+}
+
 func (r *reservation) each(visit func(adapters.Claim)) {
 	if r.State.occupies() {
 		if visit(r.Claim); r.Pending != nil {

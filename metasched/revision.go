@@ -38,8 +38,8 @@ func (a *live) prior() (*prior, error) {
 	}
 	a.mu.Lock()
 	for _, b := range a.schedule.Bars {
-		if s := a.site(b.Site); s != nil {
-			pr.barred[b.Site] = append(pr.barred[b.Site], adapters.Claim{Span: b.Span, Hosts: adapters.Names(s.nodes)})
+		if s := a.site(b.Site); s != nil && s.survey != nil {
+			pr.barred[b.Site] = append(pr.barred[b.Site], adapters.Claim{Span: b.Span, Hosts: adapters.Names(s.survey.Nodes)})
 		}
 	}
 	a.mu.Unlock()

@@ -54,11 +54,12 @@ type site struct {
 	problem  error                   // why the last survey failed
 	heard    int64                   // when it last answered
 	silent   bool                    // that was longer ago than the grace period
-	nodes    []adapters.Node
-	troubles map[string]troubles // by key
-	usage    map[string]usage    // by key
-	load     int                 // how many jobs and others' reservations it last had
-	unknown  []string            // keys with our tag that we have no record of
+	survey   *adapters.Survey        // the last
+	others   []adapters.Claim        // what that showed of others' reservations
+	troubles map[string]troubles     // by key
+	usage    map[string]usage        // by key
+	load     int                     // how many jobs and others' reservations it last had
+	unknown  []string                // keys with our tag that we have no record of
 	forgets  int64
 
 	mending    sync.Mutex // held while a survey's findings are acted on; guards checkpoint
@@ -125,8 +126,8 @@ func (s *site) forPlanning(client string) plan.Site {
 	if _, ps.NoPrograms = s.runsAs(client); s.foreign() {
 		ps.MaxTasks, ps.MinGain = cmp.Or(s.MaxReservations, defaultMaxReservations), foreignGain
 		// A price is paid for each task, so nobody would pay for an envelope's idle time.
-		if len(s.Prices) == 0 {
-			ps.Nodes = s.nodes
+		if len(s.Prices) == 0 && s.survey != nil {
+			ps.Nodes = s.survey.Nodes
 		}
 	}
 	if !s.admits(client) {

@@ -42,13 +42,13 @@ e|main*|draining|4|1|(null)|1|NO
 }
 
 func TestJobs(t *testing.T) {
-	running, queued, err := parseJobs(`RUNNING|2|8|n[1-2]|1-00:00:05|other|(null)|None
-RUNNING|1|1|n3|5:00|main|theirs|None
-PENDING|2-4|2||UNLIMITED|debug,main|(null)|Resources
-PENDING|1|1||5:00|main|(null)|Dependency
-PENDING|1|1||5:00|other|(null)|Priority
+	running, queued, err := parseJobs(`RUNNING|2|8|n[1-2]|1-00:00:05|other|(null)|7|None
+RUNNING|1|1|n3|5:00|main|theirs|7|None
+PENDING|2-4|2||UNLIMITED|debug,main|(null)|7|Resources
+PENDING|1|1||5:00|main|(null)|7|Dependency
+PENDING|1|1||5:00|other|(null)|7|Priority
 `, "main")
-	if got, want := fmt.Sprint(running, queued, err), "[{2 8 86405 [n1 n2] }] [{2 2 31536000 [] }] <nil>"; got != want {
+	if got, want := fmt.Sprint(running, queued, err), "[{2 8 86405 [n1 n2] 7 }] [{2 2 31536000 [] 7 }] <nil>"; got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
 }

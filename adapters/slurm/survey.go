@@ -202,20 +202,20 @@ func repeats(first adapters.Reservation, flags []string) []adapters.Reservation 
 }
 
 // jobFormat asks for the state, nodes, cores, hosts, time left, partitions,
-// reservation and the reason for waiting: nothing that names a job or its owner.
-const jobFormat = "%T|%D|%C|%N|%L|%P|%v|%r"
+// reservation, submit time and the reason for waiting: nothing that names a job or its owner.
+const jobFormat = "%T|%D|%C|%N|%L|%P|%v|%V|%r"
 
 var waitsForRoom = regexp.MustCompile(`^(None|Priority|Resources|ReqNodeNotAvail|Nodes required)`)
 
 func parseJobs(out, partition string) (running, queued []adapters.Job, err error) {
 	for line := range strings.Lines(out) {
-		f := strings.SplitN(strings.TrimSpace(line), "|", 8)
-		if len(f) != 8 {
+		f := strings.SplitN(strings.TrimSpace(line), "|", 9)
+		if len(f) != 9 {
 			return nil, nil, unreadable("squeue", line)
 		}
 		var number numbers
 		fewestNodes, _, _ := strings.Cut(f[1], "-")
-		j := adapters.Job{Nodes: number.read(fewestNodes), Cores: number.read(f[2]), Seconds: number.readTimeLeft(f[4])}
+		j := adapters.Job{Nodes: number.read(fewestNodes), Cores: number.read(f[2]), Seconds: number.readTimeLeft(f[4]), Submitted: number.read(f[7])}
 		if j.Hosts, err = expandHosts(f[3]); err != nil || number.failed {
 			return nil, nil, unreadable("squeue", line)
 		}
@@ -231,7 +231,7 @@ func parseJobs(out, partition string) (running, queued []adapters.Job, err error
 		case inReservation || ended: // one in a reservation is counted with that
 		case f[0] != "PENDING":
 			running = append(running, j)
-		case len(queued) < maxQueued && waitsForRoom.MatchString(f[7]) && slices.Contains(strings.Split(f[5], ","), partition):
+		case len(queued) < maxQueued && waitsForRoom.MatchString(f[8]) && slices.Contains(strings.Split(f[5], ","), partition):
 			queued = append(queued, j)
 		}
 	}

@@ -193,7 +193,7 @@ func (w *world) administer(s *adapters.Survey, action string, args []string) {
 		}
 	case "queue": // queue NODES LENGTH
 		nodes := must(strconv.ParseInt(args[0], 10, 64))(w.t)
-		s.Queued = append(s.Queued, adapters.Job{Nodes: nodes, Cores: nodes, Seconds: int64(must(time.ParseDuration(args[1]))(w.t).Seconds())})
+		s.Queued = append(s.Queued, adapters.Job{Submitted: time.Now().Unix(), Nodes: nodes, Cores: nodes, Seconds: int64(must(time.ParseDuration(args[1]))(w.t).Seconds())})
 	default:
 		w.t.Fatalf("there is no action %q", action)
 	}
