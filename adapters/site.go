@@ -47,6 +47,19 @@ var (
 	ErrOutcomeUnknown = errors.New("the outcome is unknown")
 )
 
+// Checker is a Site that can examine its own set-up, and changes nothing in doing so.
+type Checker interface {
+	// Check looks at the scheduler's version, our rights there, and the users.
+	Check(ctx context.Context, users []User) []Finding
+}
+
+// Finding is the outcome of one check.
+type Finding struct {
+	Subject string `json:"subject"`
+	Detail  string `json:"detail"`
+	Failed  bool   `json:"failed,omitzero"`
+}
+
 // KeyPrefix tags the keys of the reservations that a Parley made.
 const KeyPrefix = "parley-"
 
@@ -78,6 +91,13 @@ type Survey struct {
 	// Boot is when the scheduler last started, and Forgets is how many seconds
 	// of answered calls it may lose in a crash.
 	Boot, Forgets int64
+
+	// Policy and Clients are set by a site that enforces its own: only those
+	// clients may book there, and Reserve is given their names as the User.
+	Policy  *Policy
+	Clients []string
+	// Skew is how many seconds the site's clock is ahead of ours.
+	Skew int64
 }
 
 // Pool is capacity that is only counted: no task is tied to a node.

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/adapters/builtin"
@@ -90,7 +89,7 @@ func TestABookingLeavesRoomForTheQueue(t *testing.T) {
 func TestCapsAndNodesThatAreDown(t *testing.T) {
 	s := nodes(4, 4, 4, 4)
 	s.Nodes[3].Down = true
-	view := adapters.NewView(s, adapters.Policy{MaxCoresAtOnce: 8, MaxDuration: time.Minute}, nil, nil, 0)
+	view := adapters.NewView(s, adapters.Policy{MaxCoresAtOnce: 8, MaxDuration: 60}, nil, nil, 0)
 	for _, c := range []struct {
 		demand adapters.Demand
 		length int64

@@ -21,8 +21,6 @@ type Site struct {
 	Adapter adapters.Site
 	Speed   float64
 	Policy  adapters.Policy
-	// MaxReservations caps what one agreement may have at a foreign site.
-	MaxReservations int
 	// Users maps clients to the site's users. Nobody else books at a foreign site, or
 	// has programs run at any.
 	Users map[string]adapters.User
@@ -124,7 +122,7 @@ func (s *site) startDelay() int64 {
 func (s *site) forPlanning(client string) plan.Site {
 	ps := plan.Site{Name: s.Name, Speed: s.Speed, View: s.view, StartDelay: s.startDelay()}
 	if _, ps.NoPrograms = s.runsAs(client); s.foreign() {
-		ps.MaxTasks, ps.MinGain = cmp.Or(s.MaxReservations, defaultMaxReservations), foreignGain
+		ps.MaxTasks, ps.MinGain = int(cmp.Or(s.Policy.MaxReservations, defaultMaxReservations)), foreignGain
 		// A price is paid for each task, so nobody would pay for an envelope's idle time.
 		if len(s.Prices) == 0 && s.survey != nil {
 			ps.Nodes = s.survey.Nodes

@@ -133,13 +133,17 @@ func (w *world) addSite(name, kind string, settings []string) {
 		return must(strconv.ParseInt(cmp.Or(text[key], otherwise), 10, 64))(w.t)
 	}
 	site := metasched.Site{Name: name, Kind: kind, Speed: must(strconv.ParseFloat(cmp.Or(text["speed"], "1"), 64))(w.t)}
-	site.MaxReservations = int(number("max_reservations", "0"))
 	if price := text["price"]; price != "" {
 		site.Owner, site.Prices = "bob", metasched.Prices{agreement.Cores: must(metasched.ParsePrice(price))(w.t)}
 	}
+	seconds := func(key string) int64 { return int64(must(time.ParseDuration(cmp.Or(text[key], "0")))(w.t).Seconds()) }
 	site.Policy = adapters.Policy{
-		MaxCoresAtOnce: number("max_cores_at_once", "0"),
-		MaxDuration:    must(time.ParseDuration(cmp.Or(text["max_duration"], "0")))(w.t),
+		MaxCoresAtOnce: number("max_cores_at_once", "0"), MaxReservations: number("max_reservations", "0"), MaxOpenHolds: number("max_open_holds", "0"),
+		CoreHoursPerWeek: number("core_hours_per_week", "0"), ApprovalAbove: number("approval_above", "0"),
+		MaxDuration: seconds("max_duration"), MinNotice: seconds("min_notice"), Horizon: seconds("horizon"),
+	}
+	if from, to, ok := strings.Cut(text["blackout"], "/"); ok {
+		site.Policy.Blackouts = []slottable.Span{{Start: w.time(from).Unix(), End: w.time(to).Unix()}}
 	}
 	site.Executor, site.Users = &executor{runs: map[string]*pretence{}}, map[string]adapters.User{"alice": {Name: "alice"}, "bob": {Name: "bob"}}
 	if kind == "builtin" {

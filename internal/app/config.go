@@ -72,13 +72,6 @@ type siteConfig struct {
 	Users map[string]adapters.User `yaml:"users"`
 }
 
-type policyConfig struct {
-	MaxCoresAtOnce  *count `yaml:"max_cores_at_once"`
-	MaxDuration     length `yaml:"max_duration"`
-	MaxReservations count  `yaml:"max_reservations"`
-	JumpQueue       bool   `yaml:"jump_queue"`
-}
-
 // DefaultDataDir returns the folder that holds the store unless the
 // configuration names another.
 func DefaultDataDir() (string, error) {

@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"time"
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/adapters/builtin"
@@ -42,9 +41,7 @@ func (c *Config) sites() ([]metasched.Site, error) {
 func (c siteConfig) build() (site metasched.Site, err error) {
 	site = metasched.Site{
 		Name: c.Name, Kind: cmp.Or(c.Adapter, "builtin"), Speed: *cmp.Or(c.Speed, new(1.0)), Users: map[string]adapters.User{},
-		MaxReservations: int(c.Policy.MaxReservations),
-		Policy:          adapters.Policy{MaxDuration: time.Duration(c.Policy.MaxDuration), JumpQueue: c.Policy.JumpQueue},
-		Clients:         c.Clients, Owner: cmp.Or(c.Owner, adminName), Prices: metasched.Prices{},
+		Clients: c.Clients, Owner: cmp.Or(c.Owner, adminName), Prices: metasched.Prices{},
 	}
 	if !validSiteName.MatchString(c.Name) {
 		return site, errors.New("its name must be 1 to 64 letters, digits, '_', '.' and '-'")
@@ -52,10 +49,8 @@ func (c siteConfig) build() (site metasched.Site, err error) {
 	if !(site.Speed >= 1e-3 && site.Speed <= 1e6) {
 		return site, errors.New("speed must be from 0.001 to 1000000")
 	}
-	if limit := c.Policy.MaxCoresAtOnce; limit != nil {
-		if site.Policy.MaxCoresAtOnce = int64(*limit); *limit == 0 {
-			return site, errors.New("max_cores_at_once must be at least 1; leave it out for no cap")
-		}
+	if site.Policy, err = c.Policy.build(); err != nil {
+		return site, err
 	}
 	for name, p := range c.Prices {
 		counted := name == agreement.Cores || name == agreement.Memory || c.Resources[name] > 0 ||

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/metasched/plan"
@@ -32,7 +31,7 @@ func randomCluster(random *rand.Rand) cluster {
 		c.nodes = append(c.nodes, n)
 	}
 	if random.IntN(3) == 0 {
-		c.policy = adapters.Policy{MaxCoresAtOnce: 32, MaxDuration: time.Hour}
+		c.policy = adapters.Policy{MaxCoresAtOnce: 32, MaxDuration: 3600}
 	}
 	return c
 }
