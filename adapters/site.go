@@ -76,6 +76,9 @@ type User struct {
 type Reservation struct {
 	Key  string // empty if Parley did not make it
 	Name string // what the site calls it
+	// HeldUntil is set while it is only a hold. A site that lists it may drop the
+	// reservation after that time, unless an Amend has cleared it.
+	HeldUntil int64
 	Claim
 }
 
