@@ -3,6 +3,7 @@ package adapters
 import (
 	"context"
 	"errors"
+	"time"
 
 	"parley.example/parley/agreement"
 )
@@ -20,9 +21,15 @@ type Executor interface {
 	Cancel(ctx context.Context, r *Run) error
 	// Files returns a run's files.
 	Files(r *Run) (Files, error)
-	// Delays returns how many seconds a run may take to start, and how often to
-	// poll, in milliseconds.
-	Delays() (start, poll int64)
+	Timing() Timing
+}
+
+// Timing is how fast and how finely a site runs programs.
+type Timing struct {
+	// StartDelay is how many seconds a run may take to start, and MinStay how many
+	// its reservation must then last.
+	StartDelay, MinStay int64
+	Poll                time.Duration
 }
 
 // Files is what a run has left at its site.

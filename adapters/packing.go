@@ -15,6 +15,7 @@ import (
 type Packing struct {
 	site  View
 	nodes []Node
+	tail  int64 // no task starts closer than this to the end of its envelope
 	rooms []*room
 }
 
@@ -27,7 +28,9 @@ type room struct {
 }
 
 // NewPacking returns a packing with no envelopes. It takes over the view.
-func NewPacking(site View, nodes []Node) *Packing { return &Packing{site: site, nodes: nodes} }
+func NewPacking(site View, nodes []Node, tail int64) *Packing {
+	return &Packing{site: site, nodes: nodes, tail: tail}
+}
 
 // Add adds an empty envelope, which the site's view must count already.
 func (p *Packing) Add(envelope Claim) {
@@ -129,7 +132,7 @@ func (p *Packing) Earliest(d *Demand, from, length int64) int64 {
 				start = min(start, r.cores[i].Earliest(from, length, slottable.Amounts{share}))
 			}
 		}
-		if start <= r.End-length {
+		if start <= r.End-max(length, p.tail) {
 			best = min(best, start)
 		}
 	}
@@ -140,7 +143,7 @@ func (p *Packing) Earliest(d *Demand, from, length int64) int64 {
 func (p *Packing) Pick(d *Demand, span slottable.Span) (Claim, bool) {
 	var found Claim
 	for _, r := range p.rooms {
-		if span.Start < r.Start || span.End > r.End {
+		if span.Start < r.Start || max(span.End, span.Start+p.tail) > r.End {
 			continue
 		}
 		if c, fits := r.pick(d, span); fits && (len(d.Prefer) == 0 || slices.Contains(d.Prefer, c.Hosts[0])) {
@@ -233,7 +236,7 @@ func (p *Packing) NextChange(after int64) int64 {
 
 // Fork implements View.
 func (p *Packing) Fork() View {
-	fork := &Packing{site: p.site.Fork(), nodes: p.nodes}
+	fork := &Packing{site: p.site.Fork(), nodes: p.nodes, tail: p.tail}
 	for _, r := range p.rooms {
 		fork.rooms = append(fork.rooms, &room{r.Claim, r.nodes, r.whole.Fork(), slices.Clone(r.cores)})
 	}

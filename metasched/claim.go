@@ -125,10 +125,8 @@ func (p *Provider) assign(o *order, best *plan.Plan) *booking {
 			t.Reservation, t.ReservationName, t.Packed, t.setback, t.tariff = old.Reservation, old.ReservationName, old.Packed, old.setback, old.tariff
 		} else if r := envelopeOf(t, b.envelopes); r != nil {
 			t.Reservation, t.ReservationName, t.Packed = r.Key, r.Name, true
-		} else if r := pr.amendable(old, t, now); r != nil {
-			amended := *r
-			t.Reservation, t.ReservationName, amended.Pending = r.Key, r.Name, &t.Claim
-			b.amended = append(b.amended, &amended)
+		} else if r := pr.amended(old, t, now); r != nil {
+			t.Reservation, t.ReservationName, b.amended = r.Key, r.Name, append(b.amended, r)
 		} else {
 			t.Reservation = p.add(b, o, placed).Key
 		}
@@ -153,16 +151,21 @@ func (p *Provider) add(b *booking, o *order, at plan.Placement) *reservation {
 	return r
 }
 
-// amendable returns the reservation that a task had, if it can become the one
-// that it needs. A site cannot move the start of one that has begun.
-func (pr *prior) amendable(old, t *task, now int64) *reservation {
-	if old == nil || old.Site != t.Site || old.Leased != t.Leased || old.Lost || old.Packed {
+// amended returns the reservation that a task had, with what it now needs as
+// Pending, or nil if it cannot become that.
+func (pr *prior) amended(old, t *task, now int64) *reservation {
+	if old == nil || old.Site != t.Site || old.Leased != t.Leased || old.Lost || old.Packed || pr.reservations[old.Reservation] == nil {
 		return nil
 	}
-	if r := pr.reservations[old.Reservation]; r != nil && (!r.foreign() || r.Start == t.Start || r.Start > now) {
-		return r
+	r, want := *pr.reservations[old.Reservation], t.Claim
+	if r.foreign() && r.Start <= now {
+		// A site cannot move the start of one that has begun, so that keeps the time up to the task's.
+		if want.Start = r.Start; t.Start >= r.End || t.Start > max(now, r.Start) && !slices.Equal(r.Hosts, t.Hosts) {
+			return nil
+		}
 	}
-	return nil
+	r.Pending = &want
+	return &r
 }
 
 // fits reports whether what a booking makes and amends is free, once the

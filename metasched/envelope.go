@@ -48,7 +48,7 @@ func (pr *prior) open(r plan.Request, sites []*site) {
 		for k, n := range ps.Nodes {
 			ps.Nodes[k].Down = n.Down || slices.ContainsFunc(envelopes, func(e *reservation) bool { return s.troubles[e.Key][n.Name].certain })
 		}
-		packing := adapters.NewPacking(ps.View, ps.Nodes)
+		packing := adapters.NewPacking(ps.View, ps.Nodes, r.Tail(i))
 		for _, e := range envelopes {
 			if packing.Add(e.Claim); e.End > r.Now {
 				ps.Envelopes++

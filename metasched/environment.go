@@ -51,9 +51,25 @@ func (p *Provider) Environment(status agreement.Status, siteName, name string) (
 	return env, nil
 }
 
+// Attach notes that the owner's own work has begun in a bare task, which from then
+// on succeeds only through Finish.
+func (p *Provider) Attach(ctx context.Context, id, name string) error {
+	return p.changeBare(ctx, id, name, func(a *live, i int) { a.tasks[i].Attached, a.touched[i] = true, true })
+}
+
 // Finish ends a bare task whose owner has done its work, with the exit code of
 // that, and releases what is left of its reservation. Repeating it changes nothing.
 func (p *Provider) Finish(ctx context.Context, id, name string, exitCode int) error {
+	return p.changeBare(ctx, id, name, func(a *live, i int) {
+		if a.tasks[i].ExitCode = &exitCode; exitCode == 0 {
+			a.finish(i, agreement.Succeeded, "")
+		} else {
+			a.fail(i, negotiation.ConsumerParty, fmt.Sprint("its work exited with ", exitCode))
+		}
+	})
+}
+
+func (p *Provider) changeBare(ctx context.Context, id, name string, change func(a *live, i int)) error {
 	return p.lifecycle.Update(context.WithoutCancel(ctx), id, func(record *negotiation.Record) (*negotiation.Change, error) {
 		if record.State != agreement.Observed || record.Provider != agreement.DefaultTemplate {
 			return nil, agreement.WrongState.In("agreement "+id, "it has no task that is under way")
@@ -69,13 +85,9 @@ func (p *Provider) Finish(ctx context.Context, id, name string, exitCode int) er
 		case a.tasks[i].over(a.now):
 			return nil, nil
 		case a.tasks[i].Runs || !a.tasks[i].begun(a.now):
-			return nil, agreement.WrongState.In(fmt.Sprintf("task %q", name), "only a bare reservation that has begun can be finished")
-		case exitCode == 0:
-			a.finish(i, agreement.Succeeded, "")
-		default:
-			a.fail(i, negotiation.ConsumerParty, fmt.Sprint("its work exited with ", exitCode))
+			return nil, agreement.WrongState.In(fmt.Sprintf("task %q", name), "this is only for a bare reservation that has begun")
 		}
-		a.tasks[i].ExitCode = &exitCode
+		change(a, i)
 		return a.step(ctx)
 	})
 }

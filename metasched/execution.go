@@ -70,7 +70,7 @@ func (a *live) launch() error {
 		}
 		t.Attempts++
 		t.Phase, t.Reason, t.ExitCode, a.touched[i] = agreement.Starting, "", nil, true
-		t.Last = attempt{fmt.Sprint(t.Reservation, "-", a.schedule.Runs), t.Site, user, a.now}
+		t.Last = attempt{fmt.Sprint(t.Reservation, "-", a.schedule.Runs), t.Site, user, a.now, 0}
 		a.schedule.Runs++
 		a.order(a.change, t, &w.Tasks[i])
 	}
@@ -83,7 +83,7 @@ func (a *live) order(change *negotiation.Change, t *task, asked *workflow.Task) 
 	r.Reservation, r.Claim, r.Program, r.Deadline = cmp.Or(t.ReservationName, t.Reservation), t.Claim, asked.Program, t.End
 	if !adapters.IsKey(t.Reservation) {
 		// It starts at some point in the second after its start, or a little late.
-		r.Deadline += 1 + min(launchSlack, max(0, t.Last.Began-t.Start))
+		r.Deadline += 1 + min(launchSlack, max(0, t.Last.Ordered-t.Start))
 	}
 	runs.Put(&change.Writes, r.Key, r)
 	change.Merge(&negotiation.Change{After: func(context.Context) { a.site(r.Site).runner.put(r) }})
@@ -114,7 +114,8 @@ func (a *live) followRun(i int) error {
 		t.Phase, t.Last.Began, a.touched[i] = agreement.Running, seen.since, true
 		a.emit(TaskStarted, t, "is running at %s", t.Site)
 	}
-	if !seen.Over() && a.now < t.End+overrunGrace {
+	// A service that has just started has not asked yet.
+	if !seen.Over() && (seen.collecting || a.now < max(t.End, a.started)+overrunGrace) {
 		return nil
 	}
 	w, err := a.workflow()
@@ -162,13 +163,24 @@ func (a *live) blame(t *task, asked *workflow.Task, seen report) (party, reason 
 	case seen.Stage == adapters.Exited:
 		return negotiation.ConsumerParty, fmt.Sprint("it exited with ", seen.Code)
 	case seen.Stage == adapters.Killed:
-		// Whole seconds make a run seem up to one shorter than it was.
-		if length := asked.Length(t.Site, a.site(t.Site).Speed); t.Phase == agreement.Running && a.now-t.Last.Began+1 >= length {
-			return negotiation.ConsumerParty, fmt.Sprintf("it was killed after its wall time of %d s", length)
-		}
-		return negotiation.ProviderParty, fmt.Sprintf("%s started it too late for it to have its whole time", t.Site)
+		return a.blameKill(t, asked)
 	}
 	return negotiation.ProviderParty, fmt.Sprintf("%s lost its run", t.Site)
+}
+
+func (a *live) blameKill(t *task, asked *workflow.Task) (party, reason string) {
+	// Whole seconds make a run seem up to one shorter than it was.
+	length := asked.Length(t.Site, a.site(t.Site).Speed)
+	fetches := slices.ContainsFunc(asked.Program.Staging, func(s agreement.Transfer) bool { return workspace.IsWeb(s.Source) })
+	switch {
+	case t.Phase == agreement.Running && a.now-t.Last.Began+1 >= length:
+		return negotiation.ConsumerParty, fmt.Sprintf("it was killed after its wall time of %d s", length)
+	case fetches && t.End-t.Last.Ordered+launchSlack >= length:
+		return negotiation.ConsumerParty, fmt.Sprintf("it was killed after its wall time of %d s, which includes fetching its inputs", length)
+	case a.record.AcceptedLate:
+		return negotiation.ConsumerParty, "its hold was accepted too late for it to have its whole time"
+	}
+	return negotiation.ProviderParty, fmt.Sprintf("%s started it too late for it to have its whole time", t.Site)
 }
 
 // Log returns what the last attempt at one of an agreement's tasks has printed.

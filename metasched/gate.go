@@ -89,7 +89,12 @@ func (a *live) checkGates(i int) error {
 		if !other.State.Final() {
 			continue
 		}
-		if failed := other.State != agreement.Complete || other.Problem != ""; failed != gate.OnFailure {
+		theirs, err := readTasks(a.config.Store, other.ID)
+		if err != nil {
+			return err
+		}
+		skipped := len(theirs) > 0 && !slices.ContainsFunc(theirs, func(t *task) bool { return t.Phase != agreement.Skipped })
+		if failed := other.State != agreement.Complete || other.Problem != "" || skipped; failed != gate.OnFailure {
 			outcome := map[bool]string{true: "failed", false: "succeeded"}[failed]
 			a.finish(i, agreement.Skipped, fmt.Sprintf("the agreement %s %s", other.ID, outcome))
 			return nil

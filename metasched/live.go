@@ -130,7 +130,9 @@ func (a *live) followClock(ctx context.Context, i int) {
 	if passed(t.Start) {
 		a.emit(TaskStarted, t, "has its reservation at %s", t.Site)
 	}
-	if passed(t.End) {
+	if t.Attached && t.End <= a.now {
+		a.fail(i, negotiation.ConsumerParty, "its work did not finish in its time")
+	} else if passed(t.End) {
 		a.emit(TaskEnded, t, "has reached its end")
 	}
 	if t.begun(a.now) && !t.over(a.now) {
@@ -142,7 +144,7 @@ func (a *live) followClock(ctx context.Context, i int) {
 func (a *live) finish(i int, phase agreement.Phase, reason string) {
 	t := a.tasks[i]
 	if a.early = a.early || t.End > a.now; t.begun(a.now) {
-		t.End = max(t.Start+1, a.now)
+		t.End = max(t.Start+1, min(t.End, a.now))
 	}
 	t.Phase, t.Reason, t.Redo, t.Freed, a.touched[i] = phase, reason, "", true, true
 	a.freed = append(a.freed, t)

@@ -65,7 +65,7 @@ func (a *live) diagnose(i int) (*ailment, error) {
 		}
 		return &ailment{reason: trouble.reason, remedies: append([]remedy{spare}, moves...), certain: trouble.certain}, nil
 	}
-	if t.onTheClock() || a.now <= t.Start+launchSlack+a.site(t.Site).startDelay()/2 && a.now < t.End {
+	if t.onTheClock() || a.now <= t.Start+launchSlack+a.site(t.Site).timing().StartDelay/2 && a.now < t.End {
 		return nil, nil
 	}
 	w, err := a.workflow()
@@ -218,6 +218,8 @@ func (a *live) admit(refusal *agreement.Fault) error {
 			a.fail(i, t.Redo, reason)
 		case hopeless && len(t.Gates) > 0:
 			a.fail(i, negotiation.ConsumerParty, "the agreement that it waits for did not end in time")
+		case hopeless && ail.overdue && a.record.AcceptedLate:
+			a.fail(i, negotiation.ConsumerParty, "its hold was accepted too late")
 		case hopeless:
 			a.fail(i, negotiation.ProviderParty, reason)
 		case ail.overdue || t.Redo != "": // it starts in the time that is left, or when its site is back

@@ -3,6 +3,7 @@ package metasched
 import (
 	"cmp"
 	"fmt"
+	"reflect"
 	"slices"
 	"sort"
 
@@ -96,6 +97,9 @@ func (pr *prior) pin(r plan.Request, sites []*site, freed func(plan.Request)) (p
 		}
 	}
 	for _, old := range pr.tasks {
+		if !continuing[old.Name] && old.Fault != "" && old.over(r.Now) {
+			return r, agreement.WrongState.In(fmt.Sprintf("task %q", old.Name), "it has failed, and stays in the agreement")
+		}
 		// A foreign site keeps a dropped reservation until the change is committed.
 		if !continuing[old.Name] && (old.Packed || !adapters.IsKey(old.Reservation)) {
 			pn.free(old)
@@ -112,9 +116,13 @@ func (pr *prior) pin(r plan.Request, sites []*site, freed func(plan.Request)) (p
 }
 
 func (pn *pinner) free(t *task) {
-	r := pn.reservations[t.Reservation]
-	if i := slices.IndexFunc(pn.sites, t.at); r != nil && !t.Freed && r.State == held && i >= 0 && pn.Sites[i].View != nil {
+	r, i := pn.reservations[t.Reservation], slices.IndexFunc(pn.sites, t.at)
+	switch {
+	case r == nil || t.Freed || r.State != held || i < 0 || pn.Sites[i].View == nil:
+	case t.Packed:
 		pn.Sites[i].View.Release(t.Claim)
+	default:
+		pn.Sites[i].View.Release(r.Claim)
 	}
 }
 
@@ -145,6 +153,9 @@ func (pn *pinner) pinTask(i int) error {
 	old := pn.byName[t.Name]
 	if old == nil {
 		return nil
+	}
+	if (old.begun(pn.Now) || old.Phase.Final()) && (t.Date == "" || !old.over(pn.Now)) && !reflect.DeepEqual(t.Program, pn.asked[t.Name].Program) {
+		return agreement.WrongState.In(t.Place(), "it has begun, so its program cannot change")
 	}
 	if remedy := pn.remedies[t.Name]; remedy > spare || old.Lost && len(pn.remedies) == 0 && !old.over(pn.Now) {
 		if t.Demand.Prefer = old.Hosts; !old.Flexible {

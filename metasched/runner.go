@@ -28,8 +28,9 @@ type run struct {
 // report is what a site has said of a run.
 type report struct {
 	adapters.Progress
-	since int64 // when it was first seen running
-	err   error // why it could not be launched, or its files sent
+	since      int64 // when it was first seen running
+	collecting bool  // it has succeeded, and its files are being sent
+	err        error // why it could not be launched, or its files sent
 }
 
 // runner makes one site carry out its orders. A site that hangs delays only its own.
@@ -97,7 +98,7 @@ func (rn *runner) report(key string) report {
 
 // serve polls the site for as long as it has orders, until ctx ends.
 func (rn *runner) serve(ctx context.Context) {
-	_, interval := rn.executor.Delays()
+	interval := rn.executor.Timing().Poll
 	for ctx.Err() == nil {
 		var open []*ordered
 		var asked []*adapters.Run
@@ -114,7 +115,7 @@ func (rn *runner) serve(ctx context.Context) {
 			for i := 0; err == nil && i < len(open); i++ {
 				rn.handle(ctx, open[i], progress[i])
 			}
-			if next = time.After(time.Duration(interval) * time.Millisecond); err != nil {
+			if next = time.After(interval); err != nil {
 				rn.logFailure(err, asked[0].Agreement)
 				next = time.After(retryInterval)
 			}
@@ -143,6 +144,9 @@ func (rn *runner) handle(ctx context.Context, o *ordered, p adapters.Progress) {
 	case p.Stage == adapters.Absent:
 		rn.call(ctx, o, func(ctx context.Context) { rn.start(ctx, o, r) })
 	case p.Stage == adapters.Exited && p.Code == 0:
+		rn.orders.Lock()
+		o.collecting = true
+		rn.orders.Unlock()
 		rn.call(ctx, o, func(ctx context.Context) {
 			files, err := rn.executor.Files(&r.Run)
 			if err == nil {
@@ -152,6 +156,8 @@ func (rn *runner) handle(ctx context.Context, o *ordered, p adapters.Progress) {
 				rn.tell(o, p, err)
 			}
 		})
+	case p.Stage == adapters.Vanished && was < adapters.Running:
+		rn.tell(o, p, o.refusal)
 	case p.Stage != was && p.Stage != adapters.Waiting:
 		rn.tell(o, p, nil)
 	}
@@ -197,7 +203,7 @@ func (rn *runner) call(ctx context.Context, o *ordered, work func(context.Contex
 // tell passes a report on to the agreement.
 func (rn *runner) tell(o *ordered, p adapters.Progress, err error) {
 	rn.orders.Lock()
-	o.report = report{p, cmp.Or(o.since, rn.now()), err}
+	o.report = report{Progress: p, since: cmp.Or(o.since, rn.now()), err: err}
 	id := o.Agreement
 	rn.orders.Unlock()
 	rn.nudge(id)

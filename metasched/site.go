@@ -110,17 +110,16 @@ func (s *site) runsAs(client string) (adapters.User, error) {
 
 var errRunsNothing = agreement.Forbidden.Fault("runs no programs: its admin has listed nobody under execute")
 
-func (s *site) startDelay() int64 {
-	if s.runner == nil {
-		return 0
+func (s *site) timing() adapters.Timing {
+	if s == nil || s.runner == nil {
+		return adapters.Timing{}
 	}
-	delay, _ := s.Executor.Delays()
-	return delay
+	return s.Executor.Timing()
 }
 
 // forPlanning returns the site as a client sees it, on the live view.
 func (s *site) forPlanning(client string) plan.Site {
-	ps := plan.Site{Name: s.Name, Speed: s.Speed, View: s.view, StartDelay: s.startDelay()}
+	ps := plan.Site{Name: s.Name, Speed: s.Speed, View: s.view, StartDelay: s.timing().StartDelay, MinStay: s.timing().MinStay}
 	if _, ps.NoPrograms = s.runsAs(client); s.foreign() {
 		ps.MaxTasks, ps.MinGain = int(cmp.Or(s.Policy.MaxReservations, defaultMaxReservations)), foreignGain
 		// A price is paid for each task, so nobody would pay for an envelope's idle time.

@@ -39,16 +39,18 @@ type progress struct {
 	Failures int              `json:"failures,omitzero"` // the attempts that were its own fault
 	Last     attempt          `json:"last,omitzero"`
 	ExitCode *int             `json:"exit_code,omitzero"`
-	Freed    bool             `json:"freed,omitzero"` // it has given up its reservation
+	Freed    bool             `json:"freed,omitzero"`    // it has given up its reservation
+	Attached bool             `json:"attached,omitzero"` // its owner will say how its work ended
 	Warned   int64            `json:"warned,omitzero"`
 }
 
 // attempt is one run of a task.
 type attempt struct {
-	Key   string        `json:"key"`
-	Site  string        `json:"site"`
-	User  adapters.User `json:"user,omitzero"`
-	Began int64         `json:"began"` // when it was ordered or, once it runs, first seen running
+	Key     string        `json:"key"`
+	Site    string        `json:"site"`
+	User    adapters.User `json:"user,omitzero"`
+	Ordered int64         `json:"ordered"`
+	Began   int64         `json:"began,omitzero"` // when it was first seen running
 }
 
 // setback is what is wrong with a task. A new place clears it.
@@ -99,7 +101,7 @@ func (t *task) begun(now int64) bool {
 
 // succeeded reports whether those that wait for the task may go on.
 func (t *task) succeeded(now int64) bool {
-	return t.Phase == agreement.Succeeded || t.onTheClock() && t.End <= now
+	return t.Phase == agreement.Succeeded || t.onTheClock() && t.End <= now && !t.Attached
 }
 
 func (t *task) state(now int64) agreement.ServiceState {

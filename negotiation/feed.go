@@ -45,6 +45,8 @@ func (s *Service) Feed(client Client, filter agreement.EventFilter, after string
 		return nil, agreement.Forbidden.Fault("only an admin may follow everyone's events")
 	case len(filter.Types) > maxTypes || slices.ContainsFunc(filter.Types, func(t string) bool { return t == "" || len(t) > maxKey }):
 		return nil, agreement.Malformed.In("type", "give up to %d prefixes, each of 1 to %d bytes", maxTypes, maxKey)
+	case slices.ContainsFunc(filter.Types, unknownType):
+		return nil, agreement.Malformed.In("type", "every type starts with one of %s", strings.Join(typeFamilies, " "))
 	case after == FromNow:
 		f.Position = last
 	case after != "":
@@ -62,6 +64,14 @@ func (s *Service) Feed(client Client, filter agreement.EventFilter, after string
 		f.client, f.Position = r.Owner, max(f.Position, r.PriorEvent)
 	}
 	return f, nil
+}
+
+var typeFamilies = []string{"agreement.", "task.", "reservation.", "guarantee.", "market."}
+
+func unknownType(prefix string) bool {
+	return !slices.ContainsFunc(typeFamilies, func(family string) bool {
+		return strings.HasPrefix(family, prefix) || strings.HasPrefix(prefix, family)
+	})
 }
 
 // Next returns one or more events, and waits for them if it must.

@@ -91,6 +91,15 @@ func (s *Service) Accept(ctx context.Context, client Client, id string) (agreeme
 		if r.Hold == nil || r.State != agreement.Pending || r.Hold.Until <= s.now() {
 			return nil, nil
 		}
+		planned, err := s.provider(r).Describe(r)
+		if err != nil {
+			return nil, err
+		}
+		if slices.ContainsFunc(planned.Tasks, func(t agreement.TaskStatus) bool { return t.End.Unix() <= s.now() }) {
+			r.Problem = "the time of a task passed before the hold was accepted"
+			return s.end(r, agreement.Rejected)
+		}
+		r.AcceptedLate = len(planned.Tasks) > 0 && planned.Start.Unix()+1 < s.now()
 		change, group := ChangeOf(r), r.Hold.Group
 		r.State, r.Hold = agreement.Observed, nil
 		if group == "" {

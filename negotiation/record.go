@@ -49,8 +49,10 @@ type Record struct {
 	// Undecided is set as long as the provider has not prepared the offer.
 	Undecided bool      `json:"undecided,omitzero"`
 	Callback  *Callback `json:"callback,omitzero"`
-	Hold      *Hold     `json:"hold,omitzero"`   // until it is accepted
-	Ending    int64     `json:"ending,omitzero"` // when its termination was asked for
+	Hold      *Hold     `json:"hold,omitzero"` // until it is accepted
+	// AcceptedLate is set if its hold was accepted after it should have begun.
+	AcceptedLate bool  `json:"accepted_late,omitzero"`
+	Ending       int64 `json:"ending,omitzero"` // when its termination was asked for
 
 	Watch Watch `json:"watch,omitzero"`
 	// Compensated is what the provider has been charged in penalties.

@@ -73,8 +73,8 @@ func (e *Executor) Permits(user adapters.User) error {
 	return err
 }
 
-// Delays implements adapters.Executor.
-func (e *Executor) Delays() (start, poll int64) { return 0, 50 }
+// Timing implements adapters.Executor.
+func (e *Executor) Timing() adapters.Timing { return adapters.Timing{Poll: watchInterval} }
 
 // Launch implements adapters.Executor.
 func (e *Executor) Launch(ctx context.Context, r *adapters.Run) error {

@@ -13,6 +13,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"parley.example/parley/adapters"
+	"parley.example/parley/internal/proctree"
 )
 
 const (
@@ -31,7 +32,7 @@ func Supervise(dir string) error {
 	var o order
 	text, err := os.ReadFile(filepath.Join(dir, orderFile))
 	if err == nil {
-		err = errors.Join(json.Unmarshal(text, &o), adoptOrphans(), markStarted(dir))
+		err = errors.Join(json.Unmarshal(text, &o), proctree.Adopt(), markStarted(dir))
 	}
 	if err != nil {
 		return err
@@ -52,15 +53,7 @@ func Supervise(dir string) error {
 	if await(exited, filepath.Join(dir, deadlineFile)) {
 		result = adapters.Progress{Stage: adapters.Exited, Code: cmd.ProcessState.ExitCode()}
 	}
-	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
-		alive := signalTree(cmd.Process.Pid, signal)
-		for until := time.Now().Add(killGrace); alive && time.Now().Before(until); time.Sleep(watchInterval / 10) {
-			if signal == syscall.SIGTERM {
-				signal = 0 // only ask whether any are left
-			}
-			alive = signalTree(cmd.Process.Pid, signal)
-		}
-	}
+	proctree.End(cmd.Process.Pid, killGrace)
 	text, err = json.Marshal(result)
 	return errors.Join(err, replace(filepath.Join(dir, resultFile), text))
 }

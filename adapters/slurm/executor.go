@@ -62,13 +62,18 @@ func (e Executor) Permits(user adapters.User) error {
 	return err
 }
 
-// Delays implements adapters.Executor.
-func (e Executor) Delays() (start, poll int64) {
-	return int64(cmp.Or(e.config.StartDelay, defaultStartDelay).Seconds()), 1000
+// Timing implements adapters.Executor. Time limits are whole minutes, and a job
+// whose limit reaches into the next reservation does not start.
+func (e Executor) Timing() adapters.Timing {
+	delay := int64(cmp.Or(e.config.StartDelay, defaultStartDelay).Seconds())
+	return adapters.Timing{StartDelay: delay, MinStay: delay + 60, Poll: time.Second}
 }
 
-// minutesUntil returns a time limit that reaches a deadline.
-func minutesUntil(deadline int64) int64 { return max(1, (deadline-time.Now().Unix()+59)/60) }
+// minutesUntil returns a time limit that stops short of a deadline. Poll raises it
+// once the job runs.
+func (e Executor) minutesUntil(deadline int64) int64 {
+	return max(1, (deadline-time.Now().Unix()-e.Timing().StartDelay)/60)
+}
 
 // Launch implements adapters.Executor. If a lost answer has it submit twice, the
 // script still runs the program once.
@@ -90,7 +95,7 @@ func (e Executor) Launch(ctx context.Context, r *adapters.Run) error {
 	}
 	_, err = sbatch.Run(ctx, "sbatch", "--job-name="+r.Key, "--reservation="+r.Reservation, "--no-requeue", "--chdir=/", "--output=/dev/null",
 		"--nodelist="+foldHosts(r.Claim.Hosts), fmt.Sprint("--nodes=", len(r.Claim.Hosts)), fmt.Sprint("--ntasks=", r.Claim.Cores),
-		fmt.Sprint("--time=", minutesUntil(r.Deadline)))
+		fmt.Sprint("--time=", e.minutesUntil(r.Deadline)))
 	return err
 }
 

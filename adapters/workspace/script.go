@@ -28,13 +28,16 @@ func (w Workspace) Script() string {
 	records := quote(w.records())
 	return fmt.Sprintf(`#!/bin/sh
 %smkdir %s && cd %[2]s && mkfifo output || exit %d
-{ $(command -v stdbuf >/dev/null && echo stdbuf -o0) head -c %d >log; cat >/dev/null; } <output &
+# The program may signal its whole process group.
+trap : TERM INT HUP
+{ trap '' TERM INT HUP; $(command -v stdbuf >/dev/null && echo stdbuf -o0) head -c %d >log; cat >/dev/null; } <output &
 logger=$!
 (
+trap : TERM INT HUP
 %s) </dev/null >output 2>&1
 code=$?
 # A process left in the background may keep the output open.
-(sleep 1; kill $logger) >/dev/null 2>&1 &
+(sleep 1; kill -KILL $logger) >/dev/null 2>&1 &
 wait $logger
 echo $code >exit
 exit $code
@@ -47,11 +50,12 @@ func (w Workspace) body() string {
 	must := func(format string, args ...any) {
 		fmt.Fprintf(&script, "{ %s; } || exit %d\n", fmt.Sprintf(format, args...), StagingFailed)
 	}
-	transfer := func(t agreement.Transfer, from, to string) {
+	transfer := func(i int, t agreement.Transfer, from, to string) {
 		must("mkdir -p %s", quote(filepath.Dir(to)))
 		switch from, to = quote(from), quote(to); t.Mode {
 		case "append":
-			must("cat %s >>%s", from, to)
+			// A retry must not append again.
+			must("[ -e %s ] || { cat %s >>%s && : >%[1]s; }", quote(w.mark(i, to)), from, to)
 		case "dontOverwrite":
 			must("[ -e %s ] || cp -R %s %[1]s", to, from)
 		default:
@@ -66,18 +70,18 @@ func (w Workspace) body() string {
 	must("mkdir -p %s && cd %[1]s", quote(w.directory()))
 	for i, t := range p.Staging {
 		if file := within(w.directory(), t.File); IsWeb(t.Source) {
-			transfer(t, w.download(i), file)
+			transfer(i, t, w.download(i), file)
 			must("rm %s", quote(w.download(i)))
 		} else if t.Source != "" {
-			transfer(t, place(t.Source), file)
+			transfer(i, t, place(t.Source), file)
 		}
 	}
 	fmt.Fprintf(&script, "(%s)\ncode=$?\n", w.command())
-	for _, t := range p.Staging {
+	for i, t := range p.Staging {
 		file := within(w.directory(), t.File)
 		if t.Target != "" && !IsWeb(t.Target) {
 			script.WriteString("if [ $code = 0 ]; then\n")
-			transfer(t, file, place(t.Target))
+			transfer(i, t, file, place(t.Target))
 			script.WriteString("fi\n")
 		}
 		if t.Delete && !IsWeb(t.Target) {
@@ -95,7 +99,7 @@ func (w Workspace) command() string {
 	}
 	// A program that was staged in is found, though no path leads to it.
 	executable := quote(p.Executable)
-	words = append(words, "; program="+executable+`; [ ! -f "./$program" ] || { program="./$program"; [ -x "$program" ] || chmod u+x "$program"; }; exec "$program"`)
+	words = append(words, "; program="+executable+`; command -v "$program" >/dev/null && [ "${program#*/}" = "$program" ] || [ ! -f "./$program" ] || { program="./$program"; [ -x "$program" ] || chmod u+x "$program"; }; exec "$program"`)
 	for _, argument := range p.Arguments {
 		words = append(words, quote(argument))
 	}

@@ -36,11 +36,16 @@ func (w Workspace) own() string {
 	if name[0] == '.' || len(name) > 200 {
 		name = fmt.Sprintf("task-%x", sha256.Sum256([]byte(name)))[:21]
 	}
-	return filepath.Join(w.shared(), name)
+	return filepath.Join(w.shared(), name+".task")
 }
 
 // records returns the folder whose existence says that the run has begun.
 func (w Workspace) records() string { return filepath.Join(w.shared(), ".parley", w.Run.Key) }
+
+// mark returns a file whose existence says that an attempt has made a transfer.
+func (w Workspace) mark(transfer int, to string) string {
+	return filepath.Join(w.shared(), ".parley", fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, w.Run.Task, "/", transfer, to))))
+}
 
 func (w Workspace) directory() string { return within(w.own(), w.Run.Program.Directory) }
 
@@ -106,8 +111,11 @@ func (w Workspace) download(i int) string { return fmt.Sprint(w.records(), ".in"
 // Collect uploads the run's outputs that have an HTTP target. Its errors wrap
 // adapters.ErrStaging.
 func (w Workspace) Collect(ctx context.Context) error {
-	return w.eachWeb(ctx, func(t agreement.Transfer) string { return t.Target }, func(ctx context.Context, _ int, t agreement.Transfer) error {
-		file := quote(within(w.directory(), t.File))
+	return w.eachWeb(ctx, func(t agreement.Transfer) string { return t.Target }, func(ctx context.Context, i int, t agreement.Transfer) error {
+		file, sent := quote(within(w.directory(), t.File)), quote(w.mark(i, t.Target))
+		if t.Delete && w.shell(ctx, "[ -e "+sent+" ]", nil, nil) == nil {
+			return nil // before a restart
+		}
 		size, err := w.read(ctx, "[ -f "+file+" ] && wc -c <"+file)
 		if err != nil {
 			return errors.New("the program did not make it")
@@ -116,7 +124,10 @@ func (w Workspace) Collect(ctx context.Context) error {
 		defer content.Close()
 		go func() { into.CloseWithError(w.shell(ctx, "cat "+file, nil, into)) }()
 		length, _ := strconv.ParseInt(strings.TrimSpace(string(size)), 10, 64)
-		return w.call(ctx, http.MethodPut, t.Target, &upload{content, length}, func(io.Reader) error { return nil })
+		if err = w.call(ctx, http.MethodPut, t.Target, &upload{content, length}, func(io.Reader) error { return nil }); err != nil || !t.Delete {
+			return err
+		}
+		return w.shell(ctx, ": >"+sent+" && rm -f "+file, nil, nil)
 	})
 }
 

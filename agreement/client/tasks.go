@@ -27,3 +27,8 @@ func (c *Client) Finish(ctx context.Context, id, task string, exitCode int) (agr
 	query := url.Values{"exit_code": {strconv.Itoa(exitCode)}}
 	return call[agreement.Status](ctx, c, request{method: "POST", path: taskPath(id, task) + "/finish", query: query})
 }
+
+// Attach says that work has begun in a bare task, which then fails unless it is finished in time.
+func (c *Client) Attach(ctx context.Context, id, task string) (agreement.Status, error) {
+	return call[agreement.Status](ctx, c, request{method: "POST", path: taskPath(id, task) + "/attach"})
+}

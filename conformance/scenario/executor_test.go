@@ -31,7 +31,7 @@ type pretence struct {
 
 func (e *executor) Permits(adapters.User) error { return nil }
 
-func (e *executor) Delays() (start, poll int64) { return 0, 1000 }
+func (e *executor) Timing() adapters.Timing { return adapters.Timing{Poll: time.Second} }
 
 func (e *executor) Files(*adapters.Run) (adapters.Files, error) { return e, nil }
 

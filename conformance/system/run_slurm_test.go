@@ -44,7 +44,7 @@ func TestDiamondAcrossSlurmAndThisMachine(t *testing.T) {
 	g := startRunningGrid(t, "a", "b")
 	book := func() agreement.Status {
 		dir := t.TempDir()
-		a := g.status("book", testenv.Write(t, dir, "offer.json", diamond(dir)), "--for=15s", "--by=+10m")
+		a := g.status("book", testenv.Write(t, dir, "offer.json", diamond(dir)), "--by=+10m")
 		expect(t, "the site of left", a.Tasks[1].Site, "a")
 		return a
 	}
@@ -69,6 +69,21 @@ func TestDiamondAcrossSlurmAndThisMachine(t *testing.T) {
 	a = g.await(a)
 	expectKept(a)
 	expect(t, "the site of left, once its reservation is deleted", a.Tasks[1].Site, "b")
+}
+
+func TestProgramsThatFillACluster(t *testing.T) {
+	g := startRunningGrid(t, "a")
+	task := func(name string, seconds int, text, more string) string {
+		return fmt.Sprintf(`"name": %q, "sites": ["a"], "nodes": 4, "seconds": %d, "command": ["sh", "-c", %q]%s`, name, seconds, text, more)
+	}
+	// Each is followed at once by another reservation, and the retry has only its own to run in.
+	a := g.submit(task("long", 600, "sleep 2; [ -f tried ] || { touch tried; exit 3; }", `, "retries": 1`), task("short", 5, "true", `, "after": ["long"]`),
+		`"name": "next", "sites": ["a"], "nodes": 4, "seconds": 600, "after": ["short"]`)
+	testenv.Eventually(t, "the programs end", func() bool {
+		a = g.status("show", a.ID)
+		return a.Tasks[1].Phase.Final()
+	})
+	expect(t, "tasks", outcomes(a), "long succeeded 2 exit 0; short succeeded 1 exit 0; next  0")
 }
 
 func TestHundredTasksInEnvelopes(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"syscall"
@@ -102,6 +103,13 @@ func TestProgramsOnThisMachine(t *testing.T) {
 		expect(t, "environment", s.log(a, "env"), text+" 3")
 	})
 
+	t.Run("a program may signal its group, and is not hidden by an input", func(t *testing.T) {
+		a := s.await(s.submit(script("noisy", "trap : TERM; kill 0; echo alive"),
+			`"name": "sorter", "seconds": 60, "command": ["wc", "-c", "wc"], "staging": [{"file": "wc", "source": "file:///dev/null"}]`))
+		expect(t, "tasks", outcomes(a), "noisy succeeded 1 exit 0; sorter succeeded 1 exit 0")
+		expect(t, "logs", s.log(a, "noisy")+strings.TrimLeft(s.log(a, "sorter"), " "), "alive\n0 wc\n")
+	})
+
 	t.Run("a log is capped, and the program goes on", func(t *testing.T) {
 		a := s.await(s.submit(script("loud", "head -c 5000000 /dev/zero")))
 		expect(t, "tasks", outcomes(a), "loud succeeded 1 exit 0")
@@ -132,6 +140,14 @@ func TestProgramsOnThisMachine(t *testing.T) {
 		log := s.awaitLog(a, "slow")
 		expect(t, "tasks", outcomes(s.status("cancel", a.ID)), "slow cancelled 1")
 		expectGone(t, log)
+	})
+
+	t.Run("and the end of a reservation, under parley run", func(t *testing.T) {
+		a := s.submit(`"name": "mine", "seconds": 2`, script("next", "true")+`, "after": ["mine"]`)
+		out, exit := s.run("run", a.ID, "--task=mine", "--", "sh", "-c", "sleep 100 & echo $!; wait")
+		expect(t, "exit status", exit, 143)
+		expectGone(t, regexp.MustCompile(`(?m)^\d+$`).FindString(out))
+		expect(t, "tasks", outcomes(s.await(a)), "mine failed 0; next skipped 0")
 	})
 
 	t.Run("a restart runs nothing twice", func(t *testing.T) {

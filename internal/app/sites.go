@@ -71,8 +71,8 @@ func (c siteConfig) build() (site metasched.Site, err error) {
 func (c siteConfig) adapter(kind string) (adapters.Site, error) {
 	sized := c.Nodes > 0 || c.CoresPerNode > 0 || c.MemoryPerNode > 0 || c.Resources != nil || c.Execute != nil || c.RunAs+c.WorkDir != ""
 	switch {
-	case kind == "builtin" && (c.Slurm != nil || c.Users != nil):
-		return nil, errors.New("slurm and users are for foreign sites: set adapter, or remove them")
+	case kind == "builtin" && c.Slurm != nil:
+		return nil, errors.New("slurm is for a foreign site: set adapter, or remove it")
 	case kind == "builtin":
 		pool := adapters.Pool{Nodes: int64(c.Nodes), CoresPerNode: int64(c.CoresPerNode), MemoryPerNode: int64(c.MemoryPerNode), Resources: agreement.Amounts{}}
 		for name, amount := range c.Resources {
@@ -105,16 +105,23 @@ func (c *Config) equip(site *metasched.Site, config siteConfig) error {
 		return err
 	}
 	site.Executor = &builtin.Executor{State: filepath.Join(c.Data, "runs"), Root: config.WorkDir, Supervisor: []string{self, SuperviseCommand}, Web: web}
+	site.Users = map[string]adapters.User{}
+	taken := map[string]string{} // by account: its client
 	for _, client := range config.Execute {
 		if site.Users[client] = (adapters.User{}); client == adminName {
 			continue
 		}
-		if site.Users[client] = (adapters.User{Name: config.RunAs}); config.RunAs == "" {
-			return fmt.Errorf("execute lists %s, so it needs run_as: an account that cannot read the service's data", client)
+		account := cmp.Or(config.Users[client].Name, config.RunAs)
+		if site.Users[client] = (adapters.User{Name: account}); account == "" {
+			return fmt.Errorf("execute lists %s, who needs an account in run_as or users: one that cannot read the service's data", client)
+		}
+		if other := cmp.Or(taken[account], client); other != client {
+			return fmt.Errorf("%s and %s would both run as %s, and could read each other's files: give each an account in users", other, client, account)
 		}
 		if err := site.Executor.Permits(site.Users[client]); err != nil {
-			return fmt.Errorf("run_as: %w", err)
+			return fmt.Errorf("the account of %s: %w", client, err)
 		}
+		taken[account] = client
 	}
 	return nil
 }

@@ -18,6 +18,7 @@ import (
 	"parley.example/parley/agreement"
 	"parley.example/parley/agreement/client"
 	"parley.example/parley/internal/app"
+	"parley.example/parley/internal/proctree"
 )
 
 const (
@@ -66,6 +67,9 @@ func (c *console) runCommand() *cobra.Command {
 		e.service, e.id = connect(), args[0]
 		env, err := e.await(cmd.Context())
 		if err != nil {
+			return err
+		}
+		if _, err := e.service.Attach(cmd.Context(), e.id, e.task); err != nil {
 			return err
 		}
 		code, err := e.supervise(cmd.Context(), env, args[1:])
@@ -124,11 +128,14 @@ func (e *engine) supervise(ctx context.Context, env agreement.Environment, args 
 	defer stop()
 	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.Env, cmd.WaitDelay = e.in, e.out, e.err, os.Environ(), stopGrace
-	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
+	cmd.Cancel = func() error {
+		proctree.End(cmd.Process.Pid, stopGrace)
+		return nil
+	}
 	for _, v := range usable(env.Variables) {
 		cmd.Env = append(cmd.Env, v.Name+"="+v.Value)
 	}
-	if err := cmd.Start(); err != nil {
+	if err := errors.Join(proctree.Adopt(), cmd.Start()); err != nil {
 		return 0, err
 	}
 	go func() {

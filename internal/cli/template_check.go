@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/guarantee"
 	"parley.example/parley/agreement/xmltree"
 	"parley.example/parley/metasched/workflow/importer"
 	"parley.example/parley/templates"
@@ -83,6 +84,9 @@ func (c *console) readDocument(file string) (*reading, error) {
 	}
 	r.Name, r.Normalised = r.doc.Name, append(r.Normalised, r.doc.Repairs...)
 	r.findPlaceholders(agreement.WSAG.Find(r.doc.Root(), "Terms"))
+	if _, err := guarantee.Compile(r.doc); err != nil && r.doc.Kind != agreement.TemplateKind {
+		r.Warnings = append(r.Warnings, fmt.Sprintf("the service would refuse it: %v", err))
+	}
 	return r, nil
 }
 

@@ -79,6 +79,7 @@ func (s *server) routes() []route {
 		{"POST", "/v1/agreements/{id}/renegotiation", clients, s.renegotiate},
 		{"GET", "/v1/agreements/{id}/environment", clients, s.getEnvironment},
 		{"GET", "/v1/agreements/{id}/tasks/{task}/log", clients, s.getLog},
+		{"POST", "/v1/agreements/{id}/tasks/{task}/attach", clients, s.attachTask},
 		{"POST", "/v1/agreements/{id}/tasks/{task}/finish", clients, s.finishTask},
 		{"POST", "/v1/agreements/{id}/measurements", clients, s.measure},
 		{"GET", "/v1/agreements/{id}/violations", clients, s.listViolations},

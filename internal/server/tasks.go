@@ -46,3 +46,14 @@ func (s *server) finishTask(c *call) error {
 	}
 	return s.getAgreement(c)
 }
+
+func (s *server) attachTask(c *call) error {
+	status, err := s.Agreements.Get(c.client, c.pathValue("id"))
+	if err == nil {
+		err = s.Sites.Attach(c.context(), status.ID, c.pathValue("task"))
+	}
+	if err != nil {
+		return err
+	}
+	return s.getAgreement(c)
+}

@@ -6,6 +6,7 @@ import (
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/agreement"
+	"parley.example/parley/metasched/workflow"
 	"parley.example/parley/slottable"
 )
 
@@ -97,7 +98,7 @@ func unbounded(r Request, sites []int) Request {
 	r.Sites = slices.Clone(r.Sites)
 	for _, i := range sites {
 		s := &r.Sites[i]
-		packing := adapters.NewPacking(s.View.Fork(), s.Nodes)
+		packing := adapters.NewPacking(s.View.Fork(), s.Nodes, 0)
 		packing.Add(adapters.Claim{Span: slottable.Span{End: adapters.Idle}, Hosts: adapters.Names(s.Nodes)})
 		s.View = packing
 	}
@@ -116,9 +117,9 @@ func packInto(r Request, sites []int, from, length int64) *Plan {
 		s := &r.Sites[i]
 		packing, held := s.View.Fork().(*adapters.Packing)
 		if !held {
-			packing = adapters.NewPacking(s.View.Fork(), s.Nodes)
+			packing = adapters.NewPacking(s.View.Fork(), s.Nodes, r.Tail(i))
 		}
-		carved[i] = packing.Carve(demandsAt(r, s), from, length, s.MaxTasks-s.Envelopes)
+		carved[i] = packing.Carve(demandsAt(r, s), from, length+r.Tail(i), s.MaxTasks-s.Envelopes)
 		s.View = packing
 	}
 	p, err := Make(uncapped(r))
@@ -127,10 +128,12 @@ func packInto(r Request, sites []int, from, length int64) *Plan {
 	}
 	for _, i := range sites {
 		var groups [][]adapters.Claim
+		tail := r.Tail(i)
 		for _, envelope := range carved[i] {
 			var inside []adapters.Claim
 			for k, placed := range p.Placements {
 				if placed.Site == i && envelope.Covers(placed.Claim) && (r.Fixed == nil || r.Fixed[k] == nil) {
+					placed.End = max(placed.End, placed.Start+tail)
 					inside = append(inside, placed.Claim)
 				}
 			}
@@ -144,6 +147,14 @@ func packInto(r Request, sites []int, from, length int64) *Plan {
 		}
 	}
 	return p
+}
+
+// Tail returns how long an envelope at a site must last after its last task starts.
+func (r Request) Tail(site int) int64 {
+	if slices.ContainsFunc(r.Workflow.Tasks, func(t workflow.Task) bool { return t.Program != nil }) {
+		return r.Sites[site].MinStay
+	}
+	return 0
 }
 
 // demandsAt returns the different demands of the tasks that may run at a site.

@@ -39,6 +39,8 @@ type Site struct {
 	// if set, is the Fault that says why none may run there.
 	StartDelay int64
 	NoPrograms error
+	// MinStay is the least time from the start of such a task to the end of its reservation.
+	MinStay int64
 	// MinGain is the fewest seconds that a move to or from the site must gain.
 	MinGain int64
 	// Closed, if set, is the Fault that says why the site cannot be used. Its
@@ -49,10 +51,12 @@ type Site struct {
 // Length returns how long a task needs at the site, or zero if it may not run there.
 func (s *Site) Length(t *workflow.Task) int64 {
 	length := t.Length(s.Name, s.Speed)
-	if length > 0 && t.Program != nil {
+	if length == 0 || t.Program == nil {
+		return length
+	} else if _, packed := s.View.(*adapters.Packing); packed {
 		return length + s.StartDelay
 	}
-	return length
+	return max(length+s.StartDelay, s.MinStay)
 }
 
 // Admit returns the Fault that keeps a task from the site at any time, or nil.

@@ -118,7 +118,7 @@ rule total:
 rule part:
     output: "{n}.part"
     benchmark: "benchmarks/part/{n}.tsv"
-    shell: "sleep $(({wildcards.n} - 1)); touch {output}"
+    shell: "sleep $(({wildcards.n} * 2 - 2)); touch {output}"
 `)
 	snakemake := func(option string) string {
 		cmd := exec.CommandContext(t.Context(), testenv.Program(t, "snakemake"), option)
@@ -137,10 +137,7 @@ rule part:
 			t.Fatalf("%s cannot be read: %v\n%s", path, err, data)
 		}
 	}
-	if runtimes["part"] < 0.5 {
-		t.Errorf("the longer run of part does not count: %v", runtimes)
-	}
-	want := fmt.Sprintf("0 1c %ds <1 <2; 1 1c %ds; 2 1c %[2]ds", int(runtimes["total"])+1, int(runtimes["part"])+1)
+	want := fmt.Sprintf("0 1c %ds <1 <2; 1 1c %ds; 2 1c %[2]ds", int(runtimes["/total.tsv"])+1, int(runtimes["/part/2.tsv"])+1)
 	if got := outline(graph, importer.Options{Runtimes: runtimes}); got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}

@@ -54,8 +54,13 @@ func (g *graph) draft(options Options) (*agreement.Draft, error) {
 	if err := workflow.CheckSize(len(g.nodes)); err != nil {
 		return nil, err
 	}
-	if options.Runtimes != nil && !slices.ContainsFunc(g.nodes, func(n node) bool { return options.Runtimes.of(n) != nil }) {
-		return nil, agreement.Invalid.Fault("none of the runtimes is for a task such as %q, or for its kind, %q", g.nodes[0].name, g.nodes[0].kind)
+	if options.Runtimes != nil {
+		var unused []string
+		if options.Runtimes, unused = options.Runtimes.resolve(g.nodes); len(unused) >= len(options.Runtimes) {
+			return nil, agreement.Invalid.Fault("none of the runtimes is for a task such as %q, or for its kind, %q", g.nodes[0].name, g.nodes[0].kind)
+		} else if len(unused) > 0 {
+			g.notes = append(g.notes, fmt.Sprintf("names in side files that match no task: %d, such as %.60q", len(unused), unused[0]))
+		}
 	}
 	draft, index := agreement.NewDraft(g.name, agreement.DefaultTemplate), make(map[string]int, len(g.nodes))
 	var assumed tally

@@ -60,7 +60,9 @@ func Revise(current agreement.Agreement, data []byte, c Change) (*agreement.Docu
 		}
 	}
 	draft := current.Offer.Draft()
-	if c.Extend > 0 {
+	if c.Extend > 0 && len(current.Status.Tasks) == 0 {
+		return nil, agreement.Invalid.In("extend", "the agreement has no task to extend: to move its expiry, set expires")
+	} else if c.Extend > 0 {
 		c.extend(draft, current.Status.End, byService)
 	}
 	for _, name := range c.Release {

@@ -21,11 +21,14 @@ type Runtimes map[string]float64
 // MeasuredNote starts the note of an offer that has taken some.
 const MeasuredNote = "runtimes taken from side files: "
 
+// benchmarkKey starts the name of a benchmark whose rule is somewhere in its path.
+const benchmarkKey = "/"
+
 // sample reads one row of a table: the names that it is for, and its time.
 type sample func(row []string) (names []string, length string)
 
 // Add reads a table of names and lengths, a Snakemake benchmark or a Nextflow
-// trace. A benchmark that does not name its rule is for each one in its path.
+// trace. A benchmark that does not name its rule is for the first one in its path.
 func (r Runtimes) Add(path string, data []byte) error {
 	rows, comma, err := readTable(data)
 	if err != nil {
@@ -101,8 +104,7 @@ func layout(path string, first []string) (read sample, unit float64) {
 			if rule := field(row, "rule_name"); rule != "" {
 				return []string{rule}, field(row, "s")
 			}
-			// A number there is a wildcard's value, and not a job's id.
-			return slices.DeleteFunc(strings.FieldsFunc(filepath.ToSlash(path), func(r rune) bool { return r == '/' || r == '.' }), isNumber), field(row, "s")
+			return []string{benchmarkKey + filepath.ToSlash(path)}, field(row, "s")
 		}, 1
 	case slices.Contains(first, "realtime"):
 		return func(row []string) ([]string, string) {
@@ -123,11 +125,6 @@ func layout(path string, first []string) (read sample, unit float64) {
 	}, units[strings.ToLower(first[time])]
 }
 
-func isNumber(text string) bool {
-	_, err := strconv.Atoi(text)
-	return err == nil
-}
-
 var (
 	decimalComma = regexp.MustCompile(`^(\d+),(\d\d?|\d{4,})$`) // not one between thousands
 	thousands    = regexp.MustCompile(`^\d{1,3}\.\d{3}$`)       // where semicolons part columns, it may be
@@ -142,6 +139,29 @@ func parseMeasured(text string, unit float64) (float64, error) {
 		err = strconv.ErrRange
 	}
 	return seconds, err
+}
+
+// resolve returns the runtimes with each benchmark under its rule, and the names
+// that are of no use to the nodes.
+func (r Runtimes) resolve(nodes []node) (resolved Runtimes, unused []string) {
+	kinds, names := map[string]bool{}, map[string]bool{}
+	for _, n := range nodes {
+		kinds[n.kind], names[n.name] = true, true
+	}
+	resolved = Runtimes{}
+	for name, seconds := range r {
+		if path, ok := strings.CutPrefix(name, benchmarkKey); ok {
+			parts := strings.FieldsFunc(path, func(r rune) bool { return r == '/' || r == '.' })
+			if name = path; slices.ContainsFunc(parts, func(part string) bool { return kinds[part] }) {
+				name = parts[slices.IndexFunc(parts, func(part string) bool { return kinds[part] })]
+			}
+		}
+		if resolved[name] = max(resolved[name], seconds); !kinds[name] && !names[name] {
+			unused = append(unused, name)
+		}
+	}
+	slices.Sort(unused)
+	return resolved, unused
 }
 
 // of returns a node's measured runtime, or nil.

@@ -1,4 +1,4 @@
-package builtin
+package proctree
 
 import (
 	"bytes"
@@ -9,9 +9,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// adoptOrphans makes this process the parent of all its orphaned descendants,
+// Adopt makes this process the parent of all its orphaned descendants,
 // so that none escapes by leaving its process group.
-func adoptOrphans() error { return unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) }
+func Adopt() error { return unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) }
 
 // signalTree signals every living descendant of this process, and reports
 // whether there was one.
