@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"testing"
 	"time"
 
 	"parley.example/parley/adapters"
@@ -24,28 +23,34 @@ type Result struct {
 	Err  error
 }
 
-// Test runs Check as subtests, with bookings a week from now.
-func Test(t *testing.T, site adapters.Site, user adapters.User) {
+// T is what Test needs of a *testing.T, which programs should not link.
+type T interface {
+	Helper()
+	Context() context.Context
+	Errorf(format string, args ...any)
+}
+
+// Test fails t for each rule that Check finds broken.
+func Test(t T, site adapters.Site, user adapters.User) {
 	t.Helper()
-	for _, result := range Check(t.Context(), site, user, time.Now().AddDate(0, 0, 7)) {
-		t.Run(result.Rule, func(t *testing.T) {
-			if result.Err != nil {
-				t.Error(result.Err)
-			}
-		})
+	for _, result := range Check(t.Context(), site, user) {
+		if result.Err != nil {
+			t.Errorf("%s: %v", result.Rule, result.Err)
+		}
 	}
 }
 
-// Check tries each rule that applies to the site. At a Scheduler it makes
-// small, short reservations for user, not before from, and releases them all.
-func Check(ctx context.Context, site adapters.Site, user adapters.User, from time.Time) []Result {
+// Check tries each rule that applies to the site. At a Scheduler it makes short
+// reservations for user, a week or more from now, and releases them all, even
+// if ctx ends.
+func Check(ctx context.Context, site adapters.Site, user adapters.User) []Result {
 	results := []Result{{"the survey shows capacity", checkCapacity(ctx, site)}}
 	scheduler, foreign := site.(adapters.Scheduler)
 	if !foreign || results[0].Err != nil {
 		return results
 	}
 	for _, r := range rules {
-		t := &trial{ctx: ctx, site: scheduler, user: user, from: from.Unix()}
+		t := &trial{ctx: ctx, site: scheduler, user: user, from: time.Now().AddDate(0, 0, 7).Unix()}
 		results = append(results, Result{r.name, errors.Join(r.check(t), t.cleanUp())})
 	}
 	return results
