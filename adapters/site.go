@@ -74,51 +74,53 @@ type User struct {
 
 // Reservation is a booking in a site's own book.
 type Reservation struct {
-	Key  string // empty if Parley did not make it
-	Name string // what the site calls it
+	Key  string `json:"key,omitzero"`  // empty if Parley did not make it
+	Name string `json:"name,omitzero"` // what the site calls it
 	// HeldUntil is set while it is only a hold. A site that lists it may drop the
 	// reservation after that time, unless an Amend has cleared it.
-	HeldUntil int64
+	HeldUntil int64 `json:"held_until,omitzero"`
 	Claim
 }
 
 // Survey is the state of a site at one moment. It has a Pool or Nodes.
 type Survey struct {
-	Pool  *Pool
-	Nodes []Node
+	Pool  *Pool  `json:"pool,omitzero"`
+	Nodes []Node `json:"nodes,omitempty"`
 
-	Reservations []Reservation
-	Running      []Job // and those that wait in one of our reservations
-	Queued       []Job // those that wait only for room, next to start first
+	Reservations []Reservation `json:"reservations,omitempty"`
+	Running      []Job         `json:"running,omitempty"` // and those that wait in one of our reservations
+	Queued       []Job         `json:"queued,omitempty"`  // those that wait only for room, next to start first
 
 	// Boot is when the scheduler last started, and Forgets is how many seconds
 	// of answered calls it may lose in a crash.
-	Boot, Forgets int64
+	Boot    int64 `json:"boot,omitzero"`
+	Forgets int64 `json:"forgets,omitzero"`
 
 	// Policy and Clients are set by a site that enforces its own: only those
 	// clients may book there, and Reserve is given their names as the User.
-	Policy  *Policy
-	Clients []string
+	Policy  *Policy  `json:"policy,omitzero"`
+	Clients []string `json:"clients,omitempty"`
 	// Skew is how many seconds the site's clock is ahead of ours.
-	Skew int64
+	Skew int64 `json:"skew,omitzero"`
 }
 
 // Pool is capacity that is only counted: no task is tied to a node.
 type Pool struct {
-	Nodes, CoresPerNode int64
-	MemoryPerNode       int64 // bytes; zero if memory is not counted
-	Resources           agreement.Amounts
+	Nodes         int64             `json:"nodes,omitzero"`
+	CoresPerNode  int64             `json:"cores_per_node,omitzero"`
+	MemoryPerNode int64             `json:"memory_per_node,omitzero"` // bytes; zero if memory is not counted
+	Resources     agreement.Amounts `json:"resources,omitempty"`
 }
 
 // Node is a machine that is reserved whole, by name.
 type Node struct {
-	Name      string
-	Cores     int64
-	Memory    int64 // bytes; zero if unknown
-	Resources agreement.Amounts
-	Down      bool
+	Name      string            `json:"name,omitzero"`
+	Cores     int64             `json:"cores,omitzero"`
+	Memory    int64             `json:"memory,omitzero"` // bytes; zero if unknown
+	Resources agreement.Amounts `json:"resources,omitempty"`
+	Down      bool              `json:"down,omitzero"`
 	// Grain is how many cores a job is given at a time, or zero if it gets them all.
-	Grain int64
+	Grain int64 `json:"grain,omitzero"`
 }
 
 // Names returns the names of nodes.
@@ -132,12 +134,13 @@ func Names(nodes []Node) []string {
 
 // Job is the shape of somebody's batch job.
 type Job struct {
-	Nodes, Cores int64
-	Seconds      int64    // its time limit or, once it runs, what is left of that
-	Hosts        []string // where it runs
-	Submitted    int64
+	Nodes     int64    `json:"nodes,omitzero"`
+	Cores     int64    `json:"cores,omitzero"`
+	Seconds   int64    `json:"seconds,omitzero"` // its time limit or, once it runs, what is left of that
+	Hosts     []string `json:"hosts,omitempty"`  // where it runs
+	Submitted int64    `json:"submitted,omitzero"`
 	// Reservation is the key of the one that it is in, with which it is counted.
-	Reservation string
+	Reservation string `json:"reservation,omitzero"`
 }
 
 // Demand is what a task needs at whichever site it runs. Zero means no need.

@@ -101,7 +101,7 @@ func Start(ctx context.Context, parts Parts) (*Instance, error) {
 	streams, endStreams := context.WithCancel(ctx)
 	in := &Instance{Tokens: tokens, stop: stop, endStreams: endStreams, stopped: make(chan struct{}), Handler: server.New(server.Services{
 		Agreements: agreements, Templates: catalog, Sites: workflows, Tokens: tokens, Webhooks: webhooks, Streams: streams,
-		Markets: markets, Ledger: accounts,
+		Markets: markets, Ledger: accounts, Agents: agentLinks(parts.Sites),
 		Negotiations: bargain.New(bargain.Config{Store: parts.Store, Agreements: agreements, Templates: catalog, Now: parts.Now, NewID: newID}),
 		Failed:       parts.Store.Failed(), Now: parts.Now, Log: parts.Log,
 	})}

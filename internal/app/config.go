@@ -16,6 +16,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"parley.example/parley/adapters"
+	"parley.example/parley/adapters/script"
 	"parley.example/parley/adapters/slurm"
 	"parley.example/parley/agreement/xsd"
 	"parley.example/parley/internal/egress"
@@ -70,6 +71,8 @@ type siteConfig struct {
 
 	Slurm *slurm.Config            `yaml:"slurm"`
 	Users map[string]adapters.User `yaml:"users"`
+
+	Exec *script.Config `yaml:"exec"`
 }
 
 // DefaultDataDir returns the folder that holds the store unless the
@@ -104,15 +107,9 @@ func LoadConfig(path string) (*Config, error) {
 // ParseConfig reads a configuration whose relative paths start from dir.
 func ParseConfig(text []byte, dir string) (*Config, error) {
 	c := &Config{Listen: DefaultAddress, Bandwidth: 100e6, Reconcile: length(30 * time.Second), Grace: length(time.Minute), Currency: "EUR"}
-	loader, err := yaml.NewLoader(bytes.NewReader(text), yaml.WithKnownFields())
+	err := decode(text, c)
 	if err != nil {
 		return nil, err
-	}
-	if err := loader.Load(c); err != nil && !errors.Is(err, io.EOF) {
-		return nil, wordForPeople(err)
-	}
-	if more := (yaml.Node{}); loader.Load(&more) == nil && len(more.Content) > 0 && more.Content[0].Tag != "!!null" {
-		return nil, fmt.Errorf("line %d: a second YAML document: remove the ---", more.Line)
 	}
 	if len(c.Sites) == 0 {
 		c.Sites = []siteConfig{{Name: "local", Nodes: 1, CoresPerNode: count(runtime.NumCPU())}}
@@ -122,8 +119,37 @@ func ParseConfig(text []byte, dir string) (*Config, error) {
 			return nil, fmt.Errorf("set data, since there is no default: %w", err)
 		}
 	}
-	paths := []*string{&c.Data}
+	if err := c.anchor(dir, &c.Data); err != nil {
+		return nil, err
+	}
+	c.TokenFile = TokenFile(c.Data)
+	if c.allowed, err = egress.NewList(c.Allowed); err == nil {
+		_, err = c.sites()
+	}
+	return c, errors.Join(err, c.checkLinks())
+}
+
+// decode reads one YAML document, and refuses a key that it does not know.
+func decode[T Config | AgentConfig](text []byte, into *T) error {
+	loader, err := yaml.NewLoader(bytes.NewReader(text), yaml.WithKnownFields())
+	if err != nil {
+		return err
+	}
+	if err := loader.Load(into); err != nil && !errors.Is(err, io.EOF) {
+		return wordForPeople(err)
+	}
+	if more := (yaml.Node{}); loader.Load(&more) == nil && len(more.Content) > 0 && more.Content[0].Tag != "!!null" {
+		return fmt.Errorf("line %d: a second YAML document: remove the ---", more.Line)
+	}
+	return nil
+}
+
+// anchor makes the sites' paths, and the others given, start from dir.
+func (c *Config) anchor(dir string, paths ...*string) (err error) {
 	for i, s := range c.Sites {
+		if s.Exec != nil {
+			paths = append(paths, &s.Exec.Program)
+		}
 		if paths = append(paths, &c.Sites[i].WorkDir); s.Slurm != nil {
 			paths = append(paths, &s.Slurm.Conf, &s.Slurm.Bin, &s.Slurm.WorkDir)
 		}
@@ -131,15 +157,11 @@ func ParseConfig(text []byte, dir string) (*Config, error) {
 	for _, path := range paths {
 		if *path != "" && !filepath.IsAbs(*path) {
 			if *path, err = filepath.Abs(filepath.Join(dir, *path)); err != nil {
-				return nil, err
+				return err
 			}
 		}
 	}
-	c.TokenFile = TokenFile(c.Data)
-	if c.allowed, err = egress.NewList(c.Allowed); err == nil {
-		_, err = c.sites()
-	}
-	return c, errors.Join(err, c.checkLinks())
+	return nil
 }
 
 var unknownKey = regexp.MustCompile(`^field (\S+) not found in type .*`)

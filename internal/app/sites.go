@@ -12,6 +12,7 @@ import (
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/adapters/builtin"
+	"parley.example/parley/adapters/script"
 	"parley.example/parley/adapters/slurm"
 	"parley.example/parley/agreement"
 	"parley.example/parley/metasched"
@@ -79,10 +80,14 @@ func (c siteConfig) adapter(kind string) (adapters.Site, error) {
 			pool.Resources[name] = int64(amount)
 		}
 		return builtin.New(pool)
-	case kind != "slurm":
-		return nil, fmt.Errorf("there is no adapter %q: use builtin or slurm", kind)
+	case kind != "slurm" && kind != "exec" && kind != "agent":
+		return nil, fmt.Errorf("there is no adapter %q: use builtin, slurm, exec or agent", kind)
 	case sized:
 		return nil, errors.New("nodes, cores_per_node, memory_per_node, resources, execute, run_as and work_dir are for built-in sites: a scheduler reports its own size")
+	case kind == "exec":
+		return script.New(*cmp.Or(c.Exec, &script.Config{}))
+	case kind == "agent":
+		return c.link()
 	}
 	return slurm.New(*cmp.Or(c.Slurm, &slurm.Config{}))
 }

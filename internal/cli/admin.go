@@ -61,7 +61,7 @@ func (c *console) tokenCommand() *cobra.Command {
 		Example: "  parley token create alice",
 		Args:    cobra.ExactArgs(1),
 	}
-	role := create.Flags().String("role", "client", "client or admin")
+	role := create.Flags().String("role", "client", "client, admin, or agent with a site as the NAME")
 	create.RunE = func(cmd *cobra.Command, args []string) error {
 		token, err := connect().CreateToken(cmd.Context(), args[0], *role)
 		if err != nil {

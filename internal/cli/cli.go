@@ -68,7 +68,7 @@ func (c *console) rootCommand() *cobra.Command {
 	}
 	root.PersistentFlags().BoolVar(&c.json, "json", false, "print what the service returns, as JSON")
 	root.AddCommand(
-		c.demoCommand(), c.serveCommand(), c.conformanceCommand(),
+		c.demoCommand(), c.serveCommand(), c.agentCommand(), c.conformanceCommand(),
 		c.quoteCommand(), c.bookCommand(), c.convertCommand(),
 		c.runCommand(), c.envCommand(), c.logsCommand(), superviseCommand(),
 		c.holdCommand(), c.negotiateCommand(), c.acceptCommand(), c.extendCommand(), c.changeCommand(),

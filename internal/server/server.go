@@ -13,6 +13,7 @@ import (
 
 	"github.com/gorilla/mux"
 
+	"parley.example/parley/adapters/agent"
 	"parley.example/parley/agreement"
 	"parley.example/parley/internal/server/identity"
 	"parley.example/parley/market"
@@ -34,6 +35,8 @@ type Services struct {
 	Ledger       *ledger.Ledger
 	Tokens       *identity.Tokens
 	Webhooks     *webhook.Service
+	// Agents are the sites that are behind one, by name.
+	Agents map[string]*agent.Link
 	// Streams ends the event streams when it is done.
 	Streams context.Context
 	// Failed is closed when the store has failed, and memory can no longer be trusted.
@@ -109,7 +112,7 @@ func (s *server) routes() []route {
 func New(services Services) http.Handler {
 	s := &server{Services: services, largeDocuments: make(chan struct{}, maxLargeDocuments)}
 	router := mux.NewRouter().UseEncodedPath()
-	for _, r := range slices.Concat(s.routes(), s.soapRoutes(), s.marketRoutes(), s.accountRoutes()) {
+	for _, r := range slices.Concat(s.routes(), s.agentRoutes(), s.soapRoutes(), s.marketRoutes(), s.accountRoutes()) {
 		router.Handle(r.path, s.handler(r)).Methods(r.method)
 	}
 	router.NotFoundHandler = s.handler(route{access: clients, handle: func(c *call) error {

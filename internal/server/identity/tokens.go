@@ -23,6 +23,7 @@ type Role string
 const (
 	Client Role = "client"
 	Admin  Role = "admin"
+	Agent  Role = "agent" // speaks for the site that is its subject, and is no client
 )
 
 // Grant is what a token stands for.
@@ -63,8 +64,8 @@ func (t *Tokens) Add(token string, g Grant) error {
 	if !validSubject.MatchString(g.Subject) {
 		return agreement.Invalid.In("subject", "%.80q is not 1 to 64 letters, digits, '_', '.', '@' and '-'", g.Subject)
 	}
-	if g.Role != Client && g.Role != Admin {
-		return agreement.Invalid.In("role", "%.40q is neither client nor admin", g.Role)
+	if g.Role != Client && g.Role != Admin && g.Role != Agent {
+		return agreement.Invalid.In("role", "%.40q is not client, admin or agent", g.Role)
 	}
 	var b store.Batch
 	table.Put(&b, hash(token), &g)
@@ -77,10 +78,18 @@ func (t *Tokens) Add(token string, g Grant) error {
 	return nil
 }
 
-// Identify returns the holder of a token, if it is valid.
+// SiteOf returns the site that a token speaks for, if it is an agent's.
+func (t *Tokens) SiteOf(token string) (string, bool) {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	g := t.grants[hash(token)]
+	return g.Subject, g.Role == Agent
+}
+
+// Identify returns the client who holds a token, if it is valid.
 func (t *Tokens) Identify(token string) (negotiation.Client, bool) {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	g, ok := t.grants[hash(token)]
-	return negotiation.Client{Name: g.Subject, Admin: g.Role == Admin}, ok
+	return negotiation.Client{Name: g.Subject, Admin: g.Role == Admin}, ok && g.Role != Agent
 }

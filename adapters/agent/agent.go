@@ -1,0 +1,138 @@
+// Package agent puts a scheduler in the hands of its own admin. An Agent runs
+// beside it and polls the service, where a Link stands for the site.
+//
+// The agent takes nothing that the service says on trust. Messages are in the
+// service's time; the agent's records and its policy are in the site's.
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"parley.example/parley/adapters"
+	"parley.example/parley/adapters/wire"
+	"parley.example/parley/internal/store"
+)
+
+// Config is what the site's admin has decided.
+type Config struct {
+	Scheduler adapters.Scheduler
+	Policy    adapters.Policy
+	Users     map[string]adapters.User // by client
+	State     string                   // the folder for the records and the audit log
+	// DryRun has changes checked and logged, and then refused.
+	DryRun bool
+	Now    func() time.Time // the site's clock
+	Log    *slog.Logger
+}
+
+// Agent carries out those of the service's commands that the site allows.
+type Agent struct {
+	config Config
+	store  store.Store
+	skew   atomic.Int64 // seconds that the site's clock is ahead
+	heard  atomic.Int64 // when the service last answered
+
+	// mu is held for the whole of a change, so that no two pass a cap together.
+	mu      sync.Mutex
+	entries map[string]entry // by key
+	cores   map[string]int64 // by node; nil before the first survey, and empty at a pool
+}
+
+// Open loads an agent's records. The caller must Close it.
+func Open(config Config) (*Agent, error) {
+	if err := os.MkdirAll(config.State, 0o700); err != nil {
+		return nil, err
+	}
+	opened, err := store.OpenBolt(filepath.Join(config.State, "agent.db"))
+	if err != nil {
+		return nil, err
+	}
+	a := &Agent{config: config, store: opened, entries: map[string]entry{}}
+	a.heard.Store(a.now())
+	err = entries.Each(opened, store.Range{}, func(key string, e *entry) error {
+		a.entries[key] = *e
+		return nil
+	})
+	if err != nil {
+		return nil, errors.Join(err, opened.Close())
+	}
+	return a, nil
+}
+
+// Close releases the records.
+func (a *Agent) Close() error { return a.store.Close() }
+
+func (a *Agent) now() int64 { return a.config.Now().Unix() }
+
+// perform carries out a request under audit. It changes nothing that it cannot log first.
+func (a *Agent) perform(ctx context.Context, by origin, request wire.Request) (response wire.Response) {
+	ctx, cancel := context.WithTimeout(ctx, commandTime)
+	defer cancel()
+	line := auditLine{By: by, Request: request, Outcome: "begun"}
+	var err error
+	if request.Op != wire.Survey && request.Op != wire.Check {
+		err = a.audit(line)
+	}
+	if err == nil {
+		response, err = a.dispatch(ctx, request)
+	}
+	if line.Outcome, line.Held = "done", response.Reservation; err != nil {
+		response = wire.Response{Error: wire.ErrorOf(err)}
+		line.Outcome, line.Held, line.Error = string(response.Error.Kind), nil, response.Error.Message
+	}
+	if err := a.audit(line); err != nil {
+		a.config.Log.Error("an outcome is not logged", "op", request.Op, "error", err)
+	}
+	return response
+}
+
+func (a *Agent) dispatch(ctx context.Context, request wire.Request) (response wire.Response, err error) {
+	if request.Version != wire.Version {
+		return response, fmt.Errorf("the agent speaks version %d, not %d", wire.Version, request.Version)
+	}
+	switch request.Op {
+	case wire.Survey:
+		response.Survey, err = a.survey(ctx)
+	case wire.Reserve, wire.Amend:
+		response.Reservation = new(adapters.Reservation)
+		*response.Reservation, err = a.book(ctx, request)
+	case wire.Release:
+		response.Released, err = true, a.release(ctx, request.Key)
+	case wire.Check:
+		response.Findings = a.check(ctx)
+	default:
+		err = deny("the agent does not know %.40q", request.Op)
+	}
+	return response, err
+}
+
+func (a *Agent) check(ctx context.Context) []adapters.Finding {
+	findings := []adapters.Finding{{Subject: "agent", Detail: "it is connected"}}
+	if a.config.DryRun {
+		findings[0].Detail += ", in a dry run"
+	}
+	if checker, ok := a.config.Scheduler.(adapters.Checker); ok {
+		var users []adapters.User
+		for _, client := range a.clients() {
+			users = append(users, a.config.Users[client])
+		}
+		findings = append(findings, checker.Check(ctx, users)...)
+	}
+	return findings
+}
+
+func (a *Agent) clients() []string { return slices.Sorted(maps.Keys(a.config.Users)) }
+
+func deny(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", adapters.ErrDenied, fmt.Sprintf(format, args...))
+}

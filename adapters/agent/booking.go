@@ -1,0 +1,142 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"regexp"
+	"slices"
+
+	"parley.example/parley/adapters"
+	"parley.example/parley/adapters/wire"
+)
+
+var (
+	validKey  = regexp.MustCompile(`^` + adapters.KeyPrefix + `[A-Za-z0-9-]{1,64}$`)
+	errNotKey = deny("the agent touches only reservations with Parley's key")
+	errDryRun = deny("its agent is in a dry run, and would have done this")
+)
+
+// book makes or amends a reservation.
+func (a *Agent) book(ctx context.Context, request wire.Request) (held adapters.Reservation, err error) {
+	key := request.Reservation.Key
+	if !validKey.MatchString(key) {
+		return held, errNotKey
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.cores == nil {
+		s, err := a.config.Scheduler.Survey(ctx)
+		if err == nil {
+			err = a.learn(s, a.now())
+		}
+		if err != nil {
+			return held, err
+		}
+	}
+	was := a.entries[key]
+	next, err := a.judge(request, was)
+	if err != nil {
+		return held, err
+	} else if a.config.DryRun {
+		return held, errDryRun
+	}
+	// It is counted first, since a call that fails may yet have booked it.
+	if err := cmp.Or(ctx.Err(), a.save(key, next)); err != nil {
+		return held, err
+	}
+	switch want := (adapters.Reservation{Key: key, Claim: next.Claim}); {
+	case request.Op == wire.Reserve:
+		held, err = a.config.Scheduler.Reserve(ctx, want, a.config.Users[next.Client])
+	case was.HeldUntil != next.HeldUntil && was.Claim.Equal(next.Claim):
+		held, err = a.find(ctx, key) // a confirmation is nothing to the scheduler
+	default:
+		held, err = a.config.Scheduler.Amend(ctx, want)
+	}
+	if errors.Is(err, adapters.ErrBusy) || errors.Is(err, adapters.ErrDenied) {
+		return held, errors.Join(err, a.save(key, was))
+	}
+	held.HeldUntil = next.HeldUntil
+	return shift(held, -next.Skew), err
+}
+
+// judge returns what a request would make of an entry, if the site allows that.
+func (a *Agent) judge(request wire.Request, was entry) (entry, error) {
+	skew := a.skewOf(was)
+	want := shift(request.Reservation, skew)
+	claim, known := a.sized(want.Claim)
+	next := was.with(claim, a.now())
+	if next.Skew, next.HeldUntil = skew, want.HeldUntil; request.Op == wire.Reserve {
+		if was.live() {
+			next = was.with(was.Claim, a.now()) // a repeat books nothing else
+		}
+		next.Client = request.User.Name
+	}
+	_, mapped := a.config.Users[next.Client]
+	switch {
+	case !wire.Plausible(claim) || claim.Length() == 0:
+		return next, deny("its times or size are impossible")
+	case !known:
+		return next, deny("it does not name nodes that the site offers")
+	case request.Op == wire.Amend && !was.live():
+		return next, deny("there is no such reservation")
+	case was.Client != "" && was.Client != next.Client:
+		return next, deny("the key is another client's")
+	case !mapped && (request.Op == wire.Reserve || next.Client != "" && !was.Claim.Covers(claim)):
+		return next, deny("its agent has no user for the client %.64q", next.Client)
+	}
+	return next, a.permits(want.Key, next)
+}
+
+func (a *Agent) find(ctx context.Context, key string) (adapters.Reservation, error) {
+	s, err := a.config.Scheduler.Survey(ctx)
+	if err != nil {
+		return adapters.Reservation{}, err
+	}
+	if i := slices.IndexFunc(s.Reservations, func(r adapters.Reservation) bool { return r.Key == key }); i >= 0 {
+		return s.Reservations[i], nil
+	}
+	return adapters.Reservation{}, deny("there is no such reservation")
+}
+
+func (a *Agent) release(ctx context.Context, key string) error {
+	if !validKey.MatchString(key) {
+		return errNotKey
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	e := a.entries[key]
+	if a.config.DryRun {
+		if e.live() {
+			return errDryRun
+		}
+		return nil
+	}
+	if err := a.config.Scheduler.Release(ctx, key); err != nil || !e.live() {
+		return err
+	}
+	return a.save(key, e.with(adapters.Claim{}, a.now()))
+}
+
+// holdGrace is how many seconds a hold must be overdue, and the service silent,
+// before the agent releases it. A service that is there may yet confirm it.
+const holdGrace = 180
+
+func (a *Agent) expireHolds(ctx context.Context) {
+	for key := range a.pick(func(e entry) bool { return e.HeldUntil != 0 && max(e.HeldUntil, a.heard.Load())+holdGrace < a.now() }) {
+		a.perform(ctx, byExpiry, wire.Request{Version: wire.Version, Op: wire.Release, Key: key})
+	}
+}
+
+// pick returns those of the live entries that the agent has work on. A dry run has none.
+func (a *Agent) pick(due func(entry) bool) map[string]entry {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	picked := map[string]entry{}
+	for key, e := range a.entries {
+		if e.live() && due(e) && !a.config.DryRun {
+			picked[key] = e
+		}
+	}
+	return picked
+}

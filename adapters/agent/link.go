@@ -1,0 +1,149 @@
+package agent
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"parley.example/parley/adapters"
+	"parley.example/parley/adapters/wire"
+)
+
+// The service's routes for agents. The parameter site must be the token's.
+const (
+	PollPath   = "/v1/agent/polls"
+	AnswerPath = "/v1/agent/answers"
+)
+
+const (
+	// pollTime is how long a poll stays open: less than proxies allow by default.
+	pollTime = 25 * time.Second
+	// absence is how long an agent may be between polls and still count as connected.
+	absence = 5 * time.Second
+	// commandTime is how long a command may take, with all the tools that it runs.
+	commandTime = 90 * time.Second
+)
+
+// Poll asks for the next command.
+type Poll struct {
+	// Working lists the commands that are not yet answered. Any other that was sent is lost.
+	Working []string `json:"working"`
+}
+
+// Command answers a Poll. It has no ID if there was nothing to do.
+type Command struct {
+	ID      string       `json:"id,omitzero"`
+	Request wire.Request `json:"request,omitzero"`
+	// Sent is the service's clock, and Waited is how long it kept the poll, in milliseconds.
+	Sent   int64 `json:"sent"`
+	Waited int64 `json:"waited"`
+}
+
+// Answer is the outcome of a Command.
+type Answer struct {
+	ID       string        `json:"id"`
+	Response wire.Response `json:"response"`
+}
+
+// Link is the service's adapter for a site that is behind an agent.
+type Link struct {
+	wire.Caller
+	waiting chan *call
+
+	mu       sync.Mutex
+	sent     map[string]*call
+	polls    int                // how many are open
+	left     time.Time          // when the last one ended
+	displace context.CancelFunc // ends the newest
+}
+
+type call struct {
+	id      string
+	request wire.Request
+	done    chan wire.Response // has room for the one response
+}
+
+// NewLink returns a link to which no agent has connected yet.
+func NewLink() *Link {
+	l := &Link{waiting: make(chan *call), sent: map[string]*call{}, displace: func() {}}
+	l.Caller = l.call
+	return l
+}
+
+var (
+	errAbsent = errors.New("its agent is not connected")
+	errLost   = fmt.Errorf("its agent did not answer: %w", adapters.ErrOutcomeUnknown)
+)
+
+func (l *Link) call(ctx context.Context, request wire.Request) (wire.Response, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, commandTime+absence, errLost)
+	defer cancel()
+	c := &call{rand.Text(), request, make(chan wire.Response, 1)}
+	defer l.Answer(Answer{ID: c.id}) // forgets it
+	for queue, gone := l.waiting, errAbsent; ; {
+		select {
+		case queue <- c:
+			queue, gone = nil, errLost
+		case response := <-c.done:
+			return response, nil
+		case <-time.After(absence):
+			if !l.connected() {
+				return wire.Response{}, gone
+			}
+		case <-ctx.Done():
+			return wire.Response{}, context.Cause(ctx)
+		}
+	}
+}
+
+func (l *Link) connected() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.polls > 0 || time.Since(l.left) < absence
+}
+
+// Next waits for a command, until ctx ends or the poll has been open long enough.
+func (l *Link) Next(ctx context.Context, poll Poll) (next Command) {
+	began := time.Now()
+	ctx, cancel := context.WithTimeout(ctx, pollTime)
+	defer cancel()
+
+	l.mu.Lock()
+	l.displace() // an agent has one poll, so an older one is on a dead connection
+	l.polls, l.displace = l.polls+1, cancel
+	for id, c := range l.sent {
+		if !slices.Contains(poll.Working, id) {
+			delete(l.sent, id)
+			c.done <- wire.Response{Error: wire.ErrorOf(errLost)}
+		}
+	}
+	l.mu.Unlock()
+
+	var c *call
+	select {
+	case c = <-l.waiting:
+	case <-ctx.Done():
+	}
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.polls, l.left = l.polls-1, time.Now(); c != nil {
+		l.sent[c.id], next.ID, next.Request = c, c.id, c.request
+	}
+	next.Sent, next.Waited = l.left.UnixMilli(), l.left.Sub(began).Milliseconds()
+	return next
+}
+
+// Answer hands over a response, unless nobody waits for it any more.
+func (l *Link) Answer(a Answer) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if c := l.sent[a.ID]; c != nil {
+		delete(l.sent, a.ID)
+		c.done <- a.Response
+	}
+}

@@ -1,0 +1,83 @@
+package wire
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"parley.example/parley/adapters"
+	"parley.example/parley/agreement"
+)
+
+// The bounds keep products and sums within 64 bits.
+const (
+	maxTime   = 1 << 36
+	maxCount  = 1 << 24
+	maxAmount = 1 << 48
+)
+
+func within(least, most int64, values ...int64) bool {
+	return !slices.ContainsFunc(values, func(v int64) bool { return v < least || v > most })
+}
+
+// Plausible reports whether a claim's numbers can be reckoned with.
+func Plausible(c adapters.Claim) bool {
+	return within(1, maxTime, c.Start, c.End) && c.Start <= c.End && within(0, maxCount, c.Cores) && c.Memory >= 0 &&
+		!slices.ContainsFunc(c.Resources, func(r agreement.Resource) bool { return !within(0, maxAmount, r.Amount) })
+}
+
+func plausibleAmounts(memory int64, others agreement.Amounts) bool {
+	return within(0, maxAmount, append(slices.Collect(maps.Values(others)), memory)...)
+}
+
+// checkSurvey refuses what would mislead or crash the planner.
+func checkSurvey(s *adapters.Survey) error {
+	if s == nil {
+		return errors.New("is missing")
+	}
+	if err := checkCapacity(s); err != nil {
+		return err
+	}
+	for _, r := range s.Reservations {
+		if !Plausible(r.Claim) || r.Key != "" && !adapters.IsKey(r.Key) {
+			return fmt.Errorf("has a reservation, %.40q, with an impossible time, size or key", r.Name)
+		}
+	}
+	for _, j := range slices.Concat(s.Running, s.Queued) {
+		if !within(0, maxCount, j.Nodes, j.Cores) || !within(0, maxTime, j.Seconds) {
+			return errors.New("has a job of an impossible size")
+		}
+	}
+	if p := s.Policy; p != nil {
+		if !within(0, maxTime, p.MaxCoresAtOnce, p.MaxDuration, p.MinNotice, p.Horizon, p.CoreHoursPerWeek, p.MaxOpenHolds, p.MaxReservations, p.ApprovalAbove) {
+			return errors.New("has an impossible limit in its policy")
+		}
+		for _, span := range p.Blackouts {
+			if !Plausible(adapters.Claim{Span: span}) {
+				return errors.New("has an impossible blackout")
+			}
+		}
+	}
+	if !within(0, maxCount, s.Forgets) {
+		return errors.New("has an impossible forgets")
+	}
+	return nil
+}
+
+func checkCapacity(s *adapters.Survey) error {
+	if (s.Pool == nil) == (len(s.Nodes) == 0) {
+		return errors.New("must have either a pool or nodes")
+	}
+	if p := s.Pool; p != nil && (!within(0, maxCount, p.Nodes) || !within(1, maxCount, p.CoresPerNode) || !plausibleAmounts(p.MemoryPerNode, p.Resources)) {
+		return errors.New("has a pool of an impossible size")
+	}
+	seen := make(map[string]bool, len(s.Nodes))
+	for _, n := range s.Nodes {
+		if n.Name == "" || seen[n.Name] || !within(1, maxCount, n.Cores) || !within(0, n.Cores, n.Grain) || !plausibleAmounts(n.Memory, n.Resources) {
+			return fmt.Errorf("has a node, %.40q, that is listed twice, or has no name or an impossible size", n.Name)
+		}
+		seen[n.Name] = true
+	}
+	return nil
+}

@@ -1,0 +1,122 @@
+package app
+
+import (
+	"cmp"
+	"context"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"parley.example/parley/adapters"
+	"parley.example/parley/adapters/agent"
+	"parley.example/parley/metasched"
+)
+
+// AgentConfig is an agent's file. docs/agent.md describes its keys.
+type AgentConfig struct {
+	Service   string     `yaml:"service"`
+	TokenFile string     `yaml:"token_file"`
+	CAFile    string     `yaml:"ca_file"`
+	State     string     `yaml:"state"`
+	Site      siteConfig `yaml:"site"`
+
+	agent agent.Config
+	web   *agent.Web
+}
+
+// LoadAgentConfig reads an agent's file, and those that it names.
+func LoadAgentConfig(path string) (*AgentConfig, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	c := &AgentConfig{}
+	if err = decode(text, c); err == nil {
+		err = c.build(filepath.Dir(path))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return c, nil
+}
+
+func (c *AgentConfig) build(dir string) error {
+	switch s := c.Site; {
+	case c.Service == "" || c.TokenFile == "" || c.State == "":
+		return errors.New("it needs service, token_file and state")
+	case slices.Contains([]string{"", "builtin", "agent"}, s.Adapter):
+		return errors.New("site: set adapter to that of a scheduler, such as slurm")
+	case s.Speed != nil || s.Owner != "" || s.Prices != nil || s.Sell != nil:
+		return errors.New("site: speed, owner, prices and sell belong in the service's file")
+	}
+	one := Config{Sites: []siteConfig{c.Site}}
+	if err := one.anchor(dir, &c.TokenFile, &c.CAFile, &c.State); err != nil {
+		return err
+	}
+	site, err := one.Sites[0].build()
+	if err != nil {
+		return fmt.Errorf("site: %w", err)
+	}
+	scheduler, ok := site.Adapter.(adapters.Scheduler)
+	if !ok {
+		return fmt.Errorf("site: the adapter %s has no scheduler", site.Kind)
+	}
+	maps.DeleteFunc(site.Users, func(client string, _ adapters.User) bool {
+		return site.Clients != nil && !slices.Contains(site.Clients, client)
+	})
+	c.agent = agent.Config{Scheduler: scheduler, Policy: site.Policy, Users: site.Users, State: c.State, Now: time.Now}
+	return c.connect()
+}
+
+func (c *AgentConfig) connect() error {
+	token, err := ReadToken(c.TokenFile)
+	if err != nil || token == "" {
+		return fmt.Errorf("token_file: %w", cmp.Or(err, errors.New("it is empty")))
+	}
+	var roots *x509.CertPool
+	if c.CAFile != "" {
+		text, err := os.ReadFile(c.CAFile)
+		if roots = x509.NewCertPool(); !roots.AppendCertsFromPEM(text) {
+			return fmt.Errorf("ca_file: %w", cmp.Or(err, errors.New("it has no certificate in PEM")))
+		}
+	}
+	if c.web, err = agent.NewWeb(c.Service, c.Site.Name, token, roots); err != nil {
+		return fmt.Errorf("service: %w", err)
+	}
+	return nil
+}
+
+// Run is the agent, until ctx ends.
+func (c *AgentConfig) Run(ctx context.Context, dryRun bool, log *slog.Logger) error {
+	c.agent.DryRun, c.agent.Log = dryRun, log
+	a, err := agent.Open(c.agent)
+	if err != nil {
+		return err
+	}
+	log.Info("the agent has started", "site", c.Site.Name, "state", c.State, "dry_run", dryRun)
+	return errors.Join(a.Run(ctx, c.web), a.Close())
+}
+
+// link returns the service's adapter for a site that is behind an agent.
+func (c siteConfig) link() (adapters.Site, error) {
+	if c.Users != nil || c.Slurm != nil {
+		return nil, errors.New("users and the scheduler's settings belong in the agent's own file")
+	}
+	return agent.NewLink(), nil
+}
+
+func agentLinks(sites []metasched.Site) map[string]*agent.Link {
+	links := map[string]*agent.Link{}
+	for _, s := range sites {
+		if link, ok := s.Adapter.(*agent.Link); ok {
+			links[s.Name] = link
+		}
+	}
+	return links
+}
