@@ -74,13 +74,24 @@ func (a *Agent) Close() error { return a.store.Close() }
 
 func (a *Agent) now() int64 { return a.config.Now().Unix() }
 
+func changes(op wire.Op) bool { return op != wire.Survey && op != wire.Check }
+
+// obey performs a request of the service's.
+func (a *Agent) obey(ctx context.Context, request wire.Request) wire.Response {
+	ctx, cancel := context.WithTimeout(ctx, commandTime) // the wait for its turn counts
+	defer cancel()
+	if changes(request.Op) {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+	}
+	return a.perform(ctx, byService, request)
+}
+
 // perform carries out a request under audit. It changes nothing that it cannot log first.
 func (a *Agent) perform(ctx context.Context, by origin, request wire.Request) (response wire.Response) {
-	ctx, cancel := context.WithTimeout(ctx, commandTime)
-	defer cancel()
 	line := auditLine{By: by, Request: request, Outcome: "begun"}
-	var err error
-	if request.Op != wire.Survey && request.Op != wire.Check {
+	err := ctx.Err()
+	if err == nil && changes(request.Op) {
 		err = a.audit(line)
 	}
 	if err == nil {

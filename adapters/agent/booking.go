@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"regexp"
@@ -17,14 +16,12 @@ var (
 	errDryRun = deny("its agent is in a dry run, and would have done this")
 )
 
-// book makes or amends a reservation.
+// book makes or amends a reservation. It needs a.mu, as does release.
 func (a *Agent) book(ctx context.Context, request wire.Request) (held adapters.Reservation, err error) {
 	key := request.Reservation.Key
 	if !validKey.MatchString(key) {
 		return held, errNotKey
 	}
-	a.mu.Lock()
-	defer a.mu.Unlock()
 	if a.cores == nil {
 		s, err := a.config.Scheduler.Survey(ctx)
 		if err == nil {
@@ -42,7 +39,7 @@ func (a *Agent) book(ctx context.Context, request wire.Request) (held adapters.R
 		return held, errDryRun
 	}
 	// It is counted first, since a call that fails may yet have booked it.
-	if err := cmp.Or(ctx.Err(), a.save(key, next)); err != nil {
+	if err := a.save(key, next); err != nil {
 		return held, err
 	}
 	switch want := (adapters.Reservation{Key: key, Claim: next.Claim}); {
@@ -103,8 +100,6 @@ func (a *Agent) release(ctx context.Context, key string) error {
 	if !validKey.MatchString(key) {
 		return errNotKey
 	}
-	a.mu.Lock()
-	defer a.mu.Unlock()
 	e := a.entries[key]
 	if a.config.DryRun {
 		if e.live() {
@@ -123,20 +118,19 @@ func (a *Agent) release(ctx context.Context, key string) error {
 const holdGrace = 180
 
 func (a *Agent) expireHolds(ctx context.Context) {
-	for key := range a.pick(func(e entry) bool { return e.HeldUntil != 0 && max(e.HeldUntil, a.heard.Load())+holdGrace < a.now() }) {
-		a.perform(ctx, byExpiry, wire.Request{Version: wire.Version, Op: wire.Release, Key: key})
-	}
+	a.tend(ctx, byExpiry, func(key string, e entry) (wire.Request, bool) {
+		return wire.Request{Op: wire.Release, Key: key}, e.HeldUntil != 0 && max(e.HeldUntil, a.heard.Load())+holdGrace < a.now()
+	})
 }
 
-// pick returns those of the live entries that the agent has work on. A dry run has none.
-func (a *Agent) pick(due func(entry) bool) map[string]entry {
+// tend makes the changes that are due to live entries, which the service has not asked for.
+func (a *Agent) tend(ctx context.Context, by origin, due func(key string, e entry) (wire.Request, bool)) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	picked := map[string]entry{}
 	for key, e := range a.entries {
-		if e.live() && due(e) && !a.config.DryRun {
-			picked[key] = e
+		if request, ok := due(key, e); ok && e.live() && !a.config.DryRun {
+			request.Version = wire.Version
+			a.perform(ctx, by, request)
 		}
 	}
-	return picked
 }

@@ -45,8 +45,8 @@ func shift(r adapters.Reservation, by int64) adapters.Reservation {
 // realign moves reservations back to their agreed times after a clock has been
 // set. One that cannot be moved is listed where it is, and the service repairs it.
 func (a *Agent) realign(ctx context.Context) {
-	for key, e := range a.pick(func(e entry) bool { return e.Client != "" && a.skewOf(e) != e.Skew }) {
+	a.tend(ctx, byClock, func(key string, e entry) (wire.Request, bool) {
 		agreed := shift(adapters.Reservation{Key: key, HeldUntil: e.HeldUntil, Claim: e.Claim}, -e.Skew)
-		a.perform(ctx, byClock, wire.Request{Version: wire.Version, Op: wire.Amend, Reservation: agreed})
-	}
+		return wire.Request{Op: wire.Amend, Reservation: agreed}, e.Client != "" && a.skewOf(e) != e.Skew
+	})
 }

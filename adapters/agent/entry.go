@@ -104,17 +104,22 @@ func (a *Agent) learn(s *adapters.Survey, began int64) error {
 		}
 	}
 	var b store.Batch
+	changed := false // even an empty batch costs a sync
 	for key, e := range a.entries {
 		switch claim := listed[key]; {
 		case e.Changed > began-settling:
 		case claim.Span != e.Claim.Span || claim.Cores != e.Claim.Cores:
 			e = e.with(claim, began)
-			a.entries[key] = e
+			a.entries[key], changed = e, true
 			entries.Put(&b, key, &e)
 		case !e.live() && (len(e.Spent) == 0 || adapters.Week(e.Changed) < adapters.Week(began)):
 			delete(a.entries, key)
 			entries.Delete(&b, key)
+			changed = true
 		}
+	}
+	if !changed {
+		return nil
 	}
 	return a.store.Submit(&b)()
 }

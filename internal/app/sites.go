@@ -74,6 +74,8 @@ func (c siteConfig) adapter(kind string) (adapters.Site, error) {
 	switch {
 	case kind == "builtin" && c.Slurm != nil:
 		return nil, errors.New("slurm is for a foreign site: set adapter, or remove it")
+	case kind != "exec" && c.Exec != nil:
+		return nil, errors.New("exec is for the adapter exec: set adapter, or remove it")
 	case kind == "builtin":
 		pool := adapters.Pool{Nodes: int64(c.Nodes), CoresPerNode: int64(c.CoresPerNode), MemoryPerNode: int64(c.MemoryPerNode), Resources: agreement.Amounts{}}
 		for name, amount := range c.Resources {

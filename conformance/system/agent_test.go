@@ -1,0 +1,163 @@
+package system
+
+import (
+	"encoding/pem"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"parley.example/parley/adapters/agent"
+	"parley.example/parley/agreement"
+	"parley.example/parley/internal/testenv"
+)
+
+// agentToken returns a new token for a site's agent.
+func (s *service) agentToken(site string) string {
+	s.t.Helper()
+	token, exit := s.run("token", "create", site, "--role=agent")
+	if exit != 0 {
+		s.t.Fatal(token)
+	}
+	return strings.TrimSpace(token)
+}
+
+// startAgent runs "parley agent" for the service's site {name: NAME, adapter: agent},
+// over HTTPS, until the test ends. Keys is the rest of the agent's site, as in
+// "adapter: slurm, users: {...}". It returns the state folder once the site is healthy.
+func (s *service) startAgent(name, keys string) (state string) {
+	s.t.Helper()
+	target, err := url.Parse(s.url)
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	proxy, dir := httptest.NewTLSServer(httputil.NewSingleHostReverseProxy(target)), s.t.TempDir()
+	s.t.Cleanup(proxy.Close)
+	testenv.Write(s.t, dir, "ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: proxy.Certificate().Raw})))
+	testenv.Write(s.t, dir, "token", s.agentToken(name))
+	config := fmt.Sprintf("service: %s\ntoken_file: token\nca_file: ca.pem\nstate: state\nsite: {name: %s, %s}\n", proxy.URL, name, keys)
+	process := s.command("agent", "--config", testenv.Write(s.t, dir, "agent.yaml", config))
+	var log strings.Builder
+	process.Stderr = &log
+	if err := process.Start(); err != nil {
+		s.t.Fatal(err)
+	}
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		_ = process.Wait() // the end of the test kills it
+	}()
+	s.t.Cleanup(func() {
+		if <-ended; s.t.Failed() {
+			s.t.Logf("the log of the agent of %s:\n%s", name, &log)
+		}
+	})
+	testenv.Eventually(s.t, name+" is healthy", func() bool {
+		select {
+		case <-ended:
+			s.t.Fatal("the agent has ended")
+		default:
+		}
+		return slices.Contains(s.healthySites(), name)
+	})
+	return filepath.Join(dir, "state")
+}
+
+func (s *service) healthySites() (names []string) {
+	for _, site := range output[agreement.Page[agreement.SiteStatus]](s, "sites").Items {
+		if site.Healthy {
+			names = append(names, site.Name)
+		}
+	}
+	return names
+}
+
+func slurmKeys(cluster *testenv.Slurm) string {
+	return fmt.Sprintf("adapter: slurm, slurm: {conf: %s}, users: {admin: {user: %s}}", cluster.Conf, cluster.User)
+}
+
+func TestSlurmThroughAnAgent(t *testing.T) {
+	cluster := testenv.StartSlurm(t, "a", 4, "CPUS=2")
+	g := &grid{service: serve(t, "sites: [{name: a, adapter: agent}]"), clusters: map[string]*testenv.Slurm{"a": cluster}}
+	state := g.startAgent("a", slurmKeys(cluster)+", policy: {max_duration: 2h}")
+
+	a := g.status("book", "--nodes=2", "--for=1h", "--not-before=+1d")
+	g.expectAsAgreed(t, a)
+	g.expectAsAgreed(t, g.status("extend", a.ID, "10m"))
+	if out, exit := g.run("extend", a.ID, "1h"); exit == 0 || !strings.Contains(out, "max_duration") {
+		t.Errorf("past the agent's cap, exit %d:\n%s", exit, out)
+	}
+	if out, exit := g.as("mallory").run("book", "--for=1h"); exit == 0 {
+		t.Errorf("a client whom the agent does not map has booked:\n%s", out)
+	}
+
+	// An open poll that held up the stop would make it fail, after the time for draining.
+	if err := g.process.Process.Signal(syscall.SIGTERM); err != nil {
+		t.Fatal(err)
+	}
+	if err := g.process.Wait(); err != nil {
+		t.Errorf("the service stopped with %v", err)
+	}
+	g.start()
+	testenv.Eventually(t, "the agent is back", func() bool { return len(g.healthySites()) == 1 })
+	g.status("cancel", a.ID)
+	if g.held() > 0 {
+		t.Error("the cluster keeps the reservation")
+	}
+	if log := string(testenv.Read(t, filepath.Join(state, "audit.log"))); !strings.Contains(log, `"op":"release","key":"`+a.Tasks[0].Reservation) {
+		t.Errorf("the audit log lacks the release:\n%s", log)
+	}
+}
+
+func TestAnAgentsTokenSpeaksForItsSiteOnly(t *testing.T) {
+	s := serve(t, "sites: [{name: a, adapter: agent}, {name: b, adapter: agent}, {name: c, nodes: 1}]")
+	a, c := s.agentToken("a"), s.agentToken("c")
+	for _, try := range []struct {
+		token, method, path string
+		want                int
+	}{
+		{a, "POST", agent.AnswerPath + "?site=a", http.StatusNoContent},
+		{a, "POST", agent.AnswerPath + "?site=b", http.StatusForbidden},
+		{a, "POST", agent.PollPath + "?site=b", http.StatusForbidden},
+		{c, "POST", agent.PollPath + "?site=c", http.StatusNotFound},
+		{a, "GET", "/v1/sites", http.StatusUnauthorized},
+		{a, "POST", "/v1/agreements?for=1h", http.StatusUnauthorized},
+		{a, "POST", "/v1/tokens", http.StatusUnauthorized},
+		{s.token, "POST", agent.PollPath + "?site=a", http.StatusUnauthorized},
+		{s.as("a").token, "POST", agent.PollPath + "?site=a", http.StatusUnauthorized},
+	} {
+		if status, body := s.call(try.method, try.path, "{}", "Authorization:Bearer "+try.token); status != try.want {
+			t.Errorf("%s %s gave %d, not %d: %s", try.method, try.path, status, try.want, body)
+		}
+	}
+}
+
+func TestAnAgentsFileIsChecked(t *testing.T) {
+	s := &service{t: t, dir: t.TempDir()}
+	testenv.Write(t, s.dir, "token", "secret")
+	const good = "service: https://127.0.0.1:1\ntoken_file: token\nstate: state\nsite: {name: a, adapter: slurm}\n"
+	for want, change := range map[string][2]string{
+		"must start with https://":    {"https://127.0.0.1:1", "http://parley.invalid"},
+		`unknown key "max_duraton"`:   {"slurm", "slurm, policy: {max_duraton: 7d}"},
+		"set adapter":                 {"slurm", "builtin"},
+		"belong in the service's":     {"slurm", "slurm, speed: 2"},
+		"ca_file: it has no":          {"state: state", "state: state\nca_file: token"},
+		"token_file: open":            {": token", ": absent"},
+		"needs service, token_file a": {"state: state\n", ""},
+	} {
+		out, exit := s.run("agent", "--config", testenv.Write(t, s.dir, "agent.yaml", strings.Replace(good, change[0], change[1], 1)))
+		if exit != 2 || !strings.Contains(out, want) {
+			t.Errorf("%v: exit %d: %s", change, exit, out)
+		}
+	}
+	if _, err := os.Stat(filepath.Join(s.dir, "state")); err == nil {
+		t.Error("an agent has started")
+	}
+}
