@@ -53,6 +53,12 @@ type Checker interface {
 	Check(ctx context.Context, users []User) []Finding
 }
 
+// Relay is a Site that is reached through another Parley.
+type Relay interface {
+	// Route identifies this adapter and those behind it, so that a loop shows.
+	Route() []string
+}
+
 // Finding is the outcome of one check.
 type Finding struct {
 	Subject string `json:"subject"`

@@ -138,6 +138,8 @@ func (s SiteStatus) Element() *etree.Element {
 	e.CreateAttr("adapter", s.Adapter)
 	e.CreateAttr("healthy", strconv.FormatBool(s.Healthy))
 	setOptional(e, "problem", s.Problem)
+	setOptional(e, "warning", s.Warning)
+	e.CreateAttr("paused", strconv.FormatBool(s.Paused))
 	e.CreateAttr("bookable", strconv.FormatBool(s.Bookable))
 	e.CreateAttr("speed", strconv.FormatFloat(s.Speed, 'g', -1, 64))
 	s.Capacity.write(Parley.Add(e, "Capacity"))

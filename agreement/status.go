@@ -146,7 +146,14 @@ type SiteStatus struct {
 	Bookable bool    `json:"bookable"` // by this client
 	Speed    float64 `json:"speed"`
 	Capacity Amounts `json:"capacity"`
-	Free     Amounts `json:"free"` // now
+	Free     Amounts `json:"free"`            // now
+	Paused   bool    `json:"paused,omitzero"` // it takes no new bookings
+	// CoresPerNode is that of its smallest node.
+	CoresPerNode int64 `json:"cores_per_node,omitzero"`
+	// Route identifies the chain of peers through which it is reached.
+	Route []string `json:"route,omitempty"`
+	// Warning is for its admin.
+	Warning string `json:"warning,omitempty"`
 	// Prices are for an hour of one unit; of memory, a gibibyte.
 	Prices map[string]string `json:"prices,omitempty"`
 	// Unknown names the reservations that have Parley's tag but are not in its

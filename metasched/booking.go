@@ -24,6 +24,9 @@ func (p *Provider) Prepare(ctx context.Context, r negotiation.Request) (*negotia
 	if err != nil {
 		return nil, agreement.Status{}, err
 	}
+	if r.Record.Hold != nil {
+		p.forgetAccepted(r.Record.Owner)
+	}
 	b, err := p.book(ctx, o)
 	if err != nil {
 		if o.prior == nil && r.Record.Hold == nil {
@@ -40,7 +43,7 @@ func (p *Provider) Prepare(ctx context.Context, r negotiation.Request) (*negotia
 
 // book returns a booking that every site holds, or leaves all as it was.
 func (p *Provider) book(ctx context.Context, o *order) (*booking, error) {
-	var unpaid error
+	var unpaid, refused error
 	for attempt := 1; ; attempt++ {
 		var b *booking
 		err := p.withFreshViews(ctx, o, func() (err error) {
@@ -48,7 +51,16 @@ func (p *Provider) book(ctx context.Context, o *order) (*booking, error) {
 			return err
 		})
 		if err != nil {
-			return nil, cmp.Or(unpaid, err)
+			return nil, cmp.Or(unpaid, refused, err)
+		}
+		if name, refusal := p.vet(o, b); refusal != nil {
+			if err := p.abort(ctx, b); err != nil {
+				return nil, err
+			}
+			if refused = agreement.CodeOf(refusal).In("site "+name, "it %v", refusal); !o.close(name, refusal) {
+				return nil, refused
+			}
+			continue
 		}
 		if err := p.escrow(o, b); err != nil {
 			if err := cmp.Or(p.abort(ctx, b), unpaid); err != nil {
@@ -164,7 +176,7 @@ func foreignOnly(all []*reservation) []*reservation {
 var errShortGrant = errors.New("it granted less than was asked")
 
 func (p *Provider) reserve(r *reservation) error {
-	granted, err := p.site(r.Site).scheduler.Reserve(p.stopping, adapters.Reservation{Key: r.Key, Claim: r.Claim}, r.User)
+	granted, err := p.site(r.Site).scheduler.Reserve(p.stopping, adapters.Reservation{Key: r.Key, Claim: r.Claim, HeldUntil: r.HeldUntil}, r.User)
 	return p.verify(r, r.Claim, granted, err)
 }
 
@@ -196,7 +208,12 @@ func (p *Provider) commit(o *order, b *booking) (*negotiation.Change, *schedule)
 			s.Envelopes = pr.schedule.Envelopes
 		}
 	}
-	change := p.drop(b.dropped)
+	if len(b.unapproved) > 0 {
+		p.awaitApproval(record, b)
+	}
+	change := &negotiation.Change{}
+	p.archive(change, slices.Concat(b.dropped, b.amended), before)
+	change.Merge(p.drop(b.dropped))
 	change.Records = append(change.Records, record)
 	p.summarise(change, record, s, b.tasks)
 	p.carryOver(change, o, b)

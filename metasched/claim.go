@@ -18,14 +18,15 @@ const smallWorkflow = 4
 // booking is a plan that has been taken in the live views. Until it is
 // committed, the agreement also keeps all that it had.
 type booking struct {
-	tasks     []*task
-	made      []*reservation
-	amended   []*reservation // each with its new claim as Pending
-	dropped   []*reservation
-	envelopes []*reservation // those that its tasks may share, new or not
-	account   account
-	payment   *negotiation.Change // nil if no more is set aside
-	serial    int                 // of the next key at a built-in site
+	tasks      []*task
+	made       []*reservation
+	amended    []*reservation // each with its new claim as Pending
+	dropped    []*reservation
+	envelopes  []*reservation // those that its tasks may share, new or not
+	unapproved []string       // the sites whose admin must consent
+	account    account
+	payment    *negotiation.Change // nil if no more is set aside
+	serial     int                 // of the next key at a built-in site
 }
 
 // claim plans an order and takes its plan in the live views.
@@ -143,9 +144,12 @@ func (p *Provider) assign(o *order, best *plan.Plan) *booking {
 // add gives a booking a new reservation.
 func (p *Provider) add(b *booking, o *order, at plan.Placement) *reservation {
 	s := o.sites[at.Site]
-	r := &reservation{Key: taskKey(o.Record.ID, b.serial), Site: s.Name, Owner: o.Record.ID, Lessee: s.lessee, State: held, Claim: at.Claim}
+	r := &reservation{Key: taskKey(o.Record.ID, b.serial), Site: s.Name, Owner: o.Record.ID, Client: o.Record.Owner, Lessee: s.lessee, State: held, Claim: at.Claim}
 	if b.serial++; s.foreign() {
-		r.Key, r.State, r.User = p.newKey(), intended, s.Users[o.Record.Owner]
+		r.Key, r.State, r.User = p.newKey(), intended, s.userFor(o.Record.Owner)
+	}
+	if o.Record.Hold != nil {
+		r.HeldUntil = p.now() + negotiation.MaxHoldSeconds
 	}
 	b.made = append(b.made, r)
 	return r

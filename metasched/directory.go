@@ -1,6 +1,7 @@
 package metasched
 
 import (
+	"cmp"
 	"context"
 
 	"parley.example/parley/adapters"
@@ -34,20 +35,38 @@ func (p *Provider) Sites(ctx context.Context, client negotiation.Client) []agree
 			}
 			status.Prices[name] = price.String()
 		}
-		if client.Admin {
+		if relay, ok := s.Adapter.(adapters.Relay); ok {
+			status.Route = relay.Route()
+		}
+		if status.Paused, status.CoresPerNode = s.paused, s.coresPerNode(); client.Admin {
 			status.Unknown = s.unknown
+			if s.survey != nil && max(s.survey.Skew, -s.survey.Skew) > maxSkew {
+				status.Warning = describeSkew(s.survey.Skew)
+			}
 		}
 		all[i] = status
 	}
 	return all
 }
 
+func (s *site) coresPerNode() (least int64) {
+	if s.survey == nil {
+		return 0
+	} else if s.survey.Pool != nil {
+		return s.survey.Pool.CoresPerNode
+	}
+	for _, n := range s.survey.Nodes {
+		least = min(cmp.Or(least, n.Cores), n.Cores)
+	}
+	return least
+}
+
 // Slots returns what is free at a site within a span, cut wherever that
 // changes. A long answer stops short of the span's end.
 func (p *Provider) Slots(ctx context.Context, name string, within slottable.Span) ([]agreement.Slot, error) {
-	s := p.site(name)
-	if s == nil {
-		return nil, agreement.NotFound.Fault("there is no site %.60q", name)
+	s, err := p.findSite(name)
+	if err != nil {
+		return nil, err
 	}
 	p.freshen(ctx, func(other *site) bool { return other == s })
 	p.mu.Lock()

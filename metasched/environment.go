@@ -45,7 +45,7 @@ func (p *Provider) Environment(status agreement.Status, siteName, name string) (
 	env := agreement.Environment{Task: t, Variables: append(workspace.Settings(status.ID, t.Name, claim), agreement.Setting{Name: "PARLEY_SITE", Value: t.Site})}
 	if s := p.site(t.Site); s != nil {
 		if scheduler, ok := s.Adapter.(adapters.Environment); ok {
-			env.Variables = append(env.Variables, scheduler.Environment(t.Reservation, s.Users[status.Owner])...)
+			env.Variables = append(env.Variables, scheduler.Environment(t.Reservation, s.userFor(status.Owner))...)
 		}
 	}
 	return env, nil

@@ -22,8 +22,9 @@ type troubles map[string]trouble
 
 // usage is what a site has shown of the jobs in one of our reservations.
 type usage struct {
-	busy  int64 // when there last was one
-	needs int64 // when the longest would reach its time limit
+	busy        int64 // when there last was one
+	needs       int64 // when the longest would reach its time limit
+	coreSeconds int64 // that jobs have had, going by the surveys since the service started
 }
 
 // assess returns the trouble that a survey shows for our held reservations, by key.
@@ -62,22 +63,27 @@ func assess(survey *adapters.Survey, book map[string]*reservation, site string, 
 // for which something is new. It needs Provider.mu.
 func (s *site) noteHealth(survey *adapters.Survey, found map[string]troubles, now int64) (affected []string) {
 	used := map[string]usage{}
+	for key := range s.book {
+		if was := s.activity[key]; was.busy > 0 {
+			used[key] = usage{busy: was.busy, coreSeconds: was.coreSeconds}
+		}
+	}
 	for _, j := range survey.Running {
-		if j.Reservation != "" {
-			used[j.Reservation] = usage{now, max(used[j.Reservation].needs, now+j.Seconds)}
+		if u := used[j.Reservation]; j.Reservation != "" {
+			if u.busy, u.needs = now, max(u.needs, now+j.Seconds); j.Seconds > 0 && len(j.Hosts) > 0 {
+				u.coreSeconds += j.Cores * (now - s.heard)
+			}
+			used[j.Reservation] = u
 		}
 	}
 	for key, r := range s.book {
-		was := s.usage[key]
-		if _, busy := used[key]; !busy && was.busy > 0 {
-			used[key] = usage{busy: was.busy}
-		}
+		was := s.activity[key]
 		overruns := used[key].needs > r.End+overrunSlack && was.needs <= r.End+overrunSlack
 		if r.State == held && (overruns || s.silent || !maps.Equal(found[key], s.troubles[key])) {
 			affected = append(affected, r.Owner)
 		}
 	}
-	s.troubles, s.usage, s.heard, s.silent = found, used, now, false
+	s.troubles, s.activity, s.heard, s.silent = found, used, now, false
 	return affected
 }
 
@@ -130,7 +136,7 @@ func (p *Provider) usageOf(t *task) (u usage, known bool) {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return s.usage[t.Reservation], s.problem == nil
+	return s.activity[t.Reservation], s.problem == nil
 }
 
 // idleTimes returns when a task's owner is warned, and when it is released, if

@@ -275,6 +275,7 @@ func (a *live) flush() (*negotiation.Change, error) {
 	if err != nil {
 		return nil, err
 	}
+	a.archive(a.change, dropped, a.tasks)
 	a.change.Merge(a.drop(dropped))
 	a.summarise(a.change, a.record, a.schedule, a.tasks)
 	return a.change, nil

@@ -58,6 +58,17 @@ func (p *Provider) mend(ctx context.Context, s *site, survey *adapters.Survey, f
 			}))
 		}
 	}
+	for _, r := range f.unconfirmed {
+		errs = append(errs, p.lifecycle.Update(ctx, r.Owner, func(record *negotiation.Record) (*negotiation.Change, error) {
+			p.mu.Lock()
+			current := s.book[r.Key]
+			p.mu.Unlock()
+			if record.Hold != nil || current != r || r.Pending != nil {
+				return nil, nil
+			}
+			return nil, p.amend(new(r.confirmed()), r.Claim)
+		}))
+	}
 	if len(f.expired) > 0 {
 		purge := &negotiation.Change{After: func(context.Context) { p.forget(f.expired) }}
 		for _, r := range f.expired {
@@ -86,6 +97,9 @@ func (p *Provider) mendOne(ctx context.Context, s *site, record *negotiation.Rec
 		return nil, nil // it has changed since the survey
 	}
 	r := *current
+	if record.Hold == nil {
+		r = r.confirmed()
+	}
 	var err error
 	switch {
 	case d.listed && r.Pending != nil:

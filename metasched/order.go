@@ -1,6 +1,7 @@
 package metasched
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -124,6 +125,10 @@ func (p *Provider) views(o *order, w *workflow.Workflow) plan.Request {
 	r := plan.Request{Workflow: w, Bandwidth: p.config.Bandwidth, Now: p.now(), Sites: make([]plan.Site, len(o.sites))}
 	for i, s := range o.sites {
 		ps := s.forPlanning(o.Record.Owner)
+		if ps.View = s.limit(ps.View, o.Record.Owner, r.Now); o.Record.Hold != nil && s.rules.MaxOpenHolds > 0 &&
+			int64(len(s.openHolds(o.Record.Owner))) >= s.rules.MaxOpenHolds {
+			ps.Closed = cmp.Or(ps.Closed, s.tooManyHolds())
+		}
 		if err := o.closed[s.Name]; err != nil && s.lessee == "" {
 			ps.Closed = err
 		}
@@ -203,7 +208,10 @@ func (p *Provider) withFreshViews(ctx context.Context, o *order, try func() erro
 		err = try()
 	}
 	if b, ok := errors.AsType[*blocked](err); ok {
-		return p.refuseResize(o, b)
+		err = p.refuseResize(o, b)
+	}
+	if fault, ok := errors.AsType[*agreement.Fault](err); ok && (fault.Code == agreement.DoesNotFit || fault.Code == agreement.NeverFits) {
+		p.withRules(o, fault)
 	}
 	return err
 }
@@ -223,6 +231,13 @@ func (p *Provider) Quote(ctx context.Context, r negotiation.Request) (agreement.
 	}
 	status := s.outline(o)
 	status.Bound = utc(s.Bound)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, site := range p.sites {
+		if site.rules.ApprovalAbove > 0 && site.needsApproval(s.tasks(o)) {
+			status.Notes = append(status.Notes, "it would wait for an admin's approval, for its size at "+site.Name)
+		}
+	}
 	return status, nil
 }
 

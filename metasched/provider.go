@@ -10,6 +10,7 @@ package metasched
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
@@ -137,12 +138,15 @@ func (p *Provider) openSites(ctx context.Context, b *store.Batch) error {
 }
 
 func (p *Provider) open(ctx context.Context, s *site) error {
+	if err := errors.Join(s.loadPause(p.config.Store), p.recoverWeek(s)); err != nil {
+		return err
+	}
 	if s.foreign() {
 		return s.loadCheckpoint(p.config.Store)
 	}
 	survey, err := s.Adapter.Survey(ctx)
 	if err == nil {
-		s.view, s.pool = adapters.NewView(survey, s.Policy, nil, nil, p.now()), survey.Pool
+		s.view, s.pool, s.survey = adapters.NewView(survey, s.Policy, nil, nil, p.now()), survey.Pool, survey
 	}
 	return err
 }

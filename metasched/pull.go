@@ -126,7 +126,7 @@ func (p *Provider) lookAhead(o *order) {
 	o.ahead = map[*site]outlook{}
 	for _, s := range p.sites {
 		p.mu.Lock()
-		seen, others := outlook{survey: s.survey, clock: s.clock}, s.others
+		seen, others, rules := outlook{survey: s.survey, clock: s.clock}, s.others, s.rules
 		var ours []adapters.Claim
 		passes := s.survey != nil && o.mayUse(s) && slices.ContainsFunc(s.survey.Queued, later)
 		if passes {
@@ -136,7 +136,7 @@ func (p *Provider) lookAhead(o *order) {
 		if passes {
 			earlier := *seen.survey
 			earlier.Queued = slices.DeleteFunc(slices.Clone(earlier.Queued), later)
-			seen.View = adapters.NewView(&earlier, s.Policy, others, ours, p.now())
+			seen.View = adapters.NewView(&earlier, rules, others, ours, p.now())
 			o.ahead[s] = seen
 		}
 	}
@@ -165,7 +165,7 @@ func (a *live) pullForward(ctx context.Context) (*live, error) {
 	a.mu.Lock()
 	request := a.views(o, o.workflow)
 	for i, s := range o.sites {
-		request.Sites[i].View = o.viewOf(s)
+		request.Sites[i].View = s.limit(o.viewOf(s), a.record.Owner, a.now)
 	}
 	fork(request)
 	o.prior.open(request, o.sites)
@@ -192,7 +192,7 @@ func (a *live) pullForward(ctx context.Context) (*live, error) {
 	if b == nil {
 		return a, nil // somebody else got there first
 	}
-	if a.escrow(o, b) != nil {
+	if _, refusal := a.vet(o, b); refusal != nil || a.escrow(o, b) != nil {
 		return a, a.abort(ctx, b)
 	}
 	if failures, err := a.hold(ctx, b); err != nil {

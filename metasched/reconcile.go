@@ -15,6 +15,7 @@ type findings struct {
 	affected []string // agreements whose reservations are in new trouble, or out of it
 
 	differences []difference
+	unconfirmed []*reservation // held ones that the site takes for holds
 	lingering   []*reservation // tombstones that the site has, or may have
 	expired     []*reservation // tombstones whose window has ended
 	youngest    int64          // when the last of those that are held was made
@@ -34,7 +35,9 @@ func compare(survey *adapters.Survey, book map[string]*reservation, since uint64
 	for _, entry := range survey.Reservations {
 		r := book[entry.Key]
 		if r != nil {
-			listed[r.Key] = entry.Claim
+			if listed[r.Key] = entry.Claim; entry.HeldUntil > 0 && r.State == held && r.changed <= since {
+				f.unconfirmed = append(f.unconfirmed, r)
+			}
 		} else if entry.Key != "" && entry.End > now {
 			f.unknown = append(f.unknown, entry.Name)
 		}
@@ -117,7 +120,12 @@ func (p *Provider) rebuild(s *site, survey *adapters.Survey, since uint64) findi
 	p.mu.Unlock()
 
 	f := compare(survey, book, since, p.now())
-	view := adapters.NewView(survey, s.Policy, f.others, claimsIn(book), p.now())
+	rules := s.Policy
+	if survey.Policy != nil {
+		rules = rules.Within(*survey.Policy)
+		s.told.Store(survey)
+	}
+	view := adapters.NewView(survey, rules, f.others, claimsIn(book), p.now())
 	troubles := assess(survey, book, s.Name, p.now())
 	load := len(survey.Running) + len(survey.Queued) + len(f.others)
 	for _, n := range survey.Nodes {
@@ -146,6 +154,7 @@ func (p *Provider) rebuild(s *site, survey *adapters.Survey, since uint64) findi
 		s.opened(adapters.Instant(p.now()), p.now())
 	}
 	s.view, s.survey, s.others, s.load, s.unknown, s.forgets = view, survey, f.others, load, f.unknown, survey.Forgets
+	s.rules = rules
 	f.affected = s.noteHealth(survey, troubles, p.now())
 	return f
 }

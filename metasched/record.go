@@ -76,9 +76,12 @@ func readReservations(r store.Reader, of []*task) ([]*reservation, error) {
 type reservation struct {
 	Key    string `json:"key"`
 	Site   string `json:"site"`
-	Owner  string `json:"owner"`            // an agreement's id
-	Lessee string `json:"lessee,omitempty"` // set if it is within that client's lease
-	State  state  `json:"state"`
+	Owner  string `json:"owner"` // an agreement's id
+	Client string `json:"client"`
+	// HeldUntil is set if it was made for a hold, which by then is accepted or gone.
+	HeldUntil int64  `json:"held_until,omitzero"`
+	Lessee    string `json:"lessee,omitempty"` // set if it is within that client's lease
+	State     state  `json:"state"`
 	adapters.Claim
 	// Pending is what the site may hold in place of Claim, while it is being
 	// amended. Until that is settled, both count.
@@ -121,6 +124,11 @@ func (r *reservation) lastEnd() int64 {
 		return max(r.End, r.Pending.End)
 	}
 	return r.End
+}
+
+func (r reservation) confirmed() reservation {
+	r.HeldUntil = 0
+	return r
 }
 
 // settled returns a copy that holds just the given claim.

@@ -3,8 +3,10 @@ package metasched
 import (
 	"cmp"
 	"errors"
+	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"parley.example/parley/adapters"
@@ -24,6 +26,8 @@ type Site struct {
 	// Users maps clients to the site's users. Nobody else books at a foreign site, or
 	// has programs run at any.
 	Users map[string]adapters.User
+	// Open lets clients with no user book at a foreign site.
+	Open bool
 	// Clients, if not nil, are the only ones that may book it.
 	Clients []string
 	// Owner is the client who may sell it, and who is paid its Prices.
@@ -43,6 +47,11 @@ type site struct {
 	barred    map[string]error   // by client: why the executor will not act as its user
 	view      adapters.View      // nil until the site has answered
 
+	rules  adapters.Policy                 // its Policy, within any that it has told of
+	told   atomic.Pointer[adapters.Survey] // the last, if the site has a policy and clients of its own
+	paused bool
+	tally
+
 	openings []int64 // times from which room has come free, since the last pass
 	opening  chan struct{}
 
@@ -55,7 +64,7 @@ type site struct {
 	survey   *adapters.Survey        // the last
 	others   []adapters.Claim        // what that showed of others' reservations
 	troubles map[string]troubles     // by key
-	usage    map[string]usage        // by key
+	activity map[string]usage        // by key
 	load     int                     // how many jobs and others' reservations it last had
 	unknown  []string                // keys with our tag that we have no record of
 	forgets  int64
@@ -73,7 +82,7 @@ type site struct {
 var errNotHeard = errors.New("it has not answered yet")
 
 func (p *Provider) newSite(config Site) *site {
-	s := &site{Site: config, opening: make(chan struct{}, 1), barred: map[string]error{}, heard: p.started}
+	s := &site{Site: config, rules: config.Policy, opening: make(chan struct{}, 1), barred: map[string]error{}, heard: p.started}
 	if config.Executor != nil {
 		s.runner = newRunner(p, config.Executor)
 		for client, user := range config.Users {
@@ -89,8 +98,21 @@ func (p *Provider) newSite(config Site) *site {
 func (s *site) foreign() bool { return s.scheduler != nil }
 
 func (s *site) admits(client string) bool {
-	_, mapped := s.Users[client]
-	return (mapped || !s.foreign()) && (s.Clients == nil || slices.Contains(s.Clients, client))
+	_, known := s.Users[client]
+	if told := s.told.Load(); told != nil {
+		known = slices.Contains(told.Clients, client)
+	} else if s.Open || !s.foreign() {
+		known = true
+	}
+	return known && (s.Clients == nil || slices.Contains(s.Clients, client))
+}
+
+// userFor returns who a client is at a foreign site. One with clients of its own maps them itself.
+func (s *site) userFor(client string) adapters.User {
+	if s.told.Load() != nil || s.Open {
+		return adapters.User{Name: client}
+	}
+	return s.Users[client]
 }
 
 // runsAs returns the user as whom the site, which may be nil, runs a client's
@@ -121,7 +143,7 @@ func (s *site) timing() adapters.Timing {
 func (s *site) forPlanning(client string) plan.Site {
 	ps := plan.Site{Name: s.Name, Speed: s.Speed, View: s.view, StartDelay: s.timing().StartDelay, MinStay: s.timing().MinStay}
 	if _, ps.NoPrograms = s.runsAs(client); s.foreign() {
-		ps.MaxTasks, ps.MinGain = int(cmp.Or(s.Policy.MaxReservations, defaultMaxReservations)), foreignGain
+		ps.MaxTasks, ps.MinGain = int(cmp.Or(s.rules.MaxReservations, defaultMaxReservations)), foreignGain
 		// A price is paid for each task, so nobody would pay for an envelope's idle time.
 		if len(s.Prices) == 0 && s.survey != nil {
 			ps.Nodes = s.survey.Nodes
@@ -131,13 +153,24 @@ func (s *site) forPlanning(client string) plan.Site {
 		ps.Closed = agreement.Forbidden.Fault("is not open to the client %s: ask its admin", client)
 	} else if s.problem != nil {
 		ps.Closed = agreement.Unavailable.Fault("cannot be reached (%v)", s.problem)
+	} else if s.paused {
+		ps.Closed = agreement.Unavailable.Fault("is paused by its admin")
 	}
 	return ps
 }
 
+// limit narrows a view of the site to what its rules allow a client now. It needs Provider.mu.
+func (s *site) limit(view adapters.View, client string, now int64) adapters.View {
+	used := adapters.Usage{}
+	if s.rules.CoreHoursPerWeek > 0 {
+		maps.Copy(used, s.usage(client))
+	}
+	return s.rules.For(view, used, now)
+}
+
 // enter adds a reservation to the site's memory.
 func (s *site) enter(r *reservation) {
-	if s.view != nil {
+	if s.count(r, +1); s.view != nil {
 		r.each(s.view.Occupy)
 	}
 	if s.foreign() {
@@ -157,7 +190,7 @@ func (s *site) remove(r *reservation) {
 		}
 		delete(s.book, key)
 	}
-	if s.view != nil {
+	if s.count(r, -1); s.view != nil {
 		r.each(s.view.Release)
 	}
 }

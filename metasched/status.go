@@ -83,13 +83,17 @@ func describe(record *negotiation.Record, s *schedule, all []*task, now int64, s
 	if len(all) == 0 {
 		return s.waiting()
 	}
-	if record.Hold != nil {
+	hold := record.Hold
+	if hold != nil {
 		now = 0 // nothing is kept or begun until it is accepted
 	} else if record.State.Final() {
 		now = record.Ended
 	}
 	status := agreement.Status{Chosen: s.Chosen, Declined: s.Declined, Tasks: make([]agreement.TaskStatus, len(all))}
 	status.Envelopes, status.Notes = s.Envelopes, slices.Concat(s.Notes, envelopeNotes(s.Envelopes))
+	if hold != nil && hold.Approval && !record.State.Final() {
+		status.Warnings = []string{"it waits for an admin's approval"}
+	}
 	status.Cost = s.Account.cost(all, record, now)
 	start, end := all[0].Start, all[0].End
 	for i, t := range all {

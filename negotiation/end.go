@@ -18,7 +18,9 @@ func (s *Service) advance(ctx context.Context, key string) error {
 		case r.State.Terminating():
 			return s.finishTermination(ctx, r)
 		case r.Hold != nil:
-			r.Problem = "the hold lapsed"
+			if r.Problem = "the hold lapsed"; r.Hold.Approval {
+				r.Problem = "no admin approved it in time"
+			}
 			return s.end(r, agreement.Rejected)
 		case r.Due <= now && r.Undecided:
 			return s.decide(ctx, r)

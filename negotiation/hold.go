@@ -23,6 +23,8 @@ type Hold struct {
 	Until   int64 `json:"until"`
 	// Group names a set of the client's holds of which at most one is accepted.
 	Group string `json:"group,omitempty"`
+	// Approval is set by a provider if only an admin may accept it.
+	Approval bool `json:"approval,omitzero"`
 }
 
 // roomForHold needs s.mu.
@@ -81,6 +83,28 @@ func (s *Service) Holds(client Client) ([]agreement.Status, error) {
 	return all, nil
 }
 
+// Approvals returns, to an admin, the agreements that wait for one to accept them.
+func (s *Service) Approvals(admin Client) ([]agreement.Status, error) {
+	var ids []string
+	s.mu.Lock()
+	for _, open := range s.holds {
+		ids = slices.AppendSeq(ids, maps.Keys(open))
+	}
+	s.mu.Unlock()
+	slices.Sort(ids)
+	var all []agreement.Status
+	for _, id := range ids {
+		if r, err := s.record(admin, id); err == nil && r.Hold != nil && r.Hold.Approval {
+			status, err := s.Get(admin, id)
+			if err != nil {
+				return nil, err
+			}
+			all = append(all, status)
+		}
+	}
+	return all, nil
+}
+
 // Accept makes an agreement of a hold, and releases the others of its group in
 // the same change. Accepting it again changes nothing.
 func (s *Service) Accept(ctx context.Context, client Client, id string) (agreement.Status, error) {
@@ -90,6 +114,9 @@ func (s *Service) Accept(ctx context.Context, client Client, id string) (agreeme
 	err := s.Update(context.WithoutCancel(ctx), id, func(r *Record) (*Change, error) {
 		if r.Hold == nil || r.State != agreement.Pending || r.Hold.Until <= s.now() {
 			return nil, nil
+		}
+		if r.Hold.Approval && !client.Admin {
+			return nil, agreement.Forbidden.Fault("it waits for an admin's approval")
 		}
 		planned, err := s.provider(r).Describe(r)
 		if err != nil {

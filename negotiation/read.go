@@ -51,6 +51,7 @@ func (s *Service) Offer(client Client, id string) (*agreement.Document, error) {
 // Query selects a page of agreements.
 type Query struct {
 	After    string // the last id of the page before
+	Live     bool   // only those that have not ended
 	Everyone bool   // not only the client's own; for admins
 }
 
@@ -63,12 +64,13 @@ func (s *Service) List(client Client, q Query) (page []agreement.Status, more bo
 		}
 		table, prefix = string(records), ""
 	}
-	entries, err := s.config.Store.Scan(table, store.Range{Prefix: prefix, After: prefix + q.After, Limit: pageAgreements + 1})
-	if err != nil {
-		return nil, false, err
-	}
 	tasks := 0
-	for _, entry := range entries {
+	for entry, err := range store.All(s.config.Store, table, store.Range{Prefix: prefix, After: prefix + q.After}) {
+		if err != nil {
+			return nil, false, err
+		} else if q.Live && !s.isLive(strings.TrimPrefix(entry.Key, prefix)) {
+			continue
+		}
 		if len(page) == pageAgreements || tasks >= pageTasks {
 			return page, true, nil
 		}
@@ -86,4 +88,11 @@ func (s *Service) describe(r *Record) (agreement.Status, error) {
 		return agreement.Status{}, nil
 	}
 	return s.provider(r).Describe(r)
+}
+
+func (s *Service) isLive(id string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_, live := s.live[id]
+	return live
 }

@@ -113,6 +113,14 @@ func (c *Client) Agreements(ctx context.Context, everyone bool) iter.Seq2[agreem
 	return list[agreement.Status](ctx, c, "/v1/agreements", query)
 }
 
+// LiveAgreements yields the client's agreements that have not ended.
+func (c *Client) LiveAgreements(ctx context.Context) iter.Seq2[agreement.Status, error] {
+	return list[agreement.Status](ctx, c, "/v1/agreements", url.Values{"live": {"true"}})
+}
+
+// Close closes the client's idle connections.
+func (c *Client) Close() { c.http.HTTPClient.CloseIdleConnections() }
+
 // Sites yields the sites.
 func (c *Client) Sites(ctx context.Context) iter.Seq2[agreement.SiteStatus, error] {
 	return list[agreement.SiteStatus](ctx, c, "/v1/sites", nil)

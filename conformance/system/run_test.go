@@ -120,7 +120,7 @@ func TestProgramsOnThisMachine(t *testing.T) {
 	const stubborn = `setsid sh -c 'trap "" TERM; echo $$; exec sleep 100' & sleep 100`
 	expectGone := func(t *testing.T, log string) {
 		t.Helper()
-		pid, err := strconv.Atoi(strings.TrimSpace(log))
+		pid, err := strconv.Atoi(regexp.MustCompile(`(?m)^\d+$`).FindString(log))
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -146,7 +146,7 @@ func TestProgramsOnThisMachine(t *testing.T) {
 		a := s.submit(`"name": "mine", "seconds": 2`, script("next", "true")+`, "after": ["mine"]`)
 		out, exit := s.run("run", a.ID, "--task=mine", "--", "sh", "-c", "sleep 100 & echo $!; wait")
 		expect(t, "exit status", exit, 143)
-		expectGone(t, regexp.MustCompile(`(?m)^\d+$`).FindString(out))
+		expectGone(t, out)
 		expect(t, "tasks", outcomes(s.await(a)), "mine failed 0; next skipped 0")
 	})
 

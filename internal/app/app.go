@@ -38,6 +38,7 @@ type Parts struct {
 	// Allowed is where clients may have the service call, and Transport carries those calls.
 	Allowed   egress.List
 	Transport http.RoundTripper
+	Reload    func() error
 	Now       func() time.Time
 	Log       *slog.Logger
 }
@@ -101,7 +102,7 @@ func Start(ctx context.Context, parts Parts) (*Instance, error) {
 	streams, endStreams := context.WithCancel(ctx)
 	in := &Instance{Tokens: tokens, stop: stop, endStreams: endStreams, stopped: make(chan struct{}), Handler: server.New(server.Services{
 		Agreements: agreements, Templates: catalog, Sites: workflows, Tokens: tokens, Webhooks: webhooks, Streams: streams,
-		Markets: markets, Ledger: accounts,
+		Markets: markets, Ledger: accounts, Reload: parts.Reload,
 		Negotiations: bargain.New(bargain.Config{Store: parts.Store, Agreements: agreements, Templates: catalog, Now: parts.Now, NewID: newID}),
 		Failed:       parts.Store.Failed(), Now: parts.Now, Log: parts.Log,
 	})}

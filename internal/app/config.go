@@ -16,6 +16,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"parley.example/parley/adapters"
+	"parley.example/parley/adapters/peer"
 	"parley.example/parley/adapters/slurm"
 	"parley.example/parley/agreement/xsd"
 	"parley.example/parley/internal/egress"
@@ -41,6 +42,7 @@ type Config struct {
 
 	// TokenFile holds the admin's token. It is in Data unless the caller moves it.
 	TokenFile string `yaml:"-"`
+	path      string // of its file, if it has one
 
 	allowed egress.List
 }
@@ -68,8 +70,9 @@ type siteConfig struct {
 	RunAs         string           `yaml:"run_as"`
 	WorkDir       string           `yaml:"work_dir"`
 
-	Slurm *slurm.Config            `yaml:"slurm"`
-	Users map[string]adapters.User `yaml:"users"`
+	Slurm  *slurm.Config            `yaml:"slurm"`
+	Parley *peer.Config             `yaml:"parley"`
+	Users  map[string]adapters.User `yaml:"users"`
 }
 
 // DefaultDataDir returns the folder that holds the store unless the
@@ -98,6 +101,7 @@ func LoadConfig(path string) (*Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
+	config.path = path
 	return config, nil
 }
 
@@ -126,6 +130,9 @@ func ParseConfig(text []byte, dir string) (*Config, error) {
 	for i, s := range c.Sites {
 		if paths = append(paths, &c.Sites[i].WorkDir); s.Slurm != nil {
 			paths = append(paths, &s.Slurm.Conf, &s.Slurm.Bin, &s.Slurm.WorkDir)
+		}
+		if s.Parley != nil {
+			paths = append(paths, &s.Parley.TokenFile)
 		}
 	}
 	for _, path := range paths {

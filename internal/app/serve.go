@@ -29,7 +29,10 @@ const (
 
 // Server is the service on a socket, with its embedded store.
 type Server struct {
-	config   *Config
+	config   *Config // only Serve changes it
+	fixed    *Config // as it was at the start
+	reloads  chan *Config
+	gate     gate
 	log      *slog.Logger
 	listener net.Listener
 	store    store.Store
@@ -39,7 +42,7 @@ type Server struct {
 // Listen opens the store and the socket. Clients can connect from then on, and
 // are answered once Serve is called.
 func Listen(ctx context.Context, config *Config, log *slog.Logger) (*Server, error) {
-	s := &Server{config: config, log: log}
+	s := &Server{config: config, fixed: config, reloads: make(chan *Config, 1), log: log}
 	if err := os.MkdirAll(config.Data, 0o700); err != nil {
 		return nil, err
 	}
@@ -71,7 +74,7 @@ func (s *Server) open(ctx context.Context) error {
 	in, err := Start(ctx, Parts{
 		Store: opened, Sites: sites, Sellers: s.config.sellers(), Bandwidth: s.config.bandwidth, Reconcile: time.Duration(s.config.Reconcile),
 		Penalties: metasched.Penalties{Operator: adminName, Currency: s.config.Currency, MaxPenalty: agreement.Money(s.config.MaxPenalty / pricePerMinorUnit)},
-		Grace:     time.Duration(s.config.Grace), Allowed: s.config.allowed, Transport: http.DefaultTransport, Now: time.Now, Log: s.log,
+		Grace:     time.Duration(s.config.Grace), Allowed: s.config.allowed, Transport: http.DefaultTransport, Now: time.Now, Log: s.log, Reload: s.Reload,
 	})
 	if err != nil {
 		return errors.Join(err, opened.Close())
@@ -90,7 +93,7 @@ func (s *Server) close() error {
 // service from what the store holds, and answers 503 meanwhile.
 func (s *Server) Serve(ctx context.Context) error {
 	web := &http.Server{
-		Handler:           http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { s.instance.Load().ServeHTTP(w, r) }),
+		Handler:           http.HandlerFunc(s.handle),
 		ReadHeaderTimeout: 10 * time.Second,
 		ReadTimeout:       2 * time.Minute,
 		IdleTimeout:       2 * time.Minute,
@@ -106,6 +109,9 @@ func (s *Server) Serve(ctx context.Context) error {
 			if ctx.Err() == nil {
 				continue
 			}
+		case next := <-s.reloads:
+			s.reload(ctx, next)
+			continue
 		case err := <-served:
 			return errors.Join(err, s.close())
 		case <-ctx.Done():
@@ -119,6 +125,10 @@ func (s *Server) Serve(ctx context.Context) error {
 
 func (s *Server) reopen(ctx context.Context) {
 	s.log.Error("the store has failed", "error", errors.Join(s.store.Submit(&store.Batch{})(), s.close()))
+	s.openPatiently(ctx)
+}
+
+func (s *Server) openPatiently(ctx context.Context) {
 	for {
 		select {
 		case <-time.After(reopenPause):

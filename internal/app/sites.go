@@ -12,6 +12,7 @@ import (
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/adapters/builtin"
+	"parley.example/parley/adapters/peer"
 	"parley.example/parley/adapters/slurm"
 	"parley.example/parley/agreement"
 	"parley.example/parley/metasched"
@@ -41,7 +42,7 @@ func (c *Config) sites() ([]metasched.Site, error) {
 func (c siteConfig) build() (site metasched.Site, err error) {
 	site = metasched.Site{
 		Name: c.Name, Kind: cmp.Or(c.Adapter, "builtin"), Speed: *cmp.Or(c.Speed, new(1.0)), Users: map[string]adapters.User{},
-		Clients: c.Clients, Owner: cmp.Or(c.Owner, adminName), Prices: metasched.Prices{},
+		Open: c.Adapter == "parley" && c.Users == nil, Clients: c.Clients, Owner: cmp.Or(c.Owner, adminName), Prices: metasched.Prices{},
 	}
 	if !validSiteName.MatchString(c.Name) {
 		return site, errors.New("its name must be 1 to 64 letters, digits, '_', '.' and '-'")
@@ -79,6 +80,8 @@ func (c siteConfig) adapter(kind string) (adapters.Site, error) {
 			pool.Resources[name] = int64(amount)
 		}
 		return builtin.New(pool)
+	case kind == "parley" && !sized:
+		return peer.New(*cmp.Or(c.Parley, &peer.Config{}))
 	case kind != "slurm":
 		return nil, fmt.Errorf("there is no adapter %q: use builtin or slurm", kind)
 	case sized:

@@ -37,6 +37,12 @@ func (c *console) drawSites(sites agreement.Page[agreement.SiteStatus]) {
 		if !s.Healthy {
 			state, remarks = "unhealthy", append(remarks, s.Name+": "+s.Problem)
 		}
+		if s.Paused {
+			state += ", paused"
+		}
+		if s.Warning != "" {
+			remarks = append(remarks, s.Name+": "+s.Warning)
+		}
 		if !s.Bookable {
 			remarks = append(remarks, s.Name+": its admin has not opened it to you")
 		}

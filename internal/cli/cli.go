@@ -74,7 +74,7 @@ func (c *console) rootCommand() *cobra.Command {
 		c.holdCommand(), c.negotiateCommand(), c.acceptCommand(), c.extendCommand(), c.changeCommand(),
 		c.listCommand(), c.showCommand(), c.cancelCommand(), c.sitesCommand(), c.tokenCommand(),
 		c.watchCommand(), c.measureCommand(), c.violationsCommand(), c.assessmentsCommand(),
-		c.templateCommand(),
+		c.templateCommand(), c.siteCommand(),
 		c.marketCommand(), c.accountCommand(), c.simulateCommand(),
 		c.benchCommand(),
 	)

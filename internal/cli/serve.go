@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"os/signal"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -43,6 +44,15 @@ func (c *console) serveCommand() *cobra.Command {
 			return err
 		}
 		log.Info("serving", "url", server.URL(), "data", config.Data, "admin_token_file", config.TokenFile)
+		hangUps := make(chan os.Signal, 1)
+		signal.Notify(hangUps, syscall.SIGHUP)
+		go func() {
+			for range hangUps {
+				if err := server.Reload(); err != nil {
+					log.Error("the configuration stays as it was", "error", err)
+				}
+			}
+		}()
 		return server.Serve(cmd.Context())
 	}
 	return cmd

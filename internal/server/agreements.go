@@ -163,7 +163,9 @@ func (s *server) terminateAgreement(c *call) error {
 
 func (s *server) listAgreements(c *call) error {
 	query := c.query
-	page, more, err := s.Agreements.List(c.client, negotiation.Query{After: query.Get("after"), Everyone: query.Get("everyone") == "true"})
+	page, more, err := s.Agreements.List(c.client, negotiation.Query{
+		After: query.Get("after"), Everyone: query.Get("everyone") == "true", Live: query.Get("live") == "true",
+	})
 	if err != nil {
 		return err
 	}

@@ -34,6 +34,8 @@ type Services struct {
 	Ledger       *ledger.Ledger
 	Tokens       *identity.Tokens
 	Webhooks     *webhook.Service
+	// Reload, if set, has the configuration read again.
+	Reload func() error
 	// Streams ends the event streams when it is done.
 	Streams context.Context
 	// Failed is closed when the store has failed, and memory can no longer be trusted.
@@ -109,7 +111,7 @@ func (s *server) routes() []route {
 func New(services Services) http.Handler {
 	s := &server{Services: services, largeDocuments: make(chan struct{}, maxLargeDocuments)}
 	router := mux.NewRouter().UseEncodedPath()
-	for _, r := range slices.Concat(s.routes(), s.soapRoutes(), s.marketRoutes(), s.accountRoutes()) {
+	for _, r := range slices.Concat(s.routes(), s.soapRoutes(), s.siteAdminRoutes(), s.marketRoutes(), s.accountRoutes()) {
 		router.Handle(r.path, s.handler(r)).Methods(r.method)
 	}
 	router.NotFoundHandler = s.handler(route{access: clients, handle: func(c *call) error {

@@ -1,0 +1,302 @@
+// Package peer books at one site of another Parley, as one of its clients.
+//
+// Each reservation is an agreement there, whose name is the key. The site is
+// seen as a pool, so on a cluster the peer may refuse what the counts allow.
+package peer
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"parley.example/parley/adapters"
+	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/client"
+	"parley.example/parley/slottable"
+)
+
+// Config says how to reach the site.
+type Config struct {
+	URL       string `yaml:"url"`
+	TokenFile string `yaml:"token_file"`
+	Site      string `yaml:"site"`
+}
+
+// Site is another Parley's site.
+type Site struct {
+	config Config
+	id     string // tells it apart along a chain of peers
+	beyond atomic.Pointer[[]string]
+}
+
+var (
+	_ adapters.Scheduler = (*Site)(nil)
+	_ adapters.Relay     = (*Site)(nil)
+)
+
+const (
+	timeout = 30 * time.Second
+	// maxSlots bounds a survey. Nothing is booked past the last that is read.
+	maxSlots = 20_000
+	// reach is how many years ahead a survey looks.
+	reach = 500
+	// maxHops bounds a chain of peers.
+	maxHops = 8
+	// maxTries is how often a booking that starts at once is made anew, as seconds pass.
+	maxTries = 3
+)
+
+// New returns the site that config names, without calling it.
+func New(config Config) (*Site, error) {
+	if u, err := url.Parse(config.URL); err != nil || u.Scheme != "http" && u.Scheme != "https" || config.TokenFile == "" || config.Site == "" {
+		return nil, errors.New("parley needs a url that starts with http:// or https://, a token_file and a site")
+	}
+	return &Site{config: config, id: rand.Text()}, nil
+}
+
+// Route implements adapters.Relay.
+func (s *Site) Route() []string {
+	if beyond := s.beyond.Load(); beyond != nil {
+		return append([]string{s.id}, *beyond...)
+	}
+	return []string{s.id}
+}
+
+// call connects anew, so that the token can be replaced.
+func call[T any](ctx context.Context, s *Site, work func(context.Context, *client.Client) (T, error)) (none T, err error) {
+	token, err := os.ReadFile(s.config.TokenFile)
+	if err != nil {
+		return none, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	service := client.New(s.config.URL, strings.TrimSpace(string(token)))
+	defer service.Close()
+	return work(ctx, service)
+}
+
+// Survey implements adapters.Site.
+func (s *Site) Survey(ctx context.Context) (*adapters.Survey, error) {
+	return call(ctx, s, func(ctx context.Context, service *client.Client) (*adapters.Survey, error) {
+		status, err := s.describe(ctx, service)
+		if err != nil {
+			return nil, err
+		}
+		survey := &adapters.Survey{Pool: poolOf(status)}
+		ours, err := s.agreements(ctx, service)
+		if err != nil {
+			return nil, err
+		}
+		for _, a := range ours {
+			survey.Reservations = append(survey.Reservations, reservationOf(a))
+		}
+		others, err := s.others(ctx, service, survey)
+		survey.Reservations = append(survey.Reservations, others...)
+		return survey, err
+	})
+}
+
+func (s *Site) describe(ctx context.Context, service *client.Client) (agreement.SiteStatus, error) {
+	sites, err := client.Collect(service.Sites(ctx))
+	if err != nil {
+		return agreement.SiteStatus{}, err
+	}
+	i := slices.IndexFunc(sites, func(site agreement.SiteStatus) bool { return site.Name == s.config.Site })
+	if i < 0 {
+		return agreement.SiteStatus{}, fmt.Errorf("the peer has no site %q", s.config.Site)
+	}
+	status := sites[i]
+	if at := slices.Index(status.Route, s.id); at >= 0 || len(status.Route) >= maxHops {
+		s.beyond.Store(new(status.Route[:max(0, at)]))
+		return status, errors.New("it is part of a loop of peers, or of a chain that is too long")
+	}
+	switch s.beyond.Store(&status.Route); {
+	case !status.Healthy:
+		return status, fmt.Errorf("the peer cannot reach it: %.200s", status.Problem)
+	case !status.Bookable:
+		return status, errors.New("the peer has not opened it to this token's client")
+	}
+	return status, nil
+}
+
+func poolOf(status agreement.SiteStatus) *adapters.Pool {
+	pool := &adapters.Pool{CoresPerNode: max(1, status.CoresPerNode), Resources: agreement.Amounts{}}
+	pool.Nodes = status.Capacity[agreement.Cores] / pool.CoresPerNode
+	pool.MemoryPerNode = status.Capacity[agreement.Memory] / max(1, pool.Nodes)
+	for _, r := range claimOf(slottable.Span{}, status.Capacity).Resources {
+		pool.Resources[r.Name] = r.Amount
+	}
+	return pool
+}
+
+func claimOf(span slottable.Span, amounts agreement.Amounts) adapters.Claim {
+	c := adapters.Claim{Span: span, Cores: amounts[agreement.Cores], Memory: amounts[agreement.Memory]}
+	for name, amount := range amounts {
+		if name != agreement.Cores && name != agreement.Memory && name != agreement.Nodes && amount > 0 {
+			c.Resources = append(c.Resources, agreement.Resource{Name: name, Amount: amount})
+		}
+	}
+	slices.SortFunc(c.Resources, func(a, b agreement.Resource) int { return strings.Compare(a.Name, b.Name) })
+	return c
+}
+
+// others returns what is taken beyond the survey's reservations, as more of them.
+func (s *Site) others(ctx context.Context, service *client.Client, survey *adapters.Survey) ([]adapters.Reservation, error) {
+	var ours []adapters.Claim
+	for _, r := range survey.Reservations {
+		ours = append(ours, r.Claim)
+	}
+	now := time.Now()
+	view, until := adapters.NewView(survey, adapters.Policy{}, nil, ours, now.Unix()), now.Unix()
+	var all []adapters.Reservation
+	take := func(span slottable.Span, free agreement.Amounts) {
+		// One slot may span a change in what is ours.
+		for span.Start < span.End {
+			part := slottable.Span{Start: span.Start, End: min(span.End, view.NextChange(span.Start))}
+			taken := view.Free(part)
+			for name := range taken {
+				taken[name] = max(0, taken[name]-free[name])
+			}
+			if c := claimOf(part, taken); len(c.Amounts()) > 0 {
+				all = append(all, adapters.Reservation{Claim: c})
+			}
+			span.Start = part.End
+		}
+	}
+	read := 0
+	for slot, err := range service.Slots(ctx, s.config.Site, now, now.AddDate(reach, 0, 0)) {
+		if err != nil {
+			return nil, err
+		}
+		take(slottable.Span{Start: slot.Start.Unix(), End: slot.End.Unix()}, slot.Free)
+		if read, until = read+1, slot.End.Unix(); read == maxSlots {
+			take(slottable.Span{Start: until, End: now.AddDate(reach, 0, 0).Unix()}, nil)
+			break
+		}
+	}
+	return all, nil
+}
+
+// agreements returns those of ours at the site that hold something.
+func (s *Site) agreements(ctx context.Context, service *client.Client) ([]agreement.Status, error) {
+	all, err := client.Collect(service.LiveAgreements(ctx))
+	return slices.DeleteFunc(all, func(a agreement.Status) bool {
+		return !adapters.IsKey(a.Name) || len(a.Tasks) != 1 || a.Tasks[0].Site != s.config.Site || a.Tasks[0].ReservationState != agreement.Held
+	}), err
+}
+
+func reservationOf(a agreement.Status) adapters.Reservation {
+	t := a.Tasks[0]
+	return adapters.Reservation{Key: a.Name, Name: a.ID, Claim: claimOf(slottable.Span{Start: t.Start.Unix(), End: t.End.Unix()}, t.Resources)}
+}
+
+// find returns the agreement under a key, or nil.
+func (s *Site) find(ctx context.Context, service *client.Client, key string) (*agreement.Status, error) {
+	all, err := s.agreements(ctx, service)
+	if i := slices.IndexFunc(all, func(a agreement.Status) bool { return a.Name == key }); i >= 0 {
+		return &all[i], nil
+	}
+	return nil, err
+}
+
+func (s *Site) offer(want adapters.Reservation) client.Offer {
+	type task struct {
+		Name      string            `json:"name"`
+		Sites     []string          `json:"sites"`
+		Seconds   int64             `json:"seconds"`
+		Cores     int64             `json:"cores,omitzero"`
+		Memory    int64             `json:"memory,omitzero"`
+		Resources agreement.Amounts `json:"resources,omitempty"`
+	}
+	t := task{"block", []string{s.config.Site}, want.Length(), want.Cores, want.Memory, agreement.Amounts{}}
+	for _, r := range want.Resources {
+		t.Resources[r.Name] = r.Amount
+	}
+	document, _ := json.Marshal(struct { // which cannot fail
+		Name      string    `json:"name"`
+		NotBefore time.Time `json:"not_before"`
+		Deadline  time.Time `json:"deadline"`
+		Tasks     []task    `json:"tasks"`
+	}{want.Key, time.Unix(want.Start, 0).UTC(), time.Unix(want.End, 0).UTC(), []task{t}})
+	return client.Offer{Document: document}
+}
+
+// Reserve implements adapters.Scheduler.
+func (s *Site) Reserve(ctx context.Context, want adapters.Reservation, _ adapters.User) (adapters.Reservation, error) {
+	if !adapters.IsKey(want.Key) {
+		return adapters.Reservation{}, fmt.Errorf("%w: %.40q is not a key", adapters.ErrDenied, want.Key)
+	}
+	return call(ctx, s, func(ctx context.Context, service *client.Client) (adapters.Reservation, error) {
+		if held, err := s.find(ctx, service, want.Key); err != nil {
+			return adapters.Reservation{}, err
+		} else if held != nil {
+			return reservationOf(*held), nil
+		}
+		for try := 1; ; try++ {
+			want.Start = min(max(want.Start, time.Now().Unix()), want.End-1)
+			a, err := service.Book(ctx, s.offer(want))
+			if err == nil && !a.State.Agreed() {
+				if _, err = service.Terminate(ctx, a.ID); err == nil {
+					return adapters.Reservation{}, fmt.Errorf("%w: the peer cannot decide on it at once", adapters.ErrDenied)
+				}
+			}
+			if r, err := outcome(a, err); !errors.Is(err, adapters.ErrBusy) || want.Start >= time.Now().Unix() || try == maxTries {
+				return r, err
+			}
+		}
+	})
+}
+
+func outcome(a agreement.Status, err error) (adapters.Reservation, error) {
+	problem, answered := errors.AsType[*agreement.Problem](err)
+	switch {
+	case err == nil && len(a.Tasks) == 1:
+		return reservationOf(a), nil
+	case !answered || problem.Status >= 500:
+		err = fmt.Errorf("%w: %w", adapters.ErrOutcomeUnknown, err)
+	case problem.Code == agreement.DoesNotFit || problem.Code == agreement.BadWindow:
+		err = fmt.Errorf("%w: %s", adapters.ErrBusy, problem.Detail)
+	default:
+		err = fmt.Errorf("%w: %s", adapters.ErrDenied, problem.Detail)
+	}
+	return adapters.Reservation{}, err
+}
+
+// Amend implements adapters.Scheduler.
+func (s *Site) Amend(ctx context.Context, want adapters.Reservation) (adapters.Reservation, error) {
+	return call(ctx, s, func(ctx context.Context, service *client.Client) (adapters.Reservation, error) {
+		held, err := s.find(ctx, service, want.Key)
+		if err != nil {
+			return adapters.Reservation{}, err
+		} else if held == nil {
+			return adapters.Reservation{}, fmt.Errorf("%w: the peer has no such agreement", adapters.ErrDenied)
+		}
+		if began := held.Start.Unix(); began <= time.Now().Unix() && want.Start <= began {
+			want.Start = began
+		}
+		return outcome(service.Renegotiate(ctx, held.ID, s.offer(want)))
+	})
+}
+
+// Release implements adapters.Scheduler.
+func (s *Site) Release(ctx context.Context, key string) error {
+	_, err := call(ctx, s, func(ctx context.Context, service *client.Client) (ended agreement.Status, err error) {
+		all, err := client.Collect(service.LiveAgreements(ctx))
+		for _, a := range all {
+			if err == nil && a.Name == key && adapters.IsKey(key) {
+				ended, err = service.Terminate(ctx, a.ID)
+			}
+		}
+		return ended, err
+	})
+	return err
+}

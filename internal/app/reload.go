@@ -1,0 +1,103 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"sync"
+	"time"
+)
+
+// gate lets requests through to the instance, except while that is being replaced.
+type gate struct {
+	mu       sync.Mutex
+	shut     chan struct{} // nil while it is open; closed when it opens again
+	underWay int
+}
+
+func (g *gate) enter(ctx context.Context) bool {
+	for {
+		g.mu.Lock()
+		shut := g.shut
+		if shut == nil {
+			g.underWay++
+		}
+		if g.mu.Unlock(); shut == nil {
+			return true
+		}
+		select {
+		case <-shut:
+		case <-ctx.Done():
+			return false
+		}
+	}
+}
+
+// leave takes n requests off those that are under way, and returns how many are left.
+func (g *gate) leave(n int) int {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.underWay -= n
+	return g.underWay
+}
+
+// close reports whether the gate was open.
+func (g *gate) close() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.shut != nil {
+		return false
+	}
+	g.shut = make(chan struct{})
+	return true
+}
+
+func (g *gate) open() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	close(g.shut)
+	g.shut = nil
+}
+
+func (s *Server) handle(w http.ResponseWriter, r *http.Request) {
+	if s.gate.enter(r.Context()) {
+		defer s.gate.leave(1)
+		s.instance.Load().ServeHTTP(w, r)
+	}
+}
+
+// Reload reads the configuration file again. If that is sound, requests from
+// now on wait until Serve has rebuilt the service with it.
+func (s *Server) Reload() error {
+	if s.fixed.path == "" {
+		return errors.New("the service was started without a configuration file")
+	}
+	next, err := LoadConfig(s.fixed.path)
+	switch {
+	case err != nil:
+		return err
+	case next.Listen != s.fixed.Listen || next.Data != s.fixed.Data:
+		return errors.New("listen and data change only with a restart")
+	case !s.gate.close():
+		return errors.New("a reload is under way")
+	}
+	s.reloads <- next
+	return nil
+}
+
+func (s *Server) reload(ctx context.Context, next *Config) {
+	defer s.gate.open()
+	s.instance.Load().endStreams()
+	for until := time.Now().Add(drainTime); s.gate.leave(0) > 0 && time.Now().Before(until); {
+		time.Sleep(time.Millisecond)
+	}
+	was := s.config
+	s.config = next
+	if err := errors.Join(s.close(), s.open(ctx)); err != nil {
+		s.log.Error("the configuration stays as it was", "error", err)
+		s.config = was
+		s.openPatiently(ctx)
+		return
+	}
+	s.log.Info("the configuration is reloaded")
+}
