@@ -124,6 +124,7 @@ func TestShortfallIsOwed(t *testing.T) {
 	b.has(0, 2000)
 	b.want("", b.pay(admin, ledger.Deposit, "", 3000, ""))
 	b.want(agreement.InsufficientFunds, b.pay(alice, ledger.Withdrawal, "", 1001, ""))
+	b.want(agreement.InsufficientFunds, b.pay(alice, ledger.Transfer, "admin", 1001, ""))
 	b.want("", b.pay(alice, ledger.Transfer, "bob", 2500, ""))
 	b.has(500, 0)
 }

@@ -89,16 +89,19 @@ func (l *Ledger) draw(e *Entry, account string, p Payment) error {
 	if err := l.checkSpending(account, p.Amount); err != nil {
 		return err
 	}
+	debt, repaid := debtOf(account, p.To), agreement.Money(0)
+	if e.Kind == Transfer {
+		repaid = min(p.Amount, l.books.in(debt))
+	}
+	if a := l.books.Accounts[account].account(account); p.Amount > repaid && a.Balance-p.Amount < a.Owes-repaid {
+		return agreement.InsufficientFunds.Fault("%s has %v and owes %v: pay that first, with a transfer to the creditor", account, a.Balance, a.Owes)
+	}
 	if e.Kind == Withdrawal {
-		if a := l.books.Accounts[account].account(account); a.Balance-p.Amount < a.Owes {
-			return agreement.InsufficientFunds.Fault("%s has %v and owes %v: pay that first, with a transfer", account, a.Balance, a.Owes)
-		}
 		e.move(Purse(account), mint, p.Amount)
 		return nil
 	}
-	debt := debtOf(account, p.To)
 	e.move(Purse(account), Purse(p.To), p.Amount)
-	e.move(debt, debts, min(p.Amount, l.books.in(debt)))
+	e.move(debt, debts, repaid)
 	return l.checkReceiving(p.To, p.Amount)
 }
 
