@@ -1,6 +1,7 @@
 package market
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -90,7 +91,8 @@ func (s *Server) clear(ctx context.Context, m *market) error {
 		return m.errClosed()
 	}
 	// Once the period has begun, as after an outage, its slots are no longer whole.
-	f := newFloor(m, m.orders(func(o *Order) bool { return o.Period.Equal(st.Period) && now <= st.Period.Unix() }))
+	current := m.orders(func(o *Order) bool { return o.Period.Equal(st.Period) && now <= st.Period.Unix() })
+	f := newFloor(m, slices.DeleteFunc(current, s.orphaned))
 	outcome, final, err := f.play(&st.Rounds)
 	if err != nil {
 		return err
@@ -207,10 +209,10 @@ func (f *floor) pass(book []auction.Order, asks []*Order) (*auction.Outcome, err
 	// An ask that is sold in shreds can outgrow what was admitted. It must not stop the rest.
 	book = slices.DeleteFunc(book, func(o auction.Order) bool { return o.Side == auction.Ask && f.Admit(&o) != nil })
 	slices.SortFunc(book, func(a, b auction.Order) int { return strings.Compare(a.ID, b.ID) })
-	outcome, err := f.Mechanism.Clear(book)
+	outcome, err := f.clearWhole(book)
 	for agreement.CodeOf(err) == agreement.TooLarge && len(book) > 0 { // the newest wait their turn
 		book = book[:len(book)/2]
-		outcome, err = f.Mechanism.Clear(book)
+		outcome, err = f.clearWhole(book)
 	}
 	if err != nil {
 		return nil, err
@@ -222,6 +224,32 @@ func (f *floor) pass(book []auction.Order, asks []*Order) (*auction.Outcome, err
 		ask.Deals = append(ask.Deals, f.market.deal(ask, t))
 	}
 	return outcome, nil
+}
+
+// maxRetries bounds how often a book is cleared again to give others what a partly filled bid cannot use.
+const maxRetries = 3
+
+// clearWhole clears a book without those of the agent's bids that would be only partly filled.
+func (f *floor) clearWhole(book []auction.Order) (*auction.Outcome, error) {
+	for retry := 0; ; retry++ {
+		outcome, err := f.Mechanism.Clear(book)
+		if err != nil {
+			return nil, err
+		}
+		lacking := map[string]int64{}
+		for _, t := range outcome.Trades {
+			if bid := f.byID[t.Bid]; bid.Need != "" {
+				leaf := &bid.Xor[t.BidLeaf]
+				lacking[t.Bid] = cmp.Or(lacking[t.Bid], leaf.Units*int64(leaf.Length)) - t.Units*int64(t.To-t.From)
+			}
+		}
+		all := len(outcome.Trades)
+		outcome.Trades = slices.DeleteFunc(outcome.Trades, func(t auction.Trade) bool { return lacking[t.Bid] > 0 })
+		if len(outcome.Trades) == all || retry == maxRetries {
+			return outcome, nil
+		}
+		book = slices.DeleteFunc(slices.Clone(book), func(o auction.Order) bool { return lacking[o.ID] > 0 })
+	}
 }
 
 // deal returns a trade as its ask records it.

@@ -41,6 +41,8 @@ type Order struct {
 	Open   bool            `json:"open"` // it may still trade
 	Escrow agreement.Money `json:"escrow,omitzero"`
 	Deals  []Deal          `json:"deals"`
+	// Need is what the buying agent posted it for. Such a bid is filled wholly or not at all.
+	Need string `json:"need,omitempty"`
 }
 
 // Deal is a trade, as each of its two orders records it.

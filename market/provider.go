@@ -39,7 +39,7 @@ func (s *Server) admit(r negotiation.Request) (*market, *Order, error) {
 		t.ID, t.Trader, t.Period = cmp.Or(r.Record.ID, "new"), r.Record.Owner, st.Period
 	}
 	m.inform(&t)
-	if err := cmp.Or(m.checkTrader(t.Trader, t.Side), m.mechanism.Admit(&t.Order), t.checkSites()); err != nil {
+	if err := cmp.Or(m.checkTrader(t.Trader, t.Side), m.mechanism.Admit(&t.Order), s.checkSites(&t)); err != nil {
 		return nil, nil, err
 	}
 	return m, &Order{Ticket: t, Market: m.Name, Posted: instant(s.now()), Open: true, Escrow: m.mechanism.Exposure(&t.Order)}, nil
@@ -49,9 +49,14 @@ func (m *market) errClosed() error {
 	return agreement.WrongState.Fault("the market %s is closed", m.Name)
 }
 
-func (t *Ticket) checkSites() error {
+func (s *Server) checkSites(t *Ticket) error {
 	if (t.Side == auction.Ask) != (t.Site != "") || t.Side == auction.Ask && t.Sites != nil {
 		return agreement.Invalid.Fault(`an ask names its "site", and a bid may name the "sites" that it takes`)
+	}
+	for _, site := range t.Sites {
+		if !s.capacity.HasSite(site) {
+			return agreement.UnknownSite.In("sites", "there is no site %.60q", site)
+		}
 	}
 	for i := range t.Leaves() {
 		if t.Side == auction.Ask && i == maxLots {
@@ -121,8 +126,8 @@ func (s *Server) Prepare(ctx context.Context, r negotiation.Request) (*negotiati
 		c.Undo(ctx)
 		return nil, agreement.Status{}, err
 	}
-	m.save(c, o)
 	recordErrand(ctx, c, o)
+	m.save(c, o)
 	c.Merge(&negotiation.Change{After: func(context.Context) {
 		m.mu.Lock()
 		m.arrived++

@@ -41,8 +41,13 @@ type Block struct {
 type Capacity interface {
 	// SetAside holds a lot at a site that the seller owns.
 	SetAside(lot, site, seller string, b Block) (*negotiation.Change, error)
-	// Lease gives parts of a lot to a buyer. It fails only if the lot cannot serve them.
-	Lease(lot, buyer string, blocks []Block) (*negotiation.Change, error)
+	// Lease gives parts of a lot to a buyer, for a need if it names one. It fails
+	// only if the lot cannot serve them.
+	Lease(lot, buyer, need string, blocks []Block) (*negotiation.Change, error)
+	// Wanted reports whether an agreement still waits for a need.
+	Wanted(need string) bool
+	// HasSite reports whether there is a site of that name.
+	HasSite(name string) bool
 	// Withdraw frees what has not been leased of a lot.
 	Withdraw(lot string) (*negotiation.Change, error)
 	// Idle returns what is free at a site, for all or the first part of a time.

@@ -16,7 +16,7 @@ import (
 const chunkOrders = 64
 
 // settle carries out the stored trades, and then ends the orders whose period
-// is no longer traded. It may be cut short anywhere. It needs m.turn.
+// is no longer traded or whose need is gone. It may be cut short anywhere. It needs m.turn.
 func (s *Server) settle(ctx context.Context, m *market) error {
 	st := m.current()
 	if len(st.Unsettled) > 0 {
@@ -34,6 +34,13 @@ func (s *Server) settle(ctx context.Context, m *market) error {
 		if err := s.lifecycle.Apply(ctx, m.become(st)); err != nil {
 			return err
 		}
+	}
+	orphans := slices.DeleteFunc(m.orders(func(o *Order) bool { return o.Need != "" }), func(o *Order) bool { return !s.orphaned(o) })
+	err := s.inChunks(ctx, m, orphans, func(c *chunk, o *Order) error {
+		return c.end(*o, nil, "the agreement that it was for no longer needs it")
+	})
+	if err != nil {
+		return err
 	}
 	over := m.orders(func(o *Order) bool { return st.Closed || !o.Period.Equal(st.Period) })
 	return s.inChunks(ctx, m, over, func(c *chunk, o *Order) error {
@@ -123,7 +130,7 @@ func (c *chunk) fill(ctx context.Context, bid Order, trades []auction.Trade) err
 	}
 	leases := &negotiation.Change{}
 	for _, lot := range slices.Sorted(maps.Keys(lots)) {
-		if err := into(leases)(c.capacity.Lease(lot, bid.Trader, lots[lot])); err != nil {
+		if err := into(leases)(c.capacity.Lease(lot, bid.Trader, bid.Need, lots[lot])); err != nil {
 			undo(ctx, leases)
 			c.config.Log.Error("a site cannot deliver a lease", "bid", bid.ID, "error", err)
 			return c.end(bid, nil, "it won, but the site could not deliver")

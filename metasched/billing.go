@@ -195,15 +195,20 @@ func (p *Provider) withinBudget(o *order) (sketch, error) {
 			return s, nil
 		}
 		refusal = cmp.Or[error](refusal, agreement.OverBudget.Fault("it would cost %s, and may cost %s", cost, o.ceiling()))
-		dearest := slices.MaxFunc(all, func(a, b *task) int {
-			return cmp.Compare(a.Hourly/Price(max(1, a.Cores)), b.Hourly/Price(max(1, b.Cores)))
-		})
-		if !o.close(dearest.Site, agreement.NeverFits.Fault("costs too much")) {
+		if !o.closeDearest(all) {
 			return sketch{}, refusal
 		}
 		s, err = p.settle(o)
 	}
 	return sketch{}, cmp.Or(refusal, err)
+}
+
+// closeDearest rules out the site at which a core costs the tasks most, and reports whether that is new.
+func (o *order) closeDearest(all []*task) bool {
+	dearest := slices.MaxFunc(all, func(a, b *task) int {
+		return cmp.Compare(a.Hourly/Price(max(1, a.Cores)), b.Hourly/Price(max(1, b.Cores)))
+	})
+	return o.close(dearest.Site, agreement.NeverFits.Fault("costs too much"))
 }
 
 // escrow sets aside what a booking costs beyond what is set aside already.

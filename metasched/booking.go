@@ -26,11 +26,10 @@ func (p *Provider) Prepare(ctx context.Context, r negotiation.Request) (*negotia
 	}
 	b, err := p.book(ctx, o)
 	if err != nil {
-		if o.prior == nil && r.Record.Hold == nil {
-			if need := p.need(o, err); need != nil {
-				change, status := p.awaitMarket(o, need)
-				return change, status, nil
-			}
+		need, err := p.needOfOffer(o, err)
+		if need != nil {
+			change, status := p.awaitMarket(o, need)
+			return change, status, nil
 		}
 		return nil, agreement.Status{}, err
 	}

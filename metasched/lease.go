@@ -33,6 +33,8 @@ type Lot struct {
 // Lease is a part of a lot that only its buyer can book.
 type Lease struct {
 	Buyer string `json:"buyer"`
+	// Need, if set, is what it was bought for. Nothing else books it while that is Wanted.
+	Need string `json:"need,omitempty"`
 	slottable.Span
 	Amounts agreement.Amounts `json:"amounts"`
 }
@@ -68,9 +70,10 @@ func (s *site) claimOf(span slottable.Span, amounts agreement.Amounts) adapters.
 	return c
 }
 
-// emptyView returns a view of the site's shape in which nothing is free yet.
+// emptyView returns a view of the site's shape in which nothing is free yet. Of the
+// site's policy it has only the longest reservation: the site's own view counts the cores.
 func (s *site) emptyView() adapters.View {
-	view := adapters.NewView(&adapters.Survey{Pool: s.pool}, adapters.Policy{}, nil, nil, 0)
+	view := adapters.NewView(&adapters.Survey{Pool: s.pool}, adapters.Policy{MaxDuration: s.Policy.MaxDuration}, nil, nil, 0)
 	all := s.claimOf(forever, view.Free(adapters.Instant(adapters.Idle)))
 	all.Memory = s.pool.Nodes * s.pool.MemoryPerNode
 	view.Occupy(all)
@@ -96,10 +99,35 @@ func (s *site) leasedBy(client string) *site {
 	return leased
 }
 
-// sitesFor returns the sites and then the client's leases, always in the same
-// order. It needs p.mu.
+// sitesFor returns the client's leases and then the sites. The planner gives a
+// tie to the first, and a lease is paid for already. It needs p.mu.
 func (p *Provider) sitesFor(client string) []*site {
-	return append(slices.Clip(p.sites), p.leased[client]...)
+	return slices.Concat(p.leased[client], p.sites)
+}
+
+// HasSite reports whether there is a site of that name.
+func (p *Provider) HasSite(name string) bool { return p.site(name) != nil }
+
+// deliver lets a lease's buyer book it, or earmarks it while its need is wanted.
+func (p *Provider) deliver(l *leaseEntry) {
+	p.mu.Lock()
+	p.earmarked[l.Need] = append(p.earmarked[l.Need], l)
+	p.mu.Unlock()
+	// Asked only now, so that an agreement that ends meanwhile leaves nothing earmarked.
+	if l.Need == "" || !p.Wanted(l.Need) {
+		p.redeem(l.Need)
+	}
+}
+
+// redeem lets the client book what was bought for a need.
+func (p *Provider) redeem(need string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, l := range p.earmarked[need] {
+		s := p.site(l.Site)
+		p.leasedSite(s, l.Buyer).view.Release(s.claimOf(l.Span, l.Amounts))
+	}
+	delete(p.earmarked, need)
 }
 
 // SetAside takes a lot out of what its site can book, or returns a Fault.
@@ -187,10 +215,8 @@ func (p *Provider) Lease(lotID string, sold []Lease) (*negotiation.Change, error
 		}
 	}
 	change.After = func(context.Context) {
-		p.mu.Lock()
-		defer p.mu.Unlock()
 		for _, l := range carved {
-			p.leasedSite(s, l.Buyer).view.Release(s.claimOf(l.Span, l.Amounts))
+			p.deliver(&leaseEntry{*l, lotID, s.Name})
 		}
 	}
 	return change, nil
@@ -230,8 +256,7 @@ func (p *Provider) recoverLeases(b *store.Batch) error {
 			return nil
 		}
 		claim := s.claimOf(l.Span, l.Amounts)
-		p.leasedSite(s, l.Buyer).view.Release(claim)
-		if lot == nil {
+		if p.deliver(l); lot == nil {
 			s.view.Occupy(claim)
 			return nil
 		}
@@ -240,4 +265,25 @@ func (p *Provider) recoverLeases(b *store.Batch) error {
 		lot.sold, lot.serial = append(lot.sold, &l.Lease), n+1
 		return err
 	})
+}
+
+// warnOfStrandedLeases logs each lease that its site, as now configured, cannot serve.
+func (p *Provider) warnOfStrandedLeases() error {
+	return leases.Each(p.config.Store, store.Range{}, func(_ string, l *leaseEntry) error {
+		if l.End > p.now() && !p.serves(l) {
+			p.config.Log.Warn("a paid lease no longer fits its site: restore the site, or have its owner refund the buyer",
+				"site", l.Site, "buyer", l.Buyer, "from", formatTime(l.Start), "to", formatTime(l.End), "amounts", l.Amounts)
+		}
+		return nil
+	})
+}
+
+func (p *Provider) serves(l *leaseEntry) bool {
+	s := p.site(l.Site)
+	if s == nil || s.pool == nil {
+		return false
+	}
+	view, claim := s.view.Fork(), from(p.now(), s.claimOf(l.Span, l.Amounts))
+	view.Release(claim)
+	return view.Fits(claim)
 }

@@ -24,7 +24,7 @@ type order struct {
 	effort    plan.Effort
 	account   account
 	thrifty   bool             // it only gains time, which is worth no money
-	sites     []*site          // those of its last request, in the same order
+	sites     []*site          // those of its requests, in the same order
 	gates     map[string]int64 // when the agreements that it waits for should end
 	prior     *prior           // nil for a new agreement
 
@@ -120,7 +120,9 @@ func (p *Provider) request(o *order, w *workflow.Workflow) (r plan.Request, err 
 
 // views returns a request on the live views. It needs p.mu.
 func (p *Provider) views(o *order, w *workflow.Workflow) plan.Request {
-	o.sites = p.sitesFor(o.Record.Owner)
+	if o.sites == nil { // plans point into it, so a new lease must not shift it
+		o.sites = p.sitesFor(o.Record.Owner)
+	}
 	r := plan.Request{Workflow: w, Bandwidth: p.config.Bandwidth, Now: p.now(), Sites: make([]plan.Site, len(o.sites))}
 	for i, s := range o.sites {
 		ps := s.forPlanning(o.Record.Owner)
@@ -219,7 +221,7 @@ func (p *Provider) Quote(ctx context.Context, r negotiation.Request) (agreement.
 		s, err = p.withinBudget(o)
 		return err
 	}); err != nil {
-		return agreement.Status{}, err
+		return agreement.Status{}, p.mentionLease(o, err)
 	}
 	status := s.outline(o)
 	status.Bound = utc(s.Bound)

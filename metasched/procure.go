@@ -4,11 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
+	"strings"
 
 	"parley.example/parley/agreement"
-	"parley.example/parley/metasched/plan"
-	"parley.example/parley/metasched/workflow"
+	"parley.example/parley/internal/store"
 	"parley.example/parley/negotiation"
 	"parley.example/parley/slottable"
 )
@@ -20,27 +19,10 @@ type Procurer interface {
 	Procure(ctx context.Context, need Need) (Procurement, error)
 	// Trading reports whether any market is open.
 	Trading() bool
+	// Funds returns what a client can spend.
+	Funds(client string) agreement.Money
 	// Abandon withdraws any bid for a need. Procure then gives its outcome, and bids no more.
 	Abandon(ctx context.Context, id string) error
-}
-
-// Need is a block of capacity with which a workflow would fit.
-type Need struct {
-	ID      string          `json:"id"`
-	Client  string          `json:"client"`
-	Budget  agreement.Money `json:"budget"` // what is left of it
-	Cores   int64           `json:"cores"`
-	Seconds int64           `json:"seconds"`
-	// Window is where the block may lie. Its End is slottable.Never if there is no deadline.
-	Window slottable.Span `json:"window"`
-	// Elastic is set if every task takes one core, so that a part of the block is
-	// of use. The rest is then asked for under another ID.
-	Elastic bool     `json:"elastic,omitzero"`
-	Sites   []string `json:"sites"` // those whose capacity would do
-	// Fits reports whether the workflow would fit with the block at a site during
-	// a span. Some of its tasks may run elsewhere, so not every part of the window
-	// need do. It takes as long as a plan.
-	Fits func(site string, span slottable.Span) bool `json:"-"`
 }
 
 // Procurement is how the buying of a need stands.
@@ -66,82 +48,14 @@ const maxRounds = 4
 // Connect gives the provider its ledger and its buying agent, before Recover.
 func (p *Provider) Connect(biller Biller, procurer Procurer) { p.biller, p.procurer = biller, procurer }
 
-// withLease plans an order as if its client also had some cores at a site.
-func (p *Provider) withLease(o *order, s *site, cores int64, span slottable.Span) *plan.Plan {
-	leased := s.leasedBy(o.Record.Owner)
-	leased.view.Release(s.claimOf(span, agreement.Amounts{agreement.Cores: cores}))
-	p.mu.Lock()
-	request, err := p.request(o, o.workflow)
-	request = fork(request)
-	p.mu.Unlock()
+// Wanted reports whether an agreement still waits for a need. If that cannot be
+// read, it is taken to.
+func (p *Provider) Wanted(need string) bool {
+	s, err := schedules.Get(p.config.Store, need[:max(0, strings.LastIndex(need, "-"))])
 	if err != nil {
-		return nil
+		return !errors.Is(err, store.ErrNotFound)
 	}
-	request.Sites = append(request.Sites, leased.forPlanning(o.Record.Owner))
-	if best, err := plan.Pack(request); err == nil && best.Late < 0 {
-		return best
-	}
-	return nil
-}
-
-// need returns the block that a refused order lacks, or nil if it has no money
-// or no lease would help.
-func (p *Provider) need(o *order, refusal error) *Need {
-	lacksRoom := slices.Contains([]agreement.Code{agreement.DoesNotFit, agreement.NeverFits, agreement.OverBudget, agreement.Forbidden}, agreement.CodeOf(refusal))
-	if !lacksRoom || p.procurer == nil || o.workflow == nil || o.workflow.Budget == nil || o.ceiling() <= 0 || o.account.Rounds >= maxRounds || !p.procurer.Trading() {
-		return nil
-	}
-	n := &Need{
-		ID: fmt.Sprint(o.Record.ID, "-", o.account.Rounds), Client: o.Record.Owner, Budget: o.ceiling() - o.account.Escrowed,
-		Window:  slottable.Span{Start: slottable.Never},
-		Elastic: !slices.ContainsFunc(o.workflow.Tasks, func(t workflow.Task) bool { return t.Demand.Cores != 1 }) && len(o.workflow.Groups) == len(o.workflow.Tasks),
-	}
-	for _, t := range o.workflow.Tasks {
-		n.Window = slottable.Span{Start: min(n.Window.Start, max(p.now(), t.NotBefore)), End: max(n.Window.End, t.Deadline)}
-	}
-	for _, s := range p.sites {
-		if s.pool == nil {
-			continue
-		}
-		if cores, seconds := p.block(o, s, n.Window); cores > 0 {
-			n.Sites, n.Cores, n.Seconds = append(n.Sites, s.Name), max(n.Cores, cores), max(n.Seconds, seconds)
-		}
-	}
-	if len(n.Sites) == 0 {
-		return nil
-	}
-	return n
-}
-
-// block returns the cores and seconds that an order would take of a lease at a
-// site, or zero if none would do. It is the narrowest that leaves half of the
-// window to choose from, if any does, since a market sells only whole slots, and
-// only once it has cleared.
-func (p *Provider) block(o *order, s *site, window slottable.Span) (cores, seconds int64) {
-	open := slottable.Span{Start: window.Start, End: min(window.End, forever.End)}
-	for width, most := int64(1), s.pool.Nodes*s.pool.CoresPerNode; width < 2*most; width *= 2 {
-		best := p.withLease(o, s, min(width, most), open)
-		if best == nil {
-			continue
-		}
-		p.mu.Lock()
-		lease := len(p.sitesFor(o.Record.Owner))
-		p.mu.Unlock()
-		used, span := slottable.New(most), slottable.Span{Start: slottable.Never}
-		for _, placed := range best.Placements {
-			if placed.Site == lease {
-				used.Occupy(placed.Span, slottable.Amounts{placed.Cores})
-				span = slottable.Span{Start: min(span.Start, placed.Start), End: max(span.End, placed.End)}
-			}
-		}
-		if span.End == 0 || cores > 0 && span.Length() >= seconds {
-			break
-		}
-		if cores, seconds = most-used.Free(span)[0], span.Length(); seconds <= open.Length()/2 {
-			break
-		}
-	}
-	return cores, seconds
+	return s.Account.Need != nil && s.Account.Need.ID == need
 }
 
 // awaitMarket returns the change that keeps an offer pending while its need is bid for.
@@ -158,7 +72,7 @@ func (p *Provider) awaitMarket(o *order, need *Need) (*negotiation.Change, agree
 func (s *schedule) waiting() agreement.Status {
 	var status agreement.Status
 	if n := s.Account.Need; n != nil {
-		status.Notes = []string{fmt.Sprintf("bidding for %d cores for %d s, with at most %s", n.Cores, n.Seconds, n.Budget)}
+		status.Notes = []string{"bidding for " + n.String()}
 	}
 	if s.Account.Spent > 0 {
 		status.Cost = &s.Account.Spent
@@ -170,8 +84,9 @@ func (s *schedule) waiting() agreement.Status {
 func (a *live) shop(ctx context.Context, o *order) (Procurement, error) {
 	acc := &a.schedule.Account
 	need := *acc.Need
-	need.Fits = func(site string, span slottable.Span) bool {
-		return slices.Contains(need.Sites, site) && a.site(site) != nil && a.withLease(o, a.site(site), need.Cores, span) != nil
+	need.Fits = func(shape Shape, span slottable.Span) (agreement.Money, bool) {
+		used, rest := a.withLease(o, a.site(shape.Site), shape.Cores, span)
+		return rest, len(used) > 0
 	}
 	outcome, err := a.procurer.Procure(ctx, need)
 	if refusal, ok := errors.AsType[*agreement.Fault](err); ok {
@@ -180,21 +95,25 @@ func (a *live) shop(ctx context.Context, o *order) (Procurement, error) {
 	if err == nil && outcome.State != Bidding {
 		acc.Need, acc.Spent, acc.Rounds = nil, acc.Spent.Plus(outcome.Spent), acc.Rounds+1
 		o.account = *acc
+		a.redeem(need.ID)
 	}
 	return outcome, err
 }
 
-// stopBidding has any bid withdrawn once the step's change is durable.
+// stopBidding has any bid withdrawn once the step's change is durable. Should
+// that fail, the market drops the bid itself, since its need is no longer Wanted.
 func (a *live) stopBidding() {
 	if acc := &a.schedule.Account; acc.Need != nil {
 		id := acc.Need.ID
 		acc.Need, acc.Rounds = nil, acc.Rounds+1
-		a.change.Merge(&negotiation.Change{After: func(ctx context.Context) { a.logFailure(a.procurer.Abandon(ctx, id), a.record.ID) }})
+		a.change.Merge(&negotiation.Change{After: func(ctx context.Context) {
+			a.redeem(id)
+			a.logFailure(a.procurer.Abandon(ctx, id), a.record.ID)
+		}})
 	}
 }
 
-// closeBidding withdraws any bid at once, and accounts for what it has won: a repair
-// may use a lease before it has heard of it.
+// closeBidding withdraws any bid at once, and accounts for what it has won.
 func (a *live) closeBidding(ctx context.Context) error {
 	acc := &a.schedule.Account
 	if acc.Need == nil {
@@ -210,8 +129,13 @@ func (a *live) closeBidding(ctx context.Context) error {
 // pollIn returns the seconds until a bid is next looked at.
 func (a *live) pollIn() int64 { return min(1+(a.now-a.record.Created)/30, repairInterval) }
 
-// procure is the step of an agreement that waits for a market.
+// procure is the step of an agreement that waits for a market. It buys once.
 func (a *live) procure(ctx context.Context) (*negotiation.Change, error) {
+	unlock, err := a.shoppers.Lock(ctx, a.record.Owner)
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
 	offer, err := negotiation.ReadOffer(a.config.Store, a.record.ID)
 	if err != nil {
 		return nil, err
@@ -232,17 +156,19 @@ func (a *live) procure(ctx context.Context) (*negotiation.Change, error) {
 			change, _ := a.commit(o, b)
 			return change, nil
 		}
-		if need := a.need(o, refusal); need != nil && outcome.State == Won {
-			change, _ := a.awaitMarket(o, need)
-			return change, nil
-		}
 	}
 	if agreement.CodeOf(refusal) == "" {
 		return nil, refusal
 	}
+	if err := a.closeBidding(ctx); err != nil {
+		return nil, err
+	}
 	a.record.State = agreement.Rejected
 	change, err := a.end()
-	if a.record.Problem = fmt.Sprint(agreement.CodeOf(refusal), ": ", refusal); outcome.State == Lost {
+	a.record.Problem = fmt.Sprint(agreement.CodeOf(refusal), ": ", refusal)
+	if spent := a.schedule.Account.Spent; spent > 0 {
+		a.record.Problem += fmt.Sprintf("; %s was spent on a lease, which the client keeps and can book", spent)
+	} else if outcome.State == Lost {
 		a.record.Problem += "; and no capacity was leased: " + outcome.Reason
 	}
 	return change, err

@@ -17,6 +17,7 @@ import (
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/internal/egress"
+	"parley.example/parley/internal/keyed"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/negotiation"
 )
@@ -49,6 +50,7 @@ type Provider struct {
 	procurer  Procurer
 	started   int64
 	terms     terms
+	shoppers  keyed.Locks // by client: held from a look at a bid until what it won is booked
 
 	// mu guards the state of every site, so that a plan is claimed at all of them
 	// in one step. It is never held across I/O.
@@ -56,6 +58,8 @@ type Provider struct {
 	leased map[string][]*site  // by client
 	lots   map[string]*openLot // by id
 	nudged map[string]bool     // the agreements that are about to be advanced
+	// earmarked has, by need, the leases that their buyers cannot book yet.
+	earmarked map[string][]*leaseEntry
 
 	// calls counts the site calls that outlast the request that began them.
 	calls sync.WaitGroup
@@ -69,6 +73,7 @@ var _ negotiation.Provider = (*Provider)(nil)
 // New returns a provider for the sites, without calling them.
 func New(config Config) *Provider {
 	p := &Provider{config: config, started: config.Now().Unix(), nudged: map[string]bool{}, leased: map[string][]*site{}, lots: map[string]*openLot{}}
+	p.earmarked = map[string][]*leaseEntry{}
 	p.stopping, p.stop = context.WithCancel(context.Background())
 	for _, s := range config.Sites {
 		p.sites = append(p.sites, p.newSite(s))
@@ -116,6 +121,9 @@ func (p *Provider) Recover(ctx context.Context, lifecycle negotiation.Lifecycle)
 			}
 			return nil
 		})
+	}
+	if err == nil {
+		err = p.warnOfStrandedLeases()
 	}
 	if err != nil {
 		return err

@@ -122,7 +122,7 @@ func (s *site) startDelay() int64 {
 
 // forPlanning returns the site as a client sees it, on the live view.
 func (s *site) forPlanning(client string) plan.Site {
-	ps := plan.Site{Name: s.Name, Speed: s.Speed, View: s.view, StartDelay: s.startDelay()}
+	ps := plan.Site{Name: s.Name, Speed: s.Speed, View: s.view, StartDelay: s.startDelay(), Leased: s.lessee != ""}
 	if _, ps.NoPrograms = s.runsAs(client); s.foreign() {
 		ps.MaxTasks, ps.MinGain = cmp.Or(s.MaxReservations, defaultMaxReservations), foreignGain
 		// A price is paid for each task, so nobody would pay for an envelope's idle time.

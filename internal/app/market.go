@@ -60,10 +60,10 @@ func (c capacity) SetAside(lot, site, seller string, b market.Block) (*negotiati
 	return c.Provider.SetAside(metasched.Lot{ID: lot, Site: site, Seller: seller, Span: spanOf(b.Start, b.End), Amounts: b.Amounts})
 }
 
-func (c capacity) Lease(lot, buyer string, blocks []market.Block) (*negotiation.Change, error) {
+func (c capacity) Lease(lot, buyer, need string, blocks []market.Block) (*negotiation.Change, error) {
 	leases := make([]metasched.Lease, len(blocks))
 	for i, b := range blocks {
-		leases[i] = metasched.Lease{Buyer: buyer, Span: spanOf(b.Start, b.End), Amounts: b.Amounts}
+		leases[i] = metasched.Lease{Buyer: buyer, Need: need, Span: spanOf(b.Start, b.End), Amounts: b.Amounts}
 	}
 	return c.Provider.Lease(lot, leases)
 }
@@ -76,11 +76,16 @@ func (c capacity) Idle(ctx context.Context, site string, from, to time.Time) ([]
 type procurer struct{ *market.Server }
 
 func (p procurer) Procure(ctx context.Context, n metasched.Need) (metasched.Procurement, error) {
-	won, spent, err := p.Buy(ctx, market.Need{
-		ID: n.ID, Client: n.Client, Budget: n.Budget, Cores: n.Cores, Seconds: n.Seconds,
-		From: n.Window.Start, To: n.Window.End, Elastic: n.Elastic, Sites: n.Sites,
-		Fits: func(site string, from, to int64) bool { return n.Fits(site, slottable.Span{Start: from, End: to}) },
-	})
+	need := market.Need{
+		ID: n.ID, Client: n.Client, Budget: n.Budget, From: n.Window.Start, To: n.Window.End, Elastic: n.Elastic,
+		Fits: func(s market.Shape, from, to int64) (agreement.Money, bool) {
+			return n.Fits(metasched.Shape(s), slottable.Span{Start: from, End: to})
+		},
+	}
+	for _, shape := range n.Shapes {
+		need.Shapes = append(need.Shapes, market.Shape(shape))
+	}
+	won, spent, err := p.Buy(ctx, need)
 	if won {
 		return metasched.Procurement{State: metasched.Won, Spent: spent}, nil
 	} else if agreement.CodeOf(err) != "" {

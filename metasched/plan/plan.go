@@ -41,6 +41,8 @@ type Site struct {
 	NoPrograms error
 	// MinGain is the fewest seconds that a move to or from the site must gain.
 	MinGain int64
+	// Leased marks a part of another site, which a refusal does not name again.
+	Leased bool
 	// Closed, if set, is the Fault that says why the site cannot be used. Its
 	// View may then be nil.
 	Closed error

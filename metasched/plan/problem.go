@@ -99,7 +99,7 @@ func (p *problem) explain(t *workflow.Task) error {
 	var reasons []string
 	rank := 0
 	for _, s := range p.Sites {
-		if s.Length(t) == 0 {
+		if s.Length(t) == 0 || s.Leased {
 			continue
 		}
 		reason := s.Admit(t)
@@ -116,6 +116,9 @@ func (p *problem) explain(t *workflow.Task) error {
 func (p *problem) whyNot() error {
 	first := &p.tasks[p.stuck[0]]
 	if len(p.stuck) == 1 {
+		if !slices.ContainsFunc(p.Sites, func(s Site) bool { return !s.Leased && s.Length(first) > 0 && s.Admit(first) == nil }) {
+			return p.explain(first)
+		}
 		return agreement.NeverFits.In(first.Place(), "no site has any time left for it")
 	}
 	return agreement.NeverFits.In(first.Place(), "it must start together with %d more, and the sites cannot hold them all at once", len(p.stuck)-1)

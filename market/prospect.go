@@ -1,0 +1,191 @@
+package market
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+
+	"parley.example/parley/agreement"
+	"parley.example/parley/market/auction"
+)
+
+const (
+	// maxStarts bounds the starts that are tried for one prospect. Each costs a plan.
+	maxStarts = 48
+	// A first bid is margin times the going price, and each later one raise times more.
+	margin, raise = 1.25, 1.5
+	// maxPremium bounds how far history, which sellers can stage, lifts the going price above the asks.
+	maxPremium = 2
+)
+
+// prospect is how one shape of a need could be bought in one market.
+type prospect struct {
+	*market
+	state state
+	need  *Need
+	shape Shape
+	leaf  auction.Node // with no range and no price
+
+	// Set by price.
+	leaves   []auction.Node // one for each start that is worth a bid
+	capped   bool           // the client can bid no more
+	expected float64        // the workflow's cost, in minor units
+}
+
+// prospects returns those in the markets that suit a need and admit its client.
+func (s *Server) prospects(n *Need) (all []*prospect) {
+	for _, m := range s.all() {
+		st, each := m.current(), m.goodsOf(&auction.Node{}).CPU.Units
+		if st.Closed || m.checkTrader(n.Client, auction.Bid) != nil {
+			continue
+		}
+		for _, shape := range n.Shapes {
+			leaf := auction.Node{Length: int((shape.Seconds + m.SlotSeconds - 1) / m.SlotSeconds)}
+			switch {
+			case m.Mechanism == Combinatorial:
+				leaf.Goods.CPU.Units, leaf.Units = shape.Cores, 1
+			case m.Mechanism == KDouble && n.Elastic && each > 0:
+				leaf.Units = (shape.Cores + each - 1) / each
+			default:
+				continue
+			}
+			all = append(all, &prospect{market: m, state: st, need: n, shape: shape, leaf: leaf})
+		}
+	}
+	return all
+}
+
+func (p *prospect) span(start int) (from, to int64) {
+	return p.slotStart(p.state.Period, start).Unix(), p.slotStart(p.state.Period, start+p.leaf.Length).Unix()
+}
+
+// starts returns the slots from which the shape lies within the need's window.
+func (p *prospect) starts() (all []int) {
+	for start := 0; start+p.leaf.Length <= p.Slots; start++ {
+		if from, to := p.span(start); min(to, p.need.To)-max(from, p.need.From) >= p.shape.Seconds {
+			all = append(all, start)
+		}
+	}
+	return all
+}
+
+func (p *prospect) fits(start int) (rest agreement.Money, ok bool) {
+	from, to := p.span(start)
+	return p.need.Fits(p.shape, from, to)
+}
+
+// possible reports whether the period has a time that would do, whatever is for sale.
+func (p *prospect) possible() bool {
+	starts := p.starts()
+	return slices.ContainsFunc(starts[:min(len(starts), maxStarts)], func(start int) bool {
+		_, ok := p.fits(start)
+		return ok
+	})
+}
+
+// asked returns, by start, the least price for a unit and a slot at which the
+// site's standing asks fill the whole leaf. A start that they do not cover is left out.
+func (p *prospect) asked() map[int]agreement.Money {
+	var offered []*auction.Node
+	for _, ask := range p.orders(func(o *Order) bool { return o.Site == p.shape.Site && o.Period.Equal(p.state.Period) }) {
+		if rest, origins := p.unsold(ask); len(origins) > 0 {
+			for _, leaf := range rest.Leaves() {
+				offered = append(offered, leaf)
+			}
+		}
+	}
+	slices.SortFunc(offered, func(a, b *auction.Node) int { return cmp.Compare(*a.Price, *b.Price) })
+	prices, units := map[int]agreement.Money{}, make([]int64, p.Slots)
+	covered := func(start int, price agreement.Money) {
+		if _, cheaper := prices[start]; !cheaper {
+			prices[start] = price
+		}
+	}
+	for _, leaf := range offered {
+		for slot := leaf.From; slot < leaf.To; slot++ {
+			if p.Mechanism == Combinatorial { // one bundle serves it throughout
+				if slot+p.leaf.Length <= leaf.To && leaf.Goods.Covers(p.leaf.Goods) {
+					covered(slot, *leaf.Price)
+				}
+				continue
+			}
+			short := units[slot] < p.leaf.Units
+			if units[slot] += leaf.Units; !short || units[slot] < p.leaf.Units {
+				continue
+			}
+			for start := max(0, slot-p.leaf.Length+1); start <= min(slot, p.Slots-p.leaf.Length); start++ {
+				if !slices.ContainsFunc(units[start:start+p.leaf.Length], func(n int64) bool { return n < p.leaf.Units }) {
+					covered(start, *leaf.Price)
+				}
+			}
+		}
+	}
+	return prices
+}
+
+// going returns the price to expect at each start that is asked for. Where bids
+// meet in one clearing, the last 30 days tell of the competition at that hour.
+func (s *Server) going(p *prospect, asked map[int]agreement.Money) (map[int]float64, error) {
+	prices := make(map[int]float64, len(asked))
+	for start, price := range asked {
+		prices[start] = float64(price)
+	}
+	if len(asked) == 0 || p.Clearing.Orders == 1 {
+		return prices, nil
+	}
+	info, err := s.Information(p.Name, s.config.Now().Add(-30*24*time.Hour).Unix(), math.MaxInt64)
+	if err != nil || info.Price.Count == 0 {
+		return prices, err
+	}
+	for start, least := range prices {
+		hourly := cmp.Or(info.Hours[p.slotStart(p.state.Period, start).Hour()], info.Price).Average
+		prices[start] = min(max(least, hourly*100*p.unitHours(p.goodsOf(&p.leaf), 1, 1)), maxPremium*least)
+	}
+	return prices, nil
+}
+
+// price works out a prospect's bid, after so many were lost in its market. The
+// cheapest start that would do sets one price for all, so that the auction
+// prefers the cheaper asks.
+func (s *Server) price(p *prospect, lost int) error {
+	asked := p.asked()
+	going, err := s.going(p, asked)
+	if err != nil {
+		return err
+	}
+	balance, perBid := s.means(p.need.Client)
+	quantity := agreement.Money(p.leaf.Units) * agreement.Money(p.leaf.Length)
+	affordable := func(rest agreement.Money) agreement.Money {
+		return min(min(p.need.Budget, balance)-rest, perBid) / quantity
+	}
+	starts := slices.DeleteFunc(p.starts(), func(start int) bool {
+		price, covered := asked[start]
+		return !covered || price > affordable(0)
+	})
+	slices.SortStableFunc(starts, func(a, b int) int { return cmp.Compare(going[a], going[b]) })
+	leaf := p.leaf
+	for _, start := range starts[:min(len(starts), maxStarts)] {
+		if leaf.Price != nil && asked[start] > *leaf.Price {
+			continue
+		}
+		rest, ok := p.fits(start)
+		most := affordable(rest)
+		if !ok || most < *cmp.Or(leaf.Price, new(asked[start])) {
+			continue
+		}
+		if leaf.Price == nil {
+			bid := min(math.Ceil(max(1, going[start])*margin*math.Pow(raise, float64(lost))), float64(most))
+			k := *cmp.Or(p.K, new(0.5))
+			leaf.Price, p.capped = new(agreement.Money(bid)), bid == float64(most)
+			p.expected = (k*bid+(1-k)*min(bid, going[start]))*float64(quantity) + float64(rest)
+		}
+		leaf.From, leaf.To = start, start+leaf.Length
+		p.leaves = append(p.leaves, leaf)
+	}
+	return nil
+}
+
+func (p *prospect) ticket() *Ticket {
+	return &Ticket{Order: auction.Order{Side: auction.Bid, Node: auction.Node{Xor: p.leaves}}, Sites: []string{p.shape.Site}, Period: p.state.Period}
+}
