@@ -99,10 +99,22 @@ func (s *site) leasedBy(client string) *site {
 	return leased
 }
 
-// sitesFor returns the client's leases and then the sites. The planner gives a
-// tie to the first, and a lease is paid for already. It needs p.mu.
-func (p *Provider) sitesFor(client string) []*site {
-	return slices.Concat(p.leased[client], p.sites)
+// sitesFor returns the sites with a client's leases, and any more, among them. The
+// planner gives a tie to the first. A lease is paid for, so it comes before priced
+// sites, and after free ones, which leaves it to the tasks that need it. It needs p.mu.
+func (p *Provider) sitesFor(client string, more ...*site) []*site {
+	if len(p.leased[client])+len(more) == 0 {
+		return p.sites
+	}
+	var free, priced []*site
+	for _, s := range p.sites {
+		if len(s.Prices) == 0 {
+			free = append(free, s)
+		} else {
+			priced = append(priced, s)
+		}
+	}
+	return slices.Concat(free, p.leased[client], more, priced)
 }
 
 // HasSite reports whether there is a site of that name.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sort"
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/agreement"
@@ -100,9 +101,18 @@ func withRemark(refusal error, remark string) error {
 // a market sells only whole slots, and leaves nothing to pay elsewhere.
 func (p *Provider) shapes(o *order, s *site, n *Need) (all []Shape) {
 	open := slottable.Span{Start: n.Window.Start, End: min(n.Window.End, forever.End)}
-	for width, most := int64(1), s.pool.Nodes*s.pool.CoresPerNode; width < 2*most; width *= 2 {
+	most := s.pool.Nodes * s.pool.CoresPerNode
+	try := func(width int64) ([]adapters.Claim, agreement.Money, bool) {
 		claims, rest := p.withLease(o, s, min(width, most), open)
-		if len(claims) == 0 || rest > n.Budget {
+		return claims, rest, len(claims) > 0 && rest < n.Budget
+	}
+	narrowest := 1 + int64(sort.Search(int(most), func(i int) bool {
+		_, _, ok := try(int64(i) + 1)
+		return ok
+	}))
+	for width := narrowest; narrowest <= most && width < 2*most; width *= 2 {
+		claims, rest, ok := try(width)
+		if !ok {
 			continue
 		}
 		used, span := slottable.New(most), slottable.Span{Start: slottable.Never}
@@ -111,10 +121,11 @@ func (p *Provider) shapes(o *order, s *site, n *Need) (all []Shape) {
 			span = slottable.Span{Start: min(span.Start, c.Start), End: max(span.End, c.End)}
 		}
 		shape := Shape{s.Name, most - used.Free(span)[0], span.Length()}
-		if !slices.Contains(all, shape) {
+		known := slices.Contains(all, shape)
+		if !known {
 			all = append(all, shape)
 		}
-		if rest == 0 && shape.Seconds <= open.Length()/2 {
+		if rest == 0 && (known || shape.Seconds <= open.Length()/2) {
 			break
 		}
 	}
@@ -131,8 +142,7 @@ func (p *Provider) withLease(o *order, s *site, cores int64, span slottable.Span
 	leased, trial := s.leasedBy(o.Record.Owner), *o
 	leased.view.Release(s.claimOf(span, agreement.Amounts{agreement.Cores: cores}))
 	p.mu.Lock()
-	// It stands where a real lease would, but behind those that hold the order's tasks.
-	trial.sites, trial.closed = slices.Insert(p.sitesFor(o.Record.Owner), len(p.leased[o.Record.Owner]), leased), nil
+	trial.sites, trial.closed = p.sitesFor(o.Record.Owner, leased), nil
 	p.mu.Unlock()
 	for {
 		p.mu.Lock()

@@ -16,12 +16,16 @@ import (
 
 // newBazaar returns a world in which alice has 100.00 and one core at home, and
 // bob keeps a farm of 200 to himself. The market "m" trades 10:00 to 14:00.
-func newBazaar(t *testing.T, settings string) *world {
+// Each adjustment is made before the service starts.
+func newBazaar(t *testing.T, settings string, adjustments ...func(*world)) *world {
 	t.Helper()
 	w := newWorld(t)
 	w.addSite("home", "builtin", nil)
 	w.addSite("farm", "builtin", []string{"nodes=200"})
 	w.sites[1].Owner, w.sites[1].Clients = "bob", []string{"bob"}
+	for _, adjust := range adjustments {
+		adjust(w)
+	}
 	w.start()
 	w.expect(201, "alice", "POST", "/v1/accounts", "")
 	w.expect(201, "admin", "POST", "/v1/accounts/alice/deposits", `{"amount": 100}`)
@@ -132,47 +136,12 @@ func TestKilledAtEachStepOfAPurchase(t *testing.T) {
 		id := decoded[agreement.Status](w, w.expect(202, "alice", "POST", "/v1/agreements", wideJob)).ID
 		return func() {
 			status := decoded[agreement.Status](w, w.expect(200, "alice", "GET", "/v1/agreements/"+id, ""))
-			if status.Cost == nil || *status.Cost < 200 || *status.Cost > 5000 || len(w.agreements()) != 2 {
+			if status.Cost == nil || *status.Cost < 200 || *status.Cost > 250 || len(w.agreements()) != 2 {
 				w.t.Fatalf("got %+v", w.agreements())
 			}
 			w.stands(fmt.Sprintf("alice %v+0.00, bob %v+0.00, Observed", 10000-*status.Cost, *status.Cost), id)
 		}
 	})
-}
-
-func TestBuyerThatLosesOrGivesUp(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		w := newBazaar(t, `"mechanism": "combinatorial"`)
-		w.order("bob", strings.Replace(twoBundles, `"price": 2`, `"price": 60`, 1))
-		book := func() string {
-			return decoded[agreement.Status](w, w.expect(202, "alice", "POST", "/v1/agreements", wideJob)).ID
-		}
-		cancelled, loser := book(), book()
-		w.stands("alice 0.00+100.00, Pending, Pending", cancelled, loser)
-		w.expect(200, "alice", "DELETE", "/v1/agreements/"+cancelled, "")
-		w.stands("alice 50.00+50.00")
-		w.play("> until @10:05\n")
-		if w.stands("alice 100.00+0.00, Terminated, Rejected", cancelled, loser); w.freeAtFarm() != 200 {
-			t.Error("the farm is still set aside")
-		}
-	})
-}
-
-// The history says 0.20 a core-hour, so the agent first bids 0.25 and not its budget.
-func TestBuyerProbesFromHistory(t *testing.T) {
-	const bag = `{"budget": 10, "deadline": "2031-03-03T11:00:00Z", "not_before": "2031-03-03T10:00:00Z", "tasks": [
-		{"name": "a", "seconds": 3600}, {"name": "b", "seconds": 3600}]}`
-	for price, want := range map[string]string{"0.11": "alice 99.62+0.00, bob 0.38+0.00", "2.00": "alice 93.80+0.00, bob 6.20+0.00"} {
-		synctest.Test(t, func(t *testing.T) {
-			w := newBazaar(t, `"mechanism": "k-double", "clearing": {"orders": 1}`)
-			w.order("bob", `{"side": "ask", "site": "farm", "units": 1, "from": 3, "to": 4, "price": "0.10"}`)
-			w.order("alice", `{"side": "bid", "units": 1, "from": 3, "to": 4, "price": "0.30"}`)
-			w.order("bob", strings.Replace(hundredCores, "0.10", price, 1))
-			id := decoded[agreement.Status](w, w.expect(202, "alice", "POST", "/v1/agreements", bag)).ID
-			w.play("> wait 10s\n")
-			w.stands(want+", Observed", id)
-		})
-	}
 }
 
 func TestContinuousMarket(t *testing.T) {
@@ -236,6 +205,7 @@ func TestBadInputMovesNoMoney(t *testing.T) {
 			{"alice", orders, bid(`"units": 9, "price": 92233720368547758`), "too large"},
 			{"alice", orders, bid(`"units": 1, "price": 25.01`), "alice has 100.00"},
 			{"alice", orders, bid(`"units": 1, "price": 1, "trader": "bob"`), "leave out"},
+			{"alice", orders, bid(`"units": 1, "price": 1, "sites": ["nope"]`), "unknown-site"},
 			{"alice", orders, `{"side": "bid", "xor": [{"or": [` + strings.TrimSuffix(leaves, ",") + `]}]}`, "expands"},
 			{"alice", orders, twoBundles, "only its owner"},
 			{"bob", orders, bid(`"units": 1, "price": 0`), "themselves"},

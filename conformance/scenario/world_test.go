@@ -43,6 +43,7 @@ type world struct {
 	names   names
 	backup  []byte
 	inbox   inbox
+	log     strings.Builder
 	pending sync.WaitGroup // site calls that land late
 }
 
@@ -104,7 +105,7 @@ func (w *world) start() {
 		}
 	}
 	l.Instance, err = app.Start(w.t.Context(), app.Parts{
-		Store: l, Sites: sites, Reconcile: 30 * time.Second, Penalties: metasched.Penalties{Operator: "admin", Currency: "EUR"}, Grace: time.Minute, Now: time.Now, Log: slog.New(slog.DiscardHandler),
+		Store: l, Sites: sites, Reconcile: 30 * time.Second, Penalties: metasched.Penalties{Operator: "admin", Currency: "EUR"}, Grace: time.Minute, Now: time.Now, Log: slog.New(slog.NewTextHandler(&w.log, nil)),
 		Allowed: must(egress.NewList([]string{"http://client.example/"}))(w.t), Transport: &w.inbox,
 		Bandwidth: func(_, _ string) float64 { return 100e6 },
 	})

@@ -43,7 +43,7 @@ func TestWorkflowRunsOnLeasedNodes(t *testing.T) {
 	s.start()
 	// Eight cores for a slot ask 4.00.
 	cost, accounts := *done.Cost, output[agreement.Page[ledger.Account]](s, "account", "list").Items
-	if cost < 400 || cost > 3000 || len(accounts) != 2 ||
+	if cost < 400 || cost > 500 || len(accounts) != 2 ||
 		accounts[0] != (ledger.Account{Name: "admin", Balance: 10000 - cost}) || accounts[1] != (ledger.Account{Name: "bob", Balance: cost}) {
 		t.Errorf("it cost %v, and the accounts are %+v", cost, accounts)
 	}
