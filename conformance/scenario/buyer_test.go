@@ -42,18 +42,18 @@ func (w *world) openMarket(name, settings, ask string) {
 	w.expect(202, "bob", "POST", "/v1/markets/"+name+"/orders", ask)
 }
 
-// rival gives the admin money, and has it bid for the first hour.
-func (w *world) rival(units int, price string) {
+// rival gives the admin money, and has it bid for one core in the first hour.
+func (w *world) rival(price string) {
 	w.t.Helper()
 	w.send("admin", "POST", "/v1/accounts", "")
 	w.expect(201, "admin", "POST", "/v1/accounts/admin/deposits", `{"amount": 10}`)
-	w.order("admin", fmt.Sprintf(`{"side": "bid", "units": %d, "to": 1, "price": %q}`, units, price))
+	w.order("admin", fmt.Sprintf(`{"side": "bid", "units": 1, "to": 1, "price": %q}`, price))
 }
 
-// says checks an answer's text.
-func (w *world) says(client, method, target, body, want, unwanted string) {
+// says checks the text of an answer to alice.
+func (w *world) says(method, target, body, want, unwanted string) {
 	w.t.Helper()
-	if got := w.send(client, method, target, body).Body.String(); !strings.Contains(got, want) || unwanted != "" && strings.Contains(got, unwanted) {
+	if got := w.send("alice", method, target, body).Body.String(); !strings.Contains(got, want) || unwanted != "" && strings.Contains(got, unwanted) {
 		w.t.Errorf("%s: got %s, want %q and not %q", target, got, want, unwanted)
 	}
 }
@@ -77,7 +77,7 @@ func TestBuyerPricesItsBid(t *testing.T) {
 	})
 	inBazaar(t, "raises a bid that lost", singleShot+`, "clearing": {"seconds": 600}`, func(w *world) {
 		w.order("bob", askFor(1, "0.20"))
-		w.rival(1, "0.30")
+		w.rival("0.30")
 		id := w.shop(bag("100", 2))
 		w.play("> until @09:11\n")
 		w.stands("admin 9.70+0.00, alice 100.00+0.00, bob 0.30+0.00, Pending", id)
@@ -87,7 +87,7 @@ func TestBuyerPricesItsBid(t *testing.T) {
 	})
 	inBazaar(t, "trusts history up to twice the ask", singleShot, func(w *world) {
 		w.order("bob", askFor(9, "0.20"))
-		w.rival(1, "9.00")
+		w.rival("9.00")
 		w.expect(200, "admin", "POST", "/v1/markets/m/clearings", "")
 		w.stands("admin 1.00+0.00, alice 99.50+0.50, bob 9.00+0.00, Pending", w.shop(bag("100", 2)))
 	})
@@ -149,11 +149,11 @@ func TestBuyerBuysOnceAndWhole(t *testing.T) {
 	inBazaar(t, "takes no fragment", singleShot, func(w *world) {
 		w.order("bob", askFor(4, "0.20"))
 		id := w.shop(bag("100", 5))
-		w.rival(1, "0.50")
-		w.rival(1, "0.21") // is behind the agent's bid, and gets what that cannot use
+		w.rival("0.50")
+		w.rival("0.21") // is behind the agent's bid, and gets what that cannot use
 		w.play("> until @10:01\n")
 		w.stands("admin 19.29+0.00, alice 100.00+0.00, bob 0.71+0.00, Rejected", id)
-		w.says("alice", "GET", "/v1/agreements/"+id, "", "no capacity was leased: the bid was not matched", "")
+		w.says("GET", "/v1/agreements/"+id, "", "no capacity was leased: the bid was not matched", "")
 	})
 	inBazaar(t, "owns up to a lease that no longer does", singleShot, func(w *world) {
 		w.order("bob", askFor(9, "0.20"))
@@ -162,7 +162,7 @@ func TestBuyerBuysOnceAndWhole(t *testing.T) {
 		w.expect(200, "admin", "POST", "/v1/markets/m/clearings", "")
 		w.play("> wait 1m\n")
 		w.stands("alice 99.75+0.00, bob 0.25+0.00, Rejected", id)
-		w.says("alice", "GET", "/v1/agreements/"+id, "", "0.25 was spent on a lease", "no capacity")
+		w.says("GET", "/v1/agreements/"+id, "", "0.25 was spent on a lease", "no capacity")
 		w.expect(201, "alice", "POST", "/v1/agreements", bag("1", 1))
 	})
 	inBazaar(t, "keeps a lease for its workflow", singleShot, func(w *world) {
@@ -201,9 +201,9 @@ func TestCancelledWorkflowBuysNothing(t *testing.T) {
 
 func TestRefusalsSpeakOfLeasing(t *testing.T) {
 	inBazaar(t, "quote and no money", continuous, func(w *world) {
-		w.says("alice", "POST", "/v1/quotes", bag("7", 3), "booking it would bid for a lease of 2 cores for 3600 s or more, with at most 7.00", "")
+		w.says("POST", "/v1/quotes", bag("7", 3), "booking it would bid for a lease of 2 cores for 3600 s or more, with at most 7.00", "")
 		w.expect(201, "alice", "POST", "/v1/accounts/alice/withdrawals", `{"amount": 100}`)
-		w.says("alice", "POST", "/v1/agreements", bag("7", 3), "alice has no money to bid with", "")
+		w.says("POST", "/v1/agreements", bag("7", 3), "alice has no money to bid with", "")
 	})
 }
 
@@ -224,13 +224,13 @@ func TestLeases(t *testing.T) {
 	}, pricedHome)
 	leased("keep to max_duration", func(w *world) {
 		w.expect(200, "alice", "POST", quote+"for=1h&cores=8", "")
-		w.says("alice", "POST", quote+"for=2h&cores=8", "", "no site can take it", "")
+		w.says("POST", quote+"for=2h&cores=8", "", "no site can take it", "")
 	}, func(w *world) { w.sites[1].Policy.MaxDuration = 3600 })
 	leased("stay out of refusals", func(w *world) {
-		w.says("alice", "POST", quote+"for=1h&cores=16", "", "home has 1 cores, not 16", "any time left")
-		w.says("alice", "POST", quote+"for=1h&cores=300", "", "farm is not open", "farm has 200")
+		w.says("POST", quote+"for=1h&cores=16", "", "home has 1 cores, not 16", "any time left")
+		w.says("POST", quote+"for=1h&cores=300", "", "farm is not open", "farm has 200")
 		w.play("> until @14:01\n")
-		w.says("alice", "POST", "/v1/quotes?for=1h&cores=8", "", "home has 1 cores, not 8", "any time left")
+		w.says("POST", "/v1/quotes?for=1h&cores=8", "", "home has 1 cores, not 8", "any time left")
 	})
 	leased("are logged if their site shrinks", func(w *world) {
 		const warning = "a paid lease no longer fits its site"
