@@ -141,7 +141,7 @@ func (s *site) timing() adapters.Timing {
 
 // forPlanning returns the site as a client sees it, on the live view.
 func (s *site) forPlanning(client string) plan.Site {
-	ps := plan.Site{Name: s.Name, Speed: s.Speed, View: s.view, StartDelay: s.timing().StartDelay, MinStay: s.timing().MinStay}
+	ps := plan.Site{Name: s.Name, Speed: s.Speed, View: s.view, StartDelay: s.timing().StartDelay, MinStay: s.timing().MinStay, Leased: s.lessee != ""}
 	if _, ps.NoPrograms = s.runsAs(client); s.foreign() {
 		ps.MaxTasks, ps.MinGain = int(cmp.Or(s.rules.MaxReservations, defaultMaxReservations)), foreignGain
 		// A price is paid for each task, so nobody would pay for an envelope's idle time.
