@@ -1,6 +1,7 @@
 package metasched
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,7 +25,7 @@ type order struct {
 	effort    plan.Effort
 	account   account
 	thrifty   bool             // it only gains time, which is worth no money
-	sites     []*site          // those of its last request, in the same order
+	sites     []*site          // those of its requests, in the same order
 	gates     map[string]int64 // when the agreements that it waits for should end
 	prior     *prior           // nil for a new agreement
 
@@ -120,10 +121,16 @@ func (p *Provider) request(o *order, w *workflow.Workflow) (r plan.Request, err 
 
 // views returns a request on the live views. It needs p.mu.
 func (p *Provider) views(o *order, w *workflow.Workflow) plan.Request {
-	o.sites = p.sitesFor(o.Record.Owner)
+	if o.sites == nil { // plans point into it, so a new lease must not shift it
+		o.sites = p.sitesFor(o.Record.Owner)
+	}
 	r := plan.Request{Workflow: w, Bandwidth: p.config.Bandwidth, Now: p.now(), Sites: make([]plan.Site, len(o.sites))}
 	for i, s := range o.sites {
 		ps := s.forPlanning(o.Record.Owner)
+		if ps.View = s.limit(ps.View, o.Record.Owner, r.Now); o.Record.Hold != nil && s.rules.MaxOpenHolds > 0 &&
+			int64(len(s.openHolds(o.Record.Owner))) >= s.rules.MaxOpenHolds {
+			ps.Closed = cmp.Or(ps.Closed, s.tooManyHolds())
+		}
 		if err := o.closed[s.Name]; err != nil && s.lessee == "" {
 			ps.Closed = err
 		}
@@ -203,7 +210,10 @@ func (p *Provider) withFreshViews(ctx context.Context, o *order, try func() erro
 		err = try()
 	}
 	if b, ok := errors.AsType[*blocked](err); ok {
-		return p.refuseResize(o, b)
+		err = p.refuseResize(o, b)
+	}
+	if fault, ok := errors.AsType[*agreement.Fault](err); ok && (fault.Code == agreement.DoesNotFit || fault.Code == agreement.NeverFits) {
+		p.withRules(o, fault)
 	}
 	return err
 }
@@ -219,10 +229,17 @@ func (p *Provider) Quote(ctx context.Context, r negotiation.Request) (agreement.
 		s, err = p.withinBudget(o)
 		return err
 	}); err != nil {
-		return agreement.Status{}, err
+		return agreement.Status{}, p.mentionLease(o, err)
 	}
 	status := s.outline(o)
 	status.Bound = utc(s.Bound)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, site := range p.sites {
+		if site.rules.ApprovalAbove > 0 && site.needsApproval(s.tasks(o)) {
+			status.Notes = append(status.Notes, "it would wait for an admin's approval, for its size at "+site.Name)
+		}
+	}
 	return status, nil
 }
 
