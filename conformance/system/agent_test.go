@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -114,6 +115,42 @@ func TestSlurmThroughAnAgent(t *testing.T) {
 	if log := string(testenv.Read(t, filepath.Join(state, "audit.log"))); !strings.Contains(log, `"op":"release","key":"`+a.Tasks[0].Reservation) {
 		t.Errorf("the audit log lacks the release:\n%s", log)
 	}
+}
+
+func TestAScriptBehindAnAgent(t *testing.T) {
+	// The wrapper keeps each reserve waiting for as long as the file "wait" is there.
+	dir := t.TempDir()
+	wrapper := testenv.Write(t, dir, "wrapper", fmt.Sprintf(`cd %s; read -r request
+		case $request in *'"op":"reserve"'*) touch asked; while [ -e wait ]; do sleep 0.02; done; esac
+		echo "$request" | %s %s book.json`, dir, testenv.Program(t, "python3"), testenv.Root("docs", "examples", "adapter.py")))
+	s := serve(t, "reconcile: 1s\nsites: [{name: a, adapter: agent}]")
+	state := s.startAgent("a", "adapter: exec, exec: {program: /bin/sh, args: ["+wrapper+"]}, users: {admin: {user: root}}")
+
+	t.Run("a booking under way survives a reload", func(t *testing.T) {
+		wait, booked := testenv.Write(t, dir, "wait", ""), make(chan int)
+		go func() {
+			status, _ := s.call("POST", "/v1/agreements?for=1h", "")
+			booked <- status
+		}()
+		testenv.Eventually(t, "the script is asked", func() bool {
+			_, err := os.Stat(filepath.Join(dir, "asked"))
+			return err == nil
+		})
+		if out, exit := s.run("site", "reload"); exit != 0 {
+			t.Error(out)
+		}
+		if err, status := os.Remove(wait), <-booked; err != nil || status != http.StatusCreated {
+			t.Errorf("got %d, %v", status, err)
+		}
+	})
+
+	t.Run("an accepted hold is confirmed", func(t *testing.T) {
+		testenv.Eventually(t, "the agent is back", func() bool { return len(s.healthySites()) == 1 })
+		s.status("accept", s.status("hold", "--for=1h").ID)
+		testenv.Eventually(t, "the agent has the amendment", func() bool {
+			return regexp.MustCompile(`"held_until"(?s:.*)"op":"amend".*"outcome":"done"`).Match(testenv.Read(t, filepath.Join(state, "audit.log")))
+		})
+	})
 }
 
 func TestAnAgentsTokenSpeaksForItsSiteOnly(t *testing.T) {

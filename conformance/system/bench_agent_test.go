@@ -16,11 +16,13 @@ import (
 	"parley.example/parley/adapters"
 	"parley.example/parley/adapters/agent"
 	"parley.example/parley/adapters/sitetest"
+	"parley.example/parley/adapters/slurm"
 	"parley.example/parley/internal/app"
 	"parley.example/parley/internal/server/identity"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/internal/testenv"
 	"parley.example/parley/metasched"
+	"parley.example/parley/slottable"
 )
 
 var (
@@ -107,7 +109,10 @@ func BenchmarkAddedTime(b *testing.B) {
 		must(b, err)
 		defer records.Close()
 		site := metasched.Site{Name: "s0", Adapter: sitetest.NewFake(64, 8), Speed: 1, Users: onlyAdmin}
-		in, err := app.Start(b.Context(), app.Parts{Store: records, Sites: []metasched.Site{site}, Reconcile: time.Minute, Grace: time.Minute, Now: time.Now, Log: quiet})
+		in, err := app.Start(b.Context(), app.Parts{
+			Store: records, Sites: []metasched.Site{site}, Bandwidth: func(_, _ string) float64 { return 1e8 },
+			Reconcile: time.Minute, Grace: time.Minute, Now: time.Now, Log: quiet,
+		})
 		must(b, err)
 		defer in.Stop()
 		front := httptest.NewServer(in)
@@ -126,6 +131,17 @@ func BenchmarkBookingAtSlurm(b *testing.B) {
 		reportMedian(b, func() {
 			hours++
 			cluster.Run("scontrol", "create", "reservation", "Users="+cluster.User, "Nodes=n1", "Duration=10", fmt.Sprintf("StartTime=now+%dhours", hours))
+		})
+	})
+	b.Run("adapter", func(b *testing.B) {
+		cluster, start := testenv.StartSlurm(b, "a", 4), time.Now().Unix()
+		site, err := slurm.New(slurm.Config{Conf: cluster.Conf})
+		must(b, err)
+		reportMedian(b, func() {
+			start += 3600
+			claim := adapters.Claim{Span: slottable.Span{Start: start, End: start + 600}, Hosts: []string{"n1"}}
+			_, err := site.Reserve(b.Context(), adapters.Reservation{Key: fmt.Sprint(adapters.KeyPrefix, start), Claim: claim}, adapters.User{Name: cluster.User})
+			must(b, err)
 		})
 	})
 	b.Run("direct", func(b *testing.B) {

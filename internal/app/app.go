@@ -49,6 +49,7 @@ type Instance struct {
 	Tokens *identity.Tokens
 
 	endStreams context.CancelFunc
+	endPolls   context.CancelFunc
 	stop       context.CancelFunc
 	stopped    chan struct{}
 }
@@ -100,9 +101,10 @@ func Start(ctx context.Context, parts Parts) (*Instance, error) {
 		return nil, err
 	}
 	streams, endStreams := context.WithCancel(ctx)
-	in := &Instance{Tokens: tokens, stop: stop, endStreams: endStreams, stopped: make(chan struct{}), Handler: server.New(server.Services{
+	polls, endPolls := context.WithCancel(ctx)
+	in := &Instance{Tokens: tokens, stop: stop, endStreams: endStreams, endPolls: endPolls, stopped: make(chan struct{}), Handler: server.New(server.Services{
 		Agreements: agreements, Templates: catalog, Sites: workflows, Tokens: tokens, Webhooks: webhooks, Streams: streams,
-		Markets: markets, Ledger: accounts, Reload: parts.Reload, Agents: agentLinks(parts.Sites),
+		Markets: markets, Ledger: accounts, Reload: parts.Reload, Agents: agentLinks(parts.Sites), Polls: polls,
 		Negotiations: bargain.New(bargain.Config{Store: parts.Store, Agreements: agreements, Templates: catalog, Now: parts.Now, NewID: newID}),
 		Failed:       parts.Store.Failed(), Now: parts.Now, Log: parts.Log,
 	})}

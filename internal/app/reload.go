@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"sync"
 	"time"
+
+	"parley.example/parley/adapters/agent"
 )
 
 // gate lets requests through to the instance, except while that is being replaced.
@@ -60,7 +62,9 @@ func (g *gate) open() {
 }
 
 func (s *Server) handle(w http.ResponseWriter, r *http.Request) {
-	if s.gate.enter(r.Context()) {
+	if r.URL.Path == agent.PollPath || r.URL.Path == agent.AnswerPath {
+		s.instance.Load().ServeHTTP(w, r) // the requests that a reload waits for may need their agents
+	} else if s.gate.enter(r.Context()) {
 		defer s.gate.leave(1)
 		s.instance.Load().ServeHTTP(w, r)
 	}

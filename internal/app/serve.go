@@ -100,6 +100,7 @@ func (s *Server) Serve(ctx context.Context) error {
 		ErrorLog:          slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
 	}
 	web.RegisterOnShutdown(func() { s.instance.Load().endStreams() })
+	web.RegisterOnShutdown(func() { s.instance.Load().endPolls() })
 	served := make(chan error, 1)
 	go func() { served <- web.Serve(s.listener) }()
 	for {

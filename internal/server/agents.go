@@ -46,12 +46,12 @@ func (s *server) pollAgent(c *call) error {
 	if err != nil {
 		return err
 	}
-	if s.Streams.Err() != nil {
+	if s.Polls.Err() != nil {
 		return agreement.Unavailable.Fault("the service is stopping")
 	}
 	ctx, cancel := context.WithCancel(c.context())
 	defer cancel()
-	defer context.AfterFunc(s.Streams, cancel)()
+	defer context.AfterFunc(s.Polls, cancel)()
 	body, err := json.Marshal(link.Next(ctx, poll))
 	if err == nil {
 		c.send(http.StatusOK, jsonType, body)

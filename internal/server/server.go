@@ -37,8 +37,9 @@ type Services struct {
 	Webhooks     *webhook.Service
 	// Reload, if set, has the configuration read again.
 	Reload func() error
-	// Agents are the sites that are behind one, by name.
+	// Agents are the sites that are behind one, by name. Polls ends their polls when it is done.
 	Agents map[string]*agent.Link
+	Polls  context.Context
 	// Streams ends the event streams when it is done.
 	Streams context.Context
 	// Failed is closed when the store has failed, and memory can no longer be trusted.
