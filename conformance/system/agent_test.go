@@ -179,22 +179,20 @@ func TestAnAgentsTokenSpeaksForItsSiteOnly(t *testing.T) {
 func TestAnAgentsFileIsChecked(t *testing.T) {
 	s := &service{t: t, dir: t.TempDir()}
 	testenv.Write(t, s.dir, "token", "secret")
-	const good = "service: https://127.0.0.1:1\ntoken_file: token\nstate: state\nsite: {name: a, adapter: slurm}\n"
+	// The state cannot be made, so a file that passed would still dial nothing.
+	const good = "service: https://localhost\ntoken_file: token\nstate: token/state\nsite: {name: a, adapter: slurm}\n"
 	for want, change := range map[string][2]string{
-		"must start with https://":    {"https://127.0.0.1:1", "http://parley.invalid"},
+		"must start with https://":    {"https://localhost", "http://parley.invalid"},
 		`unknown key "max_duraton"`:   {"slurm", "slurm, policy: {max_duraton: 7d}"},
 		"set adapter":                 {"slurm", "builtin"},
 		"belong in the service's":     {"slurm", "slurm, speed: 2"},
-		"ca_file: it has no":          {"state: state", "state: state\nca_file: token"},
+		"ca_file: it has no":          {"state:", "ca_file: token\nstate:"},
 		"token_file: open":            {": token", ": absent"},
-		"needs service, token_file a": {"state: state\n", ""},
+		"needs service, token_file a": {"token/state", ""},
 	} {
 		out, exit := s.run("agent", "--config", testenv.Write(t, s.dir, "agent.yaml", strings.Replace(good, change[0], change[1], 1)))
 		if exit != 2 || !strings.Contains(out, want) {
 			t.Errorf("%v: exit %d: %s", change, exit, out)
 		}
-	}
-	if _, err := os.Stat(filepath.Join(s.dir, "state")); err == nil {
-		t.Error("an agent has started")
 	}
 }

@@ -50,11 +50,11 @@ func embedAgent(b *testing.B, s *service, site string, scheduler adapters.Schedu
 
 // serveAgents starts the service with n sites, s0 and so on, that are behind agents.
 func serveAgents(b *testing.B, n int, delay time.Duration) *service {
-	config := "sites:\n"
+	config := []string{"sites:"}
 	for i := range n {
-		config += fmt.Sprintf("  - {name: s%d, adapter: agent}\n", i)
+		config = append(config, fmt.Sprintf("  - {name: s%d, adapter: agent}", i))
 	}
-	s := serve(b, config)
+	s := serve(b, strings.Join(config, "\n"))
 	for i := range n {
 		embedAgent(b, s, fmt.Sprint("s", i), slowSite{sitetest.NewFake(64, 8), delay})
 	}
