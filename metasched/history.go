@@ -74,7 +74,7 @@ func (p *Provider) archive(change *negotiation.Change, changed []*reservation, t
 		s := p.stayOf(r, tasks)
 		p.mu.Unlock()
 		s.End = max(s.Start, min(s.End, p.now()))
-		history.Put(&change.Writes, fmt.Sprint(historyKey(r.Site, r.Start), "/", r.Key, "/", p.config.Now().UnixNano()), s)
+		history.Put(&change.Writes, fmt.Sprint(historyKey(r.Site, r.Start), "/", r.Key, "/", r.Cores, "/", p.config.Now().UnixNano()), s)
 		if at := p.site(r.Site); at != nil && !s.Leased {
 			change.Merge(&negotiation.Change{After: func(context.Context) {
 				p.mu.Lock()

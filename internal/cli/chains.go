@@ -33,7 +33,7 @@ func (c *console) chainsCommand() *cobra.Command {
 	flags.IntVar(&o.Runs, "runs", o.Runs, "how many replays to average, each with the chains arriving at other times")
 	flags.Uint64Var(&o.Seed, "seed", 0, "shift each run's chains at random, not evenly")
 	flags.BoolVar(&o.YieldToAll, "yield-to-all", false, "make moves leave room for jobs queued after the chain, too")
-	flags.DurationVar(&o.MinGain, "min-gain", 0, "the least that a move must gain")
+	flags.DurationVar(&o.MinGain, "min-gain", 2*time.Minute, "the least that a move must gain")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		log, err := c.readTrace(*trace)
 		if err != nil {
