@@ -23,6 +23,7 @@ type Packing struct {
 type room struct {
 	Claim
 	nodes []Node
+	index map[string]int     // of the nodes, by name
 	whole View               // in which a node is taken if any of it is
 	cores []*slottable.Table // by node; never changed, only replaced, since forks share them
 }
@@ -34,9 +35,13 @@ func NewPacking(site View, nodes []Node, tail int64) *Packing {
 
 // Add adds an empty envelope, which the site's view must count already.
 func (p *Packing) Add(envelope Claim) {
-	r := &room{Claim: envelope}
+	r, hosts := &room{Claim: envelope, index: map[string]int{}}, map[string]bool{}
+	for _, host := range envelope.Hosts {
+		hosts[host] = true
+	}
 	for _, n := range p.nodes {
-		if slices.Contains(envelope.Hosts, n.Name) {
+		if hosts[n.Name] {
+			r.index[n.Name] = len(r.nodes)
 			r.nodes, r.cores = append(r.nodes, n), append(r.cores, slottable.New(n.Cores))
 		}
 	}
@@ -172,15 +177,19 @@ func (r *room) pick(d *Demand, span slottable.Span) (Claim, bool) {
 
 // find returns the index of the envelope that a claim lies in, or -1.
 func (p *Packing) find(c Claim) int {
-	return slices.IndexFunc(p.rooms, func(r *room) bool { return r.Covers(c) })
+	return slices.IndexFunc(p.rooms, func(r *room) bool {
+		return r.Start <= c.Start && c.End <= r.End && len(c.Hosts) > 0 && !slices.ContainsFunc(c.Hosts, func(host string) bool {
+			_, has := r.index[host]
+			return !has
+		})
+	})
 }
 
 // parts visits the nodes of a claim, with the cores that it has of each.
 func (r *room) parts(c Claim, visit func(node int, cores slottable.Amounts)) {
-	for i, n := range r.nodes {
-		if slices.Contains(c.Hosts, n.Name) {
-			visit(i, slottable.Amounts{min(n.Cores, cmp.Or(c.Cores, n.Cores))})
-		}
+	for _, host := range c.Hosts {
+		i := r.index[host]
+		visit(i, slottable.Amounts{min(r.nodes[i].Cores, cmp.Or(c.Cores, r.nodes[i].Cores))})
 	}
 }
 
@@ -238,7 +247,7 @@ func (p *Packing) NextChange(after int64) int64 {
 func (p *Packing) Fork() View {
 	fork := &Packing{site: p.site.Fork(), nodes: p.nodes, tail: p.tail}
 	for _, r := range p.rooms {
-		fork.rooms = append(fork.rooms, &room{r.Claim, r.nodes, r.whole.Fork(), slices.Clone(r.cores)})
+		fork.rooms = append(fork.rooms, &room{r.Claim, r.nodes, r.index, r.whole.Fork(), slices.Clone(r.cores)})
 	}
 	return fork
 }

@@ -211,6 +211,9 @@ func (c Claim) Covers(want Claim) bool {
 		}
 		return true
 	}
+	if len(want.Hosts) == 1 {
+		return slices.Contains(c.Hosts, want.Hosts[0])
+	}
 	missing := make(map[string]bool, len(want.Hosts))
 	for _, host := range want.Hosts {
 		missing[host] = true

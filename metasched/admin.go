@@ -85,6 +85,7 @@ func (p *Provider) CheckSite(ctx context.Context, name string) ([]adapters.Findi
 	if err != nil {
 		return nil, err
 	}
+	p.freshen(ctx, func(other *site) bool { return other == s })
 	began := p.config.Now()
 	survey, err := s.Adapter.Survey(ctx)
 	if err != nil {
@@ -98,7 +99,7 @@ func (p *Provider) CheckSite(ctx context.Context, name string) ([]adapters.Findi
 	if survey.Policy != nil {
 		all = append(all, adapters.Finding{Subject: "clock", Detail: describeSkew(survey.Skew), Failed: max(survey.Skew, -survey.Skew) > maxSkew})
 	}
-	if s.foreign() && !s.Open {
+	if s.foreign() && (!s.Open || survey.Policy != nil) {
 		all = append(all, adapters.Finding{Subject: "clients", Detail: fmt.Sprint(len(s.users()), " may book"), Failed: len(s.users()) == 0})
 	}
 	if checker, ok := s.Adapter.(adapters.Checker); ok {

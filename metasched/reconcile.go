@@ -31,20 +31,7 @@ type difference struct {
 // clock read since are passed over: the survey may be from before or after.
 func compare(survey *adapters.Survey, book map[string]*reservation, since uint64, now int64) findings {
 	var f findings
-	listed := map[string]adapters.Claim{}
-	for _, entry := range survey.Reservations {
-		r := book[entry.Key]
-		if r != nil {
-			if listed[r.Key] = entry.Claim; entry.HeldUntil > 0 && r.State == held && r.changed <= since {
-				f.unconfirmed = append(f.unconfirmed, r)
-			}
-		} else if entry.Key != "" && entry.End > now {
-			f.unknown = append(f.unknown, entry.Name)
-		}
-		if r == nil || r.changed <= since && !slices.ContainsFunc(r.claims(), func(c adapters.Claim) bool { return c.Covers(entry.Claim) }) {
-			f.others = append(f.others, entry.Claim)
-		}
-	}
+	listed := f.sort(survey, book, since, now)
 	for _, key := range slices.Sorted(maps.Keys(book)) {
 		r := book[key]
 		if r.State == held {
@@ -62,6 +49,25 @@ func compare(survey *adapters.Survey, book map[string]*reservation, since uint64
 		}
 	}
 	return f
+}
+
+// sort takes in the site's reservations, and returns those that are in the book, by key.
+func (f *findings) sort(survey *adapters.Survey, book map[string]*reservation, since uint64, now int64) map[string]adapters.Claim {
+	listed := map[string]adapters.Claim{}
+	for _, entry := range survey.Reservations {
+		r := book[entry.Key]
+		if r != nil {
+			if listed[r.Key] = entry.Claim; entry.HeldUntil > 0 && r.State == held && r.changed <= since {
+				f.unconfirmed = append(f.unconfirmed, r)
+			}
+		} else if entry.Key != "" && entry.End > now {
+			f.unknown = append(f.unknown, entry.Name)
+		}
+		if r == nil || r.changed <= since && !slices.ContainsFunc(r.claims(), func(c adapters.Claim) bool { return c.Covers(entry.Claim) }) {
+			f.others = append(f.others, entry.Claim)
+		}
+	}
+	return listed
 }
 
 // reconcile surveys a site, rebuilds its view, and has what differs mended.

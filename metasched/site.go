@@ -26,7 +26,7 @@ type Site struct {
 	// Users maps clients to the site's users. Nobody else books at a foreign site, or
 	// has programs run at any.
 	Users map[string]adapters.User
-	// Open lets clients with no user book at a foreign site.
+	// Open lets clients with no user book at a foreign site, unless that names its own.
 	Open bool
 	// Clients, if not nil, are the only ones that may book it.
 	Clients []string
@@ -149,11 +149,12 @@ func (s *site) forPlanning(client string) plan.Site {
 			ps.Nodes = s.survey.Nodes
 		}
 	}
-	if !s.admits(client) {
+	switch {
+	case !s.admits(client):
 		ps.Closed = agreement.Forbidden.Fault("is not open to the client %s: ask its admin", client)
-	} else if s.problem != nil {
+	case s.problem != nil:
 		ps.Closed = agreement.Unavailable.Fault("cannot be reached (%v)", s.problem)
-	} else if s.paused {
+	case s.paused:
 		ps.Closed = agreement.Unavailable.Fault("is paused by its admin")
 	}
 	return ps

@@ -154,7 +154,7 @@ func (s *Site) others(ctx context.Context, service *client.Client, survey *adapt
 		ours = append(ours, r.Claim)
 	}
 	now := time.Now()
-	view, until := adapters.NewView(survey, adapters.Policy{}, nil, ours, now.Unix()), now.Unix()
+	view := adapters.NewView(survey, adapters.Policy{}, nil, ours, now.Unix())
 	var all []adapters.Reservation
 	take := func(span slottable.Span, free agreement.Amounts) {
 		// One slot may span a change in what is ours.
@@ -176,8 +176,8 @@ func (s *Site) others(ctx context.Context, service *client.Client, survey *adapt
 			return nil, err
 		}
 		take(slottable.Span{Start: slot.Start.Unix(), End: slot.End.Unix()}, slot.Free)
-		if read, until = read+1, slot.End.Unix(); read == maxSlots {
-			take(slottable.Span{Start: until, End: now.AddDate(reach, 0, 0).Unix()}, nil)
+		if read++; read == maxSlots {
+			take(slottable.Span{Start: slot.End.Unix(), End: now.AddDate(reach, 0, 0).Unix()}, nil)
 			break
 		}
 	}
