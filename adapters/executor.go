@@ -57,6 +57,20 @@ type Run struct {
 	Claim       Claim              `json:"claim"`
 	Deadline    int64              `json:"deadline"` // when it is killed
 	Program     *agreement.Program `json:"program"`
+	// Before and After, if set, run around the program. Each of the three runs only if those before it succeed.
+	Before *agreement.Program `json:"before,omitzero"`
+	After  *agreement.Program `json:"after,omitzero"`
+	// Share is heeded by a site that divides its cores.
+	Share *Share `json:"share,omitzero"`
+	// Apart is the key of a run whose machine to avoid, for a site that picks the machine itself.
+	Apart string `json:"apart,omitempty"`
+}
+
+// Share is the hundredths of a core that a run is sure of, and is held to, until
+// a time. After that, and with the zero value, it gets what others leave.
+type Share struct {
+	Percent int64     `json:"percent"`
+	Until   time.Time `json:"until"`
 }
 
 // Stage is how far a run has come.
@@ -76,6 +90,8 @@ const (
 type Progress struct {
 	Stage Stage
 	Code  int
+	// Began and Ended are in Unix milliseconds, if it is over and the site knows them.
+	Began, Ended int64
 }
 
 // Over reports whether the run has ended.

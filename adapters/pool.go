@@ -11,7 +11,7 @@ import (
 // poolView is the view of a Pool: one slot table.
 type poolView struct {
 	pool  *Pool
-	names []string // of the table's resources; cores and memory come first
+	names []string // of the table's resources; cores, in hundredths, and memory come first
 	table *slottable.Table
 }
 
@@ -20,7 +20,7 @@ type amountsBuffer [8]int64
 
 func newPoolView(p *Pool) *poolView {
 	v := &poolView{pool: p, names: []string{agreement.Cores, agreement.Memory}}
-	capacity := []int64{p.Nodes * p.CoresPerNode, p.Nodes * p.MemoryPerNode}
+	capacity := []int64{100 * p.Nodes * p.CoresPerNode, p.Nodes * p.MemoryPerNode}
 	for _, name := range slices.Sorted(maps.Keys(p.Resources)) {
 		v.names, capacity = append(v.names, name), append(capacity, p.Resources[name])
 	}
@@ -31,7 +31,7 @@ func newPoolView(p *Pool) *poolView {
 // size turns a demand into cores and memory. The pool must have nodes, unless
 // the demand needs none.
 func (v *poolView) size(d *Demand) Claim {
-	c := Claim{Cores: d.Cores, Resources: d.Resources}
+	c := Claim{Cores: d.Cores, Spare: d.Spare, Resources: d.Resources}
 	if d.Nodes == 0 && d.Cores == 0 {
 		return c
 	}
@@ -54,7 +54,7 @@ func (v *poolView) size(d *Demand) Claim {
 // amounts leaves out resources that the pool no longer has.
 func (v *poolView) amounts(c Claim, buffer *amountsBuffer) slottable.Amounts {
 	amounts := buffer[:2]
-	amounts[0], amounts[1] = c.Cores, c.Memory
+	amounts[0], amounts[1] = c.Percent(), c.Memory
 	for _, r := range c.Resources {
 		if i := slices.Index(v.names, r.Name); i >= 0 {
 			for len(amounts) <= i {
@@ -117,6 +117,9 @@ func (v *poolView) Release(c Claim)   { v.table.Release(c.Span, v.amounts(c, new
 func (v *poolView) Free(span slottable.Span) agreement.Amounts {
 	free, capacity := agreement.Amounts{}, v.table.Free(Instant(Idle))
 	for i, amount := range v.table.Free(span) {
+		if i == 0 {
+			amount /= 100
+		}
 		if capacity[i] > 0 {
 			free[v.names[i]] = max(0, amount)
 		}
@@ -129,11 +132,11 @@ func (v *poolView) NextChange(after int64) int64 { return v.table.NextChange(aft
 func (v *poolView) Fork() View { return &poolView{v.pool, v.names, v.table.Clone()} }
 
 func (v *poolView) run(j Job, now int64) {
-	v.table.Occupy(slottable.Span{Start: now, End: now + j.Seconds}, slottable.Amounts{j.Cores})
+	v.table.Occupy(slottable.Span{Start: now, End: now + j.Seconds}, slottable.Amounts{100 * j.Cores})
 }
 
 func (v *poolView) enqueue(j Job, now int64) {
-	if start := v.table.Earliest(now, j.Seconds, slottable.Amounts{j.Cores}); start != slottable.Never {
+	if start := v.table.Earliest(now, j.Seconds, slottable.Amounts{100 * j.Cores}); start != slottable.Never {
 		v.run(j, start)
 	}
 }

@@ -156,11 +156,12 @@ type Demand struct {
 	Exclusive                  bool  // shares no node
 	Resources                  []agreement.Resource
 	Prefer                     []string // nodes to take before others
+	Spare                      int64    // as in a Claim
 }
 
 // Equal reports whether two demands need the same.
 func (d *Demand) Equal(o *Demand) bool {
-	return d.Nodes == o.Nodes && d.Cores == o.Cores && d.CoresPerNode == o.CoresPerNode && d.Exclusive == o.Exclusive &&
+	return d.Nodes == o.Nodes && d.Cores == o.Cores && d.CoresPerNode == o.CoresPerNode && d.Exclusive == o.Exclusive && d.Spare == o.Spare &&
 		d.Memory == o.Memory && d.MemoryPerNode == o.MemoryPerNode && slices.Equal(d.Resources, o.Resources)
 }
 
@@ -171,7 +172,12 @@ type Claim struct {
 	Memory    int64                `json:"memory,omitzero"`
 	Hosts     []string             `json:"hosts,omitempty"`
 	Resources []agreement.Resource `json:"resources,omitempty"`
+	// Spare is the hundredths of a core, of Cores, that it leaves to others. Only a Pool divides cores.
+	Spare int64 `json:"spare,omitzero"`
 }
+
+// Percent returns how many hundredths of a core the claim holds.
+func (c Claim) Percent() int64 { return 100*c.Cores - c.Spare }
 
 // Amounts returns the claim's resources by name.
 func (c Claim) Amounts() agreement.Amounts {
@@ -192,7 +198,7 @@ func (c Claim) Amounts() agreement.Amounts {
 
 // Equal reports whether two claims hold the same, at the same time.
 func (c Claim) Equal(o Claim) bool {
-	return c.Span == o.Span && c.Cores == o.Cores && c.Memory == o.Memory && slices.Equal(c.Hosts, o.Hosts) && slices.Equal(c.Resources, o.Resources)
+	return c.Span == o.Span && c.Percent() == o.Percent() && c.Memory == o.Memory && slices.Equal(c.Hosts, o.Hosts) && slices.Equal(c.Resources, o.Resources)
 }
 
 // Overlaps reports whether two claims hold the same node at the same time.

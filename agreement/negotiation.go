@@ -51,6 +51,8 @@ const (
 	Shorter   Concession = "shorter"
 	Elsewhere Concession = "elsewhere"
 	Skipping  Concession = "skipping"
+	Longer    Concession = "longer"
+	Coarser   Concession = "coarser"
 )
 
 // Negotiation is an exchange of offers.

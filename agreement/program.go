@@ -1,6 +1,12 @@
 package agreement
 
 import (
+	"cmp"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
 	"github.com/beevik/etree"
 
 	"parley.example/parley/agreement/xmltree"
@@ -94,6 +100,56 @@ func (p *Program) readTransfer(e *etree.Element) bool {
 		Mode: text("CreationFlag"), Delete: checked(xsd.ParseBoolean, text("DeleteOnTermination")),
 	})
 	return true
+}
+
+var parameterName = regexp.MustCompile(`\{\{[^{}]*\}\}|\$?\{[\pL_][\pL\pN_]*\}`)
+
+// Expand returns a copy of the program in which each {name} has its value. That
+// stays within its word, and is escaped in an address. ${name} is left alone, and
+// {{name}} gives {name}. The error is the first that value returns.
+func (p *Program) Expand(value func(name string) (string, error)) (_ *Program, err error) {
+	expand := func(text *string, escape func(string) string) {
+		*text = parameterName.ReplaceAllStringFunc(*text, func(match string) string {
+			inner := match[1 : len(match)-1]
+			if match[0] == '$' {
+				return match
+			} else if inner[0] == '{' {
+				return inner
+			}
+			v, problem := value(inner)
+			err = cmp.Or(err, problem)
+			return escape(v)
+		})
+	}
+	plain := func(text string) string { return text }
+	c := *p
+	c.Arguments, c.Environment, c.Staging = slices.Clone(p.Arguments), slices.Clone(p.Environment), slices.Clone(p.Staging)
+	for _, path := range c.paths() {
+		expand(path, plain)
+	}
+	for i := range c.Arguments {
+		expand(&c.Arguments[i], plain)
+	}
+	for i := range c.Environment {
+		expand(&c.Environment[i].Value, plain)
+	}
+	for i := range c.Staging {
+		t := &c.Staging[i]
+		expand(&t.File, plain)
+		for _, end := range []*string{&t.Source, &t.Target} {
+			if strings.Contains(*end, "://") {
+				expand(end, escapeInAddress)
+			} else {
+				expand(end, plain)
+			}
+		}
+	}
+	return &c, err
+}
+
+// escapeInAddress serves a path as well as a query.
+func escapeInAddress(text string) string {
+	return strings.ReplaceAll(url.QueryEscape(text), "+", "%20")
 }
 
 // SetProgram gives a program to one of the draft's jobs that has none.

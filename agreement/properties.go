@@ -48,7 +48,7 @@ func (a Agreement) Element() *etree.Element {
 	for _, name := range s.Chosen {
 		Parley.AddText(summary, "Chosen", name)
 	}
-	for _, note := range slices.Concat(s.Notes, s.Warnings) {
+	for _, note := range slices.Concat(s.Remarks(), s.Notes, s.Warnings) {
 		Parley.AddText(summary, "Note", note)
 	}
 	WSAG.AddText(state, "State", string(s.State))

@@ -50,6 +50,9 @@ type Retry struct{ Times int64 }
 // ReleaseWhenIdle gives a reservation up once nothing has run in it for a while.
 type ReleaseWhenIdle struct{ After xsd.Duration }
 
+// Within promises that each run of a standby ends within Bound of its trigger.
+type Within struct{ Bound xsd.Duration }
+
 // ReadRelation returns the relation that a child of a guarantee's objective
 // states, or nil.
 func ReadRelation(e *etree.Element) Relation {
@@ -73,6 +76,8 @@ func ReadRelation(e *etree.Element) Relation {
 		return Retry{checked(xsd.ParseWhole, xmltree.Attr(e, "times"))}
 	case "ReleaseWhenIdle":
 		return ReleaseWhenIdle{checked(xsd.ParseDuration, xmltree.Attr(e, "after"))}
+	case "Within":
+		return Within{checked(xsd.ParseDuration, xmltree.Attr(e, "bound"))}
 	case "Repeat":
 		return Repeat{
 			Every: xmltree.Attr(e, "every"), At: xmltree.Attr(e, "at"), Zone: xmltree.Attr(e, "zone"),
@@ -121,6 +126,10 @@ func (r Retry) write(objective *etree.Element) {
 
 func (r ReleaseWhenIdle) write(objective *etree.Element) {
 	Parley.Add(objective, "ReleaseWhenIdle").CreateAttr("after", r.After.String())
+}
+
+func (w Within) write(objective *etree.Element) {
+	Parley.Add(objective, "Within").CreateAttr("bound", w.Bound.String())
 }
 
 func (Together) write(objective *etree.Element) { Parley.Add(objective, "Together") }

@@ -32,6 +32,19 @@ type Status struct {
 	Tasks      []TaskStatus      `json:"tasks"`
 	Guarantees []GuaranteeStatus `json:"guarantees"`
 	Envelopes  []Envelope        `json:"envelopes,omitempty"`
+	// Bag or Standby is set for those kinds of agreement, whose Tasks are blocks of capacity.
+	Bag     *BagStatus     `json:"bag,omitzero"`
+	Standby *StandbyStatus `json:"standby,omitzero"`
+}
+
+// Remarks words the Bag or the Standby for people.
+func (s Status) Remarks() []string {
+	if s.Bag != nil {
+		return s.Bag.remarks()
+	} else if s.Standby != nil {
+		return s.Standby.remarks()
+	}
+	return nil
 }
 
 // Envelope is a reservation that tasks share, as it stood when the agreement last gained one.

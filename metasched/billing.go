@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"math/big"
 	"regexp"
 	"slices"
@@ -54,8 +55,13 @@ type Prices map[string]Price
 // priceSecondsPerMinorUnit turns a price times seconds into money.
 const priceSecondsPerMinorUnit = 3600 * 10_000
 
-// hourly returns what a claim costs for an hour.
-func (ps Prices) hourly(c adapters.Claim) Price {
+// For returns about what an hourly price comes to in some seconds, rounded up.
+func (p Price) For(seconds int64) agreement.Money {
+	return agreement.Money(min(math.Ceil(float64(p)*float64(seconds)/priceSecondsPerMinorUnit), 1<<62))
+}
+
+// Hourly returns what a claim costs for an hour.
+func (ps Prices) Hourly(c adapters.Claim) Price {
 	var sum agreement.Money
 	for name, price := range ps {
 		amount := c.Amounts()[name]
@@ -64,7 +70,7 @@ func (ps Prices) hourly(c adapters.Claim) Price {
 		}
 		sum = sum.Plus(agreement.Money(price).Times(amount))
 	}
-	return Price(sum)
+	return Price(sum) - ps[agreement.Cores]*Price(c.Spare)/100
 }
 
 // tariff is what a task pays, as fixed when it was placed.
@@ -177,7 +183,7 @@ func (o *order) ceiling() agreement.Money {
 	switch budget := o.workflow.Budget; {
 	case budget != nil && !o.thrifty:
 		return *budget - o.account.Spent
-	case o.Offer == nil:
+	case o.Offer == nil && o.prior != nil:
 		return o.account.Escrowed
 	}
 	return agreement.Overflow

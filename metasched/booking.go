@@ -24,8 +24,12 @@ func (p *Provider) Prepare(ctx context.Context, r negotiation.Request) (*negotia
 	if err != nil {
 		return nil, agreement.Status{}, err
 	}
-	if r.Record.Hold != nil {
-		p.forgetAccepted(r.Record.Owner)
+	return p.prepare(ctx, o)
+}
+
+func (p *Provider) prepare(ctx context.Context, o *order) (*negotiation.Change, agreement.Status, error) {
+	if o.Record.Hold != nil {
+		p.forgetAccepted(o.Record.Owner)
 	}
 	b, err := p.book(ctx, o)
 	if err != nil {
@@ -200,6 +204,9 @@ func (p *Provider) commit(o *order, b *booking) (*negotiation.Change, *schedule)
 	record, s := o.Record, newSchedule(o.workflow, o.selection)
 	record.State, s.Serial, s.Announced, s.Account = agreement.Observed, b.serial, p.now(), b.account
 	s.Envelopes = summariseEnvelopes(b.tasks, b.envelopes)
+	if s.Blocks = o.blocks; p.tenants[record.Provider] != nil {
+		s.Wake = p.now()
+	}
 	var before []*task
 	if pr := o.prior; pr != nil {
 		before, s.Runs, s.Bars, s.Movable, s.Announced = pr.tasks, pr.schedule.Runs, pr.schedule.Bars, pr.schedule.Movable, pr.schedule.Announced

@@ -24,8 +24,8 @@ const (
 	launchSlack = 3
 )
 
-// checkStaging refuses addresses that could not be used when the time came.
-func (p *Provider) checkStaging(t *workflow.Task) error {
+// CheckStaging refuses addresses that could not be used when the time came.
+func (p *Provider) CheckStaging(t *workflow.Task) error {
 	for _, transfer := range t.Program.Staging {
 		for _, uri := range []string{transfer.Source, transfer.Target} {
 			_, err := workspace.FilePath(uri)
@@ -85,54 +85,67 @@ func (a *live) order(change *negotiation.Change, t *task, asked *workflow.Task) 
 		// It starts at some point in the second after its start, or a little late.
 		r.Deadline += 1 + min(launchSlack, max(0, t.Last.Ordered-t.Start))
 	}
-	runs.Put(&change.Writes, r.Key, r)
-	change.Merge(&negotiation.Change{After: func(context.Context) { a.site(r.Site).runner.put(r) }})
+	a.send(change, r)
 }
 
-func (t *task) run(id string) adapters.Run {
-	return adapters.Run{Key: t.Last.Key, Agreement: id, Task: t.Name, User: t.Last.User}
-}
-
-// cancelRun adds to a change the order to end a task's present attempt.
-func (a *live) cancelRun(change *negotiation.Change, t *task) {
-	r := &run{Site: t.Last.Site, Run: t.run(a.record.ID), Cancelled: true}
+// send adds an order to a change.
+func (a *live) send(change *negotiation.Change, r *run) {
 	runs.Put(&change.Writes, r.Key, r)
 	if runner := a.runnerAt(r.Site); runner != nil {
 		change.Merge(&negotiation.Change{After: func(context.Context) { runner.put(r) }})
 	}
 }
 
+func (t *task) run(id string) adapters.Run {
+	return adapters.Run{Key: t.Last.Key, Agreement: id, Task: t.Name, User: t.Last.User, Deadline: t.End}
+}
+
+// cancelRun adds to a change the order to end a task's present attempt.
+func (a *live) cancelRun(change *negotiation.Change, t *task) {
+	a.send(change, &run{Site: t.Last.Site, Run: t.run(a.record.ID), Cancelled: true})
+}
+
+// hear returns what a site has reported of a run, and whether that is the end of
+// it. It is also if the site has been silent for too long.
+func (a *live) hear(r adapters.Run, site string) (seen report, over bool) {
+	runner := a.runnerAt(site)
+	if runner != nil {
+		seen = runner.report(r.Key)
+	}
+	switch {
+	case seen.Over():
+		runs.Delete(&a.change.Writes, r.Key)
+		a.after(func(context.Context) { runner.remove(r.Key) })
+	case seen.collecting || a.now < max(r.Deadline, a.started)+overrunGrace: // a service that has just started has not asked yet
+		return seen, false
+	default:
+		a.send(a.change, &run{Site: site, Run: r, Cancelled: true})
+	}
+	return seen, true
+}
+
 // followRun takes in what the site has reported of a task's attempt.
 func (a *live) followRun(i int) error {
 	t := a.tasks[i]
-	var seen report
-	runner := a.runnerAt(t.Last.Site)
-	if runner != nil {
-		seen = runner.report(t.Last.Key)
-	}
+	seen, over := a.hear(t.run(a.record.ID), t.Last.Site)
 	if t.Phase == agreement.Starting && seen.Stage >= adapters.Running && seen.Stage != adapters.Vanished && seen.err == nil {
 		t.Phase, t.Last.Began, a.touched[i] = agreement.Running, seen.since, true
 		a.emit(TaskStarted, t, "is running at %s", t.Site)
 	}
-	// A service that has just started has not asked yet.
-	if !seen.Over() && (seen.collecting || a.now < max(t.End, a.started)+overrunGrace) {
+	if !over {
 		return nil
 	}
 	w, err := a.workflow()
 	if err != nil {
 		return err
 	}
-	if a.touched[i] = true; seen.Over() {
-		key := t.Last.Key
-		runs.Delete(&a.change.Writes, key)
-		a.change.Merge(&negotiation.Change{After: func(context.Context) { runner.remove(key) }})
-	} else {
-		a.cancelRun(a.change, t)
-	}
-	if seen.Stage == adapters.Exited && seen.Code >= 0 {
+	if a.touched[i] = true; seen.Stage == adapters.Exited && seen.Code >= 0 {
 		t.ExitCode = &seen.Code
 	}
-	party, reason := a.blame(t, &w.Tasks[i], seen)
+	party, reason := seen.blame(t.Site)
+	if seen.Stage == adapters.Killed && seen.err == nil {
+		party, reason = a.blameKill(t, &w.Tasks[i])
+	}
 	if party == negotiation.ConsumerParty {
 		t.Failures++
 	}
@@ -150,12 +163,12 @@ func (a *live) followRun(i int) error {
 
 // blame says who is at fault for how an attempt ended, and why. It returns
 // nothing for a success.
-func (a *live) blame(t *task, asked *workflow.Task, seen report) (party, reason string) {
+func (seen report) blame(site string) (party, reason string) {
 	switch {
 	case errors.Is(seen.err, adapters.ErrStaging):
 		return negotiation.ConsumerParty, seen.err.Error()
 	case seen.err != nil:
-		return negotiation.ProviderParty, fmt.Sprintf("it could not be started at %s: %v", t.Site, seen.err)
+		return negotiation.ProviderParty, fmt.Sprintf("it could not be started at %s: %v", site, seen.err)
 	case seen.Stage == adapters.Exited && seen.Code == 0:
 		return "", ""
 	case seen.Stage == adapters.Exited && seen.Code == workspace.StagingFailed:
@@ -163,9 +176,9 @@ func (a *live) blame(t *task, asked *workflow.Task, seen report) (party, reason 
 	case seen.Stage == adapters.Exited:
 		return negotiation.ConsumerParty, fmt.Sprint("it exited with ", seen.Code)
 	case seen.Stage == adapters.Killed:
-		return a.blameKill(t, asked)
+		return negotiation.ProviderParty, "it was killed at " + site
 	}
-	return negotiation.ProviderParty, fmt.Sprintf("%s lost its run", t.Site)
+	return negotiation.ProviderParty, fmt.Sprintf("%s lost its run", site)
 }
 
 func (a *live) blameKill(t *task, asked *workflow.Task) (party, reason string) {
@@ -193,13 +206,5 @@ func (p *Provider) Log(ctx context.Context, id, name string) ([]byte, error) {
 	if i < 0 {
 		return nil, agreement.NotFound.Fault("the agreement has no task %.60q", name)
 	}
-	runner := p.runnerAt(all[i].Last.Site)
-	if runner == nil {
-		return nil, agreement.WrongState.In(fmt.Sprintf("task %q", name), "Parley has not run it, so it has no log")
-	}
-	files, err := runner.executor.Files(new(all[i].run(id)))
-	if err != nil {
-		return nil, err
-	}
-	return files.Log(ctx)
+	return p.Output(ctx, id, Attempt{attempt: all[i].Last, Task: name})
 }

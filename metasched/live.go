@@ -2,6 +2,7 @@ package metasched
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -60,12 +61,15 @@ func (p *Provider) Advance(ctx context.Context, record *negotiation.Record) (*ne
 }
 
 func (a *live) step(ctx context.Context) (*negotiation.Change, error) {
-	if len(a.tasks) == 0 {
+	if len(a.tasks) == 0 && !a.record.State.Agreed() {
 		return a.procure(ctx)
 	}
 	err := a.observe(ctx)
 	if err == nil && a.record.State == agreement.Observed {
-		if a, err = a.replan(ctx); err == nil {
+		if a, err = a.lodge(ctx); err == nil {
+			a, err = a.replan(ctx)
+		}
+		if err == nil {
 			err = a.launch()
 		}
 	}
@@ -123,6 +127,9 @@ func (a *live) observe(ctx context.Context) error {
 func (a *live) emit(kind negotiation.EventType, t *task, format string, args ...any) {
 	a.change.Events = append(a.change.Events, a.record.Event(kind, t.Name+" "+fmt.Sprintf(format, args...)))
 }
+
+// after has something done once the step is durable.
+func (a *live) after(do func(context.Context)) { a.change.Merge(&negotiation.Change{After: do}) }
 
 func (a *live) followClock(ctx context.Context, i int) {
 	t := a.tasks[i]
@@ -216,7 +223,7 @@ func (a *live) skipDependants() error {
 // conclude returns the step's change, which completes the agreement if all its
 // tasks are over.
 func (a *live) conclude() (*negotiation.Change, error) {
-	if slices.ContainsFunc(a.tasks, func(t *task) bool { return !t.over(a.now) }) {
+	if a.schedule.Wake != Done || slices.ContainsFunc(a.tasks, func(t *task) bool { return !t.over(a.now) }) {
 		return a.flush()
 	}
 	for _, promise := range a.schedule.Promises {
@@ -249,7 +256,7 @@ func (a *live) end() (*negotiation.Change, error) {
 		}
 	}
 	a.stopBidding()
-	err := a.openGates()
+	err := errors.Join(a.vacate(), a.openGates())
 	if err == nil {
 		_, err = a.flush()
 	}
@@ -275,6 +282,9 @@ func (a *live) flush() (*negotiation.Change, error) {
 	if err != nil {
 		return nil, err
 	}
+	for _, r := range dropped {
+		a.setLoan(r.Key, nil)
+	}
 	a.archive(a.change, dropped, a.tasks)
 	a.change.Merge(a.drop(dropped))
 	a.summarise(a.change, a.record, a.schedule, a.tasks)
@@ -286,6 +296,9 @@ func (p *Provider) summarise(change *negotiation.Change, record *negotiation.Rec
 	now := p.now()
 	if !record.State.Final() {
 		record.Due = p.nextDue(all, now)
+	}
+	if s.Wake != Done && (s.Wake < record.Due || record.Due <= now) && !record.State.Final() {
+		record.Due = s.Wake
 	}
 	if s.Account.Need != nil {
 		record.Due = min(record.Due, now+2)
@@ -339,6 +352,9 @@ const maxCachedTasks = 2 * workflow.MaxTasks
 // workflow returns what the agreement's tasks asked for, in the same order. The
 // caller must not change it.
 func (a *live) workflow() (*workflow.Workflow, error) {
+	if a.tenants[a.record.Provider] != nil {
+		return workflowOf(a.schedule.Blocks, a.schedule.Account.Budget), nil
+	}
 	cache, key := &a.terms, fmt.Sprint(a.record.ID, "@", a.record.Revision)
 	cache.mu.Lock()
 	w := cache.byKey[key]

@@ -22,6 +22,7 @@ type order struct {
 	options   []int // how many each of its choice points has
 	selection workflow.Selection
 	workflow  *workflow.Workflow // nil until its choices are made
+	blocks    []Block            // what that was made of, if it is a tenant's
 	effort    plan.Effort
 	account   account
 	thrifty   bool             // it only gains time, which is worth no money
@@ -75,7 +76,7 @@ func (p *Provider) read(o *order, selection workflow.Selection) (*workflow.Workf
 	}
 	for i := 0; err == nil && i < len(w.Tasks); i++ {
 		if w.Tasks[i].Program != nil {
-			err = p.checkStaging(&w.Tasks[i])
+			err = p.CheckStaging(&w.Tasks[i])
 		}
 	}
 	if err != nil {
@@ -224,6 +225,10 @@ func (p *Provider) Quote(ctx context.Context, r negotiation.Request) (agreement.
 	if err != nil {
 		return agreement.Status{}, err
 	}
+	return p.quote(ctx, o)
+}
+
+func (p *Provider) quote(ctx context.Context, o *order) (agreement.Status, error) {
 	var s sketch
 	if err := p.withFreshViews(ctx, o, func() (err error) {
 		s, err = p.withinBudget(o)

@@ -26,7 +26,7 @@ type Penalties struct {
 // earns the most from the agreement.
 func (p *Provider) Post(record *negotiation.Record, a *agreement.Assessment) *negotiation.Change {
 	terms := p.config.Penalties
-	if record.Provider != agreement.DefaultTemplate || a.Unit != "" && !strings.EqualFold(a.Unit, terms.Currency) || !p.biller.Has(record.Owner) {
+	if record.Provider != agreement.DefaultTemplate && p.tenants[record.Provider] == nil || a.Unit != "" && !strings.EqualFold(a.Unit, terms.Currency) || !p.biller.Has(record.Owner) {
 		return nil
 	}
 	provider, limit := terms.Operator, terms.MaxPenalty

@@ -60,7 +60,7 @@ func (p *Provider) Wanted(need string) bool {
 
 // awaitMarket returns the change that keeps an offer pending while its need is bid for.
 func (p *Provider) awaitMarket(o *order, need *Need) (*negotiation.Change, agreement.Status) {
-	s := &schedule{Selection: o.selection, Account: o.account}
+	s := &schedule{Selection: o.selection, Account: o.account, Blocks: o.blocks}
 	s.Account.Need, s.Account.Budget = need, o.workflow.Budget
 	o.Record.State, o.Record.Due = agreement.Pending, p.now()
 	change := negotiation.ChangeOf(o.Record)
@@ -129,6 +129,22 @@ func (a *live) closeBidding(ctx context.Context) error {
 // pollIn returns the seconds until a bid is next looked at.
 func (a *live) pollIn() int64 { return min(1+(a.now-a.record.Created)/30, repairInterval) }
 
+// pendingOrder returns the order of an agreement that waits for a market.
+func (a *live) pendingOrder() (*order, error) {
+	if s := a.schedule; s.Blocks != nil {
+		return blockOrder(a.record, s.Blocks, s.Account.Budget), nil
+	}
+	offer, err := negotiation.ReadOffer(a.config.Store, a.record.ID)
+	if err != nil {
+		return nil, err
+	}
+	o, err := a.newOrder(negotiation.Request{Offer: offer, Record: a.record})
+	if err == nil && o.workflow == nil {
+		o.workflow, err = a.read(o, a.schedule.Selection)
+	}
+	return o, err
+}
+
 // procure is the step of an agreement that waits for a market. It buys once.
 func (a *live) procure(ctx context.Context) (*negotiation.Change, error) {
 	unlock, err := a.shoppers.Lock(ctx, a.record.Owner)
@@ -136,15 +152,8 @@ func (a *live) procure(ctx context.Context) (*negotiation.Change, error) {
 		return nil, err
 	}
 	defer unlock()
-	offer, err := negotiation.ReadOffer(a.config.Store, a.record.ID)
-	if err != nil {
-		return nil, err
-	}
-	o, refusal := a.newOrder(negotiation.Request{Offer: offer, Record: a.record})
+	o, refusal := a.pendingOrder()
 	var outcome Procurement
-	if refusal == nil && o.workflow == nil {
-		o.workflow, refusal = a.read(o, a.schedule.Selection)
-	}
 	if refusal == nil {
 		o.account = a.schedule.Account
 		if outcome, err = a.shop(ctx, o); err != nil || outcome.State == Bidding {

@@ -49,6 +49,7 @@ type Provider struct {
 	sites     []*site
 	biller    Biller
 	procurer  Procurer
+	tenants   map[string]Tenant // by provider
 	started   int64
 	terms     terms
 	shoppers  keyed.Locks // by client: held from a look at a bid until what it won is booked
@@ -61,6 +62,8 @@ type Provider struct {
 	nudged map[string]bool     // the agreements that are about to be advanced
 	// earmarked has, by need, the leases that their buyers cannot book yet.
 	earmarked map[string][]*leaseEntry
+	loans     map[string]*loan // by key; an entry is replaced, never changed
+	borrowers map[string]bool  // the agreements that want to hear of a new one
 
 	// calls counts the site calls that outlast the request that began them.
 	calls sync.WaitGroup
@@ -74,7 +77,7 @@ var _ negotiation.Provider = (*Provider)(nil)
 // New returns a provider for the sites, without calling them.
 func New(config Config) *Provider {
 	p := &Provider{config: config, started: config.Now().Unix(), nudged: map[string]bool{}, leased: map[string][]*site{}, lots: map[string]*openLot{}}
-	p.earmarked = map[string][]*leaseEntry{}
+	p.earmarked, p.tenants, p.loans, p.borrowers = map[string][]*leaseEntry{}, map[string]Tenant{}, map[string]*loan{}, map[string]bool{}
 	p.stopping, p.stop = context.WithCancel(context.Background())
 	for _, s := range config.Sites {
 		p.sites = append(p.sites, p.newSite(s))
@@ -124,7 +127,7 @@ func (p *Provider) Recover(ctx context.Context, lifecycle negotiation.Lifecycle)
 		})
 	}
 	if err == nil {
-		err = p.warnOfStrandedLeases()
+		err = errors.Join(p.warnOfStrandedLeases(), p.recoverLoans())
 	}
 	if err != nil {
 		return err

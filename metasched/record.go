@@ -37,6 +37,9 @@ type schedule struct {
 	Announced int64 `json:"announced"`
 	// Movable is its time in the table of that name, or zero.
 	Movable int64 `json:"movable,omitzero"`
+	// Blocks are what a tenant has asked for, and Wake is when it wants its next step.
+	Blocks []Block `json:"blocks,omitempty"`
+	Wake   int64   `json:"wake,omitzero"`
 }
 
 func newSchedule(w *workflow.Workflow, selection workflow.Selection) *schedule {

@@ -172,7 +172,7 @@ func (a *live) reorder() (*order, error) {
 	if err != nil {
 		return nil, err
 	}
-	o := &order{Request: negotiation.Request{Record: a.record}, selection: a.schedule.Selection, workflow: w, account: a.schedule.Account}
+	o := &order{Request: negotiation.Request{Record: a.record}, selection: a.schedule.Selection, workflow: w, blocks: a.schedule.Blocks, account: a.schedule.Account}
 	if o.prior, err = a.prior(); err == nil {
 		o.gates, err = a.gateEnds(w, a.record)
 	}

@@ -23,6 +23,7 @@ type run struct {
 	adapters.Run
 	Site      string `json:"site"`
 	Cancelled bool   `json:"cancelled,omitzero"`
+	Loan      string `json:"loan,omitempty"` // the key of the reservation that it has borrowed
 }
 
 // report is what a site has said of a run.
@@ -139,6 +140,12 @@ func (rn *runner) handle(ctx context.Context, o *ordered, p adapters.Progress) {
 		rn.logFailure(rn.lifecycle.Apply(ctx, done), r.Agreement)
 	case r.Cancelled:
 		rn.logFailure(rn.executor.Cancel(ctx, &r.Run), r.Agreement)
+	case r.Loan != "" && !p.Over() && rn.recalled(r.Loan):
+		if p.Stage == adapters.Absent {
+			rn.tell(o, adapters.Progress{Stage: adapters.Killed}, nil)
+		} else {
+			rn.logFailure(rn.executor.Cancel(ctx, &r.Run), r.Agreement)
+		}
 	case p.Stage == adapters.Absent && (launches == maxLaunches || rn.now() >= r.Deadline):
 		rn.tell(o, adapters.Progress{Stage: adapters.Vanished}, cmp.Or(o.refusal, errors.New("the site did not take it in time")))
 	case p.Stage == adapters.Absent:

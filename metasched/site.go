@@ -35,6 +35,9 @@ type Site struct {
 	Prices Prices
 	// Executor, if set, runs the programs of the clients in Users.
 	Executor adapters.Executor
+	Shares   Shares
+	// Eviction is how many seconds best-effort work has to leave a standby's capacity.
+	Eviction int64
 }
 
 // site is a site with what we know of it. Provider.mu guards what changes.

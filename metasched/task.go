@@ -67,7 +67,7 @@ func newTask(asked *workflow.Task, s *site, claim adapters.Claim) *task {
 		Runs: asked.Program != nil, Flexible: asked.Flexible, IdleFor: asked.IdleFor,
 		Movable: asked.Flexible && claim.Start > asked.NotBefore && asked.StartBy == 0 && asked.MoreNodes == nil && asked.MoreCores == nil,
 	}
-	if t.Hourly = s.Prices.hourly(claim); t.Hourly > 0 {
+	if t.Hourly = s.Prices.Hourly(claim); t.Hourly > 0 {
 		t.Payee = s.Owner
 	}
 	if t.Gates = asked.Gates; t.Runs {

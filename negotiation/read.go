@@ -23,6 +23,15 @@ func (s *Service) record(client Client, id string) (*Record, error) {
 	return r, err
 }
 
+// ProviderOf returns the name of the provider of one of the client's agreements.
+func (s *Service) ProviderOf(client Client, id string) (string, error) {
+	r, err := s.record(client, id)
+	if err != nil {
+		return "", err
+	}
+	return r.Provider, nil
+}
+
 // Get says how one of the client's agreements stands.
 func (s *Service) Get(client Client, id string) (agreement.Status, error) {
 	r, err := s.record(client, id)

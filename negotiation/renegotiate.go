@@ -100,6 +100,9 @@ func (s *Service) revision(r *Record, offer *agreement.Document, template *templ
 	if template.ID != r.Template {
 		return Request{}, agreement.Invalid.In("Context/TemplateId", "the agreement is on the template %q, and cannot move to %q", r.Template, template.ID)
 	}
+	if r.Provider == BagProvider || agreement.BagTerm(offer.Terms) != nil {
+		return Request{}, agreement.WrongState.In("agreement "+r.ID, "a bag cannot be renegotiated: book another")
+	}
 	prior, err := ReadOffer(s.config.Store, r.ID)
 	if err != nil {
 		return Request{}, err

@@ -107,9 +107,15 @@ func (s *Service) Run(ctx context.Context) {
 
 func (s *Service) now() int64 { return s.config.Now().Unix() }
 
+// BagProvider serves the offers that have a bag of tasks, on any template for workflows.
+const BagProvider = "bag"
+
 func (s *Service) providerName(template *templates.Template, offer *agreement.Document) string {
 	if name, _, _ := strings.Cut(template.ID, "/"); s.config.Providers[name] != nil {
 		return name
+	}
+	if s.config.Providers[BagProvider] != nil && agreement.BagTerm(offer.Terms) != nil {
+		return BagProvider
 	}
 	if s.config.Providers[MonitoredTemplate] != nil && !describesWork(template.Document) && !describesWork(offer) {
 		return MonitoredTemplate

@@ -17,6 +17,7 @@ import (
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/adapters/workspace"
+	"parley.example/parley/internal/cgroup"
 )
 
 // Executor runs programs on this machine. Each has a supervisor process, so that
@@ -29,6 +30,8 @@ type Executor struct {
 	// Supervisor is a command that calls Supervise with one more argument.
 	Supervisor []string
 	Web        *http.Client
+	// Shares, if set, is the control group below which runs get their shares.
+	Shares cgroup.Group
 }
 
 var _ adapters.Executor = (*Executor)(nil)
@@ -45,6 +48,8 @@ const (
 type order struct {
 	Account workspace.Account
 	Script  string
+	Group   cgroup.Group // empty if it has no Share
+	Share   adapters.Share
 }
 
 func (e *Executor) file(r *adapters.Run, name string) string {
@@ -96,7 +101,11 @@ func (e *Executor) Launch(ctx context.Context, r *adapters.Run) error {
 	if err := w.Fetch(ctx); err != nil {
 		return err
 	}
-	if err := errors.Join(file.Truncate(0), json.MarshalWrite(file, order{w.Account, w.Script()}), e.setDeadline(r, r.Deadline)); err != nil {
+	o := order{Account: w.Account, Script: w.Script()}
+	if e.Shares != "" && r.Share != nil {
+		o.Group, o.Share = e.Shares.Child("parley-"+r.Key), *r.Share
+	}
+	if err := errors.Join(file.Truncate(0), json.MarshalWrite(file, o), e.setDeadline(r, r.Deadline)); err != nil {
 		return err
 	}
 	// The supervisor inherits the lock, so the run is never seen without one.

@@ -3,10 +3,10 @@ package builtin
 import (
 	"context"
 	"errors"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"syscall"
 	"time"
 
@@ -39,10 +39,23 @@ func Supervise(dir string) error {
 	}
 	cmd := exec.CommandContext(context.Background(), "/bin/sh")
 	o.Account.Become(cmd)
-	cmd.Stdin, cmd.SysProcAttr.Setpgid, cmd.WaitDelay = strings.NewReader(o.Script), true, time.Second
+	script, feed := io.Pipe()
+	cmd.Stdin, cmd.SysProcAttr.Setpgid, cmd.WaitDelay = script, true, time.Second
 	if err := cmd.Start(); err != nil {
 		return err
 	}
+	// The shell does nothing until it has its script, and by then it has its share.
+	release, err := o.confine(cmd.Process.Pid)
+	defer release()
+	if err != nil {
+		proctree.End(cmd.Process.Pid, killGrace)
+		return err
+	}
+	began := time.Now().UnixMilli()
+	go func() {
+		_, err := io.WriteString(feed, o.Script)
+		feed.CloseWithError(err)
+	}()
 	exited := make(chan struct{})
 	go func() {
 		_ = cmd.Wait() // the exit code is all that matters
@@ -53,9 +66,26 @@ func Supervise(dir string) error {
 	if await(exited, filepath.Join(dir, deadlineFile)) {
 		result = adapters.Progress{Stage: adapters.Exited, Code: cmd.ProcessState.ExitCode()}
 	}
+	result.Began, result.Ended = began, time.Now().UnixMilli()
 	proctree.End(cmd.Process.Pid, killGrace)
 	text, err = json.Marshal(result)
 	return errors.Join(err, replace(filepath.Join(dir, resultFile), text))
+}
+
+// confine gives a process the order's share, and takes that away when its time is up.
+func (o order) confine(pid int) (release func(), err error) {
+	if o.Group == "" {
+		return func() {}, nil
+	}
+	if err = o.Group.Give(o.Share.Percent); err == nil {
+		err = o.Group.Enter(pid)
+	}
+	// Should either fail, the group is still held to its quota, or is empty.
+	expiry := time.AfterFunc(time.Until(o.Share.Until), func() { _ = o.Group.Give(0) })
+	return func() {
+		expiry.Stop()
+		_ = o.Group.Remove()
+	}, err
 }
 
 // markStarted makes it durable that the program may have run.

@@ -76,7 +76,13 @@ func (w Workspace) body() string {
 			transfer(i, t, place(t.Source), file)
 		}
 	}
-	fmt.Fprintf(&script, "(%s)\ncode=$?\n", w.command())
+	var commands []string
+	for _, step := range []*agreement.Program{w.Run.Before, p, w.Run.After} {
+		if step != nil {
+			commands = append(commands, "("+w.command(step)+")")
+		}
+	}
+	fmt.Fprintf(&script, "%s\ncode=$?\n", strings.Join(commands, " && "))
 	for i, t := range p.Staging {
 		file := within(w.directory(), t.File)
 		if t.Target != "" && !IsWeb(t.Target) {
@@ -91,8 +97,7 @@ func (w Workspace) body() string {
 	return script.String() + "exit $code\n"
 }
 
-func (w Workspace) command() string {
-	p := w.Run.Program
+func (w Workspace) command(p *agreement.Program) string {
 	words := []string{"export"}
 	for _, s := range append(Settings(w.Run.Agreement, w.Run.Task, w.Run.Claim), append([]agreement.Setting{{Name: "PARLEY_SHARED", Value: w.shared()}}, p.Environment...)...) {
 		words = append(words, quote(s.Name+"="+s.Value))

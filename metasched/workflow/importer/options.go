@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -38,6 +39,7 @@ type Options struct {
 
 	// replacesSites has Sites replace, not narrow, those that a task names.
 	replacesSites bool
+	bag           *bagRequest
 }
 
 // ParseOptions reads options from the parameters of a request, which have the
@@ -95,12 +97,12 @@ func (o *Options) set(key string, values []string) (err error) {
 	case "execute":
 		o.Execute, err = xsd.ParseBoolean(text)
 	default:
-		err = o.relate(key, text)
+		err = o.relate(key, text, values)
 	}
 	return err
 }
 
-func (o *Options) relate(key, text string) error {
+func (o *Options) relate(key, text string, values []string) error {
 	switch key {
 	case "flexible":
 		flexible, err := xsd.ParseBoolean(text)
@@ -108,6 +110,9 @@ func (o *Options) relate(key, text string) error {
 			o.Relations = append(o.Relations, agreement.Flexible{})
 		}
 		return err
+	case "range", "aim", "heuristic", "compare", "best_effort":
+		o.bag = cmp.Or(o.bag, &bagRequest{})
+		return o.bag.set(key, values)
 	case "budget":
 		amount, err := agreement.ParseMoney(text)
 		o.Relations = append(o.Relations, agreement.Budget{Amount: amount})
@@ -147,7 +152,7 @@ func (o Options) amendsJobs() bool {
 
 func (o Options) amends() bool {
 	return o.amendsJobs() || o.Name != "" || o.Template != "" || o.Effort != "" || o.Expires != nil ||
-		o.Window != agreement.Window{} || o.Repeat != agreement.Repeat{} || len(o.Relations) > 0
+		o.Window != agreement.Window{} || o.Repeat != agreement.Repeat{} || len(o.Relations) > 0 || o.bag != nil
 }
 
 func (o Options) amend(draft *agreement.Draft) (*agreement.Document, error) {
@@ -178,6 +183,11 @@ func (o Options) amend(draft *agreement.Draft) (*agreement.Document, error) {
 	}
 	for _, r := range o.Relations {
 		draft.SetRelation(r)
+	}
+	if o.bag != nil {
+		if err := o.bag.apply(draft); err != nil {
+			return nil, err
+		}
 	}
 	return draft.Offer()
 }

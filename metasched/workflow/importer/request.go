@@ -25,6 +25,7 @@ type request struct {
 	Together  [][]string       `json:"together"`
 	Flexible  bool             `json:"flexible"`
 	Budget    *agreement.Money `json:"budget"`
+	Bag       *bagRequest      `json:"bag"`
 }
 
 type task struct {
@@ -182,6 +183,9 @@ func fromRequest(data []byte, options Options) (*agreement.Draft, error) {
 	}
 	if w := window(r.NotBefore, r.Deadline); w != (agreement.Window{}) {
 		draft.AddGuarantee("deadline", nil, w)
+	}
+	if r.Bag != nil {
+		return draft, r.Bag.apply(draft)
 	}
 	return draft, nil
 }

@@ -1,0 +1,207 @@
+package bag
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	"parley.example/parley/agreement"
+	"parley.example/parley/metasched"
+	"parley.example/parley/metasched/bag/mapping"
+	"parley.example/parley/slottable"
+)
+
+const (
+	// reviewInterval is how often, in seconds, a bag looks for capacity that has come free or joined.
+	reviewInterval = 30
+	// maxBlocks bounds how many a bag has in its life.
+	maxBlocks = 1000
+)
+
+// pause returns the least seconds between two arrangements, which take longer for a large bag.
+func (b *board) pause() int64 { return 1 + int64(b.size/20_000) }
+
+// lead is how many seconds before its end a block with a busy lane is lengthened.
+func (l *lane) lead() int64 { return max(2, l.MinStay) }
+
+// keepLanes brings the lanes up to the places, and arranges the tasks anew if that is called for.
+func (s *step) keepLanes(ctx context.Context) error {
+	if s.BestEffort {
+		s.borrow(ctx)
+		return nil
+	}
+	if err := s.lengthen(ctx); err != nil {
+		return err
+	}
+	places := map[string]metasched.Place{}
+	for _, place := range s.Places() {
+		if places[place.Name] = place; place.Trouble != "" {
+			s.Release(place)
+			delete(places, place.Name)
+		}
+	}
+	moved := slices.ContainsFunc(s.lanes, func(l *lane) bool { return !places[l.place.Name].Claim.Equal(l.place.Claim) })
+	if age := s.Now() - s.arranged; moved || age >= reviewInterval*s.pause() || (s.stale || len(s.lanes) == 0) && age >= s.pause() {
+		return s.arrange(ctx)
+	}
+	return nil
+}
+
+// rebuild makes lanes of places, and returns the waiting tasks, which are left in the spill.
+func (s *step) rebuild(venues []*venue, places []metasched.Place, width func(metasched.Place) int) []int {
+	waiting := s.spill
+	for _, l := range s.lanes {
+		waiting = append(waiting, l.queue...)
+	}
+	busy := map[string]map[int]*stint{}
+	for _, h := range s.running {
+		for _, st := range h.Active {
+			if busy[st.Place] == nil {
+				busy[st.Place] = map[int]*stint{}
+			}
+			busy[st.Place][st.Lane] = st
+		}
+	}
+	s.lanes, s.spill = nil, waiting
+	for _, place := range places {
+		i := slices.IndexFunc(venues, func(v *venue) bool { return v.Name == place.Site && !v.Leased })
+		if i < 0 {
+			continue
+		}
+		for _, l := range s.divide(venues[i], place, width(place)) {
+			l.busy, s.lanes = busy[place.Name][l.index], append(s.lanes, l)
+		}
+	}
+	return waiting
+}
+
+// borrow makes lanes of what standbys are lending.
+func (s *step) borrow(ctx context.Context) {
+	if s.stale && s.arranged == 0 {
+		s.spill = s.fairOrder(s.spill, func(_, _ float64) int { return 0 })
+	}
+	s.stale, s.arranged = false, s.Now()
+	places := s.Loans()
+	if s.Now() < s.NotBefore {
+		places = nil
+	}
+	mine := map[string]int64{}
+	for _, h := range s.running {
+		for _, st := range h.Active {
+			mine[st.Place]++
+		}
+	}
+	each := max(1, s.Demand.Cores)
+	s.rebuild(s.venues(s.host.Outlooks(ctx, s.Record())), places, func(place metasched.Place) int {
+		if s.Demand.Nodes > 0 || len(s.Demand.Resources) > 0 {
+			return 0
+		}
+		return int(min(place.Claim.Cores/each, max(0, place.Claim.Cores-s.Borrowed(place))/each+mine[place.Name]))
+	})
+}
+
+// arrange lays the waiting tasks out on the blocks. It books more if they do not
+// all fit, or if capacity that costs nothing lets them end much sooner.
+func (s *step) arrange(ctx context.Context) error {
+	venues := s.venues(s.host.Outlooks(ctx, s.Record()))
+	sv, l := s.layHeld(venues)
+	if more := s.reinforcements(sv, l, venues); len(more) > 0 && len(s.Blocks())+len(more) <= maxBlocks {
+		switch err := s.Rebook(ctx, numbered(s.Blocks(), more)); {
+		case err == nil:
+			sv, l = s.layHeld(venues)
+		case agreement.CodeOf(err) == "":
+			return err
+		}
+	}
+	s.queueUp(sv, l)
+	s.stale, s.arranged = false, s.Now()
+	if l.Unplaced < len(sv.tasks) || len(s.running) > 0 || l.Unplaced == 0 {
+		s.Stuck = 0
+	} else {
+		s.Stuck = cmp.Or(s.Stuck, s.Now())
+	}
+	return nil
+}
+
+// layHeld makes the lanes afresh, and lays the waiting tasks out on them.
+func (s *step) layHeld(venues []*venue) (*survey, layout) {
+	widths := map[string]int{}
+	for _, b := range s.Blocks() {
+		widths[b.Name] = s.lanesIn(b.Demand)
+	}
+	waiting := s.rebuild(venues, s.Places(), func(place metasched.Place) int { return widths[place.Name] })
+	// Long tasks go first, so that lanes can even out at the end.
+	sv := s.newSurvey(s.fairOrder(waiting, func(x, y float64) int { return cmp.Compare(y, x) }), s.Now(), s.pace())
+	for _, l := range s.lanes {
+		o := opening{venue: l.venue, Span: l.claim.Span, lanes: 1, held: true}
+		// The tail may be used now, since a block that is still busy is lengthened.
+		if o.Start, o.End = max(o.Start, s.Now()), o.End+minTail; l.busy != nil {
+			o.Start = max(o.Start, l.busy.Ordered+int64(l.busy.Allowed*s.pace()))
+		}
+		sv.openings = append(sv.openings, o)
+	}
+	return sv, sv.lay(heuristics[s.Heuristic], len(sv.tasks), slottable.Never)
+}
+
+// reinforcements returns the blocks to add to those of a layout, if any.
+func (s *step) reinforcements(held *survey, l layout, venues []*venue) []metasched.Block {
+	if len(held.tasks) == 0 || l.Unplaced == 0 && s.Aim != earliest {
+		return nil
+	}
+	sv := *held
+	sv.openings = slices.Clone(held.openings)
+	free := slices.DeleteFunc(slices.Clone(venues), func(v *venue) bool { return len(v.Prices) > 0 })
+	if l.Unplaced == 0 {
+		sv.look(free, l.end)
+		sooner := sv.lay(heuristics[s.Heuristic], len(sv.tasks), slottable.Never)
+		if gain := l.end - sooner.end; gain < max(reviewInterval/3, (l.end-s.Now())/10) {
+			return nil
+		}
+		return sooner.blocks
+	}
+	sv.look(venues, slottable.Never)
+	late := sv.lay(mapping.Cheapest, len(sv.tasks), s.Deadline)
+	if s.Aim != most && (late.Unplaced > 0 || s.Deadline == slottable.Never && late.cost == 0) {
+		late = sv.lay(heuristics[s.Heuristic], len(sv.tasks), slottable.Never)
+	}
+	return late.blocks
+}
+
+// lengthen gives more time to the blocks that are about to end under a task.
+func (s *step) lengthen(ctx context.Context) error {
+	blocks, ending := s.Blocks(), map[string]bool{}
+	for _, l := range s.lanes {
+		if l.busy == nil || ending[l.place.Name] || s.Now() < l.claim.End-l.lead() || s.Now() >= l.claim.End || l.busy.Limit <= l.claim.End {
+			continue
+		}
+		ending[l.place.Name] = true
+		b := &blocks[slices.IndexFunc(blocks, func(b metasched.Block) bool { return b.Name == l.place.Name })]
+		b.Seconds, b.Scaled, b.Window.End = l.claim.Length()+2*l.lead()+max(10, int64(l.busy.Allowed*s.pace()/2)), false, slottable.Never
+	}
+	if len(ending) == 0 {
+		return nil
+	}
+	if err := s.Rebook(ctx, blocks); agreement.CodeOf(err) != "" {
+		return nil // the task is killed, and runs again elsewhere
+	} else if err != nil {
+		return err
+	}
+	ends := map[string]int64{}
+	for _, place := range s.Places() {
+		ends[place.Name] = place.Claim.End
+	}
+	for _, task := range slices.Sorted(maps.Keys(s.running)) {
+		h := s.running[task]
+		for _, st := range h.Active {
+			if !ending[st.Place] {
+				continue
+			}
+			if err := s.Prolong(&st.Attempt, min(st.Limit, ends[st.Place])); err != nil {
+				return err
+			}
+			s.update(h, func() {})
+		}
+	}
+	return nil
+}

@@ -1,0 +1,194 @@
+package bag
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"slices"
+
+	"parley.example/parley/adapters"
+	"parley.example/parley/agreement"
+	"parley.example/parley/metasched"
+	"parley.example/parley/metasched/bag/mapping"
+)
+
+// A task with no limit of its own is killed after limitFactor times its estimate, plus limitSeconds.
+const limitFactor, limitSeconds = 10, 60
+
+// lane is a part of a place that runs one task at a time.
+type lane struct {
+	*venue
+	place   metasched.Place
+	index   int
+	claim   adapters.Claim
+	queue   []int
+	backlog float64 // the seconds that are planned for its queue
+	busy    *stint
+}
+
+// node names the machine that it is on. A site that does not name them is taken to have one for each lane.
+func (l *lane) node() string {
+	if len(l.claim.Hosts) > 0 {
+		return l.place.Site + "/" + l.claim.Hosts[0]
+	}
+	return fmt.Sprint(l.place.Name, "/", l.index)
+}
+
+// divide returns a place's lanes.
+func (b *Bag) divide(v *venue, place metasched.Place, n int) []*lane {
+	lanes, hosts := make([]*lane, n), place.Claim.Hosts
+	for i := range lanes {
+		claim := adapters.Claim{Span: place.Claim.Span, Cores: cmp.Or(b.Demand.Cores, place.Claim.Cores/int64(n)), Memory: b.Demand.Memory}
+		if first := i * len(hosts) / n; len(hosts) > 0 {
+			claim.Hosts = hosts[first:max(first+1, (i+1)*len(hosts)/n)]
+		}
+		lanes[i] = &lane{venue: v, place: place, index: i, claim: claim}
+	}
+	return lanes
+}
+
+// vacate frees the lane of an attempt that has ended.
+func (b *board) vacate(st *stint) {
+	if i := slices.IndexFunc(b.lanes, func(l *lane) bool { return l.busy == st }); i >= 0 {
+		b.lanes[i].busy = nil
+	}
+}
+
+// dispatch starts a task in each free lane, and returns when to look again.
+func (s *step) dispatch(ctx context.Context) (next int64, err error) {
+	if err := s.keepLanes(ctx); err != nil {
+		return 0, err
+	}
+	for _, l := range s.lanes {
+		for l.busy == nil && l.claim.Start <= s.Now() {
+			task, ok := s.take(l)
+			if !ok {
+				break
+			} else if s.ended[task] { // its other copy has failed it
+				continue
+			}
+			if err := s.start(l, task); err != nil {
+				return 0, err
+			}
+		}
+	}
+	return s.trim(), nil
+}
+
+// take returns a lane's next task: one that has no lane, its own, or the last of the longest queue.
+func (s *step) take(l *lane) (task int, ok bool) {
+	// A queue is searched only so far, so that a step stays short.
+	const depth = 64
+	suits := func(task int) bool { return s.suits(l, task) }
+	if i := slices.IndexFunc(s.spill[:min(depth, len(s.spill))], suits); i >= 0 {
+		task = s.spill[i]
+		s.spill = remove(s.spill, i)
+		return task, true
+	}
+	if i := slices.IndexFunc(l.queue[:min(depth, len(l.queue))], suits); i >= 0 {
+		return l.pop(i), true
+	}
+	s.stale = s.stale || len(l.queue)+len(s.spill) > 0 && !s.Compare
+	var fullest *lane
+	for _, other := range s.lanes {
+		if n := len(other.queue); n > 0 && (fullest == nil || other.backlog > fullest.backlog) && suits(other.queue[n-1]) {
+			fullest = other
+		}
+	}
+	if fullest == nil {
+		return 0, false
+	}
+	return fullest.pop(len(fullest.queue) - 1), true
+}
+
+// remove is quick near either end.
+func remove(queue []int, i int) []int {
+	if i == len(queue)-1 {
+		return queue[:i]
+	}
+	copy(queue[1:], queue[:i])
+	return queue[1:]
+}
+
+func (l *lane) pop(i int) int {
+	task := l.queue[i]
+	l.queue, l.backlog = remove(l.queue, i), l.backlog-l.allow(task)
+	return task
+}
+
+// suits reports whether a task can end in a lane, and has not run on its node if there is another.
+func (s *step) suits(l *lane, task int) bool {
+	if float64(s.Now()+l.MinStay)+l.estimate(task)*s.pace() > float64(l.claim.End) {
+		return false
+	}
+	h := s.open[task]
+	if h == nil || !s.Compare {
+		return true
+	}
+	used := func(l *lane) bool {
+		return slices.ContainsFunc(h.Results, func(r result) bool { return r.Node == l.node() }) ||
+			slices.ContainsFunc(h.Active, func(st *stint) bool { return st.Node == l.node() })
+	}
+	return !used(l) || !slices.ContainsFunc(s.lanes, func(other *lane) bool { return !used(other) })
+}
+
+func (s *step) start(l *lane, task int) error {
+	h := cmp.Or(s.open[task], &history{Task: task})
+	program, err := s.program(task)
+	if err != nil {
+		return err
+	}
+	st := &stint{Place: l.place.Name, Lane: l.index, Node: l.node(), Allowed: l.allow(task)}
+	if st.Limit = s.Now() + l.StartDelay + s.Fixed + 1; s.Fixed == 0 {
+		st.Limit += int64(math.Ceil(limitFactor*l.estimate(task))) + limitSeconds
+	}
+	run := adapters.Run{Task: s.name(task), Claim: l.claim, Program: program, Deadline: min(st.Limit, l.claim.End)}
+	if run.User, err = s.host.RunsAs(l.place.Site, s.Record().Owner); err != nil {
+		s.update(h, func() { h.Phase, h.Reason = agreement.Failed, fmt.Sprint(l.place.Site, " ", err) })
+		return nil
+	}
+	if s.BestEffort {
+		run.Share = &adapters.Share{}
+	}
+	if s.Compare && h.Attempts > 0 { // in a folder of its own
+		run.Task, run.Apart = fmt.Sprint(run.Task, "#", h.Attempts+1), h.Last.Key
+	}
+	st.Attempt, l.busy = s.Start(l.place, run), st
+	s.update(h, func() { h.Attempts, h.Active, h.Last = h.Attempts+1, append(h.Active, st), st.Attempt })
+	return nil
+}
+
+// trim releases the blocks that have nothing more to do, and returns when to look again.
+func (s *step) trim() int64 {
+	next, needed := s.Now()+reviewInterval, map[string]bool{}
+	if s.stale {
+		next = s.arranged + s.pause()
+	}
+	for _, l := range s.lanes {
+		// What is still to be compared may need this block for its second node.
+		needed[l.place.Name] = needed[l.place.Name] || l.busy != nil || len(l.queue)+len(s.spill) > 0 || s.Compare && l.claim.Start <= s.Now()
+		if l.busy != nil && !s.BestEffort {
+			next = min(next, l.claim.End-l.lead())
+		}
+	}
+	s.lanes = slices.DeleteFunc(s.lanes, func(l *lane) bool {
+		if l.index == 0 && !needed[l.place.Name] && !s.BestEffort {
+			s.Release(l.place)
+		}
+		return !needed[l.place.Name]
+	})
+	return max(next, s.Now()+1)
+}
+
+// queueUp gives the lanes the waiting tasks, as a layout of a survey of those lanes has them.
+func (s *step) queueUp(sv *survey, l layout) {
+	s.spill = nil
+	for i, m := range l.Machine {
+		if task := sv.tasks[i]; m == mapping.Nowhere {
+			s.spill = append(s.spill, task)
+		} else {
+			s.lanes[m].queue, s.lanes[m].backlog = append(s.lanes[m].queue, task), s.lanes[m].backlog+s.lanes[m].allow(task)
+		}
+	}
+}

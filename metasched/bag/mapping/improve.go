@@ -1,0 +1,123 @@
+package mapping
+
+import (
+	"math"
+	"slices"
+)
+
+const (
+	// maxImproved bounds the tasks times machines of a problem that is improved.
+	maxImproved = 1 << 18
+	// The sharpness rises by sharpening from a level at which the sum is about the
+	// mean end, to one at which it is about the last.
+	bluntest, sharpest, sharpening = 4, 600, 1.25
+	// maxSweeps bounds the passes at one sharpness, and maxPairs the swaps that one pass tries.
+	maxSweeps = 8
+	maxPairs  = 1 << 18
+)
+
+// search lowers the sum, over the machines, of exp(sharpness × ready). Unlike the
+// last end, which that approaches, it gains from a step on any machine: slack that
+// is won elsewhere is there for the last machine's tasks later.
+type search struct {
+	*Problem
+	*Plan
+	sharpness, origin float64
+	strain            []float64 // by machine: its term of the sum
+	stride            int       // moves the partners of a swap on between passes
+}
+
+// improve returns a plan that is no worse.
+func (p *Problem) improve(start *Plan) *Plan {
+	first := math.Inf(1)
+	for _, m := range p.Machines {
+		first = min(first, m.From)
+	}
+	if !(start.End > first) {
+		return start
+	}
+	best := start
+	s := &search{Problem: p, Plan: start.clone(), strain: make([]float64, len(p.Machines))}
+	for level := float64(bluntest); level < sharpest; level *= sharpening {
+		s.sharpness, s.origin = level/(best.End-first), best.End
+		for m := range s.strain {
+			s.strain[m] = s.strainWith(m, 0)
+		}
+		for sweep := 0; sweep < maxSweeps && s.sweep(); sweep++ {
+			if s.sum(); s.beats(best) {
+				best = s.clone()
+			}
+		}
+	}
+	return best
+}
+
+func (plan *Plan) clone() *Plan {
+	return &Plan{slices.Clone(plan.Machine), slices.Clone(plan.Ready), plan.End, plan.Unplaced}
+}
+
+// sum works the times out afresh, so that rounding does not build up.
+func (s *search) sum() {
+	fresh := s.emptyPlan()
+	for task, m := range s.Machine {
+		if m != Nowhere {
+			fresh.put(task, int(m), s.Time(task, int(m)))
+		}
+	}
+	s.Plan = fresh
+}
+
+func (s *search) strainWith(machine int, more float64) float64 {
+	return math.Exp(s.sharpness * (s.Ready[machine] + more - s.origin))
+}
+
+// shift adds time to two machines, if that fits and lowers the sum.
+func (s *search) shift(a int, toA float64, b int, toB float64) bool {
+	// The sum is convex, so its slope rules out most steps at little cost.
+	if !(s.strain[a]*toA+s.strain[b]*toB < 0) || s.Ready[a]+toA > s.Machines[a].To || s.Ready[b]+toB > s.Machines[b].To {
+		return false
+	}
+	strainA, strainB := s.strainWith(a, toA), s.strainWith(b, toB)
+	if strainA+strainB >= (s.strain[a]+s.strain[b])*(1-1e-9) {
+		return false
+	}
+	s.strain[a], s.strain[b] = strainA, strainB
+	s.Ready[a], s.Ready[b] = s.Ready[a]+toA, s.Ready[b]+toB
+	return true
+}
+
+// sweep tries to move each task, and to swap it. It reports whether any did.
+func (s *search) sweep() (changed bool) {
+	n := len(s.Machine)
+	partners := max(1, min(n/2, maxPairs/n))
+	for task := range n {
+		changed = s.move(task) || changed
+		for k := range partners {
+			changed = s.swap(task, (task+s.stride+k+1)%n) || changed
+		}
+	}
+	s.stride = (s.stride + partners) % n
+	return changed
+}
+
+func (s *search) move(task int) (moved bool) {
+	for to := range s.Machines {
+		switch from, time := int(s.Machine[task]), s.Time(task, to); {
+		case from == Nowhere && s.Ready[to]+time <= s.Machines[to].To && !math.IsInf(time, 1):
+			s.put(task, to, time)
+			s.strain[to], moved = s.strainWith(to, 0), true
+		case from != Nowhere && from != to && s.shift(from, -s.Time(task, from), to, time):
+			s.Machine[task], moved = int32(to), true
+		}
+	}
+	return moved
+}
+
+func (s *search) swap(x, y int) bool {
+	a, b := int(s.Machine[x]), int(s.Machine[y])
+	if a == b || a == Nowhere || b == Nowhere || !s.shift(a, s.Time(y, a)-s.Time(x, a), b, s.Time(x, b)-s.Time(y, b)) {
+		return false
+	}
+	s.Machine[x], s.Machine[y] = s.Machine[y], s.Machine[x]
+	return true
+}

@@ -1,0 +1,178 @@
+package bag
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"parley.example/parley/agreement"
+	"parley.example/parley/internal/store"
+	"parley.example/parley/metasched"
+	"parley.example/parley/negotiation"
+)
+
+// The provider's tables.
+const (
+	summaries store.Table[summary] = "bags"      // by agreement
+	histories store.Table[history] = "bag-tasks" // by historyKey, once a task has been started
+)
+
+func historyKey(id string, task int) string { return fmt.Sprintf("%s.%07d", id, task) }
+
+// summary is how a bag stands.
+type summary struct {
+	// Admitted is how many tasks, in order of merit, it is to run.
+	Admitted   int                         `json:"admitted"`
+	Groups     []agreement.GroupTally      `json:"groups"`
+	Guarantees []agreement.GuaranteeStatus `json:"guarantees,omitempty"`
+	Problem    string                      `json:"problem,omitempty"`
+	// Spent is the seconds that its runs have taken, and Allowed what was planned for those.
+	Spent   float64 `json:"spent,omitzero"`
+	Allowed float64 `json:"allowed,omitzero"`
+	// Stuck is since when it has had tasks and no lane.
+	Stuck int64 `json:"stuck,omitzero"`
+}
+
+func (b *Bag) newSummary(admitted int) *summary {
+	s := &summary{Admitted: admitted}
+	for _, name := range b.groups {
+		s.Groups = append(s.Groups, agreement.GroupTally{Name: name})
+	}
+	for i, task := range b.byMerit() {
+		g := &s.Groups[b.group(task)]
+		if g.Tasks++; i >= admitted {
+			g.Skipped++
+		}
+	}
+	for _, promise := range b.promises {
+		s.Guarantees = append(s.Guarantees, agreement.GuaranteeStatus{Name: promise.Name, State: agreement.NotDetermined})
+	}
+	return s
+}
+
+func (s *summary) total() (sum agreement.Tally) {
+	for _, g := range s.Groups {
+		sum.Tasks, sum.Running, sum.Succeeded = sum.Tasks+g.Tasks, sum.Running+g.Running, sum.Succeeded+g.Succeeded
+		sum.Failed, sum.Skipped = sum.Failed+g.Failed, sum.Skipped+g.Skipped
+	}
+	return sum
+}
+
+// pace returns how much longer than planned its tasks take. It is never below one.
+func (s *summary) pace() float64 {
+	if s.Allowed == 0 {
+		return 1
+	}
+	return max(1, s.Spent/s.Allowed)
+}
+
+// complete adds the bag to the status of its blocks.
+func (s *summary) complete(blocks agreement.Status) agreement.Status {
+	blocks.Bag, blocks.Guarantees, blocks.Problem = &agreement.BagStatus{Tally: s.total()}, s.Guarantees, cmp.Or(s.Problem, blocks.Problem)
+	if len(s.Groups) > 1 {
+		blocks.Bag.Groups = s.Groups
+	}
+	return blocks
+}
+
+// history is what has happened to a task.
+type history struct {
+	Task     int             `json:"task"`
+	Phase    agreement.Phase `json:"phase,omitempty"` // once it is final
+	Attempts int             `json:"attempts"`
+	Failures int             `json:"failures,omitzero"` // its own
+	Mishaps  int             `json:"mishaps,omitzero"`  // its sites'
+	Active   []*stint        `json:"active,omitempty"`
+	Results  []result        `json:"results,omitempty"`
+	// Last is the attempt that counts, or else the latest.
+	Last     metasched.Attempt `json:"last"`
+	ExitCode *int              `json:"exit_code,omitzero"`
+	Reason   string            `json:"reason,omitempty"`
+}
+
+// stint is an attempt that is under way.
+type stint struct {
+	metasched.Attempt
+	Place   string  `json:"place"`
+	Lane    int     `json:"lane"`
+	Node    string  `json:"node"`
+	Allowed float64 `json:"allowed"` // the seconds that were planned for it
+	Limit   int64   `json:"limit"`   // when it is killed, however long its block
+}
+
+// result is what a successful attempt printed, in a bag that compares.
+type result struct {
+	Key    string `json:"key"`
+	Node   string `json:"node"`
+	Digest string `json:"digest"`
+}
+
+// pageTasks is the most tasks in one answer.
+const pageTasks = 5000
+
+// Tasks returns how a bag's tasks stand, after the first so many, and whether more follow.
+func (p *Provider) Tasks(status agreement.Status, after int) (page []agreement.BagTask, more bool, err error) {
+	b, err := p.stored(status.ID)
+	if err != nil {
+		return nil, false, err
+	}
+	s, err := summaries.Get(p.store, status.ID)
+	if err != nil {
+		return nil, false, err
+	}
+	after = min(max(0, after), b.size)
+	for task := after; task < min(b.size, after+pageTasks); task++ {
+		page = append(page, agreement.BagTask{Name: b.name(task), Group: b.groups[b.group(task)], Phase: agreement.Waiting})
+	}
+	for i, task := range b.byMerit() {
+		if after <= task && task < after+len(page) && (i >= s.Admitted || status.State.Final()) {
+			page[task-after].Phase = agreement.Skipped
+		}
+	}
+	within := store.Range{Prefix: status.ID + ".", After: historyKey(status.ID, after-1), Limit: pageTasks}
+	err = histories.Each(p.store, within, func(_ string, h *history) error {
+		if h.Task < after+len(page) {
+			t := &page[h.Task-after]
+			t.Phase, t.Site, t.Attempts, t.ExitCode, t.Reason = cmp.Or(h.Phase, t.Phase), h.Last.Site, h.Attempts, h.ExitCode, h.Reason
+			if len(h.Active) > 0 {
+				t.Phase = agreement.Running
+			}
+		}
+		return nil
+	})
+	return page, after+len(page) < b.size, err
+}
+
+// Log returns what the attempt that counts at a task has printed.
+func (p *Provider) Log(ctx context.Context, id, name string) ([]byte, error) {
+	b, err := p.stored(id)
+	if err != nil {
+		return nil, err
+	}
+	task, err := strconv.Atoi(name)
+	if task--; err != nil || task < 0 || task >= b.size || b.name(task) != name {
+		column, named := b.columns[nameColumn]
+		if task = slices.IndexFunc(b.rows, func(row []string) bool { return named && len(b.sweeps) == 0 && row[column] == name }); task < 0 {
+			return nil, agreement.NotFound.Fault("the bag has no task %.60q", name)
+		}
+	}
+	h, err := histories.Get(p.store, historyKey(id, task))
+	if errors.Is(err, store.ErrNotFound) {
+		h, err = &history{Last: metasched.Attempt{Task: name}}, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	return p.host.Output(ctx, id, h.Last)
+}
+
+func (p *Provider) stored(id string) (*Bag, error) {
+	offer, err := negotiation.ReadOffer(p.store, id)
+	if err != nil {
+		return nil, err
+	}
+	return Read(offer)
+}

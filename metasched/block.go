@@ -1,0 +1,104 @@
+package metasched
+
+import (
+	"context"
+	"time"
+
+	"parley.example/parley/adapters"
+	"parley.example/parley/agreement"
+	"parley.example/parley/metasched/plan"
+	"parley.example/parley/metasched/workflow"
+	"parley.example/parley/negotiation"
+	"parley.example/parley/slottable"
+)
+
+// Block is capacity that a tenant wants. It is booked as a bare task is.
+type Block struct {
+	Name   string          `json:"name"`
+	Sites  []string        `json:"sites"`
+	Demand adapters.Demand `json:"demand"`
+	// Window is where it may lie.
+	Window slottable.Span `json:"window"`
+	// Seconds is its length. If Scaled is set, that is divided by the site's speed.
+	Seconds int64 `json:"seconds"`
+	Scaled  bool  `json:"scaled,omitzero"`
+}
+
+func workflowOf(blocks []Block, budget *agreement.Money) *workflow.Workflow {
+	w := &workflow.Workflow{Budget: budget}
+	for i, b := range blocks {
+		t := workflow.Task{Name: b.Name, Sites: b.Sites, Demand: b.Demand, Fixed: b.Seconds, NotBefore: b.Window.Start, Deadline: b.Window.End}
+		if b.Scaled {
+			t.Fixed, t.Runtimes = 0, []agreement.Runtime{{Seconds: b.Seconds}}
+		}
+		w.Tasks, w.Groups = append(w.Tasks, t), append(w.Groups, []int{i})
+	}
+	return w
+}
+
+// blockOrder has no offer, since the client's is not about blocks.
+func blockOrder(record *negotiation.Record, blocks []Block, budget *agreement.Money) *order {
+	return &order{Request: negotiation.Request{Record: record}, blocks: blocks, workflow: workflowOf(blocks, budget)}
+}
+
+// QuoteBlocks is Quote for a tenant.
+func (p *Provider) QuoteBlocks(ctx context.Context, record *negotiation.Record, blocks []Block, budget *agreement.Money) (agreement.Status, error) {
+	if len(blocks) == 0 {
+		return agreement.Status{}, nil
+	}
+	status, err := p.quote(ctx, blockOrder(record, blocks, budget))
+	status.Bound = time.Time{} // of the blocks, which says nothing of the work
+	return status, err
+}
+
+// PrepareBlocks is Prepare for a tenant, whose first Step follows once the
+// agreement is in force.
+func (p *Provider) PrepareBlocks(ctx context.Context, record *negotiation.Record, blocks []Block, budget *agreement.Money) (*negotiation.Change, agreement.Status, error) {
+	o := blockOrder(record, blocks, budget)
+	if len(blocks) == 0 {
+		change, _ := p.commit(o, &booking{})
+		return change, agreement.Status{}, nil
+	}
+	return p.prepare(ctx, o)
+}
+
+// Outlook is a site, or a lease at one, as a client sees it. Its View is a copy,
+// and is nil if the site has never answered.
+type Outlook struct {
+	plan.Site
+	Prices   Prices
+	Foreign  bool
+	Shares   Shares
+	Eviction int64
+}
+
+// Shares is how a site divides a core, in hundredths. The zero value is a site that does not.
+type Shares struct {
+	// System is the part that applications never get, and Minimum is the least share of the rest.
+	System, Minimum int64
+}
+
+// Outlooks returns all sites and leases, also those that are Closed to the client.
+func (p *Provider) Outlooks(ctx context.Context, record *negotiation.Record) []Outlook {
+	p.freshen(ctx, func(s *site) bool { return s.admits(record.Owner) })
+	o := blockOrder(record, nil, nil)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	var all []Outlook
+	for i, seen := range fork(p.views(o, o.workflow)).Sites {
+		host := p.site(seen.Name)
+		all = append(all, Outlook{seen, o.sites[i].Prices, host.foreign(), host.Shares, host.Eviction})
+	}
+	return all
+}
+
+// RunsAs returns the user as whom a site runs a client's programs, or a Fault.
+func (p *Provider) RunsAs(site, client string) (adapters.User, error) {
+	return p.site(site).runsAs(client)
+}
+
+// IsForeign reports whether a site has a scheduler of its own.
+func (p *Provider) IsForeign(name string) bool {
+	s := p.site(name)
+	return s != nil && s.foreign()
+}
