@@ -99,6 +99,11 @@ type Survey struct {
 
 	// Boot is when the scheduler last started, and Forgets is how many seconds
 	// of answered calls it may lose in a crash.
+<<<<<<< HEAD
+	Boot, Forgets int64
+	// Gap is how many seconds it keeps free between two bookings of a node.
+	Gap int64
+=======
 	Boot    int64 `json:"boot,omitzero"`
 	Forgets int64 `json:"forgets,omitzero"`
 
@@ -108,6 +113,7 @@ type Survey struct {
 	Clients []string `json:"clients,omitempty"`
 	// Skew is how many seconds the site's clock is ahead of ours.
 	Skew int64 `json:"skew,omitzero"`
+>>>>>>> main
 }
 
 // Pool is capacity that is only counted: no task is tied to a node.

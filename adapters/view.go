@@ -59,9 +59,9 @@ func NewView(s *Survey, policy Policy, others, ours []Claim, now int64) View {
 		}
 	}
 	for _, c := range others {
-		b.Occupy(c)
+		b.Occupy(c.Widened(s.Gap))
 	}
-	view := policy.limit(b)
+	view := policy.limit(withGap(b, s.Gap))
 	for _, c := range ours {
 		view.Occupy(c)
 	}

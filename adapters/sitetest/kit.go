@@ -129,7 +129,7 @@ var rules = []struct {
 		if err := t.expectListed(r, 1); err != nil {
 			return err
 		}
-		r.Span, r.Hosts = slottable.Span{Start: all.End, End: all.End + 61}, all.Hosts[max(0, len(all.Hosts)-2):]
+		r.Span, r.Hosts = slottable.Span{Start: all.End + t.gap, End: all.End + t.gap + 61}, all.Hosts[max(0, len(all.Hosts)-2):]
 		if _, err := t.site.Amend(t.ctx, r); err != nil {
 			return err
 		}
@@ -191,6 +191,7 @@ type trial struct {
 	site adapters.Scheduler
 	user adapters.User
 	from int64
+	gap  int64
 	keys []string
 }
 
@@ -209,6 +210,7 @@ func (t *trial) plan(everything bool) (adapters.Reservation, error) {
 	if err != nil {
 		return adapters.Reservation{}, err
 	}
+	t.gap = s.Gap
 	var taken []adapters.Claim
 	for _, r := range s.Reservations {
 		taken = append(taken, r.Claim)

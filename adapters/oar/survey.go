@@ -1,0 +1,165 @@
+package oar
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"parley.example/parley/adapters"
+	"parley.example/parley/adapters/command"
+)
+
+// whole is a number, which OAR prints in quotes with some databases.
+type whole int64
+
+func (w *whole) UnmarshalJSON(text []byte) error {
+	if string(text) == "null" {
+		return nil
+	}
+	n, err := strconv.ParseInt(strings.Trim(string(text), `"`), 10, 64)
+	*w = whole(n)
+	return err
+}
+
+// resource is OAR's unit of allocation, usually a core.
+type resource struct {
+	Host  string `json:"network_address"`
+	Type  string `json:"type"`
+	State string `json:"state"`
+	Drain string `json:"drain"`
+}
+
+type job struct {
+	ID          whole               `json:"Job_Id"`
+	Name        string              `json:"name"`
+	State       string              `json:"state"`
+	Reservation string              `json:"reservation"` // None, toSchedule or Scheduled
+	Project     string              `json:"project"`
+	Types       []string            `json:"types"`
+	Message     string              `json:"message"`
+	Submitted   whole               `json:"submissionTime"`
+	Start       whole               `json:"startTime"`
+	Walltime    whole               `json:"walltime"`
+	Hosts       []string            `json:"assigned_network_address"`
+	Assigned    []whole             `json:"assigned_resources"`
+	Reserved    map[string]resource `json:"reserved_resources"`
+}
+
+// read returns the records that a tool prints, by their numbers.
+func read[T any](ctx context.Context, c *cluster, tool string, args ...string) (records map[string]T, err error) {
+	out, err := c.tools.Run(ctx, tool, append(args, "--json")...)
+	if err != nil || out == "" { // with no records it prints nothing
+		return nil, err
+	}
+	if err := json.Unmarshal([]byte(out), &records, jsontext.AllowInvalidUTF8(true)); err != nil {
+		return nil, fmt.Errorf("%w: %w", command.Unreadable(tool, out), err)
+	}
+	return records, nil
+}
+
+func (c *cluster) nodes(ctx context.Context) ([]adapters.Node, error) {
+	resources, err := read[resource](ctx, c, "oarnodes")
+	if err != nil {
+		return nil, err
+	}
+	nodes := map[string]adapters.Node{}
+	for _, r := range resources {
+		if n := nodes[r.Host]; r.Type == "default" && r.Host != "" {
+			nodes[r.Host] = adapters.Node{Name: r.Host, Cores: n.Cores + 1, Grain: 1, Down: n.Down || r.State != "Alive" || r.Drain == "YES"}
+		}
+	}
+	if len(nodes) == 0 {
+		return nil, errors.New("oarnodes shows no nodes")
+	}
+	return slices.SortedFunc(maps.Values(nodes), func(a, b adapters.Node) int { return cmp.Compare(a.Name, b.Name) }), nil
+}
+
+// jobs returns those that have not ended or been refused, oldest first.
+func (c *cluster) jobs(ctx context.Context) ([]job, error) {
+	all, err := read[job](ctx, c, "oarstat", "--full")
+	maps.DeleteFunc(all, func(_ string, j job) bool {
+		return slices.Contains([]string{"toError", "Error", "Finishing", "Terminated"}, j.State)
+	})
+	return slices.SortedFunc(maps.Values(all), func(a, b job) int { return cmp.Compare(a.ID, b.ID) }), err
+}
+
+func (j job) isReservation() bool { return j.Reservation != "None" }
+
+// container returns the number of the job that this one is inside, if any.
+func (j job) container() string {
+	for _, t := range j.Types {
+		if id, ok := strings.CutPrefix(t, "inner="); ok {
+			return id
+		}
+	}
+	return ""
+}
+
+func entries(jobs []job) []command.Entry {
+	var all []command.Entry
+	for _, j := range jobs {
+		if !j.isReservation() || j.container() != "" {
+			continue
+		}
+		e := command.NewEntry(fmt.Sprint(j.ID), j.Name)
+		e.Start, e.End, e.Hosts = int64(j.Start), int64(j.Start+j.Walltime), j.Hosts
+		for _, r := range j.Reserved {
+			e.Hosts = append(e.Hosts, r.Host)
+		}
+		e.Hosts = slices.Compact(slices.Sorted(slices.Values(e.Hosts)))
+		e.User.Account, e.Undecided = j.Project, j.Reservation != "Scheduled"
+		all = append(all, e)
+	}
+	return all
+}
+
+// planned is how the scheduler sums up a job that it has found a place for.
+var planned = regexp.MustCompile(`^R=(\d+),W=([\d:]+)`)
+
+func (c *cluster) Survey(ctx context.Context) (*adapters.Survey, error) {
+	nodes, err := c.nodes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	jobs, err := c.jobs(ctx)
+	if err != nil {
+		return nil, err
+	}
+	s := &adapters.Survey{Nodes: nodes, Reservations: command.Granted(entries(jobs)), Gap: c.gap}
+	keys := map[string]string{}
+	for _, r := range s.Reservations {
+		keys[r.Name] = r.Key
+	}
+	for _, j := range jobs {
+		shape := adapters.Job{Submitted: int64(j.Submitted), Reservation: keys[j.container()]}
+		if found := planned.FindStringSubmatch(j.Message); len(j.Hosts) > 0 {
+			shape.Nodes, shape.Cores, shape.Hosts = int64(len(j.Hosts)), int64(len(j.Assigned)), j.Hosts
+			shape.Seconds = max(1, int64(j.Start+j.Walltime)-time.Now().Unix()) + c.gap
+		} else if found != nil {
+			var number command.Numbers
+			shape.Cores, shape.Seconds = number.Int(found[1]), number.Seconds(found[2])+c.gap
+			shape.Nodes = command.Fewest(nodes, shape.Cores)
+		}
+		switch {
+		case shape.Reservation != "":
+			s.Running = append(s.Running, shape)
+		case j.isReservation() || j.container() != "": // counted already
+		case slices.Contains(j.Types, "besteffort"): // killed to make room
+		case len(j.Hosts) > 0:
+			s.Running = append(s.Running, shape)
+		case j.State == "Waiting" && shape.Cores > 0 && len(s.Queued) < command.MaxQueued:
+			s.Queued = append(s.Queued, shape)
+		}
+	}
+	return s, nil
+}

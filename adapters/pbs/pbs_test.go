@@ -1,0 +1,67 @@
+package pbs_test
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+	"time"
+
+	"parley.example/parley/adapters"
+	"parley.example/parley/adapters/pbs"
+	"parley.example/parley/adapters/sitetest"
+	"parley.example/parley/internal/testenv"
+	"parley.example/parley/slottable"
+)
+
+func mock(t *testing.T) (site adapters.Scheduler, dir string) {
+	t.Helper()
+	testenv.Program(t, "flock")
+	dir = t.TempDir()
+	for _, tool := range []string{"pbs_rsub", "pbs_rstat", "pbs_ralter", "pbs_rdel", "pbsnodes", "qstat"} {
+		if err := os.Symlink(testenv.Root("adapters", "pbs", "testdata", "mock"), filepath.Join(dir, tool)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return pbs.New(pbs.Config{Bin: dir}), dir
+}
+
+func TestContract(t *testing.T) {
+	site, _ := mock(t)
+	sitetest.Test(t, site, adapters.User{Name: "alice"})
+}
+
+func TestLostAnswerAmendmentAndJobs(t *testing.T) {
+	site, dir := mock(t)
+	start := time.Now().Unix() + 86400
+	want := adapters.Reservation{Key: "parley-lost", Claim: adapters.Claim{Span: slottable.Span{Start: start, End: start + 60}, Hosts: []string{"n1"}}}
+	if _, err := site.Reserve(t.Context(), want, adapters.User{Name: "$(id)"}); !errors.Is(err, adapters.ErrDenied) {
+		t.Errorf("a command for a name gave %v", err)
+	}
+	testenv.Write(t, dir, "mute", "")
+	held, err := site.Reserve(t.Context(), want, adapters.User{Name: "alice"})
+	if err != nil || !held.Equal(want.Claim) {
+		t.Fatalf("got %+v, %v", held, err)
+	}
+	want.End += 60
+	if longer, err := site.Amend(t.Context(), want); err != nil || longer.Name != held.Name || !longer.Equal(want.Claim) {
+		t.Errorf("extending it gave %+v, %v", longer, err)
+	}
+	want.Hosts = []string{"n1", "n2"}
+	if _, err := site.Amend(t.Context(), want); !errors.Is(err, adapters.ErrDenied) {
+		t.Errorf("widening it gave %v", err)
+	}
+	const rest = "    ctime = Mon Feb  1 10:00:00 2027\n    Resource_List.walltime = 01:00:00\n\n"
+	testenv.Write(t, dir, "jobs", "Job Id: 1.mock\n    job_state = R\n    exec_vnode = (n2:ncpus=2)+(n\n\t3:ncpus=2)\n    resources_used.walltime = 00:10:00\n"+rest+
+		"Job Id: 2.mock\n    job_state = Q\n    queue = R1\n"+rest+"Job Id: 3.mock\n    job_state = Q\n"+rest+"Job Id: 4.mock\n    job_state = H\n"+rest)
+	s, err := site.Survey(t.Context())
+	if err != nil || len(s.Running) != 2 || len(s.Queued) != 1 || !slices.Equal(s.Running[0].Hosts, []string{"n2", "n3"}) ||
+		s.Running[0].Seconds != 3000 || s.Running[1].Reservation != want.Key || s.Nodes[0].Memory != 4<<30 || !s.Nodes[3].Down {
+		t.Errorf("got %+v, %v", s, err)
+	}
+	testenv.Write(t, dir, "jobs", "rubbish\n")
+	if _, err := site.Survey(t.Context()); err == nil {
+		t.Error("rubbish was read as no jobs")
+	}
+}
