@@ -99,13 +99,10 @@ type Survey struct {
 
 	// Boot is when the scheduler last started, and Forgets is how many seconds
 	// of answered calls it may lose in a crash.
-<<<<<<< HEAD
-	Boot, Forgets int64
-	// Gap is how many seconds it keeps free between two bookings of a node.
-	Gap int64
-=======
 	Boot    int64 `json:"boot,omitzero"`
 	Forgets int64 `json:"forgets,omitzero"`
+	// Gap is how many seconds it keeps free between two bookings of a node.
+	Gap int64 `json:"gap,omitzero"`
 
 	// Policy and Clients are set by a site that enforces its own: only those
 	// clients may book there, and Reserve is given their names as the User.
@@ -113,7 +110,6 @@ type Survey struct {
 	Clients []string `json:"clients,omitempty"`
 	// Skew is how many seconds the site's clock is ahead of ours.
 	Skew int64 `json:"skew,omitzero"`
->>>>>>> main
 }
 
 // Pool is capacity that is only counted: no task is tied to a node.

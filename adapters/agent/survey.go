@@ -29,7 +29,7 @@ func (a *Agent) survey(ctx context.Context) (*adapters.Survey, error) {
 	s := &adapters.Survey{
 		Pool: found.Pool, Nodes: found.Nodes, Running: shapes(found.Running, skew), Queued: shapes(found.Queued, skew),
 		// Boot is only compared with itself, and must not change when a clock is set.
-		Boot: found.Boot, Forgets: found.Forgets, Policy: &policy, Clients: a.clients(), Skew: skew + found.Skew,
+		Boot: found.Boot, Forgets: found.Forgets, Gap: found.Gap, Policy: &policy, Clients: a.clients(), Skew: skew + found.Skew,
 	}
 	for _, r := range found.Reservations {
 		if !adapters.IsKey(r.Key) {

@@ -21,6 +21,8 @@ type Desk interface {
 	Create(ctx context.Context, want adapters.Reservation, user adapters.User) error
 	// Delete asks for a reservation and its jobs to end, which may take a while.
 	Delete(ctx context.Context, name string) error
+	// Examine looks at the version and our rights, and changes nothing.
+	Examine(ctx context.Context) []adapters.Finding
 }
 
 // Retimer is a Desk that can give a reservation other times, in place.
@@ -91,7 +93,10 @@ func Outcome(refusal, lookup error) error {
 // Book makes a Scheduler of a Desk.
 type Book struct{ Desk Desk }
 
-var _ adapters.Scheduler = Book{}
+var (
+	_ adapters.Scheduler = Book{}
+	_ adapters.Checker   = Book{}
+)
 
 // Survey implements adapters.Site.
 func (b Book) Survey(ctx context.Context) (*adapters.Survey, error) { return b.Desk.Survey(ctx) }

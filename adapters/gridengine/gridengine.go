@@ -93,6 +93,16 @@ func (c *cell) Find(ctx context.Context, key string) ([]command.Entry, error) {
 	return c.reservations(ctx, func(name string) bool { return name == key })
 }
 
+// Examine has a reservation verified, which books nothing.
+func (c *cell) Examine(ctx context.Context) []adapters.Finding {
+	help, err := c.tools.Run(ctx, "qstat", "-help")
+	all := []adapters.Finding{command.Found("version", help, err)}
+	if _, err = c.tools.Run(ctx, "qrsub", "-w", "v", "-d", "600", "-pe", c.pe, "1", "-q", c.queue); command.Says(err, "no suitable queues") {
+		err = nil
+	}
+	return append(all, command.Found("rights", fmt.Sprintf("this account may reserve in %s, with %s", c.queue, c.pe), err))
+}
+
 type reservationList struct {
 	XMLName xml.Name `xml:"qrstat"`
 	All     []struct {

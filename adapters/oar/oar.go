@@ -7,6 +7,7 @@ package oar
 import (
 	"context"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -84,6 +85,16 @@ func (c *cluster) Create(ctx context.Context, want adapters.Reservation, user ad
 func (c *cluster) Find(ctx context.Context, key string) ([]command.Entry, error) {
 	jobs, err := c.jobs(ctx)
 	return entries(slices.DeleteFunc(jobs, func(j job) bool { return j.Name != key })), err
+}
+
+// Examine can only guess at our rights, since OAR has no dry run.
+func (c *cluster) Examine(ctx context.Context) []adapters.Finding {
+	version, err := c.tools.Run(ctx, "oarstat", "--version")
+	rights := adapters.Finding{Subject: "rights", Detail: "not checked: OAR allows two reservations at once, unless this account is in unlimited_reservation.users"}
+	if os.Geteuid() == 0 && c.tools.Dir == "" { // tools elsewhere may be wrappers that change the account
+		rights.Detail, rights.Failed = "OAR takes no jobs from root: use another account", true
+	}
+	return []adapters.Finding{command.Found("version", version, err), rights}
 }
 
 // Delete leaves the inner jobs, which belong to others, to OAR.

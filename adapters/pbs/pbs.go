@@ -86,6 +86,14 @@ func (s *server) Find(ctx context.Context, key string) ([]command.Entry, error) 
 	return slices.DeleteFunc(all, func(e command.Entry) bool { return e.Key != key }), err
 }
 
+func (s *server) Examine(ctx context.Context) []adapters.Finding {
+	version, err := s.tools.Run(ctx, "qstat", "--version")
+	return []adapters.Finding{
+		command.Found("version", version, err),
+		{Subject: "adapter", Detail: "it follows the manual, and has not yet been run against a real server: run the self-test"},
+	}
+}
+
 func (s *server) Delete(ctx context.Context, id string) error {
 	_, err := s.tools.Run(ctx, "pbs_rdel", id)
 	return err

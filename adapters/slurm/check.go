@@ -31,15 +31,7 @@ func (c *Cluster) Check(ctx context.Context, users []adapters.User) []adapters.F
 		return []adapters.Finding{{Subject: "version", Detail: err.Error(), Failed: true}}
 	}
 	all := []adapters.Finding{{Subject: "version", Detail: "Slurm " + firstGroup(versionLine, config)}, c.checkRights(ctx, firstGroup(ownerLine, config)), c.checkClock(ctx)}
-	for _, u := range users {
-		finding := adapters.Finding{Subject: "user " + u.Name, Detail: "known to this machine"}
-		// Unlike a lookup without cgo, id also asks the directory service.
-		if _, err := (command.Runner{}).Run(ctx, "id", "--", u.Name); err != nil {
-			finding.Detail, finding.Failed = "this machine has no such user", true
-		}
-		all = append(all, finding)
-	}
-	return all
+	return append(all, command.CheckUsers(ctx, users)...)
 }
 
 func firstGroup(pattern *regexp.Regexp, text string) string {

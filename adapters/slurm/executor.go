@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"parley.example/parley/adapters"
+	"parley.example/parley/adapters/command"
 	"parley.example/parley/adapters/workspace"
 	"parley.example/parley/agreement"
 )
@@ -55,7 +56,7 @@ func (e Executor) workspace(r *adapters.Run) (workspace.Workspace, error) {
 
 // Permits implements adapters.Executor.
 func (e Executor) Permits(user adapters.User) error {
-	if !word.MatchString(user.Name) {
+	if command.Plain(user.Name) != nil {
 		return fmt.Errorf("%q is not a user's name", user.Name)
 	}
 	_, err := workspace.Lookup(user.Name)
@@ -114,7 +115,7 @@ func (e Executor) Poll(ctx context.Context, runs []*adapters.Run) ([]adapters.Pr
 	jobs := map[string]job{} // by user and name; the first that was submitted
 	for line := range strings.Lines(out) {
 		if f := strings.SplitN(strings.TrimSpace(line), "|", 4); len(f) == 4 {
-			jobs[f[3]] = job{f[0], f[1], new(numbers).read(f[2])}
+			jobs[f[3]] = job{f[0], f[1], new(command.Numbers).Int(f[2])}
 		}
 	}
 	all := make([]adapters.Progress, len(runs))

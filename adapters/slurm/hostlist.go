@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+
+	"parley.example/parley/adapters/command"
 )
 
 // maxHosts bounds what one host list may expand to.
@@ -38,9 +40,9 @@ func expandPattern(hosts []string, stem, pattern string) ([]string, error) {
 		if !isRange {
 			last = first
 		}
-		var number numbers
-		low, high := number.read(first), number.read(last)
-		if number.failed || high < low || high-low > maxHosts-int64(len(hosts)) {
+		var number command.Numbers
+		low, high := number.Int(first), number.Int(last)
+		if number.Failed || high < low || high-low > maxHosts-int64(len(hosts)) {
 			return nil, fmt.Errorf("bad range %q", r)
 		}
 		for n := low; n <= high; n++ {
@@ -60,9 +62,9 @@ func foldHosts(hosts []string) string {
 	for i := 0; i < len(hosts); {
 		stem := strings.TrimRight(hosts[i], "0123456789")
 		digits := hosts[i][len(stem):]
-		var number numbers
-		first, n := number.read(digits), 1
-		for !number.failed && i+n < len(hosts) && hosts[i+n] == fmt.Sprintf("%s%0*d", stem, len(digits), first+int64(n)) {
+		var number command.Numbers
+		first, n := number.Int(digits), 1
+		for !number.Failed && i+n < len(hosts) && hosts[i+n] == fmt.Sprintf("%s%0*d", stem, len(digits), first+int64(n)) {
 			n++
 		}
 		if n == 1 {

@@ -6,14 +6,10 @@
 package slurm
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -41,21 +37,17 @@ type Cluster struct {
 
 var _ adapters.Scheduler = (*Cluster)(nil)
 
-// word is what Slurm reads as one plain value: no list, option or second key.
-var word = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.@-]*$`)
-
 // New returns the cluster that config names, without calling it.
 func New(config Config) (*Cluster, error) {
-	if config.Partition != "" && !word.MatchString(config.Partition) {
+	if config.Partition != "" && command.Plain(config.Partition) != nil {
 		return nil, fmt.Errorf("%q is not the name of a partition", config.Partition)
 	}
 	// These variables change what the tools select or print.
-	env := slices.DeleteFunc(os.Environ(), func(setting string) bool {
+	env := slices.DeleteFunc(command.Environ("SLURM_TIME_FORMAT=%s"), func(setting string) bool {
 		tool, _, _ := strings.Cut(setting, "_")
 		return slices.Contains([]string{"SINFO", "SQUEUE", "SCANCEL", "SCONTROL", "SBATCH"}, tool) ||
 			strings.HasPrefix(setting, "SLURM_CLUSTERS=")
 	})
-	env = append(env, "TZ=UTC0", "SLURM_TIME_FORMAT=%s", "LC_ALL=C")
 	if config.Conf != "" {
 		env = append(env, "SLURM_CONF="+config.Conf)
 	}
@@ -64,25 +56,20 @@ func New(config Config) (*Cluster, error) {
 
 // Reserve implements adapters.Scheduler.
 func (c *Cluster) Reserve(ctx context.Context, want adapters.Reservation, user adapters.User) (adapters.Reservation, error) {
-	args, err := c.createArgs(want, user)
-	if err != nil {
-		return adapters.Reservation{}, fmt.Errorf("%w: %w", adapters.ErrDenied, err)
+	if err := command.CheckRequest(want, user); err != nil {
+		return adapters.Reservation{}, err
 	}
-	refusal := c.book(ctx, want, args)
-	// Repeating a create that succeeded fails in any of three ways, so only the
-	// name tells what happened.
-	held, err := c.readBack(ctx, want.Key)
+	refusal := c.book(ctx, want, c.createArgs(want, user))
 	switch {
-	case err == nil:
-		return held, nil
-	case !errors.Is(err, errNotFound):
-		return held, fmt.Errorf("%w: %w", adapters.ErrOutcomeUnknown, err)
 	case command.Says(refusal, "Invalid user id"):
-		return held, fmt.Errorf("%w: Slurm has no user %s, or Parley's account may not make reservations", adapters.ErrDenied, user.Name)
+		refusal = fmt.Errorf("%w: Slurm has no user %s, or Parley's account may not make reservations", adapters.ErrDenied, user.Name)
 	case command.Says(refusal, "reservation is invalid"):
-		return held, fmt.Errorf("%w: the cluster may hold its limit of 9,999 reservations: %w", adapters.ErrDenied, refusal)
+		refusal = fmt.Errorf("%w: the cluster may hold its limit of 9,999 reservations: %w", adapters.ErrDenied, refusal)
+	default:
+		refusal = refusals.Classify(refusal)
 	}
-	return held, classify(cmp.Or(refusal, err))
+	held, err := c.readBack(ctx, want.Key)
+	return held, command.Outcome(refusal, err)
 }
 
 // book runs a create or an update. A job may have a time limit that reaches past
@@ -97,8 +84,8 @@ func (c *Cluster) book(ctx context.Context, want adapters.Reservation, args []st
 		"--nodelist="+foldHosts(want.Hosts), "--format=%e|%v")
 	inTheWay := 0
 	for line := range strings.Lines(out) {
-		var number numbers
-		if end, reservation, _ := strings.Cut(line, "|"); number.read(end) > want.Start || number.failed {
+		var number command.Numbers
+		if end, reservation, _ := strings.Cut(line, "|"); number.Int(end) > want.Start || number.Failed {
 			if inTheWay++; !adapters.IsKey(reservation) {
 				return refusal
 			}
@@ -111,24 +98,18 @@ func (c *Cluster) book(ctx context.Context, want adapters.Reservation, args []st
 	return refusal
 }
 
-// classify says what kind of failure a tool's refusal is.
-func classify(refusal error) error {
-	kind := adapters.ErrOutcomeUnknown
-	if command.Says(refusal, "nodes are busy", "overlaps with another", "node configuration is not available") {
-		kind = adapters.ErrBusy
-	} else if command.Says(refusal, "Invalid", "invalid", "denied", "already started") {
-		kind = adapters.ErrDenied
-	}
-	return fmt.Errorf("%w: %w", kind, refusal)
+var refusals = command.Refusals{
+	Busy:   []string{"nodes are busy", "overlaps with another", "node configuration is not available"},
+	Denied: []string{"Invalid", "invalid", "denied", "already started"},
 }
 
 // Amend implements adapters.Scheduler.
 func (c *Cluster) Amend(ctx context.Context, want adapters.Reservation) (adapters.Reservation, error) {
-	if err := checkWords(want); err != nil {
-		return adapters.Reservation{}, fmt.Errorf("%w: %w", adapters.ErrDenied, err)
+	if err := command.CheckRequest(want); err != nil {
+		return adapters.Reservation{}, err
 	}
 	was, err := c.readBack(ctx, want.Key)
-	if errors.Is(err, errNotFound) {
+	if errors.Is(err, command.ErrNotFound) {
 		return was, fmt.Errorf("%w: %w", adapters.ErrDenied, err)
 	} else if err != nil {
 		return was, err
@@ -139,50 +120,34 @@ func (c *Cluster) Amend(ctx context.Context, want adapters.Reservation) (adapter
 		args = append(args, "StartTime="+timestamp(want.Start))
 	}
 	if err := c.book(ctx, want, args); err != nil {
-		return was, classify(err)
+		return was, refusals.Classify(err)
 	}
 	return c.readBack(ctx, want.Key)
 }
 
-// checkWords refuses a reservation, or another value, that Slurm could misread.
-func checkWords(want adapters.Reservation, others ...string) error {
-	if len(want.Hosts) == 0 {
-		return errors.New("it names no nodes")
-	}
-	for _, w := range slices.Concat([]string{want.Key}, want.Hosts, others) {
-		if !word.MatchString(w) {
-			return fmt.Errorf("%q is not a plain name", w)
-		}
-	}
-	return nil
-}
-
-func (c *Cluster) createArgs(want adapters.Reservation, user adapters.User) ([]string, error) {
+func (c *Cluster) createArgs(want adapters.Reservation, user adapters.User) []string {
 	args := []string{
 		"create", "reservation", "ReservationName=" + want.Key, "Users=" + user.Name,
 		"StartTime=" + timestamp(want.Start), "EndTime=" + timestamp(want.End), "Nodes=" + foldHosts(want.Hosts),
 	}
-	words := []string{user.Name}
 	if user.Account != "" {
-		args, words = append(args, "Accounts="+user.Account), append(words, user.Account)
+		args = append(args, "Accounts="+user.Account)
 	}
 	if c.config.Partition != "" {
 		args = append(args, "PartitionName="+c.config.Partition)
 	}
-	return args, checkWords(want, words...)
+	return args
 }
 
 // timestamp writes a time as Slurm reads it: with no zone, in the caller's TZ.
-func timestamp(unix int64) string { return time.Unix(unix, 0).UTC().Format("2006-01-02T15:04:05") }
-
-var errNotFound = errors.New("the reservation is not there")
+func timestamp(unix int64) string { return command.Time(unix, "2006-01-02T15:04:05") }
 
 // readBack returns the reservation under key, without the nodes that are down:
 // Slurm books those without a word.
 func (c *Cluster) readBack(ctx context.Context, key string) (adapters.Reservation, error) {
 	out, err := c.tools.Run(ctx, "scontrol", "-o", "show", "reservation", key)
 	if command.Says(err, "not found") {
-		return adapters.Reservation{}, errNotFound
+		return adapters.Reservation{}, command.ErrNotFound
 	} else if err != nil {
 		return adapters.Reservation{}, err
 	}
@@ -191,7 +156,7 @@ func (c *Cluster) readBack(ctx context.Context, key string) (adapters.Reservatio
 		return adapters.Reservation{}, err
 	}
 	if len(found) == 0 {
-		return adapters.Reservation{}, errNotFound
+		return adapters.Reservation{}, command.ErrNotFound
 	}
 	nodes, _, err := c.nodes(ctx)
 	up := make(map[string]bool, len(nodes))
@@ -203,32 +168,21 @@ func (c *Cluster) readBack(ctx context.Context, key string) (adapters.Reservatio
 	return held, err
 }
 
-// Jobs take a moment to leave a reservation after they are cancelled.
-const (
-	drainAttempts = 20
-	drainPause    = 250 * time.Millisecond
-)
-
 // Release implements adapters.Scheduler.
 func (c *Cluster) Release(ctx context.Context, key string) error {
-	if !adapters.IsKey(key) || !word.MatchString(key) {
-		return fmt.Errorf("%s is not the key of one of Parley's reservations", strconv.Quote(key))
+	if err := command.CheckKey(key); err != nil {
+		return err
 	}
-	for attempt := 1; ; attempt++ {
-		_, err := c.tools.Run(ctx, "scontrol", "delete", "ReservationName="+key)
-		if err == nil || command.Says(err, "reservation is invalid") {
-			return nil
-		}
-		if !command.Says(err, "is in use") || attempt == drainAttempts {
-			return err
+	return command.Await(ctx, func() (done bool, err error) {
+		_, refusal := c.tools.Run(ctx, "scontrol", "delete", "ReservationName="+key)
+		if command.Says(refusal, "reservation is invalid") {
+			return true, nil
+		} else if !command.Says(refusal, "is in use") {
+			return true, refusal
 		}
 		if _, err := c.tools.Run(ctx, "scancel", "--quiet", "--reservation="+key); err != nil {
-			return err
+			return true, err
 		}
-		select {
-		case <-time.After(drainPause):
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
+		return false, refusal
+	})
 }

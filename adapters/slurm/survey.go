@@ -15,18 +15,14 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"parley.example/parley/adapters"
+	"parley.example/parley/adapters/command"
 	"parley.example/parley/agreement"
 )
 
 const (
 	// saveInterval is how often the controller writes its state, in seconds.
 	saveInterval = 5
-	// unlimited is the length that Slurm itself assumes for a job with no limit.
-	unlimited = 365 * day
-	day       = 24 * 60 * 60
-	// maxQueued bounds the queued jobs for which room is left, as Slurm's own
-	// backfill does by default.
-	maxQueued = 500
+	day          = 24 * 60 * 60
 	// recurrences is how many times a repeating reservation is projected.
 	recurrences = 60
 )
@@ -118,7 +114,7 @@ func parseNodes(out, partition string) ([]adapters.Node, string, error) {
 	for line := range strings.Lines(out) {
 		f := strings.Split(strings.TrimSpace(line), "|")
 		if len(f) != 8 {
-			return nil, "", unreadable("sinfo", line)
+			return nil, "", command.Unreadable("sinfo", line)
 		}
 		name, isDefault := strings.CutSuffix(f[1], "*")
 		if byDefault && isDefault {
@@ -127,19 +123,19 @@ func parseNodes(out, partition string) ([]adapters.Node, string, error) {
 		if name != partition {
 			continue
 		}
-		var number numbers
-		n := adapters.Node{Name: f[0], Down: !usableState.MatchString(f[2]), Cores: number.read(f[3])}
-		if mebibytes := number.read(f[4]); mebibytes > 1 { // 1 means not configured
+		var number command.Numbers
+		n := adapters.Node{Name: f[0], Down: !usableState.MatchString(f[2]), Cores: number.Int(f[3])}
+		if mebibytes := number.Int(f[4]); mebibytes > 1 { // 1 means not configured
 			n.Memory = mebibytes << 20
 		}
 		if f[7] != "EXCLUSIVE" {
-			n.Grain = number.read(f[6]) // the threads of one core go to one job
+			n.Grain = number.Int(f[6]) // the threads of one core go to one job
 		}
 		for _, gpus := range gpuCount.FindAllStringSubmatch(f[5], -1) {
-			n.Resources = agreement.Amounts{"gpus": n.Resources["gpus"] + number.read(gpus[1])}
+			n.Resources = agreement.Amounts{"gpus": n.Resources["gpus"] + number.Int(gpus[1])}
 		}
-		if number.failed {
-			return nil, "", unreadable("sinfo", line)
+		if number.Failed {
+			return nil, "", command.Unreadable("sinfo", line)
 		}
 		nodes = append(nodes, n)
 	}
@@ -160,12 +156,12 @@ func parseReservations(out string) ([]adapters.Reservation, error) {
 			value, _, _ := strings.Cut(rest, " ")
 			return strings.TrimSpace(value)
 		}
-		var number numbers
+		var number command.Numbers
 		r := adapters.Reservation{Name: field("ReservationName")}
-		r.Start, r.End = number.read(field("StartTime")), number.read(field("EndTime"))
+		r.Start, r.End = number.Int(field("StartTime")), number.Int(field("EndTime"))
 		hosts, err := expandHosts(field("Nodes"))
-		if r.Hosts = hosts; r.Name == "" || number.failed || err != nil {
-			return nil, unreadable("scontrol", line)
+		if r.Hosts = hosts; r.Name == "" || number.Failed || err != nil {
+			return nil, command.Unreadable("scontrol", line)
 		}
 		if adapters.IsKey(r.Name) {
 			r.Key = r.Name
@@ -211,13 +207,13 @@ func parseJobs(out, partition string) (running, queued []adapters.Job, err error
 	for line := range strings.Lines(out) {
 		f := strings.SplitN(strings.TrimSpace(line), "|", 9)
 		if len(f) != 9 {
-			return nil, nil, unreadable("squeue", line)
+			return nil, nil, command.Unreadable("squeue", line)
 		}
-		var number numbers
+		var number command.Numbers
 		fewestNodes, _, _ := strings.Cut(f[1], "-")
-		j := adapters.Job{Nodes: number.read(fewestNodes), Cores: number.read(f[2]), Seconds: number.readTimeLeft(f[4]), Submitted: number.read(f[7])}
-		if j.Hosts, err = expandHosts(f[3]); err != nil || number.failed {
-			return nil, nil, unreadable("squeue", line)
+		j := adapters.Job{Nodes: number.Int(fewestNodes), Cores: number.Int(f[2]), Seconds: timeLeft(&number, f[4]), Submitted: number.Int(f[7])}
+		if j.Hosts, err = expandHosts(f[3]); err != nil || number.Failed {
+			return nil, nil, command.Unreadable("squeue", line)
 		}
 		inReservation := f[6] != "(null)" && f[6] != ""
 		ended := !slices.Contains([]string{"PENDING", "CONFIGURING", "RUNNING", "SUSPENDED"}, f[0])
@@ -231,40 +227,24 @@ func parseJobs(out, partition string) (running, queued []adapters.Job, err error
 		case inReservation || ended: // one in a reservation is counted with that
 		case f[0] != "PENDING":
 			running = append(running, j)
-		case len(queued) < maxQueued && waitsForRoom.MatchString(f[8]) && slices.Contains(strings.Split(f[5], ","), partition):
+		case len(queued) < command.MaxQueued && waitsForRoom.MatchString(f[8]) && slices.Contains(strings.Split(f[5], ","), partition):
 			queued = append(queued, j)
 		}
 	}
 	return running, queued, nil
 }
 
-// numbers reads the numbers of one line, and remembers if any was not one.
-type numbers struct{ failed bool }
-
-func (n *numbers) read(text string) int64 {
-	value, err := strconv.ParseInt(text, 10, 64)
-	n.failed = n.failed || err != nil
-	return value
-}
-
-// readTimeLeft reads [[days-]hours:]minutes:seconds.
-func (n *numbers) readTimeLeft(text string) int64 {
+// timeLeft reads [[days-]hours:]minutes:seconds.
+func timeLeft(number *command.Numbers, text string) int64 {
 	switch text {
 	case "UNLIMITED", "NOT_SET":
-		return unlimited
+		return command.Unlimited
 	case "INVALID": // past its limit, and about to be killed
 		return 1
 	}
-	var days, seconds int64
+	var days int64
 	if before, after, ok := strings.Cut(text, "-"); ok {
-		days, text = n.read(before), after
+		days, text = number.Int(before), after
 	}
-	for part := range strings.SplitSeq(text, ":") {
-		seconds = seconds*60 + n.read(part)
-	}
-	return max(1, days*day+seconds)
-}
-
-func unreadable(tool, line string) error {
-	return fmt.Errorf("cannot read this line from %s: %.80q", tool, strings.TrimSpace(line))
+	return max(1, days*day+number.Seconds(text))
 }

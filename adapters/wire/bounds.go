@@ -59,8 +59,8 @@ func checkSurvey(s *adapters.Survey) error {
 			}
 		}
 	}
-	if !within(0, maxCount, s.Forgets) {
-		return errors.New("has an impossible forgets")
+	if !within(0, maxCount, s.Forgets, s.Gap) {
+		return errors.New("has an impossible forgets or gap")
 	}
 	return nil
 }

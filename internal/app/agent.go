@@ -103,14 +103,6 @@ func (c *AgentConfig) Run(ctx context.Context, dryRun bool, log *slog.Logger) er
 	return errors.Join(a.Run(ctx, c.web), a.Close())
 }
 
-// link returns the service's adapter for a site that is behind an agent.
-func (c siteConfig) link() (adapters.Site, error) {
-	if c.Users != nil || c.Slurm != nil {
-		return nil, errors.New("users and the scheduler's settings belong in the agent's own file")
-	}
-	return agent.NewLink(), nil
-}
-
 func agentLinks(sites []metasched.Site) map[string]*agent.Link {
 	links := map[string]*agent.Link{}
 	for _, s := range sites {

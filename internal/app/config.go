@@ -16,6 +16,9 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"parley.example/parley/adapters"
+	"parley.example/parley/adapters/gridengine"
+	"parley.example/parley/adapters/oar"
+	"parley.example/parley/adapters/pbs"
 	"parley.example/parley/adapters/peer"
 	"parley.example/parley/adapters/script"
 	"parley.example/parley/adapters/slurm"
@@ -71,11 +74,14 @@ type siteConfig struct {
 	RunAs         string           `yaml:"run_as"`
 	WorkDir       string           `yaml:"work_dir"`
 
-	Slurm  *slurm.Config            `yaml:"slurm"`
-	Parley *peer.Config             `yaml:"parley"`
-	Users  map[string]adapters.User `yaml:"users"`
+	Users map[string]adapters.User `yaml:"users"`
 
-	Exec *script.Config `yaml:"exec"`
+	Slurm      *slurm.Config      `yaml:"slurm"`
+	GridEngine *gridengine.Config `yaml:"gridengine"`
+	OAR        *oar.Config        `yaml:"oar"`
+	PBS        *pbs.Config        `yaml:"pbs"`
+	Parley     *peer.Config       `yaml:"parley"`
+	Exec       *script.Config     `yaml:"exec"`
 }
 
 // DefaultDataDir returns the folder that holds the store unless the
@@ -156,6 +162,15 @@ func (c *Config) anchor(dir string, paths ...*string) (err error) {
 		}
 		if paths = append(paths, &c.Sites[i].WorkDir); s.Slurm != nil {
 			paths = append(paths, &s.Slurm.Conf, &s.Slurm.Bin, &s.Slurm.WorkDir)
+		}
+		if s.GridEngine != nil {
+			paths = append(paths, &s.GridEngine.Root, &s.GridEngine.Bin)
+		}
+		if s.OAR != nil {
+			paths = append(paths, &s.OAR.Bin)
+		}
+		if s.PBS != nil {
+			paths = append(paths, &s.PBS.Conf, &s.PBS.Bin)
 		}
 		if s.Parley != nil {
 			paths = append(paths, &s.Parley.TokenFile)

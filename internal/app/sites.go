@@ -4,14 +4,20 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 
 	"parley.example/parley/adapters"
+	"parley.example/parley/adapters/agent"
 	"parley.example/parley/adapters/builtin"
+	"parley.example/parley/adapters/gridengine"
+	"parley.example/parley/adapters/oar"
+	"parley.example/parley/adapters/pbs"
 	"parley.example/parley/adapters/peer"
 	"parley.example/parley/adapters/script"
 	"parley.example/parley/adapters/slurm"
@@ -71,30 +77,50 @@ func (c siteConfig) build() (site metasched.Site, err error) {
 }
 
 func (c siteConfig) adapter(kind string) (adapters.Site, error) {
-	sized := c.Nodes > 0 || c.CoresPerNode > 0 || c.MemoryPerNode > 0 || c.Resources != nil || c.Execute != nil || c.RunAs+c.WorkDir != ""
-	switch {
-	case kind == "builtin" && c.Slurm != nil:
-		return nil, errors.New("slurm is for a foreign site: set adapter, or remove it")
-	case kind != "exec" && c.Exec != nil:
-		return nil, errors.New("exec is for the adapter exec: set adapter, or remove it")
-	case kind == "builtin":
+	if err := c.checkKeys(kind); err != nil {
+		return nil, err
+	}
+	switch kind {
+	case "builtin":
 		pool := adapters.Pool{Nodes: int64(c.Nodes), CoresPerNode: int64(c.CoresPerNode), MemoryPerNode: int64(c.MemoryPerNode), Resources: agreement.Amounts{}}
 		for name, amount := range c.Resources {
 			pool.Resources[name] = int64(amount)
 		}
 		return builtin.New(pool)
-	case kind == "parley" && !sized:
+	case "slurm":
+		return slurm.New(*cmp.Or(c.Slurm, &slurm.Config{}))
+	case "gridengine":
+		return gridengine.New(*cmp.Or(c.GridEngine, &gridengine.Config{}))
+	case "oar":
+		return oar.New(*cmp.Or(c.OAR, &oar.Config{}))
+	case "pbs":
+		return pbs.New(*cmp.Or(c.PBS, &pbs.Config{})), nil
+	case "parley":
 		return peer.New(*cmp.Or(c.Parley, &peer.Config{}))
-	case kind != "slurm" && kind != "exec" && kind != "agent":
-		return nil, fmt.Errorf("there is no adapter %q: use builtin, slurm, parley, exec or agent", kind)
-	case sized:
-		return nil, errors.New("nodes, cores_per_node, memory_per_node, resources, execute, run_as and work_dir are for built-in sites: a scheduler reports its own size")
-	case kind == "exec":
+	case "exec":
 		return script.New(*cmp.Or(c.Exec, &script.Config{}))
-	case kind == "agent":
-		return c.link()
 	}
-	return slurm.New(*cmp.Or(c.Slurm, &slurm.Config{}))
+	return agent.NewLink(), nil
+}
+
+// checkKeys refuses an unknown adapter, and keys that the adapter would pass over.
+func (c siteConfig) checkKeys(kind string) error {
+	given := map[string]bool{
+		"builtin": false, "agent": false, "slurm": c.Slurm != nil, "gridengine": c.GridEngine != nil, "oar": c.OAR != nil,
+		"pbs": c.PBS != nil, "parley": c.Parley != nil, "exec": c.Exec != nil,
+	}
+	kinds := slices.Sorted(maps.Keys(given))
+	switch other := slices.IndexFunc(kinds, func(k string) bool { return given[k] && k != kind }); {
+	case !slices.Contains(kinds, kind):
+		return fmt.Errorf("there is no adapter %q: use one of %s", kind, strings.Join(kinds, ", "))
+	case kind == "agent" && (other >= 0 || c.Users != nil):
+		return errors.New("users and the scheduler's settings belong in the agent's own file")
+	case other >= 0:
+		return fmt.Errorf("%s is for the adapter %[1]s: set adapter, or remove it", kinds[other])
+	case kind != "builtin" && (c.Nodes > 0 || c.CoresPerNode > 0 || c.MemoryPerNode > 0 || c.Resources != nil || c.Execute != nil || c.RunAs+c.WorkDir != ""):
+		return errors.New("nodes, cores_per_node, memory_per_node, resources, execute, run_as and work_dir are for built-in sites: a scheduler reports its own size")
+	}
+	return nil
 }
 
 // SuperviseCommand is the hidden command under which the binary supervises a run.

@@ -25,13 +25,13 @@ type batch struct {
 	t testing.TB
 }
 
-// startBatch runs one of the site scripts in the reference data.
+// startBatch runs one of the site scripts beside this file.
 func startBatch(t testing.TB, script, user string, size int, tools ...string) batch {
 	t.Helper()
 	for _, program := range append([]string{"unshare", "nsenter", "ip"}, tools...) {
 		Program(t, program)
 	}
-	if script = Shared(t, "sites/"+script); os.Geteuid() != 0 {
+	if script = Root("internal", "testenv", script); os.Geteuid() != 0 {
 		Lacking(t, "%s needs root", filepath.Base(script))
 	}
 	dir, err := os.MkdirTemp("/tmp", "batch") //nolint:usetesting // the scheduler's own accounts must be able to enter
