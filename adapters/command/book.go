@@ -62,16 +62,14 @@ type Refusals struct{ Busy, Denied []string }
 
 // Classify wraps a tool's error, if any, in ErrBusy, ErrDenied or ErrOutcomeUnknown.
 func (r Refusals) Classify(err error) error {
-	kind := adapters.ErrOutcomeUnknown
-	switch {
-	case err == nil || errors.Is(err, kind):
+	if err == nil || errors.Is(err, adapters.ErrOutcomeUnknown) {
 		return err
-	case Says(err, r.Busy...):
-		kind = adapters.ErrBusy
-	case Says(err, r.Denied...):
-		kind = adapters.ErrDenied
+	} else if said := saying(err, r.Busy); said != nil {
+		return fmt.Errorf("%w: %w", adapters.ErrBusy, said)
+	} else if said := saying(err, r.Denied); said != nil {
+		return fmt.Errorf("%w: %w", adapters.ErrDenied, said)
 	}
-	return fmt.Errorf("%w: %w", kind, err)
+	return fmt.Errorf("%w: %w", adapters.ErrOutcomeUnknown, err)
 }
 
 // ErrNotFound reports that a site has no reservation under a key.

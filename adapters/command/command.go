@@ -43,14 +43,17 @@ func (f *Failure) Error() string {
 }
 
 // Says reports whether err is a Failure whose output holds any of the phrases.
-func Says(err error, phrases ...string) bool {
+func Says(err error, phrases ...string) bool { return saying(err, phrases) != nil }
+
+// saying returns a Failure from the first line that holds one of the phrases, or nil.
+func saying(err error, phrases []string) *Failure {
 	failure, ok := errors.AsType[*Failure](err)
-	for _, phrase := range phrases {
-		if ok && strings.Contains(failure.Output, phrase) {
-			return true
+	for i := 0; ok && i < len(phrases); i++ {
+		if before, _, found := strings.Cut(failure.Output, phrases[i]); found {
+			return &Failure{failure.Program, failure.Output[strings.LastIndexByte(before, '\n')+1:]}
 		}
 	}
-	return false
+	return nil
 }
 
 // Run returns a program's standard output. If it had to stop the program, the

@@ -2,8 +2,6 @@ package pbs_test
 
 import (
 	"errors"
-	"os"
-	"path/filepath"
 	"slices"
 	"testing"
 	"time"
@@ -17,13 +15,7 @@ import (
 
 func mock(t *testing.T) (site adapters.Scheduler, dir string) {
 	t.Helper()
-	testenv.Program(t, "flock")
-	dir = t.TempDir()
-	for _, tool := range []string{"pbs_rsub", "pbs_rstat", "pbs_ralter", "pbs_rdel", "pbsnodes", "qstat"} {
-		if err := os.Symlink(testenv.Root("adapters", "pbs", "testdata", "mock"), filepath.Join(dir, tool)); err != nil {
-			t.Fatal(err)
-		}
-	}
+	dir = testenv.MockPBS(t)
 	return pbs.New(pbs.Config{Bin: dir}), dir
 }
 

@@ -132,10 +132,7 @@ func TestAScriptBehindAnAgent(t *testing.T) {
 			status, _ := s.call("POST", "/v1/agreements?for=1h", "")
 			booked <- status
 		}()
-		testenv.Eventually(t, "the script is asked", func() bool {
-			_, err := os.Stat(filepath.Join(dir, "asked"))
-			return err == nil
-		})
+		testenv.Eventually(t, "the script is asked", func() bool { return exists(filepath.Join(dir, "asked")) })
 		if out, exit := s.run("site", "reload"); exit != 0 {
 			t.Error(out)
 		}

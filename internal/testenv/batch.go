@@ -20,7 +20,6 @@ import (
 type batch struct {
 	Bin  string // its tools, wrapped so that they reach it
 	User string // who may book and run there
-	YAML string // the value of the site's key that is named after its adapter
 
 	t testing.TB
 }
@@ -88,7 +87,7 @@ func StartGridEngine(t testing.TB) *GridEngine {
 	Program(t, "sge_qmaster")
 	Program(t, "sge_execd")
 	g := &GridEngine{batch: startBatch(t, "sge-site", "root", 4, "qrsub", "qrstat", "qrdel", "qstat", "qsub", "qdel", "qmod", "qconf")}
-	g.Host, g.YAML = strings.TrimSpace(g.Run("qconf", "-sel")), fmt.Sprintf("{bin: %s, queue: main, pe: smp}", g.Bin)
+	g.Host = strings.TrimSpace(g.Run("qconf", "-sel"))
 	return g
 }
 
@@ -119,9 +118,7 @@ func StartOAR(t testing.TB) *OAR {
 	t.Helper()
 	Program(t, "Almighty")
 	Program(t, "psql")
-	o := &OAR{startBatch(t, "oar-site", "tester", 4, "oarsub", "oarstat", "oardel", "oarnodes")}
-	o.YAML = fmt.Sprintf("{bin: %s}", o.Bin)
-	return o
+	return &OAR{startBatch(t, "oar-site", "tester", 4, "oarsub", "oarstat", "oardel", "oarnodes")}
 }
 
 // Reservations returns the names of the cluster's reservations.
@@ -146,4 +143,17 @@ func (o *OAR) Take(host string, start, end time.Time) {
 	seconds := end.Unix() - start.Unix()
 	o.Run("oarsub", "-n", "admin", "-r", start.UTC().Format(time.DateTime), "-l",
 		fmt.Sprintf("{network_address='%s'}/network_address=1,walltime=%d:%d:%d", host, seconds/3600, seconds/60%60, seconds%60))
+}
+
+// MockPBS returns a folder of tools that behave as PBS's manual says.
+func MockPBS(t testing.TB) string {
+	t.Helper()
+	Program(t, "flock")
+	dir := t.TempDir()
+	for _, tool := range []string{"pbs_rsub", "pbs_rstat", "pbs_ralter", "pbs_rdel", "pbsnodes", "qstat"} {
+		if err := os.Symlink(Root("adapters", "pbs", "testdata", "mock"), filepath.Join(dir, tool)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return dir
 }
