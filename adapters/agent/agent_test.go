@@ -314,3 +314,24 @@ func TestAnAgentThatGoesAway(t *testing.T) {
 		r.survey()
 	})
 }
+
+// rigid is a scheduler that, like OAR, keeps a gap and cannot shorten a reservation.
+type rigid struct{ *sitetest.Fake }
+
+func (s rigid) Amend(context.Context, adapters.Reservation) (adapters.Reservation, error) {
+	return s.Book()[0], nil
+}
+
+func TestARigidScheduler(t *testing.T) {
+	with(t, agent.Config{Policy: adapters.Policy{CoreHoursPerWeek: 10}}, func(t *testing.T, r *rig) {
+		r.site.Administer(func(s *adapters.Survey) { s.Gap = 61 })
+		r.config.Scheduler = rigid{r.site}
+		r.restart()
+		if gap := r.survey().Gap; gap != 61 {
+			t.Errorf("the service is told of a gap of %d s", gap)
+		}
+		r.must(r.reserve("alice", at("a", 1, 6, "n1")))
+		r.must(r.amend(at("a", 1, 2, "n1")))
+		r.denied(r.reserve("alice", at("b", 1, 2, "n2")), "core_hours_per_week")
+	})
+}

@@ -53,6 +53,10 @@ func (a *Agent) book(ctx context.Context, request wire.Request) (held adapters.R
 	if errors.Is(err, adapters.ErrBusy) || errors.Is(err, adapters.ErrDenied) {
 		return held, errors.Join(err, a.save(key, was))
 	}
+	if kept, known := a.sized(held.Claim); err == nil && known && kept.CoreSeconds() > next.Claim.CoreSeconds() {
+		next.Claim = kept // what a scheduler cannot give back still counts
+		err = a.save(key, next)
+	}
 	held.HeldUntil = next.HeldUntil
 	return shift(held, -next.Skew), err
 }

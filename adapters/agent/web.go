@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -51,6 +52,9 @@ func (w *Web) Next(ctx context.Context, poll Poll) (Command, error) {
 	body, err := post(ctx, w, PollPath, poll)
 	if err == nil {
 		err = json.Unmarshal(body, &c)
+	}
+	if err == nil && c.Sent <= 0 { // taken for a time, it would move every reservation
+		err = errors.New("the answer is not a Parley's: check the address")
 	}
 	if err != nil {
 		return Command{}, err

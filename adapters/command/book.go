@@ -140,6 +140,10 @@ func (b Book) Amend(ctx context.Context, want adapters.Reservation) (adapters.Re
 	} else if len(found) == 0 {
 		return adapters.Reservation{}, fmt.Errorf("%w: %w", adapters.ErrDenied, ErrNotFound)
 	}
+	// One that was to begin at once may have begun a second later, and that has passed.
+	if began := found[0].Start; began <= time.Now().Unix() && want.Start < began && began < want.End {
+		want.Start = began
+	}
 	was := found[max(0, slices.IndexFunc(found, func(e Entry) bool { return !e.Undecided && e.Covers(want.Claim) }))]
 	if was.Undecided {
 		return adapters.Reservation{}, fmt.Errorf("%w: the scheduler has yet to decide", adapters.ErrOutcomeUnknown)

@@ -47,6 +47,10 @@ func TestRealCell(t *testing.T) {
 		if err != nil || held.End != want.End {
 			t.Fatalf("got %+v, %v", held, err)
 		}
+		want.End -= 60
+		if kept, err := site.Amend(t.Context(), want); err != nil || !kept.Equal(held.Claim) {
+			t.Errorf("shortening it gave %+v, %v", kept, err)
+		}
 		submit("-ar " + held.Name + " -v ODD=\xff<&\x01")
 		if s, err := site.Survey(t.Context()); err != nil || len(s.Running) != 1 || s.Running[0].Reservation != want.Key {
 			t.Errorf("got %+v, %v", s, err)

@@ -3,6 +3,7 @@ package oar_test
 import (
 	"errors"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -48,12 +49,12 @@ func TestBusyCluster(t *testing.T) {
 
 	begun := hour("begun", time.Now().Unix()-5, "n4")
 	held, err := site.Reserve(t.Context(), begun, user)
-	if err != nil || held.End != begun.End || !slices.Equal(held.Hosts, begun.Hosts) {
+	if err != nil || held.Start > time.Now().Unix() || held.End != begun.End || !slices.Equal(held.Hosts, begun.Hosts) {
 		t.Fatalf("asked for %+v and got %+v, %v", begun, held, err)
 	}
-	cluster.Run("oarsub", "-t", "inner="+held.Name, "-l", "nodes=1,walltime=0:3:0", "sleep 200")
-	cluster.Run("oarsub", "-l", "nodes=2,walltime=0:5:0", "sleep 200")
-	cluster.Run("oarsub", "-l", "nodes=3,walltime=0:7:0", "sleep 200")
+	for _, options := range []string{"-t inner=" + held.Name + " -l nodes=1,walltime=0:3:0", "-l nodes=2,walltime=0:5:0", "-l nodes=3,walltime=0:7:0"} {
+		cluster.Run("oarsub", append(strings.Fields(options), "-O", "/dev/null", "-E", "/dev/null", "sleep 200")...)
+	}
 	var s *adapters.Survey
 	testenv.Eventually(t, "two jobs are placed and one waits", func() bool {
 		if s, err = site.Survey(t.Context()); err != nil {

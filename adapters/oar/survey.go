@@ -113,6 +113,9 @@ func entries(jobs []job) []command.Entry {
 		}
 		e := command.NewEntry(fmt.Sprint(j.ID), j.Name)
 		e.Start, e.End, e.Hosts = int64(j.Start), int64(j.Start+j.Walltime), j.Hosts
+		if j.State != "Waiting" { // OAR dates a launch a second or two ahead, though the nodes are held already
+			e.Start = min(e.Start, time.Now().Unix())
+		}
 		for _, r := range j.Reserved {
 			e.Hosts = append(e.Hosts, r.Host)
 		}

@@ -43,6 +43,7 @@ func TestABrokenAdapterGivesAnError(t *testing.T) {
 		`echo '{"survey": {"nod": 1}}'`: "unknown",
 		`echo '{"survey": {"pool": {"nodes": 4}}}'`:                                                           "impossible size",
 		`echo '{"survey": {"nodes": [{"name": "a", "cores": 1}], "reservations": [{"start": 9, "end": 1}]}}'`: "impossible time",
+		`echo '{"survey": {"nodes": [{"name": "a", "cores": 1}], "gap": -1}}'`:                                "impossible forgets or gap",
 		`echo '{"error": {"kind": "odd", "message": "on fire"}}'`:                                             "on fire",
 	} {
 		t.Run(text, func(t *testing.T) {

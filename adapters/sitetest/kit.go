@@ -162,14 +162,17 @@ var rules = []struct {
 			return err
 		}
 		var group sync.WaitGroup
-		won := make([]bool, 4)
-		for i := range won {
+		answers := make([]error, 4)
+		for i := range answers {
 			r := t.keyed(all.Claim)
-			group.Go(func() { won[i] = t.reserve(r) == nil })
+			group.Go(func() { answers[i] = t.reserve(r) })
 		}
 		group.Wait()
-		if winners := len(slices.DeleteFunc(won, func(w bool) bool { return !w })); winners != 1 {
-			return fmt.Errorf("%d won", winners)
+		switch refusals := slices.DeleteFunc(slices.Clone(answers), func(err error) bool { return err == nil }); {
+		case len(refusals) == len(answers):
+			return fmt.Errorf("none won: %w", refusals[0])
+		case len(refusals) < len(answers)-1:
+			return fmt.Errorf("%d won", len(answers)-len(refusals))
 		}
 		return nil
 	}},

@@ -181,6 +181,8 @@ func TestAnAgentsFileIsChecked(t *testing.T) {
 	for want, change := range map[string][2]string{
 		"must start with https://":    {"https://localhost", "http://parley.invalid"},
 		`unknown key "max_duraton"`:   {"slurm", "slurm, policy: {max_duraton: 7d}"},
+		"oar is for the adapter oar":  {"slurm", "slurm, oar: {queue: a}"},
+		"not a plain name":            {"slurm", "gridengine, gridengine: {queue: $(id)}"},
 		"set adapter":                 {"slurm", "builtin"},
 		"belong in the service's":     {"slurm", "slurm, speed: 2"},
 		"ca_file: it has no":          {"state:", "ca_file: token\nstate:"},
