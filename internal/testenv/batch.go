@@ -46,7 +46,7 @@ func startBatch(t testing.TB, script, user string, size int, tools ...string) ba
 	})
 	err = os.Chmod(dir, 0o755)
 	for i := 0; err == nil && i < len(tools); i++ {
-		err = os.Chmod(Write(t, dir, tools[i], fmt.Sprintf("#!/bin/sh\nexec '%s' exec '%s' '%s' \"$@\"\n", script, state, Program(t, tools[i]))), 0o700)
+		err = os.Chmod(Write(t, dir, tools[i], fmt.Sprintf("#!/bin/sh\nexec '%s' exec '%s' '%s' \"$@\"\n", script, state, tools[i])), 0o700)
 	}
 	if err != nil {
 		t.Fatal(err)
