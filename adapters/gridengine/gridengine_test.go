@@ -14,6 +14,14 @@ import (
 	"parley.example/parley/slottable"
 )
 
+func hour(cell *testenv.GridEngine, key string, start int64) adapters.Reservation {
+	return adapters.Reservation{Key: adapters.KeyPrefix + key, Claim: adapters.Claim{Span: slottable.Span{Start: start, End: start + 3600}, Hosts: []string{cell.Host}}}
+}
+
+func submit(cell *testenv.GridEngine, options string) {
+	cell.Run("qsub", strings.Fields(options+" -o /dev/null -e /dev/null -b y sleep 200")...)
+}
+
 func TestRealCell(t *testing.T) {
 	cell := testenv.StartGridEngine(t)
 	t.Setenv("TZ", "America/Los_Angeles")
@@ -22,12 +30,6 @@ func TestRealCell(t *testing.T) {
 		t.Fatal(err)
 	}
 	user, now := adapters.User{Name: cell.User, Account: "fusion"}, time.Now().Unix()
-	hour := func(key string, start int64) adapters.Reservation {
-		return adapters.Reservation{Key: adapters.KeyPrefix + key, Claim: adapters.Claim{Span: slottable.Span{Start: start, End: start + 3600}, Hosts: []string{cell.Host}}}
-	}
-	submit := func(options string) {
-		cell.Run("qsub", strings.Fields(options+" -o /dev/null -e /dev/null -b y sleep 200")...)
-	}
 
 	t.Run("contract", func(t *testing.T) {
 		if sitetest.Test(t, site, user); len(cell.Reservations()) > 0 {
@@ -36,39 +38,19 @@ func TestRealCell(t *testing.T) {
 	})
 
 	t.Run("an unknown user is denied", func(t *testing.T) {
-		if _, err := site.Reserve(t.Context(), hour("who", now+86400), adapters.User{Name: "nobody-here"}); !errors.Is(err, adapters.ErrDenied) {
+		if _, err := site.Reserve(t.Context(), hour(cell, "who", now+86400), adapters.User{Name: "nobody-here"}); !errors.Is(err, adapters.ErrDenied) {
 			t.Errorf("got %v", err)
 		}
 	})
 
-	t.Run("one that has begun holds its jobs, until it is released", func(t *testing.T) {
-		want := hour("jobs", now-5)
-		held, err := site.Reserve(t.Context(), want, user)
-		if err != nil || held.End != want.End {
-			t.Fatalf("got %+v, %v", held, err)
-		}
-		want.End -= 60
-		if kept, err := site.Amend(t.Context(), want); err != nil || !kept.Equal(held.Claim) {
-			t.Errorf("shortening it gave %+v, %v", kept, err)
-		}
-		submit("-ar " + held.Name + " -v ODD=\xff<&\x01")
-		if s, err := site.Survey(t.Context()); err != nil || len(s.Running) != 1 || s.Running[0].Reservation != want.Key {
-			t.Errorf("got %+v, %v", s, err)
-		}
-		if _, err := site.Amend(t.Context(), hour("jobs", now+86400)); !errors.Is(err, adapters.ErrDenied) {
-			t.Errorf("moving it from under its job gave %v", err)
-		}
-		if err := site.Release(t.Context(), want.Key); err != nil || cell.Run("qstat", "-u", "*") != "" {
-			t.Errorf("Release = %v, leaving %s", err, cell.Run("qstat", "-u", "*"))
-		}
-	})
+	t.Run("one that has begun holds its jobs, until it is released", func(t *testing.T) { testBegun(t, cell, site, user) })
 
 	t.Run("other people's jobs and reservations are surveyed", func(t *testing.T) {
-		taken := hour("taken", now+86400)
+		taken := hour(cell, "taken", now+86400)
 		cell.Take(cell.Host, time.Unix(taken.Start, 0), time.Unix(taken.End, 0))
-		submit("-pe smp 3 -l h_rt=0:5:0")
+		submit(cell, "-pe smp 3 -l h_rt=0:5:0")
 		testenv.Eventually(t, "a job runs", func() bool { return cell.Run("qstat", "-s", "r") != "" })
-		submit("-pe smp 4 -l h_rt=420")
+		submit(cell, "-pe smp 4 -l h_rt=420")
 		s, err := site.Survey(t.Context())
 		if err != nil || len(s.Running) != 1 || len(s.Queued) != 1 || len(s.Reservations) != 1 {
 			t.Fatalf("got %+v, %v", s, err)
@@ -77,7 +59,7 @@ func TestRealCell(t *testing.T) {
 			s.Reservations[0].Key != "" || !s.Reservations[0].Equal(taken.Claim) || s.Nodes[0].Memory < 1<<28 {
 			t.Errorf("got %+v", s)
 		}
-		for _, want := range []adapters.Reservation{taken, hour("over", now+120)} {
+		for _, want := range []adapters.Reservation{taken, hour(cell, "over", now+120)} {
 			if _, err := site.Reserve(t.Context(), want, user); !errors.Is(err, adapters.ErrBusy) || !slices.Equal(cell.Reservations(), []string{"admin"}) {
 				t.Errorf("%s: got %v, leaving %v", want.Key, err, cell.Reservations())
 			}
@@ -90,4 +72,27 @@ func TestRealCell(t *testing.T) {
 			t.Errorf("got %+v, %v", s, err)
 		}
 	})
+}
+
+func testBegun(t *testing.T, cell *testenv.GridEngine, site adapters.Scheduler, user adapters.User) {
+	now := time.Now().Unix()
+	want := hour(cell, "jobs", now-5)
+	held, err := site.Reserve(t.Context(), want, user)
+	if err != nil || held.End != want.End {
+		t.Fatalf("got %+v, %v", held, err)
+	}
+	want.End -= 60
+	if kept, err := site.Amend(t.Context(), want); err != nil || !kept.Equal(held.Claim) {
+		t.Errorf("shortening it gave %+v, %v", kept, err)
+	}
+	submit(cell, "-ar "+held.Name+" -v ODD=\xff<&\x01")
+	if s, err := site.Survey(t.Context()); err != nil || len(s.Running) != 1 || s.Running[0].Reservation != want.Key {
+		t.Errorf("got %+v, %v", s, err)
+	}
+	if _, err := site.Amend(t.Context(), hour(cell, "jobs", now+86400)); !errors.Is(err, adapters.ErrDenied) {
+		t.Errorf("moving it from under its job gave %v", err)
+	}
+	if err := site.Release(t.Context(), want.Key); err != nil || cell.Run("qstat", "-u", "*") != "" {
+		t.Errorf("Release = %v, leaving %s", err, cell.Run("qstat", "-u", "*"))
+	}
 }

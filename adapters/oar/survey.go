@@ -17,6 +17,7 @@ import (
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/adapters/command"
+	"parley.example/parley/slottable"
 )
 
 // whole is a number, which OAR prints in quotes with some databases.
@@ -47,6 +48,7 @@ type job struct {
 	Project     string              `json:"project"`
 	Types       []string            `json:"types"`
 	Message     string              `json:"message"`
+	Request     string              `json:"initial_request"`
 	Submitted   whole               `json:"submissionTime"`
 	Start       whole               `json:"startTime"`
 	Walltime    whole               `json:"walltime"`
@@ -105,6 +107,28 @@ func (j job) container() string {
 	return ""
 }
 
+// asked finds the times in a request that Create made.
+var asked = regexp.MustCompile(`--reservation (\S+ \S+) --resource .*,walltime=([\d:]+)`)
+
+// span returns the times of a reservation. To launch one, OAR first cuts its
+// walltime, and then moves its start to a second or two from now. Neither step
+// must look like the loss of what was booked.
+func (j job) span(now int64) slottable.Span {
+	listed := slottable.Span{Start: int64(j.Start), End: int64(j.Start + j.Walltime)}
+	if j.State == "Running" {
+		listed.Start = min(listed.Start, now)
+	} else if found := asked.FindStringSubmatch(j.Request); found != nil && adapters.IsKey(j.Name) {
+		var number command.Numbers
+		if start, length := number.Time(found[1], time.DateTime), number.Seconds(found[2]); start <= now+launchLead && !number.Failed {
+			return slottable.Span{Start: start, End: start + length}
+		}
+	}
+	return listed
+}
+
+// launchLead is how many seconds the scheduler's idea of now may be ahead.
+const launchLead = 2
+
 func entries(jobs []job) []command.Entry {
 	var all []command.Entry
 	for _, j := range jobs {
@@ -112,10 +136,7 @@ func entries(jobs []job) []command.Entry {
 			continue
 		}
 		e := command.NewEntry(fmt.Sprint(j.ID), j.Name)
-		e.Start, e.End, e.Hosts = int64(j.Start), int64(j.Start+j.Walltime), j.Hosts
-		if j.State != "Waiting" { // OAR dates a launch a second or two ahead, though the nodes are held already
-			e.Start = min(e.Start, time.Now().Unix())
-		}
+		e.Span, e.Hosts = j.span(time.Now().Unix()), j.Hosts
 		for _, r := range j.Reserved {
 			e.Hosts = append(e.Hosts, r.Host)
 		}

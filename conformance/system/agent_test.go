@@ -183,6 +183,7 @@ func TestAnAgentsFileIsChecked(t *testing.T) {
 		`unknown key "max_duraton"`:   {"slurm", "slurm, policy: {max_duraton: 7d}"},
 		"oar is for the adapter oar":  {"slurm", "slurm, oar: {queue: a}"},
 		"not a plain name":            {"slurm", "gridengine, gridengine: {queue: $(id)}"},
+		"not a length such as 90s":    {"slurm", "oar, oar: {timeout: 120}"},
 		"set adapter":                 {"slurm", "builtin"},
 		"belong in the service's":     {"slurm", "slurm, speed: 2"},
 		"ca_file: it has no":          {"state:", "ca_file: token\nstate:"},

@@ -148,10 +148,8 @@ func TestFourKindsOfScheduler(t *testing.T) {
 		})
 	}
 
-	t.Run("their admins check them", func(t *testing.T) {
-		s.expectOutput(0, "ok rights this account may reserve in main", "site", "check", "ge")
-		s.expectOutput(0, "ok version OAR", "site", "check", "oar")
-	})
+	s.expectOutput(0, "ok rights this account may reserve in main", "site", "check", "ge")
+	s.expectOutput(0, "ok version OAR", "site", "check", "oar")
 }
 
 func TestPBSBehindAnAgent(t *testing.T) {

@@ -186,7 +186,10 @@ func (c *Config) anchor(dir string, paths ...*string) (err error) {
 	return nil
 }
 
-var unknownKey = regexp.MustCompile(`^field (\S+) not found in type .*`)
+var (
+	unknownKey  = regexp.MustCompile(`^field (\S+) not found in type .*`)
+	badDuration = regexp.MustCompile(`^cannot construct \S+ (.*) into time.Duration`)
+)
 
 // wordForPeople lists the loader's errors by line, without the names of Go types.
 func wordForPeople(err error) error {
@@ -200,7 +203,8 @@ func wordForPeople(err error) error {
 	}
 	lines := make([]string, len(causes))
 	for i, cause := range causes {
-		lines[i] = fmt.Sprintf("line %d: %s", cause.Mark.Line, unknownKey.ReplaceAllString(cause.Message, `unknown key "$1"`))
+		message := badDuration.ReplaceAllString(cause.Message, "$1 is not a length such as 90s or 2m")
+		lines[i] = fmt.Sprintf("line %d: %s", cause.Mark.Line, unknownKey.ReplaceAllString(message, `unknown key "$1"`))
 	}
 	return errors.New(strings.Join(lines, "; "))
 }
