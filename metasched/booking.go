@@ -230,13 +230,14 @@ func (p *Provider) commit(o *order, b *booking) (*negotiation.Change, *schedule)
 	}
 	amended := make([]*reservation, len(b.amended))
 	for i, r := range b.amended {
+		names[r.Key] = r.Name // a site that cannot amend in place gives a new one
 		if amended[i] = r.settled(*r.Pending); r.foreign() && r.Covers(*r.Pending) {
 			amended[i].Pending, shrunk = &r.Claim, append(shrunk, amended[i])
 		}
 		reservations.Put(&change.Writes, r.Key, amended[i])
 	}
 	for i, t := range b.tasks {
-		t.ReservationName = cmp.Or(t.ReservationName, names[t.Reservation])
+		t.ReservationName = cmp.Or(names[t.Reservation], t.ReservationName)
 		if i >= len(before) || !reflect.DeepEqual(t, before[i]) {
 			tasks.Put(&change.Writes, taskKey(record.ID, i), t)
 		}

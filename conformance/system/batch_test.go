@@ -148,6 +148,8 @@ func TestFourKindsOfScheduler(t *testing.T) {
 		})
 	}
 
+	moved := s.status("change", s.status("book", "--site=ge", "--for=1h", "--not-before=+1d").ID, "--not-before=+2d")
+	cell.Run("qrstat", "-ar", moved.Tasks[0].Reservation) // fails for a number that is gone
 	s.expectOutput(0, "ok rights this account may reserve in main", "site", "check", "ge")
 	s.expectOutput(0, "ok version OAR", "site", "check", "oar")
 }
