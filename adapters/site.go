@@ -101,6 +101,8 @@ type Survey struct {
 	// of answered calls it may lose in a crash.
 	Boot    int64 `json:"boot,omitzero"`
 	Forgets int64 `json:"forgets,omitzero"`
+	// Gap is how many seconds it keeps free between two bookings of a node.
+	Gap int64 `json:"gap,omitzero"`
 
 	// Policy and Clients are set by a site that enforces its own: only those
 	// clients may book there, and Reserve is given their names as the User.
