@@ -71,6 +71,7 @@ linters:
             - parley.example/parley/templates
             - parley.example/parley/internal/egress
             - parley.example/parley/internal/proctree
+            - parley.example/parley/internal/cgroup
             - parley.example/parley/adapters
         metasched:
           files: ["**/metasched/**", "!$test"]

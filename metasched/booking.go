@@ -178,6 +178,9 @@ func foreignOnly(all []*reservation) []*reservation {
 
 var errShortGrant = errors.New("it granted less than was asked")
 
+// distrustSeconds is how long a site takes no bookings after a short grant.
+const distrustSeconds = 60
+
 func (p *Provider) reserve(r *reservation) error {
 	granted, err := p.site(r.Site).scheduler.Reserve(p.stopping, adapters.Reservation{Key: r.Key, Claim: r.Claim, HeldUntil: r.HeldUntil}, r.User)
 	return p.verify(r, r.Claim, granted, err)
@@ -185,6 +188,9 @@ func (p *Provider) reserve(r *reservation) error {
 
 func (p *Provider) amend(r *reservation, to adapters.Claim) error {
 	granted, err := p.site(r.Site).scheduler.Amend(p.stopping, adapters.Reservation{Key: r.Key, Claim: to})
+	if err == nil && r.Pending != nil && to.End < r.Pending.End && r.Pending.End <= granted.End {
+		r.Kept = r.Pending.End
+	}
 	return p.verify(r, to, granted, err)
 }
 
@@ -376,10 +382,13 @@ func (p *Provider) learn(ctx context.Context, o *order, failures []failure) {
 	for _, f := range failures {
 		p.config.Log.Warn("a site did not grant a reservation", "site", f.site, "error", f.err)
 		p.mu.Lock()
-		next := p.site(f.site).nextRound(p.config.Now())
+		next, stinted := p.site(f.site).nextRound(p.config.Now()), errors.Is(f.err, errShortGrant) && o.prior == nil
+		if stinted {
+			p.site(f.site).stinted = p.now() + distrustSeconds
+		}
 		p.mu.Unlock()
 		switch {
-		case errors.Is(f.err, adapters.ErrDenied):
+		case errors.Is(f.err, adapters.ErrDenied) || stinted:
 			o.close(f.site, agreement.SiteRefused.Fault("refused (%v)", f.err))
 		case refused(f.err):
 			o.refused[f.site], rounds = append(o.refused[f.site], f.claim), append(rounds, next)

@@ -24,9 +24,12 @@ func (p *Provider) Sites(ctx context.Context, client negotiation.Client) []agree
 		if s.view != nil {
 			status.Capacity = s.view.Free(adapters.Instant(adapters.Idle))
 		}
-		if s.problem != nil {
+		switch {
+		case s.problem != nil:
 			status.Problem = s.problem.Error()
-		} else {
+		case s.stinted > p.now():
+			status.Healthy, status.Problem = false, errShortGrant.Error()
+		default:
 			status.Free = s.view.Free(adapters.Instant(p.now()))
 		}
 		for name, price := range s.Prices {

@@ -39,6 +39,8 @@ type live struct {
 	touched map[int]bool // the tasks to store
 	freed   []*task      // those whose reservations are to be dropped
 	early   bool         // a task has ended before its time
+	// visitor, if set, takes the place of the tenant's Step.
+	visitor func(context.Context, *Tenancy) (int64, error)
 }
 
 func (p *Provider) load(record *negotiation.Record) (*live, error) {
@@ -303,8 +305,8 @@ func (p *Provider) summarise(change *negotiation.Change, record *negotiation.Rec
 	if s.Account.Need != nil {
 		record.Due = min(record.Due, now+2)
 	}
-	// Why a hold ended is the lifecycle's to say.
-	if i := slices.IndexFunc(all, func(t *task) bool { return t.Fault != "" || t.Lost }); i >= 0 {
+	// Why a hold ended is the lifecycle's to say, and a tenant makes up for a block that it has let go.
+	if i := slices.IndexFunc(all, func(t *task) bool { return (t.Fault != "" || t.Lost) && (!t.Freed || s.Blocks == nil) }); i >= 0 {
 		record.Problem = fmt.Sprintf("task %q: %s", all[i].Name, all[i].Reason)
 	} else if record.Hold == nil && len(all) > 0 {
 		record.Problem = ""

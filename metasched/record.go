@@ -95,6 +95,9 @@ type reservation struct {
 	Name string        `json:"name,omitempty"` // the site's own
 	Made int64         `json:"made,omitzero"`  // when the site last confirmed making it
 
+	// Kept is until when the site keeps it, if that could not shorten it.
+	Kept int64 `json:"kept,omitzero"`
+
 	changed uint64 // the site's clock at the last change; not stored
 }
 
@@ -119,14 +122,18 @@ func (r *reservation) each(visit func(adapters.Claim)) {
 		if visit(r.Claim); r.Pending != nil {
 			visit(*r.Pending)
 		}
+		if rest := r.Claim; r.Kept > r.End {
+			rest.Span = slottable.Span{Start: r.End, End: r.Kept}
+			visit(rest)
+		}
 	}
 }
 
 func (r *reservation) lastEnd() int64 {
 	if r.Pending != nil {
-		return max(r.End, r.Pending.End)
+		return max(r.End, r.Kept, r.Pending.End)
 	}
-	return r.End
+	return max(r.End, r.Kept)
 }
 
 func (r reservation) confirmed() reservation {
@@ -136,6 +143,9 @@ func (r reservation) confirmed() reservation {
 
 // settled returns a copy that holds just the given claim.
 func (r reservation) settled(c adapters.Claim) *reservation {
+	if c.Start != r.Start {
+		r.Kept = 0
+	}
 	r.Claim, r.Pending = c, nil
 	return &r
 }

@@ -62,6 +62,7 @@ type site struct {
 	book     map[string]*reservation // by key; an entry is replaced, never changed
 	clock    uint64                  // counts the changes to book
 	problem  error                   // why the last survey failed
+	stinted  int64                   // until when it is out of use for granting less than was asked
 	heard    int64                   // when it last answered
 	silent   bool                    // that was longer ago than the grace period
 	survey   *adapters.Survey        // the last
@@ -143,7 +144,7 @@ func (s *site) timing() adapters.Timing {
 }
 
 // forPlanning returns the site as a client sees it, on the live view.
-func (s *site) forPlanning(client string) plan.Site {
+func (s *site) forPlanning(client string, now int64) plan.Site {
 	ps := plan.Site{Name: s.Name, Speed: s.Speed, View: s.view, StartDelay: s.timing().StartDelay, MinStay: s.timing().MinStay, Leased: s.lessee != ""}
 	if _, ps.NoPrograms = s.runsAs(client); s.foreign() {
 		ps.MaxTasks, ps.MinGain = int(cmp.Or(s.rules.MaxReservations, defaultMaxReservations)), foreignGain
@@ -157,6 +158,8 @@ func (s *site) forPlanning(client string) plan.Site {
 		ps.Closed = agreement.Forbidden.Fault("is not open to the client %s: ask its admin", client)
 	case s.problem != nil:
 		ps.Closed = agreement.Unavailable.Fault("cannot be reached (%v)", s.problem)
+	case s.stinted > now:
+		ps.Closed = agreement.Unavailable.Fault("is out of use for a minute, since %v", errShortGrant)
 	case s.paused:
 		ps.Closed = agreement.Unavailable.Fault("is paused by its admin")
 	}

@@ -31,33 +31,33 @@ func (p *Provider) Host(provider string, t Tenant) { p.tenants[provider] = t }
 // Tenancy is a tenant's agreement during one step of its life.
 type Tenancy struct{ a *live }
 
-// Visit takes a step out of time, which begins with act. That is not called
-// unless the agreement is in force and belongs to the provider.
-func (p *Provider) Visit(ctx context.Context, provider, id string, act func(*Tenancy) error) error {
+// Visit takes a step out of time, with act in place of the tenant's Step. It does
+// nothing unless the agreement is in force and belongs to the provider.
+func (p *Provider) Visit(ctx context.Context, provider, id string, act func(context.Context, *Tenancy) (next int64, err error)) error {
 	ctx = context.WithoutCancel(ctx)
 	return p.lifecycle.Update(ctx, id, func(record *negotiation.Record) (*negotiation.Change, error) {
 		if record.State != agreement.Observed || record.Provider != provider {
 			return nil, nil
 		}
 		a, err := p.load(record)
-		if err == nil {
-			err = act(&Tenancy{a})
-		}
 		if err != nil {
 			return nil, err
 		}
+		a.visitor = act
 		return a.step(ctx)
 	})
 }
 
 // lodge lets the agreement's tenant, if it has one, take its step.
 func (a *live) lodge(ctx context.Context) (*live, error) {
-	tenant := a.tenants[a.record.Provider]
+	tenant, step := a.tenants[a.record.Provider], a.visitor
 	if tenant == nil {
 		return a, nil
+	} else if step == nil {
+		step = tenant.Step
 	}
 	t := &Tenancy{a}
-	next, err := tenant.Step(ctx, t)
+	next, err := step(ctx, t)
 	if err != nil {
 		return nil, err
 	}
@@ -130,6 +130,17 @@ func (t *Tenancy) Release(place Place) {
 		phase = agreement.Succeeded
 	}
 	t.a.finish(i, phase, "")
+}
+
+// Outlooks is the Provider's, with the sites closed whose admins have taken a block away.
+func (t *Tenancy) Outlooks(ctx context.Context) []Outlook {
+	all := t.a.Outlooks(ctx, t.a.record)
+	for _, b := range t.a.schedule.Bars {
+		if i := slices.IndexFunc(all, func(o Outlook) bool { return o.Name == b.Site }); i >= 0 && b.End > t.a.now {
+			all[i].Closed = agreement.SiteRefused.Fault("has taken a reservation away")
+		}
+	}
+	return all
 }
 
 // Blocks returns a copy of all that have been asked for.

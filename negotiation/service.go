@@ -111,11 +111,12 @@ func (s *Service) now() int64 { return s.config.Now().Unix() }
 const BagProvider = "bag"
 
 func (s *Service) providerName(template *templates.Template, offer *agreement.Document) string {
-	if name, _, _ := strings.Cut(template.ID, "/"); s.config.Providers[name] != nil {
-		return name
-	}
-	if s.config.Providers[BagProvider] != nil && agreement.BagTerm(offer.Terms) != nil {
+	name, _, _ := strings.Cut(template.ID, "/")
+	own := s.config.Providers[name] != nil
+	if (!own || name == agreement.DefaultTemplate) && s.config.Providers[BagProvider] != nil && agreement.BagTerm(offer.Terms) != nil {
 		return BagProvider
+	} else if own {
+		return name
 	}
 	if s.config.Providers[MonitoredTemplate] != nil && !describesWork(template.Document) && !describesWork(offer) {
 		return MonitoredTemplate

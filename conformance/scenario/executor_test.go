@@ -24,9 +24,9 @@ type executor struct {
 }
 
 type pretence struct {
-	task       string
-	start, end time.Time
-	result     adapters.Progress
+	agreement, task string
+	start, end      time.Time
+	result          adapters.Progress
 }
 
 func (e *executor) Permits(adapters.User) error { return nil }
@@ -62,9 +62,9 @@ func (e *executor) Launch(ctx context.Context, r *adapters.Run) error {
 	if err != nil || e.runs[r.Key] != nil {
 		return err
 	}
-	p, earlier := &pretence{task: r.Task, start: time.Now(), end: time.Now().Add(length), result: adapters.Progress{Stage: adapters.Exited}}, 0
+	p, earlier := &pretence{agreement: r.Agreement, task: r.Task, start: time.Now(), end: time.Now().Add(length), result: adapters.Progress{Stage: adapters.Exited}}, 0
 	for _, other := range e.runs {
-		if other.task == r.Task {
+		if other.task == r.Task && other.agreement == r.Agreement {
 			earlier++
 		}
 	}

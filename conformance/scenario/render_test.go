@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http/httptest"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -164,7 +165,7 @@ func renderStatus(s agreement.Status) string {
 	if len(s.Chosen) > 0 {
 		line("chosen:", strings.Join(s.Chosen, " "))
 	}
-	for _, note := range append(s.Notes, s.Warnings...) {
+	for _, note := range slices.Concat(s.Remarks(), s.Notes, s.Warnings) {
 		line("note:", note)
 	}
 	if s.Cost != nil {

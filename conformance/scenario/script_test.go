@@ -145,6 +145,9 @@ func (w *world) addSite(name, kind string, settings []string) {
 	if from, to, ok := strings.Cut(text["blackout"], "/"); ok {
 		site.Policy.Blackouts = []slottable.Span{{Start: w.time(from).Unix(), End: w.time(to).Unix()}}
 	}
+	if site.Eviction = seconds("eviction"); text["shares"] != "" {
+		must(fmt.Sscanf(text["shares"], "%d/%d", &site.Shares.System, &site.Shares.Minimum))(w.t)
+	}
 	site.Executor, site.Users = &executor{runs: map[string]*pretence{}}, map[string]adapters.User{"alice": {Name: "alice"}, "bob": {Name: "bob"}}
 	if kind == "builtin" {
 		site.Adapter = must(builtin.New(adapters.Pool{Nodes: number("nodes", "1"), CoresPerNode: number("cores", "1")}))(w.t)
@@ -219,6 +222,10 @@ var shorthand = []struct {
 	form *regexp.Regexp
 	full string
 }{
+	{regexp.MustCompile(`^standby\((\w+) (\d+) (\w+) (\w+) (\S+) (\S+)\)$`), `<AgreementOffer NAMESPACES><Context><TemplateId>application/$1</TemplateId></Context><Terms><All>
+		<ServiceDescriptionTerm Name="s" ServiceName="s"><p:Standby quality="$2" redundancy="$3"/></ServiceDescriptionTerm><GuaranteeTerm Name="response">
+		<ServiceLevelObjective><CustomServiceLevel><p:Within bound="$4"/><p:Window notBefore="$5" deadline="$6"/></CustomServiceLevel></ServiceLevelObjective>
+		</GuaranteeTerm></All></Terms></AgreementOffer>`},
 	{regexp.MustCompile(`^offer\((.*)\)$`), `<AgreementOffer NAMESPACES><Terms><All>$1</All></Terms></AgreementOffer>`},
 	{regexp.MustCompile(`job\((\w+) (\w+) (\d+)c (\d+)s\)`), `job($1 $1 $2 <j:Exact>$3</j:Exact> ${4}s)`},
 	{regexp.MustCompile(`job\((\w+) (\w+) (\w+) (\d+)c (\d+)s\)`), `job($1 $2 $3 <j:Exact>$4</j:Exact> ${5}s)`},

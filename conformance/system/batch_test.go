@@ -180,11 +180,11 @@ func TestABrokenAdapterHarmsOnlyItsOwnSite(t *testing.T) {
 	}
 	s := serve(t, config)
 	testenv.Eventually(t, "the survey of stints is read", func() bool { return slices.Contains(s.healthySites(), "stints") })
-	expect(t, "the healthy sites", fmt.Sprint(s.healthySites()), "[sound stints]")
 	for name, cause := range map[string]string{"hangs": "in time", "crashes": "killed", "babbles": "not a response", "stints": "less than was asked"} {
 		if out, exit := s.run("book", "--site="+name, "--nodes=2", "--for=1h"); exit == 0 || !strings.Contains(out, cause) {
 			t.Errorf("a site that %s gave exit %d:\n%s", name, exit, out)
 		}
 	}
+	expect(t, "the healthy sites", fmt.Sprint(s.healthySites()), "[sound]")
 	expect(t, "the site of a booking", s.status("book", "--for=1h").Tasks[0].Site, "sound")
 }

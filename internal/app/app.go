@@ -20,6 +20,8 @@ import (
 	"parley.example/parley/market"
 	"parley.example/parley/market/ledger"
 	"parley.example/parley/metasched"
+	"parley.example/parley/metasched/bag"
+	"parley.example/parley/metasched/standby"
 	"parley.example/parley/negotiation"
 	"parley.example/parley/negotiation/bargain"
 	"parley.example/parley/negotiation/monitored"
@@ -82,10 +84,15 @@ func Start(ctx context.Context, parts Parts) (*Instance, error) {
 	}
 	markets := market.New(market.Config{Store: parts.Store, Ledger: accounts, Templates: catalog, Sellers: parts.Sellers, Now: parts.Now, Log: parts.Log})
 	workflows.Connect(accounts, procurer{markets})
+	standbys := standby.New(workflows, standby.Config{Store: parts.Store, Templates: catalog, Now: parts.Now})
+	bags := bag.New(workflows, parts.Store, parts.Now)
 	agreements, err := negotiation.Open(ctx, negotiation.Config{
 		Store: parts.Store, Templates: catalog, Now: parts.Now, Log: parts.Log,
-		Providers: map[string]negotiation.Provider{agreement.DefaultTemplate: workflows, market.Family: markets, negotiation.MonitoredTemplate: monitored.Provider{Store: parts.Store}},
-		NewID:     newID, Allowed: parts.Allowed, Transport: parts.Transport, Settle: workflows.Post,
+		Providers: map[string]negotiation.Provider{
+			agreement.DefaultTemplate: workflows, negotiation.BagProvider: bags, standby.Family: standbys,
+			market.Family: markets, negotiation.MonitoredTemplate: monitored.Provider{Store: parts.Store},
+		},
+		NewID: newID, Allowed: parts.Allowed, Transport: parts.Transport, Settle: workflows.Post,
 	})
 	if err != nil {
 		return nil, err
@@ -104,6 +111,7 @@ func Start(ctx context.Context, parts Parts) (*Instance, error) {
 	polls, endPolls := context.WithCancel(ctx)
 	in := &Instance{Tokens: tokens, stop: stop, endStreams: endStreams, endPolls: endPolls, stopped: make(chan struct{}), Handler: server.New(server.Services{
 		Agreements: agreements, Templates: catalog, Sites: workflows, Tokens: tokens, Webhooks: webhooks, Streams: streams,
+		Standbys: standbys, Bags: bags,
 		Markets: markets, Ledger: accounts, Reload: parts.Reload, Agents: agentLinks(parts.Sites), Polls: polls,
 		Negotiations: bargain.New(bargain.Config{Store: parts.Store, Agreements: agreements, Templates: catalog, Now: parts.Now, NewID: newID}),
 		Failed:       parts.Store.Failed(), Now: parts.Now, Log: parts.Log,

@@ -57,14 +57,15 @@ type link struct {
 }
 
 type siteConfig struct {
-	Name    string           `yaml:"name"`
-	Adapter string           `yaml:"adapter"`
-	Speed   *float64         `yaml:"speed"`
-	Policy  policyConfig     `yaml:"policy"`
-	Clients []string         `yaml:"clients"`
-	Owner   string           `yaml:"owner"`
-	Prices  map[string]price `yaml:"prices"`
-	Sell    *sellConfig      `yaml:"sell"`
+	Name     string           `yaml:"name"`
+	Adapter  string           `yaml:"adapter"`
+	Speed    *float64         `yaml:"speed"`
+	Policy   policyConfig     `yaml:"policy"`
+	Clients  []string         `yaml:"clients"`
+	Owner    string           `yaml:"owner"`
+	Prices   map[string]price `yaml:"prices"`
+	Sell     *sellConfig      `yaml:"sell"`
+	Eviction length           `yaml:"eviction"`
 
 	Nodes         count            `yaml:"nodes"`
 	CoresPerNode  count            `yaml:"cores_per_node"`
@@ -73,6 +74,7 @@ type siteConfig struct {
 	Execute       []string         `yaml:"execute"`
 	RunAs         string           `yaml:"run_as"`
 	WorkDir       string           `yaml:"work_dir"`
+	Shares        *sharesConfig    `yaml:"shares"`
 
 	Users map[string]adapters.User `yaml:"users"`
 
@@ -136,7 +138,7 @@ func ParseConfig(text []byte, dir string) (*Config, error) {
 	if c.allowed, err = egress.NewList(c.Allowed); err == nil {
 		_, err = c.sites()
 	}
-	return c, errors.Join(err, c.checkLinks())
+	return c, errors.Join(err, c.checkLinks(), c.checkShares())
 }
 
 // decode reads one YAML document, and refuses a key that it does not know.

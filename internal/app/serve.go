@@ -67,6 +67,7 @@ func (s *Server) open(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	s.config.enforceShares(sites, s.log)
 	opened, err := store.OpenBolt(filepath.Join(s.config.Data, "parley.db"))
 	if err != nil {
 		return err

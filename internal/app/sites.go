@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/adapters/agent"
@@ -50,6 +51,7 @@ func (c siteConfig) build() (site metasched.Site, err error) {
 	site = metasched.Site{
 		Name: c.Name, Kind: cmp.Or(c.Adapter, "builtin"), Speed: *cmp.Or(c.Speed, new(1.0)), Users: map[string]adapters.User{},
 		Open: c.Adapter == "parley" && c.Users == nil || c.Adapter == "agent", Clients: c.Clients, Owner: cmp.Or(c.Owner, adminName), Prices: metasched.Prices{},
+		Eviction: int64(time.Duration(c.Eviction).Seconds()),
 	}
 	if !validSiteName.MatchString(c.Name) {
 		return site, errors.New("its name must be 1 to 64 letters, digits, '_', '.' and '-'")

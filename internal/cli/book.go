@@ -16,13 +16,14 @@ import (
 	"parley.example/parley/agreement"
 	"parley.example/parley/agreement/client"
 	"parley.example/parley/agreement/xmltree"
+	"parley.example/parley/metasched/bag"
 	"parley.example/parley/metasched/workflow"
 	"parley.example/parley/metasched/workflow/importer"
 )
 
 const formats = "FILE is a WS-Agreement offer, a JSON request, JSDL, WfFormat, Pegasus DAX or YAML, a DAGMan file or\n" +
 	"the output of snakemake --d3dag, gzipped or not; - is standard input.\n" +
-	"Flags override the file. With no file, they describe one block."
+	"Flags override the file. With no file, they describe one block, which runs any command after --."
 
 // parameter is a flag that is passed on as the query parameter of the same name.
 type parameter struct {
@@ -68,6 +69,10 @@ func offerFlags(flags *pflag.FlagSet) url.Values {
 		{"template", "ID", "the template to use, such as monitored"},
 		{"expires", "TIME", "when the agreement expires, or never"},
 		{"budget", "AMOUNT", "the most that it may cost; allows leasing from markets"},
+		{"bag", "FILE", "run the task once for each row of this CSV file, with {COLUMN} in its command"},
+		{"range", "SWEEP", "run it once for each number of NAME=FROM..TO[:STEP]; may be repeated"},
+		{"aim", "AIM", "for a bag: the earliest end, the cheapest plan or the most tasks"},
+		{"heuristic", "NAME", "for a bag: best, min-min or earliest-available"},
 		{"retries", "N", "how often a program that fails is run again"},
 		{"release-idle", "LENGTH", "give a reservation up once nothing has run in it for this long"},
 		{"every", "PERIOD", "repeat it every day, weekday or week"},
@@ -79,13 +84,15 @@ func offerFlags(flags *pflag.FlagSet) url.Values {
 	}
 	switchFlag(flags, query, "flexible", "let tasks be moved earlier, or to another site")
 	switchFlag(flags, query, "execute", "run an imported file's commands, instead of only reserving")
+	switchFlag(flags, query, "compare", "for a bag: run each task on two nodes, and compare what they print")
+	switchFlag(flags, query, "best-effort", "for a bag: reserve nothing, and run in what standbys lend")
 	switchFlag(flags, query, "skip", "with --every: leave out the dates that do not fit")
 	return query
 }
 
 // switchFlag adds a flag that takes no value, and sets a parameter to true.
 func switchFlag(flags *pflag.FlagSet, query url.Values, name, usage string) {
-	flags.VarPF(parameter{query, name, "bool"}, name, "", usage).NoOptDefVal = "true"
+	flags.VarPF(parameter{query, strings.ReplaceAll(name, "-", "_"), "bool"}, name, "", usage).NoOptDefVal = "true"
 }
 
 // readFile reads a document from a file or, for "-", from standard input.
@@ -102,25 +109,39 @@ func (c *console) readFile(path string) ([]byte, error) {
 	return data, err
 }
 
-func (c *console) readOffer(args []string, query url.Values) (offer client.Offer, err error) {
+func (c *console) readOffer(cmd *cobra.Command, args []string, query url.Values) (offer client.Offer, err error) {
 	offer.Parameters = query
-	if len(args) > 0 {
+	switch {
+	case cmd.ArgsLenAtDash() == 0 && len(args) > 0:
+		offer.Document, err = commandRequest(args)
+	case len(args) > 0:
 		offer.Document, err = c.readFile(args[0])
-	} else if !query.Has("for") {
+	case !query.Has("for"):
 		err = badInput{errors.New("give a file, or say how long with --for")}
 	}
 	if err == nil && query.Has("runtimes") {
 		offer.Document, err = c.withRuntimes(offer.Document, query)
 	}
+	if err == nil && query.Has("bag") {
+		offer.Document, err = c.withTable(offer.Document, query)
+	}
 	return offer, err
+}
+
+// fileOrCommand accepts one file, or a command after "--".
+func fileOrCommand(cmd *cobra.Command, args []string) error {
+	if cmd.ArgsLenAtDash() == 0 {
+		return nil
+	}
+	return cobra.MaximumNArgs(1)(cmd, args)
 }
 
 // offerCommand returns a command that sends an offer and draws the schedule.
 func (c *console) offerCommand(cmd *cobra.Command, send func(context.Context, client.Offer) (agreement.Status, error)) *cobra.Command {
 	query, all := offerFlags(cmd.Flags()), allFlag(cmd)
-	cmd.Long, cmd.Args = cmd.Short+".\n\n"+formats, cobra.MaximumNArgs(1)
+	cmd.Long, cmd.Args = cmd.Short+".\n\n"+formats, fileOrCommand
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		offer, err := c.readOffer(args, query)
+		offer, err := c.readOffer(cmd, args, query)
 		if err != nil {
 			return err
 		}
@@ -173,11 +194,11 @@ func (c *console) convertCommand() *cobra.Command {
 		Short:   "Print the WS-Agreement offer that book would make",
 		Long:    "Print the WS-Agreement offer that book would make. It needs no service.\n\n" + formats,
 		Example: "  parley convert montage.dax --default-runtime 60s > offer.xml",
-		Args:    cobra.MaximumNArgs(1),
+		Args:    fileOrCommand,
 	}
 	query := offerFlags(cmd.Flags())
-	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		source, err := c.readOffer(args, query)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		source, err := c.readOffer(cmd, args, query)
 		if err != nil {
 			return err
 		}
@@ -189,7 +210,12 @@ func (c *console) convertCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if _, err := workflow.Read(offer, workflow.Selection{Origin: time.Now().Unix()}); err != nil && len(workflow.ChoicePoints(offer)) == 0 {
+		if agreement.BagTerm(offer.Terms) != nil {
+			_, err = bag.Read(offer)
+		} else if len(workflow.ChoicePoints(offer)) == 0 {
+			_, err = workflow.Read(offer, workflow.Selection{Origin: time.Now().Unix()})
+		}
+		if err != nil {
 			return err
 		}
 		for _, note := range offer.Context.Notes {

@@ -70,13 +70,13 @@ func (c *console) rootCommand() *cobra.Command {
 	root.AddCommand(
 		c.demoCommand(), c.serveCommand(), c.agentCommand(), c.conformanceCommand(),
 		c.quoteCommand(), c.bookCommand(), c.convertCommand(),
-		c.runCommand(), c.envCommand(), c.logsCommand(), superviseCommand(),
+		c.runCommand(), c.envCommand(), c.logsCommand(), c.tasksCommand(), c.applicationCommand(), superviseCommand(),
 		c.holdCommand(), c.negotiateCommand(), c.acceptCommand(), c.extendCommand(), c.changeCommand(),
 		c.listCommand(), c.showCommand(), c.cancelCommand(), c.sitesCommand(), c.tokenCommand(),
 		c.watchCommand(), c.measureCommand(), c.violationsCommand(), c.assessmentsCommand(),
 		c.templateCommand(), c.siteCommand(),
 		c.marketCommand(), c.accountCommand(), c.simulateCommand(),
-		c.benchCommand(),
+		c.benchCommand(), c.spinCommand(),
 	)
 	return root
 }

@@ -39,12 +39,12 @@ func (c *console) negotiateCommand() *cobra.Command {
 		Short:   "Ask for counter-offers: later, smaller or elsewhere",
 		Long:    "Ask for counter-offers: later, smaller or elsewhere. Take one with \"parley accept\".\n\n" + formats,
 		Example: "  parley negotiate --nodes 64 --for 2h --site alpha --by +3h --hold 2m",
-		Args:    cobra.MaximumNArgs(1),
+		Args:    fileOrCommand,
 	}
 	query := offerFlags(cmd.Flags())
 	cmd.Flags().Var(parameter{query, "hold", "LENGTH"}, "hold", "hold each counter-offer for this long")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		offer, err := c.readOffer(args, query)
+		offer, err := c.readOffer(cmd, args, query)
 		if err != nil {
 			return err
 		}

@@ -141,7 +141,7 @@ func (c *console) drawLoad(tl timeline, tasks []agreement.TaskStatus) {
 }
 
 func (c *console) drawRemarks(s agreement.Status) {
-	var remarks []string
+	remarks := s.Remarks()
 	byState := map[agreement.GuaranteeState][]string{}
 	for _, g := range s.Guarantees {
 		byState[g.State] = append(byState[g.State], g.Name)

@@ -19,6 +19,8 @@ import (
 	"parley.example/parley/market"
 	"parley.example/parley/market/ledger"
 	"parley.example/parley/metasched"
+	"parley.example/parley/metasched/bag"
+	"parley.example/parley/metasched/standby"
 	"parley.example/parley/negotiation"
 	"parley.example/parley/negotiation/bargain"
 	"parley.example/parley/negotiation/webhook"
@@ -31,6 +33,8 @@ type Services struct {
 	Negotiations *bargain.Service
 	Templates    *templates.Catalog
 	Sites        *metasched.Provider
+	Standbys     *standby.Provider
+	Bags         *bag.Provider
 	Markets      *market.Server
 	Ledger       *ledger.Ledger
 	Tokens       *identity.Tokens
@@ -115,7 +119,7 @@ func (s *server) routes() []route {
 func New(services Services) http.Handler {
 	s := &server{Services: services, largeDocuments: make(chan struct{}, maxLargeDocuments)}
 	router := mux.NewRouter().UseEncodedPath()
-	for _, r := range slices.Concat(s.routes(), s.agentRoutes(), s.soapRoutes(), s.siteAdminRoutes(), s.marketRoutes(), s.accountRoutes()) {
+	for _, r := range slices.Concat(s.routes(), s.agentRoutes(), s.soapRoutes(), s.siteAdminRoutes(), s.marketRoutes(), s.accountRoutes(), s.applicationRoutes()) {
 		router.Handle(r.path, s.handler(r)).Methods(r.method)
 	}
 	router.NotFoundHandler = s.handler(route{access: clients, handle: func(c *call) error {

@@ -25,11 +25,10 @@ func (s *server) getLog(c *call) error {
 	if err != nil {
 		return err
 	}
-	log, err := s.Sites.Log(c.context(), status.ID, c.pathValue("task"))
-	if err == nil {
-		c.send(http.StatusOK, "text/plain; charset=utf-8", log)
+	if status.Bag != nil {
+		return c.sendText(s.Bags.Log(c.context(), status.ID, c.pathValue("task")))
 	}
-	return err
+	return c.sendText(s.Sites.Log(c.context(), status.ID, c.pathValue("task")))
 }
 
 func (s *server) finishTask(c *call) error {

@@ -66,7 +66,7 @@ func (s *step) rebuild(venues []*venue, places []metasched.Place, width func(met
 	s.lanes, s.spill = nil, waiting
 	for _, place := range places {
 		i := slices.IndexFunc(venues, func(v *venue) bool { return v.Name == place.Site && !v.Leased })
-		if i < 0 {
+		if i < 0 || venues[i].NoPrograms != nil {
 			continue
 		}
 		for _, l := range s.divide(venues[i], place, width(place)) {
@@ -93,7 +93,7 @@ func (s *step) borrow(ctx context.Context) {
 		}
 	}
 	each := max(1, s.Demand.Cores)
-	s.rebuild(s.venues(s.host.Outlooks(ctx, s.Record())), places, func(place metasched.Place) int {
+	s.rebuild(s.venues(s.Outlooks(ctx)), places, func(place metasched.Place) int {
 		if s.Demand.Nodes > 0 || len(s.Demand.Resources) > 0 {
 			return 0
 		}
@@ -104,13 +104,17 @@ func (s *step) borrow(ctx context.Context) {
 // arrange lays the waiting tasks out on the blocks. It books more if they do not
 // all fit, or if capacity that costs nothing lets them end much sooner.
 func (s *step) arrange(ctx context.Context) error {
-	venues := s.venues(s.host.Outlooks(ctx, s.Record()))
+	venues := s.venues(s.Outlooks(ctx))
 	sv, l := s.layHeld(venues)
-	if more := s.reinforcements(sv, l, venues); len(more) > 0 && len(s.Blocks())+len(more) <= maxBlocks {
-		switch err := s.Rebook(ctx, numbered(s.Blocks(), more)); {
-		case err == nil:
+	for _, from := range [][]*venue{venues, unpriced(venues)} { // the client may lack the money for the first
+		more := s.reinforcements(sv, l, from)
+		if len(more) == 0 || len(s.Blocks())+len(more) > maxBlocks {
+			break
+		}
+		if err := s.Rebook(ctx, numbered(s.Blocks(), more)); err == nil {
 			sv, l = s.layHeld(venues)
-		case agreement.CodeOf(err) == "":
+			break
+		} else if agreement.CodeOf(err) == "" {
 			return err
 		}
 	}
@@ -122,6 +126,10 @@ func (s *step) arrange(ctx context.Context) error {
 		s.Stuck = cmp.Or(s.Stuck, s.Now())
 	}
 	return nil
+}
+
+func unpriced(venues []*venue) []*venue {
+	return slices.DeleteFunc(slices.Clone(venues), func(v *venue) bool { return len(v.Prices) > 0 })
 }
 
 // layHeld makes the lanes afresh, and lays the waiting tasks out on them.
@@ -151,9 +159,8 @@ func (s *step) reinforcements(held *survey, l layout, venues []*venue) []metasch
 	}
 	sv := *held
 	sv.openings = slices.Clone(held.openings)
-	free := slices.DeleteFunc(slices.Clone(venues), func(v *venue) bool { return len(v.Prices) > 0 })
 	if l.Unplaced == 0 {
-		sv.look(free, l.end)
+		sv.look(unpriced(venues), l.end)
 		sooner := sv.lay(heuristics[s.Heuristic], len(sv.tasks), slottable.Never)
 		if gain := l.end - sooner.end; gain < max(reviewInterval/3, (l.end-s.Now())/10) {
 			return nil

@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"parley.example/parley/adapters"
-	"parley.example/parley/agreement"
 	"parley.example/parley/metasched"
 	"parley.example/parley/metasched/bag/mapping"
 )
@@ -145,8 +144,7 @@ func (s *step) start(l *lane, task int) error {
 	}
 	run := adapters.Run{Task: s.name(task), Claim: l.claim, Program: program, Deadline: min(st.Limit, l.claim.End)}
 	if run.User, err = s.host.RunsAs(l.place.Site, s.Record().Owner); err != nil {
-		s.update(h, func() { h.Phase, h.Reason = agreement.Failed, fmt.Sprint(l.place.Site, " ", err) })
-		return nil
+		return err // there are lanes only where it may run
 	}
 	if s.BestEffort {
 		run.Share = &adapters.Share{}

@@ -157,14 +157,14 @@ func (p *Provider) refuse(ctx context.Context, r negotiation.Request, pr *propos
 // nowhere says why some task has no site, whatever the deadline.
 func (pr *proposal) nowhere() error {
 	var reasons []string
-	code := agreement.NeverFits
+	code := agreement.Forbidden
 	for _, v := range pr.venues {
 		reason := cmp.Or(v.Closed, v.NoPrograms)
 		if reason == nil {
 			reason = cmp.Or(v.View.Admit(&pr.Demand, 1), errors.New("has no room, leave or runtime for all of them"))
 		}
-		if agreement.CodeOf(reason) == agreement.Unavailable {
-			code = agreement.Unavailable
+		if c := agreement.CodeOf(reason); c == agreement.Unavailable || c != agreement.Forbidden && code == agreement.Forbidden {
+			code = cmp.Or(c, agreement.NeverFits)
 		}
 		if !v.Leased {
 			reasons = append(reasons, fmt.Sprint(v.Name, " ", reason))

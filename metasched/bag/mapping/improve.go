@@ -10,7 +10,7 @@ const (
 	maxImproved = 1 << 18
 	// The sharpness rises by sharpening from a level at which the sum is about the
 	// mean end, to one at which it is about the last.
-	bluntest, sharpest, sharpening = 4, 600, 1.25
+	bluntest, sharpest, sharpening = 4, 1500, 1.1
 	// maxSweeps bounds the passes at one sharpness, and maxPairs the swaps that one pass tries.
 	maxSweeps = 8
 	maxPairs  = 1 << 18

@@ -196,7 +196,7 @@ func mendNumbers(values []string, comma rune) error {
 			certain = certain || hasComma
 		}
 	}
-	if doubtful != "" && !(certain && commaNumber.MatchString(doubtful)) {
+	if doubtful != "" && (!certain || !commaNumber.MatchString(doubtful)) {
 		return fmt.Errorf("%q may or may not have a separator of thousands: format the numbers without", doubtful)
 	}
 	for i := range values {

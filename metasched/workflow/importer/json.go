@@ -38,7 +38,7 @@ func survey(data []byte) (key string, err error) {
 	for values := 0; ; {
 		token, err := decoder.ReadToken()
 		if err != nil {
-			return "", jsonFault(data, err)
+			return "", JSONFault(data, err)
 		}
 		if kind := token.Kind(); kind == '{' || kind == '[' {
 			if values++; values > maxValues {
@@ -63,8 +63,8 @@ func survey(data []byte) (key string, err error) {
 	}
 }
 
-// jsonFault words a decoder's error for the author of the file.
-func jsonFault(data []byte, err error) error {
+// JSONFault words a decoder's error for the author of the file.
+func JSONFault(data []byte, err error) error {
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
 		line := 1 + bytes.Count(data[:min(int(syntax.ByteOffset), len(data))], []byte("\n"))
 		return agreement.Malformed.In(fmt.Sprint("line ", line), "not valid JSON: %v", syntax.Err)

@@ -146,7 +146,7 @@ func exactly[T count | size](n *T) agreement.Range {
 func fromRequest(data []byte, options Options) (*agreement.Draft, error) {
 	var r request
 	if err := json.Unmarshal(data, &r, json.RejectUnknownMembers(true)); err != nil {
-		return nil, jsonFault(data, err)
+		return nil, JSONFault(data, err)
 	}
 	if err := workflow.CheckSize(len(r.Tasks)); err != nil {
 		return nil, err

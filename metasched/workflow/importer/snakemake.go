@@ -23,7 +23,7 @@ func fromSnakemake(data []byte, options Options) (*agreement.Draft, error) {
 		} `json:"links"`
 	}
 	if err := json.Unmarshal(data, &dag); err != nil {
-		return nil, jsonFault(data, err)
+		return nil, JSONFault(data, err)
 	}
 	g := &graph{notes: []string{"Snakemake's graph gives no threads, so each job has one core"}}
 	for _, n := range dag.Nodes {

@@ -70,7 +70,7 @@ func (n *wfNumber) UnmarshalJSONFrom(d *jsontext.Decoder) error {
 func fromWfFormat(data []byte, options Options) (*agreement.Draft, error) {
 	var instance wfInstance
 	if err := json.Unmarshal(data, &instance); err != nil {
-		return nil, jsonFault(data, err)
+		return nil, JSONFault(data, err)
 	}
 	version, _ := jsontext.AppendUnquote(nil, instance.Version)
 	if n, err := xsd.ParseDouble(string(version)); err == nil && (n < 1 || n > 1.5) {

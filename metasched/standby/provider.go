@@ -1,0 +1,240 @@
+// Package standby provides for applications that run on demand: any time in a
+// window, a run ends within a bound of its trigger, at some quality or better.
+//
+// All deciding is done when the agreement is made. A trigger only stores a run
+// and orders it, in capacity that is held throughout and lent out in between.
+package standby
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+	"sync"
+	"time"
+
+	"parley.example/parley/adapters"
+	"parley.example/parley/agreement"
+	"parley.example/parley/internal/store"
+	"parley.example/parley/metasched"
+	"parley.example/parley/negotiation"
+	"parley.example/parley/templates"
+)
+
+// Family is the name of the provider, and the start of its templates' ids.
+const Family = "application"
+
+const standbys store.Table[standby] = "standbys" // by agreement
+
+// Config is what a Provider is made of.
+type Config struct {
+	Store     store.Reader
+	Templates *templates.Catalog
+	Now       func() time.Time
+}
+
+// Provider implements negotiation.Provider for standbys, as a tenant of the workflows' provider.
+type Provider struct {
+	config    Config
+	host      *metasched.Provider
+	lifecycle negotiation.Lifecycle
+
+	publishing sync.Mutex
+	mu         sync.Mutex
+	published  map[string]*Application // by name; an entry is replaced, never changed
+	learned    map[string]experience   // by experienceKey; likewise
+}
+
+var _ negotiation.Provider = (*Provider)(nil)
+
+// New returns a provider that books through host.
+func New(host *metasched.Provider, config Config) *Provider {
+	p := &Provider{config: config, host: host, published: map[string]*Application{}, learned: map[string]experience{}}
+	host.Host(Family, p)
+	return p
+}
+
+// Recover implements negotiation.Provider.
+func (p *Provider) Recover(_ context.Context, lifecycle negotiation.Lifecycle) error {
+	p.lifecycle = lifecycle
+	return errors.Join(
+		applications.Each(p.config.Store, store.Range{}, func(name string, a *Application) error {
+			p.published[name] = a
+			return nil
+		}),
+		experiences.Each(p.config.Store, store.Range{}, func(key string, e *experience) error {
+			p.learned[key] = *e
+			return nil
+		}))
+}
+
+// Run implements negotiation.Provider. There is no work outside the steps.
+func (*Provider) Run(context.Context) {}
+
+// Advance implements negotiation.Provider.
+func (p *Provider) Advance(ctx context.Context, r *negotiation.Record) (*negotiation.Change, error) {
+	return p.host.Advance(ctx, r)
+}
+
+// End implements negotiation.Provider.
+func (p *Provider) End(r *negotiation.Record) (*negotiation.Change, error) { return p.host.End(r) }
+
+// standby is an agreement, with the application as it was when that was made.
+type standby struct {
+	Terms       Terms       `json:"terms"`
+	Application Application `json:"application"` // without its configurations
+	Options     []option    `json:"options"`
+
+	Runs   int `json:"runs"`
+	Met    int `json:"met"`
+	Missed int `json:"missed"`
+	// Open lists the runs that are waiting or under way, oldest first.
+	Open []int `json:"open,omitempty"`
+}
+
+func (s *standby) complete(blocks agreement.Status) agreement.Status {
+	t := s.Terms
+	blocks.Standby = &agreement.StandbyStatus{
+		Application: s.Application.Name, From: utc(t.From), Until: utc(t.Until), Within: t.Within, Redundancy: t.Redundancy,
+		Runs: s.Runs, Met: s.Met, Missed: s.Missed,
+	}
+	for _, o := range s.Options {
+		blocks.Standby.Provisions = append(blocks.Standby.Provisions, o.Provision)
+	}
+	state := agreement.NotDetermined
+	if s.Missed > 0 {
+		state = agreement.Violated
+	} else if s.Met > 0 {
+		state = agreement.Fulfilled
+	}
+	blocks.Guarantees = []agreement.GuaranteeStatus{{Name: t.Guarantee, State: state}}
+	return blocks
+}
+
+// user returns whom a run is made as. A scheduler lets only the client into the
+// client's reservation. Elsewhere the client needs no account.
+func (p *Provider) user(site string, a *Application, client string) (adapters.User, error) {
+	if p.host.IsForeign(site) {
+		return p.host.RunsAs(site, client)
+	}
+	return p.host.RunsAs(site, a.Owner)
+}
+
+func (p *Provider) read(r negotiation.Request) (*Application, Terms, error) {
+	a := p.lookUp(strings.TrimPrefix(r.Record.Template, Family+"/"))
+	if r.Prior != nil {
+		return nil, Terms{}, agreement.WrongState.In("agreement "+r.Record.ID, "a standby cannot be renegotiated: book another")
+	} else if a == nil || !a.visibleTo(r.Record.Owner) {
+		return nil, Terms{}, agreement.UnknownTemplate.In("Context/TemplateId", "there is no application for the template %q", r.Record.Template)
+	}
+	t, err := readTerms(r.Offer, p.config.Now().Unix())
+	return a, t, err
+}
+
+// Check implements negotiation.Provider.
+func (p *Provider) Check(r negotiation.Request) error {
+	_, _, err := p.read(r)
+	return err
+}
+
+func (p *Provider) newBroker(ctx context.Context, r negotiation.Request) (*broker, Terms, error) {
+	a, t, err := p.read(r)
+	if err != nil {
+		return nil, t, err
+	}
+	return &broker{
+		application: a, outlooks: p.host.Outlooks(ctx, r.Record), now: p.config.Now().Unix(),
+		experience: func(c *Configuration) experience { return p.experienceOf(experienceKey(a.Name, c)) },
+		barred: func(site string) error {
+			_, err := p.user(site, a, r.Record.Owner)
+			return err
+		},
+	}, t, nil
+}
+
+// propose returns the standby for some terms, and its blocks.
+func (b *broker) propose(t Terms) (*standby, []metasched.Block, error) {
+	options, err := b.pick(t)
+	s := &standby{Terms: t, Application: *b.application, Options: options}
+	s.Terms.From, s.Application.Configurations = max(t.From, b.now), nil
+	var blocks []metasched.Block
+	for _, o := range options {
+		blocks = append(blocks, o.block)
+	}
+	return s, blocks, err
+}
+
+func (p *Provider) quote(ctx context.Context, r negotiation.Request, b *broker, t Terms) (agreement.Status, error) {
+	s, blocks, err := b.propose(t)
+	if err != nil {
+		return agreement.Status{}, err
+	}
+	status, err := p.host.QuoteBlocks(ctx, r.Record, blocks, t.Budget)
+	return s.complete(status), err
+}
+
+// Quote implements negotiation.Provider.
+func (p *Provider) Quote(ctx context.Context, r negotiation.Request) (agreement.Status, error) {
+	b, t, err := p.newBroker(ctx, r)
+	if err != nil {
+		return agreement.Status{}, err
+	}
+	status, err := p.quote(ctx, r, b, t)
+	return status, p.withAlternative(ctx, r, err)
+}
+
+// Prepare implements negotiation.Provider.
+func (p *Provider) Prepare(ctx context.Context, r negotiation.Request) (*negotiation.Change, agreement.Status, error) {
+	b, t, err := p.newBroker(ctx, r)
+	if err != nil {
+		return nil, agreement.Status{}, err
+	}
+	s, blocks, err := b.propose(t)
+	if err != nil {
+		return nil, agreement.Status{}, p.withAlternative(ctx, r, err)
+	}
+	change, status, err := p.host.PrepareBlocks(ctx, r.Record, blocks, t.Budget)
+	if err != nil {
+		return nil, status, p.withAlternative(ctx, r, err)
+	}
+	standbys.Put(&change.Writes, r.Record.ID, s)
+	return change, s.complete(status), nil
+}
+
+// withAlternative adds the nearest counter-offer to a refusal for lack of room or time.
+func (p *Provider) withAlternative(ctx context.Context, r negotiation.Request, err error) error {
+	if fault, ok := errors.AsType[*agreement.Fault](err); ok && fault.Code == agreement.DoesNotFit {
+		if counters, _ := p.Counter(ctx, r); len(counters) > 0 {
+			fault.Alternative = &counters[0].Agreement
+		}
+	}
+	return err
+}
+
+// Counter implements negotiation.Provider.
+func (p *Provider) Counter(ctx context.Context, r negotiation.Request) (all []negotiation.Counter, err error) {
+	b, t, err := p.newBroker(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	for _, near := range b.concessions(t) {
+		c := negotiation.Counter{Concession: near.kind, Reason: near.reason, Distance: near.distance}
+		if c.Offer, err = near.amend(r.Offer); err != nil {
+			return nil, err
+		}
+		if c.Status, err = p.quote(ctx, r, b, near.Terms); err == nil {
+			all = append(all, c)
+		}
+	}
+	return all, nil
+}
+
+// Describe implements negotiation.Provider.
+func (p *Provider) Describe(r *negotiation.Record) (agreement.Status, error) {
+	status, err := p.host.Describe(r)
+	s, problem := standbys.Get(p.config.Store, r.ID)
+	if err = cmp.Or(err, problem); err != nil {
+		return status, err
+	}
+	return s.complete(status), nil
+}

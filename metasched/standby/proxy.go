@@ -1,0 +1,186 @@
+package standby
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"parley.example/parley/agreement"
+	"parley.example/parley/internal/store"
+	"parley.example/parley/metasched"
+)
+
+// The tables of runs. Each key starts with the agreement's id and a dot.
+const (
+	runs     store.Table[run] = "standby-runs" // by runKey
+	triggers store.Table[int] = "standby-keys" // a run's number, by the client's key
+)
+
+const (
+	maxOpenRuns = 16
+	maxKey      = 255 // bytes
+	pageRuns    = 1000
+)
+
+func runKey(id string, number int) string { return fmt.Sprintf("%s.%09d", id, number) }
+
+// Trigger begins a run of an agreement, which the caller has checked to be the
+// client's. A repeated key gives the run that it began.
+func (p *Provider) Trigger(ctx context.Context, id, key string, given Values) (agreement.Run, error) {
+	triggered := p.config.Now().UTC()
+	s, err := p.standby(id)
+	if err != nil {
+		return agreement.Run{}, err
+	}
+	values, err := s.vet(given, key)
+	if err != nil {
+		return agreement.Run{}, err
+	}
+	number, err := p.earlier(id, key, values)
+	if number == 0 && err == nil {
+		err = p.host.Visit(ctx, Family, id, func(_ context.Context, t *metasched.Tenancy) (int64, error) {
+			st, err := p.begin(t)
+			if err == nil {
+				number, err = p.earlier(id, key, values)
+			}
+			if number == 0 && err == nil {
+				if number, err = st.admit(triggered, values); key != "" {
+					triggers.Put(&t.Change().Writes, id+"."+key, &number)
+				}
+			}
+			if err != nil {
+				return 0, err
+			}
+			return st.finish(), nil
+		})
+	}
+	if err != nil {
+		return agreement.Run{}, err
+	}
+	r, err := runs.Get(p.config.Store, runKey(id, number))
+	if errors.Is(err, store.ErrNotFound) {
+		return agreement.Run{}, agreement.WrongState.In("agreement "+id, "it is not in force, so it takes no triggers")
+	} else if err != nil {
+		return agreement.Run{}, err
+	}
+	return r.Run, nil
+}
+
+// vet returns a trigger's values, complete, if every configuration can take them.
+func (s *standby) vet(given Values, key string) (Values, error) {
+	if len(key) > maxKey {
+		return nil, agreement.Malformed.In("Idempotency-Key", "it is longer than %d bytes", maxKey)
+	}
+	values, err := s.Application.complete(given)
+	for i := 0; err == nil && i < len(s.Options); i++ {
+		if _, err := s.Options[i].Installed.programs(values); err != nil {
+			return nil, agreement.Invalid.Fault("%v", err)
+		}
+	}
+	return values, err
+}
+
+// earlier returns the number of the run that a key has begun, or zero.
+func (p *Provider) earlier(id, key string, values Values) (int, error) {
+	if key == "" {
+		return 0, nil
+	}
+	number, err := triggers.Get(p.config.Store, id+"."+key)
+	if errors.Is(err, store.ErrNotFound) {
+		return 0, nil
+	} else if err != nil {
+		return 0, err
+	}
+	r, err := runs.Get(p.config.Store, runKey(id, *number))
+	if err == nil && !maps.Equal(r.Values, values) {
+		err = agreement.KeyReused.In("Idempotency-Key", "it began run %d, with other parameters: use a new key", *number)
+	}
+	return *number, err
+}
+
+func (p *Provider) standby(id string) (*standby, error) {
+	s, err := standbys.Get(p.config.Store, id)
+	if errors.Is(err, store.ErrNotFound) {
+		return nil, agreement.WrongState.In("agreement "+id, "it is not a standby, so it has no runs")
+	}
+	return s, err
+}
+
+func (p *Provider) run(id string, number int) (*run, error) {
+	r, err := runs.Get(p.config.Store, runKey(id, number))
+	if errors.Is(err, store.ErrNotFound) {
+		return nil, agreement.NotFound.Fault("the agreement has no run %d", number)
+	}
+	return r, err
+}
+
+// Runs returns a page of an agreement's runs, after the one with a number, and whether more follow.
+func (p *Provider) Runs(id string, after int) (page []agreement.Run, more bool, err error) {
+	if _, err := p.standby(id); err != nil {
+		return nil, false, err
+	}
+	err = runs.Each(p.config.Store, store.Range{Prefix: id + ".", After: runKey(id, after), Limit: pageRuns + 1}, func(_ string, r *run) error {
+		page = append(page, r.Run)
+		return nil
+	})
+	return page[:min(len(page), pageRuns)], len(page) > pageRuns, err
+}
+
+// Progress returns how a run stands, with the milestones that any attempt at it has reached.
+func (p *Provider) Progress(ctx context.Context, id string, number int) (agreement.Run, error) {
+	s, err := p.standby(id)
+	if err != nil {
+		return agreement.Run{}, err
+	}
+	r, err := p.run(id, number)
+	if err != nil {
+		return agreement.Run{}, err
+	}
+	var printed []byte
+	for i := 0; len(s.Application.Milestones) > 0 && i < len(r.Attempts); i++ {
+		text, _ := p.host.Output(ctx, id, r.Attempts[i].Attempt) // a site that is down hides only its milestones
+		printed = append(printed, text...)
+	}
+	for _, m := range s.Application.Milestones {
+		r.Milestones = append(r.Milestones, agreement.Milestone{Name: m.Name, Reached: bytes.Contains(printed, []byte(m.Prints))})
+	}
+	return r.Run, nil
+}
+
+// Output returns what the attempt that counts at a run has printed so far.
+func (p *Provider) Output(ctx context.Context, id string, number int) ([]byte, error) {
+	r, err := p.run(id, number)
+	if err != nil || len(r.Attempts) == 0 {
+		return nil, err
+	}
+	return p.host.Output(ctx, id, r.Attempts[max(0, slices.IndexFunc(r.Attempts, func(at attempt) bool { return at.Site == r.Site }))].Attempt)
+}
+
+// Terminate ends a run, unless it has ended.
+func (p *Provider) Terminate(ctx context.Context, id string, number int) (agreement.Run, error) {
+	if _, err := p.run(id, number); err != nil {
+		return agreement.Run{}, err
+	}
+	err := p.host.Visit(ctx, Family, id, func(_ context.Context, t *metasched.Tenancy) (int64, error) {
+		s, err := p.begin(t)
+		if err != nil {
+			return 0, err
+		}
+		if i := slices.IndexFunc(s.open, func(r *run) bool { return r.Number == number && !r.Phase.Final() }); i >= 0 {
+			s.cancel(s.open[i])
+		}
+		return s.finish(), nil
+	})
+	r, problem := p.run(id, number)
+	if err = cmp.Or(err, problem); err != nil {
+		return agreement.Run{}, err
+	}
+	return r.Run, nil
+}
+
+func duration(seconds float64) time.Duration { return time.Duration(seconds * float64(time.Second)) }
