@@ -87,31 +87,64 @@ func (p *Problem) longestFirst() []int {
 	return sorted(keys)
 }
 
+// pool is neighbouring machines that differ at most in their From. Of those, only
+// the one that is ready first can be the best for a task.
+type pool struct {
+	kind                    int
+	pace, weight, to, ready float64
+	machines                []int // a heap, by ready time and then by number
+}
+
+func (p *Problem) pools(weight func(Machine) float64) (all []pool) {
+	for i, m := range p.Machines {
+		if last := len(all) - 1; last < 0 || all[last].kind != m.Kind || all[last].pace != 1/m.Speed || all[last].to != m.To || all[last].weight != weight(m) {
+			all = append(all, pool{kind: m.Kind, pace: 1 / m.Speed, weight: weight(m), to: m.To})
+		}
+		all[len(all)-1].machines = append(all[len(all)-1].machines, i)
+	}
+	for i := range all {
+		slices.SortStableFunc(all[i].machines, func(a, b int) int { return cmp.Compare(p.Machines[a].From, p.Machines[b].From) })
+		all[i].ready = p.Machines[all[i].machines[0]].From
+	}
+	return all
+}
+
+// sink restores the heap once its first machine has been given a task.
+func (o *pool) sink(ready []float64) {
+	h := o.machines
+	before := func(i, j int) bool { return ready[h[i]] < ready[h[j]] || ready[h[i]] == ready[h[j]] && h[i] < h[j] }
+	for i, child := 0, 1; child < len(h); i, child = child, 2*child+1 {
+		if child+1 < len(h) && before(child+1, child) {
+			child++
+		}
+		if before(i, child) {
+			break
+		}
+		h[i], h[child] = h[child], h[i]
+	}
+	o.ready = ready[h[0]]
+}
+
 // list puts each task in turn where the machine's ready time, plus its weight
 // times the task's time, is least.
 func (p *Problem) list(order []int, weight func(Machine) float64) *Plan {
-	type choice struct {
-		kind             int
-		pace, weight, to float64
-	}
-	plan, choices, work := p.emptyPlan(), make([]choice, len(p.Machines)), make([]float64, len(p.Work))
-	for i, m := range p.Machines {
-		choices[i] = choice{m.Kind, 1 / m.Speed, weight(m), m.To}
-	}
+	plan, pools, work := p.emptyPlan(), p.pools(weight), make([]float64, len(p.Work))
 	for _, task := range order {
 		for kind := range work {
 			work[kind] = p.Work[kind][task]
 		}
-		best, least := Nowhere, math.Inf(1)
-		for i, ready := range plan.Ready {
-			c := &choices[i]
-			time := work[c.kind] * c.pace
-			if score := ready + c.weight*time; score < least && ready+time <= c.to {
-				best, least = i, score
+		var best *pool
+		least := math.Inf(1)
+		for i := range pools {
+			o := &pools[i]
+			time := work[o.kind] * o.pace
+			if score := o.ready + o.weight*time; score < least && o.ready+time <= o.to {
+				best, least = o, score
 			}
 		}
-		if best != Nowhere {
-			plan.put(task, best, p.Time(task, best))
+		if best != nil {
+			plan.put(task, best.machines[0], p.Time(task, best.machines[0]))
+			best.sink(plan.Ready)
 		}
 	}
 	return plan

@@ -68,6 +68,20 @@ func naiveMinMin(p *Problem) *Plan {
 	}
 }
 
+func TestLikeMachinesAreFilledEvenly(t *testing.T) {
+	p := randomProblem(rand.New(rand.NewPCG(5, 6)), 500, 0, 1, 0)
+	apart := *p
+	for i := range 20 {
+		m := Machine{Speed: 2, From: float64(i % 7), To: 9000}
+		p.Machines = append(p.Machines, m)
+		m.To += float64(i) // which changes nothing but keeps them out of one pool
+		apart.Machines = append(apart.Machines, m)
+	}
+	if got, want := EarliestAvailable(p), EarliestAvailable(&apart); !slices.Equal(got.Machine, want.Machine) {
+		t.Errorf("as a pool they end at %v, and apart at %v", got.End, want.End)
+	}
+}
+
 func TestPlansAreSoundAndBestIsNeverWorseThanMinMin(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 2))
 	for range 300 {

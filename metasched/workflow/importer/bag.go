@@ -100,6 +100,9 @@ func cleanTable(data []byte) (string, error) {
 	if len(rows) < 2 {
 		return "", errors.New("it needs a line of headings, with one for each column, and at least one row")
 	}
+	if last := rows[len(rows)-1]; slices.ContainsFunc(last, totalLabel.MatchString) && !slices.ContainsFunc(rows[len(rows)-2], totalLabel.MatchString) {
+		return "", fmt.Errorf("its last row, %.60q, seems to be a total and not a task: remove it, or move it up", strings.Join(last, " "))
+	}
 	clean := make([][]string, len(rows))
 	for column := range len(slices.MaxFunc(rows, func(a, b []string) int { return len(a) - len(b) })) {
 		cells := make([]string, len(rows))
@@ -154,6 +157,7 @@ func splitTable(text []byte) (rows [][]string, comma rune, err error) {
 const maxTitleLines = 3
 
 var (
+	totalLabel  = regexp.MustCompile(`(?i)^(grand )?(totals?|sum):?$`)
 	commaNumber = regexp.MustCompile(`^[+-]?\d+(,\d+)?([eE][+-]?\d+)?$`)
 	grouped     = regexp.MustCompile(`^[+-]?[1-9]\d{0,2}([.,]\d{3})+([.,]\d+)?$`)
 )

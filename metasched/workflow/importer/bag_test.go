@@ -24,6 +24,7 @@ func TestTablesAsSpreadsheetsSaveThem(t *testing.T) {
 		"n\n\"1,250\"\n":      "separator of thousands",
 		"a;n\nx;1.250\ny;2,5": "separator of thousands",
 		"1,2\n3,4\n":          "is not a name",
+		"a,b\nx,1\nTotal,1\n": "seems to be a total",
 		"a,b\n":               "at least one row",
 		"a,b\n\xe9,1\n":       "UTF-8",
 		"a,runtime\nx,soon\n": "row 1",
