@@ -99,20 +99,20 @@ const (
 
 func TestWhatIsRead(t *testing.T) {
 	for _, c := range []struct{ file, query, want, note string }{
-		{"", "nodes=2&for=1h30m&site=a,b", "block {2 0 0 0 0 false [] []} [a b] 5400 [] []", ""},
-		{"\ufeff{\"tasks\": [{\"cores\": \" 4.0\", \"seconds\": \"1:00:00\", \"memory\": \"2GiB\"}]}\r\n", "", "task-1 {0 4 0 2147483648 0 false [] []} [] 3600 [] []", ""},
+		{"", "nodes=2&for=1h30m&site=a,b", "block {2 0 0 0 0 false [] [] 0} [a b] 5400 [] []", ""},
+		{"\ufeff{\"tasks\": [{\"cores\": \" 4.0\", \"seconds\": \"1:00:00\", \"memory\": \"2GiB\"}]}\r\n", "", "task-1 {0 4 0 2147483648 0 false [] [] 0} [] 3600 [] []", ""},
 		{zipped(`{"tasks": [{"name": "a", "runtime": 0.2}, {"name": "b", "runtimes": {"x": 5}, "after": ["a", {"task": "a", "gap": "1m"}]}]}`), "",
-			"b {0 1 0 0 0 false [] []} [] 0 [{5 x}] [{0 0 0} {0 60 0}]", ""},
-		{`{"tasks": [{"nodes": 9, "cores_per_node": 2, "runtime": 5, "sites": ["a", "b"]}]}`, "cores=3&for=2d&site=b", "task-1 {0 3 0 0 0 false [] []} [b] 172800 [{5 }] []", ""},
-		{fmt.Sprintf(dax, "1.5", "99"), "", "b {0 4 0 0 0 false [] []} [] 0 [{7 }] [{0 0 99}]", "rounded up"},
-		{fmt.Sprintf(dax, "-1", "-99"), "", "b {0 4 0 0 0 false [] []} [] 0 [{7 }] [{0 0 0}]", "clamped"},
+			"b {0 1 0 0 0 false [] [] 0} [] 0 [{5 x}] [{0 0 0} {0 60 0}]", ""},
+		{`{"tasks": [{"nodes": 9, "cores_per_node": 2, "runtime": 5, "sites": ["a", "b"]}]}`, "cores=3&for=2d&site=b", "task-1 {0 3 0 0 0 false [] [] 0} [b] 172800 [{5 }] []", ""},
+		{fmt.Sprintf(dax, "1.5", "99"), "", "b {0 4 0 0 0 false [] [] 0} [] 0 [{7 }] [{0 0 99}]", "rounded up"},
+		{fmt.Sprintf(dax, "-1", "-99"), "", "b {0 4 0 0 0 false [] [] 0} [] 0 [{7 }] [{0 0 0}]", "clamped"},
 		{`{"workflow": {"tasks": [{"name": "n", "id": "1"}, {"name": "n", "id": "2", "parents": ["1"], "coreCount": 1.5}]}}`, "default_runtime=90",
-			"2 {0 2 0 0 0 false [] []} [] 0 [{90 }] [{0 0 0}]", "default runtime of 1m30s: 2"},
+			"2 {0 2 0 0 0 false [] [] 0} [] 0 [{90 }] [{0 0 0}]", "default runtime of 1m30s: 2"},
 		{fmt.Sprintf(jsdl, `<Resources><TotalCPUTime><Exact>80</Exact></TotalCPUTime><TotalCPUCount><Exact>8</Exact></TotalCPUCount></Resources>
-			<DataStaging><FileName>x</FileName></DataStaging>`), "", "job {0 8 0 0 0 false [] []} [] 10 [] []", "left out"},
+			<DataStaging><FileName>x</FileName></DataStaging>`), "", "job {0 8 0 0 0 false [] [] 0} [] 10 [] []", "left out"},
 		{fmt.Sprintf(jsdl, `<Application><SPMDApplication xmlns="http://schemas.ogf.org/jsdl/2007/02/jsdl-spmd">
 			<NumberOfProcesses>8</NumberOfProcesses><ProcessesPerHost>4</ProcessesPerHost></SPMDApplication></Application>`), "for=60",
-			"job {2 8 4 0 0 false [] []} [] 60 [] []", "number of processes"},
+			"job {2 8 4 0 0 false [] [] 0} [] 60 [] []", "number of processes"},
 	} {
 		w, offer := mustRead(t, []byte(c.file), c.query)
 		last := w.Tasks[len(w.Tasks)-1]
