@@ -70,6 +70,7 @@ linters:
             - parley.example/parley/internal/store
             - parley.example/parley/templates
             - parley.example/parley/internal/egress
+            - parley.example/parley/internal/fence
             - parley.example/parley/internal/proctree
             - parley.example/parley/adapters
         metasched:

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/internal/fence"
 	"parley.example/parley/slottable"
 )
 
@@ -57,6 +58,12 @@ type Checker interface {
 type Relay interface {
 	// Route identifies this adapter and those behind it, so that a loop shows.
 	Route() []string
+}
+
+// Fenced is a Site that refuses a writer once it has heard from a later one.
+type Fenced interface {
+	// SetFence gives the token that goes with every call. It comes before the first.
+	SetFence(fence.Token)
 }
 
 // Finding is the outcome of one check.

@@ -114,6 +114,9 @@ func (p *Provider) TestSite(ctx context.Context, name, client string) ([]adapter
 	if err != nil {
 		return nil, err
 	}
+	if err := p.mayChangeSites(); err != nil {
+		return nil, err
+	}
 	user := s.userFor(client)
 	if users := s.users(); !s.admits(client) && len(users) > 0 {
 		user = users[0]

@@ -43,6 +43,9 @@ func (p *Provider) Sites(ctx context.Context, client negotiation.Client) []agree
 			if s.survey != nil && max(s.survey.Skew, -s.survey.Skew) > maxSkew {
 				status.Warning = describeSkew(s.survey.Skew)
 			}
+			if p.unconfirmed() && (s.foreign() || s.runner != nil) {
+				status.Warning = "it " + awaitsConfirmation
+			}
 		}
 		all[i] = status
 	}

@@ -36,7 +36,9 @@ type Config struct {
 	// Allowed is where files may be staged from and to.
 	Allowed   egress.List
 	Penalties Penalties
-	Now       func() time.Time
+	// Lease, if set, returns an error unless this service is still the store's writer.
+	Lease func() error
+	Now   func() time.Time
 	// NewKey returns random letters and digits for a reservation's key.
 	NewKey func() string
 	Log    *slog.Logger
@@ -67,6 +69,9 @@ type Provider struct {
 	// stopping ends with Run, and takes those calls with it.
 	stopping context.Context
 	stop     context.CancelFunc
+	// confirmed is done once the store is known not to be an unconfirmed copy.
+	confirmed context.Context
+	confirm   context.CancelFunc
 }
 
 var _ negotiation.Provider = (*Provider)(nil)
@@ -76,6 +81,7 @@ func New(config Config) *Provider {
 	p := &Provider{config: config, started: config.Now().Unix(), nudged: map[string]bool{}, leased: map[string][]*site{}, lots: map[string]*openLot{}}
 	p.earmarked = map[string][]*leaseEntry{}
 	p.stopping, p.stop = context.WithCancel(context.Background())
+	p.confirmed, p.confirm = context.WithCancel(context.Background())
 	for _, s := range config.Sites {
 		p.sites = append(p.sites, p.newSite(s))
 	}
@@ -98,6 +104,9 @@ func (p *Provider) site(name string) *site {
 // bookings once it has answered.
 func (p *Provider) Recover(ctx context.Context, lifecycle negotiation.Lifecycle) error {
 	p.lifecycle = lifecycle
+	if err := p.loadConfirmation(); err != nil {
+		return err
+	}
 	var aborts negotiation.Change
 	if err := p.openSites(ctx, &aborts.Writes); err != nil {
 		return err

@@ -92,7 +92,7 @@ func (p *Provider) reconcile(ctx context.Context, s *site) {
 	for _, id := range f.affected {
 		p.nudge(id)
 	}
-	if err != nil {
+	if err != nil || p.unconfirmed() {
 		return
 	}
 

@@ -55,7 +55,7 @@ type ordered struct {
 }
 
 func newRunner(p *Provider, executor adapters.Executor) *runner {
-	return &runner{Provider: p, executor: executor, wake: make(chan struct{}, 1), slots: make(chan struct{}, maxCalls), byKey: map[string]*ordered{}}
+	return &runner{Provider: p, executor: guardedExecutor{executor, p.mayChangeSites}, wake: make(chan struct{}, 1), slots: make(chan struct{}, maxCalls), byKey: map[string]*ordered{}}
 }
 
 // runnerAt returns the runner of a site, or nil.
@@ -98,6 +98,10 @@ func (rn *runner) report(key string) report {
 
 // serve polls the site for as long as it has orders, until ctx ends.
 func (rn *runner) serve(ctx context.Context) {
+	select {
+	case <-rn.confirmed.Done():
+	case <-ctx.Done():
+	}
 	interval := rn.executor.Timing().Poll
 	for ctx.Err() == nil {
 		var open []*ordered

@@ -56,18 +56,19 @@ type site struct {
 	opening  chan struct{}
 
 	// At a foreign site only.
-	book     map[string]*reservation // by key; an entry is replaced, never changed
-	clock    uint64                  // counts the changes to book
-	problem  error                   // why the last survey failed
-	heard    int64                   // when it last answered
-	silent   bool                    // that was longer ago than the grace period
-	survey   *adapters.Survey        // the last
-	others   []adapters.Claim        // what that showed of others' reservations
-	troubles map[string]troubles     // by key
-	activity map[string]usage        // by key
-	load     int                     // how many jobs and others' reservations it last had
-	unknown  []string                // keys with our tag that we have no record of
-	forgets  int64
+	unconfirmed func() bool             // the store was restored, so the site is only looked at
+	book        map[string]*reservation // by key; an entry is replaced, never changed
+	clock       uint64                  // counts the changes to book
+	problem     error                   // why the last survey failed
+	heard       int64                   // when it last answered
+	silent      bool                    // that was longer ago than the grace period
+	survey      *adapters.Survey        // the last
+	others      []adapters.Claim        // what that showed of others' reservations
+	troubles    map[string]troubles     // by key
+	activity    map[string]usage        // by key
+	load        int                     // how many jobs and others' reservations it last had
+	unknown     []string                // keys with our tag that we have no record of
+	forgets     int64
 
 	mending    sync.Mutex // held while a survey's findings are acted on; guards checkpoint
 	checkpoint checkpoint
@@ -89,7 +90,8 @@ func (p *Provider) newSite(config Site) *site {
 			s.barred[client] = config.Executor.Permits(user)
 		}
 	}
-	if s.scheduler, _ = config.Adapter.(adapters.Scheduler); s.foreign() {
+	if scheduler, ok := config.Adapter.(adapters.Scheduler); ok {
+		s.scheduler, s.unconfirmed = guardedScheduler{scheduler, p.mayChangeSites}, p.unconfirmed
 		s.book, s.problem, s.wake = map[string]*reservation{}, errNotHeard, make(chan struct{}, 1)
 	}
 	return s
@@ -154,6 +156,8 @@ func (s *site) forPlanning(client string) plan.Site {
 		ps.Closed = agreement.Forbidden.Fault("is not open to the client %s: ask its admin", client)
 	case s.problem != nil:
 		ps.Closed = agreement.Unavailable.Fault("cannot be reached (%v)", s.problem)
+	case s.foreign() && s.unconfirmed():
+		ps.Closed = agreement.Unavailable.Fault(awaitsConfirmation)
 	case s.paused:
 		ps.Closed = agreement.Unavailable.Fault("is paused by its admin")
 	}

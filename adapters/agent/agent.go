@@ -20,6 +20,7 @@ import (
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/adapters/wire"
+	"parley.example/parley/internal/fence"
 	"parley.example/parley/internal/store"
 )
 
@@ -39,6 +40,7 @@ type Config struct {
 type Agent struct {
 	config Config
 	store  store.Store
+	fences fence.Gate
 	skew   atomic.Int64 // seconds that the site's clock is ahead
 	heard  atomic.Int64 // when the service last answered
 
@@ -57,7 +59,7 @@ func Open(config Config) (*Agent, error) {
 	if err != nil {
 		return nil, err
 	}
-	a := &Agent{config: config, store: opened, entries: map[string]entry{}}
+	a := &Agent{config: config, store: opened, fences: fence.Gate{Store: opened}, entries: map[string]entry{}}
 	a.heard.Store(a.now())
 	err = entries.Each(opened, store.Range{}, func(key string, e *entry) error {
 		a.entries[key] = *e
@@ -77,14 +79,17 @@ func (a *Agent) now() int64 { return a.config.Now().Unix() }
 func changes(op wire.Op) bool { return op != wire.Survey && op != wire.Check }
 
 // obey performs a request of the service's.
-func (a *Agent) obey(ctx context.Context, request wire.Request) wire.Response {
+func (a *Agent) obey(ctx context.Context, c Command) wire.Response {
 	ctx, cancel := context.WithTimeout(ctx, commandTime) // the wait for its turn counts
 	defer cancel()
-	if changes(request.Op) {
+	if changes(c.Request.Op) {
 		a.mu.Lock()
 		defer a.mu.Unlock()
 	}
-	return a.perform(ctx, byService, request)
+	if err := a.fences.Admit(ctx, "", c.Fence); err != nil {
+		return a.conclude(auditLine{By: byService, Request: c.Request}, wire.Response{}, deny("%v", err))
+	}
+	return a.perform(ctx, byService, c.Request)
 }
 
 // perform carries out a request under audit. It changes nothing that it cannot log first.
@@ -97,12 +102,17 @@ func (a *Agent) perform(ctx context.Context, by origin, request wire.Request) (r
 	if err == nil {
 		response, err = a.dispatch(ctx, request)
 	}
+	return a.conclude(line, response, err)
+}
+
+// conclude logs an outcome, and returns it as a response.
+func (a *Agent) conclude(line auditLine, response wire.Response, err error) wire.Response {
 	if line.Outcome, line.Held = "done", response.Reservation; err != nil {
 		response = wire.Response{Error: wire.ErrorOf(err)}
 		line.Outcome, line.Held, line.Error = string(response.Error.Kind), nil, response.Error.Message
 	}
 	if err := a.audit(line); err != nil {
-		a.config.Log.Error("an outcome is not logged", "op", request.Op, "error", err)
+		a.config.Log.Error("an outcome is not logged", "op", line.Op, "error", err)
 	}
 	return response
 }

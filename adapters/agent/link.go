@@ -11,6 +11,7 @@ import (
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/adapters/wire"
+	"parley.example/parley/internal/fence"
 )
 
 // The service's routes for agents. The parameter site must be the token's.
@@ -38,6 +39,7 @@ type Poll struct {
 type Command struct {
 	ID      string       `json:"id,omitzero"`
 	Request wire.Request `json:"request,omitzero"`
+	Fence   fence.Token  `json:"fence,omitzero"`
 	// Sent is the service's clock, and Waited is how long it kept the poll, in milliseconds.
 	Sent   int64 `json:"sent"`
 	Waited int64 `json:"waited"`
@@ -53,6 +55,7 @@ type Answer struct {
 type Link struct {
 	wire.Caller
 	waiting chan *call
+	fence   fence.Token
 
 	mu       sync.Mutex
 	sent     map[string]*call
@@ -73,6 +76,9 @@ func NewLink() *Link {
 	l.Caller = l.call
 	return l
 }
+
+// SetFence implements adapters.Fenced.
+func (l *Link) SetFence(token fence.Token) { l.fence = token }
 
 var (
 	errAbsent = errors.New("its agent is not connected")
@@ -132,7 +138,7 @@ func (l *Link) Next(ctx context.Context, poll Poll) (next Command) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.polls, l.left = l.polls-1, time.Now(); c != nil {
-		l.sent[c.id], next.ID, next.Request = c, c.id, c.request
+		l.sent[c.id], next.ID, next.Request, next.Fence = c, c.id, c.request, l.fence
 	}
 	next.Sent, next.Waited = l.left.UnixMilli(), l.left.Sub(began).Milliseconds()
 	return next

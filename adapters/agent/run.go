@@ -84,7 +84,7 @@ func (a *Agent) serve(ctx context.Context, service Service) {
 		mu.Unlock()
 		commands.Go(func() error {
 			ctx := context.WithoutCancel(ctx)
-			if err := service.Answer(ctx, Answer{c.ID, a.obey(ctx, c.Request)}); err != nil {
+			if err := service.Answer(ctx, Answer{c.ID, a.obey(ctx, c)}); err != nil {
 				a.config.Log.Warn("an answer is lost", "op", c.Request.Op, "error", err)
 			}
 			mu.Lock()

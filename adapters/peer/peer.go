@@ -19,6 +19,7 @@ import (
 	"parley.example/parley/adapters"
 	"parley.example/parley/agreement"
 	"parley.example/parley/agreement/client"
+	"parley.example/parley/internal/fence"
 	"parley.example/parley/slottable"
 )
 
@@ -33,11 +34,13 @@ type Config struct {
 type Site struct {
 	config Config
 	id     string // tells it apart along a chain of peers
+	fence  fence.Token
 	beyond atomic.Pointer[[]string]
 }
 
 var (
 	_ adapters.Scheduler = (*Site)(nil)
+	_ adapters.Fenced    = (*Site)(nil)
 	_ adapters.Relay     = (*Site)(nil)
 )
 
@@ -69,6 +72,9 @@ func (s *Site) Route() []string {
 	return []string{s.id}
 }
 
+// SetFence implements adapters.Fenced.
+func (s *Site) SetFence(token fence.Token) { s.fence = token }
+
 // call connects anew, so that the token can be replaced.
 func call[T any](ctx context.Context, s *Site, work func(context.Context, *client.Client) (T, error)) (none T, err error) {
 	token, err := os.ReadFile(s.config.TokenFile)
@@ -79,6 +85,7 @@ func call[T any](ctx context.Context, s *Site, work func(context.Context, *clien
 	defer cancel()
 	service := client.New(s.config.URL, strings.TrimSpace(string(token)))
 	defer service.Close()
+	service.Header.Set(fence.Header, string(s.fence))
 	return work(ctx, service)
 }
 

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"maps"
 	"net/http"
 	"net/url"
 	"strings"
@@ -28,6 +29,9 @@ const timeout = 5 * time.Minute
 
 // Client is one client's connection to one service. It is safe for concurrent use.
 type Client struct {
+	// Header is sent with every call. Set it before the first.
+	Header http.Header
+
 	base, token string
 	http        *retryablehttp.Client
 }
@@ -47,7 +51,7 @@ func New(baseURL, token string) *Client {
 	if transport, ok := c.HTTPClient.Transport.(*http.Transport); ok {
 		transport.MaxIdleConnsPerHost = transport.MaxIdleConns
 	}
-	return &Client{strings.TrimRight(baseURL, "/"), token, c}
+	return &Client{Header: http.Header{}, base: strings.TrimRight(baseURL, "/"), token: token, http: c}
 }
 
 // Offer is a document in any format that the service reads, and the parameters
@@ -214,6 +218,7 @@ func (c *Client) open(ctx context.Context, r request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
+	maps.Copy(req.Header, c.Header)
 	req.Header.Set("Authorization", "Bearer "+c.token)
 	req.Header.Set("Accept", cmp.Or(r.accept, "application/json"))
 	if r.key != "" {

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/go-json-experiment/json"
 
@@ -44,18 +45,28 @@ type service struct {
 // serve starts the service with a configuration that lacks only listen and data.
 func serve(t testing.TB, config string) *service {
 	t.Helper()
+	s := configure(t, config)
+	s.start()
+	return s
+}
+
+// configure returns a service that has not been started.
+func configure(t testing.TB, config string) *service {
+	t.Helper()
 	address := testenv.FreeAddress(t)
 	s := &service{t: t, dir: t.TempDir(), url: "http://" + address}
 	testenv.Write(t, s.dir, "parley.yaml", fmt.Sprintf("listen: %s\ndata: data\n%s", address, config))
 	t.Cleanup(func() {
-		if s.kill(); t.Failed() {
+		if s.process == nil {
+			return
+		} else if s.kill(); t.Failed() {
 			t.Logf("the service's log:\n%s", testenv.Read(t, filepath.Join(s.dir, "log")))
 		}
 	})
-	s.start()
-	s.token = strings.TrimSpace(string(testenv.Read(t, filepath.Join(s.dir, "data", "admin.token"))))
 	return s
 }
+
+func (s *service) configFile() string { return filepath.Join(s.dir, "parley.yaml") }
 
 func (s *service) start() {
 	s.t.Helper()
@@ -64,11 +75,19 @@ func (s *service) start() {
 		s.t.Fatal(err)
 	}
 	defer log.Close()
-	s.process = exec.CommandContext(s.t.Context(), binary, "serve", "--config", filepath.Join(s.dir, "parley.yaml"))
+	s.process = exec.CommandContext(s.t.Context(), binary, "serve", "--config", s.configFile())
 	s.process.Stderr = log
 	if err := s.process.Start(); err != nil {
 		s.t.Fatal(err)
 	}
+	s.awaitReady()
+	if s.token == "" {
+		s.token = strings.TrimSpace(string(testenv.Read(s.t, filepath.Join(s.dir, "data", "admin.token"))))
+	}
+}
+
+func (s *service) awaitReady() {
+	s.t.Helper()
 	testenv.Eventually(s.t, "the service is ready", func() bool {
 		status, _ := s.call("GET", "/readyz", "")
 		return status == http.StatusOK
@@ -85,7 +104,13 @@ var web = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64}}
 
 // call returns a status of zero if there is no answer. A header is "Name:value".
 func (s *service) call(method, path, body string, headers ...string) (int, []byte) {
-	request, err := http.NewRequestWithContext(s.t.Context(), method, s.url+path, strings.NewReader(body))
+	return s.callWithin(time.Hour, method, path, body, headers...)
+}
+
+func (s *service) callWithin(patience time.Duration, method, path, body string, headers ...string) (int, []byte) {
+	ctx, cancel := context.WithTimeout(s.t.Context(), patience)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, method, s.url+path, strings.NewReader(body))
 	if err != nil {
 		return 0, []byte(err.Error())
 	}

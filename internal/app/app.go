@@ -39,8 +39,10 @@ type Parts struct {
 	Allowed   egress.List
 	Transport http.RoundTripper
 	Reload    func() error
-	Now       func() time.Time
-	Log       *slog.Logger
+	// Lease, if set, returns an error unless the service is still the store's writer.
+	Lease func() error
+	Now   func() time.Time
+	Log   *slog.Logger
 }
 
 // Instance is the service, from when it is rebuilt from its store until it stops.
@@ -48,6 +50,7 @@ type Instance struct {
 	http.Handler
 	Tokens *identity.Tokens
 
+	tenure     *store.Tenure // nil on the embedded store
 	endStreams context.CancelFunc
 	endPolls   context.CancelFunc
 	stop       context.CancelFunc
@@ -72,7 +75,7 @@ func Start(ctx context.Context, parts Parts) (*Instance, error) {
 	}
 	workflows := metasched.New(metasched.Config{
 		Store: parts.Store, Sites: parts.Sites, Bandwidth: parts.Bandwidth, Reconcile: parts.Reconcile,
-		Grace: parts.Grace, Allowed: parts.Allowed, Penalties: parts.Penalties,
+		Grace: parts.Grace, Allowed: parts.Allowed, Penalties: parts.Penalties, Lease: parts.Lease,
 		Now: parts.Now, Log: parts.Log,
 		NewKey: func() string { return strings.ToLower(rand.Text()[:keyLength]) },
 	})
@@ -106,7 +109,7 @@ func Start(ctx context.Context, parts Parts) (*Instance, error) {
 		Agreements: agreements, Templates: catalog, Sites: workflows, Tokens: tokens, Webhooks: webhooks, Streams: streams,
 		Markets: markets, Ledger: accounts, Reload: parts.Reload, Agents: agentLinks(parts.Sites), Polls: polls,
 		Negotiations: bargain.New(bargain.Config{Store: parts.Store, Agreements: agreements, Templates: catalog, Now: parts.Now, NewID: newID}),
-		Failed:       parts.Store.Failed(), Now: parts.Now, Log: parts.Log,
+		Store:        parts.Store, Failed: parts.Store.Failed(), Now: parts.Now, Log: parts.Log,
 	})}
 	go func() {
 		defer close(in.stopped)

@@ -21,6 +21,7 @@ import (
 	"parley.example/parley/adapters/slurm"
 	"parley.example/parley/agreement/xsd"
 	"parley.example/parley/internal/egress"
+	"parley.example/parley/internal/store"
 	"parley.example/parley/metasched"
 	"parley.example/parley/metasched/workflow/importer"
 )
@@ -32,6 +33,8 @@ const DefaultAddress = "127.0.0.1:8470"
 type Config struct {
 	Listen     string       `yaml:"listen"`
 	Data       string       `yaml:"data"`
+	Store      string       `yaml:"store"`
+	Advertise  string       `yaml:"advertise"`
 	Bandwidth  rate         `yaml:"bandwidth"`
 	Links      []link       `yaml:"links"`
 	Reconcile  length       `yaml:"reconcile"`
@@ -46,6 +49,7 @@ type Config struct {
 	path      string // of its file, if it has one
 
 	allowed egress.List
+	redis   store.RedisAddress
 }
 
 type link struct {
@@ -130,7 +134,7 @@ func ParseConfig(text []byte, dir string) (*Config, error) {
 	if c.allowed, err = egress.NewList(c.Allowed); err == nil {
 		_, err = c.sites()
 	}
-	return c, errors.Join(err, c.checkLinks())
+	return c, errors.Join(err, c.checkLinks(), c.checkStore())
 }
 
 // decode reads one YAML document, and refuses a key that it does not know.

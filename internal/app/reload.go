@@ -62,12 +62,31 @@ func (g *gate) open() {
 }
 
 func (s *Server) handle(w http.ResponseWriter, r *http.Request) {
-	if r.URL.Path == agent.PollPath || r.URL.Path == agent.AnswerPath {
-		s.instance.Load().ServeHTTP(w, r) // the requests that a reload waits for may need their agents
-	} else if s.gate.enter(r.Context()) {
-		defer s.gate.leave(1)
-		s.instance.Load().ServeHTTP(w, r)
+	if s.replica != nil {
+		s.route(w, r)
+	} else {
+		s.serveHere(w, r)
 	}
+}
+
+// serveHere reports false if the request is left to another replica.
+func (s *Server) serveHere(w http.ResponseWriter, r *http.Request) bool {
+	// The requests that a reload waits for may need their agents.
+	if r.URL.Path != agent.PollPath && r.URL.Path != agent.AnswerPath {
+		if !s.gate.enter(r.Context()) {
+			return true
+		}
+		defer s.gate.leave(1)
+	}
+	switch in := s.instance.Load(); {
+	case in == nil || in.tenure != nil && in.tenure.Held() != nil: // its memory may be out of date
+		return false
+	case in.tenure != nil && r.URL.Path == joinPath:
+		s.replica.welcome(in, w, r)
+	default:
+		in.ServeHTTP(w, r)
+	}
+	return true
 }
 
 // Reload reads the configuration file again. If that is sound, requests from
@@ -80,8 +99,8 @@ func (s *Server) Reload() error {
 	switch {
 	case err != nil:
 		return err
-	case next.Listen != s.fixed.Listen || next.Data != s.fixed.Data:
-		return errors.New("listen and data change only with a restart")
+	case next.Listen != s.fixed.Listen || next.Data != s.fixed.Data || next.Store != s.fixed.Store || next.Advertise != s.fixed.Advertise:
+		return errors.New("listen, data, store and advertise change only with a restart")
 	case !s.gate.close():
 		return errors.New("a reload is under way")
 	}
@@ -89,18 +108,27 @@ func (s *Server) Reload() error {
 	return nil
 }
 
-func (s *Server) reload(ctx context.Context, next *Config) {
-	defer s.gate.open()
+// quiesce waits for the requests under way. The gate must be closed.
+func (s *Server) quiesce() {
 	s.instance.Load().endStreams()
 	for until := time.Now().Add(drainTime); s.gate.leave(0) > 0 && time.Now().Before(until); {
 		time.Sleep(time.Millisecond)
 	}
+}
+
+func (s *Server) reload(ctx context.Context, next *Config) {
+	defer s.gate.open()
 	was := s.config
-	s.config = next
+	if s.config = next; s.instance.Load() == nil {
+		s.log.Info("the configuration is reloaded, for when this replica takes over")
+		return
+	}
+	s.quiesce()
 	if err := errors.Join(s.close(), s.open(ctx)); err != nil {
 		s.log.Error("the configuration stays as it was", "error", err)
-		s.config = was
-		s.openPatiently(ctx)
+		if s.config = was; s.replica == nil {
+			s.openPatiently(ctx)
+		}
 		return
 	}
 	s.log.Info("the configuration is reloaded")

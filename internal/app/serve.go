@@ -14,7 +14,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"parley.example/parley/adapters"
 	"parley.example/parley/agreement"
+	"parley.example/parley/internal/fence"
 	"parley.example/parley/internal/server/identity"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/metasched"
@@ -27,16 +29,18 @@ const (
 	reopenPause = time.Second
 )
 
-// Server is the service on a socket, with its embedded store.
+// Server is the service on a socket, with its store.
 type Server struct {
-	config   *Config // only Serve changes it
-	fixed    *Config // as it was at the start
-	reloads  chan *Config
-	gate     gate
-	log      *slog.Logger
-	listener net.Listener
-	store    store.Store
-	instance atomic.Pointer[Instance]
+	config     *Config // only Serve changes it
+	fixed      *Config // as it was at the start
+	reloads    chan *Config
+	gate       gate
+	log        *slog.Logger
+	listener   net.Listener
+	replica    *replica // nil on the embedded store
+	adminToken string
+	store      store.Store
+	instance   atomic.Pointer[Instance] // nil while it stands by
 }
 
 // Listen opens the store and the socket. Clients can connect from then on, and
@@ -50,11 +54,19 @@ func Listen(ctx context.Context, config *Config, log *slog.Logger) (*Server, err
 	if s.listener, err = new(net.ListenConfig).Listen(ctx, "tcp", config.Listen); err != nil {
 		return nil, err
 	}
-	if err := s.open(ctx); err != nil {
-		return nil, errors.Join(err, s.listener.Close())
+	if s.adminToken, err = ensureAdminToken(config.TokenFile); err == nil && config.Store != "" {
+		err = s.join(ctx)
 	}
-	if err := adoptAdminToken(s.instance.Load().Tokens, config.TokenFile); err != nil {
-		return nil, errors.Join(err, s.listener.Close(), s.close())
+	if err == nil {
+		err = s.open(ctx)
+	}
+	if s.replica != nil && errors.Is(err, store.ErrInUse) {
+		return s, nil
+	} else if s.replica != nil && err != nil {
+		err = errors.Join(err, s.replica.redis.Resign(ctx), s.replica.redis.Close())
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.listener.Close())
 	}
 	return s, nil
 }
@@ -67,30 +79,64 @@ func (s *Server) open(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	opened, err := store.OpenBolt(filepath.Join(s.config.Data, "parley.db"))
+	opened, tenure, err := s.openStore(ctx)
 	if err != nil {
 		return err
 	}
+	var lease func() error
+	if tenure != nil {
+		lease = tenure.Verify
+		for _, site := range sites {
+			if fenced, ok := site.Adapter.(adapters.Fenced); ok {
+				fenced.SetFence(fence.NewToken(tenure.StoreID, tenure.Epoch))
+			}
+		}
+	}
 	in, err := Start(ctx, Parts{
-		Store: opened, Sites: sites, Sellers: s.config.sellers(), Bandwidth: s.config.bandwidth, Reconcile: time.Duration(s.config.Reconcile),
+		Store: opened, Lease: lease, Sites: sites, Sellers: s.config.sellers(), Bandwidth: s.config.bandwidth, Reconcile: time.Duration(s.config.Reconcile),
 		Penalties: metasched.Penalties{Operator: adminName, Currency: s.config.Currency, MaxPenalty: agreement.Money(s.config.MaxPenalty / pricePerMinorUnit)},
 		Grace:     time.Duration(s.config.Grace), Allowed: s.config.allowed, Transport: http.DefaultTransport, Now: time.Now, Log: s.log, Reload: s.Reload,
 	})
 	if err != nil {
 		return errors.Join(err, opened.Close())
 	}
-	s.store = opened
-	s.instance.Store(in)
+	// Only once, so that opening the store again brings back no token that was revoked.
+	if s.store == nil {
+		if err := adoptAdminToken(in.Tokens, s.adminToken); err != nil {
+			in.Stop()
+			return errors.Join(err, opened.Close())
+		}
+	}
+	s.store, in.tenure = opened, tenure
+	if s.instance.Store(in); tenure != nil {
+		s.log.Info("this replica is the writer", "epoch", tenure.Epoch)
+	}
 	return nil
 }
 
+func (s *Server) openStore(ctx context.Context) (store.Store, *store.Tenure, error) {
+	if s.replica != nil {
+		tenure, err := s.replica.redis.Acquire(ctx, s.replica.url)
+		return tenure, tenure, err
+	}
+	opened, err := store.OpenBolt(StoreFile(s.config.Data))
+	return opened, nil, err
+}
+
 func (s *Server) close() error {
-	s.instance.Load().Stop()
+	in := s.instance.Load()
+	if in == nil {
+		return nil
+	} else if s.replica != nil {
+		s.instance.Store(nil)
+	}
+	in.Stop()
 	return s.store.Close()
 }
 
 // Serve answers requests until ctx ends. If the store fails, it rebuilds the
-// service from what the store holds, and answers 503 meanwhile.
+// service from what the store holds, and answers 503 meanwhile. A replica stands
+// by whenever another is the writer.
 func (s *Server) Serve(ctx context.Context) error {
 	web := &http.Server{
 		Handler:           http.HandlerFunc(s.handle),
@@ -99,34 +145,47 @@ func (s *Server) Serve(ctx context.Context) error {
 		IdleTimeout:       2 * time.Minute,
 		ErrorLog:          slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
 	}
-	web.RegisterOnShutdown(func() { s.instance.Load().endStreams() })
-	web.RegisterOnShutdown(func() { s.instance.Load().endPolls() })
+	lasting, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer stop()
+	if s.replica != nil {
+		defer s.replica.redis.Close()
+		defer stop()
+		go s.replica.follow(lasting)
+	} else {
+		web.RegisterOnShutdown(func() { s.instance.Load().endStreams() })
+		web.RegisterOnShutdown(func() { s.instance.Load().endPolls() })
+	}
 	served := make(chan error, 1)
 	go func() { served <- web.Serve(s.listener) }()
-	for {
+	for ctx.Err() == nil {
+		var failed, vacant <-chan struct{}
+		if s.instance.Load() != nil {
+			failed = s.store.Failed()
+		} else {
+			vacant = s.replica.vacant
+		}
 		select {
-		case <-s.store.Failed():
-			s.reopen(ctx)
-			if ctx.Err() == nil {
-				continue
+		case <-failed:
+			s.log.Error("the store has failed", "error", errors.Join(s.store.Submit(&store.Batch{})(), s.close()))
+			if s.replica == nil {
+				s.openPatiently(ctx)
 			}
+		case <-vacant:
+			s.takeOver(ctx)
 		case next := <-s.reloads:
 			s.reload(ctx, next)
-			continue
 		case err := <-served:
 			return errors.Join(err, s.close())
 		case <-ctx.Done():
 		}
-		drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTime)
-		err := web.Shutdown(drain)
-		cancel()
-		return errors.Join(err, s.close())
 	}
-}
-
-func (s *Server) reopen(ctx context.Context) {
-	s.log.Error("the store has failed", "error", errors.Join(s.store.Submit(&store.Batch{})(), s.close()))
-	s.openPatiently(ctx)
+	var err error
+	if s.replica != nil {
+		err = s.handOver(lasting)
+	}
+	drain, cancel := context.WithTimeout(lasting, drainTime)
+	defer cancel()
+	return errors.Join(err, web.Shutdown(drain), s.close())
 }
 
 func (s *Server) openPatiently(ctx context.Context) {
@@ -157,20 +216,23 @@ const adminName = "admin"
 // minToken is the least length of a token that somebody else wrote.
 const minToken = 16
 
-// adoptAdminToken makes the token in a file the admin's, and writes one there
-// if there is none.
-func adoptAdminToken(tokens *identity.Tokens, path string) error {
+// ensureAdminToken returns the token in a file, and writes one there if there is none.
+func ensureAdminToken(path string) (string, error) {
 	token, err := ReadToken(path)
 	if errors.Is(err, fs.ErrNotExist) || err == nil && token == "" {
 		token = identity.NewToken()
 		err = errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(token+"\n"), 0o600))
 	}
 	if err != nil {
-		return fmt.Errorf("the admin's token: %w", err)
+		return "", fmt.Errorf("the admin's token: %w", err)
 	}
 	if len(token) < minToken {
-		return fmt.Errorf("%s is too short to be a token: delete it, and a new one will be written", path)
+		return "", fmt.Errorf("%s is too short to be a token: delete it, and a new one will be written", path)
 	}
+	return token, nil
+}
+
+func adoptAdminToken(tokens *identity.Tokens, token string) error {
 	if _, known := tokens.Identify(token); known {
 		return nil
 	}

@@ -75,6 +75,7 @@ func (c *console) rootCommand() *cobra.Command {
 		c.listCommand(), c.showCommand(), c.cancelCommand(), c.sitesCommand(), c.tokenCommand(),
 		c.watchCommand(), c.measureCommand(), c.violationsCommand(), c.assessmentsCommand(),
 		c.templateCommand(), c.siteCommand(),
+		c.backupCommand(), c.restoreCommand(), c.fsckCommand(),
 		c.marketCommand(), c.accountCommand(), c.simulateCommand(),
 		c.benchCommand(),
 	)

@@ -26,6 +26,7 @@ func (c *console) siteCommand() *cobra.Command {
 		periodFlags(routeCommand(c, "audit NAME", "List who has reserved what at a site", at("GET", "/v1/sites/{}/audit", period), c.drawStays), period),
 		periodFlags(routeCommand(c, "report NAME", "Sum up each client's reserved, used and idle core-hours", at("GET", "/v1/sites/{}/report", period), c.drawUse), period),
 		c.gcCommand(),
+		routeCommand(c, "confirm", "Let a service on a restored store change its sites", at("POST", "/v1/restore/confirmation", nil), c.drawSites),
 		routeCommand(c, "approvals", "List the agreements that wait for approval: \"parley accept\" or \"parley cancel\" each", at("GET", "/v1/approvals", nil), c.drawApprovals),
 		routeCommand(c, "reload", "Have the service read its configuration again", at("POST", "/v1/reload", nil), func(struct{}) { fmt.Fprintln(c.out, "Reloaded.") }),
 	)

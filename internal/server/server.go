@@ -15,7 +15,9 @@ import (
 
 	"parley.example/parley/adapters/agent"
 	"parley.example/parley/agreement"
+	"parley.example/parley/internal/fence"
 	"parley.example/parley/internal/server/identity"
+	"parley.example/parley/internal/store"
 	"parley.example/parley/market"
 	"parley.example/parley/market/ledger"
 	"parley.example/parley/metasched"
@@ -35,6 +37,8 @@ type Services struct {
 	Ledger       *ledger.Ledger
 	Tokens       *identity.Tokens
 	Webhooks     *webhook.Service
+	// Store is what a backup reads, and where other Parleys' epochs are kept.
+	Store store.Store
 	// Reload, if set, has the configuration read again.
 	Reload func() error
 	// Agents are the sites that are behind one, by name. Polls ends their polls when it is done.
@@ -50,6 +54,7 @@ type Services struct {
 
 type server struct {
 	Services
+	fences         fence.Gate
 	largeDocuments chan struct{} // a place for each that may be worked on at once
 }
 
@@ -113,9 +118,9 @@ func (s *server) routes() []route {
 
 // New returns the handler for all routes.
 func New(services Services) http.Handler {
-	s := &server{Services: services, largeDocuments: make(chan struct{}, maxLargeDocuments)}
+	s := &server{Services: services, fences: fence.Gate{Store: services.Store}, largeDocuments: make(chan struct{}, maxLargeDocuments)}
 	router := mux.NewRouter().UseEncodedPath()
-	for _, r := range slices.Concat(s.routes(), s.agentRoutes(), s.soapRoutes(), s.siteAdminRoutes(), s.marketRoutes(), s.accountRoutes()) {
+	for _, r := range slices.Concat(s.routes(), s.agentRoutes(), s.soapRoutes(), s.siteAdminRoutes(), s.operationRoutes(), s.marketRoutes(), s.accountRoutes()) {
 		router.Handle(r.path, s.handler(r)).Methods(r.method)
 	}
 	router.NotFoundHandler = s.handler(route{access: clients, handle: func(c *call) error {
@@ -161,7 +166,7 @@ func (s *server) admit(c *call, r route) error {
 	if r.access == admins && !c.client.Admin {
 		return agreement.Forbidden.Fault("only an admin may do this")
 	}
-	return nil
+	return s.checkFence(c)
 }
 
 func sayOK(c *call) error {

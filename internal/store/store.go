@@ -8,15 +8,13 @@ package store
 
 import "errors"
 
-// Format is the version of the layout of all records. A change that an older
-// Parley would misread raises it.
-const Format = 1
-
 var (
 	// ErrNotFound reports that a table has no such key.
 	ErrNotFound = errors.New("no such record")
 	// ErrFailed wraps the cause for which a store takes no more calls.
 	ErrFailed = errors.New("the store has failed")
+	// ErrInUse reports that a store has its one writer already.
+	ErrInUse = errors.New("another Parley is using it")
 )
 
 // Reader reads what is durable.

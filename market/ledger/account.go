@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/internal/store"
 	"parley.example/parley/negotiation"
 )
 
@@ -65,11 +66,15 @@ func sees(client negotiation.Client, name string) bool {
 // Account returns the client's own account or, to an admin, anyone's.
 func (l *Ledger) Account(client negotiation.Client, name string) (Account, error) {
 	l.mu.Lock()
-	defer l.mu.Unlock()
-	if h := l.books.Accounts[name]; h != nil && sees(client, name) {
-		return h.account(name), nil
+	h := l.books.Accounts[name]
+	if h == nil || !sees(client, name) {
+		l.mu.Unlock()
+		return Account{}, noAccount(name)
 	}
-	return Account{}, noAccount(name)
+	a := h.account(name)
+	l.mu.Unlock()
+	// Memory has the debits of payments that a crash could still undo.
+	return a, l.store.Submit(&store.Batch{})()
 }
 
 // Accounts returns those that the client may see, by name.

@@ -1,0 +1,45 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+)
+
+// Format is the version of the layout of all records. A change that an older
+// Parley would misread raises it.
+const Format = 1
+
+// The table of facts about the store itself, and its keys.
+const (
+	meta        = "meta"
+	formatKey   = "format"
+	restoredKey = "restored"
+)
+
+// checkFormat refuses a store that this build cannot read. It returns
+// ErrNotFound for a new one.
+func checkFormat(r Reader) error {
+	found, err := r.Get(meta, formatKey)
+	if err != nil {
+		return err
+	}
+	return readable(string(found))
+}
+
+func readable(format string) error {
+	if format != strconv.Itoa(Format) {
+		return fmt.Errorf("it has format %.20s and this Parley reads format %d: upgrade Parley", format, Format)
+	}
+	return nil
+}
+
+// stamp is checkFormat for a writer, which gives a new store its format.
+func stamp(s Store) error {
+	if err := checkFormat(s); !errors.Is(err, ErrNotFound) {
+		return err
+	}
+	var b Batch
+	b.Put(meta, formatKey, []byte(strconv.Itoa(Format)))
+	return s.Submit(&b)()
+}

@@ -1,0 +1,166 @@
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+const (
+	// leaseTime is how long a silent writer keeps the others waiting.
+	leaseTime = 2 * time.Second
+	// trustTime is how long a writer counts on a lease, from when it asked for it.
+	// The rest is for clocks that differ in rate.
+	trustTime = leaseTime * 9 / 10
+	renewal   = leaseTime / 8
+	// inspection is how often a writer looks at Redis's settings again.
+	inspection = 5 * time.Second
+)
+
+// ErrDeposed reports that a writer's lease has ended.
+var ErrDeposed = errors.New("this replica has lost the writer's lease")
+
+// Writer is who holds the lease.
+type Writer struct {
+	Holder string `redis:"holder"` // empty if nobody does
+	URL    string `redis:"url"`
+	Ours   bool
+}
+
+// Writer returns who holds the lease.
+func (r *Redis) Writer(ctx context.Context) (w Writer, err error) {
+	err = r.client.HGetAll(ctx, leaseKey).Scan(&w)
+	w.Ours = w.Holder == r.holder
+	return w, err
+}
+
+// An epoch is never less than the time in milliseconds, so that epochs go on
+// rising even if Redis has lost the last ones.
+const acquireScript = `
+local holder = redis.call('HGET', KEYS[1], 'holder')
+if holder and holder ~= ARGV[1] then return false end
+local now = redis.call('TIME')
+local epoch = string.format('%.0f', math.max((redis.call('HGET', KEYS[2], 'epoch') or 0) + 1, now[1]*1000 + math.floor(now[2]/1000)))
+redis.call('HSET', KEYS[2], 'epoch', epoch)
+redis.call('HSETNX', KEYS[2], 'id', ARGV[4])
+redis.call('HSET', KEYS[1], 'holder', ARGV[1], 'epoch', epoch, 'url', ARGV[2])
+redis.call('PEXPIRE', KEYS[1], ARGV[3])
+return {redis.call('HGET', KEYS[2], 'id'), epoch}`
+
+// Acquire makes this process the writer under a new epoch, or returns ErrInUse.
+// The others find it at url. The lease is kept until the Tenure fails or is closed.
+func (r *Redis) Acquire(ctx context.Context, url string) (*Tenure, error) {
+	t := &Tenure{reader: redisReader{r.address.connect()}, holder: r.holder, sentinel: r.address.sentinel}
+	t.queue = newQueue(t.write)
+	context.AfterFunc(t.sound, func() { _ = t.reader.client.Close() }) // which ends the calls that hang
+	err := t.begin(ctx, url)
+	if err == nil {
+		go t.keep()
+		err = stamp(t)
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("open %s: %w", r.address, err), t.Close())
+	}
+	return t, nil
+}
+
+func (t *Tenure) begin(ctx context.Context, url string) error {
+	ctx, cancel := context.WithTimeout(ctx, leaseTime)
+	defer cancel()
+	if err := t.inspect(ctx); err != nil {
+		return err
+	}
+	asked := time.Now()
+	granted, err := t.run(ctx, acquireScript, t.holder, url, leaseTime.Milliseconds(), rand.Text()).StringSlice()
+	if errors.Is(err, redis.Nil) {
+		return ErrInUse
+	} else if err != nil {
+		return err
+	}
+	t.trusted.Store(new(asked.Add(trustTime)))
+	t.StoreID = granted[0]
+	_, err = fmt.Sscan(granted[1], &t.Epoch)
+	return err
+}
+
+func (t *Tenure) inspect(ctx context.Context) error {
+	replicas, err := inspect(ctx, t.reader.client, t.sentinel)
+	if err == nil {
+		t.replicas.Store(int64(replicas))
+	}
+	return err
+}
+
+// keep renews the lease until the tenure ends.
+func (t *Tenure) keep() {
+	for inspected := time.Now(); ; {
+		select {
+		case <-time.After(renewal):
+		case <-t.Failed():
+			return
+		}
+		ctx, cancel := context.WithDeadline(t.sound, *t.trusted.Load())
+		asked := time.Now()
+		err := t.fenced(ctx, command{"PEXPIRE", leaseKey, leaseTime.Milliseconds()})
+		if err == nil && time.Since(inspected) > inspection {
+			inspected, err = asked, t.inspect(ctx)
+		}
+		if cancel(); err != nil {
+			_ = t.fail(fmt.Errorf("renew the lease: %w", err))
+			return
+		}
+		t.trusted.Store(new(asked.Add(trustTime)))
+	}
+}
+
+// Held returns an error if the lease may have passed to another. It asks only the clock.
+func (t *Tenure) Held() error {
+	if time.Now().After(*t.trusted.Load()) {
+		return t.fail(ErrDeposed)
+	}
+	return t.failure()
+}
+
+// Verify is Held, but asks Redis too: a machine that was suspended has a clock that stood still.
+func (t *Tenure) Verify() error {
+	if err := t.fenced(t.sound); err != nil {
+		return t.fail(err)
+	}
+	return t.Held()
+}
+
+// Resign frees the lease at once, if this process has it. Its Tenure must be closed.
+func (r *Redis) Resign(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, leaseTime)
+	defer cancel()
+	return r.client.Eval(ctx, `return redis.call('HGET', KEYS[1], 'holder') == ARGV[1] and redis.call('DEL', KEYS[1]) or 0`, []string{leaseKey}, r.holder).Err()
+}
+
+// AtRest calls read, and returns ErrInUse if the store had a writer at any time meanwhile.
+func (r *Redis) AtRest(ctx context.Context, read func() error) error {
+	epoch := func() (string, error) {
+		all, err := r.client.HGetAll(ctx, lineageKey).Result()
+		return all["epoch"], err
+	}
+	before, err := epoch()
+	if err != nil {
+		return err
+	}
+	if w, err := r.Writer(ctx); err != nil {
+		return err
+	} else if w.Holder != "" {
+		return ErrInUse
+	}
+	if err := read(); err != nil {
+		return err
+	}
+	after, err := epoch()
+	if err == nil && after != before {
+		return ErrInUse
+	}
+	return err
+}

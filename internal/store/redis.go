@@ -1,0 +1,154 @@
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net/url"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
+)
+
+// The keys in Redis. A table is a hash of its values and a sorted set of its keys.
+const (
+	valuesPrefix  = "parley:values:"
+	keysPrefix    = "parley:keys:"
+	tablesKey     = "parley:tables"
+	leaseKey      = "parley:lease"   // a hash, which expires
+	lineageKey    = "parley:lineage" // a hash: the store's id, and its last epoch
+	voucherPrefix = "parley:voucher:"
+)
+
+// callTime bounds a call that may carry a whole batch or page.
+const callTime = 30 * time.Second
+
+func init() { logging.Disable() } // every error that it would print is also returned
+
+// Redis is one process's way to a store that several share. Any of them may
+// read it, and the one that holds the lease may write.
+type Redis struct {
+	redisReader
+	address RedisAddress
+	holder  string // names this process in the lease
+}
+
+// RedisAddress is where a Redis is, or the Sentinels that know.
+type RedisAddress struct {
+	shown    string // without secrets
+	sentinel bool
+	connect  func() *redis.Client
+}
+
+func (a RedisAddress) String() string { return a.shown }
+
+// ParseRedisAddress reads a URL such as redis://host:6379/0. With the parameter
+// master_name, the host and each parameter addr are Sentinels.
+func ParseRedisAddress(text string) (RedisAddress, error) {
+	u, err := url.Parse(text)
+	if err != nil || u.Scheme != "redis" && u.Scheme != "rediss" || u.Hostname() == "" {
+		// The parser's own error would show the password.
+		return RedisAddress{}, errors.New("it must be a URL such as redis://:PASSWORD@host:6379/0, with any signs in the password percent-encoded")
+	}
+	a := RedisAddress{shown: u.Scheme + "://" + u.Host + u.Path, sentinel: u.Query().Has("master_name")}
+	// A call is never repeated: after a lost reply, that would apply a write twice.
+	if a.sentinel {
+		o, err := redis.ParseFailoverURL(text)
+		if err != nil {
+			return a, err
+		}
+		o.MaxRetries, o.DialerRetries, o.ContextTimeoutEnabled, o.ReadTimeout, o.WriteTimeout = -1, 1, true, callTime, callTime
+		a.connect = func() *redis.Client { return redis.NewFailoverClient(new(*o)) }
+		return a, nil
+	}
+	o, err := redis.ParseURL(text)
+	if err != nil {
+		return a, err
+	}
+	o.MaxRetries, o.DialerRetries, o.ContextTimeoutEnabled, o.ReadTimeout, o.WriteTimeout = -1, 1, true, callTime, callTime
+	a.connect = func() *redis.Client { return redis.NewClient(new(*o)) }
+	return a, nil
+}
+
+// OpenRedis connects to a Redis, and refuses one that could lose what it has
+// acknowledged, or whose records are too new.
+func OpenRedis(ctx context.Context, address RedisAddress) (*Redis, error) {
+	r := &Redis{redisReader{address.connect()}, address, rand.Text()}
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	_, err := inspect(ctx, r.client, address.sentinel)
+	if err == nil {
+		err = checkFormat(r)
+	}
+	if err != nil && !errors.Is(err, ErrNotFound) {
+		return nil, errors.Join(fmt.Errorf("open %s: %w", address, err), r.Close())
+	}
+	return r, nil
+}
+
+// Close ends the connection. It leaves a Tenure alone.
+func (r *Redis) Close() error { return r.client.Close() }
+
+// Vouch shows the writer, for a minute, that whoever names this digest has access to the store.
+func (r *Redis) Vouch(ctx context.Context, digest string) error {
+	return r.client.Set(ctx, voucherPrefix+digest, "", time.Minute).Err()
+}
+
+// Vouched reports whether Vouch was called with a digest.
+func (r *Redis) Vouched(ctx context.Context, digest string) (bool, error) {
+	n, err := r.client.Exists(ctx, voucherPrefix+digest).Result()
+	return n == 1, err
+}
+
+type redisReader struct{ client *redis.Client }
+
+// Get implements Reader.
+func (r redisReader) Get(table, key string) ([]byte, error) {
+	value, err := r.client.HGet(context.Background(), valuesPrefix+table, key).Bytes()
+	if errors.Is(err, redis.Nil) {
+		return nil, ErrNotFound
+	}
+	return value, err
+}
+
+// scanScript returns keys and values in turn, as they stand at one moment.
+var scanScript = redis.NewScript(`
+local found = {}
+for i, key in ipairs(redis.call('ZRANGEBYLEX', KEYS[1], ARGV[1], ARGV[2], 'LIMIT', 0, ARGV[3])) do
+	found[2*i-1], found[2*i] = key, redis.call('HGET', KEYS[2], key)
+end
+return found`)
+
+// Scan implements Reader.
+func (r redisReader) Scan(table string, within Range) ([]Entry, error) {
+	from, limit := "["+within.Prefix, within.Limit
+	if within.After >= within.Prefix {
+		from = "(" + within.After
+	}
+	if limit == 0 {
+		limit = -1
+	}
+	found, err := scanScript.Run(context.Background(), r.client, []string{keysPrefix + table, valuesPrefix + table}, from, endOf(within.Prefix), limit).StringSlice()
+	entries := make([]Entry, len(found)/2)
+	for i := range entries {
+		entries[i] = Entry{found[2*i], []byte(found[2*i+1])}
+	}
+	return entries, err
+}
+
+// endOf returns the bound, as ZRANGEBYLEX takes it, of the keys with a prefix.
+func endOf(prefix string) string {
+	for i := len(prefix) - 1; i >= 0; i-- {
+		if prefix[i] < 0xff {
+			return "(" + prefix[:i] + string([]byte{prefix[i] + 1})
+		}
+	}
+	return "+"
+}
+
+// Tables implements Source.
+func (r redisReader) Tables() ([]string, error) {
+	return r.client.SMembers(context.Background(), tablesKey).Result()
+}
