@@ -37,6 +37,9 @@ type load struct {
 	t    *testing.T
 	keys atomic.Int64
 	ids  [slots]atomic.Pointer[string] // the last agreement for each
+	// doubtful has, by name, when each booking was sent that was refused while an
+	// earlier try of it was unanswered. A paused replica may deliver that later.
+	doubtful sync.Map
 	// served has, for each replica, when the last write that it acknowledged was sent.
 	served map[*service]*atomic.Int64
 }
@@ -134,9 +137,16 @@ func (l *load) act(ctx context.Context, random *rand.Rand, tokens map[string]str
 	}
 }
 
+// decision is the answer to a call.
+type decision[T any] struct {
+	status   int
+	value    T
+	repeated bool
+}
+
 // insist repeats a call, under one idempotency key, until a replica decides on
-// it. It returns zero if the answer is not among those wanted.
-func insist[T any](l *load, token, method, path, body string, wanted ...int) (status int, value T) {
+// it. The answer must be among those wanted.
+func insist[T any](l *load, token, method, path, body string, wanted ...int) (d decision[T]) {
 	key := l.keys.Add(1)
 	for try := key; l.t.Context().Err() == nil && try < key+1000; try++ {
 		s, sent := l.all[try%int64(len(l.all))], l.now()
@@ -145,16 +155,17 @@ func insist[T any](l *load, token, method, path, body string, wanted ...int) (st
 		case status == 0 || status == http.StatusServiceUnavailable:
 			time.Sleep(thinkTime)
 			continue
-		case !slices.Contains(wanted, status) || status < http.StatusBadRequest && json.Unmarshal(answer, &value) != nil:
+		case !slices.Contains(wanted, status) || status < http.StatusBadRequest && json.Unmarshal(answer, &d.value) != nil:
 			l.t.Errorf("%s %s: %d %s", method, path, status, answer)
-			return 0, value
+			return d
 		case status == http.StatusCreated:
 			l.served[s].Store(sent)
 		}
-		return status, value
+		d.status, d.repeated = status, try > key
+		return d
 	}
 	l.t.Errorf("%s %s was never answered", method, path)
-	return 0, value
+	return d
 }
 
 func (l *load) transfer(payer, token, payee string, amount agreement.Money) {
@@ -165,7 +176,7 @@ func (l *load) transfer(payer, token, payee string, amount agreement.Money) {
 
 func (l *load) readBalance(name, token string) {
 	sent := l.now()
-	_, account := insist[ledger.Account](l, token, "GET", "/v1/accounts/"+name, "", http.StatusOK)
+	account := insist[ledger.Account](l, token, "GET", "/v1/accounts/"+name, "", http.StatusOK).value
 	l.record(sent, step{object: name, kind: sawBalance, amount: account.Balance - deposit})
 }
 
@@ -173,19 +184,27 @@ func slotStart(slot int) time.Time { return time.Date(2200, 1, 1, slot, 0, 0, 0,
 
 // book records no refusal: an hour is rightly refused while another's booking of it may yet fail.
 func (l *load) book(slot int) {
-	sent, path := l.now(), "/v1/agreements?for=1h&not_before="+slotStart(slot).Format(time.RFC3339)+"&by="+slotStart(slot+1).Format(time.RFC3339)
-	if status, a := insist[agreement.Status](l, l.all[0].token, "POST", path, "", http.StatusCreated, http.StatusConflict); status == http.StatusCreated {
-		l.record(sent, step{object: fmt.Sprint(slot), kind: booked, id: a.ID})
-		l.ids[slot].Store(&a.ID)
+	sent, name := l.now(), fmt.Sprint("booking ", l.keys.Add(1))
+	path := "/v1/agreements?not_before=" + slotStart(slot).Format(time.RFC3339) + "&by=" + slotStart(slot+1).Format(time.RFC3339)
+	offer := fmt.Sprintf(`{"name": %q, "tasks": [{"name": "a", "seconds": 3600}]}`, name)
+	switch a := insist[agreement.Status](l, l.all[0].token, "POST", path, offer, http.StatusCreated, http.StatusConflict); {
+	case a.status == http.StatusCreated:
+		l.record(sent, step{object: fmt.Sprint(slot), kind: booked, id: a.value.ID})
+		l.ids[slot].Store(&a.value.ID)
+	case a.repeated:
+		l.doubtful.Store(name, sent)
 	}
 }
 
 // visit reads or cancels an agreement. One that is still terminating may or may not have its hour.
 func (l *load) visit(method string, slot int, id string) {
 	sent := l.now()
-	_, a := insist[agreement.Status](l, l.all[0].token, method, "/v1/agreements/"+id, "", http.StatusOK)
+	ask := func() agreement.Status {
+		return insist[agreement.Status](l, l.all[0].token, method, "/v1/agreements/"+id, "", http.StatusOK).value
+	}
+	a := ask()
 	for method == "DELETE" && a.State.Terminating() {
-		_, a = insist[agreement.Status](l, l.all[0].token, method, "/v1/agreements/"+id, "", http.StatusOK)
+		a = ask()
 	}
 	if method == "DELETE" {
 		l.record(sent, step{object: fmt.Sprint(slot), kind: cancelled, id: id})
@@ -201,13 +220,17 @@ func (l *load) saw(sent int64, a agreement.Status) {
 	l.record(sent, step{object: fmt.Sprint(a.Start.Hour()), kind: kind, id: a.ID})
 }
 
-// readAll checks that the agreements are just those that were acknowledged.
+// readAll checks that the agreements are just those that were acknowledged, or left in doubt.
 func (l *load) readAll() {
 	sent, acknowledged := l.now(), l.bookings()
 	l.t.Logf("%d agreements were acknowledged", len(acknowledged))
 	for _, a := range output[agreement.Page[agreement.Status]](l.all[0], "list").Items {
-		if !acknowledged[a.ID] {
-			l.t.Errorf("no client was told of %s", a.ID)
+		if since, late := l.doubtful.LoadAndDelete(a.Name); late {
+			l.t.Logf("%s was made by a try that its client had given up on", a.Name)
+			l.record(since.(int64), step{object: fmt.Sprint(a.Start.Hour()), kind: booked, id: a.ID})
+			l.saw(sent, a)
+		} else if !acknowledged[a.ID] {
+			l.t.Errorf("no client was told of %s, %s", a.ID, a.Name)
 		} else if delete(acknowledged, a.ID); !a.State.Final() {
 			l.saw(sent, a)
 		}

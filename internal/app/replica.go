@@ -129,10 +129,9 @@ func (s *Server) handOver(ctx context.Context) error {
 		defer s.gate.open()
 	}
 	s.replica.endStreams()
-	if s.instance.Load() == nil {
-		return nil
+	if s.instance.Load() != nil {
+		s.quiesce()
 	}
-	s.quiesce()
 	err := s.close()
 	if err := s.replica.redis.Resign(ctx); err != nil {
 		s.log.Warn("the lease is left to run out", "error", err)

@@ -45,7 +45,11 @@ func (c *Config) Backup(ctx context.Context, w io.Writer) error {
 	if err != nil {
 		return fmt.Errorf("the service is running, so this needs its admin's token: %w", err)
 	}
-	return FetchBackup(ctx, client.New(address, token), w)
+	err = FetchBackup(ctx, client.New(address, token), w)
+	if unreachable, ok := errors.AsType[*url.Error](err); ok {
+		return fmt.Errorf("the store is in use, and its service cannot be reached at %s: %w", address, unreachable.Err)
+	}
+	return err
 }
 
 // backUpAtRest returns store.ErrInUse with the URL of the service that has the store.

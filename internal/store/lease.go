@@ -26,15 +26,18 @@ var ErrDeposed = errors.New("this replica has lost the writer's lease")
 
 // Writer is who holds the lease.
 type Writer struct {
-	Holder string `redis:"holder"` // empty if nobody does
-	URL    string `redis:"url"`
-	Ours   bool
+	Holder  string `redis:"holder"` // empty if nobody does
+	URL     string `redis:"url"`
+	StoreID string `redis:"id"`
+	Ours    bool
 }
 
 // Writer returns who holds the lease.
 func (r *Redis) Writer(ctx context.Context) (w Writer, err error) {
 	err = r.client.HGetAll(ctx, leaseKey).Scan(&w)
-	w.Ours = w.Holder == r.holder
+	if w.Ours = w.Holder == r.holder; w.StoreID != "" {
+		r.storeID.Store(w.StoreID)
+	}
 	return w, err
 }
 
@@ -43,13 +46,16 @@ func (r *Redis) Writer(ctx context.Context) (w Writer, err error) {
 const acquireScript = `
 local holder = redis.call('HGET', KEYS[1], 'holder')
 if holder and holder ~= ARGV[1] then return false end
+local id = redis.call('HGET', KEYS[2], 'id') or ARGV[4]
+if ARGV[5] ~= '' and ARGV[5] ~= id then
+	return redis.error_reply('LOST it no longer has the store that this process knew: restore a backup, and restart the replicas')
+end
 local now = redis.call('TIME')
 local epoch = string.format('%.0f', math.max((redis.call('HGET', KEYS[2], 'epoch') or 0) + 1, now[1]*1000 + math.floor(now[2]/1000)))
-redis.call('HSET', KEYS[2], 'epoch', epoch)
-redis.call('HSETNX', KEYS[2], 'id', ARGV[4])
-redis.call('HSET', KEYS[1], 'holder', ARGV[1], 'epoch', epoch, 'url', ARGV[2])
+redis.call('HSET', KEYS[2], 'epoch', epoch, 'id', id)
+redis.call('HSET', KEYS[1], 'holder', ARGV[1], 'epoch', epoch, 'id', id, 'url', ARGV[2])
 redis.call('PEXPIRE', KEYS[1], ARGV[3])
-return {redis.call('HGET', KEYS[2], 'id'), epoch}`
+return {id, epoch}`
 
 // Acquire makes this process the writer under a new epoch, or returns ErrInUse.
 // The others find it at url. The lease is kept until the Tenure fails or is closed.
@@ -57,8 +63,10 @@ func (r *Redis) Acquire(ctx context.Context, url string) (*Tenure, error) {
 	t := &Tenure{reader: redisReader{r.address.connect()}, holder: r.holder, sentinel: r.address.sentinel}
 	t.queue = newQueue(t.write)
 	context.AfterFunc(t.sound, func() { _ = t.reader.client.Close() }) // which ends the calls that hang
-	err := t.begin(ctx, url)
+	known, _ := r.storeID.Load().(string)                              // so that an emptied Redis is not served as a new store
+	err := t.begin(ctx, url, known)
 	if err == nil {
+		r.storeID.Store(t.StoreID)
 		go t.keep()
 		err = stamp(t)
 	}
@@ -68,14 +76,14 @@ func (r *Redis) Acquire(ctx context.Context, url string) (*Tenure, error) {
 	return t, nil
 }
 
-func (t *Tenure) begin(ctx context.Context, url string) error {
+func (t *Tenure) begin(ctx context.Context, url, knownID string) error {
 	ctx, cancel := context.WithTimeout(ctx, leaseTime)
 	defer cancel()
 	if err := t.inspect(ctx); err != nil {
 		return err
 	}
 	asked := time.Now()
-	granted, err := t.run(ctx, acquireScript, t.holder, url, leaseTime.Milliseconds(), rand.Text()).StringSlice()
+	granted, err := t.run(ctx, acquireScript, t.holder, url, leaseTime.Milliseconds(), rand.Text(), knownID).StringSlice()
 	if errors.Is(err, redis.Nil) {
 		return ErrInUse
 	} else if err != nil {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -32,7 +33,8 @@ func init() { logging.Disable() } // every error that it would print is also ret
 type Redis struct {
 	redisReader
 	address RedisAddress
-	holder  string // names this process in the lease
+	holder  string       // names this process in the lease
+	storeID atomic.Value // a string: the id under which it last saw a writer at work
 }
 
 // RedisAddress is where a Redis is, or the Sentinels that know.
@@ -75,7 +77,7 @@ func ParseRedisAddress(text string) (RedisAddress, error) {
 // OpenRedis connects to a Redis, and refuses one that could lose what it has
 // acknowledged, or whose records are too new.
 func OpenRedis(ctx context.Context, address RedisAddress) (*Redis, error) {
-	r := &Redis{redisReader{address.connect()}, address, rand.Text()}
+	r := &Redis{redisReader: redisReader{address.connect()}, address: address, holder: rand.Text()}
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	_, err := inspect(ctx, r.client, address.sentinel)

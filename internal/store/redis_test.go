@@ -5,6 +5,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"parley.example/parley/internal/store"
 	"parley.example/parley/internal/testenv"
@@ -62,8 +63,9 @@ func TestAReplacedWriterChangesNothing(t *testing.T) {
 	if _, err := other.Acquire(t.Context(), ""); !errors.Is(err, store.ErrInUse) {
 		t.Fatalf("a second writer got %v", err)
 	}
+	time.Sleep(time.Millisecond) // epochs that are lost go by the clock
 	// The old writer's clock says that its lease holds, so only Redis can stop it.
-	must(t, errors.Join(one.Resign(t.Context()), server.Client.Del(t.Context(), "parley:lineage").Err()))
+	must(t, errors.Join(one.Resign(t.Context()), server.Client.HDel(t.Context(), "parley:lineage", "epoch").Err()))
 	next := acquire(t, other)
 	if err := put(old, "late", 1)(); !errors.Is(err, store.ErrDeposed) || !errors.Is(old.Verify(), store.ErrFailed) {
 		t.Errorf("the old writer's write gave %v", err)
@@ -75,6 +77,19 @@ func TestAReplacedWriterChangesNothing(t *testing.T) {
 	acquire(t, other)
 	if err := next.Verify(); !errors.Is(err, store.ErrDeposed) {
 		t.Errorf("the same process's earlier tenure gave %v", err)
+	}
+}
+
+func TestAnEmptiedRedisIsNotServed(t *testing.T) {
+	server := testenv.StartRedis(t)
+	writer, standby := connect(t, server.URL()), connect(t, server.URL())
+	acquire(t, writer)
+	_, err := standby.Writer(t.Context())
+	must(t, errors.Join(err, server.Client.FlushAll(t.Context()).Err()))
+	for _, r := range []*store.Redis{writer, standby} {
+		if _, err := r.Acquire(t.Context(), ""); err == nil || !strings.Contains(err.Error(), "restore a backup") {
+			t.Errorf("got %v", err)
+		}
 	}
 }
 
