@@ -18,13 +18,16 @@ func Audit(r store.Reader) error {
 	if err != nil {
 		return err
 	}
-	traded := map[auction.Side]agreement.Money{}
+	traded, err := readBygones(r)
+	if err != nil {
+		return err
+	}
 	err = orders.Each(r, store.Range{}, func(id string, o *Order) error {
 		record, err := negotiation.ReadRecord(r, id)
 		if err != nil {
 			return err
 		}
-		traded[o.Side] += o.Total()
+		traded.add(o)
 		switch {
 		case o.Open && (record.State.Final() || escrows[id] != o.Escrow), !o.Open && escrows[id] != 0:
 			return fmt.Errorf("the order %s (open: %t) is %s, with %v of its %v in escrow", id, o.Open, record.State, escrows[id], o.Escrow)
@@ -35,8 +38,8 @@ func Audit(r store.Reader) error {
 		}
 		return nil
 	})
-	if err == nil && traded[auction.Bid] != traded[auction.Ask] {
-		err = fmt.Errorf("bids paid %v, and asks got %v", traded[auction.Bid], traded[auction.Ask])
+	if err == nil && traded.Paid != traded.Received {
+		err = fmt.Errorf("bids paid %v, and asks got %v", traded.Paid, traded.Received)
 	}
 	return err
 }

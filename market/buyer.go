@@ -32,7 +32,7 @@ type Shape struct {
 // Buy begins or follows the bidding for a need, and buys once for each ID. It
 // reports whether it has won and for how much, or gives a Fault if it has lost.
 func (s *Server) Buy(ctx context.Context, n Need) (won bool, spent agreement.Money, err error) {
-	key := "buy/" + n.ID
+	key := buyKey(n.ID)
 	unlock, err := s.errands.Lock(ctx, key)
 	if err != nil {
 		return false, 0, err
@@ -84,7 +84,7 @@ func (s *Server) Trading() bool {
 
 // Abandon withdraws any bid for a need, which is then never bid for again.
 func (s *Server) Abandon(ctx context.Context, id string) error {
-	key := "buy/" + id
+	key := buyKey(id)
 	unlock, err := s.errands.Lock(ctx, key)
 	if err != nil {
 		return err

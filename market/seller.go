@@ -3,7 +3,6 @@ package market
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"math"
 	"slices"
 	"time"
@@ -38,7 +37,7 @@ func (s *Server) sell(ctx context.Context, m *market) {
 }
 
 func (s *Server) offerIdle(ctx context.Context, m *market, seller Seller, period time.Time) error {
-	key := fmt.Sprintf("sell/%s/%s/%d", seller.Site, m.Name, period.Unix())
+	key := sellKey(seller.Site, m.Name, period)
 	if _, posted, err := s.errand(key); err != nil || posted != nil {
 		return err
 	}

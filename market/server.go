@@ -77,6 +77,7 @@ type Server struct {
 	agreements Agreements
 	lifecycle  negotiation.Lifecycle
 	errands    keyed.Locks // by errand
+	forgotten  *turnover   // as it will be once Forget's batches have landed; nil until that is called
 
 	opening sync.Mutex // held while a market is opened
 	opened  chan struct{}

@@ -89,3 +89,14 @@ func (p *Provider) Slots(ctx context.Context, name string, within slottable.Span
 	}
 	return slots, nil
 }
+
+// Health says whether each site answered when it was last asked, and asks none.
+func (p *Provider) Health() map[string]bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	healthy := map[string]bool{}
+	for _, s := range p.sites {
+		healthy[s.Name] = s.problem == nil
+	}
+	return healthy
+}

@@ -83,7 +83,10 @@ func (a *live) checkGates(i int) error {
 	t := a.tasks[i]
 	for _, gate := range slices.Clone(t.Gates) {
 		other, err := negotiation.ReadRecord(a.config.Store, gate.Agreement)
-		if err != nil {
+		if agreement.CodeOf(err) == agreement.NotFound {
+			a.finish(i, agreement.Skipped, fmt.Sprintf("how the agreement %s ended is no longer kept", gate.Agreement))
+			return nil
+		} else if err != nil {
 			return err
 		}
 		if !other.State.Final() {

@@ -93,6 +93,7 @@ func (s *Service) index(b *store.Batch, r *Record) agreement.State {
 	if existed {
 		heads.Delete(b, agenda.Key(was.Due, r.ID))
 		delete(s.live, r.ID)
+		s.count(was, -1)
 		delete(s.holds[was.Holder], r.ID)
 	}
 	if r.Hold == nil && (!existed || was.Holder != "") {
@@ -106,6 +107,7 @@ func (s *Service) index(b *store.Batch, r *Record) agreement.State {
 }
 
 func (s *Service) remember(id string, h head) {
+	s.count(h, 1)
 	if s.live[id] = h; h.Holder != "" {
 		if s.holds[h.Holder] == nil {
 			s.holds[h.Holder] = map[string]bool{}

@@ -70,6 +70,11 @@ func (s *Service) Create(ctx context.Context, client Client, c Creation) (agreem
 		return agreement.Agreement{Status: status, Offer: c.Offer}, err
 	}
 
+	giveBack, err := s.takePlace(client)
+	if err != nil {
+		return agreement.Agreement{}, err
+	}
+	defer giveBack()
 	request, template, err := s.admit(client, c.Offer, "")
 	if err != nil {
 		return agreement.Agreement{}, err

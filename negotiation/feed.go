@@ -86,14 +86,15 @@ func (f *Feed) Next(ctx context.Context) ([]Event, error) {
 		}
 		var found []Event
 		for _, entry := range entries {
-			if f.Position++; !bytes.Contains(entry.Value, mention) {
+			// Retention may have dropped events, so the next is not always one on.
+			if f.Position, _ = strconv.ParseUint(entry.Key, 10, 64); !bytes.Contains(entry.Value, mention) {
 				continue
 			}
 			var e Event
 			if err := json.Unmarshal(entry.Value, &e); err != nil {
 				return nil, err
 			}
-			if f.Position = e.ID; f.selects(e) {
+			if f.selects(e) {
 				found = append(found, e)
 			}
 		}

@@ -78,7 +78,11 @@ func (s *Service) reviewDue(ctx context.Context, key string) error {
 		return c, nil
 	}
 	r, err := ReadRecord(s.config.Store, id)
-	if err != nil {
+	if agreement.CodeOf(err) == agreement.NotFound { // the timer has outlived retention
+		c := &Change{}
+		c.Writes.Delete(reviews, key)
+		return s.Apply(ctx, c)
+	} else if err != nil {
 		return err
 	} else if !r.State.Final() {
 		return s.Update(ctx, id, decide) // if it ends first, the timer is still there

@@ -75,7 +75,9 @@ func (s *Service) List(client Client, q Query) (page []agreement.Status, more bo
 			return page, true, nil
 		}
 		status, err := s.Get(client, strings.TrimPrefix(entry.Key, prefix))
-		if err != nil {
+		if agreement.CodeOf(err) == agreement.NotFound { // it has just been forgotten
+			continue
+		} else if err != nil {
 			return nil, false, err
 		}
 		page, tasks = append(page, status), tasks+len(status.Tasks)

@@ -83,11 +83,12 @@ type head struct {
 	Version int64           `json:"version"`
 	State   agreement.State `json:"state"`
 	Due     int64           `json:"due"`
+	Owner   string          `json:"owner"`
 	Holder  string          `json:"holder,omitempty"` // the owner of an open hold
 }
 
 func (r *Record) head() head {
-	h := head{Version: r.Version, State: r.State, Due: r.wakeAt()}
+	h := head{Version: r.Version, State: r.State, Due: r.wakeAt(), Owner: r.Owner}
 	if r.Hold != nil {
 		h.Holder = r.Owner
 	}

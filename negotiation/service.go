@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"parley.example/parley/agreement"
@@ -37,6 +38,8 @@ type Config struct {
 	Now       func() time.Time
 	NewID     func() string // ids must sort by time
 	Log       *slog.Logger
+	// MaxOpen bounds the live agreements of each client but an admin, unless it is zero.
+	MaxOpen int
 }
 
 // Client is who is asking.
@@ -53,6 +56,8 @@ type Service struct {
 	mu        sync.Mutex
 	live      map[string]head
 	holds     map[string]map[string]bool // the ids of open holds, by owner
+	open      tally[string]              // live agreements and offers under way, by owner
+	inState   tally[agreement.State]
 	lastEvent uint64
 
 	updating keyed.Locks // by agreement
@@ -63,12 +68,14 @@ type Service struct {
 	reviewing *agenda.Agenda
 	compiled  termCache
 	landed    signal // raised when a change is durable
+	forgotten atomic.Uint64
 }
 
 // Open rebuilds the service and its providers from the store.
 func Open(ctx context.Context, config Config) (*Service, error) {
 	s := &Service{
 		config: config, live: map[string]head{}, holds: map[string]map[string]bool{},
+		open: tally[string]{}, inState: tally[agreement.State]{},
 		agenda:    agenda.New(config.Store, string(heads), config.Now, config.Log),
 		reviewing: agenda.New(config.Store, reviews, config.Now, config.Log),
 		compiled:  termCache{entries: map[revisionKey]*terms{}},

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -27,9 +26,9 @@ type Web struct {
 	client      *http.Client
 }
 
-// NewWeb returns the way to a site's Link, without dialling. If roots is nil,
-// the system's authorities are trusted.
-func NewWeb(address, site, token string, roots *x509.CertPool) (*Web, error) {
+// NewWeb returns the way to a site's Link, without dialling. If trust is nil, the system's
+// authorities are trusted. The token is empty if trust has a certificate for the site.
+func NewWeb(address, site, token string, trust *tls.Config) (*Web, error) {
 	base, err := url.Parse(address)
 	if err != nil {
 		return nil, err
@@ -39,7 +38,7 @@ func NewWeb(address, site, token string, roots *x509.CertPool) (*Web, error) {
 		return nil, fmt.Errorf("%q must start with https://, or with http:// for loopback", address)
 	}
 	return &Web{base, site, token, &http.Client{
-		Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: &tls.Config{RootCAs: roots}, IdleConnTimeout: time.Minute, MaxIdleConnsPerHost: 4},
+		Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: trust, IdleConnTimeout: time.Minute, MaxIdleConnsPerHost: 4},
 		Timeout:   pollTime + 2*absence,
 		// A redirect could lead to plain HTTP.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },

@@ -25,9 +25,10 @@ import (
 
 // Config says how to reach the site.
 type Config struct {
-	URL       string `yaml:"url"`
-	TokenFile string `yaml:"token_file"`
-	Site      string `yaml:"site"`
+	URL        string `yaml:"url"`
+	TokenFile  string `yaml:"token_file"`
+	Site       string `yaml:"site"`
+	client.TLS `yaml:",inline"`
 }
 
 // Site is another Parley's site.
@@ -58,8 +59,8 @@ const (
 
 // New returns the site that config names, without calling it.
 func New(config Config) (*Site, error) {
-	if u, err := url.Parse(config.URL); err != nil || u.Scheme != "http" && u.Scheme != "https" || config.TokenFile == "" || config.Site == "" {
-		return nil, errors.New("parley needs a url that starts with http:// or https://, a token_file and a site")
+	if u, err := url.Parse(config.URL); err != nil || u.Scheme != "http" && u.Scheme != "https" || config.TokenFile+config.CertFile == "" || config.Site == "" {
+		return nil, errors.New("parley needs a url that starts with http:// or https://, a token_file or a cert_file, and a site")
 	}
 	return &Site{config: config, id: rand.Text()}, nil
 }
@@ -75,15 +76,19 @@ func (s *Site) Route() []string {
 // SetFence implements adapters.Fenced.
 func (s *Site) SetFence(token fence.Token) { s.fence = token }
 
-// call connects anew, so that the token can be replaced.
+// call connects anew, so that the token and the certificate can be replaced.
 func call[T any](ctx context.Context, s *Site, work func(context.Context, *client.Client) (T, error)) (none T, err error) {
-	token, err := os.ReadFile(s.config.TokenFile)
+	var token []byte
+	trust, err := s.config.Load()
+	if err == nil && s.config.TokenFile != "" {
+		token, err = os.ReadFile(s.config.TokenFile)
+	}
 	if err != nil {
 		return none, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	service := client.New(s.config.URL, strings.TrimSpace(string(token)))
+	service := client.New(s.config.URL, strings.TrimSpace(string(token))).UseTLS(trust)
 	defer service.Close()
 	service.Header.Set(fence.Header, string(s.fence))
 	return work(ctx, service)

@@ -14,6 +14,7 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"strconv"
 	"strings"
 	"time"
 
@@ -36,7 +37,8 @@ type Client struct {
 	http        *retryablehttp.Client
 }
 
-// New returns a client of the service at a URL such as http://127.0.0.1:8470.
+// New returns a client of the service at a URL such as http://127.0.0.1:8470. The token
+// is empty if a certificate stands for the client: see UseTLS.
 func New(baseURL, token string) *Client {
 	c := retryablehttp.NewClient()
 	c.Logger, c.HTTPClient.Timeout = nil, timeout
@@ -45,6 +47,11 @@ func New(baseURL, token string) *Client {
 	c.CheckRetry = func(ctx context.Context, response *http.Response, err error) (bool, error) {
 		if err == nil && response.StatusCode == http.StatusInternalServerError {
 			return false, nil // it would fail the same way again
+		}
+		if err == nil {
+			if wait, _ := strconv.Atoi(response.Header.Get("Retry-After")); time.Duration(wait)*time.Second > c.RetryWaitMax {
+				return false, nil // whether to wait so long is for the caller to say
+			}
 		}
 		return retryablehttp.DefaultRetryPolicy(ctx, response, err)
 	}
@@ -219,7 +226,9 @@ func (c *Client) open(ctx context.Context, r request) (*http.Response, error) {
 		return nil, err
 	}
 	maps.Copy(req.Header, c.Header)
-	req.Header.Set("Authorization", "Bearer "+c.token)
+	if c.token != "" {
+		req.Header.Set("Authorization", "Bearer "+c.token)
+	}
 	req.Header.Set("Accept", cmp.Or(r.accept, "application/json"))
 	if r.key != "" {
 		req.Header.Set("Idempotency-Key", r.key)

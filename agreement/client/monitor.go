@@ -50,7 +50,7 @@ func (c *Client) Events(ctx context.Context, filter agreement.EventFilter, after
 		// The first connection gets no second chance: the address may be wrong.
 		for chances := 0; ; chances-- {
 			response, err := c.open(ctx, request{method: "GET", path: "/v1/events", query: query})
-			if problem, ok := errors.AsType[*agreement.Problem](err); ok && problem.Status < 500 {
+			if problem, ok := errors.AsType[*agreement.Problem](err); ok && problem.Status < 500 && problem.Code != agreement.TooMany {
 				chances = 0
 			}
 			if err == nil {

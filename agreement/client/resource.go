@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"iter"
 	"net/url"
 
 	"github.com/google/uuid"
@@ -11,4 +12,9 @@ import (
 // markets and accounts. It sends a new idempotency key.
 func Do[T any](ctx context.Context, c *Client, method, path string, query url.Values, body []byte) (T, error) {
 	return call[T](ctx, c, request{method: method, path: path, query: query, body: body, key: uuid.NewString()})
+}
+
+// List yields the items of a route's list, from all its pages.
+func List[T any](ctx context.Context, c *Client, path string, query url.Values) iter.Seq2[T, error] {
+	return list[T](ctx, c, path, query)
 }

@@ -22,9 +22,10 @@ import (
 // Service is a running Parley, as the load generator calls it.
 type Service struct {
 	URL, Token string
+	data       string // its folder, if it was started here
 }
 
-var web = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 2 * clients}}
+var web = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: maxUnderWay}}
 
 // call sends a request and reads the whole answer, which is in XML where the
 // service has a choice. Unlike the client library it never tries again.
@@ -90,7 +91,7 @@ func awaitService(log io.Reader, data string) (Service, error) {
 		if json.Unmarshal(lines.Bytes(), &entry) == nil && entry.URL != "" {
 			go func() { _, _ = io.Copy(io.Discard, log) }() // a full pipe would stall the service
 			token, err := app.ReadToken(app.TokenFile(data))
-			return Service{entry.URL, token}, err
+			return Service{entry.URL, token, data}, err
 		}
 	}
 	return Service{}, fmt.Errorf("the service did not start: %s", last)

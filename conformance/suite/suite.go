@@ -5,6 +5,7 @@ package suite
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net/http"
@@ -62,10 +63,13 @@ type run struct {
 // Run checks the endpoint at a URL such as http://127.0.0.1:8470, and reports
 // each result as it comes. It returns an error only if the endpoint cannot be
 // reached, does not know the token, or ctx ends.
-func Run(ctx context.Context, baseURL, token string, report func(Result)) error {
+func Run(ctx context.Context, baseURL, token string, trust *tls.Config, report func(Result)) error {
 	r := &run{
-		base: strings.TrimRight(baseURL, "/"), token: token, api: client.New(baseURL, token), name: "conformance " + uuid.NewString(),
-		http: &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }},
+		base: strings.TrimRight(baseURL, "/"), token: token, api: client.New(baseURL, token).UseTLS(trust), name: "conformance " + uuid.NewString(),
+		http: &http.Client{
+			Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: trust},
+			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		},
 	}
 	if err := r.findRoom(ctx); err != nil {
 		return err

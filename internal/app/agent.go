@@ -3,7 +3,6 @@ package app
 import (
 	"cmp"
 	"context"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -15,16 +14,17 @@ import (
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/adapters/agent"
+	"parley.example/parley/agreement/client"
 	"parley.example/parley/metasched"
 )
 
 // AgentConfig is an agent's file. docs/agent.md describes its keys.
 type AgentConfig struct {
-	Service   string     `yaml:"service"`
-	TokenFile string     `yaml:"token_file"`
-	CAFile    string     `yaml:"ca_file"`
-	State     string     `yaml:"state"`
-	Site      siteConfig `yaml:"site"`
+	Service    string `yaml:"service"`
+	TokenFile  string `yaml:"token_file"`
+	client.TLS `yaml:",inline"`
+	State      string     `yaml:"state"`
+	Site       siteConfig `yaml:"site"`
 
 	agent agent.Config
 	web   *agent.Web
@@ -48,15 +48,15 @@ func LoadAgentConfig(path string) (*AgentConfig, error) {
 
 func (c *AgentConfig) build(dir string) error {
 	switch s := c.Site; {
-	case c.Service == "" || c.TokenFile == "" || c.State == "":
-		return errors.New("it needs service, token_file and state")
+	case c.Service == "" || c.TokenFile+c.CertFile == "" || c.State == "":
+		return errors.New("it needs service, token_file or cert_file, and state")
 	case slices.Contains([]string{"", "builtin", "agent"}, s.Adapter):
 		return errors.New("site: set adapter to that of a scheduler, such as slurm")
 	case s.Speed != nil || s.Owner != "" || s.Prices != nil || s.Sell != nil:
 		return errors.New("site: speed, owner, prices and sell belong in the service's file")
 	}
 	one := Config{Sites: []siteConfig{c.Site}}
-	if err := one.anchor(dir, &c.TokenFile, &c.CAFile, &c.State); err != nil {
+	if err := one.anchor(dir, &c.TokenFile, &c.CAFile, &c.CertFile, &c.KeyFile, &c.State); err != nil {
 		return err
 	}
 	site, err := one.Sites[0].build()
@@ -76,17 +76,14 @@ func (c *AgentConfig) build(dir string) error {
 
 func (c *AgentConfig) connect() error {
 	token, err := ReadToken(c.TokenFile)
-	if err != nil || token == "" {
+	if c.TokenFile != "" && token == "" {
 		return fmt.Errorf("token_file: %w", cmp.Or(err, errors.New("it is empty")))
 	}
-	var roots *x509.CertPool
-	if c.CAFile != "" {
-		text, err := os.ReadFile(c.CAFile)
-		if roots = x509.NewCertPool(); !roots.AppendCertsFromPEM(text) {
-			return fmt.Errorf("ca_file: %w", cmp.Or(err, errors.New("it has no certificate in PEM")))
-		}
+	trust, err := c.Load()
+	if err != nil {
+		return err
 	}
-	if c.web, err = agent.NewWeb(c.Service, c.Site.Name, token, roots); err != nil {
+	if c.web, err = agent.NewWeb(c.Service, c.Site.Name, token, trust); err != nil {
 		return fmt.Errorf("service: %w", err)
 	}
 	return nil

@@ -15,7 +15,9 @@ import (
 	"parley.example/parley/agreement"
 	"parley.example/parley/internal/egress"
 	"parley.example/parley/internal/server"
+	"parley.example/parley/internal/server/admission"
 	"parley.example/parley/internal/server/identity"
+	"parley.example/parley/internal/server/trail"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/market"
 	"parley.example/parley/market/ledger"
@@ -39,6 +41,12 @@ type Parts struct {
 	Allowed   egress.List
 	Transport http.RoundTripper
 	Reload    func() error
+	// If these are zero, only tokens identify, nothing is limited and nothing is forgotten.
+	Identity  identity.Config
+	Limits    admission.Limits
+	MaxOpen   int
+	Retention Retention
+	Trail     *trail.Trail // nil to keep none
 	// Lease, if set, returns an error unless the service is still the store's writer.
 	Lease func() error
 	Now   func() time.Time
@@ -65,7 +73,11 @@ func newID() string { return uuid.Must(uuid.NewV7()).String() }
 
 // Start rebuilds the service from its store and starts its background work.
 func Start(ctx context.Context, parts Parts) (*Instance, error) {
-	tokens, err := identity.Open(parts.Store)
+	tokens, err := identity.Open(parts.Store, parts.Now)
+	if err != nil {
+		return nil, err
+	}
+	directory, err := identity.NewDirectory(parts.Identity, tokens)
 	if err != nil {
 		return nil, err
 	}
@@ -88,7 +100,7 @@ func Start(ctx context.Context, parts Parts) (*Instance, error) {
 	agreements, err := negotiation.Open(ctx, negotiation.Config{
 		Store: parts.Store, Templates: catalog, Now: parts.Now, Log: parts.Log,
 		Providers: map[string]negotiation.Provider{agreement.DefaultTemplate: workflows, market.Family: markets, negotiation.MonitoredTemplate: monitored.Provider{Store: parts.Store}},
-		NewID:     newID, Allowed: parts.Allowed, Transport: parts.Transport, Settle: workflows.Post,
+		NewID:     newID, Allowed: parts.Allowed, Transport: parts.Transport, Settle: workflows.Post, MaxOpen: parts.MaxOpen,
 	})
 	if err != nil {
 		return nil, err
@@ -105,14 +117,16 @@ func Start(ctx context.Context, parts Parts) (*Instance, error) {
 	}
 	streams, endStreams := context.WithCancel(ctx)
 	polls, endPolls := context.WithCancel(ctx)
+	negotiations := bargain.New(bargain.Config{Store: parts.Store, Agreements: agreements, Templates: catalog, Now: parts.Now, NewID: newID})
 	in := &Instance{Tokens: tokens, stop: stop, endStreams: endStreams, endPolls: endPolls, stopped: make(chan struct{}), Handler: server.New(server.Services{
 		Agreements: agreements, Templates: catalog, Sites: workflows, Tokens: tokens, Webhooks: webhooks, Streams: streams,
 		Markets: markets, Ledger: accounts, Reload: parts.Reload, Agents: agentLinks(parts.Sites), Polls: polls,
-		Negotiations: bargain.New(bargain.Config{Store: parts.Store, Agreements: agreements, Templates: catalog, Now: parts.Now, NewID: newID}),
-		Store:        parts.Store, Failed: parts.Store.Failed(), Now: parts.Now, Log: parts.Log,
+		Negotiations: negotiations, Directory: directory, Trail: parts.Trail, Limits: parts.Limits,
+		Store: parts.Store, Failed: parts.Store.Failed(), Now: parts.Now, Log: parts.Log,
 	})}
 	go func() {
 		defer close(in.stopped)
+		defer parts.retain(ctx, agreements, negotiations, workflows)()
 		agreements.Run(ctx)
 		webhooks.Wait()
 	}()

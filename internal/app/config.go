@@ -3,6 +3,7 @@ package app
 import (
 	"bytes"
 	"cmp"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -24,6 +25,7 @@ import (
 	"parley.example/parley/adapters/slurm"
 	"parley.example/parley/agreement/xsd"
 	"parley.example/parley/internal/egress"
+	"parley.example/parley/internal/server/identity"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/metasched"
 	"parley.example/parley/metasched/workflow/importer"
@@ -45,13 +47,21 @@ type Config struct {
 	Currency   string       `yaml:"currency"`
 	MaxPenalty price        `yaml:"max_penalty"`
 	Allowed    []string     `yaml:"allowed_addresses"`
+	Networks   []string     `yaml:"allowed_networks"`
 	Sites      []siteConfig `yaml:"sites"`
+
+	TLS         tlsConfig       `yaml:"tls"`
+	BehindProxy bool            `yaml:"behind_proxy"`
+	Identity    identity.Config `yaml:",inline"`
+	Limits      limitsConfig    `yaml:"limits"`
+	Retention   retentionConfig `yaml:"retention"`
 
 	// TokenFile holds the admin's token. It is in Data unless the caller moves it.
 	TokenFile string `yaml:"-"`
 	path      string // of its file, if it has one
 
 	allowed egress.List
+	tls     *tls.Config // nil for plain HTTP
 	redis   store.RedisAddress
 }
 
@@ -120,7 +130,7 @@ func LoadConfig(path string) (*Config, error) {
 
 // ParseConfig reads a configuration whose relative paths start from dir.
 func ParseConfig(text []byte, dir string) (*Config, error) {
-	c := &Config{Listen: DefaultAddress, Bandwidth: 100e6, Reconcile: length(30 * time.Second), Grace: length(time.Minute), Currency: "EUR"}
+	c := &Config{Listen: DefaultAddress, Bandwidth: 100e6, Reconcile: length(30 * time.Second), Grace: length(time.Minute), Currency: "EUR", Limits: defaultLimits}
 	err := decode(text, c)
 	if err != nil {
 		return nil, err
@@ -138,9 +148,12 @@ func ParseConfig(text []byte, dir string) (*Config, error) {
 	}
 	c.TokenFile = TokenFile(c.Data)
 	if c.allowed, err = egress.NewList(c.Allowed); err == nil {
+		c.allowed, err = c.allowed.WithNetworks(c.Networks)
+	}
+	if err == nil {
 		_, err = c.sites()
 	}
-	return c, errors.Join(err, c.checkLinks(), c.checkStore())
+	return c, errors.Join(err, c.checkLinks(), c.checkStore(), c.loadIdentity(dir))
 }
 
 // decode reads one YAML document, and refuses a key that it does not know.
@@ -177,7 +190,7 @@ func (c *Config) anchor(dir string, paths ...*string) (err error) {
 			paths = append(paths, &s.PBS.Conf, &s.PBS.Bin)
 		}
 		if s.Parley != nil {
-			paths = append(paths, &s.Parley.TokenFile)
+			paths = append(paths, &s.Parley.TokenFile, &s.Parley.CAFile, &s.Parley.CertFile, &s.Parley.KeyFile)
 		}
 	}
 	for _, path := range paths {

@@ -34,6 +34,11 @@ func (s *Server) route(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.WriteString(w, "ok\n")
 		return
 	}
+	r, err := s.replica.receiveCertificate(r)
+	if err != nil {
+		server.Refuse(w, r, agreement.Unavailable.Fault("the replica that passed the request on cannot be verified; nothing has changed"))
+		return
+	}
 	for until := time.Now().Add(writerPatience); r.Context().Err() == nil; time.Sleep(glance / 5) {
 		if s.serveHere(w, r) || s.replica.forward(w, r) {
 			return
@@ -48,6 +53,10 @@ func (s *Server) route(w http.ResponseWriter, r *http.Request) {
 func (r *replica) forward(w http.ResponseWriter, request *http.Request) (sent bool) {
 	to := r.writer.Load()
 	if to == nil || len(request.Header.Values(hopHeader)) >= maxHops {
+		return false
+	}
+	certificate := server.CertificateOf(request)
+	if certificate != "" && r.vouchForRelay(request.Context()) != nil {
 		return false
 	}
 	ctx, cancel := context.WithCancel(request.Context())
@@ -70,6 +79,7 @@ func (r *replica) forward(w http.ResponseWriter, request *http.Request) (sent bo
 				p.Out.Header.Set("X-Forwarded-Proto", scheme)
 			}
 			p.Out.Header.Add(hopHeader, r.url)
+			r.relay.attest(p.Out.Header, certificate)
 		},
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
 			if failed, ok := errors.AsType[*net.OpError](err); ok && failed.Op == "dial" {

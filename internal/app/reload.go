@@ -101,6 +101,8 @@ func (s *Server) Reload() error {
 		return err
 	case next.Listen != s.fixed.Listen || next.Data != s.fixed.Data || next.Store != s.fixed.Store || next.Advertise != s.fixed.Advertise:
 		return errors.New("listen, data, store and advertise change only with a restart")
+	case next.scheme() != s.fixed.scheme() || next.BehindProxy != s.fixed.BehindProxy || next.Limits.Connections != s.fixed.Limits.Connections:
+		return errors.New("having tls, behind_proxy and the limit on connections change only with a restart")
 	case !s.gate.close():
 		return errors.New("a reload is under way")
 	}
@@ -120,6 +122,7 @@ func (s *Server) reload(ctx context.Context, next *Config) {
 	defer s.gate.open()
 	was := s.config
 	if s.config = next; s.instance.Load() == nil {
+		s.tls.Store(next.tls)
 		s.log.Info("the configuration is reloaded, for when this replica takes over")
 		return
 	}

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"parley.example/parley/internal/server/identity"
 	"parley.example/parley/internal/store"
 )
 
@@ -27,6 +28,7 @@ type replica struct {
 	token     string // its admin's
 	log       *slog.Logger
 	transport http.RoundTripper
+	relay     relay
 
 	writer atomic.Pointer[writer] // nil unless another replica is known to be it
 	vacant chan struct{}          // is sent to, again and again, while no other is
@@ -55,8 +57,9 @@ func (s *Server) join(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.replica = &replica{redis: redis, url: address, token: s.adminToken, log: s.log, vacant: make(chan struct{}), transport: &http.Transport{
+	s.replica = &replica{redis: redis, url: address, token: s.adminToken, log: s.log, relay: relay{secret: identity.NewToken()}, vacant: make(chan struct{}), transport: &http.Transport{
 		DialContext: (&net.Dialer{Timeout: glanceTime}).DialContext, MaxIdleConnsPerHost: 256, IdleConnTimeout: time.Minute, DisableCompression: true,
+		TLSClientConfig: s.config.ownTrust(),
 	}}
 	s.replica.streams, s.replica.endStreams = context.WithCancel(context.WithoutCancel(ctx))
 	return nil

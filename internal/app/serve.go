@@ -2,6 +2,7 @@ package app
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -18,6 +19,7 @@ import (
 	"parley.example/parley/agreement"
 	"parley.example/parley/internal/fence"
 	"parley.example/parley/internal/server/identity"
+	"parley.example/parley/internal/server/trail"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/metasched"
 )
@@ -39,6 +41,8 @@ type Server struct {
 	listener   net.Listener
 	replica    *replica // nil on the embedded store
 	adminToken string
+	tls        atomic.Pointer[tls.Config] // a reload renews it
+	trail      *trail.Trail
 	store      store.Store
 	instance   atomic.Pointer[Instance] // nil while it stands by
 }
@@ -51,7 +55,7 @@ func Listen(ctx context.Context, config *Config, log *slog.Logger) (*Server, err
 		return nil, err
 	}
 	var err error
-	if s.listener, err = new(net.ListenConfig).Listen(ctx, "tcp", config.Listen); err != nil {
+	if s.listener, err = s.listen(ctx); err != nil {
 		return nil, err
 	}
 	if s.adminToken, err = ensureAdminToken(config.TokenFile); err == nil && config.Store != "" {
@@ -72,7 +76,7 @@ func Listen(ctx context.Context, config *Config, log *slog.Logger) (*Server, err
 }
 
 // URL returns the address at which the server is reached.
-func (s *Server) URL() string { return "http://" + s.listener.Addr().String() }
+func (s *Server) URL() string { return s.fixed.scheme() + s.listener.Addr().String() }
 
 func (s *Server) open(ctx context.Context) error {
 	sites, err := s.config.sites()
@@ -92,22 +96,24 @@ func (s *Server) open(ctx context.Context) error {
 			}
 		}
 	}
+	audit := trail.New(opened)
 	in, err := Start(ctx, Parts{
+		Identity: s.config.Identity, Limits: s.config.Limits.admission(), MaxOpen: int(s.config.Limits.OpenAgreements), Retention: s.config.Retention.build(), Trail: audit,
 		Store: opened, Lease: lease, Sites: sites, Sellers: s.config.sellers(), Bandwidth: s.config.bandwidth, Reconcile: time.Duration(s.config.Reconcile),
 		Penalties: metasched.Penalties{Operator: adminName, Currency: s.config.Currency, MaxPenalty: agreement.Money(s.config.MaxPenalty / pricePerMinorUnit)},
-		Grace:     time.Duration(s.config.Grace), Allowed: s.config.allowed, Transport: http.DefaultTransport, Now: time.Now, Log: s.log, Reload: s.Reload,
+		Grace:     time.Duration(s.config.Grace), Allowed: s.config.allowed, Transport: s.config.allowed.Transport(), Now: time.Now, Log: s.log, Reload: s.Reload,
 	})
 	if err != nil {
 		return errors.Join(err, opened.Close())
 	}
-	// Only once, so that opening the store again brings back no token that was revoked.
 	if s.store == nil {
-		if err := adoptAdminToken(in.Tokens, s.adminToken); err != nil {
+		if err := s.adoptOwnToken(in.Tokens); err != nil {
 			in.Stop()
 			return errors.Join(err, opened.Close())
 		}
 	}
-	s.store, in.tenure = opened, tenure
+	s.tls.Store(s.config.tls)
+	s.store, s.trail, in.tenure = opened, audit, tenure
 	if s.instance.Store(in); tenure != nil {
 		s.log.Info("this replica is the writer", "epoch", tenure.Epoch)
 	}
@@ -131,6 +137,7 @@ func (s *Server) close() error {
 		s.instance.Store(nil)
 	}
 	in.Stop()
+	s.trail.Flush()
 	return s.store.Close()
 }
 
@@ -143,6 +150,7 @@ func (s *Server) Serve(ctx context.Context) error {
 		ReadHeaderTimeout: 10 * time.Second,
 		ReadTimeout:       2 * time.Minute,
 		IdleTimeout:       2 * time.Minute,
+		MaxHeaderBytes:    maxHeaderBytes,
 		ErrorLog:          slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
 	}
 	lasting, stop := context.WithCancel(context.WithoutCancel(ctx))
@@ -232,8 +240,23 @@ func ensureAdminToken(path string) (string, error) {
 	return token, nil
 }
 
+// adoptOwnToken first replaces the admin's token if that is no longer valid, so
+// that whoever has the machine is never locked out.
+func (s *Server) adoptOwnToken(tokens *identity.Tokens) (err error) {
+	if token, _ := tokens.Find(s.adminToken); !token.Revoked.IsZero() {
+		if err := os.Remove(s.fixed.TokenFile); err != nil {
+			return fmt.Errorf("the admin's token was revoked, and cannot be replaced: %w", err)
+		} else if s.adminToken, err = ensureAdminToken(s.fixed.TokenFile); err != nil {
+			return err
+		}
+		s.log.Warn("the admin's token was revoked, so a new one is written", "file", s.fixed.TokenFile)
+	}
+	return adoptAdminToken(tokens, s.adminToken)
+}
+
+// adoptAdminToken brings back no token that was revoked.
 func adoptAdminToken(tokens *identity.Tokens, token string) error {
-	if _, known := tokens.Identify(token); known {
+	if _, known := tokens.Find(token); known {
 		return nil
 	}
 	return tokens.Add(token, identity.Grant{Subject: adminName, Role: identity.Admin})

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -129,7 +128,7 @@ const SuperviseCommand = "supervise"
 // equip gives a site its executor. At a built-in site, the admin's programs run
 // as the service, and anyone else's only under another account.
 func (c *Config) equip(site *metasched.Site, config siteConfig) error {
-	web := c.allowed.Client(http.DefaultTransport)
+	web := c.allowed.Client(c.allowed.Transport())
 	if cluster, ok := site.Adapter.(*slurm.Cluster); ok {
 		site.Executor = slurm.Executor{Cluster: cluster, Web: web}
 	}

@@ -45,7 +45,7 @@ func (c *Config) Backup(ctx context.Context, w io.Writer) error {
 	if err != nil {
 		return fmt.Errorf("the service is running, so this needs its admin's token: %w", err)
 	}
-	err = FetchBackup(ctx, client.New(address, token), w)
+	err = FetchBackup(ctx, client.New(address, token).UseTLS(c.trustInSelf()), w)
 	if unreachable, ok := errors.AsType[*url.Error](err); ok {
 		return fmt.Errorf("the store is in use, and its service cannot be reached at %s: %w", address, unreachable.Err)
 	}
@@ -84,7 +84,7 @@ func (c *Config) backUpAtRest(ctx context.Context, w io.Writer) (address string,
 		if host == "" || net.ParseIP(host).IsUnspecified() {
 			host = "127.0.0.1"
 		}
-		return "http://" + net.JoinHostPort(host, port), err
+		return c.scheme() + net.JoinHostPort(host, port), err
 	}
 	return "", errors.Join(backUp(opened), opened.Close())
 }

@@ -59,21 +59,3 @@ func (c *console) drawSites(sites agreement.Page[agreement.SiteStatus]) {
 		fmt.Fprintln(c.out, printable(remark))
 	}
 }
-
-func (c *console) tokenCommand() *cobra.Command {
-	create := &cobra.Command{
-		Use:     "create NAME",
-		Short:   "Print a new token for a client; it is not shown again",
-		Example: "  parley token create alice",
-		Args:    cobra.ExactArgs(1),
-	}
-	role := create.Flags().String("role", "client", "client, admin, or agent with a site as the NAME")
-	create.RunE = func(cmd *cobra.Command, args []string) error {
-		token, err := connect().CreateToken(cmd.Context(), args[0], *role)
-		if err != nil {
-			return err
-		}
-		return show(c, token, func(token client.Token) { fmt.Fprintln(c.out, token.Token) })
-	}
-	return groupCommand("token", "Issue tokens (for admins)", create)
-}

@@ -5,6 +5,8 @@ package cli
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -14,6 +16,7 @@ import (
 	"os"
 	"os/signal"
 	"strings"
+	"sync"
 	"syscall"
 
 	"github.com/go-json-experiment/json"
@@ -60,11 +63,18 @@ func (c *console) rootCommand() *cobra.Command {
 		Use:   "parley",
 		Short: "Book workflows across sites, all or nothing",
 		Long: "Parley turns \"these resources, in this order, by this time\" into reservations that are real at every site or at none.\n\n" +
-			"PARLEY_URL and PARLEY_TOKEN name the service. Exit status: 0 done, 1 failed, 2 wrong usage or bad input, 3 does not fit.",
-		Example:          "  parley demo\n  parley book --cores 2 --for 1h",
-		SilenceErrors:    true,
-		SilenceUsage:     true,
-		PersistentPreRun: func(*cobra.Command, []string) { c.started = true },
+			"PARLEY_URL and PARLEY_TOKEN name the service. PARLEY_CA_FILE is an authority to trust, PARLEY_CERT_FILE and PARLEY_KEY_FILE\n" +
+			"are a certificate to present, and PARLEY_GROUP is a group to act for.\n\nExit status: 0 done, 1 failed, 2 wrong usage or bad input, 3 does not fit.",
+		Example:       "  parley demo\n  parley book --cores 2 --for 1h",
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		PersistentPreRunE: func(*cobra.Command, []string) error {
+			c.started = true
+			if _, err := serviceTLS(); err != nil {
+				return badInput{err}
+			}
+			return nil
+		},
 	}
 	root.PersistentFlags().BoolVar(&c.json, "json", false, "print what the service returns, as JSON")
 	root.AddCommand(
@@ -72,7 +82,7 @@ func (c *console) rootCommand() *cobra.Command {
 		c.quoteCommand(), c.bookCommand(), c.convertCommand(),
 		c.runCommand(), c.envCommand(), c.logsCommand(), superviseCommand(),
 		c.holdCommand(), c.negotiateCommand(), c.acceptCommand(), c.extendCommand(), c.changeCommand(),
-		c.listCommand(), c.showCommand(), c.cancelCommand(), c.sitesCommand(), c.tokenCommand(),
+		c.listCommand(), c.showCommand(), c.cancelCommand(), c.sitesCommand(), c.tokenCommand(), c.whoamiCommand(), c.auditCommand(),
 		c.watchCommand(), c.measureCommand(), c.violationsCommand(), c.assessmentsCommand(),
 		c.templateCommand(), c.siteCommand(),
 		c.backupCommand(), c.restoreCommand(), c.fsckCommand(),
@@ -106,7 +116,9 @@ func (c *console) report(err error) int {
 	if fault, ok := errors.AsType[*agreement.Fault](err); ok {
 		problem, refused = fault.Problem(), true
 	}
-	if unreachable, ok := errors.AsType[*url.Error](err); ok {
+	if _, ok := errors.AsType[x509.UnknownAuthorityError](err); ok {
+		err = fmt.Errorf("the certificate of %s is from an unknown authority: set PARLEY_CA_FILE to that authority's certificate", serviceURL())
+	} else if unreachable, ok := errors.AsType[*url.Error](err); ok {
 		err = fmt.Errorf("cannot reach the service at %s: %w\nStart one with \"parley serve\", or set PARLEY_URL", serviceURL(), unreachable.Err)
 	}
 	for line := range strings.Lines("parley: " + err.Error()) {
@@ -157,13 +169,24 @@ const defaultURL = "http://" + app.DefaultAddress
 
 func serviceURL() string { return cmp.Or(os.Getenv("PARLEY_URL"), defaultURL) }
 
-func connect() *client.Client { return client.New(serviceURL(), serviceToken()) }
+var serviceTLS = sync.OnceValues(func() (*tls.Config, error) {
+	return client.TLS{CAFile: os.Getenv("PARLEY_CA_FILE"), CertFile: os.Getenv("PARLEY_CERT_FILE"), KeyFile: os.Getenv("PARLEY_KEY_FILE")}.Load()
+})
+
+func connect() *client.Client {
+	trust, _ := serviceTLS() // no command starts if it fails
+	service := client.New(serviceURL(), serviceToken()).UseTLS(trust)
+	if group := strings.TrimSpace(os.Getenv("PARLEY_GROUP")); group != "" {
+		service.Header.Set(client.GroupHeader, group)
+	}
+	return service
+}
 
 // serviceToken returns the token to send. The admin's, in the default data
 // folder, is only ever sent to this machine.
 func serviceToken() string {
 	address, token := serviceURL(), strings.TrimSpace(os.Getenv("PARLEY_TOKEN"))
-	if parsed, err := url.Parse(address); token == "" && err == nil && isLoopback(parsed.Hostname()) {
+	if parsed, err := url.Parse(address); token+os.Getenv("PARLEY_CERT_FILE") == "" && err == nil && isLoopback(parsed.Hostname()) {
 		if dir, err := app.DefaultDataDir(); err == nil {
 			token, _ = app.ReadToken(app.TokenFile(dir)) // without one, the service says what to do
 		}

@@ -19,7 +19,8 @@ func (c *console) conformanceCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			var results agreement.Page[suite.Result]
 			counts := map[suite.Verdict]int{}
-			err := suite.Run(cmd.Context(), serviceURL(), serviceToken(), func(r suite.Result) {
+			trust, _ := serviceTLS() // no command starts if it fails
+			err := suite.Run(cmd.Context(), serviceURL(), serviceToken(), trust, func(r suite.Result) {
 				results.Items = append(results.Items, r)
 				if counts[r.Verdict]++; !c.json {
 					c.printResult(r)

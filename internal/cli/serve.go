@@ -14,10 +14,11 @@ import (
 
 	"parley.example/parley/agreement/client"
 	"parley.example/parley/internal/app"
+	"parley.example/parley/internal/server/identity"
 )
 
 func (c *console) logger(level slog.Level) *slog.Logger {
-	options := &slog.HandlerOptions{Level: level}
+	options := &slog.HandlerOptions{Level: level, ReplaceAttr: identity.RedactAttr}
 	if c.json {
 		return slog.New(slog.NewJSONHandler(c.err, options))
 	}
@@ -33,12 +34,16 @@ func (c *console) serveCommand() *cobra.Command {
 		Args:    cobra.NoArgs,
 	}
 	path := cmd.Flags().String("config", "", "the configuration `FILE`")
+	verbose := cmd.Flags().Bool("verbose", false, "log every request, not only changes and refusals")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		config, err := app.LoadConfig(*path)
 		if err != nil {
 			return badInput{err}
 		}
 		log := c.logger(slog.LevelInfo)
+		if *verbose {
+			log = c.logger(slog.LevelDebug)
+		}
 		server, err := app.Listen(cmd.Context(), config, log)
 		if err != nil {
 			return err

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/netip"
 	"net/url"
 	"path"
 	"strings"
@@ -16,7 +17,10 @@ import (
 var ErrNotAllowed = errors.New("it is not among the service's allowed_addresses")
 
 // List is the allowed addresses. The zero value allows none.
-type List struct{ prefixes []*url.URL }
+type List struct {
+	prefixes []*url.URL
+	networks []netip.Prefix
+}
 
 // NewList allows each URL and all that is below it. A port of * allows any.
 func NewList(prefixes []string) (List, error) {

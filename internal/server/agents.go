@@ -3,7 +3,6 @@ package server
 import (
 	"context"
 	"net/http"
-	"strings"
 
 	"github.com/go-json-experiment/json"
 
@@ -12,25 +11,20 @@ import (
 	"parley.example/parley/agreement"
 )
 
-// agentRoutes are closed to all clients, so hearAgent admits to them.
 func (s *server) agentRoutes() []route {
 	return []route{
-		{"POST", agent.PollPath, anyone, s.pollAgent},
-		{"POST", agent.AnswerPath, anyone, s.takeAnswer},
+		{"POST", agent.PollPath, agents, s.pollAgent},
+		{"POST", agent.AnswerPath, agents, s.takeAnswer},
 	}
 }
 
-// hearAgent reads an agent's message, and returns the link of its token's site.
+// hearAgent reads an agent's message, and returns the link of its site.
 func hearAgent[T agent.Poll | agent.Answer](s *server, c *call, message *T) (*agent.Link, error) {
 	c.preferJSON()
-	named := c.take("site")
-	site, known := s.Tokens.SiteOf(strings.TrimPrefix(c.request.Header.Get("Authorization"), "Bearer "))
+	site, named := c.caller.Subject, c.take("site")
 	switch {
-	case !known:
-		c.writer.Header().Set("WWW-Authenticate", `Bearer realm="parley"`)
-		return nil, agreement.Unauthenticated.Fault("send an agent's token, from \"parley token create SITE --role agent\"")
 	case site != named:
-		return nil, agreement.Forbidden.Fault("the token speaks for the site %s, not %.64q", site, named)
+		return nil, agreement.Forbidden.Fault("the agent speaks for the site %s, not %.64q", site, named)
 	case s.Agents[site] == nil:
 		return nil, agreement.NotFound.Fault("the service has no site %s with the adapter agent", site)
 	}

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"errors"
@@ -9,6 +10,7 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/beevik/etree"
 	"github.com/go-json-experiment/json"
@@ -18,6 +20,7 @@ import (
 	"parley.example/parley/agreement"
 	"parley.example/parley/agreement/xmltree"
 	"parley.example/parley/agreement/xsd"
+	"parley.example/parley/internal/server/identity"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/metasched/workflow/importer"
 	"parley.example/parley/negotiation"
@@ -32,24 +35,37 @@ const (
 	// ones are worked on at once.
 	largeDocument     = 4 << 20
 	maxLargeDocuments = 2
+	gzipMark          = "\x1f"
+
+	// sendTime is how long a client may take to read an answer.
+	sendTime = 2 * time.Minute
 )
 
 // call is one request and its answer.
 type call struct {
 	writer  http.ResponseWriter
 	request *http.Request
-	client  negotiation.Client
-	query   url.Values // the parameters that no handler has taken yet
-	cleanUp func()
+	id      string
+	caller  identity.Caller
+	client  negotiation.Client // whom the caller acts as
+	query   url.Values         // the parameters that no handler has taken yet
+
+	bounded context.Context // set while the request has its turn, and a time limit
+	shed    bool            // it was turned away for load
+	refusal agreement.Code
+
+	cleanUp, leave, cancel func()
 }
 
 func (c *call) finish() {
-	if c.cleanUp != nil {
-		c.cleanUp()
+	for _, step := range []func(){c.cleanUp, c.leave, c.cancel} {
+		if step != nil {
+			step()
+		}
 	}
 }
 
-func (c *call) context() context.Context { return c.request.Context() }
+func (c *call) context() context.Context { return cmp.Or(c.bounded, c.request.Context()) }
 
 func (c *call) pathValue(name string) string {
 	value, _ := url.PathUnescape(mux.Vars(c.request)[name]) // net/http has refused a bad escape
@@ -87,7 +103,16 @@ func (c *call) idempotencyKey() string { return c.request.Header.Get("Idempotenc
 
 // document returns the request's body, unzipped.
 func (s *server) document(c *call) ([]byte, error) {
-	data, err := importer.Read(c.request.Body)
+	// A client's documents that may be large are read in turn, so that it can have only one waiting in memory.
+	body := bufio.NewReaderSize(c.request.Body, 16)
+	if opening, _ := body.Peek(1); c.request.ContentLength < 0 || c.request.ContentLength > largeDocument || string(opening) == gzipMark {
+		unlock, err := s.uploading.Lock(c.context(), c.caller.Subject)
+		if err != nil {
+			return nil, err
+		}
+		defer unlock()
+	}
+	data, err := importer.Read(body)
 	if err == nil && len(data) > largeDocument {
 		select {
 		case s.largeDocuments <- struct{}{}:
@@ -111,6 +136,7 @@ func (c *call) send(status int, contentType string, body []byte) {
 	header.Set("Content-Length", strconv.Itoa(len(body)))
 	header.Set("X-Content-Type-Options", "nosniff")
 	header.Set("Vary", "Accept")
+	_ = http.NewResponseController(c.writer).SetWriteDeadline(time.Now().Add(sendTime)) // not every writer has deadlines
 	c.writer.WriteHeader(status)
 	_, _ = c.writer.Write(body) // fails only if the client has gone
 }
@@ -175,18 +201,31 @@ func (s *server) faultOf(c *call, err error) *agreement.Fault {
 	if errors.Is(err, store.ErrFailed) {
 		return errRebuilding()
 	}
-	if c.context().Err() == nil {
-		s.Log.Error("a request failed", "method", c.request.Method, "path", c.request.URL.Path, "error", err)
+	if cause := c.context().Err(); errors.Is(cause, context.DeadlineExceeded) {
+		return agreement.Unavailable.Fault("the request took more than %v; a change that was under way may or may not have been made", requestTime)
+	} else if cause == nil {
+		s.Log.Error("a request failed", "request", c.id, "method", c.request.Method, "path", quotable(c.request.URL.Path), "error", err)
 	}
-	return agreement.Internal.Fault("the service failed; its log has the cause")
+	return agreement.Internal.Fault("the service failed; its log has the cause, under the request %s", c.id)
+}
+
+// refused notes a fault, and sets the headers that go with it.
+func (c *call) refused(fault *agreement.Fault) {
+	switch c.refusal = fault.Code; {
+	case fault.Code == agreement.Unauthenticated:
+		c.writer.Header().Set("WWW-Authenticate", `Bearer realm="parley"`)
+	case fault.Code == agreement.Unavailable:
+		c.writer.Header().Set("Retry-After", "2")
+	case fault.Code == agreement.TooMany && c.shed:
+		c.writer.Header().Set("Retry-After", "1")
+	case fault.Code == agreement.TooMany: // something of the client's has to end first
+		c.writer.Header().Set("Retry-After", "60")
+	}
 }
 
 func (s *server) refuse(c *call, err error) {
 	fault := s.faultOf(c, err)
-	if fault.Code == agreement.Unavailable {
-		c.writer.Header().Set("Retry-After", "2")
-	}
-	if strings.HasPrefix(c.request.URL.Path, soapRoot) {
+	if c.refused(fault); strings.HasPrefix(c.request.URL.Path, soapRoot) {
 		s.refuseSOAP(newSOAPCall(c), fault)
 	} else if !c.wantsJSON() {
 		c.send(fault.Code.Status(), xmlType, xmltree.Write(fault.Element(s.Now())))

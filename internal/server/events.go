@@ -41,6 +41,9 @@ func (s *server) feed(c *call) (feed *negotiation.Feed, err error) {
 func (s *server) streamEvents(c *call) error {
 	c.preferJSON()
 	feed, err := s.feed(c)
+	if err == nil {
+		err = s.linger(c)
+	}
 	if err != nil {
 		return err
 	}
@@ -58,7 +61,7 @@ func (s *server) streamEvents(c *call) error {
 	header.Set("Connection", "close") // no later request inherits the deadline
 	header.Set("X-Accel-Buffering", "no")
 	// A reader that is cut off before its first event still learns where to resume.
-	for text := fmt.Appendf(nil, "id: %d\n\n", feed.Position); ctx.Err() == nil && text != nil; text = s.nextEvents(ctx, feed) {
+	for text := fmt.Appendf(nil, "id: %d\n\n", feed.Position); ctx.Err() == nil && text != nil && s.Directory.Current(&c.caller); text = s.nextEvents(ctx, feed) {
 		_ = control.SetWriteDeadline(time.Now().Add(readerPatience)) // not every writer has deadlines
 		if _, err := c.writer.Write(text); err != nil || control.Flush() != nil {
 			break

@@ -30,6 +30,9 @@ func (s *server) backup(c *call) error {
 	if !ok {
 		return agreement.WrongState.Fault("this service's store cannot be read whole")
 	}
+	if err := s.linger(c); err != nil {
+		return err
+	}
 	c.writer.Header().Set("Content-Type", "application/gzip")
 	c.writer.Header().Set("Cache-Control", "no-store")
 	if err := store.Backup(c.writer, source); err != nil {

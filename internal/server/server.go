@@ -3,20 +3,24 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"log/slog"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/gorilla/mux"
+	"golang.org/x/time/rate"
 
 	"parley.example/parley/adapters/agent"
 	"parley.example/parley/agreement"
 	"parley.example/parley/internal/fence"
+	"parley.example/parley/internal/keyed"
+	"parley.example/parley/internal/server/admission"
 	"parley.example/parley/internal/server/identity"
+	"parley.example/parley/internal/server/trail"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/market"
 	"parley.example/parley/market/ledger"
@@ -36,7 +40,10 @@ type Services struct {
 	Markets      *market.Server
 	Ledger       *ledger.Ledger
 	Tokens       *identity.Tokens
+	Directory    *identity.Directory
 	Webhooks     *webhook.Service
+	Trail        *trail.Trail // nil if none is kept
+	Limits       admission.Limits
 	// Store is what a backup reads, and where other Parleys' epochs are kept.
 	Store store.Store
 	// Reload, if set, has the configuration read again.
@@ -56,16 +63,11 @@ type server struct {
 	Services
 	fences         fence.Gate
 	largeDocuments chan struct{} // a place for each that may be worked on at once
+	uploading      keyed.Locks   // by subject
+	gate           *admission.Gate
+	metrics        *metrics
+	refusalLines   *rate.Limiter // how many refusals the log takes that are not audited
 }
-
-// access is who may use a route.
-type access int
-
-const (
-	anyone access = iota
-	clients
-	admins
-)
 
 type route struct {
 	method, path string
@@ -85,17 +87,17 @@ func (s *server) routes() []route {
 		{"POST", "/v1/quotes", clients, s.quote},
 		{"POST", "/v1/agreements", clients, s.createAgreement},
 		{"GET", "/v1/agreements", clients, s.listAgreements},
-		{"GET", "/v1/agreements/{id}", clients, s.getAgreement},
-		{"DELETE", "/v1/agreements/{id}", clients, s.terminateAgreement},
-		{"POST", "/v1/agreements/{id}/renegotiation", clients, s.renegotiate},
-		{"GET", "/v1/agreements/{id}/environment", clients, s.getEnvironment},
-		{"GET", "/v1/agreements/{id}/tasks/{task}/log", clients, s.getLog},
-		{"POST", "/v1/agreements/{id}/tasks/{task}/attach", clients, s.attachTask},
-		{"POST", "/v1/agreements/{id}/tasks/{task}/finish", clients, s.finishTask},
-		{"POST", "/v1/agreements/{id}/measurements", clients, s.measure},
-		{"GET", "/v1/agreements/{id}/violations", clients, s.listViolations},
-		{"GET", "/v1/agreements/{id}/assessments", clients, s.listAssessments},
-		{"GET", "/v1/events", clients, s.streamEvents},
+		{"GET", "/v1/agreements/{id}", holders, s.getAgreement},
+		{"DELETE", "/v1/agreements/{id}", holders, s.terminateAgreement},
+		{"POST", "/v1/agreements/{id}/renegotiation", holders, s.renegotiate},
+		{"GET", "/v1/agreements/{id}/environment", holders, s.getEnvironment},
+		{"GET", "/v1/agreements/{id}/tasks/{task}/log", holders, s.getLog},
+		{"POST", "/v1/agreements/{id}/tasks/{task}/attach", holders, s.attachTask},
+		{"POST", "/v1/agreements/{id}/tasks/{task}/finish", holders, s.finishTask},
+		{"POST", "/v1/agreements/{id}/measurements", holders, s.measure},
+		{"GET", "/v1/agreements/{id}/violations", holders, s.listViolations},
+		{"GET", "/v1/agreements/{id}/assessments", holders, s.listAssessments},
+		{"GET", "/v1/events", holders, s.streamEvents},
 		{"POST", "/v1/webhooks", clients, s.createWebhook},
 		{"GET", "/v1/webhooks", clients, s.listWebhooks},
 		{"DELETE", "/v1/webhooks/{id}", clients, s.deleteWebhook},
@@ -112,15 +114,26 @@ func (s *server) routes() []route {
 		{"POST", "/v1/negotiations/{id}/offers/{offer}/accept", clients, s.acceptOffer},
 		{"GET", "/v1/sites", clients, s.listSites},
 		{"GET", "/v1/sites/{name}/slots", clients, s.listSlots},
+		{"GET", "/v1/whoami", callers, whoami},
 		{"POST", "/v1/tokens", admins, s.createToken},
+		{"GET", "/v1/tokens", clients, s.listTokens},
+		{"DELETE", "/v1/tokens/{id}", clients, s.revokeToken},
+		{"GET", "/v1/audit", admins, s.readTrail},
+		{"GET", "/metrics", monitors, s.getMetrics},
 	}
+}
+
+// table is who may do what: no route is served but through it. The test of access walks it.
+func (s *server) table() []route {
+	return slices.Concat(s.routes(), s.agentRoutes(), s.soapRoutes(), s.siteAdminRoutes(), s.operationRoutes(), s.marketRoutes(), s.accountRoutes())
 }
 
 // New returns the handler for all routes.
 func New(services Services) http.Handler {
 	s := &server{Services: services, fences: fence.Gate{Store: services.Store}, largeDocuments: make(chan struct{}, maxLargeDocuments)}
+	s.gate, s.metrics, s.refusalLines = admission.New(services.Limits), s.newMetrics(), rate.NewLimiter(10, 100)
 	router := mux.NewRouter().UseEncodedPath()
-	for _, r := range slices.Concat(s.routes(), s.agentRoutes(), s.soapRoutes(), s.siteAdminRoutes(), s.operationRoutes(), s.marketRoutes(), s.accountRoutes()) {
+	for _, r := range s.table() {
 		router.Handle(r.path, s.handler(r)).Methods(r.method)
 	}
 	router.NotFoundHandler = s.handler(route{access: clients, handle: func(c *call) error {
@@ -134,7 +147,9 @@ func New(services Services) http.Handler {
 
 func (s *server) handler(r route) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		c := &call{writer: w, request: request, query: request.URL.Query()}
+		began, writer := time.Now(), &statusWriter{ResponseWriter: w}
+		c := &call{writer: writer, request: request, query: request.URL.Query(), id: requestID(request)}
+		w.Header().Set(requestIDHeader, c.id)
 		defer c.finish()
 		err := s.admit(c, r)
 		if err == nil {
@@ -143,30 +158,8 @@ func (s *server) handler(r route) http.Handler {
 		if err != nil {
 			s.refuse(c, err)
 		}
+		s.record(c, r, cmp.Or(writer.status, http.StatusOK), time.Since(began))
 	})
-}
-
-func (s *server) admit(c *call, r route) error {
-	select {
-	case <-s.Failed:
-		if r.path != "/healthz" {
-			return errRebuilding()
-		}
-	default:
-	}
-	if r.access == anyone {
-		return nil
-	}
-	scheme, token, _ := strings.Cut(c.request.Header.Get("Authorization"), " ")
-	var known bool
-	if c.client, known = s.Tokens.Identify(strings.TrimSpace(token)); !known || !strings.EqualFold(scheme, "Bearer") {
-		c.writer.Header().Set("WWW-Authenticate", `Bearer realm="parley"`)
-		return agreement.Unauthenticated.Fault("send a valid token as \"Authorization: Bearer TOKEN\"; the command line takes it from PARLEY_TOKEN")
-	}
-	if r.access == admins && !c.client.Admin {
-		return agreement.Forbidden.Fault("only an admin may do this")
-	}
-	return s.checkFence(c)
 }
 
 func sayOK(c *call) error {

@@ -34,7 +34,7 @@ func (s *server) soapRoutes() []route {
 			soap.CreatePendingAgreement: s.soapCreate,
 			soap.InitiateNegotiation:    s.soapInitiate,
 		})},
-		{"POST", soapRoot + "agreements/{id}", clients, s.soapResource(s.agreementDocument, soapHandlers{
+		{"POST", soapRoot + "agreements/{id}", holders, s.soapResource(s.agreementDocument, soapHandlers{
 			soap.TerminateAgreement: s.soapTerminateAgreement,
 			soap.Destroy:            s.soapTerminateAgreement,
 		})},
@@ -95,7 +95,11 @@ func (s *server) refuseSOAP(c *soapCall, err error) {
 	case code == agreement.Unavailable:
 		fault.Space, fault.Name = soap.Resource, "ResourceUnavailableFault"
 	}
-	c.send(fault.Status(c.Version), c.Version.ContentType(), xmltree.Write(c.Refuse(fault, s.Now())))
+	status := fault.Status(c.Version)
+	if c.refused(fault.Cause); c.shed { // the request was not read, so this is HTTP's to say
+		status = fault.Cause.Code.Status()
+	}
+	c.send(status, c.Version.ContentType(), xmltree.Write(c.Refuse(fault, s.Now())))
 }
 
 // soapAddress returns an address of this service as the client reaches it.

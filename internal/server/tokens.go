@@ -22,30 +22,46 @@ func readJSON[T any](c *call, into *T) error {
 }
 
 type issuedToken struct {
-	Token string `json:"token"`
-	identity.Grant
+	Secret string `json:"token"`
+	identity.Token
 }
 
 func (t issuedToken) element() (*etree.Element, error) {
 	e := agreement.Parley.New("Token")
 	e.CreateAttr("subject", t.Subject)
 	e.CreateAttr("role", string(t.Role))
-	e.CreateText(t.Token)
+	e.CreateText(t.Secret)
 	return e, nil
 }
 
 func (s *server) createToken(c *call) error {
-	issued := issuedToken{identity.NewToken(), identity.Grant{Role: identity.Client}}
-	if err := readJSON(c, &issued.Grant); err != nil {
+	grant := identity.Grant{Role: identity.Client}
+	if err := readJSON(c, &grant); err != nil {
 		return err
 	}
-	if err := s.Tokens.Add(issued.Token, issued.Grant); err != nil {
+	if grant.Agreement != "" {
+		if _, err := s.Agreements.Get(grant.Client(), grant.Agreement); err != nil {
+			return err
+		}
+	}
+	issued := issuedToken{Secret: identity.NewToken()}
+	if err := s.Tokens.Add(issued.Secret, grant); err != nil {
 		return err
 	}
+	issued.Token, _ = s.Tokens.Find(issued.Secret)
+	c.writer.Header().Set("Location", "/v1/tokens/"+issued.ID)
 	c.writer.Header().Set("Cache-Control", "no-store")
 	c.preferJSON()
 	return reply(c, http.StatusCreated, issued, issuedToken.element)
 }
+
+func (s *server) listTokens(c *call) error { return answerList(c, s.Tokens.List(&c.caller)) }
+
+func (s *server) revokeToken(c *call) error {
+	return answer[identity.Token](c, http.StatusOK)(s.Tokens.Revoke(&c.caller, c.pathValue("id")))
+}
+
+func whoami(c *call) error { return answer[identity.Caller](c, http.StatusOK)(c.caller, nil) }
 
 // preferJSON makes JSON the default, on a route that takes nothing else.
 func (c *call) preferJSON() {

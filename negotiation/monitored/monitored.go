@@ -95,3 +95,9 @@ func (o *outline) status(r *negotiation.Record) agreement.Status {
 	}
 	return s
 }
+
+// Forget implements negotiation.Forgetter.
+func (Provider) Forget(r *negotiation.Record, b *store.Batch) error {
+	outlines.Delete(b, r.ID)
+	return nil
+}

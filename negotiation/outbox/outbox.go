@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"net/url"
 	"time"
 
 	"parley.example/parley/internal/agenda"
@@ -44,7 +45,9 @@ func (m *Message) Send(ctx context.Context, client *http.Client) error {
 	once := *client
 	once.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	response, err := once.Do(request)
-	if err != nil {
+	if failed, ok := errors.AsType[*url.Error](err); ok {
+		return failed.Err // the URL may be the receiver's secret
+	} else if err != nil {
 		return err
 	}
 	defer response.Body.Close()

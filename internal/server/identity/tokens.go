@@ -1,95 +1,141 @@
-// Package identity says who a bearer token belongs to. Only the tokens' hashes
-// are kept.
 package identity
 
 import (
+	"cmp"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
-	"regexp"
+	"slices"
 	"sync"
+	"time"
 
 	"parley.example/parley/agreement"
 	"parley.example/parley/internal/store"
-	"parley.example/parley/negotiation"
 )
 
-const table store.Table[Grant] = "tokens" // by hash
+// table keeps a revoked token too, so that a file that still has it cannot bring it back.
+const table store.Table[Token] = "tokens" // by hash
 
-// Role is what a token's holder may do.
-type Role string
-
-// The roles.
-const (
-	Client Role = "client"
-	Admin  Role = "admin"
-	Agent  Role = "agent" // speaks for the site that is its subject, and is no client
-)
-
-// Grant is what a token stands for.
-type Grant struct {
-	Subject string `json:"subject"`
-	Role    Role   `json:"role"`
+// Token is what is known of one of the service's own. Of its secret, only a hash is kept.
+type Token struct {
+	ID string `json:"id"`
+	Grant
+	Created time.Time `json:"created,omitzero"`
+	Revoked time.Time `json:"revoked,omitzero"`
 }
 
-// Tokens is the set of valid tokens.
+// Tokens is all that the service has issued.
 type Tokens struct {
 	store store.Store
+	now   func() time.Time
 
 	mu     sync.RWMutex
-	grants map[string]Grant // by hash
+	issued map[string]Token // by hash
 }
 
 // Open loads the tokens that a store holds.
-func Open(s store.Store) (*Tokens, error) {
-	t := &Tokens{store: s, grants: map[string]Grant{}}
-	return t, table.Each(s, store.Range{}, func(hash string, g *Grant) error {
-		t.grants[hash] = *g
+func Open(s store.Store, now func() time.Time) (*Tokens, error) {
+	t := &Tokens{store: s, now: now, issued: map[string]Token{}}
+	return t, table.Each(s, store.Range{}, func(hash string, token *Token) error {
+		token.ID = hash[:idLength]
+		t.issued[hash] = *token
 		return nil
 	})
 }
 
-// NewToken returns a fresh secret. It is random, so a fast hash protects it.
-func NewToken() string { return "prl_" + rand.Text() }
+// TokenPrefix starts every secret, so that one can be told at sight.
+const TokenPrefix = "prl_"
 
-func hash(token string) string {
-	sum := sha256.Sum256([]byte(token))
+const idLength = 12
+
+// NewToken returns a fresh secret. It is random, so a fast hash protects it.
+func NewToken() string { return TokenPrefix + rand.Text() }
+
+// IDOf returns the id of the token that has a secret.
+func IDOf(secret string) string { return hash(secret)[:idLength] }
+
+func hash(secret string) string {
+	sum := sha256.Sum256([]byte(secret))
 	return hex.EncodeToString(sum[:])
 }
 
-var validSubject = regexp.MustCompile(`^[\pL\pN][\pL\pN_.@-]{0,63}$`)
+// Add makes a secret valid.
+func (t *Tokens) Add(secret string, g Grant) error {
+	if err := g.check(); err != nil {
+		return err
+	} else if g.expired(t.now()) {
+		return agreement.Invalid.In("expires", "it has passed")
+	}
+	return t.save(hash(secret), Token{ID: IDOf(secret), Grant: g, Created: t.second()})
+}
 
-// Add makes a token valid.
-func (t *Tokens) Add(token string, g Grant) error {
-	if !validSubject.MatchString(g.Subject) {
-		return agreement.Invalid.In("subject", "%.80q is not 1 to 64 letters, digits, '_', '.', '@' and '-'", g.Subject)
-	}
-	if g.Role != Client && g.Role != Admin && g.Role != Agent {
-		return agreement.Invalid.In("role", "%.40q is not client, admin or agent", g.Role)
-	}
+func (t *Tokens) second() time.Time { return t.now().UTC().Truncate(time.Second) }
+
+func (t *Tokens) save(hash string, token Token) error {
 	var b store.Batch
-	table.Put(&b, hash(token), &g)
+	table.Put(&b, hash, &token)
 	if err := t.store.Submit(&b)(); err != nil {
 		return err
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.grants[hash(token)] = g
+	t.issued[hash] = token
 	return nil
 }
 
-// SiteOf returns the site that a token speaks for, if it is an agent's.
-func (t *Tokens) SiteOf(token string) (string, bool) {
+// Find returns the token that has a secret, even if it is no longer valid.
+func (t *Tokens) Find(secret string) (Token, bool) { return t.find(hash(secret)) }
+
+func (t *Tokens) find(hash string) (Token, bool) {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
-	g := t.grants[hash(token)]
-	return g.Subject, g.Role == Agent
+	token, ok := t.issued[hash]
+	return token, ok
 }
 
-// Identify returns the client who holds a token, if it is valid.
-func (t *Tokens) Identify(token string) (negotiation.Client, bool) {
+func (t *Tokens) identify(hash string) (Caller, error) {
+	switch token, ok := t.find(hash); {
+	case !ok:
+		return Caller{}, agreement.Unauthenticated.Fault("send a valid token as \"Authorization: Bearer TOKEN\"; the command line takes it from PARLEY_TOKEN")
+	case !token.Revoked.IsZero():
+		return Caller{}, agreement.Unauthenticated.Fault("the token %s was revoked: ask an admin for another", token.ID)
+	case token.expired(t.now()):
+		return Caller{}, agreement.Unauthenticated.Fault("the token %s expired at %s: ask an admin for another", token.ID, token.Expires.Format(time.RFC3339))
+	default:
+		return Caller{Grant: token.Grant, Method: ByToken, Credential: token.ID, hash: hash}, nil
+	}
+}
+
+// visible returns the caller's own tokens or, to an admin, everyone's, by hash.
+func (t *Tokens) visible(c *Caller) map[string]Token {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
-	g, ok := t.grants[hash(token)]
-	return negotiation.Client{Name: g.Subject, Admin: g.Role == Admin}, ok && g.Role != Agent
+	all := map[string]Token{}
+	for hash, token := range t.issued {
+		// An agent's subject names a site, which may be called as a client is.
+		if c.Role == Admin || token.Subject == c.Subject && token.Role == c.Role {
+			all[hash] = token
+		}
+	}
+	return all
+}
+
+// List returns the caller's own tokens or, to an admin, everyone's, oldest first.
+func (t *Tokens) List(c *Caller) (all []Token) {
+	for _, token := range t.visible(c) {
+		all = append(all, token)
+	}
+	slices.SortFunc(all, func(a, b Token) int { return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.ID, b.ID)) })
+	return all
+}
+
+// Revoke ends one of the tokens that List gives the caller, for good.
+func (t *Tokens) Revoke(c *Caller, id string) (Token, error) {
+	for hash, token := range t.visible(c) {
+		if token.ID == id {
+			token.Revoked = cmp.Or(token.Revoked, t.second())
+			return token, t.save(hash, token)
+		}
+	}
+	return Token{}, agreement.NotFound.Fault("there is no token with that id: see \"parley token list\"")
 }

@@ -1,0 +1,56 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"parley.example/parley/metasched"
+	"parley.example/parley/negotiation"
+	"parley.example/parley/negotiation/bargain"
+)
+
+// Retention is how long things are kept once they are over. Zero is for ever.
+type Retention struct{ Agreements, Audit time.Duration }
+
+type retentionConfig struct {
+	Agreements length `yaml:"agreements"`
+	Audit      length `yaml:"audit"`
+}
+
+func (r retentionConfig) build() Retention {
+	return Retention{time.Duration(r.Agreements), time.Duration(r.Audit)}
+}
+
+// retain forgets what is past its time until ctx ends, and returns a function that waits for that.
+func (p Parts) retain(ctx context.Context, agreements *negotiation.Service, negotiations *bargain.Service, sites *metasched.Provider) (wait func()) {
+	var group sync.WaitGroup
+	group.Go(func() {
+		p.sweep(ctx, p.Retention.Agreements, func(before time.Time) error {
+			return errors.Join(agreements.Forget(ctx, before), negotiations.Forget(ctx, before))
+		})
+	})
+	group.Go(func() {
+		p.sweep(ctx, p.Retention.Audit, func(before time.Time) error {
+			err := sites.ForgetStays(ctx, p.Store, before)
+			if p.Trail != nil {
+				err = errors.Join(err, p.Trail.Forget(ctx, before))
+			}
+			return err
+		})
+	})
+	return group.Wait
+}
+
+func (p Parts) sweep(ctx context.Context, keep time.Duration, forget func(before time.Time) error) {
+	for keep > 0 && ctx.Err() == nil {
+		if err := forget(p.Now().Add(-keep)); err != nil && ctx.Err() == nil {
+			p.Log.Error("cannot drop what is past its retention", "error", err)
+		}
+		select {
+		case <-time.After(min(max(keep/10, time.Second), time.Hour)):
+		case <-ctx.Done():
+		}
+	}
+}

@@ -1,0 +1,223 @@
+// Package admission decides which requests are worked on now, which wait and
+// which are turned away, so that memory is bounded and no client starves another.
+package admission
+
+import (
+	"context"
+	"math"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"parley.example/parley/agreement"
+)
+
+// Limits are described in docs/limits.md. One that is zero does not bind.
+type Limits struct {
+	// Of each client.
+	Rate, Burst, AtOnce, Waiting, Streams int
+	// Of all together.
+	TotalAtOnce, TotalWaiting int
+	// Patience is how long a request may wait for its turn.
+	Patience time.Duration
+}
+
+const (
+	// maxPace is how long a request is held back to keep its client's rate. A script that
+	// calls in a loop is thus slowed, and never refused.
+	maxPace = 250 * time.Millisecond
+	// minLanes is how many lanes there may be before idle ones are dropped.
+	minLanes = 1024
+)
+
+// Gate admits requests. Clients that wait take turns, however many requests each has.
+type Gate struct {
+	limits Limits
+
+	mu      sync.Mutex
+	lanes   map[Client]*lane
+	tidyAt  int     // how many lanes call for dropping the idle
+	turns   []*lane // those with a request that waits, next first
+	current Load
+}
+
+// Client is whom a request counts against. One that is Exempt is bound only by the totals.
+type Client struct {
+	Name   string
+	Exempt bool
+}
+
+// Load is how many requests are in each condition.
+type Load struct{ Working, Waiting, Streams int }
+
+type lane struct {
+	Client
+	bucket           *rate.Limiter
+	working, streams int
+	waiting          []chan struct{} // each is closed at its turn
+}
+
+// New returns a gate that nothing has entered.
+func New(limits Limits) *Gate {
+	for _, limit := range []*int{&limits.AtOnce, &limits.Waiting, &limits.Streams, &limits.TotalAtOnce, &limits.TotalWaiting} {
+		if *limit == 0 {
+			*limit = math.MaxInt
+		}
+	}
+	if limits.Patience == 0 {
+		limits.Patience = math.MaxInt64
+	}
+	return &Gate{limits: limits, lanes: map[Client]*lane{}, tidyAt: minLanes}
+}
+
+// Load returns the present load.
+func (g *Gate) Load() Load {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.current
+}
+
+// lane needs g.mu.
+func (g *Gate) lane(client Client) *lane {
+	if l := g.lanes[client]; l != nil {
+		return l
+	}
+	if len(g.lanes) >= g.tidyAt {
+		for other, l := range g.lanes {
+			if l.working+l.streams+len(l.waiting) == 0 && (l.bucket == nil || l.bucket.Tokens() >= float64(l.bucket.Burst())) {
+				delete(g.lanes, other)
+			}
+		}
+		g.tidyAt = max(minLanes, 2*len(g.lanes))
+	}
+	l := &lane{Client: client}
+	if g.lanes[client] = l; g.limits.Rate > 0 && !client.Exempt {
+		l.bucket = rate.NewLimiter(rate.Limit(g.limits.Rate), max(1, g.limits.Burst))
+	}
+	return l
+}
+
+// Enter waits for a request's turn, or returns a Fault. The caller must call leave, once.
+func (g *Gate) Enter(ctx context.Context, client Client) (leave func(), err error) {
+	if err := g.pace(client); err != nil {
+		return nil, err
+	}
+	l, turn, err := g.join(client)
+	if err == nil && turn != nil {
+		select {
+		case <-turn:
+		case <-time.After(g.limits.Patience):
+			err = g.giveUp(l, turn)
+		case <-ctx.Done():
+			err = g.giveUp(l, turn)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return func() { g.leave(l) }, nil
+}
+
+func (g *Gate) pace(client Client) error {
+	g.mu.Lock()
+	bucket, now, early := g.lane(client).bucket, time.Now(), time.Duration(0)
+	if bucket != nil {
+		slot := bucket.ReserveN(now, 1)
+		if early = slot.DelayFrom(now); early > maxPace {
+			slot.CancelAt(now)
+		}
+	}
+	if g.mu.Unlock(); early > maxPace {
+		return agreement.TooMany.Fault("you are past your limit of %d requests a second: slow down", g.limits.Rate)
+	}
+	time.Sleep(early)
+	return nil
+}
+
+// join returns no turn if the request need not wait.
+func (g *Gate) join(client Client) (l *lane, turn chan struct{}, err error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	switch l = g.lane(client); {
+	case g.hasRoom(l):
+		g.start(l)
+		return l, nil, nil
+	case len(l.waiting) == 0: // whatever the total, since others may have filled the queue
+		g.turns = append(g.turns, l)
+	case len(l.waiting) >= g.limits.Waiting && !l.Exempt:
+		return nil, nil, agreement.TooMany.Fault("you have %d requests under way, which is the limit: send fewer at once", l.working+len(l.waiting))
+	case g.current.Waiting >= g.limits.TotalWaiting:
+		return nil, nil, errBusy()
+	}
+	turn = make(chan struct{})
+	l.waiting = append(l.waiting, turn)
+	g.current.Waiting++
+	return l, turn, nil
+}
+
+func errBusy() error {
+	return agreement.Unavailable.Fault("the service is too busy; nothing has changed, so try again")
+}
+
+func (g *Gate) hasRoom(l *lane) bool {
+	return g.current.Working < g.limits.TotalAtOnce && (l.Exempt || l.working < g.limits.AtOnce)
+}
+
+func (g *Gate) start(l *lane) {
+	l.working++
+	g.current.Working++
+}
+
+// giveUp returns nil if the turn has come after all.
+func (g *Gate) giveUp(l *lane, turn chan struct{}) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	i := slices.Index(l.waiting, turn)
+	if i < 0 {
+		return nil
+	}
+	g.current.Waiting--
+	if l.waiting = slices.Delete(l.waiting, i, i+1); len(l.waiting) == 0 {
+		g.turns = slices.DeleteFunc(g.turns, func(other *lane) bool { return other == l })
+	}
+	return errBusy()
+}
+
+// leave passes a request's place to the next lane that may take it.
+func (g *Gate) leave(l *lane) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	l.working--
+	g.current.Working--
+	i := slices.IndexFunc(g.turns, g.hasRoom)
+	if i < 0 {
+		return
+	}
+	next := g.turns[i]
+	g.start(next)
+	g.current.Waiting--
+	close(next.waiting[0])
+	if next.waiting, g.turns = next.waiting[1:], slices.Delete(g.turns, i, i+1); len(next.waiting) > 0 {
+		g.turns = append(g.turns, next)
+	}
+}
+
+// Stream admits a request that mostly waits, and so takes no turn. The caller must call leave, once.
+func (g *Gate) Stream(client Client) (leave func(), err error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	l := g.lane(client)
+	if l.streams >= g.limits.Streams && !l.Exempt {
+		return nil, agreement.TooMany.Fault("you have %d streams open, which is the limit: one can follow all your agreements", l.streams)
+	}
+	l.streams++
+	g.current.Streams++
+	return func() {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		l.streams--
+		g.current.Streams--
+	}, nil
+}
