@@ -104,7 +104,9 @@ func killedAtEachStep(t *testing.T, settings string, prepare func(*world) (check
 				t.Fatalf("there are only %d steps", step)
 			}
 			w.play("> start\n> until @09:59:59\n")
-			check()
+			if check(); survived {
+				w.forgetAll()
+			}
 		})
 	}
 }
@@ -147,6 +149,7 @@ func TestKilledAtEachStepOfAPurchase(t *testing.T) {
 func TestContinuousMarket(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := newBazaar(t, `"mechanism": "k-double", "repeat": true, "clearing": {"orders": 1}`)
+		defer w.forgetAll()
 		ask := w.order("bob", hundredCores)
 		elsewhere := w.order("alice", `{"side": "bid", "sites": ["home"], "units": 1, "to": 1, "price": 1}`)
 		first := w.order("alice", `{"side": "bid", "units": 60, "to": 1, "price": "0.30"}`)

@@ -38,7 +38,9 @@ func TestScenarios(t *testing.T) {
 		t.Run(strings.TrimSuffix(filepath.Base(file), ".txt"), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				want := string(testenv.Read(t, file))
-				got := newWorld(t).play(want)
+				w := newWorld(t)
+				got := w.play(want)
+				w.forgetAll()
 				if *update {
 					testenv.Write(t, ".", file, got)
 				} else if diff := gocmp.Diff(want, got); diff != "" {

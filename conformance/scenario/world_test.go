@@ -35,16 +35,17 @@ var (
 
 // world is a service and its sites. It must live in a synctest bubble.
 type world struct {
-	t       *testing.T
-	path    string // of the store
-	sites   []metasched.Site
-	batch   map[string]*batchSite
-	life    *life // nil while the service is down
-	names   names
-	backup  []byte
-	inbox   inbox
-	log     strings.Builder
-	pending sync.WaitGroup // site calls that land late
+	t         *testing.T
+	path      string // of the store
+	sites     []metasched.Site
+	batch     map[string]*batchSite
+	life      *life // nil while the service is down
+	names     names
+	backup    []byte
+	retention app.Retention
+	inbox     inbox
+	log       strings.Builder
+	pending   sync.WaitGroup // site calls that land late
 }
 
 func newWorld(t *testing.T) *world {
@@ -107,7 +108,7 @@ func (w *world) start() {
 	l.Instance, err = app.Start(w.t.Context(), app.Parts{
 		Store: l, Sites: sites, Reconcile: 30 * time.Second, Penalties: metasched.Penalties{Operator: "admin", Currency: "EUR"}, Grace: time.Minute, Now: time.Now, Log: slog.New(slog.NewTextHandler(&w.log, nil)),
 		Allowed: must(egress.NewList([]string{"http://client.example/"}))(w.t), Transport: &w.inbox,
-		Bandwidth: func(_, _ string) float64 { return 100e6 },
+		Bandwidth: func(_, _ string) float64 { return 100e6 }, Retention: w.retention,
 	})
 	if err != nil {
 		w.t.Fatal(err)

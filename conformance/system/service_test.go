@@ -2,6 +2,7 @@ package system
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -40,6 +41,8 @@ type service struct {
 	t               testing.TB
 	dir, url, token string
 	process         *exec.Cmd
+	env             []string     // more variables for its commands
+	web             *http.Client // if it has TLS
 }
 
 // serve starts the service with a configuration that lacks only listen and data.
@@ -119,7 +122,7 @@ func (s *service) callWithin(patience time.Duration, method, path, body string, 
 		name, value, _ := strings.Cut(header, ":")
 		request.Header.Set(name, value)
 	}
-	response, err := web.Do(request)
+	response, err := cmp.Or(s.web, web).Do(request)
 	if err != nil {
 		return 0, []byte(err.Error())
 	}
@@ -134,6 +137,7 @@ func (s *service) callWithin(patience time.Duration, method, path, body string, 
 func (s *service) command(args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(s.t.Context(), binary, args...)
 	cmd.Env = append(os.Environ(), "PARLEY_URL="+s.url, "PARLEY_TOKEN="+s.token)
+	cmd.Env = append(cmd.Env, s.env...)
 	return cmd
 }
 

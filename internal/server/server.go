@@ -131,7 +131,8 @@ func (s *server) table() []route {
 // New returns the handler for all routes.
 func New(services Services) http.Handler {
 	s := &server{Services: services, fences: fence.Gate{Store: services.Store}, largeDocuments: make(chan struct{}, maxLargeDocuments)}
-	s.gate, s.metrics, s.refusalLines = admission.New(services.Limits), s.newMetrics(), rate.NewLimiter(10, 100)
+	s.gate, s.refusalLines = admission.New(services.Limits), rate.NewLimiter(10, 100)
+	s.metrics = s.newMetrics()
 	router := mux.NewRouter().UseEncodedPath()
 	for _, r := range s.table() {
 		router.Handle(r.path, s.handler(r)).Methods(r.method)
