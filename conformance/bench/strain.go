@@ -100,7 +100,9 @@ func (s Service) watch(ctx context.Context, length time.Duration, m *meter, call
 
 // footprint reads the service's metrics.
 func (s Service) footprint(ctx context.Context) (Sample, error) {
-	body, err := client.New(s.URL, s.Token).Download(ctx, "/metrics")
+	service := client.New(s.URL, s.Token)
+	defer service.Close()
+	body, err := service.Download(ctx, "/metrics")
 	if err != nil {
 		return Sample{}, err
 	}

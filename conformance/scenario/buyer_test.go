@@ -176,6 +176,7 @@ func TestBuyerBuysOnceAndWhole(t *testing.T) {
 		second := w.shop(bag("100", 1))
 		w.play("> until @10:00\n")
 		w.stands("alice 99.18+0.00, bob 0.82+0.00, Observed, Observed", first, second)
+		w.forgetAll()
 	})
 }
 

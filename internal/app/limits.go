@@ -24,8 +24,8 @@ type limitsConfig struct {
 }
 
 var defaultLimits = limitsConfig{
-	Rate: 500, Burst: 2000, AtOnce: 16, Waiting: 128, Streams: 256, OpenAgreements: 10_000,
-	TotalAtOnce: 128, TotalWaiting: 512, Connections: 10_000, Patience: length(30 * time.Second),
+	Rate: 500, Burst: 2000, AtOnce: 32, Waiting: 128, Streams: 256, OpenAgreements: 10_000,
+	TotalAtOnce: 1024, TotalWaiting: 512, Connections: 10_000, Patience: length(30 * time.Second),
 }
 
 func (l limitsConfig) admission() admission.Limits {

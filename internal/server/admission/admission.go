@@ -5,6 +5,7 @@ package admission
 import (
 	"context"
 	"math"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -28,19 +29,29 @@ const (
 	// maxPace is how long a request is held back to keep its client's rate. A script that
 	// calls in a loop is thus slowed, and never refused.
 	maxPace = 250 * time.Millisecond
+	// A lap above maxLap is a stall, and a rest below minRest is within the noise of small requests.
+	maxLap, minRest = 100 * time.Millisecond, 5 * time.Millisecond
 	// minLanes is how many lanes there may be before idle ones are dropped.
 	minLanes = 1024
 )
 
 // Gate admits requests. Clients that wait take turns, however many requests each has.
+//
+// Once there are more requests than cores, each goes once round Go's queue of goroutines that
+// can run before the next is let in. That takes no time while requests wait for disks or sites.
+// While they compute, it keeps the backlog here, where it is fair, and not in that queue,
+// where refusals and light clients would stand behind it.
 type Gate struct {
 	limits Limits
+	cores  int
+	lap    time.Duration // a running mean; only the request that is circling uses it
 
-	mu      sync.Mutex
-	lanes   map[Client]*lane
-	tidyAt  int     // how many lanes call for dropping the idle
-	turns   []*lane // those with a request that waits, next first
-	current Load
+	mu       sync.Mutex
+	lanes    map[Client]*lane
+	tidyAt   int     // how many lanes call for dropping the idle
+	turns    []*lane // those with a request that waits, next first
+	current  Load
+	circling bool // a request is on its way round
 }
 
 // Client is whom a request counts against. One that is Exempt is bound only by the totals.
@@ -56,7 +67,7 @@ type lane struct {
 	Client
 	bucket           *rate.Limiter
 	working, streams int
-	waiting          []chan struct{} // each is closed at its turn
+	waiting          []chan bool // each is told at its turn whether to circle
 }
 
 // New returns a gate that nothing has entered.
@@ -69,7 +80,7 @@ func New(limits Limits) *Gate {
 	if limits.Patience == 0 {
 		limits.Patience = math.MaxInt64
 	}
-	return &Gate{limits: limits, lanes: map[Client]*lane{}, tidyAt: minLanes}
+	return &Gate{limits: limits, cores: runtime.GOMAXPROCS(0), lanes: map[Client]*lane{}, tidyAt: minLanes}
 }
 
 // Load returns the present load.
@@ -105,19 +116,43 @@ func (g *Gate) Enter(ctx context.Context, client Client) (leave func(), err erro
 		return nil, err
 	}
 	l, turn, err := g.join(client)
-	if err == nil && turn != nil {
-		select {
-		case <-turn:
-		case <-time.After(g.limits.Patience):
-			err = g.giveUp(l, turn)
-		case <-ctx.Done():
-			err = g.giveUp(l, turn)
-		}
-	}
 	if err != nil {
 		return nil, err
 	}
-	return func() { g.leave(l) }, nil
+	if len(turn) == 0 {
+		select {
+		case circle := <-turn:
+			turn <- circle
+		case <-time.After(g.limits.Patience):
+		case <-ctx.Done():
+		}
+	}
+	if len(turn) == 0 && g.giveUp(l, turn) {
+		return nil, errBusy()
+	} else if <-turn {
+		g.circle()
+	}
+	return func() {
+		g.pass(func() {
+			l.working--
+			g.current.Working--
+		})
+	}, nil
+}
+
+// circle lets the next request in once this one has been round. The queue is also short for a moment
+// when all wait for a lock or the collector, so after slow laps a quick one counts for little.
+func (g *Gate) circle() {
+	began := time.Now()
+	runtime.Gosched()
+	lap := time.Since(began)
+	g.lap += (min(lap, maxLap) - g.lap) / 16
+	next := func() { g.pass(func() { g.circling = false }) }
+	if rest := g.lap - lap; rest > minRest {
+		time.AfterFunc(rest, next)
+	} else {
+		next()
+	}
 }
 
 func (g *Gate) pace(client Client) error {
@@ -136,14 +171,14 @@ func (g *Gate) pace(client Client) error {
 	return nil
 }
 
-// join returns no turn if the request need not wait.
-func (g *Gate) join(client Client) (l *lane, turn chan struct{}, err error) {
+func (g *Gate) join(client Client) (l *lane, turn chan bool, err error) {
+	turn = make(chan bool, 1)
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	switch l = g.lane(client); {
 	case g.hasRoom(l):
-		g.start(l)
-		return l, nil, nil
+		g.start(l, turn)
+		return l, turn, nil
 	case len(l.waiting) == 0: // whatever the total, since others may have filled the queue
 		g.turns = append(g.turns, l)
 	case len(l.waiting) >= g.limits.Waiting && !l.Exempt:
@@ -151,7 +186,6 @@ func (g *Gate) join(client Client) (l *lane, turn chan struct{}, err error) {
 	case g.current.Waiting >= g.limits.TotalWaiting:
 		return nil, nil, errBusy()
 	}
-	turn = make(chan struct{})
 	l.waiting = append(l.waiting, turn)
 	g.current.Waiting++
 	return l, turn, nil
@@ -162,45 +196,43 @@ func errBusy() error {
 }
 
 func (g *Gate) hasRoom(l *lane) bool {
-	return g.current.Working < g.limits.TotalAtOnce && (l.Exempt || l.working < g.limits.AtOnce)
+	return !g.circling && g.current.Working < g.limits.TotalAtOnce && (l.Exempt || l.working < g.limits.AtOnce)
 }
 
-func (g *Gate) start(l *lane) {
+func (g *Gate) start(l *lane, turn chan bool) {
 	l.working++
 	g.current.Working++
+	g.circling = g.current.Working > g.cores
+	turn <- g.circling
 }
 
-// giveUp returns nil if the turn has come after all.
-func (g *Gate) giveUp(l *lane, turn chan struct{}) error {
+// giveUp reports false if the turn has come after all.
+func (g *Gate) giveUp(l *lane, turn chan bool) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	i := slices.Index(l.waiting, turn)
 	if i < 0 {
-		return nil
+		return false
 	}
 	g.current.Waiting--
 	if l.waiting = slices.Delete(l.waiting, i, i+1); len(l.waiting) == 0 {
 		g.turns = slices.DeleteFunc(g.turns, func(other *lane) bool { return other == l })
 	}
-	return errBusy()
+	return true
 }
 
-// leave passes a request's place to the next lane that may take it.
-func (g *Gate) leave(l *lane) {
+// pass makes room, and gives it to the next lanes that may take it.
+func (g *Gate) pass(makeRoom func()) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	l.working--
-	g.current.Working--
-	i := slices.IndexFunc(g.turns, g.hasRoom)
-	if i < 0 {
-		return
-	}
-	next := g.turns[i]
-	g.start(next)
-	g.current.Waiting--
-	close(next.waiting[0])
-	if next.waiting, g.turns = next.waiting[1:], slices.Delete(g.turns, i, i+1); len(next.waiting) > 0 {
-		g.turns = append(g.turns, next)
+	makeRoom()
+	for i := slices.IndexFunc(g.turns, g.hasRoom); i >= 0; i = slices.IndexFunc(g.turns, g.hasRoom) {
+		next := g.turns[i]
+		g.start(next, next.waiting[0])
+		g.current.Waiting--
+		if next.waiting, g.turns = next.waiting[1:], slices.Delete(g.turns, i, i+1); len(next.waiting) > 0 {
+			g.turns = append(g.turns, next)
+		}
 	}
 }
 
