@@ -26,6 +26,8 @@ const (
 	faultClients = 8
 	// calm is how long the load runs between faults.
 	calm = 300 * time.Millisecond
+	// patience is how long a client repeats one call.
+	patience = 30 * time.Second
 	// thinkTime bounds the load, and with it the length of the history.
 	thinkTime = 10 * time.Millisecond
 )
@@ -108,7 +110,7 @@ func (l *load) strike(fault string) time.Duration {
 		l.redis.Start()
 	}
 	since := l.now() + int64(100*time.Millisecond) // a signal takes a moment, in which the victim may yet serve
-	serves := func(s *service) bool { return l.served[s].Load() > since }
+	serves := func(s *service) bool { return l.served[s].Load() > since || l.t.Failed() }
 	testenv.Eventually(l.t, "service is back", func() bool { return slices.ContainsFunc(l.all, serves) })
 	outage := time.Since(struck)
 	mend()
@@ -147,8 +149,8 @@ type decision[T any] struct {
 // insist repeats a call, under one idempotency key, until a replica decides on
 // it. The answer must be among those wanted.
 func insist[T any](l *load, token, method, path, body string, wanted ...int) (d decision[T]) {
-	key := l.keys.Add(1)
-	for try := key; l.t.Context().Err() == nil && try < key+1000; try++ {
+	key, until := l.keys.Add(1), time.Now().Add(patience)
+	for try := key; time.Now().Before(until); try++ {
 		s, sent := l.all[try%int64(len(l.all))], l.now()
 		status, answer := s.callWithin(time.Second, method, path, body, "Authorization:Bearer "+token, "Accept:application/json", fmt.Sprint("Idempotency-Key:", key))
 		switch {
@@ -203,7 +205,7 @@ func (l *load) visit(method string, slot int, id string) {
 		return insist[agreement.Status](l, l.all[0].token, method, "/v1/agreements/"+id, "", http.StatusOK).value
 	}
 	a := ask()
-	for method == "DELETE" && a.State.Terminating() {
+	for until := time.Now().Add(patience); method == "DELETE" && a.State.Terminating() && time.Now().Before(until); {
 		a = ask()
 	}
 	if method == "DELETE" {
