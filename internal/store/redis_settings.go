@@ -16,6 +16,7 @@ var safeSettings = [][2]string{
 	{"appendfsync", "always"},
 	{"no-appendfsync-on-rewrite", "no"},
 	{"maxmemory-policy", "noeviction"},
+	{"cluster-enabled", "no"},
 }
 
 const minReplicas = "min-replicas-to-write"
