@@ -72,6 +72,7 @@ linters:
             - parley.example/parley/internal/egress
             - parley.example/parley/internal/fence
             - parley.example/parley/internal/proctree
+            - parley.example/parley/internal/cgroup
             - parley.example/parley/adapters
         metasched:
           files: ["**/metasched/**", "!$test"]

@@ -24,8 +24,12 @@ func (p *Provider) Prepare(ctx context.Context, r negotiation.Request) (*negotia
 	if err != nil {
 		return nil, agreement.Status{}, err
 	}
-	if r.Record.Hold != nil {
-		p.forgetAccepted(r.Record.Owner)
+	return p.prepare(ctx, o)
+}
+
+func (p *Provider) prepare(ctx context.Context, o *order) (*negotiation.Change, agreement.Status, error) {
+	if o.Record.Hold != nil {
+		p.forgetAccepted(o.Record.Owner)
 	}
 	b, err := p.book(ctx, o)
 	if err != nil {
@@ -174,6 +178,9 @@ func foreignOnly(all []*reservation) []*reservation {
 
 var errShortGrant = errors.New("it granted less than was asked")
 
+// distrustSeconds is how long a site takes no bookings after a short grant.
+const distrustSeconds = 60
+
 func (p *Provider) reserve(r *reservation) error {
 	granted, err := p.site(r.Site).scheduler.Reserve(p.stopping, adapters.Reservation{Key: r.Key, Claim: r.Claim, HeldUntil: r.HeldUntil}, r.User)
 	return p.verify(r, r.Claim, granted, err)
@@ -181,6 +188,9 @@ func (p *Provider) reserve(r *reservation) error {
 
 func (p *Provider) amend(r *reservation, to adapters.Claim) error {
 	granted, err := p.site(r.Site).scheduler.Amend(p.stopping, adapters.Reservation{Key: r.Key, Claim: to})
+	if err == nil && r.Pending != nil && to.End < r.Pending.End && r.Pending.End <= granted.End {
+		r.Kept = r.Pending.End
+	}
 	return p.verify(r, to, granted, err)
 }
 
@@ -200,6 +210,9 @@ func (p *Provider) commit(o *order, b *booking) (*negotiation.Change, *schedule)
 	record, s := o.Record, newSchedule(o.workflow, o.selection)
 	record.State, s.Serial, s.Announced, s.Account = agreement.Observed, b.serial, p.now(), b.account
 	s.Envelopes = summariseEnvelopes(b.tasks, b.envelopes)
+	if s.Blocks = o.blocks; p.tenants[record.Provider] != nil {
+		s.Wake = p.now()
+	}
 	var before []*task
 	if pr := o.prior; pr != nil {
 		before, s.Runs, s.Bars, s.Movable, s.Announced = pr.tasks, pr.schedule.Runs, pr.schedule.Bars, pr.schedule.Movable, pr.schedule.Announced
@@ -369,10 +382,13 @@ func (p *Provider) learn(ctx context.Context, o *order, failures []failure) {
 	for _, f := range failures {
 		p.config.Log.Warn("a site did not grant a reservation", "site", f.site, "error", f.err)
 		p.mu.Lock()
-		next := p.site(f.site).nextRound(p.config.Now())
+		next, stinted := p.site(f.site).nextRound(p.config.Now()), errors.Is(f.err, errShortGrant) && o.prior == nil
+		if stinted {
+			p.site(f.site).stinted = p.now() + distrustSeconds
+		}
 		p.mu.Unlock()
 		switch {
-		case errors.Is(f.err, adapters.ErrDenied):
+		case errors.Is(f.err, adapters.ErrDenied) || stinted:
 			o.close(f.site, agreement.SiteRefused.Fault("refused (%v)", f.err))
 		case refused(f.err):
 			o.refused[f.site], rounds = append(o.refused[f.site], f.claim), append(rounds, next)

@@ -35,6 +35,9 @@ type Site struct {
 	Prices Prices
 	// Executor, if set, runs the programs of the clients in Users.
 	Executor adapters.Executor
+	Shares   Shares
+	// Eviction is how many seconds best-effort work has to leave a standby's capacity.
+	Eviction int64
 }
 
 // site is a site with what we know of it. Provider.mu guards what changes.
@@ -56,19 +59,21 @@ type site struct {
 	opening  chan struct{}
 
 	// At a foreign site only.
-	unconfirmed func() bool             // the store was restored, so the site is only looked at
-	book        map[string]*reservation // by key; an entry is replaced, never changed
-	clock       uint64                  // counts the changes to book
-	problem     error                   // why the last survey failed
-	heard       int64                   // when it last answered
-	silent      bool                    // that was longer ago than the grace period
-	survey      *adapters.Survey        // the last
-	others      []adapters.Claim        // what that showed of others' reservations
-	troubles    map[string]troubles     // by key
-	activity    map[string]usage        // by key
-	load        int                     // how many jobs and others' reservations it last had
-	unknown     []string                // keys with our tag that we have no record of
-	forgets     int64
+	book     map[string]*reservation // by key; an entry is replaced, never changed
+	clock    uint64                  // counts the changes to book
+	problem  error                   // why the last survey failed
+	stinted  int64                   // until when it is out of use for granting less than was asked
+	heard    int64                   // when it last answered
+	silent   bool                    // that was longer ago than the grace period
+	survey   *adapters.Survey        // the last
+	others   []adapters.Claim        // what that showed of others' reservations
+	troubles map[string]troubles     // by key
+	activity map[string]usage        // by key
+	load     int                     // how many jobs and others' reservations it last had
+	unknown  []string                // keys with our tag that we have no record of
+	forgets  int64
+
+	unconfirmed func() bool // the store was restored, so the site is only looked at
 
 	mending    sync.Mutex // held while a survey's findings are acted on; guards checkpoint
 	checkpoint checkpoint
@@ -142,7 +147,7 @@ func (s *site) timing() adapters.Timing {
 }
 
 // forPlanning returns the site as a client sees it, on the live view.
-func (s *site) forPlanning(client string) plan.Site {
+func (s *site) forPlanning(client string, now int64) plan.Site {
 	ps := plan.Site{Name: s.Name, Speed: s.Speed, View: s.view, StartDelay: s.timing().StartDelay, MinStay: s.timing().MinStay, Leased: s.lessee != ""}
 	if _, ps.NoPrograms = s.runsAs(client); s.foreign() {
 		ps.MaxTasks, ps.MinGain = int(cmp.Or(s.rules.MaxReservations, defaultMaxReservations)), foreignGain
@@ -158,6 +163,8 @@ func (s *site) forPlanning(client string) plan.Site {
 		ps.Closed = agreement.Unavailable.Fault("cannot be reached (%v)", s.problem)
 	case s.foreign() && s.unconfirmed():
 		ps.Closed = agreement.Unavailable.Fault(awaitsConfirmation)
+	case s.stinted > now:
+		ps.Closed = agreement.Unavailable.Fault("is out of use for a minute, since %v", errShortGrant)
 	case s.paused:
 		ps.Closed = agreement.Unavailable.Fault("is paused by its admin")
 	}

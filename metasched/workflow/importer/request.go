@@ -25,6 +25,7 @@ type request struct {
 	Together  [][]string       `json:"together"`
 	Flexible  bool             `json:"flexible"`
 	Budget    *agreement.Money `json:"budget"`
+	Bag       *bagRequest      `json:"bag"`
 }
 
 type task struct {
@@ -145,7 +146,7 @@ func exactly[T count | size](n *T) agreement.Range {
 func fromRequest(data []byte, options Options) (*agreement.Draft, error) {
 	var r request
 	if err := json.Unmarshal(data, &r, json.RejectUnknownMembers(true)); err != nil {
-		return nil, jsonFault(data, err)
+		return nil, JSONFault(data, err)
 	}
 	if err := workflow.CheckSize(len(r.Tasks)); err != nil {
 		return nil, err
@@ -182,6 +183,9 @@ func fromRequest(data []byte, options Options) (*agreement.Draft, error) {
 	}
 	if w := window(r.NotBefore, r.Deadline); w != (agreement.Window{}) {
 		draft.AddGuarantee("deadline", nil, w)
+	}
+	if r.Bag != nil {
+		return draft, r.Bag.apply(draft)
 	}
 	return draft, nil
 }
