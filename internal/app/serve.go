@@ -83,6 +83,7 @@ func (s *Server) open(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	s.config.enforceShares(sites, s.log)
 	opened, tenure, err := s.openStore(ctx)
 	if err != nil {
 		return err

@@ -25,6 +25,8 @@ import (
 	"parley.example/parley/market"
 	"parley.example/parley/market/ledger"
 	"parley.example/parley/metasched"
+	"parley.example/parley/metasched/bag"
+	"parley.example/parley/metasched/standby"
 	"parley.example/parley/negotiation"
 	"parley.example/parley/negotiation/bargain"
 	"parley.example/parley/negotiation/webhook"
@@ -37,6 +39,8 @@ type Services struct {
 	Negotiations *bargain.Service
 	Templates    *templates.Catalog
 	Sites        *metasched.Provider
+	Standbys     *standby.Provider
+	Bags         *bag.Provider
 	Markets      *market.Server
 	Ledger       *ledger.Ledger
 	Tokens       *identity.Tokens
@@ -125,7 +129,7 @@ func (s *server) routes() []route {
 
 // table is who may do what: no route is served but through it. The test of access walks it.
 func (s *server) table() []route {
-	return slices.Concat(s.routes(), s.agentRoutes(), s.soapRoutes(), s.siteAdminRoutes(), s.operationRoutes(), s.marketRoutes(), s.accountRoutes())
+	return slices.Concat(s.routes(), s.agentRoutes(), s.soapRoutes(), s.siteAdminRoutes(), s.operationRoutes(), s.marketRoutes(), s.accountRoutes(), s.applicationRoutes())
 }
 
 // New returns the handler for all routes.
