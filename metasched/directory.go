@@ -46,6 +46,9 @@ func (p *Provider) Sites(ctx context.Context, client negotiation.Client) []agree
 			if s.survey != nil && max(s.survey.Skew, -s.survey.Skew) > maxSkew {
 				status.Warning = describeSkew(s.survey.Skew)
 			}
+			if p.unconfirmed() && (s.foreign() || s.runner != nil) {
+				status.Warning = "it " + awaitsConfirmation
+			}
 		}
 		all[i] = status
 	}
@@ -88,4 +91,15 @@ func (p *Provider) Slots(ctx context.Context, name string, within slottable.Span
 		start = end
 	}
 	return slots, nil
+}
+
+// Health says whether each site answered when it was last asked, and asks none.
+func (p *Provider) Health() map[string]bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	healthy := map[string]bool{}
+	for _, s := range p.sites {
+		healthy[s.Name] = s.problem == nil
+	}
+	return healthy
 }

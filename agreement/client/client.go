@@ -11,8 +11,10 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"maps"
 	"net/http"
 	"net/url"
+	"strconv"
 	"strings"
 	"time"
 
@@ -28,11 +30,15 @@ const timeout = 5 * time.Minute
 
 // Client is one client's connection to one service. It is safe for concurrent use.
 type Client struct {
+	// Header is sent with every call. Set it before the first.
+	Header http.Header
+
 	base, token string
 	http        *retryablehttp.Client
 }
 
-// New returns a client of the service at a URL such as http://127.0.0.1:8470.
+// New returns a client of the service at a URL such as http://127.0.0.1:8470. The token
+// is empty if a certificate stands for the client: see UseTLS.
 func New(baseURL, token string) *Client {
 	c := retryablehttp.NewClient()
 	c.Logger, c.HTTPClient.Timeout = nil, timeout
@@ -42,12 +48,17 @@ func New(baseURL, token string) *Client {
 		if err == nil && response.StatusCode == http.StatusInternalServerError {
 			return false, nil // it would fail the same way again
 		}
+		if err == nil {
+			if wait, _ := strconv.Atoi(response.Header.Get("Retry-After")); time.Duration(wait)*time.Second > c.RetryWaitMax {
+				return false, nil // whether to wait so long is for the caller to say
+			}
+		}
 		return retryablehttp.DefaultRetryPolicy(ctx, response, err)
 	}
 	if transport, ok := c.HTTPClient.Transport.(*http.Transport); ok {
 		transport.MaxIdleConnsPerHost = transport.MaxIdleConns
 	}
-	return &Client{strings.TrimRight(baseURL, "/"), token, c}
+	return &Client{Header: http.Header{}, base: strings.TrimRight(baseURL, "/"), token: token, http: c}
 }
 
 // Offer is a document in any format that the service reads, and the parameters
@@ -214,7 +225,10 @@ func (c *Client) open(ctx context.Context, r request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	req.Header.Set("Authorization", "Bearer "+c.token)
+	maps.Copy(req.Header, c.Header)
+	if c.token != "" {
+		req.Header.Set("Authorization", "Bearer "+c.token)
+	}
 	req.Header.Set("Accept", cmp.Or(r.accept, "application/json"))
 	if r.key != "" {
 		req.Header.Set("Idempotency-Key", r.key)

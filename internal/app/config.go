@@ -3,6 +3,7 @@ package app
 import (
 	"bytes"
 	"cmp"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -24,6 +25,8 @@ import (
 	"parley.example/parley/adapters/slurm"
 	"parley.example/parley/agreement/xsd"
 	"parley.example/parley/internal/egress"
+	"parley.example/parley/internal/server/identity"
+	"parley.example/parley/internal/store"
 	"parley.example/parley/metasched"
 	"parley.example/parley/metasched/workflow/importer"
 )
@@ -35,6 +38,8 @@ const DefaultAddress = "127.0.0.1:8470"
 type Config struct {
 	Listen     string       `yaml:"listen"`
 	Data       string       `yaml:"data"`
+	Store      string       `yaml:"store"`
+	Advertise  string       `yaml:"advertise"`
 	Bandwidth  rate         `yaml:"bandwidth"`
 	Links      []link       `yaml:"links"`
 	Reconcile  length       `yaml:"reconcile"`
@@ -42,13 +47,22 @@ type Config struct {
 	Currency   string       `yaml:"currency"`
 	MaxPenalty price        `yaml:"max_penalty"`
 	Allowed    []string     `yaml:"allowed_addresses"`
+	Networks   []string     `yaml:"allowed_networks"`
 	Sites      []siteConfig `yaml:"sites"`
+
+	TLS         tlsConfig       `yaml:"tls"`
+	BehindProxy bool            `yaml:"behind_proxy"`
+	Identity    identity.Config `yaml:",inline"`
+	Limits      limitsConfig    `yaml:"limits"`
+	Retention   retentionConfig `yaml:"retention"`
 
 	// TokenFile holds the admin's token. It is in Data unless the caller moves it.
 	TokenFile string `yaml:"-"`
 	path      string // of its file, if it has one
 
 	allowed egress.List
+	tls     *tls.Config // nil for plain HTTP
+	redis   store.RedisAddress
 }
 
 type link struct {
@@ -118,7 +132,7 @@ func LoadConfig(path string) (*Config, error) {
 
 // ParseConfig reads a configuration whose relative paths start from dir.
 func ParseConfig(text []byte, dir string) (*Config, error) {
-	c := &Config{Listen: DefaultAddress, Bandwidth: 100e6, Reconcile: length(30 * time.Second), Grace: length(time.Minute), Currency: "EUR"}
+	c := &Config{Listen: DefaultAddress, Bandwidth: 100e6, Reconcile: length(30 * time.Second), Grace: length(time.Minute), Currency: "EUR", Limits: defaultLimits}
 	err := decode(text, c)
 	if err != nil {
 		return nil, err
@@ -136,9 +150,12 @@ func ParseConfig(text []byte, dir string) (*Config, error) {
 	}
 	c.TokenFile = TokenFile(c.Data)
 	if c.allowed, err = egress.NewList(c.Allowed); err == nil {
+		c.allowed, err = c.allowed.WithNetworks(c.Networks)
+	}
+	if err == nil {
 		_, err = c.sites()
 	}
-	return c, errors.Join(err, c.checkLinks(), c.checkShares())
+	return c, errors.Join(err, c.checkLinks(), c.checkShares(), c.checkStore(), c.loadIdentity(dir))
 }
 
 // decode reads one YAML document, and refuses a key that it does not know.
@@ -175,7 +192,7 @@ func (c *Config) anchor(dir string, paths ...*string) (err error) {
 			paths = append(paths, &s.PBS.Conf, &s.PBS.Bin)
 		}
 		if s.Parley != nil {
-			paths = append(paths, &s.Parley.TokenFile)
+			paths = append(paths, &s.Parley.TokenFile, &s.Parley.CAFile, &s.Parley.CertFile, &s.Parley.KeyFile)
 		}
 	}
 	for _, path := range paths {

@@ -22,18 +22,18 @@ func (s *server) applicationRoutes() []route {
 		{"DELETE", "/v1/applications/{name}", clients, func(c *call) error {
 			return answer[*standby.Application](c, http.StatusOK)(s.Standbys.Withdraw(c.context(), c.client, c.pathValue("name")))
 		}},
-		{"POST", "/v1/agreements/{id}/runs", clients, s.own(s.trigger)},
-		{"GET", "/v1/agreements/{id}/runs", clients, s.own(s.listRuns)},
-		{"GET", run, clients, s.own(func(c *call, id string) error {
+		{"POST", "/v1/agreements/{id}/runs", holders, s.own(s.trigger)},
+		{"GET", "/v1/agreements/{id}/runs", holders, s.own(s.listRuns)},
+		{"GET", run, holders, s.own(func(c *call, id string) error {
 			return answer[agreement.Run](c, http.StatusOK)(s.Standbys.Progress(c.context(), id, c.runNumber()))
 		})},
-		{"DELETE", run, clients, s.own(func(c *call, id string) error {
+		{"DELETE", run, holders, s.own(func(c *call, id string) error {
 			return answer[agreement.Run](c, http.StatusOK)(s.Standbys.Terminate(c.context(), id, c.runNumber()))
 		})},
-		{"GET", run + "/output", clients, s.own(func(c *call, id string) error {
+		{"GET", run + "/output", holders, s.own(func(c *call, id string) error {
 			return c.sendText(s.Standbys.Output(c.context(), id, c.runNumber()))
 		})},
-		{"GET", "/v1/agreements/{id}/tasks", clients, s.listBagTasks},
+		{"GET", "/v1/agreements/{id}/tasks", holders, s.listBagTasks},
 	}
 }
 
