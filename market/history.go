@@ -153,17 +153,28 @@ type Information struct {
 
 var errEnough = errors.New("read far enough")
 
-// Information sums up the clearings from one time up to another, in Unix seconds.
-func (s *Server) Information(name string, from, to int64) (Information, error) {
+func (s *Server) eachTape(name string, from, to int64, visit func(*tape)) error {
 	if _, err := s.market(name); err != nil {
-		return Information{}, err
+		return err
 	}
-	var prices, supply, demand, waits sample
-	var hours [24]sample
 	err := history.Each(s.config.Store, store.Range{Prefix: name + "\x00", After: historyKey(name, from)}, func(_ string, t *tape) error {
 		if t.Time >= to {
 			return errEnough
 		}
+		visit(t)
+		return nil
+	})
+	if errors.Is(err, errEnough) {
+		return nil
+	}
+	return err
+}
+
+// Information sums up the clearings from one time up to another, in Unix seconds.
+func (s *Server) Information(name string, from, to int64) (Information, error) {
+	var prices, supply, demand, waits sample
+	var hours [24]sample
+	err := s.eachTape(name, from, to, func(t *tape) {
 		prices.merge(t.Prices)
 		waits.merge(t.Waits)
 		supply.add(t.Supply, 1)
@@ -171,9 +182,8 @@ func (s *Server) Information(name string, from, to int64) (Information, error) {
 		for hour, s := range t.Hours {
 			hours[hour].merge(*s)
 		}
-		return nil
 	})
-	if err != nil && !errors.Is(err, errEnough) {
+	if err != nil {
 		return Information{}, err
 	}
 	info := Information{name, prices.Weight, prices.figure(), supply.figure(), demand.figure(), waits.figure(), map[int]Figure{}}

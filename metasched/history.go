@@ -3,6 +3,7 @@ package metasched
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -72,8 +73,11 @@ func (p *Provider) archive(change *negotiation.Change, changed []*reservation, t
 		}
 		p.mu.Lock()
 		s := p.stayOf(r, tasks)
-		p.mu.Unlock()
 		s.End = max(s.Start, min(s.End, p.now()))
+		if at := p.site(r.Site); at != nil {
+			at.longest = max(at.longest, s.End-s.Start)
+		}
+		p.mu.Unlock()
 		history.Put(&change.Writes, fmt.Sprint(historyKey(r.Site, r.Start), "/", r.Key, "/", r.Cores, "/", p.config.Now().UnixNano()), s)
 		if at := p.site(r.Site); at != nil && !s.Leased {
 			change.Merge(&negotiation.Change{After: func(context.Context) {
@@ -86,18 +90,20 @@ func (p *Provider) archive(change *negotiation.Change, changed []*reservation, t
 }
 
 func (p *Provider) eachStay(site string, from, to int64, visit func(*stay)) error {
-	for entry, err := range store.All(p.config.Store, string(history), store.Range{Prefix: site + "/", After: historyKey(site, from)}) {
-		if err != nil {
-			return err
-		}
-		s, err := history.Get(p.config.Store, entry.Key)
-		if err != nil || s.Start >= to {
-			return err
+	err := history.Each(p.config.Store, store.Range{Prefix: site + "/", After: historyKey(site, from)}, func(_ string, s *stay) error {
+		if s.Start >= to {
+			return errEnough
 		}
 		visit(s)
+		return nil
+	})
+	if errors.Is(err, errEnough) {
+		return nil
 	}
-	return nil
+	return err
 }
+
+var errEnough = errors.New("read far enough")
 
 // recoverWeek counts what each client has had of a site this week, if a quota could ask.
 func (p *Provider) recoverWeek(s *site) error {

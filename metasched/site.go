@@ -54,6 +54,7 @@ type site struct {
 	told   atomic.Pointer[adapters.Survey] // the last, if the site has a policy and clients of its own
 	paused bool
 	tally
+	diary
 
 	openings []int64 // times from which room has come free, since the last pass
 	opening  chan struct{}
@@ -182,6 +183,7 @@ func (s *site) limit(view adapters.View, client string, now int64) adapters.View
 
 // enter adds a reservation to the site's memory.
 func (s *site) enter(r *reservation) {
+	s.note(r)
 	if s.count(r, +1); s.view != nil {
 		r.each(s.view.Occupy)
 	}
@@ -202,6 +204,7 @@ func (s *site) remove(r *reservation) {
 		}
 		delete(s.book, key)
 	}
+	delete(s.entries, r.Key)
 	if s.count(r, -1); s.view != nil {
 		r.each(s.view.Release)
 	}

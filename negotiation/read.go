@@ -1,6 +1,8 @@
 package negotiation
 
 import (
+	"iter"
+	"slices"
 	"strings"
 
 	"parley.example/parley/agreement"
@@ -62,9 +64,35 @@ type Query struct {
 	After    string // the last id of the page before
 	Live     bool   // only those that have not ended
 	Everyone bool   // not only the client's own; for admins
+	Newest   bool   // first
 }
 
-// List returns a page of agreements, oldest first, and whether more follow.
+// ids yields those in a table's keys after a prefix, in the query's order.
+func (q Query) ids(r store.Reader, table, prefix string) iter.Seq2[string, error] {
+	return func(yield func(string, error) bool) {
+		within := store.Range{Prefix: prefix}
+		if !q.Newest {
+			within.After = prefix + q.After
+		}
+		var older []string // a store is read only forwards
+		for entry, err := range store.All(r, table, within) {
+			if id := strings.TrimPrefix(entry.Key, prefix); err != nil || !q.Newest {
+				if !yield(id, err) {
+					return
+				}
+			} else if q.After == "" || id < q.After {
+				older = append(older, id)
+			}
+		}
+		for _, id := range slices.Backward(older) {
+			if !yield(id, nil) {
+				return
+			}
+		}
+	}
+}
+
+// List returns a page of agreements, by default oldest first, and whether more follow.
 func (s *Service) List(client Client, q Query) (page []agreement.Status, more bool, err error) {
 	table, prefix := owned, ownedKey(client.Name, "")
 	if q.Everyone {
@@ -74,16 +102,16 @@ func (s *Service) List(client Client, q Query) (page []agreement.Status, more bo
 		table, prefix = string(records), ""
 	}
 	tasks := 0
-	for entry, err := range store.All(s.config.Store, table, store.Range{Prefix: prefix, After: prefix + q.After}) {
+	for id, err := range q.ids(s.config.Store, table, prefix) {
 		if err != nil {
 			return nil, false, err
-		} else if q.Live && !s.isLive(strings.TrimPrefix(entry.Key, prefix)) {
+		} else if q.Live && !s.isLive(id) {
 			continue
 		}
 		if len(page) == pageAgreements || tasks >= pageTasks {
 			return page, true, nil
 		}
-		status, err := s.Get(client, strings.TrimPrefix(entry.Key, prefix))
+		status, err := s.Get(client, id)
 		if agreement.CodeOf(err) == agreement.NotFound { // it has just been forgotten
 			continue
 		} else if err != nil {

@@ -78,7 +78,7 @@ func (c *console) rootCommand() *cobra.Command {
 	}
 	root.PersistentFlags().BoolVar(&c.json, "json", false, "print what the service returns, as JSON")
 	root.AddCommand(
-		c.demoCommand(), c.serveCommand(), c.agentCommand(), c.conformanceCommand(),
+		c.demoCommand(), c.serveCommand(), c.consoleCommand(), c.agentCommand(), c.conformanceCommand(),
 		c.quoteCommand(), c.bookCommand(), c.convertCommand(),
 		c.runCommand(), c.envCommand(), c.logsCommand(), c.tasksCommand(), c.applicationCommand(), superviseCommand(),
 		c.holdCommand(), c.negotiateCommand(), c.acceptCommand(), c.extendCommand(), c.changeCommand(),

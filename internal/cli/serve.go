@@ -113,27 +113,31 @@ func (c *console) demo(ctx context.Context, dir string, exit bool) error {
 	served := make(chan error, 1)
 	go func() { served <- server.Serve(ctx) }()
 
-	if err = c.tour(ctx, server.URL(), config.TokenFile); err != nil || exit {
+	link, err := c.tour(ctx, server.URL(), config.TokenFile)
+	if err != nil || exit {
 		stop()
 	} else {
-		fmt.Fprintf(c.err, "\nServing at %s until you press Ctrl-C. In another terminal, try:\n", server.URL())
+		fmt.Fprintf(c.err, "\nServing at %s until you press Ctrl-C. This link opens the console, signed in, once:\n  %s\nIn another terminal, try:\n", server.URL(), link.URL)
 		if server.URL() != defaultURL {
 			fmt.Fprintf(c.err, "  export PARLEY_URL=%s\n", server.URL())
 		}
-		fmt.Fprint(c.err, "  parley sites\n  parley book --cores 96 --for 2h --by +3h\n  parley list\n")
+		fmt.Fprint(c.err, "  parley sites\n  parley book --cores 96 --for 2h --by +3h\n  parley list\n  parley console\n")
 	}
 	return errors.Join(err, <-served)
 }
 
-func (c *console) tour(ctx context.Context, url, tokenFile string) error {
+func (c *console) tour(ctx context.Context, url, tokenFile string) (link client.Link, err error) {
 	token, err := app.ReadToken(tokenFile)
 	if err != nil {
-		return err
+		return link, err
 	}
 	service := client.New(url, token)
 	status, err := service.Book(ctx, client.Offer{Document: demoWorkflow})
 	if err != nil {
-		return err
+		return link, err
 	}
-	return c.showAgreement(status, true)
+	if err := c.showAgreement(status, true); err != nil {
+		return link, err
+	}
+	return service.SignInLink(ctx)
 }

@@ -53,7 +53,7 @@ func (s *server) admit(c *call, r route) error {
 	if r.access == anyone {
 		return nil
 	}
-	denial := s.identify(c)
+	denial := s.identify(c, r)
 	if c.caller.Subject == "" {
 		return denial
 	} else if denial == nil {
@@ -85,12 +85,12 @@ func CertificateOf(r *http.Request) string {
 	return ""
 }
 
-func (s *server) identify(c *call) (err error) {
+func (s *server) identify(c *call, r route) (err error) {
 	claim := identity.Claim{Group: c.request.Header.Get(client.GroupHeader)}
 	if scheme, token, _ := strings.Cut(c.request.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
 		claim.Bearer = strings.TrimSpace(token)
 	}
-	if claim.Bearer == "" {
+	if c.claimPass(r, &claim); claim.Bearer == "" {
 		claim.Certificate = CertificateOf(c.request)
 	}
 	c.caller, err = s.Directory.Identify(c.context(), claim)

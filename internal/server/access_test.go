@@ -53,6 +53,7 @@ var specimens = map[string]specimen{
 	"/v1/accounts/":       {make: "POST /v1/accounts ", id: "alice"},
 	"/v1/tokens/":         {id: identity.IDOf("spare")},
 	"/v1/markets/":        {make: `POST /v1/markets {"name": "fair", "mechanism": "k-double", "slots": 4}`, id: "fair", shared: true},
+	"/console/":           {id: "main.js", shared: true},
 	"/v1/sites/":          {id: "here", shared: true},
 	"/v1/templates/":      {id: "workflow", shared: true},
 }
@@ -73,7 +74,7 @@ var requests = map[string]string{
 
 var (
 	// public is the routes that need no identity.
-	public = []string{"GET /healthz", "GET /readyz", "GET /soap/factory"}
+	public = []string{"GET /healthz", "GET /readyz", "GET /", "GET /console/{file:.+}", "GET /soap/factory"}
 	// sharedChanges is the routes by which any client may act on a shared specimen.
 	sharedChanges = []string{"POST /v1/markets/{name}/orders"}
 	// guarded matches routes that must be for admins, whatever the table says.

@@ -164,7 +164,7 @@ func (s *server) terminateAgreement(c *call) error {
 func (s *server) listAgreements(c *call) error {
 	query := c.query
 	page, more, err := s.Agreements.List(c.client, negotiation.Query{
-		After: query.Get("after"), Everyone: query.Get("everyone") == "true", Live: query.Get("live") == "true",
+		After: query.Get("after"), Everyone: query.Get("everyone") == "true", Live: query.Get("live") == "true", Newest: query.Get("newest") == "true",
 	})
 	if err != nil {
 		return err

@@ -20,6 +20,10 @@ func (s *server) marketRoutes() []route {
 		{"POST", "/v1/markets/{name}/clearings", clients, func(c *call) error {
 			return answer[market.Status](c, http.StatusOK)(s.Markets.Clear(c.context(), c.client, c.pathValue("name")))
 		}},
+		{"GET", "/v1/markets/{name}/clearings", clients, s.listClearings},
+		{"GET", "/v1/markets/{name}/book", clients, func(c *call) error {
+			return answer[market.Depth](c, http.StatusOK)(s.Markets.Depth(c.pathValue("name")))
+		}},
 		{"POST", "/v1/markets/{name}/runs", clients, s.addRuns},
 		{"GET", "/v1/markets/{name}/information", clients, s.getInformation},
 		{"POST", "/v1/markets/{name}/orders", clients, s.postOrder},
@@ -52,6 +56,14 @@ func (s *server) getInformation(c *call) error {
 		return err
 	}
 	return answer[market.Information](c, http.StatusOK)(s.Markets.Information(c.pathValue("name"), from, to))
+}
+
+func (s *server) listClearings(c *call) error {
+	from, to, err := c.period()
+	if err != nil {
+		return err
+	}
+	return answerAll[market.Tick](c)(s.Markets.Ticks(c.pathValue("name"), from, to))
 }
 
 func (s *server) postOrder(c *call) error {

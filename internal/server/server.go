@@ -94,6 +94,7 @@ func (s *server) routes() []route {
 		{"GET", "/v1/agreements/{id}", holders, s.getAgreement},
 		{"DELETE", "/v1/agreements/{id}", holders, s.terminateAgreement},
 		{"POST", "/v1/agreements/{id}/renegotiation", holders, s.renegotiate},
+		{"GET", "/v1/agreements/{id}/dependencies", holders, s.own(s.listDependencies)},
 		{"GET", "/v1/agreements/{id}/environment", holders, s.getEnvironment},
 		{"GET", "/v1/agreements/{id}/tasks/{task}/log", holders, s.getLog},
 		{"POST", "/v1/agreements/{id}/tasks/{task}/attach", holders, s.attachTask},
@@ -129,7 +130,7 @@ func (s *server) routes() []route {
 
 // table is who may do what: no route is served but through it. The test of access walks it.
 func (s *server) table() []route {
-	return slices.Concat(s.routes(), s.agentRoutes(), s.soapRoutes(), s.siteAdminRoutes(), s.operationRoutes(), s.marketRoutes(), s.accountRoutes(), s.applicationRoutes())
+	return slices.Concat(s.routes(), s.consoleRoutes(), s.calendarRoutes(), s.agentRoutes(), s.soapRoutes(), s.siteAdminRoutes(), s.operationRoutes(), s.marketRoutes(), s.accountRoutes(), s.applicationRoutes())
 }
 
 // New returns the handler for all routes.

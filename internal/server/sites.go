@@ -17,26 +17,30 @@ func (s *server) listSites(c *call) error {
 }
 
 func (s *server) listSlots(c *call) error {
-	from, err := c.timeParameter("from", s.Now().Unix())
+	within, err := c.comingSpan(s.Now())
 	if err != nil {
 		return err
 	}
-	to, err := c.timeParameter("to", from+defaultSlots)
-	if err != nil {
-		return err
-	}
-	if to <= from {
-		return agreement.Malformed.In("to", "it must be after from")
-	}
-	slots, err := s.Sites.Slots(c.context(), c.pathValue("name"), slottable.Span{Start: from, End: to})
+	slots, err := s.Sites.Slots(c.context(), c.pathValue("name"), within)
 	if err != nil {
 		return err
 	}
 	var next url.Values
-	if last := slots[len(slots)-1].End; last.Unix() < to {
-		next = url.Values{"from": {last.Format(time.RFC3339)}, "to": {time.Unix(to, 0).UTC().Format(time.RFC3339)}}
+	if last := slots[len(slots)-1].End; last.Unix() < within.End {
+		next = url.Values{"from": {last.Format(time.RFC3339)}, "to": {time.Unix(within.End, 0).UTC().Format(time.RFC3339)}}
 	}
 	return replyPage(c, slots, next, infallible(agreement.Slot.Element))
+}
+
+// comingSpan returns the parameters from and to, which by default take in a week from now.
+func (c *call) comingSpan(now time.Time) (span slottable.Span, err error) {
+	if span.Start, err = c.timeParameter("from", now.Unix()); err == nil {
+		span.End, err = c.timeParameter("to", span.Start+defaultSlots)
+	}
+	if err == nil && span.End <= span.Start {
+		err = agreement.Malformed.In("to", "it must be after from")
+	}
+	return span, err
 }
 
 func (c *call) timeParameter(name string, otherwise int64) (int64, error) {

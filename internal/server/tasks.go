@@ -56,3 +56,7 @@ func (s *server) attachTask(c *call) error {
 	}
 	return s.getAgreement(c)
 }
+
+func (s *server) listDependencies(c *call, id string) error {
+	return answerAll[agreement.Dependency](c)(s.Sites.Dependencies(id))
+}

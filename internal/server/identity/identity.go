@@ -78,8 +78,11 @@ type Caller struct {
 	Groups     []string `json:"groups,omitempty"`
 	// Group is the one of its Groups that it acts for, if any.
 	Group string `json:"group,omitempty"`
+	// Pass is set if one stood in for the credential.
+	Pass Kind `json:"pass,omitempty"`
 
-	hash string // of its token
+	hash, passHash string   // of its token and its pass
+	claimed        []string // those of its Groups that are not from the configuration
 }
 
 // Client returns whose agreements, account, leases and users at sites the caller works with.
@@ -139,11 +142,17 @@ type Claim struct {
 	// Certificate is the subject of one that a trusted authority signed, and whose key the sender has.
 	Certificate string
 	Group       string // to act for
+	// Pass is set if Bearer is the secret of one of that kind. A session's Changes need its CSRF token.
+	Pass    Kind
+	Changes bool
+	CSRF    string
 }
 
 // Identify returns who makes a claim, or a Fault.
 func (d *Directory) Identify(ctx context.Context, claim Claim) (c Caller, err error) {
 	switch {
+	case claim.Pass != "":
+		c, claim.Group, err = d.byPass(claim)
 	case claim.Bearer == "" && claim.Certificate != "":
 		c, err = d.byCertificate(claim.Certificate)
 	case len(d.issuers) > 0 && strings.Count(claim.Bearer, ".") == 2:
@@ -152,9 +161,9 @@ func (d *Directory) Identify(ctx context.Context, claim Claim) (c Caller, err er
 		c, err = d.tokens.identify(hash(claim.Bearer))
 	}
 	if err != nil {
-		return Caller{}, err
+		return c, err
 	}
-	c.Groups = slices.Concat(c.Groups, d.groups[c.Subject])
+	c.claimed, c.Groups = c.Groups, slices.Concat(c.Groups, d.groups[c.Subject])
 	slices.Sort(c.Groups)
 	if c.Groups = slices.Compact(c.Groups); claim.Group != "" && !slices.Contains(c.Groups, claim.Group) {
 		return c, agreement.Forbidden.Fault("%s is not a member of a group %.70q", c.Subject, claim.Group)
@@ -167,7 +176,9 @@ func (d *Directory) Identify(ctx context.Context, claim Claim) (c Caller, err er
 
 // Current reports whether a caller's credential has neither expired nor been revoked since.
 func (d *Directory) Current(c *Caller) bool {
-	if c.Method == ByToken {
+	if c.Pass != "" && d.tokens.livePass(c.passHash) == nil {
+		return false
+	} else if c.Method == ByToken {
 		_, err := d.tokens.identify(c.hash)
 		return err == nil
 	}

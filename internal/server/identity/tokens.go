@@ -31,11 +31,16 @@ type Tokens struct {
 
 	mu     sync.RWMutex
 	issued map[string]Token // by hash
+
+	passes passes
 }
 
 // Open loads the tokens that a store holds.
 func Open(s store.Store, now func() time.Time) (*Tokens, error) {
 	t := &Tokens{store: s, now: now, issued: map[string]Token{}}
+	if err := t.passes.load(s); err != nil {
+		return nil, err
+	}
 	return t, table.Each(s, store.Range{}, func(hash string, token *Token) error {
 		token.ID = hash[:idLength]
 		t.issued[hash] = *token

@@ -1,0 +1,33 @@
+package client
+
+import (
+	"context"
+	"net/http"
+	"time"
+)
+
+// Link is an address with a secret in it.
+type Link struct {
+	URL     string    `json:"url"`
+	Expires time.Time `json:"expires,omitzero"`
+}
+
+// SignInLink returns an address that opens the console as this client, once.
+func (c *Client) SignInLink(ctx context.Context) (Link, error) {
+	return c.link(ctx, "/v1/session/links")
+}
+
+// CalendarLink returns an address that reads this client's calendar feed and
+// nothing else. The one before it stops working.
+func (c *Client) CalendarLink(ctx context.Context) (Link, error) {
+	return c.link(ctx, "/v1/calendar/key")
+}
+
+// link completes the answer's address, since a service does not know by which name it is reached.
+func (c *Client) link(ctx context.Context, path string) (Link, error) {
+	link, err := Do[Link](ctx, c, http.MethodPost, path, nil, nil)
+	if err == nil {
+		link.URL = c.base + link.URL
+	}
+	return link, err
+}

@@ -1,0 +1,46 @@
+// The one place where elements are made. A string is always a text node or an attribute's value, and is never parsed.
+
+function fill(element, [first, ...rest]) {
+  const hasAttributes = first?.constructor === Object;
+  for (const [name, value] of Object.entries(hasAttributes ? first : {})) {
+    if (name.startsWith('on')) element.addEventListener(name.slice(2), value);
+    else if (name === 'style') for (const property in value) element.style.setProperty(property, value[property]);
+    else if (value != null && value !== false) element.setAttribute(name, value === true ? '' : value);
+  }
+  element.append(nodes(hasAttributes ? rest : [first, rest]));
+  return element;
+}
+
+// nodes leaves out null, undefined and false, so that a child can be written as condition && child.
+function nodes(children) {
+  const all = document.createDocumentFragment();
+  for (const child of children.flat(Infinity)) if (child != null && child !== false) all.append(child);
+  return all;
+}
+
+function make(create, selector, rest) {
+  const [tag, ...classes] = selector.split('.');
+  const element = fill(create(tag), rest);
+  element.classList.add(...classes);
+  return element;
+}
+
+// h('a.button', {href}, 'text', child, [more]) is an HTML element, and svg() an SVG one. The attributes are optional.
+export const h = (selector, ...rest) => make(tag => document.createElement(tag), selector, rest);
+export const svg = (selector, ...rest) => make(tag => document.createElementNS('http://www.w3.org/2000/svg', tag), selector, rest);
+
+const FOCUSABLE = 'a, button, summary, [tabindex]';
+const identity = element => element.dataset.key ?? element.getAttribute('href') ?? element.textContent;
+
+// put replaces an element's children. The keyboard's focus passes to the like element among the new ones.
+export function put(parent, ...children) {
+  const focused = document.activeElement;
+  const like = () => [...parent.querySelectorAll(FOCUSABLE)].filter(e => identity(e) === identity(focused));
+  const position = focused !== parent && parent.contains(focused) ? like().indexOf(focused) : -1;
+  parent.replaceChildren(nodes(children));
+  if (position >= 0) like()[position]?.focus({preventScroll: true});
+  return parent;
+}
+
+// path`/v1/markets/${name}` escapes what is put into it.
+export const path = (parts, ...values) => String.raw(parts, ...values.map(encodeURIComponent));

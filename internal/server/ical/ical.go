@@ -1,0 +1,73 @@
+// Package ical writes bookings as an iCalendar file (RFC 5545).
+package ical
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"parley.example/parley/agreement"
+)
+
+const maxLine = 75 // bytes
+
+type file []byte
+
+// line adds one, folded between characters.
+func (f *file) line(name, value string) {
+	length := 0
+	for _, r := range name + ":" + value {
+		if length += utf8.RuneLen(r); length > maxLine {
+			*f, length = append(*f, "\r\n "...), 1+utf8.RuneLen(r)
+		}
+		*f = utf8.AppendRune(*f, r)
+	}
+	*f = append(*f, "\r\n"...)
+}
+
+var escapes = strings.NewReplacer(`\`, `\\`, ";", `\;`, ",", `\,`, "\r\n", `\n`, "\n", `\n`)
+
+// text adds a line whose value can end neither the line nor itself.
+func (f *file) text(name, value string) {
+	f.line(name, strings.Map(func(r rune) rune {
+		if unicode.In(r, unicode.Cc, unicode.Zl, unicode.Zp) {
+			return ' '
+		}
+		return r
+	}, escapes.Replace(value)))
+}
+
+func (f *file) time(name string, t time.Time) { f.line(name, t.UTC().Format("20060102T150405Z")) }
+
+// Write returns a calendar with an event for each booking.
+func Write(name string, bookings []agreement.Booking, now time.Time) []byte {
+	var f file
+	f.line("BEGIN", "VCALENDAR")
+	f.line("VERSION", "2.0")
+	f.line("PRODID", "-//Parley//Calendar//EN")
+	f.text("X-WR-CALNAME", name)
+	f.line("REFRESH-INTERVAL;VALUE=DURATION", "PT15M")
+	for _, b := range bookings {
+		status := "CONFIRMED"
+		if b.State == agreement.Pending {
+			status = "TENTATIVE"
+		}
+		f.line("BEGIN", "VEVENT")
+		f.text("UID", fmt.Sprint(b.Agreement, "-", b.Start.Unix()))
+		f.time("DTSTAMP", now)
+		f.time("DTSTART", b.Start)
+		f.time("DTEND", b.End)
+		// Some programs read a description as HTML, so a client's text goes only here.
+		f.text("SUMMARY", cmp.Or(b.Name, "Agreement "+b.Agreement))
+		f.text("LOCATION", strings.Join(b.Sites, ", "))
+		f.text("DESCRIPTION", "parley show "+b.Agreement)
+		f.line("STATUS", status)
+		f.line("TRANSP", "TRANSPARENT") // it is machines that are busy
+		f.line("END", "VEVENT")
+	}
+	f.line("END", "VCALENDAR")
+	return f
+}

@@ -1,0 +1,38 @@
+package metasched
+
+import (
+	"errors"
+
+	"parley.example/parley/agreement"
+	"parley.example/parley/internal/store"
+	"parley.example/parley/negotiation"
+)
+
+// Dependencies returns which of an agreement's tasks wait for which. One that is not a booked workflow has none.
+func (p *Provider) Dependencies(id string) ([]agreement.Dependency, error) {
+	record, err := negotiation.ReadRecord(p.config.Store, id)
+	if err != nil {
+		return nil, err
+	}
+	s, err := schedules.Get(p.config.Store, id)
+	if errors.Is(err, store.ErrNotFound) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	w, err := (&live{Provider: p, record: record, schedule: s}).workflow()
+	if err != nil {
+		return nil, err
+	}
+	var all []agreement.Dependency
+	for _, t := range w.Tasks {
+		d := agreement.Dependency{Task: t.Name}
+		for _, edge := range t.After {
+			d.After = append(d.After, w.Tasks[edge.From].Name)
+		}
+		if d.After != nil {
+			all = append(all, d)
+		}
+	}
+	return all, nil
+}
