@@ -53,6 +53,7 @@ var specimens = map[string]specimen{
 	"/v1/accounts/":       {make: "POST /v1/accounts ", id: "alice"},
 	"/v1/tokens/":         {id: identity.IDOf("spare")},
 	"/v1/markets/":        {make: `POST /v1/markets {"name": "fair", "mechanism": "k-double", "slots": 4}`, id: "fair", shared: true},
+	"/v1/applications/":   {make: `PUT /v1/applications/private {"clients": ["carol"], "configurations": [{"site": "here", "seconds": 1, "command": ["true"]}]}`, id: "private"},
 	"/v1/sites/":          {id: "here", shared: true},
 	"/v1/templates/":      {id: "workflow", shared: true},
 }
@@ -68,6 +69,7 @@ var requests = map[string]string{
 	"POST /v1/accounts/{name}/deposits":         ` {"amount": "1.00"}`,
 	"POST /v1/accounts/{name}/withdrawals":      ` {"amount": "1.00"}`,
 	"POST /v1/accounts/{name}/transfers":        ` {"to": "bob", "amount": "1.00"}`,
+	"PUT /v1/applications/{name}":               ` {"configurations": [{"site": "here", "seconds": 1, "command": ["true"]}]}`,
 	"POST /v1/markets/{name}/runs":              " []",
 }
 
@@ -115,8 +117,12 @@ func newWalk(t *testing.T) *walk {
 	must(t, err)
 	allowed, err := egress.NewList([]string{"http://client.example"})
 	must(t, err)
+	here := metasched.Site{
+		Name: "here", Kind: "builtin", Speed: 1, Adapter: pool,
+		Executor: &builtin.Executor{State: t.TempDir()}, Users: map[string]adapters.User{"alice": {}, "bob": {}, "team": {}},
+	}
 	in, err := app.Start(t.Context(), app.Parts{
-		Store: opened, Sites: []metasched.Site{{Name: "here", Kind: "builtin", Speed: 1, Adapter: pool}}, Reconcile: time.Minute, Grace: time.Minute,
+		Store: opened, Sites: []metasched.Site{here}, Reconcile: time.Minute, Grace: time.Minute,
 		Allowed: allowed, Transport: nowhere{}, Now: time.Now, Log: slog.New(slog.DiscardHandler), Trail: trail.New(opened),
 		Identity: identity.Config{Groups: map[string][]string{"team": {"alice", "bob", "admin"}}}, Bandwidth: func(_, _ string) float64 { return 1 },
 	})

@@ -176,3 +176,9 @@ func (p *Provider) stored(id string) (*Bag, error) {
 	}
 	return Read(offer)
 }
+
+// Forget implements negotiation.Forgetter.
+func (p *Provider) Forget(r *negotiation.Record, b *store.Batch) error {
+	summaries.Delete(b, r.ID)
+	return errors.Join(histories.DeleteAll(b, p.store, r.ID+"."), p.host.Forget(r, b))
+}
