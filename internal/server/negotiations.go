@@ -11,12 +11,14 @@ import (
 	"parley.example/parley/metasched/workflow/importer"
 )
 
-func (s *server) negotiationProperties(n *agreement.Negotiation) (*etree.Element, error) {
-	var all []*agreement.Document
-	for _, t := range s.Templates.List() {
-		all = append(all, t.Document)
+func (s *server) negotiationProperties(c *call) func(*agreement.Negotiation) (*etree.Element, error) {
+	return func(n *agreement.Negotiation) (*etree.Element, error) {
+		var all []*agreement.Document
+		for _, t := range s.visibleTemplates(c) {
+			all = append(all, t.Document)
+		}
+		return n.Element(all)
 	}
-	return n.Element(all)
 }
 
 // openNegotiation takes the standard's context, or parameters and perhaps a first offer.
@@ -39,7 +41,7 @@ func (s *server) openNegotiation(c *call) error {
 		return err
 	}
 	c.writer.Header().Set("Location", "/v1/negotiations/"+n.ID)
-	return reply(c, http.StatusCreated, n, s.negotiationProperties)
+	return reply(c, http.StatusCreated, n, s.negotiationProperties(c))
 }
 
 func (c *call) negotiationTerms(data []byte) (terms *agreement.Negotiation, first []*agreement.NegotiationOffer, err error) {
@@ -129,7 +131,7 @@ func (s *server) getNegotiation(c *call) error {
 	if err != nil {
 		return err
 	}
-	return reply(c, http.StatusOK, n, s.negotiationProperties)
+	return reply(c, http.StatusOK, n, s.negotiationProperties(c))
 }
 
 func (s *server) terminateNegotiation(c *call) error {

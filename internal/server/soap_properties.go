@@ -28,9 +28,9 @@ var propertyNames = map[string][]string{
 // propertyDocument returns the properties of the resource that a call addresses.
 type propertyDocument func(*soapCall) (*etree.Element, error)
 
-func (s *server) factoryDocument(*soapCall) (*etree.Element, error) {
+func (s *server) factoryDocument(c *soapCall) (*etree.Element, error) {
 	root := agreement.WSAG.New("AgreementFactoryProperties")
-	for _, t := range s.Templates.List() {
+	for _, t := range s.visibleTemplates(c.call) {
 		xmltree.Graft(root, t.Root())
 	}
 	return root, nil
@@ -49,7 +49,7 @@ func (s *server) negotiationDocument(c *soapCall) (*etree.Element, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s.negotiationProperties(n)
+	return s.negotiationProperties(c.call)(n)
 }
 
 func (load propertyDocument) handlers() soapHandlers {

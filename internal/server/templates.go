@@ -3,9 +3,11 @@ package server
 import (
 	"net/http"
 	"net/url"
+	"slices"
 
 	"github.com/beevik/etree"
 
+	"parley.example/parley/agreement"
 	"parley.example/parley/templates"
 )
 
@@ -24,9 +26,13 @@ func entryOf(t *templates.Template) templateEntry {
 
 func (e templateEntry) element() *etree.Element { return e.root.Copy() }
 
+func (s *server) visibleTemplates(c *call) []*templates.Template {
+	return slices.DeleteFunc(slices.Clone(s.Templates.List()), func(t *templates.Template) bool { return s.Standbys.Hides(c.client, t.ID) })
+}
+
 func (s *server) listTemplates(c *call) error {
 	var entries []templateEntry
-	for _, t := range s.Templates.List() {
+	for _, t := range s.visibleTemplates(c) {
 		entries = append(entries, entryOf(t))
 	}
 	return replyPage(c, entries, nil, infallible(templateEntry.element))
@@ -36,6 +42,8 @@ func (s *server) getTemplate(c *call) error {
 	t, err := s.Templates.Get(c.pathValue("id"))
 	if err != nil {
 		return err
+	} else if s.Standbys.Hides(c.client, t.ID) {
+		return agreement.NotFound.Fault("there is no template %.60q", t.ID)
 	}
 	return reply(c, http.StatusOK, entryOf(t), infallible(templateEntry.element))
 }

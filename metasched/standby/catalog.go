@@ -153,3 +153,10 @@ func (a *Application) shownTo(client negotiation.Client) *Application {
 	}
 	return &shown
 }
+
+// Hides reports whether a template is that of an application which the client may not see.
+func (p *Provider) Hides(client negotiation.Client, templateID string) bool {
+	name, ours := strings.CutPrefix(templateID, Family+"/")
+	a := p.lookUp(name)
+	return ours && a != nil && !client.Admin && !a.visibleTo(client.Name)
+}
