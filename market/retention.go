@@ -12,10 +12,9 @@ import (
 )
 
 // The two sides of a trade are forgotten at different times, so Audit needs the sums of those that are gone.
-const (
-	bygones   store.Table[turnover] = "market-bygones"
-	bygoneKey                       = "turnover"
-)
+const bygones store.Table[turnover] = "market-bygones" // under bygoneKey
+
+const bygoneKey = "turnover"
 
 type turnover struct {
 	Paid     agreement.Money `json:"paid"`

@@ -78,13 +78,14 @@ func (s *Service) reviewDue(ctx context.Context, key string) error {
 		return c, nil
 	}
 	r, err := ReadRecord(s.config.Store, id)
-	if agreement.CodeOf(err) == agreement.NotFound { // the timer has outlived retention
+	switch {
+	case agreement.CodeOf(err) == agreement.NotFound: // the timer has outlived retention
 		c := &Change{}
 		c.Writes.Delete(reviews, key)
 		return s.Apply(ctx, c)
-	} else if err != nil {
+	case err != nil:
 		return err
-	} else if !r.State.Final() {
+	case !r.State.Final():
 		return s.Update(ctx, id, decide) // if it ends first, the timer is still there
 	}
 	// Nothing else changes an agreement that has ended.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"time"
 
 	"parley.example/parley/agreement"
@@ -103,9 +104,7 @@ func (s *Service) Census() Census {
 	c := Census{Live: map[agreement.State]int{agreement.Pending: 0, agreement.Observed: 0}, Forgotten: s.forgotten.Load()}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for state, n := range s.inState {
-		c.Live[state] = n
-	}
+	maps.Copy(c.Live, s.inState)
 	c.Events = s.lastEvent
 	return c
 }

@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -37,7 +38,7 @@ func (s *service) expect(status int, pattern, command string) string {
 // with returns the service as it is seen with a token, and more variables.
 func (s *service) with(token string, env ...string) *service {
 	other := *s
-	other.token, other.env = token, append(s.env[:len(s.env):len(s.env)], env...)
+	other.token, other.env = token, slices.Concat(s.env, env)
 	return &other
 }
 

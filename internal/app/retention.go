@@ -3,8 +3,12 @@ package app
 import (
 	"context"
 	"errors"
+	"fmt"
+	"strings"
 	"sync"
 	"time"
+
+	"go.yaml.in/yaml/v4"
 
 	"parley.example/parley/metasched"
 	"parley.example/parley/negotiation"
@@ -15,8 +19,18 @@ import (
 type Retention struct{ Agreements, Audit time.Duration }
 
 type retentionConfig struct {
-	Agreements length `yaml:"agreements"`
-	Audit      length `yaml:"audit"`
+	Agreements keeping `yaml:"agreements"`
+	Audit      keeping `yaml:"audit"`
+}
+
+type keeping length
+
+// UnmarshalYAML refuses 90 and 6m, which may be meant as days and months: the mistake could not be undone.
+func (k *keeping) UnmarshalYAML(node *yaml.Node) error {
+	if text := strings.TrimSpace(node.Value); text == "" || !strings.Contains("dhs", text[len(text)-1:]) {
+		return fmt.Errorf("%.40q must be in days, hours or seconds, such as 90d; leave the key out to keep things for ever", text)
+	}
+	return (*length)(k).UnmarshalYAML(node)
 }
 
 func (r retentionConfig) build() Retention {
