@@ -63,11 +63,16 @@ func decodeCharset(label string, r io.Reader) (io.Reader, error) {
 	return charset.NewReaderLabel(label, r)
 }
 
-// locate finds the line of a syntax error, which etree leaves out.
-func locate(data []byte, cause error) error {
+// NewDecoder returns a stream of a document's tokens, in any common encoding.
+func NewDecoder(data []byte) *xml.Decoder {
 	decoder := xml.NewDecoder(WithoutBOM(data))
 	decoder.CharsetReader = decodeCharset
-	for {
+	return decoder
+}
+
+// locate finds the line of a syntax error, which etree leaves out.
+func locate(data []byte, cause error) error {
+	for decoder := NewDecoder(data); ; {
 		if _, err := decoder.Token(); errors.Is(err, io.EOF) {
 			return cause
 		} else if err != nil {

@@ -1,0 +1,208 @@
+package rdf
+
+import "strings"
+
+// ID stands for a term in one Graph. Those of its terms are positive.
+type ID int32
+
+// Any matches every term.
+const Any ID = 0
+
+// Graph is a set of triples. Each is a record without pointers, linked into the
+// lists of its three terms, so that it comes and goes in constant time and the
+// collector never visits it. The zero value is empty. Readers may share a graph,
+// but not with a writer.
+type Graph struct {
+	ids     map[Term]ID
+	nodes   slab[node]
+	records slab[record]
+	size    int
+}
+
+type node struct {
+	value        *Value // nil if it is blank
+	first, count [3]int32
+}
+
+type record struct {
+	terms      [3]ID
+	next, prev [3]int32
+	claims     int32
+}
+
+// Claim is the triples of one call to Add.
+type Claim []int32
+
+// Len returns the number of triples.
+func (g *Graph) Len() int { return g.size }
+
+// Add merges triples into the graph. Their blank nodes are new ones.
+func (g *Graph) Add(triples []Triple) Claim {
+	claim, blanks := make(Claim, len(triples)), map[string]ID{}
+	for i, t := range triples {
+		var terms [3]ID
+		for place, term := range t {
+			if term.Kind != Blank {
+				terms[place] = g.intern(term)
+			} else if terms[place] = blanks[term.Value]; terms[place] == Any {
+				terms[place] = ID(g.nodes.take())
+				blanks[term.Value] = terms[place]
+			}
+		}
+		claim[i] = g.insert(terms)
+		g.records.at(claim[i]).claims++
+	}
+	return claim
+}
+
+func (g *Graph) intern(t Term) ID {
+	id := g.ids[t]
+	if id == Any {
+		if g.ids == nil {
+			g.ids = map[Term]ID{}
+		}
+		t.Value = strings.Clone(t.Value) // it may be a slice of a whole document
+		id = ID(g.nodes.take())
+		g.ids[t], g.node(id).value = id, new(ValueOf(t))
+	}
+	return id
+}
+
+func (g *Graph) node(id ID) *node { return g.nodes.at(int32(id)) }
+
+func (g *Graph) insert(terms [3]ID) int32 {
+	if c := g.Match(terms); c.Next() {
+		return c.at
+	}
+	at := g.records.take()
+	r := g.records.at(at)
+	r.terms = terms
+	for place, id := range terms {
+		n := g.node(id)
+		if r.next[place] = n.first[place]; n.first[place] != 0 {
+			g.records.at(n.first[place]).prev[place] = at
+		}
+		n.first[place] = at
+		n.count[place]++
+	}
+	g.size++
+	return at
+}
+
+// Remove takes out the triples that no other claim has.
+func (g *Graph) Remove(claim Claim) {
+	for _, at := range claim {
+		r := g.records.at(at)
+		if r.claims--; r.claims > 0 {
+			continue
+		}
+		for place := range r.terms {
+			g.unlink(r, place)
+		}
+		g.records.give(at)
+		g.size--
+	}
+}
+
+func (g *Graph) unlink(r *record, place int) {
+	n, prev, next := g.node(r.terms[place]), r.prev[place], r.next[place]
+	if prev == 0 {
+		n.first[place] = next
+	} else {
+		g.records.at(prev).next[place] = next
+	}
+	if next != 0 {
+		g.records.at(next).prev[place] = prev
+	}
+	if n.count[place]--; n.count == [3]int32{} {
+		if n.value != nil {
+			delete(g.ids, n.value.Term)
+		}
+		g.nodes.give(int32(r.terms[place]))
+	}
+}
+
+// ID returns that of a term, or Any if no triple has it.
+func (g *Graph) ID(t Term) ID { return g.ids[t] }
+
+// Last returns an ID that no term's exceeds.
+func (g *Graph) Last() ID { return ID(g.nodes.last) }
+
+// Value returns the term of an ID, or nil for a blank node. It must not be changed.
+func (g *Graph) Value(id ID) *Value { return g.node(id).value }
+
+// Count returns how many triples have a term in a place, from 0 for the subject.
+func (g *Graph) Count(place int, id ID) int {
+	if id <= 0 {
+		return 0
+	}
+	return int(g.node(id).count[place])
+}
+
+// Cursor steps through the triples that match a pattern.
+type Cursor struct {
+	Terms   [3]ID // of the current triple
+	Visited int   // records, whether they matched or not
+
+	graph    *Graph
+	pattern  [3]ID
+	list     int // the place whose list it follows; -1 for all records
+	at, next int32
+}
+
+// Match returns a cursor that follows the shortest list of the pattern's terms.
+func (g *Graph) Match(pattern [3]ID) Cursor {
+	c, shortest := Cursor{graph: g, pattern: pattern, list: -1, next: g.records.last}, 0
+	for place, id := range pattern {
+		if n := g.Count(place, id); id != Any && (c.list < 0 || n < shortest) {
+			if c.list, shortest, c.next = place, n, 0; n > 0 {
+				c.next = g.node(id).first[place]
+			}
+		}
+	}
+	return c
+}
+
+// Next moves to the next match, and reports whether there is one.
+func (c *Cursor) Next() bool {
+	for p := c.pattern; c.next != 0; {
+		c.at = c.next
+		r := c.graph.records.at(c.at)
+		if c.next--; c.list >= 0 {
+			c.next = r.next[c.list]
+		}
+		c.Visited++
+		if t := r.terms; t[0] != Any && (p[0] == Any || p[0] == t[0]) && (p[1] == Any || p[1] == t[1]) && (p[2] == Any || p[2] == t[2]) {
+			c.Terms = t
+			return true
+		}
+	}
+	return false
+}
+
+const pageSize = 1024
+
+// slab hands out numbered places, from 1. It grows by pages, so nothing is ever copied.
+type slab[T any] struct {
+	pages []*[pageSize]T
+	free  []int32
+	last  int32
+}
+
+func (s *slab[T]) at(i int32) *T { return &s.pages[uint32(i)/pageSize][uint32(i)%pageSize] }
+
+func (s *slab[T]) take() (i int32) {
+	if n := len(s.free); n > 0 {
+		i, s.free = s.free[n-1], s.free[:n-1]
+		return i
+	}
+	if s.last++; int(s.last)/pageSize == len(s.pages) {
+		s.pages = append(s.pages, new([pageSize]T))
+	}
+	return s.last
+}
+
+func (s *slab[T]) give(i int32) {
+	var zero T
+	*s.at(i), s.free = zero, append(s.free, i)
+}

@@ -1,0 +1,165 @@
+// Package registry is where markets, services and partners are found. Agents
+// advertise, and ask typed questions whose answers are ranked; SPARQL sees the
+// same advertisements, and the ontologies that give their types a meaning.
+//
+// Memory holds an advertisement twice, both times compactly: as a row that
+// queries scan, and as triples. The whole record is read from the store only
+// for the few that are in an answer. Memory changes once the store has.
+package registry
+
+import (
+	"context"
+	"log/slog"
+	"math"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"parley.example/parley/internal/keyed"
+	"parley.example/parley/internal/store"
+	"parley.example/parley/registry/ontology"
+	"parley.example/parley/registry/rdf"
+)
+
+// Config is what a Registry is made of.
+type Config struct {
+	Store store.Store
+	Peers []Peer
+	Web   *http.Client // carries the calls to peers, if they are allowed
+	Now   func() time.Time
+	NewID func() string
+	Log   *slog.Logger
+}
+
+// Registry is safe for concurrent use. Its locks are taken in the order of its fields.
+type Registry struct {
+	config  Config
+	classes atomic.Pointer[ontology.Hierarchy]
+
+	polling sync.Mutex
+	sources map[string]*source
+
+	// changing is held across a write: shared, with its key's turn, by one that
+	// changes a single advertisement, and alone by all others.
+	changing sync.RWMutex
+	turns    keyed.Locks
+
+	// linking guards the triples, so that a long SPARQL query delays no typed one.
+	linking sync.RWMutex
+	graph   rdf.Graph
+	claims  map[string]rdf.Claim // by an advertisement's id, or by a path such as /agents/alice
+
+	mu      sync.RWMutex
+	index   index
+	own     map[string]*Advertisement // those of sources, by id
+	parties map[string]*party
+	due     int64 // when an advertisement next expires, or earlier
+}
+
+// Open rebuilds the registry from its store.
+func Open(config Config) (*Registry, error) {
+	r := &Registry{
+		config: config, sources: map[string]*source{}, claims: map[string]rdf.Claim{},
+		index: newIndex(), own: map[string]*Advertisement{}, parties: map[string]*party{}, due: math.MaxInt64,
+	}
+	if err := r.loadGraphs(); err != nil {
+		return nil, err
+	}
+	err := agents.Each(config.Store, store.Range{}, func(_ string, a *Agent) error {
+		r.become(a)
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return r, advertisements.Each(config.Store, store.Range{}, func(_ string, a *Advertisement) error {
+		r.enter(a, false)
+		return nil
+	})
+}
+
+func (r *Registry) now() int64 { return r.config.Now().Unix() }
+
+func (r *Registry) lock(ctx context.Context, id string) (func(), error) {
+	r.changing.RLock()
+	unlock, err := r.turns.Lock(ctx, id)
+	if err != nil {
+		r.changing.RUnlock()
+		return nil, err
+	}
+	return func() { unlock(); r.changing.RUnlock() }, nil
+}
+
+// link replaces the triples that are held under a key.
+func (r *Registry) link(key string, triples []rdf.Triple) {
+	r.linking.Lock()
+	defer r.linking.Unlock()
+	old := r.claims[key]
+	if r.claims[key] = r.graph.Add(triples); len(triples) == 0 {
+		delete(r.claims, key)
+	}
+	r.graph.Remove(old)
+}
+
+// enter puts an advertisement in memory, in place of any with its id.
+func (r *Registry) enter(a *Advertisement, own bool) {
+	r.link(a.ID, a.triples())
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.index.remove(a.ID)
+	r.index.add(a, r.party(a.Owner))
+	if own {
+		r.own[a.ID] = a
+	} else {
+		r.due = min(r.due, a.Expires.Unix())
+	}
+}
+
+func (r *Registry) leave(id string) {
+	r.link(id, nil)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.index.remove(id)
+	delete(r.own, id)
+}
+
+// idsWhere returns those of the stored advertisements that pass a test.
+func (r *Registry) idsWhere(test func(*entry) bool) (ids []string) {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	for _, shelf := range r.index.shelves {
+		for i := range shelf {
+			if e := &shelf[i]; e.revision > 0 && test(e) {
+				ids = append(ids, e.id)
+			}
+		}
+	}
+	return ids
+}
+
+// sweep deletes what has expired. Typed queries skip that anyway, so only SPARQL and writers wait for it.
+func (r *Registry) sweep() error {
+	r.mu.RLock()
+	now, due := r.now(), r.due
+	r.mu.RUnlock()
+	if now < due {
+		return nil
+	}
+	r.changing.Lock()
+	defer r.changing.Unlock()
+	due = math.MaxInt64
+	expired := r.idsWhere(func(e *entry) bool {
+		if e.expires > now {
+			due = min(due, e.expires)
+		}
+		return e.expires <= now
+	})
+	if err := r.drop(&store.Batch{}, expired...); err != nil {
+		return err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.due = due
+	return nil
+}
