@@ -77,11 +77,6 @@ func (s *Server) means(client string) (balance, perBid agreement.Money) {
 	return a.Balance, *cmp.Or(a.Limits.Transfer, &a.Balance)
 }
 
-// Trading reports whether any market is open.
-func (s *Server) Trading() bool {
-	return slices.ContainsFunc(s.all(), func(m *market) bool { return !m.current().Closed })
-}
-
 // Abandon withdraws any bid for a need, which is then never bid for again.
 func (s *Server) Abandon(ctx context.Context, id string) error {
 	key := "buy/" + id
@@ -117,7 +112,11 @@ func (s *Server) withdraw(ctx context.Context, o *Order) (*Order, error) {
 // bid posts a bid where the need is expected to cost least. If no asks cover it
 // within its budget, it waits for some.
 func (s *Server) bid(ctx context.Context, e *errand, n *Need) error {
-	all := s.prospects(n)
+	markets, err := s.find(ctx, n)
+	if err != nil {
+		return err
+	}
+	all := prospects(n, markets)
 	if e.Until == 0 {
 		for _, p := range all {
 			if closes := p.closes(p.state.Period); closes > e.Until && p.possible() {
@@ -126,7 +125,7 @@ func (s *Server) bid(ctx context.Context, e *errand, n *Need) error {
 		}
 		if e.Until == 0 {
 			kinds := map[bool]string{false: "combinatorial", true: "k-double or combinatorial"}
-			return agreement.DoesNotFit.Fault("no %s market is trading a time that would do", kinds[n.Elastic])
+			return agreement.DoesNotFit.Fault("no %s market is trading a time that would do%s", kinds[n.Elastic], s.referral(ctx, n))
 		}
 		if err := s.saveErrand(ctx, e.key, e); err != nil {
 			return err
@@ -134,9 +133,9 @@ func (s *Server) bid(ctx context.Context, e *errand, n *Need) error {
 	}
 	if len(all) == 0 || s.now() >= e.Until {
 		if e.Order != "" {
-			return agreement.DoesNotFit.Fault("the bid was not matched")
+			return agreement.DoesNotFit.Fault("the bid was not matched%s", s.referral(ctx, n))
 		}
-		return agreement.DoesNotFit.Fault("trading ended with no ask that covered the need within the budget and the balance")
+		return agreement.DoesNotFit.Fault("trading ended with no ask that covered the need within the budget and the balance%s", s.referral(ctx, n))
 	}
 	for _, p := range all {
 		if err := s.price(p, e.Bids[p.Name]); err != nil {

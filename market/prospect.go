@@ -34,8 +34,8 @@ type prospect struct {
 }
 
 // prospects returns those in the markets that suit a need and admit its client.
-func (s *Server) prospects(n *Need) (all []*prospect) {
-	for _, m := range s.all() {
+func prospects(n *Need, markets []*market) (all []*prospect) {
+	for _, m := range markets {
 		st, each := m.current(), m.goodsOf(&auction.Node{}).CPU.Units
 		if st.Closed || m.checkTrader(n.Client, auction.Bid) != nil {
 			continue

@@ -66,6 +66,7 @@ type Config struct {
 	Ledger    *ledger.Ledger
 	Templates *templates.Catalog
 	Sellers   []Seller
+	Finder    Finder
 	Now       func() time.Time
 	Log       *slog.Logger
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 
 	"parley.example/parley/agreement"
 	"parley.example/parley/negotiation"
@@ -12,7 +13,10 @@ import (
 )
 
 // Limits on an answer.
-const defaultLimit, maxLimit = 10, 1000
+const (
+	defaultLimit = 10
+	MaxLimit     = 1000
+)
 
 // Target is what a query looks for.
 type Target string
@@ -38,6 +42,7 @@ type Query struct {
 	Market    *Market          `json:"market,omitzero"`
 	Initiator string           `json:"initiator,omitempty"` // of a market: provider, consumer or third-party
 	Name      string           `json:"name,omitempty"`
+	Family    string           `json:"family,omitempty"` // of the service's own advertisements, such as site or market
 	Inputs    []ontology.Class `json:"inputs,omitempty"`
 	Outputs   []ontology.Class `json:"outputs,omitempty"`
 
@@ -96,8 +101,8 @@ func (r *Registry) completeQuery(q *Query) (err error) {
 		return agreement.Invalid.In("initiator", "it must be provider, consumer or third-party")
 	case len(q.kinds()) == 0:
 		return agreement.Invalid.Fault("nothing could match: a request finds providers and their markets, and an offer finds consumers and theirs")
-	case q.Limit < 0 || q.Limit > maxLimit:
-		return agreement.Invalid.In("limit", "it must be from 1 to %d", maxLimit)
+	case q.Limit < 0 || q.Limit > MaxLimit:
+		return agreement.Invalid.In("limit", "it must be from 1 to %d", MaxLimit)
 	case q.Offer != nil:
 		q.Offer = new(*q.Offer)
 		err = q.Offer.complete(h, true)
@@ -142,6 +147,7 @@ type sieve struct {
 	*probe
 	offering  bool
 	name      word
+	prefix    string // of ids
 	market    *venue
 	signature *service.Request
 }
@@ -149,6 +155,9 @@ type sieve struct {
 func (r *Registry) search(asker string, q *Query) []candidate {
 	h, now := r.classes.Load(), r.now()
 	s := sieve{offering: q.Offer != nil, name: wordOf(q.Name)}
+	if q.Family != "" {
+		s.prefix = q.Family + "/"
+	}
 	if q.Market != nil || q.Find == Markets {
 		s.market = new(venueOf(cmp.Or(q.Market, &Market{})))
 	}
@@ -175,7 +184,9 @@ func (r *Registry) search(asker string, q *Query) []candidate {
 
 // passes reports whether an entry matches, and notes how well.
 func (s *sieve) passes(e *entry, as stance, c *candidate) (ok bool) {
-	if e.expires <= s.now || e.market.closes <= s.now || s.market != nil && !s.market.admits(&e.market) || s.name != (word{}) && s.name != e.name {
+	if e.expires <= s.now || e.market.closes <= s.now || s.market != nil && !s.market.admits(&e.market) {
+		return false
+	} else if s.name != (word{}) && s.name != e.name || !strings.HasPrefix(e.id, s.prefix) {
 		return false
 	}
 	if s.signature != nil {
@@ -191,6 +202,9 @@ func (s *sieve) passes(e *entry, as stance, c *candidate) (ok bool) {
 			return false
 		}
 		order, as = e.extra.needs, demands
+	}
+	if e.market.exists && e.count == 1 && e.first[0].class == 0 {
+		as = trades // a market that names no resource takes any
 	}
 	c.cost, ok = s.meets(order, as)
 	if as == demands {

@@ -24,6 +24,7 @@ import (
 	"parley.example/parley/negotiation/bargain"
 	"parley.example/parley/negotiation/monitored"
 	"parley.example/parley/negotiation/webhook"
+	"parley.example/parley/registry"
 	"parley.example/parley/templates"
 )
 
@@ -38,6 +39,8 @@ type Parts struct {
 	// Allowed is where clients may have the service call, and Transport carries those calls.
 	Allowed   egress.List
 	Transport http.RoundTripper
+	Peers     []registry.Peer
+	Location  string
 	Reload    func() error
 	Now       func() time.Time
 	Log       *slog.Logger
@@ -80,7 +83,14 @@ func Start(ctx context.Context, parts Parts) (*Instance, error) {
 	if err != nil {
 		return nil, err
 	}
-	markets := market.New(market.Config{Store: parts.Store, Ledger: accounts, Templates: catalog, Sellers: parts.Sellers, Now: parts.Now, Log: parts.Log})
+	directory, err := openRegistry(parts)
+	if err != nil {
+		return nil, err
+	}
+	markets := market.New(market.Config{
+		Finder: finder{directory, len(parts.Peers) > 0},
+		Store:  parts.Store, Ledger: accounts, Templates: catalog, Sellers: parts.Sellers, Now: parts.Now, Log: parts.Log,
+	})
 	workflows.Connect(accounts, procurer{markets})
 	agreements, err := negotiation.Open(ctx, negotiation.Config{
 		Store: parts.Store, Templates: catalog, Now: parts.Now, Log: parts.Log,
@@ -91,6 +101,7 @@ func Start(ctx context.Context, parts Parts) (*Instance, error) {
 		return nil, err
 	}
 	markets.Connect(agreements, capacity{workflows})
+	advertise(directory, parts.Location, workflows, markets)
 
 	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
 	webhooks, err := webhook.Start(ctx, webhook.Config{
@@ -105,6 +116,7 @@ func Start(ctx context.Context, parts Parts) (*Instance, error) {
 	in := &Instance{Tokens: tokens, stop: stop, endStreams: endStreams, endPolls: endPolls, stopped: make(chan struct{}), Handler: server.New(server.Services{
 		Agreements: agreements, Templates: catalog, Sites: workflows, Tokens: tokens, Webhooks: webhooks, Streams: streams,
 		Markets: markets, Ledger: accounts, Reload: parts.Reload, Agents: agentLinks(parts.Sites), Polls: polls,
+		Registry:     directory,
 		Negotiations: bargain.New(bargain.Config{Store: parts.Store, Agreements: agreements, Templates: catalog, Now: parts.Now, NewID: newID}),
 		Failed:       parts.Store.Failed(), Now: parts.Now, Log: parts.Log,
 	})}

@@ -41,6 +41,8 @@ type Config struct {
 	Allowed    []string     `yaml:"allowed_addresses"`
 	Sites      []siteConfig `yaml:"sites"`
 
+	Registry registryConfig `yaml:"registry"`
+
 	// TokenFile holds the admin's token. It is in Data unless the caller moves it.
 	TokenFile string `yaml:"-"`
 	path      string // of its file, if it has one
@@ -130,7 +132,7 @@ func ParseConfig(text []byte, dir string) (*Config, error) {
 	if c.allowed, err = egress.NewList(c.Allowed); err == nil {
 		_, err = c.sites()
 	}
-	return c, errors.Join(err, c.checkLinks())
+	return c, errors.Join(err, c.checkLinks(), c.checkPeers())
 }
 
 // decode reads one YAML document, and refuses a key that it does not know.
@@ -160,6 +162,9 @@ func (c *Config) anchor(dir string, paths ...*string) (err error) {
 		if s.Parley != nil {
 			paths = append(paths, &s.Parley.TokenFile)
 		}
+	}
+	for i := range c.Registry.Peers {
+		paths = append(paths, &c.Registry.Peers[i].TokenFile)
 	}
 	for _, path := range paths {
 		if *path != "" && !filepath.IsAbs(*path) {

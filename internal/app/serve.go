@@ -73,6 +73,7 @@ func (s *Server) open(ctx context.Context) error {
 	}
 	in, err := Start(ctx, Parts{
 		Store: opened, Sites: sites, Sellers: s.config.sellers(), Bandwidth: s.config.bandwidth, Reconcile: time.Duration(s.config.Reconcile),
+		Peers: s.config.Registry.Peers, Location: s.config.Registry.Location,
 		Penalties: metasched.Penalties{Operator: adminName, Currency: s.config.Currency, MaxPenalty: agreement.Money(s.config.MaxPenalty / pricePerMinorUnit)},
 		Grace:     time.Duration(s.config.Grace), Allowed: s.config.allowed, Transport: http.DefaultTransport, Now: time.Now, Log: s.log, Reload: s.Reload,
 	})

@@ -76,6 +76,7 @@ func (c *console) rootCommand() *cobra.Command {
 		c.watchCommand(), c.measureCommand(), c.violationsCommand(), c.assessmentsCommand(),
 		c.templateCommand(), c.siteCommand(),
 		c.marketCommand(), c.accountCommand(), c.simulateCommand(),
+		c.registryCommand(),
 		c.benchCommand(),
 	)
 	return root

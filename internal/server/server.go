@@ -22,6 +22,7 @@ import (
 	"parley.example/parley/negotiation"
 	"parley.example/parley/negotiation/bargain"
 	"parley.example/parley/negotiation/webhook"
+	"parley.example/parley/registry"
 	"parley.example/parley/templates"
 )
 
@@ -33,6 +34,7 @@ type Services struct {
 	Sites        *metasched.Provider
 	Markets      *market.Server
 	Ledger       *ledger.Ledger
+	Registry     *registry.Registry
 	Tokens       *identity.Tokens
 	Webhooks     *webhook.Service
 	// Reload, if set, has the configuration read again.
@@ -115,7 +117,7 @@ func (s *server) routes() []route {
 func New(services Services) http.Handler {
 	s := &server{Services: services, largeDocuments: make(chan struct{}, maxLargeDocuments)}
 	router := mux.NewRouter().UseEncodedPath()
-	for _, r := range slices.Concat(s.routes(), s.agentRoutes(), s.soapRoutes(), s.siteAdminRoutes(), s.marketRoutes(), s.accountRoutes()) {
+	for _, r := range slices.Concat(s.routes(), s.agentRoutes(), s.soapRoutes(), s.siteAdminRoutes(), s.marketRoutes(), s.accountRoutes(), s.registryRoutes()) {
 		router.Handle(r.path, s.handler(r)).Methods(r.method)
 	}
 	router.NotFoundHandler = s.handler(route{access: clients, handle: func(c *call) error {

@@ -17,10 +17,20 @@ const MaxTriples = 500_000
 // xmlStart tells a tag from the IRI that Turtle may start with, which holds no space.
 var xmlStart = regexp.MustCompile(`^\s*<(?:[?!]|[\w:.-]+\s)`)
 
-// Read reads Turtle or RDF/XML, whichever the data is. Relative IRIs start from base.
-func Read(data []byte, base string) ([]Triple, error) {
+const rdfXML = "application/rdf+xml"
+
+// MediaType says whether a document is Turtle or RDF/XML.
+func MediaType(data []byte) string {
 	head, _ := io.ReadAll(io.LimitReader(xmltree.WithoutBOM(data), 4096)) // it reads memory
 	if xmlStart.Match(head) {
+		return rdfXML
+	}
+	return "text/turtle"
+}
+
+// Read reads Turtle or RDF/XML, whichever the data is. Relative IRIs start from base.
+func Read(data []byte, base string) ([]Triple, error) {
+	if MediaType(data) == rdfXML {
 		return readXML(data, base)
 	}
 	p := NewParser(data, base)
@@ -240,7 +250,7 @@ func resolve(base, iri string) string {
 	split := strings.IndexAny(iri+"#", "?#")
 	from, err := url.Parse(base)
 	switch {
-	case err != nil || from.Opaque != "":
+	case err != nil || from.Opaque != "" || from.Scheme == "":
 		return base + iri
 	case strings.HasPrefix(iri, "//"):
 		return from.Scheme + ":" + iri
