@@ -104,6 +104,8 @@ func (a *Advertisement) complete(h *ontology.Hierarchy) error {
 		return agreement.TooLarge.Fault("a name may have %d bytes, and a description or a url %d", maxName, maxText)
 	case lots == nil && (a.Kind == Offer || a.Kind == Request):
 		return agreement.Invalid.In("resource", "say what is offered or requested, such as {\"cpus\": 8}")
+	case a.Kind == ThirdParty && slices.ContainsFunc(lots, func(l Lot) bool { return l.Price != nil }):
+		return agreement.Invalid.In("price", "a third party's market has none: its traders set theirs")
 	case a.Market != nil && kind.marketClass == "":
 		return agreement.Invalid.In("market", "only an offer, a request or a market has one")
 	case a.Needs != nil && a.Kind != Team:

@@ -19,7 +19,8 @@ const (
 // probe is a query's order, ready to be tried against many.
 type probe struct {
 	bundle
-	now int64
+	offering bool
+	now      int64
 	// suits says, by stance, lot and number, whether an advertised type will do.
 	suits [3][][]bool
 }
@@ -109,6 +110,9 @@ func (p *probe) fits(lot int, theirs *row, s stance) bool {
 			return false
 		}
 	}
+	if p.offering {
+		return shared(theirs, ours, p.now) > 0 // an offer need not be sold whole
+	}
 	return lasts(theirs, ours, p.now)
 }
 
@@ -136,9 +140,10 @@ func serves(offer, request *row, now int64) bool {
 
 // lasts reports whether the time that two lots still share holds the requested slots.
 func lasts(offer, request *row, now int64) bool {
-	shared := min(offer.to, request.to) - max(offer.from, request.from, now)
-	return shared >= max(1, request.seconds) && (offer.seconds == 0 || offer.seconds >= request.seconds)
+	return shared(offer, request, now) >= max(1, request.seconds) && (offer.seconds == 0 || offer.seconds >= request.seconds)
 }
+
+func shared(a, b *row, now int64) int64 { return min(a.to, b.to) - max(a.from, b.from, now) }
 
 // admits reports whether a market has the properties that v asks for, and trades at some time that it names.
 func (v *venue) admits(m *venue) bool {

@@ -2,7 +2,9 @@ package registry
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
+	"unicode/utf8"
 
 	"parley.example/parley/agreement"
 	"parley.example/parley/registry/ontology"
@@ -40,7 +42,7 @@ func (a *Advertisement) completeProfile(h *ontology.Hierarchy) (err error) {
 		if a.Operations, err = d.Profile(a.Annotations, h); err != nil {
 			return agreement.Invalid.In("annotations", "%v", err)
 		}
-		a.Name, a.URL, a.Description = cmp.Or(a.Name, d.Name), cmp.Or(a.URL, d.URL), cmp.Or(a.Description, d.Documentation)
+		a.Name, a.URL, a.Description = cmp.Or(a.Name, d.Name), cmp.Or(a.URL, d.URL), cmp.Or(a.Description, fmt.Sprintf("%.*s", maxText/utf8.UTFMax, d.Documentation))
 	}
 	a.WSDL, a.Annotations, a.Operations = "", service.Annotations{}, slices.Clone(a.Operations)
 	for i := range a.Operations {

@@ -3,6 +3,7 @@ package registry
 import (
 	"cmp"
 	"context"
+	"math"
 	"slices"
 	"strings"
 
@@ -145,7 +146,6 @@ func (r *Registry) Find(ctx context.Context, client negotiation.Client, q Query)
 // sieve is a query, ready for a scan.
 type sieve struct {
 	*probe
-	offering  bool
 	name      word
 	prefix    string // of ids
 	market    *venue
@@ -154,7 +154,7 @@ type sieve struct {
 
 func (r *Registry) search(asker string, q *Query) []candidate {
 	h, now := r.classes.Load(), r.now()
-	s := sieve{offering: q.Offer != nil, name: wordOf(q.Name)}
+	s := sieve{name: wordOf(q.Name)}
 	if q.Family != "" {
 		s.prefix = q.Family + "/"
 	}
@@ -167,6 +167,7 @@ func (r *Registry) search(asker string, q *Query) []candidate {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	s.probe = r.index.probe(cmp.Or(q.Request, q.Offer, &Order{}), h, now)
+	s.offering = q.Offer != nil
 	best := podium{limit: q.Limit, oneEach: q.Find == Providers || q.Find == Consumers}
 	for _, kind := range q.kinds() {
 		ranking, shelf := r.newRanking(asker, kind), r.index.shelves[kind]
@@ -203,8 +204,8 @@ func (s *sieve) passes(e *entry, as stance, c *candidate) (ok bool) {
 		}
 		order, as = e.extra.needs, demands
 	}
-	if e.market.exists && e.count == 1 && e.first[0].class == 0 {
-		as = trades // a market that names no resource takes any
+	if e.market.exists && e.count == 1 && e.first[0].class == 0 && math.IsNaN(e.first[0].rate) {
+		as = trades // a market that names no resource and no price takes any
 	}
 	c.cost, ok = s.meets(order, as)
 	if as == demands {

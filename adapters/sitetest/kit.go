@@ -129,7 +129,7 @@ var rules = []struct {
 		if err := t.expectListed(r, 1); err != nil {
 			return err
 		}
-		r.Span, r.Hosts = slottable.Span{Start: all.End, End: all.End + 61}, all.Hosts[max(0, len(all.Hosts)-2):]
+		r.Span, r.Hosts = slottable.Span{Start: all.End + t.gap, End: all.End + t.gap + 61}, all.Hosts[max(0, len(all.Hosts)-2):]
 		if _, err := t.site.Amend(t.ctx, r); err != nil {
 			return err
 		}
@@ -162,14 +162,17 @@ var rules = []struct {
 			return err
 		}
 		var group sync.WaitGroup
-		won := make([]bool, 4)
-		for i := range won {
+		answers := make([]error, 4)
+		for i := range answers {
 			r := t.keyed(all.Claim)
-			group.Go(func() { won[i] = t.reserve(r) == nil })
+			group.Go(func() { answers[i] = t.reserve(r) })
 		}
 		group.Wait()
-		if winners := len(slices.DeleteFunc(won, func(w bool) bool { return !w })); winners != 1 {
-			return fmt.Errorf("%d won", winners)
+		switch refusals := slices.DeleteFunc(slices.Clone(answers), func(err error) bool { return err == nil }); {
+		case len(refusals) == len(answers):
+			return fmt.Errorf("none won: %w", refusals[0])
+		case len(refusals) < len(answers)-1:
+			return fmt.Errorf("%d won", len(answers)-len(refusals))
 		}
 		return nil
 	}},
@@ -191,6 +194,7 @@ type trial struct {
 	site adapters.Scheduler
 	user adapters.User
 	from int64
+	gap  int64
 	keys []string
 }
 
@@ -209,6 +213,7 @@ func (t *trial) plan(everything bool) (adapters.Reservation, error) {
 	if err != nil {
 		return adapters.Reservation{}, err
 	}
+	t.gap = s.Gap
 	var taken []adapters.Claim
 	for _, r := range s.Reservations {
 		taken = append(taken, r.Claim)

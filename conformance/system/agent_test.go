@@ -132,10 +132,7 @@ func TestAScriptBehindAnAgent(t *testing.T) {
 			status, _ := s.call("POST", "/v1/agreements?for=1h", "")
 			booked <- status
 		}()
-		testenv.Eventually(t, "the script is asked", func() bool {
-			_, err := os.Stat(filepath.Join(dir, "asked"))
-			return err == nil
-		})
+		testenv.Eventually(t, "the script is asked", func() bool { return exists(filepath.Join(dir, "asked")) })
 		if out, exit := s.run("site", "reload"); exit != 0 {
 			t.Error(out)
 		}
@@ -184,6 +181,9 @@ func TestAnAgentsFileIsChecked(t *testing.T) {
 	for want, change := range map[string][2]string{
 		"must start with https://":    {"https://localhost", "http://parley.invalid"},
 		`unknown key "max_duraton"`:   {"slurm", "slurm, policy: {max_duraton: 7d}"},
+		"oar is for the adapter oar":  {"slurm", "slurm, oar: {queue: a}"},
+		"not a plain name":            {"slurm", "gridengine, gridengine: {queue: $(id)}"},
+		"not a length such as 90s":    {"slurm", "oar, oar: {timeout: 120}"},
 		"set adapter":                 {"slurm", "builtin"},
 		"belong in the service's":     {"slurm", "slurm, speed: 2"},
 		"ca_file: it has no":          {"state:", "ca_file: token\nstate:"},

@@ -45,13 +45,14 @@ type Wording struct{ Labels, Comments []string }
 
 // Hierarchy is the named classes of some ontologies. It does not change.
 type Hierarchy struct {
-	wording  map[Class]*Wording
-	up, down map[Class][]Class
+	wording   map[Class]*Wording
+	up, down  map[Class][]Class
+	spellings map[string][]Class // by their folded local name
 }
 
 // New returns the hierarchy that graphs state together. Classes on a cycle are equivalent.
 func New(graphs ...[]rdf.Triple) *Hierarchy {
-	h := &Hierarchy{wording: map[Class]*Wording{}, up: map[Class][]Class{}, down: map[Class][]Class{}}
+	h := &Hierarchy{wording: map[Class]*Wording{}, up: map[Class][]Class{}, down: map[Class][]Class{}, spellings: map[string][]Class{}}
 	all := slices.DeleteFunc(slices.Concat(graphs...), func(t rdf.Triple) bool { return t[0].Kind != rdf.IRI })
 	for _, t := range all {
 		switch verb, object := t[1].Value, t[2]; {
@@ -80,6 +81,7 @@ func (h *Hierarchy) declare(t rdf.Term) Class {
 	c := classOf(t)
 	if h.wording[c] == nil {
 		h.wording[c] = &Wording{}
+		h.spellings[fold(c.Local())] = append(h.spellings[fold(c.Local())], c)
 	}
 	return c
 }
@@ -116,19 +118,16 @@ func closure(edges map[Class][]Class, from []Class) Set {
 
 var separators = strings.NewReplacer("_", "", "-", "", " ", "")
 
+func fold(name string) string { return strings.ToLower(separators.Replace(name)) }
+
 // Resolve returns the class that a user names, by its IRI or by a local name
 // that only it has. Case and separators in a local name do not matter.
 func (h *Hierarchy) Resolve(name Class) (Class, error) {
 	if c := classOf(rdf.Named(string(name))); h.wording[c] != nil {
 		return c, nil
 	}
-	var found []Class
-	for c := range h.wording {
-		if strings.EqualFold(separators.Replace(c.Local()), separators.Replace(string(name))) {
-			found = append(found, c)
-		}
-	}
-	switch slices.Sort(found); len(found) {
+	found := slices.Sorted(slices.Values(h.spellings[fold(string(name))]))
+	switch len(found) {
 	case 0:
 		return "", fmt.Errorf("there is no type %.100q: use one such as ComputeNode or Cluster, or have an admin upload its ontology", name)
 	case 1:

@@ -177,7 +177,7 @@ func (s *Scanner) unescape() {
 			quote = '\''
 		}
 		r, _, tail, err := strconv.UnquoteChar(rest, quote)
-		if err != nil || !strings.Contains(`tbnrf"'\uU`, rest[1:2]) {
+		if err != nil || !strings.ContainsAny(rest[1:2], `tbnrf"'\uU`) {
 			s.Fail("%.2s is not an escape; write a backslash twice", rest)
 			return
 		}
@@ -207,7 +207,7 @@ func nameLength(text string, local bool) (length int) {
 	for i := 0; i < len(text); {
 		r, size := utf8.DecodeRuneInString(text[i:])
 		switch {
-		case local && r == '\\' && i+1 < len(text) && strings.Contains("_~.-!$&'()*+,;=/?#@%", text[i+1:i+2]):
+		case local && r == '\\' && i+1 < len(text) && strings.ContainsAny(text[i+1:i+2], "_~.-!$&'()*+,;=/?#@%"):
 			size = 2
 		case inName(r), i > 0 && (r == '-' || r == '.'), local && (r == ':' || r == '%'):
 		default:

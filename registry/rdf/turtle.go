@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -13,6 +14,9 @@ import (
 
 // MaxTriples bounds a document.
 const MaxTriples = 500_000
+
+// maxNamespace bounds what a short name expands to.
+const maxNamespace = 1024
 
 // xmlStart tells a tag from the IRI that Turtle may start with, which holds no space.
 var xmlStart = regexp.MustCompile(`^\s*<(?:[?!]|[\w:.-]+\s)`)
@@ -77,7 +81,7 @@ func (p *Parser) Nest() (leave func()) {
 
 // Directive reads a prefix or a base, if one comes next.
 func (p *Parser) Directive() bool {
-	dotted := p.Class == Tag
+	dotted, namespace := p.Class == Tag, ""
 	switch {
 	case p.Is("prefix") || p.Token == Token{Tag, "prefix"}:
 		p.Next()
@@ -86,12 +90,17 @@ func (p *Parser) Directive() bool {
 			p.Want("a prefix such as ex:")
 		}
 		p.Next()
-		p.Prefixes[prefix] = p.IRI().Value
+		namespace = p.IRI().Value
+		p.Prefixes[prefix] = namespace
 	case p.Is("base") || p.Token == Token{Tag, "base"}:
 		p.Next()
-		p.base = p.IRI().Value
+		namespace = p.IRI().Value
+		p.base = namespace
 	default:
 		return false
+	}
+	if len(namespace) > maxNamespace {
+		p.Fail("a prefix or a base may stand for at most %d bytes", maxNamespace)
 	}
 	if dotted {
 		p.Expect(".")
@@ -169,9 +178,9 @@ func (p *Parser) node() Term {
 // collection links items into an RDF list, and returns its head.
 func collection(items []Term, blank func() Term, add func(s, p, o Term)) Term {
 	head := Named(RDF + "nil")
-	for i := len(items) - 1; i >= 0; i-- {
+	for _, item := range slices.Backward(items) {
 		cell := blank()
-		add(cell, Named(RDF+"first"), items[i])
+		add(cell, Named(RDF+"first"), item)
 		add(cell, Named(RDF+"rest"), head)
 		head = cell
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -21,6 +22,8 @@ const (
 
 // Ontology editors abbreviate namespaces as entities, so plain ones are read.
 var entity = regexp.MustCompile(`<!ENTITY\s+([^\s%]+)\s+(?:"([^"&<]*)"|'([^'&<]*)')\s*>`)
+
+var syntaxAttributes = []string{"about", "ID", "nodeID", "resource", "datatype", "parseType"}
 
 // xmlReader reads RDF/XML as a stream. After the first failure it finds no more elements.
 type xmlReader struct {
@@ -127,7 +130,7 @@ func (r *xmlReader) open(parent *element, start xml.StartElement) *element {
 		case space == xmlNamespace && local == "lang":
 			e.language = a.Value
 		case space == xmlNamespace, space == "xmlns", space == "" && local == "xmlns":
-		case (space == RDF || space == "") && strings.Contains(" about ID nodeID resource datatype parseType ", " "+local+" "):
+		case (space == RDF || space == "") && slices.Contains(syntaxAttributes, local):
 			e.syntax[local] = a.Value
 		default:
 			e.properties = append(e.properties, a)

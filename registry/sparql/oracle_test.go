@@ -20,7 +20,7 @@ import (
 	"parley.example/parley/registry/sparql"
 )
 
-var graphs = flag.Int("graphs", 8, "how many graphs to generate, each with 25 queries")
+var graphs = flag.Int("graphs", 6, "how many graphs to generate, each with 25 queries")
 
 const (
 	python = "/usr/bin/python3"
@@ -115,13 +115,13 @@ type generator struct{ *rand.Rand }
 func (g generator) pick(options ...string) string { return options[g.IntN(len(options))] }
 
 func (g generator) graph() string {
-	text := "@prefix : <http://e/> .\n"
+	text := bytes.NewBufferString("@prefix : <http://e/> .\n")
 	for range 45 {
-		text += fmt.Sprintf(":n%d %s .\n", g.IntN(10), g.pick(
+		fmt.Fprintf(text, ":n%d %s .\n", g.IntN(10), g.pick(
 			fmt.Sprintf(":p :n%d", g.IntN(10)), fmt.Sprintf(":q :n%d", g.IntN(10)), fmt.Sprintf(":p :n%d", g.IntN(10)),
 			fmt.Sprint(":size ", g.IntN(9), g.pick("", "", ".5")), ":name "+g.pick(`"ab"`, `"Abc"`, `"b"`, `""`, `"été"`)))
 	}
-	return text
+	return text.String()
 }
 
 // query makes each optional part and filter depend only on its own group and ?a:

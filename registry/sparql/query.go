@@ -168,6 +168,7 @@ func (p *parser) modifiers() {
 func (p *parser) group() *group {
 	defer p.Nest()()
 	g := &group{}
+	p.count(1)
 	if p.expect("{"); p.Is("SELECT") {
 		p.refuse("a subquery")
 	}
@@ -194,13 +195,18 @@ func (p *parser) group() *group {
 	return g
 }
 
+func (p *parser) count(patterns int) {
+	if p.patterns += patterns; p.patterns > maxPatterns {
+		p.Fail("a query may have at most %d patterns and groups", maxPatterns)
+	}
+}
+
 func (p *parser) statement(g *group) {
 	p.Triples = nil
 	if p.Statement(); p.Class != rdf.Word && p.Class != rdf.Mark {
 		p.Want(`"." or "}"`)
 	}
-	if p.patterns += len(p.Triples); p.patterns > maxPatterns {
-		p.Fail("a query may have at most %d patterns", maxPatterns)
+	if p.count(len(p.Triples)); p.Err() != nil {
 		return
 	}
 	if len(g.parts) == 0 || g.parts[len(g.parts)-1].patterns == nil {

@@ -1,6 +1,10 @@
 package sparql
 
-import "parley.example/parley/registry/rdf"
+import (
+	"slices"
+
+	"parley.example/parley/registry/rdf"
+)
 
 func (r *run) filter(f filter) link {
 	return func(next stage) stage {
@@ -50,9 +54,9 @@ func (r *run) join(slots []int, ids, before []rdf.ID, next stage) bool {
 
 // restore goes backwards, since a pattern may have a variable twice.
 func (r *run) restore(slots []int, ids []rdf.ID) {
-	for i := len(slots) - 1; i >= 0; i-- {
-		if slots[i] >= 0 {
-			r.bindings[slots[i]] = ids[i]
+	for i, slot := range slices.Backward(slots) {
+		if slot >= 0 {
+			r.bindings[slot] = ids[i]
 		}
 	}
 }
