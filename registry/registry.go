@@ -95,11 +95,10 @@ func (r *Registry) lock(ctx context.Context, id string) (func(), error) {
 func (r *Registry) link(key string, triples []rdf.Triple) {
 	r.linking.Lock()
 	defer r.linking.Unlock()
-	old := r.claims[key]
+	r.graph.Remove(r.claims[key])
 	if r.claims[key] = r.graph.Add(triples); len(triples) == 0 {
 		delete(r.claims, key)
 	}
-	r.graph.Remove(old)
 }
 
 // enter puts an advertisement in memory, in place of any with its id.

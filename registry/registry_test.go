@@ -123,11 +123,13 @@ func TestMarketQuery(t *testing.T) {
 		"quantity": 3, "from": "2007-03-26T09:00:00Z", "to": "2007-03-26T19:00:00Z", "slots": 4, "slot_seconds": 1800, "price": "2.00",
 		"market": {"location": "Athens", "mechanism": "combinatorial", "pricing": "IC", "withdrawal": true}}`,
 		[][2]string{
-			{`"offer"`, `"request"`}, {`"offer"`, `"market"`}, {"Cluster", "ComputeNode"}, {`"nodes": 4`, `"nodes": 2`}, {`"nodes": 4`, `"nodes": 6`},
+			{`"offer"`, `"request"`}, {"Cluster", "ComputeNode"}, {`"nodes": 4`, `"nodes": 2`}, {`"nodes": 4`, `"nodes": 6`},
 			{`"cpus": 2`, `"cpus": 3`}, {`"ghz": 2`, `"ghz": 1.99`}, {`"disks": 2`, `"disks": 3`}, {"60", "59"}, {`"quantity": 3`, `"quantity": 4`},
 			{"T09:00", "T16:01"}, {"T19:00", "T11:59"}, {`"slots": 4`, `"slots": 3`}, {"1800", "1799"}, {"2.00", "2.01"},
 			{"Athens", "Patras"}, {"combinatorial", "k-double"}, {"IC", "uniform"}, {"true", "false"},
 		}...)
+	w.advertise("alice", "third party's", `{"kind": "market", "url": "http://market.example/2",
+		"market": {"location": "Athens", "mechanism": "combinatorial", "pricing": "IC", "withdrawal": true}}`)
 	for range 2 {
 		w.finds(`{"find": "markets", "initiator": "provider", "limit": 99, "request": {
 			"resource": {"type": "Cluster", "nodes": {"min": 3, "max": 5}, "cpus": {"max": 2}, "ghz": 2, "disks": {"max": 2}, "disk_gb": 60},
@@ -193,10 +195,10 @@ func TestCompoundOrders(t *testing.T) {
 		w.finds(`{"find": "markets", "request": `+request+`}`, want)
 	}
 	id := w.advertise("alice", "wanted", `{"kind": "request", "resource": {"cpus": {"min": 4, "max": 8}}, "price": 3}`)
-	w.advertise("alice", "exchange", `{"kind": "market", "url": "http://m.example/", "resource": {"cpus": {"max": 4}}}`)
+	w.advertise("alice", "exchange", `{"kind": "market", "url": "http://m.example/", "resource": {"cpus": {"max": 4}}, "slots": 2}`)
 	w.finds(`{"find": "consumers", "offer": {"resource": {"cpus": 8}, "price": 3}}`, "wanted")
 	w.finds(`{"find": "consumers", "offer": {"resource": {"cpus": 8}, "price": 3.01}}`, "")
-	w.finds(`{"find": "markets", "offer": `+small+`}`, "exchange")
+	w.finds(`{"find": "markets", "offer": {"resource": {"cpus": 2}, "slots": 9}}`, "exchange")
 	w.finds(`{"find": "markets", "like": "`+id+`"}`, "exchange, or, xor")
 }
 
@@ -263,9 +265,10 @@ func TestBadAdvertisements(t *testing.T) {
 		`"kind": "request", "or": [{"quantity": 1}], "price": 1`:            "with nothing beside it",
 		`"kind": "offer", "resource": {"type": "Toaster"}`:                  `there is no type "Toaster"`,
 		`"kind": "offer", "quantity": 1, "expires": "2001-01-01T00:00:00Z"`: "expires: it must be",
-		`"kind": "market"`:                          "needs its address",
-		`"kind": "market", "url": "javascript:x()"`: "url: it must be",
-		`"kind": "service", "wsdl": "<a>\n</b>"`:    "line 2",
+		`"kind": "market", "price": 1`:                                      "its traders set theirs",
+		`"kind": "market"`:                                                  "needs its address",
+		`"kind": "market", "url": "javascript:x()"`:                         "url: it must be",
+		`"kind": "service", "wsdl": "<a>\n</b>"`:                            "line 2",
 	} {
 		if _, err := w.Advertise(t.Context(), as("alice"), parse[registry.Advertisement](w, "{"+fields+"}"), ""); agreement.CodeOf(err) == "" || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %s", fields, err, want)

@@ -1,6 +1,9 @@
 package rdf
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // ID stands for a term in one Graph. Those of its terms are positive.
 type ID int32
@@ -9,13 +12,14 @@ type ID int32
 const Any ID = 0
 
 // Graph is a set of triples. Each is a record without pointers, linked into the
-// lists of its three terms, so that it comes and goes in constant time and the
+// lists of its three terms, so that it comes and goes without a rebuild and the
 // collector never visits it. The zero value is empty. Readers may share a graph,
 // but not with a writer.
 type Graph struct {
 	ids     map[Term]ID
 	nodes   slab[node]
 	records slab[record]
+	shared  map[int32]int // how many more claims than one a record has
 	size    int
 }
 
@@ -24,10 +28,12 @@ type node struct {
 	first, count [3]int32
 }
 
+// record takes 32 bytes. Its subject's list has no backward link: that list is
+// short, or is taken apart from its head.
 type record struct {
-	terms      [3]ID
-	next, prev [3]int32
-	claims     int32
+	terms [3]ID
+	next  [3]int32
+	prev  [2]int32 // in the lists of its predicate and its object
 }
 
 // Claim is the triples of one call to Add.
@@ -38,6 +44,9 @@ func (g *Graph) Len() int { return g.size }
 
 // Add merges triples into the graph. Their blank nodes are new ones.
 func (g *Graph) Add(triples []Triple) Claim {
+	if g.ids == nil {
+		g.ids, g.shared = map[Term]ID{}, map[int32]int{}
+	}
 	claim, blanks := make(Claim, len(triples)), map[string]ID{}
 	for i, t := range triples {
 		var terms [3]ID
@@ -50,7 +59,6 @@ func (g *Graph) Add(triples []Triple) Claim {
 			}
 		}
 		claim[i] = g.insert(terms)
-		g.records.at(claim[i]).claims++
 	}
 	return claim
 }
@@ -58,9 +66,6 @@ func (g *Graph) Add(triples []Triple) Claim {
 func (g *Graph) intern(t Term) ID {
 	id := g.ids[t]
 	if id == Any {
-		if g.ids == nil {
-			g.ids = map[Term]ID{}
-		}
 		t.Value = strings.Clone(t.Value) // it may be a slice of a whole document
 		id = ID(g.nodes.take())
 		g.ids[t], g.node(id).value = id, new(ValueOf(t))
@@ -72,6 +77,7 @@ func (g *Graph) node(id ID) *node { return g.nodes.at(int32(id)) }
 
 func (g *Graph) insert(terms [3]ID) int32 {
 	if c := g.Match(terms); c.Next() {
+		g.shared[c.at]++
 		return c.at
 	}
 	at := g.records.take()
@@ -79,8 +85,8 @@ func (g *Graph) insert(terms [3]ID) int32 {
 	r.terms = terms
 	for place, id := range terms {
 		n := g.node(id)
-		if r.next[place] = n.first[place]; n.first[place] != 0 {
-			g.records.at(n.first[place]).prev[place] = at
+		if r.next[place] = n.first[place]; n.first[place] != 0 && place > 0 {
+			g.records.at(n.first[place]).prev[place-1] = at
 		}
 		n.first[place] = at
 		n.count[place]++
@@ -91,28 +97,35 @@ func (g *Graph) insert(terms [3]ID) int32 {
 
 // Remove takes out the triples that no other claim has.
 func (g *Graph) Remove(claim Claim) {
-	for _, at := range claim {
-		r := g.records.at(at)
-		if r.claims--; r.claims > 0 {
+	for _, at := range slices.Backward(claim) {
+		if g.shared[at] > 0 {
+			if g.shared[at]--; g.shared[at] == 0 {
+				delete(g.shared, at)
+			}
 			continue
 		}
-		for place := range r.terms {
-			g.unlink(r, place)
+		for place := range 3 {
+			g.unlink(at, place)
 		}
 		g.records.give(at)
 		g.size--
 	}
 }
 
-func (g *Graph) unlink(r *record, place int) {
-	n, prev, next := g.node(r.terms[place]), r.prev[place], r.next[place]
+func (g *Graph) unlink(at int32, place int) {
+	r := g.records.at(at)
+	n, prev, next := g.node(r.terms[place]), int32(0), r.next[place]
+	if place == 0 {
+		for i := n.first[0]; i != at; i = g.records.at(i).next[0] {
+			prev = i
+		}
+	} else if prev = r.prev[place-1]; next != 0 {
+		g.records.at(next).prev[place-1] = prev
+	}
 	if prev == 0 {
 		n.first[place] = next
 	} else {
 		g.records.at(prev).next[place] = next
-	}
-	if next != 0 {
-		g.records.at(next).prev[place] = prev
 	}
 	if n.count[place]--; n.count == [3]int32{} {
 		if n.value != nil {
