@@ -16,7 +16,8 @@ const Any ID = 0
 // collector never visits it. The zero value is empty. Readers may share a graph,
 // but not with a writer.
 type Graph struct {
-	ids     map[Term]ID
+	ids     map[key]ID
+	clashes map[Term]ID // the few terms whose key was taken
 	nodes   slab[node]
 	records slab[record]
 	shared  map[int32]int // how many more claims than one a record has
@@ -45,7 +46,7 @@ func (g *Graph) Len() int { return g.size }
 // Add merges triples into the graph. Their blank nodes are new ones.
 func (g *Graph) Add(triples []Triple) Claim {
 	if g.ids == nil {
-		g.ids, g.shared = map[Term]ID{}, map[int32]int{}
+		g.ids, g.clashes, g.shared = map[key]ID{}, map[Term]ID{}, map[int32]int{}
 	}
 	claim, blanks := make(Claim, len(triples)), map[string]ID{}
 	for i, t := range triples {
@@ -64,11 +65,12 @@ func (g *Graph) Add(triples []Triple) Claim {
 }
 
 func (g *Graph) intern(t Term) ID {
-	id := g.ids[t]
+	id := g.ID(t)
 	if id == Any {
 		t.Value = strings.Clone(t.Value) // it may be a slice of a whole document
 		id = ID(g.nodes.take())
-		g.ids[t], g.node(id).value = id, new(ValueOf(t))
+		g.node(id).value = new(ValueOf(t))
+		g.define(t, id)
 	}
 	return id
 }
@@ -129,14 +131,11 @@ func (g *Graph) unlink(at int32, place int) {
 	}
 	if n.count[place]--; n.count == [3]int32{} {
 		if n.value != nil {
-			delete(g.ids, n.value.Term)
+			g.forget(n.value.Term, r.terms[place])
 		}
 		g.nodes.give(int32(r.terms[place]))
 	}
 }
-
-// ID returns that of a term, or Any if no triple has it.
-func (g *Graph) ID(t Term) ID { return g.ids[t] }
 
 // Last returns an ID that no term's exceeds.
 func (g *Graph) Last() ID { return ID(g.nodes.last) }

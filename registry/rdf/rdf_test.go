@@ -79,3 +79,20 @@ func TestGraphAgainstItsTwin(t *testing.T) {
 		}
 	}
 }
+
+// So many terms have some twenty hashes in common.
+func TestManyTerms(t *testing.T) {
+	var g rdf.Graph
+	var halves [2][]rdf.Triple
+	for i := range 200_000 {
+		halves[i%2] = append(halves[i%2], rdf.Triple{rdf.Named(fmt.Sprint(i)), rdf.Type, rdf.Text(fmt.Sprint(i))})
+	}
+	first := g.Add(halves[0])
+	g.Add(halves[1])
+	g.Remove(first)
+	for i, kept := range halves[1] {
+		if id := g.ID(kept[2]); id == rdf.Any || g.Value(id).Term != kept[2] || g.ID(halves[0][i][2]) != rdf.Any {
+			t.Fatalf("%v is lost, or the term before it is still there", kept[2])
+		}
+	}
+}
