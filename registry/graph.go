@@ -129,7 +129,7 @@ func (r *Registry) Graphs() (all []Graph) {
 	defer r.linking.RUnlock()
 	for key, claim := range r.claims {
 		if name, ok := strings.CutPrefix(key, graphKey); ok {
-			all = append(all, Graph{name, len(claim)})
+			all = append(all, Graph{name, claim.Len()})
 		}
 	}
 	slices.SortFunc(all, func(a, b Graph) int { return strings.Compare(a.Name, b.Name) })

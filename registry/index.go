@@ -22,7 +22,7 @@ type index struct {
 }
 
 type place struct {
-	kind Kind
+	kind unique.Handle[Kind]
 	at   int
 }
 
@@ -90,7 +90,7 @@ func newIndex() index {
 
 func (x *index) get(id string) *entry {
 	if p, ok := x.places[id]; ok {
-		return &x.shelves[p.kind][p.at]
+		return &x.shelves[p.kind.Value()][p.at]
 	}
 	return nil
 }
@@ -106,7 +106,7 @@ func (x *index) add(a *Advertisement, owner *party) {
 		e.extra = &extra{operations: a.Operations}
 	}
 	owner.owned++
-	x.places[a.ID], x.shelves[a.Kind] = place{a.Kind, len(x.shelves[a.Kind])}, append(x.shelves[a.Kind], e)
+	x.places[a.ID], x.shelves[a.Kind] = place{unique.Make(a.Kind), len(x.shelves[a.Kind])}, append(x.shelves[a.Kind], e)
 }
 
 func (x *index) remove(id string) {
@@ -114,11 +114,11 @@ func (x *index) remove(id string) {
 	if !ok {
 		return
 	}
-	shelf := x.shelves[p.kind]
+	shelf := x.shelves[p.kind.Value()]
 	last := len(shelf) - 1
 	shelf[p.at].owner.owned--
 	shelf[p.at], x.places[shelf[last].id] = shelf[last], p
-	x.shelves[p.kind] = slices.Delete(shelf, last, last+1)
+	x.shelves[p.kind.Value()] = slices.Delete(shelf, last, last+1)
 	delete(x.places, id)
 }
 

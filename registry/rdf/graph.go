@@ -37,19 +37,29 @@ type record struct {
 	prev  [2]int32 // in the lists of its predicate and its object
 }
 
-// Claim is the triples of one call to Add.
-type Claim []int32
+// Claim is the triples of one call to Add. Their records mostly make one run.
+type Claim []run
+
+type run struct{ first, last int32 }
+
+// Len returns the number of triples that were added.
+func (c Claim) Len() (n int) {
+	for _, r := range c {
+		n += int(r.last-r.first) + 1
+	}
+	return n
+}
 
 // Len returns the number of triples.
 func (g *Graph) Len() int { return g.size }
 
 // Add merges triples into the graph. Their blank nodes are new ones.
-func (g *Graph) Add(triples []Triple) Claim {
+func (g *Graph) Add(triples []Triple) (claim Claim) {
 	if g.ids == nil {
 		g.ids, g.clashes, g.shared = map[key]ID{}, map[Term]ID{}, map[int32]int{}
 	}
-	claim, blanks := make(Claim, len(triples)), map[string]ID{}
-	for i, t := range triples {
+	blanks := map[string]ID{}
+	for _, t := range triples {
 		var terms [3]ID
 		for place, term := range t {
 			if term.Kind != Blank {
@@ -59,7 +69,11 @@ func (g *Graph) Add(triples []Triple) Claim {
 				blanks[term.Value] = terms[place]
 			}
 		}
-		claim[i] = g.insert(terms)
+		if at, n := g.insert(terms), len(claim); n > 0 && claim[n-1].last+1 == at {
+			claim[n-1].last = at
+		} else {
+			claim = append(claim, run{at, at})
+		}
 	}
 	return claim
 }
@@ -99,19 +113,25 @@ func (g *Graph) insert(terms [3]ID) int32 {
 
 // Remove takes out the triples that no other claim has.
 func (g *Graph) Remove(claim Claim) {
-	for _, at := range slices.Backward(claim) {
-		if g.shared[at] > 0 {
-			if g.shared[at]--; g.shared[at] == 0 {
-				delete(g.shared, at)
-			}
-			continue
+	for _, r := range slices.Backward(claim) {
+		for at := r.last; at >= r.first; at-- {
+			g.release(at)
 		}
-		for place := range 3 {
-			g.unlink(at, place)
-		}
-		g.records.give(at)
-		g.size--
 	}
+}
+
+func (g *Graph) release(at int32) {
+	if g.shared[at] > 0 {
+		if g.shared[at]--; g.shared[at] == 0 {
+			delete(g.shared, at)
+		}
+		return
+	}
+	for place := range 3 {
+		g.unlink(at, place)
+	}
+	g.records.give(at)
+	g.size--
 }
 
 func (g *Graph) unlink(at int32, place int) {
