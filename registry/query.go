@@ -173,8 +173,12 @@ func (r *Registry) search(asker string, q *Query) []candidate {
 		ranking, shelf := r.newRanking(asker, kind), r.index.shelves[kind]
 		stance := cmp.Or(map[Kind]stance{Request: demands, ThirdParty: trades}[kind], supplies)
 		for i := range shelf {
+			e := &shelf[i]
+			if s.signature == nil && best.full() && ranking.score(e.owner) < best.last().score {
+				continue // it could not place, even if it matched
+			}
 			var c candidate
-			if e := &shelf[i]; s.passes(e, stance, &c) {
+			if s.passes(e, stance, &c) {
 				c.id, c.revision, c.owner, c.score = e.id, e.revision, e.owner, ranking.score(e.owner)
 				best.offer(&c)
 			}

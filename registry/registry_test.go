@@ -351,3 +351,22 @@ func TestConcurrentUse(t *testing.T) {
 	group.Wait()
 	w.finds(`{"find": "providers"}`, "")
 }
+
+// A short answer is the head of a long one, although the scan skips what cannot place.
+func TestLimitKeepsTheBest(t *testing.T) {
+	w := newWorld(t)
+	for i := range 40 {
+		owner := fmt.Sprint("agent", i*7%12)
+		w.register(owner, fmt.Sprintf(`{"default": 0.%d}`, i*7%12%4))
+		w.advertise(owner, fmt.Sprint(i), fmt.Sprintf(`{"kind": "offer", "url": "http://m.example/", "market": {}, "price": %d}`, i*11%40))
+	}
+	for find, n := range map[string]int{"markets": 40, "providers": 12} {
+		all := w.ranked(`{"find": "` + find + `", "limit": 100}`)
+		if len(all) != n {
+			t.Fatalf("%s: %v", find, all)
+		}
+		for limit := 1; limit <= n; limit++ {
+			w.expect(w.ranked(fmt.Sprintf(`{"find": %q, "limit": %d}`, find, limit)), strings.Join(all[:limit], ", "))
+		}
+	}
+}

@@ -120,8 +120,12 @@ type podium struct {
 	oneEach bool // of each owner
 }
 
+func (p *podium) full() bool { return len(p.ranked) == p.limit }
+
+func (p *podium) last() *candidate { return &p.ranked[len(p.ranked)-1] }
+
 func (p *podium) offer(c *candidate) {
-	if len(p.ranked) == p.limit && !c.before(&p.ranked[p.limit-1]) {
+	if p.full() && !c.before(p.last()) {
 		return
 	}
 	at := len(p.ranked)
