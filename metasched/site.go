@@ -73,6 +73,8 @@ type site struct {
 	unknown  []string                // keys with our tag that we have no record of
 	forgets  int64
 
+	unconfirmed func() bool // the store was restored, so the site is only looked at
+
 	mending    sync.Mutex // held while a survey's findings are acted on; guards checkpoint
 	checkpoint checkpoint
 
@@ -93,7 +95,8 @@ func (p *Provider) newSite(config Site) *site {
 			s.barred[client] = config.Executor.Permits(user)
 		}
 	}
-	if s.scheduler, _ = config.Adapter.(adapters.Scheduler); s.foreign() {
+	if scheduler, ok := config.Adapter.(adapters.Scheduler); ok {
+		s.scheduler, s.unconfirmed = guardedScheduler{scheduler, p.mayChangeSites}, p.unconfirmed
 		s.book, s.problem, s.wake = map[string]*reservation{}, errNotHeard, make(chan struct{}, 1)
 	}
 	return s
@@ -158,6 +161,8 @@ func (s *site) forPlanning(client string, now int64) plan.Site {
 		ps.Closed = agreement.Forbidden.Fault("is not open to the client %s: ask its admin", client)
 	case s.problem != nil:
 		ps.Closed = agreement.Unavailable.Fault("cannot be reached (%v)", s.problem)
+	case s.foreign() && s.unconfirmed():
+		ps.Closed = agreement.Unavailable.Fault(awaitsConfirmation)
 	case s.stinted > now:
 		ps.Closed = agreement.Unavailable.Fault("is out of use for a minute, since %v", errShortGrant)
 	case s.paused:
