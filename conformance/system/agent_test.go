@@ -161,11 +161,11 @@ func TestAnAgentsTokenSpeaksForItsSiteOnly(t *testing.T) {
 		{a, "POST", agent.AnswerPath + "?site=b", http.StatusForbidden},
 		{a, "POST", agent.PollPath + "?site=b", http.StatusForbidden},
 		{c, "POST", agent.PollPath + "?site=c", http.StatusNotFound},
-		{a, "GET", "/v1/sites", http.StatusUnauthorized},
-		{a, "POST", "/v1/agreements?for=1h", http.StatusUnauthorized},
-		{a, "POST", "/v1/tokens", http.StatusUnauthorized},
-		{s.token, "POST", agent.PollPath + "?site=a", http.StatusUnauthorized},
-		{s.as("a").token, "POST", agent.PollPath + "?site=a", http.StatusUnauthorized},
+		{a, "GET", "/v1/sites", http.StatusForbidden},
+		{a, "POST", "/v1/agreements?for=1h", http.StatusForbidden},
+		{a, "POST", "/v1/tokens", http.StatusForbidden},
+		{s.token, "POST", agent.PollPath + "?site=a", http.StatusForbidden},
+		{s.as("a").token, "POST", agent.PollPath + "?site=a", http.StatusForbidden},
 	} {
 		if status, body := s.call(try.method, try.path, "{}", "Authorization:Bearer "+try.token); status != try.want {
 			t.Errorf("%s %s gave %d, not %d: %s", try.method, try.path, status, try.want, body)
@@ -179,16 +179,16 @@ func TestAnAgentsFileIsChecked(t *testing.T) {
 	// The state cannot be made, so a file that passed would still dial nothing.
 	const good = "service: https://localhost\ntoken_file: token\nstate: token/state\nsite: {name: a, adapter: slurm}\n"
 	for want, change := range map[string][2]string{
-		"must start with https://":    {"https://localhost", "http://parley.invalid"},
-		`unknown key "max_duraton"`:   {"slurm", "slurm, policy: {max_duraton: 7d}"},
-		"oar is for the adapter oar":  {"slurm", "slurm, oar: {queue: a}"},
-		"not a plain name":            {"slurm", "gridengine, gridengine: {queue: $(id)}"},
-		"not a length such as 90s":    {"slurm", "oar, oar: {timeout: 120}"},
-		"set adapter":                 {"slurm", "builtin"},
-		"belong in the service's":     {"slurm", "slurm, speed: 2"},
-		"ca_file: it has no":          {"state:", "ca_file: token\nstate:"},
-		"token_file: open":            {": token", ": absent"},
-		"needs service, token_file a": {"token/state", ""},
+		"must start with https://":     {"https://localhost", "http://parley.invalid"},
+		`unknown key "max_duraton"`:    {"slurm", "slurm, policy: {max_duraton: 7d}"},
+		"oar is for the adapter oar":   {"slurm", "slurm, oar: {queue: a}"},
+		"not a plain name":             {"slurm", "gridengine, gridengine: {queue: $(id)}"},
+		"not a length such as 90s":     {"slurm", "oar, oar: {timeout: 120}"},
+		"set adapter":                  {"slurm", "builtin"},
+		"belong in the service's":      {"slurm", "slurm, speed: 2"},
+		"token: it has no certificate": {"state:", "ca_file: token\nstate:"},
+		"token_file: open":             {": token", ": absent"},
+		"needs service, token_file":    {"token/state", ""},
 	} {
 		out, exit := s.run("agent", "--config", testenv.Write(t, s.dir, "agent.yaml", strings.Replace(good, change[0], change[1], 1)))
 		if exit != 2 || !strings.Contains(out, want) {

@@ -28,6 +28,7 @@ import (
 	"parley.example/parley/negotiation/bargain"
 	"parley.example/parley/negotiation/monitored"
 	"parley.example/parley/negotiation/webhook"
+	"parley.example/parley/registry"
 	"parley.example/parley/templates"
 )
 
@@ -42,6 +43,8 @@ type Parts struct {
 	// Allowed is where clients may have the service call, and Transport carries those calls.
 	Allowed   egress.List
 	Transport http.RoundTripper
+	Peers     []registry.Peer
+	Location  string
 	Reload    func() error
 	// If these are zero, only tokens identify, nothing is limited and nothing is forgotten.
 	Identity  identity.Config
@@ -79,7 +82,7 @@ func Start(ctx context.Context, parts Parts) (*Instance, error) {
 	if err != nil {
 		return nil, err
 	}
-	directory, err := identity.NewDirectory(parts.Identity, tokens)
+	callers, err := identity.NewDirectory(parts.Identity, tokens)
 	if err != nil {
 		return nil, err
 	}
@@ -97,7 +100,14 @@ func Start(ctx context.Context, parts Parts) (*Instance, error) {
 	if err != nil {
 		return nil, err
 	}
-	markets := market.New(market.Config{Store: parts.Store, Ledger: accounts, Templates: catalog, Sellers: parts.Sellers, Now: parts.Now, Log: parts.Log})
+	directory, err := openRegistry(parts)
+	if err != nil {
+		return nil, err
+	}
+	markets := market.New(market.Config{
+		Finder: finder{directory, len(parts.Peers) > 0},
+		Store:  parts.Store, Ledger: accounts, Templates: catalog, Sellers: parts.Sellers, Now: parts.Now, Log: parts.Log,
+	})
 	workflows.Connect(accounts, procurer{markets})
 	standbys := standby.New(workflows, standby.Config{Store: parts.Store, Templates: catalog, Now: parts.Now})
 	bags := bag.New(workflows, parts.Store, parts.Now)
@@ -113,6 +123,7 @@ func Start(ctx context.Context, parts Parts) (*Instance, error) {
 		return nil, err
 	}
 	markets.Connect(agreements, capacity{workflows})
+	advertise(directory, parts.Location, workflows, markets)
 
 	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
 	webhooks, err := webhook.Start(ctx, webhook.Config{
@@ -129,7 +140,8 @@ func Start(ctx context.Context, parts Parts) (*Instance, error) {
 		Agreements: agreements, Templates: catalog, Sites: workflows, Tokens: tokens, Webhooks: webhooks, Streams: streams,
 		Standbys: standbys, Bags: bags,
 		Markets: markets, Ledger: accounts, Reload: parts.Reload, Agents: agentLinks(parts.Sites), Polls: polls,
-		Negotiations: negotiations, Directory: directory, Trail: parts.Trail, Limits: parts.Limits,
+		Registry:     directory,
+		Negotiations: negotiations, Directory: callers, Trail: parts.Trail, Limits: parts.Limits,
 		Store: parts.Store, Failed: parts.Store.Failed(), Now: parts.Now, Log: parts.Log,
 	})}
 	go func() {

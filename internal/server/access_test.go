@@ -3,6 +3,7 @@ package server_test
 import (
 	"context"
 	"log/slog"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"path/filepath"
@@ -38,24 +39,29 @@ type specimen struct {
 }
 
 const (
-	booking  = "?cores=1&for=1h&not_before=2100-01-01T00:00:00Z"
-	envelope = `<Envelope xmlns="http://schemas.xmlsoap.org/soap/envelope/"><Body><Destroy xmlns="http://docs.oasis-open.org/wsrf/rl-2"/></Body></Envelope>`
+	booking       = "?cores=1&for=1h&not_before=2100-01-01T00:00:00Z"
+	advertisement = `{"kind": "offer", "name": "cores", "resource": {"cpus": 4}}`
+	envelope      = `<Envelope xmlns="http://schemas.xmlsoap.org/soap/envelope/"><Body><Destroy xmlns="http://docs.oasis-open.org/wsrf/rl-2"/></Body></Envelope>`
 )
 
 // specimens are by the path up to its first variable.
 var specimens = map[string]specimen{
-	"/v1/agreements/":     {make: "POST /v1/agreements" + booking + " "},
-	"/soap/agreements/":   {make: "POST /v1/agreements" + booking + " "},
-	"/v1/holds/":          {make: "POST /v1/holds?for=10m " + `{"not_before": "2100-01-01T00:00:00Z", "tasks": [{"name": "t", "seconds": 60}]}`},
-	"/v1/negotiations/":   {make: "POST /v1/negotiations "},
-	"/soap/negotiations/": {make: "POST /v1/negotiations "},
-	"/v1/webhooks/":       {make: `POST /v1/webhooks {"url": "http://client.example/hook"}`},
-	"/v1/accounts/":       {make: "POST /v1/accounts ", id: "alice"},
-	"/v1/tokens/":         {id: identity.IDOf("spare")},
-	"/v1/markets/":        {make: `POST /v1/markets {"name": "fair", "mechanism": "k-double", "slots": 4}`, id: "fair", shared: true},
-	"/v1/applications/":   {make: `PUT /v1/applications/private {"clients": ["carol"], "configurations": [{"site": "here", "seconds": 1, "command": ["true"]}]}`, id: "private"},
-	"/v1/sites/":          {id: "here", shared: true},
-	"/v1/templates/":      {id: "workflow", shared: true},
+	"/v1/agreements/":              {make: "POST /v1/agreements" + booking + " "},
+	"/soap/agreements/":            {make: "POST /v1/agreements" + booking + " "},
+	"/v1/holds/":                   {make: "POST /v1/holds?for=10m " + `{"not_before": "2100-01-01T00:00:00Z", "tasks": [{"name": "t", "seconds": 60}]}`},
+	"/v1/negotiations/":            {make: "POST /v1/negotiations "},
+	"/soap/negotiations/":          {make: "POST /v1/negotiations "},
+	"/v1/webhooks/":                {make: `POST /v1/webhooks {"url": "http://client.example/hook"}`},
+	"/v1/accounts/":                {make: "POST /v1/accounts ", id: "alice"},
+	"/v1/tokens/":                  {id: identity.IDOf("spare")},
+	"/v1/markets/":                 {make: `POST /v1/markets {"name": "fair", "mechanism": "k-double", "slots": 4}`, id: "fair", shared: true},
+	"/v1/applications/":            {make: `PUT /v1/applications/private {"clients": ["carol"], "configurations": [{"site": "here", "seconds": 1, "command": ["true"]}]}`, id: "private"},
+	"/v1/registry/agents/":         {make: `POST /v1/registry/agents {"roles": ["provider", "consumer"]}`, id: "alice", shared: true},
+	"/v1/registry/advertisements/": {make: "POST /v1/registry/advertisements " + advertisement, shared: true},
+	"/v1/registry/choices/":        {make: "POST /v1/registry/advertisements " + advertisement, shared: true},
+	"/v1/registry/graphs/":         {id: "resources", shared: true},
+	"/v1/sites/":                   {id: "here", shared: true},
+	"/v1/templates/":               {id: "workflow", shared: true},
 }
 
 // requests are "QUERY BODY" for the routes that refuse an empty request before they look at whose thing it names.
@@ -70,6 +76,7 @@ var requests = map[string]string{
 	"POST /v1/accounts/{name}/withdrawals":      ` {"amount": "1.00"}`,
 	"POST /v1/accounts/{name}/transfers":        ` {"to": "bob", "amount": "1.00"}`,
 	"PUT /v1/applications/{name}":               ` {"configurations": [{"site": "here", "seconds": 1, "command": ["true"]}]}`,
+	"PUT /v1/registry/advertisements/{id:.+}":   " " + advertisement,
 	"POST /v1/markets/{name}/runs":              " []",
 }
 
@@ -77,9 +84,9 @@ var (
 	// public is the routes that need no identity.
 	public = []string{"GET /healthz", "GET /readyz", "GET /soap/factory"}
 	// sharedChanges is the routes by which any client may act on a shared specimen.
-	sharedChanges = []string{"POST /v1/markets/{name}/orders"}
+	sharedChanges = []string{"POST /v1/markets/{name}/orders", "POST /v1/registry/choices/{id:.+}"}
 	// guarded matches routes that must be for admins, whatever the table says.
-	guarded = regexp.MustCompile(`^(POST /v1/tokens|(PUT|DELETE) /v1/templates/.*|\w+ /v1/(audit|backup|restore/.*|reload|approvals)|\w+ /v1/sites/.*/(check|selftest|pause|audit|report|strays))$`)
+	guarded = regexp.MustCompile(`^(POST /v1/tokens|(PUT|DELETE) /v1/(templates|registry/graphs)/.*|\w+ /v1/(audit|backup|restore/.*|reload|approvals)|\w+ /v1/sites/.*/(check|selftest|pause|audit|report|strays))$`)
 )
 
 // admitted says who gets past each access, apart from scoped tokens.
@@ -109,6 +116,9 @@ func must(t *testing.T, err error) {
 type nowhere struct{}
 
 func (nowhere) RoundTrip(*http.Request) (*http.Response, error) { return nil, context.Canceled }
+
+// byLength has a specimen made before those at longer paths, which may need it.
+func byLength(a, b string) int { return len(a) - len(b) }
 
 func newWalk(t *testing.T) *walk {
 	opened, err := store.OpenBolt(filepath.Join(t.TempDir(), "db"))
@@ -141,7 +151,8 @@ func newWalk(t *testing.T) *walk {
 		must(t, in.Tokens.Add(secret, g))
 	}
 	w.create("admin", "DELETE /v1/tokens/"+identity.IDOf("revoked")+" ")
-	for prefix, s := range specimens {
+	for _, prefix := range slices.SortedFunc(maps.Keys(specimens), byLength) {
+		s := specimens[prefix]
 		if w.ids[prefix] = s.id; s.make != "" {
 			if id := w.create("alice", s.make); s.id == "" {
 				w.ids[prefix] = id
@@ -273,8 +284,8 @@ func TestEveryRouteWithEveryRole(t *testing.T) {
 		w.checkAdmission(r, "holder", r.Access == "anyone" || r.Access == "callers" || r.Access == "holders" && strings.Contains(request, w.ids["/v1/agreements/"]))
 		w.checkAdmission(r, "admin", r.Access != "agents")
 	}
-	for prefix := range specimens {
-		if !reached[prefix] {
+	for prefix, s := range specimens {
+		if !s.shared && !reached[prefix] {
 			t.Errorf("not even alice reaches her specimen at %s, so that others do not proves nothing", prefix)
 		}
 	}

@@ -30,6 +30,7 @@ import (
 	"parley.example/parley/negotiation"
 	"parley.example/parley/negotiation/bargain"
 	"parley.example/parley/negotiation/webhook"
+	"parley.example/parley/registry"
 	"parley.example/parley/templates"
 )
 
@@ -43,6 +44,7 @@ type Services struct {
 	Bags         *bag.Provider
 	Markets      *market.Server
 	Ledger       *ledger.Ledger
+	Registry     *registry.Registry
 	Tokens       *identity.Tokens
 	Directory    *identity.Directory
 	Webhooks     *webhook.Service
@@ -129,7 +131,7 @@ func (s *server) routes() []route {
 
 // table is who may do what: no route is served but through it. The test of access walks it.
 func (s *server) table() []route {
-	return slices.Concat(s.routes(), s.agentRoutes(), s.soapRoutes(), s.siteAdminRoutes(), s.operationRoutes(), s.marketRoutes(), s.accountRoutes(), s.applicationRoutes())
+	return slices.Concat(s.routes(), s.agentRoutes(), s.soapRoutes(), s.siteAdminRoutes(), s.operationRoutes(), s.marketRoutes(), s.accountRoutes(), s.applicationRoutes(), s.registryRoutes())
 }
 
 // New returns the handler for all routes.
