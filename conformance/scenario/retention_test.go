@@ -3,6 +3,8 @@ package scenario
 import (
 	"slices"
 	"strings"
+	"testing"
+	"testing/synctest"
 	"time"
 
 	"parley.example/parley/internal/store"
@@ -50,4 +52,18 @@ func (w *world) leftovers(source store.Source) (left []string) {
 		}
 	}
 	return left
+}
+
+func TestTheSidesOfATradeAreForgottenAtDifferentTimes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newBazaar(t, `"mechanism": "k-double"`, func(w *world) { w.retention.Agreements = 10 * time.Minute })
+		ask, early := w.order("bob", hundredCores), w.order("alice", `{"side": "bid", "units": 1, "to": 1, "price": "0.30"}`)
+		w.order("alice", `{"side": "bid", "units": 1, "from": 3, "to": 4, "price": "0.30"}`)
+		w.play("> until @11:05\n")
+		w.expect(200, "alice", "GET", "/v1/agreements/"+early, "")
+		w.play("> until @11:15\n> start\n")
+		w.expect(404, "alice", "GET", "/v1/agreements/"+early, "")
+		w.stands("alice 99.60+0.00, bob 0.40+0.00, Observed", ask)
+		w.forgetAll()
+	})
 }
