@@ -50,6 +50,8 @@ type Config struct {
 	Networks   []string     `yaml:"allowed_networks"`
 	Sites      []siteConfig `yaml:"sites"`
 
+	Registry registryConfig `yaml:"registry"`
+
 	TLS         tlsConfig       `yaml:"tls"`
 	BehindProxy bool            `yaml:"behind_proxy"`
 	Identity    identity.Config `yaml:",inline"`
@@ -155,7 +157,7 @@ func ParseConfig(text []byte, dir string) (*Config, error) {
 	if err == nil {
 		_, err = c.sites()
 	}
-	return c, errors.Join(err, c.checkLinks(), c.checkShares(), c.checkStore(), c.loadIdentity(dir))
+	return c, errors.Join(err, c.checkLinks(), c.checkShares(), c.checkPeers(), c.checkStore(), c.loadIdentity(dir))
 }
 
 // decode reads one YAML document, and refuses a key that it does not know.
@@ -194,6 +196,9 @@ func (c *Config) anchor(dir string, paths ...*string) (err error) {
 		if s.Parley != nil {
 			paths = append(paths, &s.Parley.TokenFile, &s.Parley.CAFile, &s.Parley.CertFile, &s.Parley.KeyFile)
 		}
+	}
+	for i := range c.Registry.Peers {
+		paths = append(paths, &c.Registry.Peers[i].TokenFile)
 	}
 	for _, path := range paths {
 		if *path != "" && !filepath.IsAbs(*path) {

@@ -87,6 +87,7 @@ func (c *console) rootCommand() *cobra.Command {
 		c.templateCommand(), c.siteCommand(),
 		c.backupCommand(), c.restoreCommand(), c.fsckCommand(),
 		c.marketCommand(), c.accountCommand(), c.simulateCommand(),
+		c.registryCommand(),
 		c.benchCommand(), c.spinCommand(),
 	)
 	return root

@@ -108,7 +108,7 @@ func (c *console) auditCommand() *cobra.Command {
 			return badInput{fmt.Errorf("--last: %w", err)}
 		}
 		query := url.Values{"from": {time.Now().UTC().Add(-length).Format(time.RFC3339)}, "subject": {*subject}}
-		entries, err := client.Collect(client.List[trail.Entry](cmd.Context(), connect(), "/v1/audit", query))
+		entries, err := client.Collect(client.List[trail.Entry](cmd.Context(), connect(), "/v1/audit?"+query.Encode()))
 		if err != nil {
 			return err
 		}
