@@ -17,6 +17,8 @@ type Status struct {
 	Bound time.Time `json:"bound,omitzero"`
 	// Expires is when an open hold lapses.
 	Expires time.Time `json:"expires,omitzero"`
+	// NeedsApproval is set while only an admin can accept it.
+	NeedsApproval bool `json:"needs_approval,omitzero"`
 	// Cost is what it will have cost, leases included. It is nil if nothing has a price.
 	Cost *Money `json:"cost,omitzero"`
 	// Revision counts the renegotiations.

@@ -133,7 +133,7 @@ func (r *Record) complete(s agreement.Status) agreement.Status {
 		s.Problem = r.Problem
 	}
 	if s.Revision = r.Revision; r.Hold != nil {
-		s.Expires = time.Unix(r.Hold.Until, 0).UTC()
+		s.Expires, s.NeedsApproval = time.Unix(r.Hold.Until, 0).UTC(), r.Hold.Approval
 	}
 	if r.ID != "" {
 		s.Created = time.Unix(r.Created, 0).UTC()

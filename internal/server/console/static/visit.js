@@ -6,8 +6,8 @@ import {failure} from './parts/notice.js';
 
 // Others' bookings and sites' health cause no events of the viewer's, so regions are also loaded this often.
 const POLL = 10_000;
-// A burst of events causes one load, and the next waits at least this long.
-const PAUSE = 400;
+// A burst of events causes one load, and the next waits this long, or twice as long as that took.
+const PAUSE = 250;
 
 export class Visit {
   #ended = new AbortController();
@@ -56,7 +56,7 @@ export class Visit {
         again = false;
         const began = performance.now();
         await attempt();
-        await new Promise(resolve => setTimeout(resolve, Math.max(PAUSE, performance.now() - began)));
+        await new Promise(resolve => setTimeout(resolve, Math.max(PAUSE, 2 * (performance.now() - began))));
       } while (again && !this.signal.aborted);
       busy = false;
     };

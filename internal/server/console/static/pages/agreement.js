@@ -4,7 +4,7 @@ import {call, get, list, session, text} from '../api.js';
 import {h, path, put} from '../dom.js';
 import {amounts, between, count, exactly, money, nameOf, number, period, sentence, when} from '../format.js';
 import {action, ask, field, tell} from '../parts/form.js';
-import {badge, facts, figures, heading, padded, tabs} from '../parts/layout.js';
+import {badge, facts, figures, heading, tabs} from '../parts/layout.js';
 import {empty, notice} from '../parts/notice.js';
 import {siteTag} from '../parts/sites.js';
 import {table} from '../parts/table.js';
@@ -15,7 +15,6 @@ import {runsPanel, standbyFigures, triggerButton} from './standby.js';
 
 const MOST_EVENTS = 5000;
 
-const needsApproval = a => /approv/.test(a.problem);
 export const approve = a => call('POST', path`/v1/holds/${a.id}/accept`);
 export const terminate = a => call('DELETE', path`/v1/agreements/${a.id}`);
 
@@ -37,8 +36,8 @@ function controls(visit, a) {
   if (!['Pending', 'Observed'].includes(a.state)) return [];
   const then = work => async (...given) => { await work(...given); visit.refresh(); }, workflow = !a.bag && !a.standby && !a.template.startsWith('market/');
   return [
-    a.state === 'Pending' && a.expires && (session.admin || !needsApproval(a)) &&
-      action(needsApproval(a) ? 'Approve' : 'Accept', then(() => approve(a)), {class: 'primary'}),
+    a.state === 'Pending' && a.expires && (session.admin || !a.needs_approval) &&
+      action(a.needs_approval ? 'Approve' : 'Accept', then(() => approve(a)), {class: 'primary'}),
     a.state === 'Observed' && a.standby && triggerButton(visit, a),
     a.state === 'Observed' && workflow && a.tasks.length > 0 && h('button', {onclick: () => ask('Extend the agreement',
       field('By', 'extend', {required: true, value: '30m', hint: 'Such as 90s, 1h30m or 2d.'}), 'Extend',
@@ -95,16 +94,19 @@ export function agreementPage(visit, id) {
     Guarantees: () => guaranteesPanel(visit, current),
     Events: () => visit.region(() => events, eventsTable),
     Cost: () => costPanel(visit, current),
-    XML: () => padded(xmlPanel(visit, url)),
+    XML: () => xmlPanel(visit, current),
   });
   return visit.region(load, data => {
     const {a} = now = data;
     document.title = `${nameOf(a)} · Parley`;
     put(top, heading([nameOf(a), badge(a.state)], [`${a.template} · ${a.owner} · made ${when(a.created)} · `, h('code', a.id)], controls(visit, a)),
-      a.expires && a.state === 'Pending' && notice('wary', `It is held until ${exactly(a.expires)}.`), remarks(a), planFigures(a));
+      a.expires && a.state === 'Pending' && notice('wary', `It is held${a.needs_approval ? ' for an admin’s approval' : ''} until ${exactly(a.expires)}.`), remarks(a), planFigures(a));
     put(tasks, tasksTable(data, choose));
     chart.update(a.tasks, data.dependencies);
-    if (page.firstChild) return page;
+    if (page.firstChild) {
+      page.lastChild.refresh(); // the open panel may have loaded before the agreement did
+      return page;
+    }
     visit.follow({agreement: id, after: 0}, more => events = events.concat(more).slice(-MOST_EVENTS));
     return put(page, top, chart, panels(a));
   });

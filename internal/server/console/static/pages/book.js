@@ -1,13 +1,12 @@
 // The booking form: a file or a block, its quote or counter-offer, and one click to book.
 
-import {call, newKey} from '../api.js';
+import {call, list, newKey} from '../api.js';
 import {h, path, put} from '../dom.js';
 import {number, sentence, when} from '../format.js';
 import {action, checkbox, countField, field, form, moneyField, row, select, timeField, values} from '../parts/form.js';
 import {icon} from '../parts/icon.js';
 import {card, heading, padded} from '../parts/layout.js';
 import {empty, failure, notice} from '../parts/notice.js';
-import {loadSites} from '../parts/sites.js';
 import {timeline} from '../parts/timeline.js';
 import {planFigures, remarks} from './agreement.js';
 import {tradeOffs} from './bag.js';
@@ -81,6 +80,6 @@ export function bookPage(visit) {
   // A quote that no longer says what the form does must not be booked.
   fields.addEventListener('input', () => { turn++; put(result, idle()); });
   picker.input.addEventListener('change', () => picker.input.files.length || put(result, idle()));
-  loadSites().then(sites => site.lastChild.append(...sites.filter(s => s.bookable).map(s => h('option', s.name))), problem => put(result, failure(problem)));
+  list('/v1/sites').then(sites => site.lastChild.append(...sites.filter(s => s.bookable).map(s => h('option', s.name))), problem => put(result, failure(problem)));
   return [heading('Book', 'It is reserved at all of its sites, or at none.'), h('div.split', card(null, null, padded(fields)), result)];
 }

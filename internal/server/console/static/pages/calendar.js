@@ -31,7 +31,7 @@ function bar({booking, box, lane}) {
   const y = LOAD + 12 + lane * LANE, name = nameOf(booking), height = LANE - 4;
   return svg('a.booking', {href: path`#/agreements/${booking.agreement}`, class: booking.state?.toLowerCase()},
     svg('title', `${name}\n${period(booking.start, booking.end)}\n${booking.state ?? ''}`), svg('rect', {...box, y, height, rx: 4}),
-    box.width > 28 && svg('svg', {x: Math.max(0, box.x), width: box.width - 4, y, height}, svg('text', {x: 6, y: 14}, name)));
+    box.width > 28 && svg('foreignObject', {x: Math.max(0, box.x), width: box.width, y, height}, h('div.trim', name)));
 }
 
 function siteRow(site, calendar, window, width) {

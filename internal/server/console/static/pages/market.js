@@ -7,7 +7,6 @@ import {chart} from '../parts/chart.js';
 import {action, ask, countField, moneyField, row, select} from '../parts/form.js';
 import {badge, card, figures, heading, padded} from '../parts/layout.js';
 import {empty, notice, toast} from '../parts/notice.js';
-import {loadSites} from '../parts/sites.js';
 import {table} from '../parts/table.js';
 import {terminate} from './agreement.js';
 import {slotsOf} from './markets.js';
@@ -22,7 +21,7 @@ function slotField(label, name, market, first, chosen) {
 }
 
 async function order(visit, market, side) {
-  const bid = side === 'bid', bundled = market.mechanism === 'combinatorial', sites = bid ? [] : await loadSites();
+  const bid = side === 'bid', bundled = market.mechanism === 'combinatorial', sites = bid ? [] : await list('/v1/sites');
   const unit = amounts({cores: market.goods?.cpu?.units ?? 1, ...market.goods?.storage && {storage: market.goods.storage.units}});
   ask(bid ? 'Place a bid' : 'Offer capacity', [
     !bid && select('At your site', 'site', sites.filter(site => site.adapter === 'builtin').map(site => site.name)),

@@ -6,7 +6,7 @@ import {HOUR, number, period, quantity, sentence} from '../format.js';
 import {action, ask, tell} from '../parts/form.js';
 import {badge, card, facts, heading, meter, padded} from '../parts/layout.js';
 import {empty, notice} from '../parts/notice.js';
-import {colourOf, loadSites, siteTag, sitesOf} from '../parts/sites.js';
+import {colourOf, siteTag, sitesOf} from '../parts/sites.js';
 import {table} from '../parts/table.js';
 import {approve, terminate} from './agreement.js';
 import {agreementLink} from './agreements.js';
@@ -23,7 +23,7 @@ const approvals = visit => visit.region(() => list('/v1/approvals'), waiting => 
 
 function usage(site, name) {
   const all = site.capacity[name], free = site.free[name] ?? 0, text = `${quantity(name, free)} of ${quantity(name, all)} free`;
-  return h('div.usage', h('span', sentence(name)), h('span.muted', site.healthy ? text : quantity(name, all)), meter(text, [site.healthy ? 1 - free / all : 0, 'sited']));
+  return h('div.usage', h('span', name), h('span.muted', site.healthy ? text : quantity(name, all)), meter(text, [site.healthy ? 1 - free / all : 0, 'sited']));
 }
 
 function controls(visit, site) {
@@ -43,12 +43,12 @@ const siteCard = (visit, site) => h('div', {style: colourOf(site.name)},
     !site.bookable && notice('quiet', 'Its admin has not opened it to you.'),
     Object.keys(site.capacity).map(name => usage(site, name)),
     facts(['Adapter', site.adapter], ['Speed', `${number(site.speed)}×`],
-      ['An hour of', Object.entries(site.prices ?? {}).map(([name, price]) => `${name}: ${price}`).join(', ')], ['Strays', site.unknown_reservations?.join(', ')])),
+      ['Price an hour', Object.entries(site.prices ?? {}).map(([name, price]) => `${name}: ${price}`).join(', ')], ['Strays', site.unknown_reservations?.join(', ')])),
   session.admin && controls(visit, site)));
 
 export function sitesPage(visit) {
   visit.follow({everyone: session.admin});
   return [heading('Sites', 'Their health, and what is free now.'), session.admin && approvals(visit),
-    visit.region(loadSites, sites => sites.length ? h('div.cards', sites.map(site => siteCard(visit, site)))
+    visit.region(() => list('/v1/sites'), sites => sites.length ? h('div.cards', sites.map(site => siteCard(visit, site)))
       : card(null, null, empty('There are no sites', 'An admin adds them in the configuration file.')))];
 }

@@ -48,8 +48,12 @@ function indent(xml) {
   }).join('\n');
 }
 
-export const xmlPanel = (visit, url) => visit.region(() => text(url, 'application/xml'), xml => [
-  h('div.actions', h('button', {onclick: () => download('agreement.xml', new Blob([xml]))}, 'Download'),
-    xml.length > MOST_XML && h('span.muted', 'Only its start is shown here.')),
-  h('pre', {tabindex: 0}, indent(xml.slice(0, MOST_XML))),
-]);
+export function xmlPanel(visit, current) {
+  // It may be megabytes, so it is loaded again only when the agreement has changed.
+  const loaded = new WeakMap();
+  const load = async (a = current()) => loaded.get(a) ?? loaded.set(a, await text(path`/v1/agreements/${a.id}`, 'application/xml')).get(a);
+  return visit.region(load, xml => padded(
+    h('div.actions', h('button', {onclick: () => download('agreement.xml', new Blob([xml]))}, 'Download'),
+      xml.length > MOST_XML && h('span.muted', 'Only its start is shown here.')),
+    h('pre', {tabindex: 0}, indent(xml.slice(0, MOST_XML)))));
+}

@@ -44,7 +44,7 @@ export function tabs(panels) {
     if (by) for (const act of ['focus', 'click']) buttons.at((i + by) % names.length)[act]();
   }}, name));
   choose(names[0]);
-  return h('section.card', h('div.tabs', {role: 'tablist'}, buttons), panel);
+  return Object.assign(h('section.card', h('div.tabs', {role: 'tablist'}, buttons), panel), {refresh: () => panel.firstChild.refresh?.()});
 }
 
 // choices is a row of buttons of which one is pressed.

@@ -1,19 +1,15 @@
-// Each site has one colour throughout the console, by its place in the service's list.
+// Each site has one colour throughout the console: the next in turn when this browser first saw it.
 
-import {list} from '../api.js';
 import {h} from '../dom.js';
 
-const COLOURS = 8, places = new Map();
+const COLOURS = 8, seen = JSON.parse(localStorage.getItem('sites')) ?? [];
 
 export function colourOf(site) {
-  if (!places.has(site)) places.set(site, places.size);
-  return {'--site': `var(--series-${places.get(site) % COLOURS})`};
-}
-
-export async function loadSites() {
-  const sites = await list('/v1/sites');
-  sites.forEach(site => colourOf(site.name));
-  return sites;
+  if (!seen.includes(site)) {
+    seen.push(site);
+    localStorage.setItem('sites', JSON.stringify(seen));
+  }
+  return {'--site': `var(--series-${seen.indexOf(site) % COLOURS})`};
 }
 
 export const siteTag = site => h('span.site', {style: colourOf(site)}, site);

@@ -6,9 +6,16 @@ import {Window, everySecond, painter} from './axis.js';
 import {card, toneOf} from './layout.js';
 import {colourOf, sitesOf} from './sites.js';
 
-const ROW = 30, BAR = 18, MOST_ROWS = 14, MOST_ARROWS = 150;
+const ROW = 30, BAR = 18, MOST_ROWS = 14, MOST_ARROWS = 150, LETTER = 6.2;
 
 export const stateOf = task => task.phase ?? task.state;
+
+// placeLabel puts a label in its bar if there is room, and otherwise beside it, clear of the arrows.
+function placeLabel(box, room, width) {
+  if (box.width > room) return {x: Math.max(0, box.x) + 7};
+  const right = box.x + box.width + 14;
+  return right + room < width ? {x: right, class: 'beside'} : {'x': box.x - 16, 'class': 'beside', 'text-anchor': 'end'};
+}
 
 // timeline returns a card with a method update(tasks, dependencies). onChoose, if given, is called with a task.
 export function timeline(signal, onChoose) {
@@ -38,7 +45,7 @@ export function timeline(signal, onChoose) {
     const dropped = ['cancelled', 'skipped'].includes(task.phase) || task.reservation_state === 'lost';
     return box && svg('g.task', {style: colourOf(task.site), class: dropped ? 'dropped' : toneOf(stateOf(task)), onclick: () => onChoose?.(task)},
       svg('title', `${task.name}\n${label}\n${period(task.start, task.end)} (${between(task.start, task.end)})\n${stateOf(task)}`),
-      svg('rect', {...box, y, height: BAR, rx: 4}), box.width > 6.4 * label.length + 12 && svg('text', {x: Math.max(0, box.x) + 7, y: y + 13}, label));
+      svg('rect', {...box, y, height: BAR, rx: 4}), svg('text', {...placeLabel(box, LETTER * label.length + 14, width), y: y + 13}, label));
   }
 
   function paint() {

@@ -1,0 +1,156 @@
+package system
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/chromedp/chromedp"
+	"github.com/go-json-experiment/json"
+
+	"parley.example/parley/internal/testenv"
+)
+
+const browserPatience = 30 * time.Second
+
+// browser is Chromium with one tab. Its test fails on any error in the browser's console that it has not excused.
+type browser struct {
+	t   testing.TB
+	ctx context.Context //nolint:containedctx // it stands for the tab
+	url string
+
+	mu      sync.Mutex
+	errors  []string
+	excused []string
+}
+
+// browse opens the console, signed in as the service's client.
+func (s *service) browse() *browser {
+	s.t.Helper()
+	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(testenv.Program(s.t, "chromium")), chromedp.WindowSize(1360, 900),
+		chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-quic", true), chromedp.Flag("lang", "en-US"), chromedp.Env("TZ=Asia/Kolkata"))
+	if os.Geteuid() == 0 {
+		options = append(options, chromedp.NoSandbox)
+	}
+	ctx, stopBrowser := chromedp.NewExecAllocator(context.WithoutCancel(s.t.Context()), options...)
+	ctx, closeTab := chromedp.NewContext(ctx)
+	b, messages := &browser{t: s.t, ctx: ctx, url: s.url}, chromedp.Console(ctx)
+	var listening sync.WaitGroup
+	listening.Go(func() {
+		for m, err := range messages {
+			if err != nil {
+				return
+			} else if m.IsException() || m.Type == chromedp.ConsoleError {
+				b.mu.Lock()
+				b.errors = append(b.errors, m.Text+" at "+m.URL)
+				b.mu.Unlock()
+			}
+		}
+	})
+	s.t.Cleanup(func() {
+		closeTab()
+		stopBrowser()
+		listening.Wait()
+		for _, message := range b.errors {
+			if !slices.ContainsFunc(b.excused, func(part string) bool { return strings.Contains(message, part) }) {
+				s.t.Errorf("in the browser's console: %s", message)
+			}
+		}
+	})
+	b.signIn(s)
+	return b
+}
+
+// excuse allows the line with which a browser itself notes that a route refused a request.
+func (b *browser) excuse(status, path string) {
+	b.excused = append(b.excused, fmt.Sprintf("status of %s at %s%s", status, b.url, path))
+}
+
+func (b *browser) signIn(s *service) {
+	b.t.Helper()
+	link, _ := s.run("console")
+	b.do(chromedp.Navigate("about:blank"), chromedp.Navigate(strings.TrimSpace(link)))
+	b.see(".calendar", "")
+}
+
+func (b *browser) do(steps ...chromedp.Action[chromedp.Void]) {
+	b.t.Helper()
+	ctx, cancel := context.WithTimeout(b.ctx, browserPatience)
+	defer cancel()
+	if err := chromedp.Do(ctx, steps...); err != nil {
+		b.t.Fatalf("%v\nThe page says:\n%s", err, evaluate[string](b, "document.body.innerText"))
+	}
+}
+
+// evaluate returns the value of a script, in which each %s is an argument as JSON.
+func evaluate[T any](b *browser, script string, args ...string) T {
+	b.t.Helper()
+	literals := make([]any, len(args))
+	for i, arg := range args {
+		literals[i], _ = json.Marshal(arg)
+	}
+	value, err := chromedp.Run(b.ctx, chromedp.Evaluate[T](fmt.Sprintf(script, literals...), chromedp.EvalAwaitPromise))
+	if err != nil {
+		b.t.Fatalf("%s: %v", script, err)
+	}
+	return value
+}
+
+// await runs a script on e, the first element that matches a selector and has a text, as soon as a frame shows one.
+func (b *browser) await(selector, text, script string, args ...string) {
+	b.t.Helper()
+	found := evaluate[bool](b, `(async () => {
+		for (const until = Date.now() + `+fmt.Sprint(browserPatience.Milliseconds())+`; Date.now() < until; await new Promise(requestAnimationFrame)) {
+			const e = [...document.querySelectorAll(%s)].find(e => e.textContent.includes(%s) && e.checkVisibility());
+			if (e) { `+script+`; return true; }
+		}
+		return false;
+	})()`, append([]string{selector, text}, args...)...)
+	if !found {
+		b.t.Fatalf("no %s has %q. The page says:\n%s", selector, text, evaluate[string](b, "document.body.innerText"))
+	}
+}
+
+func (b *browser) see(selector, text string) {
+	b.t.Helper()
+	b.await(selector, text, "")
+}
+
+// press uses a button or a link with the keyboard, so one that a keyboard cannot reach fails the test.
+func (b *browser) press(text string) {
+	b.t.Helper()
+	b.await("dialog :is(a, button), body:not(:has(dialog)) :is(a, button)", text, "e.focus()")
+	b.do(chromedp.KeyEvent("\r"))
+}
+
+// fill takes pairs of a field's name and its value.
+func (b *browser) fill(pairs ...string) {
+	b.t.Helper()
+	for pair := range slices.Chunk(pairs, 2) {
+		b.await(fmt.Sprintf("dialog [name=%[1]s], body:not(:has(dialog)) [name=%[1]s]", pair[0]), "",
+			`e.value = %s; for (const type of ['input', 'change']) e.dispatchEvent(new Event(type, {bubbles: true}))`, pair[1])
+	}
+}
+
+func (b *browser) open(page string) {
+	b.t.Helper()
+	evaluate[bool](b, `new Promise(resolve => { addEventListener('hashchange', () => setTimeout(resolve, 0, true)); location.hash = %s; })`, "#/"+page)
+}
+
+func (b *browser) upload(content string) {
+	b.t.Helper()
+	b.see(".drop", "")
+	b.do(chromedp.SetUploadFiles(chromedp.CSS("[type=file]"), []string{testenv.Write(b.t, b.t.TempDir(), "workflow.json", content)}))
+}
+
+// agreementID returns that of the page that is open.
+func (b *browser) agreementID() string {
+	b.t.Helper()
+	b.see(".heading code", "")
+	return evaluate[string](b, "location.hash.split('/')[2]")
+}

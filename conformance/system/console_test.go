@@ -1,0 +1,178 @@
+package system
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/chromedp/chromedp"
+
+	"parley.example/parley/agreement"
+	"parley.example/parley/internal/server/identity"
+)
+
+const consoleSites = `sites:
+  - {name: alpha, adapter: builtin, nodes: 1, cores_per_node: 4, execute: [admin]}
+  - {name: beta, adapter: builtin, nodes: 4, cores_per_node: 4, owner: bob, policy: {approval_above: 100}}
+`
+
+// must makes a request that has to succeed.
+func (s *service) must(method, path, body string) {
+	s.t.Helper()
+	if status, answer := s.call(method, path, body); status == 0 || status >= 300 {
+		s.t.Fatalf("%s %s: %d %s", method, path, status, answer)
+	}
+}
+
+func (s *service) expectState(id string, want agreement.State) {
+	s.t.Helper()
+	if got := s.status("show", id).State; got != want {
+		s.t.Errorf("%s is %s, not %s", id, got, want)
+	}
+}
+
+func TestConsoleBooksWatchesAndCancels(t *testing.T) {
+	s := serve(t, consoleSites)
+	b := s.browse()
+	b.see("footer", "You have no bookings")
+	b.press("Book a workflow")
+	b.upload(`{"name": "Two steps", "tasks": [
+		{"name": "first", "seconds": 60, "sites": ["alpha"], "command": ["/bin/echo", "hello from first"]},
+		{"name": "second", "seconds": 600, "sites": ["alpha"], "command": ["/bin/sleep", "60"], "after": ["first"]}]}`)
+	b.press("Book this plan")
+	id := b.agreementID()
+	b.see("tr:has(.badge.good)", "firstsucceeded")
+	b.see("tr:has(.badge.busy)", "secondrunning")
+	b.see(".timeline .arrow", "")
+	b.press("first")
+	b.see("dialog pre", "hello from first")
+	b.press("Close")
+	b.press("Events")
+	b.see("td", "task.started")
+	b.press("Cancel agreement")
+	b.press("Yes, cancel it")
+	b.see("h1 .badge", "Terminated")
+	b.see("td", "Terminated")
+	s.expectState(id, agreement.Terminated)
+
+	// The browser's zone is 5:30 ahead of UTC.
+	s.status("book", "--site", "alpha", "--cores", "4", "--for", "2h", "--not-before", "2100-01-01T00:00:00Z")
+	b.open("book")
+	b.excuse("409 (Conflict)", "/v1/quotes")
+	b.fill("cores", "4", "for", "1h", "site", "alpha", "not_before", "2100-01-01T05:30", "by", "2100-01-01T07:00")
+	b.press("Get a quote")
+	b.see("h2", "Counter-offer: it can end by Jan 1, 2100, 08:30")
+	b.press("Take the counter-offer")
+	if taken := s.status("show", b.agreementID()); taken.State != agreement.Observed || taken.Start.Format(time.RFC3339) != "2100-01-01T02:00:00Z" {
+		t.Errorf("the counter-offer became %+v", taken)
+	}
+}
+
+func TestConsoleBidsAndApproves(t *testing.T) {
+	s := serve(t, consoleSites)
+	alice := s.as("alice")
+	s.must("POST", "/v1/markets", `{"name": "spot", "mechanism": "k-double", "slots": 2, "clearing": {"orders": 1}}`)
+	s.as("bob").must("POST", "/v1/markets/spot/orders", `{"side": "ask", "site": "beta", "units": 5, "to": 2, "price": "0.10"}`)
+	b := alice.browse()
+	b.open("accounts")
+	b.press("Open my account")
+	b.see("h1", "alice")
+	s.must("POST", "/v1/accounts/alice/deposits", `{"amount": "10"}`)
+	b.open("markets")
+	b.press("spot")
+	b.see(".asks tr", "0.1010") // the price, and the unit-hours
+	b.press("Bid")
+	b.fill("units", "2", "price", "0.30")
+	b.press("Place the bid")
+	b.see(".figures div", "Last price0.20")
+	b.see(".asks tr", "0.106")
+	b.open("accounts/alice")
+	b.see(".figures div", "Balance9.20")
+
+	request := alice.status("book", "--site", "beta", "--cores", "8", "--for", "20h", "--name", "Large").ID
+	b.open("agreements/" + request)
+	b.see(".notice", "for an admin’s approval")
+	b.signIn(s)
+	b.open("sites")
+	b.press("Approve")
+	b.see("p", "No request is waiting")
+	alice.expectState(request, agreement.Observed)
+
+	s.must("DELETE", "/v1/tokens/"+identity.IDOf(s.token), "")
+	b.excuse("401 (Unauthorized)", "/v1/")
+	b.press("Agreements")
+	b.see(".gate .notice", "was revoked")
+	b.fill("token", alice.token)
+	b.press("Sign in")
+	b.see(".who", "alice")
+	b.await("[title='Sign out']", "", "e.click()")
+	b.see("h1", "Sign in")
+}
+
+func TestConsoleServesBagsAndStandbys(t *testing.T) {
+	s := serve(t, consoleSites)
+	s.must("PUT", "/v1/applications/greet", `{"parameters": [{"name": "shot", "type": "integer"}, {"name": "loud", "type": "boolean", "default": true}],
+		"configurations": [{"site": "alpha", "quality": 1, "seconds": 1, "command": ["/bin/echo", "shot {shot} {loud}"]}]}`)
+	standby, b := s.status("app", "book", "greet", "--within", "30s", "--for", "1h"), s.browse()
+	b.open("agreements/" + standby.ID)
+	b.press("Trigger a run")
+	b.fill("shot", "4711")
+	b.press("Trigger")
+	b.see("td .badge", "succeeded")
+	b.press("Output")
+	b.see("dialog pre", "shot 4711 true")
+
+	b.open("book")
+	b.upload(`{"bag": {"ranges": ["i=1..3"]}, "tasks": [{"runtime": "5s", "command": ["/bin/echo", "{i}"]}]}`)
+	b.press("Book this plan")
+	b.see(".figures", "3 succeeded")
+	b.see("tr:nth-child(3) .badge", "succeeded")
+}
+
+func TestConsoleKeepsMarkupAsText(t *testing.T) {
+	const markup = `<em id=made>it's</em> &amp;`
+	s := serve(t, consoleSites)
+	s.must("POST", "/v1/accounts", "")
+	s.must("POST", "/v1/accounts/admin/deposits", fmt.Sprintf(`{"amount": "1", "memo": %q}`, markup))
+	b := s.browse()
+	check := func(selector, text string) {
+		t.Helper()
+		if b.see(selector, text); evaluate[bool](b, "!!document.querySelector('#made')") {
+			t.Fatalf("the text became an element near %s", selector)
+		} else if evaluate[bool](b, "document.documentElement.scrollWidth > document.documentElement.clientWidth") {
+			t.Errorf("the page with %s is wider than a phone", selector)
+		}
+	}
+	b.do(chromedp.EmulateViewport(390, 800))
+	b.open("book")
+	b.upload(fmt.Sprintf(`{"name": %q, "tasks": [{"name": %[1]q, "seconds": 9000}, {"name": "next", "seconds": 9000, "after": [%[1]q]}]}`, markup))
+	check(".timeline .name", markup)
+	b.press("Book this plan")
+	check("h1", markup)
+	check("td", markup)
+	b.press("XML")
+	check("pre", "&lt;em id=made")
+	for page, selector := range map[string]string{"calendar": ".booking", "agreements": "td a", "accounts/admin": "td"} {
+		b.open(page)
+		check(selector, markup)
+	}
+	b.open("registry")
+	b.press("Advertise")
+	b.fill("name", markup, "description", markup, "cpus", "64")
+	b.press("Advertise")
+	check("td strong", markup)
+	b.fill("cpus", "64")
+	b.press("Search")
+	check("section:has(form) td small", markup)
+
+	b.excuse("404 (Not Found)", "/v1/markets/")
+	b.open("markets/" + strings.ReplaceAll(markup, "/", "%2F"))
+	check(".notice.bad", "<em id=made>")
+
+	// The policy would also stop a page that did treat text as markup.
+	b.excused = append(b.excused, "TrustedHTML")
+	if !evaluate[bool](b, `(() => { try { document.body.innerHTML = 'text'; return false; } catch { return true; } })()`) {
+		t.Error("the policy lets a script parse text as markup")
+	}
+}
