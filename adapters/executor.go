@@ -62,8 +62,6 @@ type Run struct {
 	After  *agreement.Program `json:"after,omitzero"`
 	// Share is heeded by a site that divides its cores.
 	Share *Share `json:"share,omitzero"`
-	// Apart is the key of a run whose machine to avoid, for a site that picks the machine itself.
-	Apart string `json:"apart,omitempty"`
 }
 
 // Share is the hundredths of a core that a run is sure of, and is held to, until

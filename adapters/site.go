@@ -44,6 +44,8 @@ var (
 	ErrBusy = errors.New("the resources are not free")
 	// ErrDenied reports a refusal that another time or place would not mend.
 	ErrDenied = errors.New("the site denied the reservation")
+	// ErrGone reports that a site is no more, and need not be shown.
+	ErrGone = errors.New("the site is gone")
 	// ErrOutcomeUnknown reports that a call may have taken effect, or may yet.
 	ErrOutcomeUnknown = errors.New("the outcome is unknown")
 )
@@ -136,6 +138,16 @@ type Node struct {
 	Down      bool              `json:"down,omitzero"`
 	// Grain is how many cores a job is given at a time, or zero if it gets them all.
 	Grain int64 `json:"grain,omitzero"`
+	// Clients and Wages are for a node that has an owner of its own: whom it works
+	// for, where "*" is anyone, and who is paid what for it.
+	Clients []string `json:"-"`
+	Wages   []Wage   `json:"-"`
+}
+
+// Wage is what somebody is paid for an hour.
+type Wage struct {
+	Payee  string          `json:"payee"`
+	Hourly agreement.Money `json:"hourly"`
 }
 
 // Names returns the names of nodes.
@@ -183,6 +195,14 @@ type Claim struct {
 	Resources []agreement.Resource `json:"resources,omitempty"`
 	// Spare is the hundredths of a core, of Cores, that it leaves to others. Only a Pool divides cores.
 	Spare int64 `json:"spare,omitzero"`
+}
+
+// Host returns the first of its nodes, on which a program starts, if its site names them.
+func (c Claim) Host() string {
+	if len(c.Hosts) == 0 {
+		return ""
+	}
+	return c.Hosts[0]
 }
 
 // Percent returns how many hundredths of a core the claim holds.

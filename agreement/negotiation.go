@@ -53,6 +53,7 @@ const (
 	Skipping  Concession = "skipping"
 	Longer    Concession = "longer"
 	Coarser   Concession = "coarser"
+	Priced    Concession = "priced"
 )
 
 // Negotiation is an exchange of offers.

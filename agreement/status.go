@@ -35,14 +35,19 @@ type Status struct {
 	// Bag or Standby is set for those kinds of agreement, whose Tasks are blocks of capacity.
 	Bag     *BagStatus     `json:"bag,omitzero"`
 	Standby *StandbyStatus `json:"standby,omitzero"`
+	// Member is set for a membership of a team.
+	Member *Member `json:"member,omitzero"`
 }
 
-// Remarks words the Bag or the Standby for people.
+// Remarks words the Bag, the Standby or the Member for people.
 func (s Status) Remarks() []string {
-	if s.Bag != nil {
+	switch {
+	case s.Bag != nil:
 		return s.Bag.remarks()
-	} else if s.Standby != nil {
+	case s.Standby != nil:
 		return s.Standby.remarks()
+	case s.Member != nil:
+		return s.Member.remarks()
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package agreement
 
 import (
 	"iter"
+	"slices"
 
 	"github.com/beevik/etree"
 
@@ -144,4 +145,15 @@ func readGuarantee(e *etree.Element) *Guarantee {
 		}
 	}
 	return g
+}
+
+// SoleTerm returns the element of Parley's with that name, if that is all that
+// the document's terms hold. Otherwise it returns nil.
+func (d *Document) SoleTerm(name string) *etree.Element {
+	if terms := slices.Collect(d.Terms.Leaves()); len(terms) == 1 {
+		if term, ok := terms[0].(*Description); ok && Parley.Is(term.Content(), name) {
+			return term.Content()
+		}
+	}
+	return nil
 }

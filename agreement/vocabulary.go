@@ -23,5 +23,6 @@ var vocabulary = map[string]string{
 	"Content":          "any",
 	"Effort":           "#token",
 	"Order":            "#string",
+	"Membership":       "#string",
 	"Note":             "#string",
 }

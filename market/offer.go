@@ -3,13 +3,13 @@ package market
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/go-json-experiment/json"
 
 	"parley.example/parley/agreement"
 	"parley.example/parley/agreement/xmltree"
 	"parley.example/parley/negotiation"
+	"parley.example/parley/templates"
 )
 
 // service names the one service of an order's agreement.
@@ -19,24 +19,8 @@ func (m *market) templateID() string { return Family + "/" + m.Name }
 
 // template needs no escaping, since a market's name is a plain word.
 func (m *market) template() []byte {
-	return fmt.Appendf(nil, `<?xml version="1.0" encoding="UTF-8"?>
-<wsag:Template xmlns:wsag=%[1]q xmlns:p=%[2]q wsag:TemplateId="%[3]s">
-  <wsag:Name>%[3]s</wsag:Name>
-  <wsag:Context>
-    <wsag:ServiceProvider>AgreementResponder</wsag:ServiceProvider>
-    <wsag:TemplateId>%[3]s</wsag:TemplateId>
-    <wsag:TemplateName>%[3]s</wsag:TemplateName>
-  </wsag:Context>
-  <wsag:Terms>
-    <wsag:All>
-      <wsag:ServiceDescriptionTerm wsag:Name="order" wsag:ServiceName="order">
-        <p:Order>{"side": "bid", "goods": %[4]s, "units": 1, "from": 0, "to": 1, "price": "0.00"}</p:Order>
-      </wsag:ServiceDescriptionTerm>
-    </wsag:All>
-  </wsag:Terms>
-  <wsag:CreationConstraints/>
-</wsag:Template>
-`, agreement.WSAG.URI, agreement.Parley.URI, m.templateID(), m.sampleGoods())
+	return templates.Simple(m.templateID(), service,
+		fmt.Sprintf(`<p:Order>{"side": "bid", "goods": %s, "units": 1, "from": 0, "to": 1, "price": "0.00"}</p:Order>`, m.sampleGoods()), "")
 }
 
 func (m *market) sampleGoods() []byte {
@@ -66,14 +50,11 @@ func (s *Server) Post(ctx context.Context, client negotiation.Client, name strin
 
 // readTicket reads an offer, which has one term and nothing else to honour.
 func readTicket(offer *agreement.Document) (t Ticket, err error) {
-	terms := slices.Collect(offer.Terms.Leaves())
-	if len(terms) == 1 {
-		if term, ok := terms[0].(*agreement.Description); ok && agreement.Parley.Is(term.Content(), "Order") {
-			if err := json.Unmarshal([]byte(xmltree.Text(term.Content())), &t, json.RejectUnknownMembers(true)); err != nil {
-				return t, agreement.Invalid.At(term.Content(), "%v", err)
-			}
-			return t, nil
-		}
+	content := offer.SoleTerm("Order")
+	if content == nil {
+		return t, agreement.UnknownTerm.In("Terms", "an offer to a market has one term: a description that holds a p:Order")
+	} else if err := json.Unmarshal([]byte(xmltree.Text(content)), &t, json.RejectUnknownMembers(true)); err != nil {
+		return t, agreement.Invalid.At(content, "%v", err)
 	}
-	return t, agreement.UnknownTerm.In("Terms", "an offer to a market has one term: a description that holds a p:Order")
+	return t, nil
 }

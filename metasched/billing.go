@@ -7,6 +7,7 @@ import (
 	"maps"
 	"math"
 	"math/big"
+	"reflect"
 	"regexp"
 	"slices"
 	"strconv"
@@ -52,8 +53,11 @@ func (p Price) String() string {
 // Prices maps the names of resources to their prices. Memory's is for a gibibyte.
 type Prices map[string]Price
 
-// priceSecondsPerMinorUnit turns a price times seconds into money.
-const priceSecondsPerMinorUnit = 3600 * 10_000
+// These turn a price, and a price times seconds, into money.
+const (
+	pricePerMinorUnit        = 10_000
+	priceSecondsPerMinorUnit = 3600 * pricePerMinorUnit
+)
 
 // For returns about what an hourly price comes to in some seconds, rounded up.
 func (p Price) For(seconds int64) agreement.Money {
@@ -77,6 +81,8 @@ func (ps Prices) Hourly(c adapters.Claim) Price {
 type tariff struct {
 	Hourly Price  `json:"hourly,omitzero"`
 	Payee  string `json:"payee,omitempty"`
+	// Wages, if set, divide Hourly among several payees.
+	Wages []adapters.Wage `json:"wages,omitempty"`
 	// BilledTo is the time up to which its use is in the schedule's Owed.
 	BilledTo int64 `json:"billed_to,omitzero"`
 }
@@ -85,8 +91,12 @@ type tariff struct {
 type bill map[string]*big.Int
 
 func (b bill) add(t *task, until int64) {
-	if seconds := min(t.End, until) - max(t.Start, t.BilledTo); seconds > 0 && t.Hourly > 0 {
+	seconds := max(0, min(t.End, until)-max(t.Start, t.BilledTo))
+	if seconds > 0 && t.Payee != "" {
 		b.addProduct(t.Payee, int64(t.Hourly), seconds)
+	}
+	for _, w := range t.Wages {
+		b.addProduct(w.Payee, int64(w.Hourly)*pricePerMinorUnit, seconds)
 	}
 }
 
@@ -166,7 +176,7 @@ func (acc account) carriedOver(before, after []*task, now int64) account {
 	var changed []*task
 	for _, was := range before {
 		t := next[was.Name]
-		if t != nil && t.Start == was.Start && t.tariff == was.tariff {
+		if t != nil && t.Start == was.Start && reflect.DeepEqual(t.tariff, was.tariff) {
 			continue
 		}
 		if changed = append(changed, was); t != nil && t.Start == was.Start {

@@ -66,7 +66,8 @@ func (p *Provider) PrepareBlocks(ctx context.Context, record *negotiation.Record
 // and is nil if the site has never answered.
 type Outlook struct {
 	plan.Site
-	Prices   Prices
+	// Hourly returns what a claim costs. It is nil if nothing does.
+	Hourly   func(adapters.Claim) Price
 	Foreign  bool
 	Shares   Shares
 	Eviction int64
@@ -87,7 +88,11 @@ func (p *Provider) Outlooks(ctx context.Context, record *negotiation.Record) []O
 	var all []Outlook
 	for i, seen := range fork(p.views(o, o.workflow)).Sites {
 		host := p.site(seen.Name)
-		all = append(all, Outlook{seen, o.sites[i].Prices, host.foreign(), host.Shares, host.Eviction})
+		outlook := Outlook{Site: seen, Foreign: host.foreign(), Shares: host.Shares, Eviction: host.Eviction}
+		if s := o.sites[i]; s.priced() {
+			outlook.Hourly = func(c adapters.Claim) Price { return s.tariff(c).Hourly }
+		}
+		all = append(all, outlook)
 	}
 	return all
 }

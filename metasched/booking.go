@@ -71,8 +71,8 @@ func (p *Provider) book(ctx context.Context, o *order) (*booking, error) {
 			}
 			// A client who cannot pay may still fit at the sites that are free of charge.
 			unpaid = err
-			for _, s := range p.sites {
-				if len(s.Prices) > 0 {
+			for _, s := range p.sites() {
+				if s.priced() {
 					o.close(s.Name, agreement.NeverFits.Fault("has a price"))
 				}
 			}

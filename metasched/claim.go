@@ -210,7 +210,7 @@ func from(now int64, c adapters.Claim) adapters.Claim {
 func (p *Provider) newKey() string {
 	for {
 		key := adapters.KeyPrefix + p.config.NewKey()
-		if !slices.ContainsFunc(p.sites, func(s *site) bool { return s.book[key] != nil }) {
+		if !slices.ContainsFunc(p.sites(), func(s *site) bool { return s.book[key] != nil }) {
 			return key
 		}
 	}

@@ -3,6 +3,7 @@ package metasched
 import (
 	"cmp"
 	"context"
+	"errors"
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/agreement"
@@ -18,8 +19,11 @@ func (p *Provider) Sites(ctx context.Context, client negotiation.Client) []agree
 	p.freshen(ctx, func(*site) bool { return true })
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	all := make([]agreement.SiteStatus, len(p.sites))
-	for i, s := range p.sites {
+	var all []agreement.SiteStatus
+	for _, s := range p.sites() {
+		if errors.Is(s.problem, adapters.ErrGone) {
+			continue
+		}
 		status := agreement.SiteStatus{Name: s.Name, Adapter: s.Kind, Healthy: s.problem == nil, Bookable: s.admits(client.Name), Speed: s.Speed}
 		if s.view != nil {
 			status.Capacity = s.view.Free(adapters.Instant(adapters.Idle))
@@ -50,7 +54,7 @@ func (p *Provider) Sites(ctx context.Context, client negotiation.Client) []agree
 				status.Warning = "it " + awaitsConfirmation
 			}
 		}
-		all[i] = status
+		all = append(all, status)
 	}
 	return all
 }

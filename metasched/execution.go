@@ -70,7 +70,7 @@ func (a *live) launch() error {
 		}
 		t.Attempts++
 		t.Phase, t.Reason, t.ExitCode, a.touched[i] = agreement.Starting, "", nil, true
-		t.Last = attempt{fmt.Sprint(t.Reservation, "-", a.schedule.Runs), t.Site, user, a.now, 0}
+		t.Last = attempt{Key: fmt.Sprint(t.Reservation, "-", a.schedule.Runs), Site: t.Site, User: user, Host: t.Host(), Ordered: a.now}
 		a.schedule.Runs++
 		a.order(a.change, t, &w.Tasks[i])
 	}
@@ -97,7 +97,7 @@ func (a *live) send(change *negotiation.Change, r *run) {
 }
 
 func (t *task) run(id string) adapters.Run {
-	return adapters.Run{Key: t.Last.Key, Agreement: id, Task: t.Name, User: t.Last.User, Deadline: t.End}
+	return Attempt{t.Last, t.Name, t.End}.run(id)
 }
 
 // cancelRun adds to a change the order to end a task's present attempt.

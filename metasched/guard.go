@@ -43,7 +43,7 @@ func (p *Provider) Confirm(ctx context.Context) error {
 	err := p.lifecycle.Apply(ctx, change)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for _, s := range p.sites {
+	for _, s := range p.sites() {
 		if s.foreign() {
 			s.surveyBy(p.config.Now())
 		}

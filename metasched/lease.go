@@ -104,11 +104,11 @@ func (s *site) leasedBy(client string) *site {
 // sites, and after free ones, which leaves it to the tasks that need it. It needs p.mu.
 func (p *Provider) sitesFor(client string, more ...*site) []*site {
 	if len(p.leased[client])+len(more) == 0 {
-		return p.sites
+		return p.sites()
 	}
 	var free, priced []*site
-	for _, s := range p.sites {
-		if len(s.Prices) == 0 {
+	for _, s := range p.sites() {
+		if !s.priced() {
 			free = append(free, s)
 		} else {
 			priced = append(priced, s)

@@ -55,7 +55,7 @@ func (p *Provider) need(o *order, refusal error) *Need {
 	for _, t := range o.workflow.Tasks {
 		n.Window = slottable.Span{Start: min(n.Window.Start, max(p.now(), t.NotBefore)), End: max(n.Window.End, t.Deadline)}
 	}
-	for _, s := range p.sites {
+	for _, s := range p.sites() {
 		if s.pool != nil {
 			n.Shapes = append(n.Shapes, p.shapes(o, s, n)...)
 		}

@@ -19,8 +19,8 @@ type Offering struct {
 func (p *Provider) Offerings() (all []Offering) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for _, s := range p.sites {
-		if s.survey == nil || s.problem != nil || s.paused || s.coresPerNode() == 0 {
+	for _, s := range p.sites() {
+		if s.survey == nil || s.problem != nil || s.paused || s.Volunteers || s.coresPerNode() == 0 {
 			continue
 		}
 		o := Offering{Site: s.Name, Nodes: int64(len(s.survey.Nodes)), Cores: s.coresPerNode()}
@@ -32,8 +32,7 @@ func (p *Provider) Offerings() (all []Offering) {
 			o.Nodes, o.Memory, node.Hosts = pool.Nodes, pool.MemoryPerNode, nil
 		}
 		node.Cores, node.Memory = o.Cores, o.Memory
-		const minorUnit = priceSecondsPerMinorUnit / 3600
-		o.NodeHour = agreement.Money(s.Prices.Hourly(node)).Plus(minorUnit-1) / minorUnit
+		o.NodeHour = agreement.Money(s.Prices.Hourly(node)).Plus(pricePerMinorUnit-1) / pricePerMinorUnit
 		all = append(all, o)
 	}
 	return all

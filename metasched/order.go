@@ -123,7 +123,7 @@ func (p *Provider) request(o *order, w *workflow.Workflow) (r plan.Request, err 
 // views returns a request on the live views. It needs p.mu.
 func (p *Provider) views(o *order, w *workflow.Workflow) plan.Request {
 	if o.sites == nil { // plans point into it, so a new lease must not shift it
-		o.sites = p.sitesFor(o.Record.Owner)
+		o.sites = o.narrow(p.sitesFor(o.Record.Owner), w)
 	}
 	r := plan.Request{Workflow: w, Bandwidth: p.config.Bandwidth, Now: p.now(), Sites: make([]plan.Site, len(o.sites))}
 	for i, s := range o.sites {
@@ -240,7 +240,7 @@ func (p *Provider) quote(ctx context.Context, o *order) (agreement.Status, error
 	status.Bound = utc(s.Bound)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for _, site := range p.sites {
+	for _, site := range p.sites() {
 		if site.rules.ApprovalAbove > 0 && site.needsApproval(s.tasks(o)) {
 			status.Notes = append(status.Notes, "it would wait for an admin's approval, for its size at "+site.Name)
 		}

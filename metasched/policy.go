@@ -54,7 +54,7 @@ func (t *tally) openHolds(client string) map[string]bool {
 
 // forgetAccepted takes the client's holds that have become agreements out of the tallies.
 func (p *Provider) forgetAccepted(client string) {
-	for _, s := range p.sites {
+	for _, s := range p.sites() {
 		p.mu.Lock()
 		ids := s.openHolds(client)
 		p.mu.Unlock()
@@ -78,7 +78,7 @@ func (s *site) tooManyHolds() error {
 func (p *Provider) vet(o *order, b *booking) (string, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for _, s := range p.sites {
+	for _, s := range p.sites() {
 		here := func(r *reservation) bool { return r.Site == s.Name && r.Lessee == "" }
 		if s.rules.CoreHoursPerWeek+s.rules.MaxOpenHolds+s.rules.ApprovalAbove == 0 || !slices.ContainsFunc(slices.Concat(b.made, b.amended), here) {
 			continue
@@ -149,7 +149,7 @@ func (p *Provider) awaitApproval(record *negotiation.Record, b *booking) {
 func (p *Provider) withRules(o *order, fault *agreement.Fault) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for _, s := range p.sites {
+	for _, s := range p.sites() {
 		for _, rule := range s.rules.Rules(p.now()) {
 			if (o.workflow == nil || o.mayUse(s)) && !strings.Contains(fault.Cause, rule) {
 				fault.Cause += fmt.Sprintf("; %s allows %s", s.Name, rule)

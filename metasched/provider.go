@@ -13,7 +13,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"parley.example/parley/adapters"
@@ -48,7 +50,7 @@ type Config struct {
 type Provider struct {
 	config    Config
 	lifecycle negotiation.Lifecycle
-	sites     []*site
+	known     atomic.Pointer[[]*site] // replaced when a site is added
 	biller    Biller
 	procurer  Procurer
 	tenants   map[string]Tenant // by provider
@@ -67,7 +69,9 @@ type Provider struct {
 	loans     map[string]*loan // by key; an entry is replaced, never changed
 	borrowers map[string]bool  // the agreements that want to hear of a new one
 
-	// calls counts the site calls that outlast the request that began them.
+	tending bool // while Run runs
+
+	// calls counts the background work, and the site calls that outlast the request that began them.
 	calls sync.WaitGroup
 	// stopping ends with Run, and takes those calls with it.
 	stopping context.Context
@@ -85,17 +89,30 @@ func New(config Config) *Provider {
 	p.earmarked, p.tenants, p.loans, p.borrowers = map[string][]*leaseEntry{}, map[string]Tenant{}, map[string]*loan{}, map[string]bool{}
 	p.stopping, p.stop = context.WithCancel(context.Background())
 	p.confirmed, p.confirm = context.WithCancel(context.Background())
+	p.known.Store(new([]*site))
 	for _, s := range config.Sites {
-		p.sites = append(p.sites, p.newSite(s))
+		p.AddSite(s)
 	}
 	return p
+}
+
+func (p *Provider) sites() []*site { return *p.known.Load() }
+
+// AddSite adds a site. After Recover, it must be a foreign one at which nothing is booked yet.
+func (p *Provider) AddSite(config Site) {
+	s := p.newSite(config)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.known.Store(new(append(slices.Clip(p.sites()), s))); p.tending {
+		p.tend(s)
+	}
 }
 
 func (p *Provider) now() int64 { return p.config.Now().Unix() }
 
 // site returns the site of that name, or nil.
 func (p *Provider) site(name string) *site {
-	for _, s := range p.sites {
+	for _, s := range p.sites() {
 		if s.Name == name {
 			return s
 		}
@@ -149,7 +166,7 @@ func (p *Provider) Recover(ctx context.Context, lifecycle negotiation.Lifecycle)
 
 // openSites gives each built-in site its view, with its lots and leases.
 func (p *Provider) openSites(ctx context.Context, b *store.Batch) error {
-	for _, s := range p.sites {
+	for _, s := range p.sites() {
 		if err := p.open(ctx, s); err != nil {
 			return fmt.Errorf("site %s: %w", s.Name, err)
 		}
@@ -185,22 +202,29 @@ func (p *Provider) siteOf(r *reservation) *site {
 
 // Run implements negotiation.Provider: it watches the sites, and keeps them busy.
 func (p *Provider) Run(ctx context.Context) {
-	var watchers sync.WaitGroup
-	for _, s := range p.sites {
-		if s.foreign() {
-			watchers.Go(func() { p.watch(ctx, s) })
-		}
-		if s.runner != nil {
-			watchers.Go(func() { s.runner.serve(ctx) })
-		}
-		watchers.Go(func() { p.fill(ctx, s) })
+	p.mu.Lock()
+	for _, s := range p.sites() {
+		p.tend(s)
 	}
+	p.tending = true
+	p.mu.Unlock()
 	<-ctx.Done()
 	p.mu.Lock()
 	p.stop()
+	p.tending = false
 	p.mu.Unlock()
-	watchers.Wait()
 	p.calls.Wait()
+}
+
+// tend begins a site's background work. It needs p.mu.
+func (p *Provider) tend(s *site) {
+	if s.foreign() {
+		p.calls.Go(func() { p.watch(p.stopping, s) })
+	}
+	if s.runner != nil {
+		p.calls.Go(func() { s.runner.serve(p.stopping) })
+	}
+	p.calls.Go(func() { p.fill(p.stopping, s) })
 }
 
 // detach runs work in the background, and waits for it for at most patience.

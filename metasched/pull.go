@@ -124,7 +124,7 @@ type outlook struct {
 func (p *Provider) lookAhead(o *order) {
 	later := func(j adapters.Job) bool { return j.Submitted > o.Record.Created }
 	o.ahead = map[*site]outlook{}
-	for _, s := range p.sites {
+	for _, s := range p.sites() {
 		p.mu.Lock()
 		seen, others, rules := outlook{survey: s.survey, clock: s.clock}, s.others, s.rules
 		var ours []adapters.Claim

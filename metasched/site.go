@@ -35,7 +35,10 @@ type Site struct {
 	Prices Prices
 	// Executor, if set, runs the programs of the clients in Users.
 	Executor adapters.Executor
-	Shares   Shares
+	// Volunteers marks a site whose nodes are other people's, each with clients and
+	// a price of its own. It gets only the work that names it.
+	Volunteers bool
+	Shares     Shares
 	// Eviction is how many seconds best-effort work has to leave a standby's capacity.
 	Eviction int64
 }
@@ -107,7 +110,7 @@ func (s *site) foreign() bool { return s.scheduler != nil }
 func (s *site) admits(client string) bool {
 	_, known := s.Users[client]
 	if told := s.told.Load(); told != nil {
-		known = slices.Contains(told.Clients, client)
+		known = slices.Contains(told.Clients, client) || s.Volunteers && slices.Contains(told.Clients, anyone)
 	} else if s.Open || !s.foreign() {
 		known = true
 	}
@@ -129,6 +132,9 @@ func (s *site) runsAs(client string) (adapters.User, error) {
 		return adapters.User{}, errRunsNothing
 	}
 	user, mapped := s.Users[client]
+	if s.Volunteers { // each checks for itself
+		user, mapped = adapters.User{Name: client}, true
+	}
 	if !mapped {
 		return user, agreement.Forbidden.Fault("does not run programs for the client %s", client)
 	} else if err := s.barred[client]; err != nil {
@@ -148,15 +154,17 @@ func (s *site) timing() adapters.Timing {
 
 // forPlanning returns the site as a client sees it, on the live view.
 func (s *site) forPlanning(client string, now int64) plan.Site {
-	ps := plan.Site{Name: s.Name, Speed: s.Speed, View: s.view, StartDelay: s.timing().StartDelay, MinStay: s.timing().MinStay, Leased: s.lessee != ""}
+	ps := plan.Site{Name: s.Name, Speed: s.Speed, View: s.view, StartDelay: s.timing().StartDelay, MinStay: s.timing().MinStay, Leased: s.lessee != "", Unlisted: s.Volunteers}
 	if _, ps.NoPrograms = s.runsAs(client); s.foreign() {
 		ps.MaxTasks, ps.MinGain = int(cmp.Or(s.rules.MaxReservations, defaultMaxReservations)), foreignGain
 		// A price is paid for each task, so nobody would pay for an envelope's idle time.
-		if len(s.Prices) == 0 && s.survey != nil {
+		if !s.priced() && !s.Volunteers && s.survey != nil {
 			ps.Nodes = s.survey.Nodes
 		}
 	}
 	switch {
+	case !s.admits(client) && s.Volunteers:
+		ps.Closed = agreement.Forbidden.Fault("has no machine that works for the client %s", client)
 	case !s.admits(client):
 		ps.Closed = agreement.Forbidden.Fault("is not open to the client %s: ask its admin", client)
 	case s.problem != nil:
@@ -177,7 +185,7 @@ func (s *site) limit(view adapters.View, client string, now int64) adapters.View
 	if s.rules.CoreHoursPerWeek > 0 {
 		maps.Copy(used, s.usage(client))
 	}
-	return s.rules.For(view, used, now)
+	return s.rules.For(s.withoutUnwilling(view, client), used, now)
 }
 
 // enter adds a reservation to the site's memory.

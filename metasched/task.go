@@ -49,6 +49,7 @@ type attempt struct {
 	Key     string        `json:"key"`
 	Site    string        `json:"site"`
 	User    adapters.User `json:"user,omitzero"`
+	Host    string        `json:"host,omitempty"`
 	Ordered int64         `json:"ordered"`
 	Began   int64         `json:"began,omitzero"` // when it was first seen running
 }
@@ -63,12 +64,9 @@ type setback struct {
 
 func newTask(asked *workflow.Task, s *site, claim adapters.Claim) *task {
 	t := &task{
-		Name: asked.Name, Service: asked.Service, Site: s.Name, Leased: s.lessee != "", Claim: claim,
+		Name: asked.Name, Service: asked.Service, Site: s.Name, Leased: s.lessee != "", Claim: claim, tariff: s.tariff(claim),
 		Runs: asked.Program != nil, Flexible: asked.Flexible, IdleFor: asked.IdleFor,
 		Movable: asked.Flexible && claim.Start > asked.NotBefore && asked.StartBy == 0 && asked.MoreNodes == nil && asked.MoreCores == nil,
-	}
-	if t.Hourly = s.Prices.Hourly(claim); t.Hourly > 0 {
-		t.Payee = s.Owner
 	}
 	if t.Gates = asked.Gates; t.Runs {
 		t.Phase = agreement.Waiting

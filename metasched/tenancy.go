@@ -116,6 +116,8 @@ func (t *Tenancy) Places() []Place {
 		place := Place{Name: b.Name, Site: b.Site, Claim: b.Claim, Key: b.Reservation, Reservation: cmp.Or(b.ReservationName, b.Reservation)}
 		if b.Lost || b.Fault != "" || t.a.runnerAt(b.Site) == nil {
 			place.Trouble = cmp.Or(b.Reason, b.Site+" runs no programs")
+		} else if len(b.Hosts) == 1 { // with more, a spare node may yet take over
+			place.Trouble = t.a.troubleWith(b).reason
 		}
 		all = append(all, place)
 	}
@@ -179,7 +181,11 @@ type Attempt struct {
 }
 
 func (at Attempt) run(id string) adapters.Run {
-	return adapters.Run{Key: at.Key, Agreement: id, Task: at.Task, User: at.User, Deadline: at.Deadline}
+	r := adapters.Run{Key: at.Key, Agreement: id, Task: at.Task, User: at.User, Deadline: at.Deadline}
+	if at.Host != "" {
+		r.Claim.Hosts = []string{at.Host}
+	}
+	return r
 }
 
 // Start orders a run in a place, once the step is stored. The caller says what
@@ -192,7 +198,7 @@ func (t *Tenancy) Start(place Place, order adapters.Run) Attempt {
 		r.Loan = place.Key
 	}
 	a.send(a.change, r)
-	return Attempt{attempt{Key: r.Key, Site: r.Site, User: r.User, Ordered: a.now}, r.Task, r.Deadline}
+	return Attempt{attempt{Key: r.Key, Site: r.Site, User: r.User, Host: r.Claim.Host(), Ordered: a.now}, r.Task, r.Deadline}
 }
 
 // Prolong gives a run that was ordered in an earlier step a later deadline.

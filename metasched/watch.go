@@ -49,6 +49,16 @@ func (s *site) surveyBy(t time.Time) {
 	}
 }
 
+// Resurvey has a foreign site surveyed now, since it is known to have changed.
+func (p *Provider) Resurvey(name string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if s := p.site(name); s != nil {
+		s.fresh = time.Time{}
+		s.surveyBy(p.config.Now())
+	}
+}
+
 // followUp is how soon after a change the site is surveyed: once it can no
 // longer forget it.
 func (s *site) followUp() time.Duration { return time.Duration(s.forgets)*time.Second + retryInterval }
@@ -57,7 +67,7 @@ func (s *site) followUp() time.Duration { return time.Duration(s.forgets)*time.S
 // returns the rounds that it did not wait out.
 func (p *Provider) freshen(ctx context.Context, chosen func(*site) bool) (pending []*round) {
 	var rounds []*round
-	for _, s := range p.sites {
+	for _, s := range p.sites() {
 		if !s.foreign() || !chosen(s) {
 			continue
 		}

@@ -9,6 +9,7 @@ package negotiation
 
 import (
 	"context"
+	"errors"
 
 	"parley.example/parley/agreement"
 	"parley.example/parley/internal/store"
@@ -64,6 +65,17 @@ type Counter struct {
 	Reason     string
 	// Distance is how much of the request it gives up, from 0 to about 1.
 	Distance float64
+}
+
+// CounterOf returns the alternative of a quote's refusal, if it has one, as the only counter-offer.
+func CounterOf(refusal error, concession agreement.Concession) ([]Counter, error) {
+	fault, ok := errors.AsType[*agreement.Fault](refusal)
+	if !ok {
+		return nil, refusal
+	} else if fault.Alternative == nil {
+		return nil, nil
+	}
+	return []Counter{{Agreement: *fault.Alternative, Concession: concession, Reason: fault.Error()}}, nil
 }
 
 // Change is a step in the life of any number of agreements, with all that

@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -10,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"parley.example/parley/adapters/wire"
 )
 
 // Service is the agent's way to its Link.
@@ -31,7 +34,7 @@ const (
 func (a *Agent) Run(ctx context.Context, service Service) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
-		a.serve(ctx, service)
+		Serve(ctx, service, a.config.Log, a.obey, a.measure)
 		return nil
 	})
 	group.Go(func() error {
@@ -49,7 +52,9 @@ func (a *Agent) Run(ctx context.Context, service Service) error {
 	return group.Wait()
 }
 
-func (a *Agent) serve(ctx context.Context, service Service) {
+// Serve polls for commands and has them obeyed, until ctx ends. Heard, if not nil,
+// is given each answer to a poll, and how long that took.
+func Serve(ctx context.Context, service Service, log *slog.Logger, obey func(context.Context, Command) wire.Response, heard func(Command, time.Duration)) {
 	var (
 		commands errgroup.Group
 		mu       sync.Mutex
@@ -62,14 +67,17 @@ func (a *Agent) serve(ctx context.Context, service Service) {
 		poll, began := Poll{slices.Collect(maps.Keys(working))}, time.Now()
 		mu.Unlock()
 		c, err := service.Next(ctx, poll)
+		if err == nil && heard != nil {
+			heard(c, time.Since(began))
+		}
 		if err == nil {
-			if a.measure(c, time.Since(began)); problem != "" {
-				a.config.Log.Info("connected to the service")
+			if problem != "" {
+				log.Info("connected to the service")
 			}
 			pause, problem = firstPause, ""
 		} else if ctx.Err() == nil && err.Error() != problem {
 			problem = err.Error()
-			a.config.Log.Warn("cannot reach the service; trying again", "error", err)
+			log.Warn("cannot reach the service; trying again", "error", err)
 		}
 		if c.ID == "" {
 			select {
@@ -84,8 +92,8 @@ func (a *Agent) serve(ctx context.Context, service Service) {
 		mu.Unlock()
 		commands.Go(func() error {
 			ctx := context.WithoutCancel(ctx)
-			if err := service.Answer(ctx, Answer{c.ID, a.obey(ctx, c)}); err != nil {
-				a.config.Log.Warn("an answer is lost", "op", c.Request.Op, "error", err)
+			if err := service.Answer(ctx, Answer{c.ID, obey(ctx, c)}); err != nil {
+				log.Warn("an answer is lost", "op", c.Request.Op, "error", err)
 			}
 			mu.Lock()
 			defer mu.Unlock()

@@ -32,6 +32,8 @@ type Executor struct {
 	Web        *http.Client
 	// Shares, if set, is the control group below which runs get their shares.
 	Shares cgroup.Group
+	// Tethered has the runs end with this process.
+	Tethered bool
 }
 
 var _ adapters.Executor = (*Executor)(nil)
@@ -50,6 +52,7 @@ type order struct {
 	Script  string
 	Group   cgroup.Group // empty if it has no Share
 	Share   adapters.Share
+	Parent  int // if set, the process with which it ends
 }
 
 func (e *Executor) file(r *adapters.Run, name string) string {
@@ -102,6 +105,9 @@ func (e *Executor) Launch(ctx context.Context, r *adapters.Run) error {
 		return err
 	}
 	o := order{Account: w.Account, Script: w.Script()}
+	if e.Tethered {
+		o.Parent = os.Getpid()
+	}
 	if e.Shares != "" && r.Share != nil {
 		o.Group, o.Share = e.Shares.Child("parley-"+r.Key), *r.Share
 	}

@@ -63,7 +63,7 @@ func Supervise(dir string) error {
 	}()
 
 	result := adapters.Progress{Stage: adapters.Killed}
-	if await(exited, filepath.Join(dir, deadlineFile)) {
+	if o.await(exited, filepath.Join(dir, deadlineFile)) {
 		result = adapters.Progress{Stage: adapters.Exited, Code: cmd.ProcessState.ExitCode()}
 	}
 	result.Began, result.Ended = began, time.Now().UnixMilli()
@@ -98,9 +98,9 @@ func markStarted(dir string) error {
 }
 
 // await reports whether the program exited before its deadline, which may move.
-func await(exited <-chan struct{}, deadlinePath string) bool {
+func (o order) await(exited <-chan struct{}, deadlinePath string) bool {
 	for {
-		if deadline, err := readDeadline(deadlinePath); err != nil || time.Now().Unix() >= deadline {
+		if deadline, err := readDeadline(deadlinePath); err != nil || time.Now().Unix() >= deadline || o.Parent != 0 && os.Getppid() != o.Parent {
 			return false
 		}
 		select {

@@ -3,12 +3,14 @@
 package wire
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"strings"
 
 	"parley.example/parley/adapters"
+	"parley.example/parley/agreement"
 )
 
 // Version is raised by a change that an older adapter would misread.
@@ -29,6 +31,23 @@ const (
 	Check   Op = "check"
 )
 
+// The operations of a team's worker: those of an adapters.Executor, and two of its own.
+const (
+	Launch  Op = "launch"
+	Poll    Op = "poll"
+	Cancel  Op = "cancel"
+	Collect Op = "collect"
+	Log     Op = "log"
+	Ping    Op = "ping"
+	Price   Op = "price"
+)
+
+// Pricing asks a team's leader what to pay an applicant for an hour.
+type Pricing struct {
+	Rates     agreement.Rates      `json:"rates"`
+	Applicant agreement.Membership `json:"applicant"`
+}
+
 // Request is one call.
 type Request struct {
 	Version     int                  `json:"version"`
@@ -37,6 +56,12 @@ type Request struct {
 	User        adapters.User        `json:"user,omitzero"`
 	Key         string               `json:"key,omitzero"`
 	Users       []adapters.User      `json:"users,omitempty"`
+
+	// For a worker.
+	Runs    []*adapters.Run `json:"runs,omitempty"`
+	Role    agreement.Role  `json:"role,omitzero"`
+	Term    int             `json:"term,omitzero"`
+	Pricing *Pricing        `json:"pricing,omitzero"`
 }
 
 // Response is an Error, or the result that goes with the request's Op.
@@ -46,6 +71,11 @@ type Response struct {
 	Reservation *adapters.Reservation `json:"reservation,omitzero"`
 	Released    bool                  `json:"released,omitzero"`
 	Findings    []adapters.Finding    `json:"findings,omitempty"`
+
+	// From a worker.
+	Progress []adapters.Progress `json:"progress,omitempty"`
+	Log      []byte              `json:"log,omitempty"`
+	Wage     *agreement.Money    `json:"wage,omitzero"`
 }
 
 // Kind says what a failed call has left behind.
@@ -55,6 +85,7 @@ type Kind string
 const (
 	Busy    Kind = "busy"
 	Denied  Kind = "denied"
+	Staging Kind = "staging"
 	Unknown Kind = "unknown"
 )
 
@@ -70,13 +101,15 @@ func ErrorOf(err error) *Error {
 		return nil
 	}
 	e := &Error{Unknown, strings.ToValidUTF8(err.Error(), "?")}
-	if errors.Is(err, adapters.ErrBusy) {
-		e.Kind = Busy
-	} else if errors.Is(err, adapters.ErrDenied) {
-		e.Kind = Denied
+	for kind, cause := range causes {
+		if errors.Is(err, cause) {
+			e.Kind = kind
+		}
 	}
 	return e
 }
+
+var causes = map[Kind]error{Busy: adapters.ErrBusy, Denied: adapters.ErrDenied, Staging: adapters.ErrStaging}
 
 func (e *Error) Error() string {
 	if e.Message == "" {
@@ -85,21 +118,14 @@ func (e *Error) Error() string {
 	return fmt.Sprintf("%.400s", e.Message)
 }
 
-func (e *Error) Unwrap() error {
-	switch e.Kind {
-	case Busy:
-		return adapters.ErrBusy
-	case Denied:
-		return adapters.ErrDenied
-	}
-	return adapters.ErrOutcomeUnknown
-}
+func (e *Error) Unwrap() error { return cmp.Or(causes[e.Kind], adapters.ErrOutcomeUnknown) }
 
 // Caller carries a request to an adapter. As an adapters.Scheduler and Checker,
 // it trusts nothing in the response.
 type Caller func(context.Context, Request) (Response, error)
 
-func (call Caller) ask(ctx context.Context, request Request) (Response, error) {
+// Ask makes one call. An Error in the response is returned as the error.
+func (call Caller) Ask(ctx context.Context, request Request) (Response, error) {
 	request.Version = Version
 	response, err := call(ctx, request)
 	if err == nil && response.Error != nil {
@@ -110,7 +136,7 @@ func (call Caller) ask(ctx context.Context, request Request) (Response, error) {
 
 // Survey implements adapters.Site.
 func (call Caller) Survey(ctx context.Context) (*adapters.Survey, error) {
-	response, err := call.ask(ctx, Request{Op: Survey})
+	response, err := call.Ask(ctx, Request{Op: Survey})
 	if err != nil {
 		return nil, err
 	}
@@ -131,7 +157,7 @@ func (call Caller) Amend(ctx context.Context, want adapters.Reservation) (adapte
 }
 
 func (call Caller) book(ctx context.Context, request Request) (adapters.Reservation, error) {
-	response, err := call.ask(ctx, request)
+	response, err := call.Ask(ctx, request)
 	if err != nil {
 		return adapters.Reservation{}, err
 	}
@@ -143,7 +169,7 @@ func (call Caller) book(ctx context.Context, request Request) (adapters.Reservat
 
 // Release implements adapters.Scheduler.
 func (call Caller) Release(ctx context.Context, key string) error {
-	response, err := call.ask(ctx, Request{Op: Release, Key: key})
+	response, err := call.Ask(ctx, Request{Op: Release, Key: key})
 	if err == nil && !response.Released {
 		return fmt.Errorf("%w: the adapter's answer does not say released", adapters.ErrOutcomeUnknown)
 	}
@@ -152,7 +178,7 @@ func (call Caller) Release(ctx context.Context, key string) error {
 
 // Check implements adapters.Checker.
 func (call Caller) Check(ctx context.Context, users []adapters.User) []adapters.Finding {
-	response, err := call.ask(ctx, Request{Op: Check, Users: users})
+	response, err := call.Ask(ctx, Request{Op: Check, Users: users})
 	if err != nil {
 		return []adapters.Finding{{Subject: "adapter", Detail: err.Error(), Failed: true}}
 	}

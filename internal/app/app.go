@@ -99,10 +99,14 @@ func Start(ctx context.Context, parts Parts) (*Instance, error) {
 	workflows.Connect(accounts, procurer{markets})
 	standbys := standby.New(workflows, standby.Config{Store: parts.Store, Templates: catalog, Now: parts.Now})
 	bags := bag.New(workflows, parts.Store, parts.Now)
+	teams, err := openTeams(parts, catalog, directory, workflows)
+	if err != nil {
+		return nil, err
+	}
 	agreements, err := negotiation.Open(ctx, negotiation.Config{
 		Store: parts.Store, Templates: catalog, Now: parts.Now, Log: parts.Log,
 		Providers: map[string]negotiation.Provider{
-			agreement.DefaultTemplate: workflows, negotiation.BagProvider: bags, standby.Family: standbys,
+			agreement.DefaultTemplate: workflows, negotiation.BagProvider: bags, standby.Family: standbys, agreement.TeamFamily: teams,
 			market.Family: markets, negotiation.MonitoredTemplate: monitored.Provider{Store: parts.Store},
 		},
 		NewID: newID, Allowed: parts.Allowed, Transport: parts.Transport, Settle: workflows.Post,
@@ -111,7 +115,8 @@ func Start(ctx context.Context, parts Parts) (*Instance, error) {
 		return nil, err
 	}
 	markets.Connect(agreements, capacity{workflows})
-	advertise(directory, parts.Location, workflows, markets)
+	advertise(directory, parts.Location, workflows, markets, standbys)
+	directory.Include(agreement.TeamFamily, teams.Advertisements)
 
 	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
 	webhooks, err := webhook.Start(ctx, webhook.Config{
@@ -125,7 +130,7 @@ func Start(ctx context.Context, parts Parts) (*Instance, error) {
 	polls, endPolls := context.WithCancel(ctx)
 	in := &Instance{Tokens: tokens, stop: stop, endStreams: endStreams, endPolls: endPolls, stopped: make(chan struct{}), Handler: server.New(server.Services{
 		Agreements: agreements, Templates: catalog, Sites: workflows, Tokens: tokens, Webhooks: webhooks, Streams: streams,
-		Standbys: standbys, Bags: bags,
+		Standbys: standbys, Teams: teams, Bags: bags,
 		Markets: markets, Ledger: accounts, Reload: parts.Reload, Agents: agentLinks(parts.Sites), Polls: polls,
 		Registry:     directory,
 		Negotiations: bargain.New(bargain.Config{Store: parts.Store, Agreements: agreements, Templates: catalog, Now: parts.Now, NewID: newID}),

@@ -11,6 +11,7 @@ import (
 	"parley.example/parley/market"
 	"parley.example/parley/market/kdouble"
 	"parley.example/parley/metasched"
+	"parley.example/parley/metasched/standby"
 	"parley.example/parley/negotiation"
 	"parley.example/parley/registry"
 )
@@ -39,7 +40,13 @@ func openRegistry(parts Parts) (*registry.Registry, error) {
 }
 
 // advertise names the parts of the service that advertise themselves.
-func advertise(r *registry.Registry, location string, sites *metasched.Provider, markets *market.Server) {
+func advertise(r *registry.Registry, location string, sites *metasched.Provider, markets *market.Server, standbys *standby.Provider) {
+	r.Include(standby.Family, func() (all []registry.Advertisement) {
+		for _, a := range standbys.Applications(negotiation.Client{}) { // those that are open to all
+			all = append(all, registry.Advertisement{Kind: registry.Application, Name: a.Name, Owner: a.Owner, Description: a.Description, URL: "/v1/applications/" + a.Name})
+		}
+		return all
+	})
 	r.Include("site", func() (all []registry.Advertisement) {
 		for _, o := range sites.Offerings() {
 			all = append(all, siteAdvertisement(o))

@@ -23,7 +23,9 @@ import (
 
 func (c *console) applicationCommand() *cobra.Command {
 	return groupCommand("app", "Publish applications, and run them on demand within a bound",
-		routeCommand(c, "publish FILE", "Publish an application, or replace one of yours", c.publication, c.drawApplication),
+		routeCommand(c, "publish FILE", "Publish an application, or replace one of yours", func(args []string) (errand, error) {
+			return putNamed(c, args[0], "/v1/applications/", func(a *standby.Application) string { return a.Name })
+		}, c.drawApplication),
 		routeCommand(c, "list", "List the applications that you may use", at("GET", "/v1/applications", nil), func(page agreement.Page[*standby.Application]) {
 			for _, a := range page.Items {
 				c.drawApplication(a)
@@ -68,21 +70,22 @@ func atRun(method string) func([]string) (errand, error) {
 	}
 }
 
-func (c *console) publication(args []string) (errand, error) {
-	data, err := c.readFile(args[0])
+// putNamed returns the call that stores a JSON file under the name that it gives itself.
+func putNamed[T any](c *console, path, collection string, name func(*T) string) (errand, error) {
+	data, err := c.readFile(path)
 	if err == nil {
 		data, err = io.ReadAll(xmltree.WithoutBOM(data))
 	}
 	if err != nil {
 		return errand{}, err
 	}
-	var a standby.Application
-	if err := json.Unmarshal(data, &a, json.RejectUnknownMembers(true)); err != nil {
+	var value T
+	if err := json.Unmarshal(data, &value, json.RejectUnknownMembers(true)); err != nil {
 		return errand{}, importer.JSONFault(data, err)
-	} else if a.Name == "" {
-		return errand{}, badInput{errors.New("the application needs a name")}
+	} else if name(&value) == "" {
+		return errand{}, badInput{fmt.Errorf("%s needs a name", path)}
 	}
-	return errand{method: "PUT", path: "/v1/applications/" + url.PathEscape(a.Name), body: data}, nil
+	return errand{method: "PUT", path: collection + url.PathEscape(name(&value)), body: data}, nil
 }
 
 func (c *console) standbyCommand(name, short string, send func(context.Context, client.Offer) error) *cobra.Command {

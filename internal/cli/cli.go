@@ -77,7 +77,7 @@ func (c *console) rootCommand() *cobra.Command {
 		c.templateCommand(), c.siteCommand(),
 		c.backupCommand(), c.restoreCommand(), c.fsckCommand(),
 		c.marketCommand(), c.accountCommand(), c.simulateCommand(),
-		c.registryCommand(),
+		c.registryCommand(), c.teamCommand(), c.workerCommand(),
 		c.benchCommand(), c.spinCommand(),
 	)
 	return root

@@ -27,6 +27,7 @@ import (
 	"parley.example/parley/negotiation/bargain"
 	"parley.example/parley/negotiation/webhook"
 	"parley.example/parley/registry"
+	"parley.example/parley/registry/team"
 	"parley.example/parley/templates"
 )
 
@@ -41,6 +42,7 @@ type Services struct {
 	Markets      *market.Server
 	Ledger       *ledger.Ledger
 	Registry     *registry.Registry
+	Teams        *team.Service
 	Tokens       *identity.Tokens
 	Webhooks     *webhook.Service
 	// Store is what a backup reads, and where other Parleys' epochs are kept.
@@ -126,7 +128,7 @@ func (s *server) routes() []route {
 func New(services Services) http.Handler {
 	s := &server{Services: services, fences: fence.Gate{Store: services.Store}, largeDocuments: make(chan struct{}, maxLargeDocuments)}
 	router := mux.NewRouter().UseEncodedPath()
-	for _, r := range slices.Concat(s.routes(), s.agentRoutes(), s.soapRoutes(), s.siteAdminRoutes(), s.operationRoutes(), s.marketRoutes(), s.accountRoutes(), s.applicationRoutes(), s.registryRoutes()) {
+	for _, r := range slices.Concat(s.routes(), s.agentRoutes(), s.soapRoutes(), s.siteAdminRoutes(), s.operationRoutes(), s.marketRoutes(), s.accountRoutes(), s.applicationRoutes(), s.registryRoutes(), s.teamRoutes()) {
 		router.Handle(r.path, s.handler(r)).Methods(r.method)
 	}
 	router.NotFoundHandler = s.handler(route{access: clients, handle: func(c *call) error {

@@ -129,7 +129,7 @@ func (s *step) arrange(ctx context.Context) error {
 }
 
 func unpriced(venues []*venue) []*venue {
-	return slices.DeleteFunc(slices.Clone(venues), func(v *venue) bool { return len(v.Prices) > 0 })
+	return slices.DeleteFunc(slices.Clone(venues), func(v *venue) bool { return v.Hourly != nil })
 }
 
 // layHeld makes the lanes afresh, and lays the waiting tasks out on them.

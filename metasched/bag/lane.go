@@ -150,7 +150,7 @@ func (s *step) start(l *lane, task int) error {
 		run.Share = &adapters.Share{}
 	}
 	if s.Compare && h.Attempts > 0 { // in a folder of its own
-		run.Task, run.Apart = fmt.Sprint(run.Task, "#", h.Attempts+1), h.Last.Key
+		run.Task = fmt.Sprint(run.Task, "#", h.Attempts+1)
 	}
 	st.Attempt, l.busy = s.Start(l.place, run), st
 	s.update(h, func() { h.Attempts, h.Active, h.Last = h.Attempts+1, append(h.Active, st), st.Attempt })

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sort"
 
+	"parley.example/parley/adapters"
 	"parley.example/parley/agreement"
 	"parley.example/parley/metasched"
 	"parley.example/parley/metasched/bag/mapping"
@@ -57,7 +58,7 @@ func (s *survey) lay(heuristic func(*mapping.Problem) *mapping.Plan, n int, dead
 		}
 		m := mapping.Machine{Kind: kinds[o.venue], Speed: 1, From: float64(o.Start - s.origin), To: float64(min(o.End, deadline) - o.tail() - s.origin)}
 		if !o.held {
-			m.Price = float64(s.price(o, 1))
+			m.Price = float64(s.price(o, o.lanes)) / float64(o.lanes)
 		}
 		p.Machines = append(p.Machines, slices.Repeat([]mapping.Machine{m}, o.lanes)...)
 	}
@@ -77,7 +78,7 @@ func (s *survey) lay(heuristic func(*mapping.Problem) *mapping.Plan, n int, dead
 		if l.end = max(l.end, o.Start+seconds); !o.held {
 			l.cost = l.cost.Plus(s.price(o, len(used)).For(seconds))
 			l.blocks = append(l.blocks, metasched.Block{
-				Sites: []string{o.Name}, Demand: s.demand(len(used)), Seconds: seconds, Window: slottable.Span{Start: o.Start, End: deadline},
+				Sites: []string{o.Name}, Demand: s.demandAt(o, len(used)), Seconds: seconds, Window: slottable.Span{Start: o.Start, End: deadline},
 			})
 		}
 	}
@@ -86,11 +87,17 @@ func (s *survey) lay(heuristic func(*mapping.Problem) *mapping.Plan, n int, dead
 
 // price returns what some of an opening's lanes cost for an hour.
 func (s *survey) price(o opening, lanes int) metasched.Price {
-	if len(o.Prices) == 0 {
+	if o.Hourly == nil {
 		return 0
 	}
-	claim, _ := o.View.Pick(new(s.demand(lanes)), o.Span)
-	return o.Prices.Hourly(claim)
+	claim, _ := o.View.Pick(new(s.demandAt(o, lanes)), o.Span)
+	return o.Hourly(claim)
+}
+
+func (s *survey) demandAt(o opening, lanes int) adapters.Demand {
+	d := s.demand(lanes)
+	d.Prefer = o.hosts
+	return d
 }
 
 func (s *survey) affords(l layout) bool {

@@ -6,6 +6,7 @@ import (
 	"sort"
 
 	"parley.example/parley/adapters"
+	"parley.example/parley/agreement"
 	"parley.example/parley/metasched"
 	"parley.example/parley/slottable"
 )
@@ -35,7 +36,9 @@ func (v *venue) tail() int64 { return max(minTail, v.MinStay) }
 
 func (b *Bag) venues(outlooks []metasched.Outlook) (all []*venue) {
 	for _, o := range outlooks {
-		all = append(all, &venue{o, b.estimator(o.Name, o.Speed)})
+		if !o.Unlisted || slices.Contains(b.Sites, o.Name) || b.runtimes[o.Name] != nil {
+			all = append(all, &venue{o, b.estimator(o.Name, o.Speed)})
+		}
 	}
 	return all
 }
@@ -45,7 +48,8 @@ type opening struct {
 	*venue
 	slottable.Span
 	lanes int
-	held  bool // the bag has them already
+	hosts []string // the nodes, if the site names them
+	held  bool     // the bag has them already
 }
 
 // demand returns what so many lanes take.
@@ -74,6 +78,12 @@ func largest(limit int64, fits func(n int64) bool) int64 {
 	return 1 + int64(sort.Search(int(limit-1), func(i int) bool { return !fits(int64(i) + 2) }))
 }
 
+// first returns the node that a demand would be given.
+func first(view adapters.View, d *adapters.Demand, span slottable.Span) string {
+	claim, _ := view.Pick(d, span)
+	return claim.Host()
+}
+
 // openings returns what is free for some tasks at a venue within a span, earliest
 // first. Asking the view, and not counting cores, keeps to the site's nodes and rules.
 func (b *Bag) openings(v *venue, tasks []int, pace float64, within slottable.Span) (all []opening) {
@@ -92,11 +102,17 @@ func (b *Bag) openings(v *venue, tasks []int, pace float64, within slottable.Spa
 		if view.Admit(&d, seconds) != nil {
 			return false
 		}
-		_, ok := view.Pick(&d, slottable.Span{Start: start, End: start + seconds})
-		return ok
+		claim, ok := view.Pick(&d, slottable.Span{Start: start, End: start + seconds})
+		// Volunteers come and go, so each has blocks of its own, and one's loss costs no other its pay.
+		return ok && (!v.Unlisted || lanes == 1 || len(claim.Hosts) == 1 && claim.Host() == first(view, &b.Demand, claim.Span))
 	}
 	least, room := length(shortest), int64(min(maxLanes, len(tasks)))
-	for lanes := 0; len(all) < maxOpenings && lanes < maxLanes && view.Admit(&b.Demand, least) == nil; {
+	limit, abreast := maxOpenings, int64(1)
+	if v.Unlisted {
+		abreast = max(1, view.Free(adapters.Instant(adapters.Idle))[agreement.Nodes])
+		limit = int(min(maxLanes, maxOpenings*abreast))
+	}
+	for lanes := 0; len(all) < limit && lanes < maxLanes && view.Admit(&b.Demand, least) == nil; {
 		start := view.Earliest(&b.Demand, within.Start, least)
 		if start > within.End-least {
 			break
@@ -109,11 +125,12 @@ func (b *Bag) openings(v *venue, tasks []int, pace float64, within slottable.Spa
 		o.lanes = int(largest(width, func(n int64) bool { return fits(n, start, seconds) }))
 		claim, _ := view.Pick(new(b.demand(o.lanes)), o.Span)
 		view.Occupy(claim)
+		o.hosts = claim.Hosts
 		// After many small gaps, look only for ever longer ones.
-		if all, lanes = append(all, o), lanes+o.lanes; len(all) >= maxOpenings/2 {
+		if all, lanes = append(all, o), lanes+o.lanes; len(all) >= limit/2 {
 			least = min(max(4*least, length(longest)), length(total/float64(width)+longest))
 		}
-		if seconds == useful && int64(o.lanes) == width && view.NextChange(start) >= o.End {
+		if abreast == 1 && seconds == useful && int64(o.lanes) == width && view.NextChange(start) >= o.End {
 			break // nothing later could end sooner
 		}
 	}

@@ -223,12 +223,7 @@ func (p *Provider) Prepare(ctx context.Context, r negotiation.Request) (*negotia
 // Counter implements negotiation.Provider.
 func (p *Provider) Counter(ctx context.Context, r negotiation.Request) ([]negotiation.Counter, error) {
 	_, err := p.Quote(ctx, r)
-	if fault, ok := errors.AsType[*agreement.Fault](err); ok && fault.Alternative != nil {
-		return []negotiation.Counter{{Agreement: *fault.Alternative, Concession: agreement.Later, Reason: fault.Error()}}, nil
-	} else if ok {
-		return nil, nil
-	}
-	return nil, err
+	return negotiation.CounterOf(err, agreement.Later)
 }
 
 // Describe implements negotiation.Provider.

@@ -9,6 +9,7 @@ import (
 	"parley.example/parley/adapters"
 	"parley.example/parley/agreement"
 	"parley.example/parley/metasched/workflow"
+	"slices"
 )
 
 // Request is what to plan, and on what.
@@ -45,6 +46,8 @@ type Site struct {
 	MinGain int64
 	// Leased marks a part of another site, which a refusal does not name again.
 	Leased bool
+	// Unlisted keeps from it the tasks that do not name it.
+	Unlisted bool
 	// Closed, if set, is the Fault that says why the site cannot be used. Its
 	// View may then be nil.
 	Closed error
@@ -52,6 +55,9 @@ type Site struct {
 
 // Length returns how long a task needs at the site, or zero if it may not run there.
 func (s *Site) Length(t *workflow.Task) int64 {
+	if s.Unlisted && !slices.Contains(t.NamedSites(), s.Name) {
+		return 0
+	}
 	length := t.Length(s.Name, s.Speed)
 	if length == 0 || t.Program == nil {
 		return length

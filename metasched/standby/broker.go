@@ -149,8 +149,10 @@ func (b *broker) place(o *option, t Terms) error {
 	if view.Earliest(&o.block.Demand, span.Start, span.Length()) != span.Start {
 		return fmt.Errorf("has no room at %s for the whole window", o.Site)
 	}
-	claim, _ := view.Pick(&o.block.Demand, span)
-	o.price, o.block = o.outlook.Prices.Hourly(claim), metasched.Block{Name: "standby", Sites: []string{o.Site}, Demand: o.block.Demand, Window: span, Seconds: span.Length()}
+	if claim, _ := view.Pick(&o.block.Demand, span); o.outlook.Hourly != nil {
+		o.price = o.outlook.Hourly(claim)
+	}
+	o.block = metasched.Block{Name: "standby", Sites: []string{o.Site}, Demand: o.block.Demand, Window: span, Seconds: span.Length()}
 	if span.Start < b.now+slip {
 		o.block.Window.End += slip
 	}

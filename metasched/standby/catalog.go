@@ -11,6 +11,7 @@ import (
 	"parley.example/parley/internal/store"
 	"parley.example/parley/metasched/workflow"
 	"parley.example/parley/negotiation"
+	"parley.example/parley/templates"
 )
 
 const applications store.Table[Application] = "applications" // by name
@@ -18,31 +19,14 @@ const applications store.Table[Application] = "applications" // by name
 // template needs no escaping, since an application's name is a plain word.
 func (a *Application) template() []byte {
 	best := slices.MaxFunc(a.Configurations, func(x, y Configuration) int { return int(x.Quality - y.Quality) })
-	return fmt.Appendf(nil, `<?xml version="1.0" encoding="UTF-8"?>
-<!-- Give the window in which runs may be triggered. Without p:Within, only the quality is promised. -->
-<wsag:Template xmlns:wsag=%[1]q xmlns:p=%[2]q wsag:TemplateId="%[3]s">
-  <wsag:Name>%[3]s</wsag:Name>
-  <wsag:Context>
-    <wsag:ServiceProvider>AgreementResponder</wsag:ServiceProvider>
-    <wsag:TemplateId>%[3]s</wsag:TemplateId>
-    <wsag:TemplateName>%[3]s</wsag:TemplateName>
-  </wsag:Context>
-  <wsag:Terms>
-    <wsag:All>
-      <wsag:ServiceDescriptionTerm wsag:Name="standby" wsag:ServiceName="standby">
-        <p:Standby quality="%[4]d" redundancy="none"/>
-      </wsag:ServiceDescriptionTerm>
+	return templates.Simple(a.templateID(), "standby", fmt.Sprintf(`<p:Standby quality="%d" redundancy="none"/>`, best.Quality), fmt.Sprintf(`
+      <!-- Give the window in which runs may be triggered. Without p:Within, only the quality is promised. -->
       <wsag:GuaranteeTerm wsag:Name="response" wsag:Obligated="ServiceProvider">
         <wsag:ServiceLevelObjective>
-          <wsag:CustomServiceLevel><p:Window/><p:Within bound="PT%[5]dS"/></wsag:CustomServiceLevel>
+          <wsag:CustomServiceLevel><p:Window/><p:Within bound="PT%dS"/></wsag:CustomServiceLevel>
         </wsag:ServiceLevelObjective>
         <wsag:BusinessValueList/>
-      </wsag:GuaranteeTerm>
-    </wsag:All>
-  </wsag:Terms>
-  <wsag:CreationConstraints/>
-</wsag:Template>
-`, agreement.WSAG.URI, agreement.Parley.URI, a.templateID(), best.Quality, seconds(2*best.Seconds+best.StagingSeconds)+1)
+      </wsag:GuaranteeTerm>`, seconds(2*best.Seconds+best.StagingSeconds)+1))
 }
 
 // Publish adds an application, or replaces one of the client's, and reports whether

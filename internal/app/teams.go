@@ -1,0 +1,25 @@
+package app
+
+import (
+	"slices"
+
+	"parley.example/parley/metasched"
+	"parley.example/parley/negotiation"
+	"parley.example/parley/registry"
+	"parley.example/parley/registry/team"
+	"parley.example/parley/templates"
+)
+
+// openTeams makes a site of each team, now and as they are founded.
+func openTeams(parts Parts, catalog *templates.Catalog, directory *registry.Registry, workflows *metasched.Provider) (*team.Service, error) {
+	return team.Open(team.Config{
+		Store: parts.Store, Templates: catalog, Now: parts.Now, Log: parts.Log, Changed: workflows.Resurvey,
+		Founded: func(t *team.Site) {
+			workflows.AddSite(metasched.Site{Name: t.SiteName(), Kind: "team", Adapter: t, Executor: t, Speed: 1, Volunteers: true})
+		},
+		Registered: func(client string) bool {
+			agent, err := directory.Agent(negotiation.Client{Name: client}, client)
+			return err == nil && slices.Contains(agent.Roles, registry.Provider)
+		},
+	})
+}

@@ -1,0 +1,126 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/spf13/cobra"
+
+	"parley.example/parley/adapters/agent"
+	"parley.example/parley/adapters/builtin"
+	"parley.example/parley/adapters/wire"
+	"parley.example/parley/adapters/workspace"
+	"parley.example/parley/agreement"
+	"parley.example/parley/internal/app"
+	"parley.example/parley/internal/egress"
+	"parley.example/parley/metasched/workflow/importer"
+	"parley.example/parley/registry/team"
+	"parley.example/parley/registry/team/worker"
+)
+
+// workerFlags are those that need more than storing.
+type workerFlags struct {
+	term, weights, pricing, state string
+	leastWage                     *agreement.Money
+	addresses                     []string
+}
+
+func (c *console) workerCommand() *cobra.Command {
+	w, f := &worker.Worker{}, &workerFlags{}
+	cmd := &cobra.Command{
+		Use: "worker", Short: "Offer this machine to the teams, and work for the best", Args: cobra.NoArgs,
+		Example: "  parley worker --allow alice,bob --run-as guest --hours 23:50-08:15 --zone Europe/Warsaw --for 7d --min-wage 0.20",
+	}
+	flags, m := cmd.Flags(), &w.Terms.Machine
+	host, _ := os.Hostname() // the flag is there for when this fails
+	flags.StringVar(&w.Terms.Name, "name", host, "the machine's name")
+	flags.Int64Var(&m.CPUs, "cpus", int64(runtime.NumCPU()), "the processors on offer")
+	flags.Float64Var(&m.GHz, "ghz", 1, "their speed")
+	flags.Int64Var(&m.MemoryMB, "memory-mb", 0, "the memory on offer")
+	flags.Float64Var(&m.DiskGB, "disk-gb", 0, "the disk on offer")
+	flags.StringSliceVar(&m.Software, "software", nil, "what is installed")
+	flags.StringVar(&w.Terms.Hours, "hours", "", "work only in these hours of each day, such as 23:50-08:15")
+	flags.StringVar(&w.Terms.Zone, "zone", "", "the time zone of the hours")
+	flags.StringVar(&f.term, "for", "7d", "how long to join for")
+	flags.BoolVar(&w.Renew, "renew", false, "extend the agreement again and again")
+	moneyFlag(cmd, "min-wage", "the least `amount` for an hour", &f.leastWage)
+	flags.StringSliceVar(&w.Terms.Allow, "allow", nil, "the clients whose programs may run here, or * for anyone's")
+	flags.StringVar(&w.Account.Name, "run-as", "", "the account under which they run")
+	flags.StringSliceVar(&f.addresses, "allow-address", nil, "where their files may be staged from and to")
+	flags.StringSliceVar(&w.Only, "team", nil, "ask only these teams")
+	flags.StringSliceVar(&w.Distrust, "distrust", nil, "never ask these teams")
+	flags.Float64Var(&w.MinReputation, "min-reputation", 0.25, "never ask a team with less")
+	flags.StringVar(&f.weights, "weights", "wage=2,reputation=1,smallness=0", "how much each criterion counts")
+	flags.StringVar(&f.pricing, "pricing", "", "a `program` that prices applicants while this machine leads")
+	flags.StringVar(&f.state, "state", "", "the `folder` for the records of its runs")
+	cobra.CheckErr(errors.Join(cmd.MarkFlagRequired("allow"), cmd.MarkFlagRequired("run-as")))
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if err := errors.Join(f.read(w), f.equip(w)); err != nil {
+			return badInput{err}
+		}
+		w.Service, w.Log = connect(), c.logger()
+		w.Channel = func(id string) (agent.Service, error) {
+			return agent.NewWeb(serviceURL(), agent.AsMember(id), serviceToken(), nil)
+		}
+		return w.Run(cmd.Context())
+	}
+	return cmd
+}
+
+func (f *workerFlags) read(w *worker.Worker) (err error) {
+	if w.Term, err = importer.ParseLength(f.term); err != nil {
+		return fmt.Errorf("--for: %w", err)
+	}
+	if w.Weights, err = team.ParseWeights(f.weights, worker.DefaultWeights()); err != nil {
+		return err
+	}
+	if w.LeastWage = *cmp.Or(f.leastWage, new(agreement.Money)); f.pricing != "" {
+		w.Pricing = func(ctx context.Context, rates agreement.Rates, applicant agreement.Membership) (agreement.Money, error) {
+			return priceBy(ctx, f.pricing, wire.Pricing{Rates: rates, Applicant: applicant})
+		}
+	}
+	_, err = team.Shifts(w.Terms, 0, 0)
+	return err
+}
+
+func priceBy(ctx context.Context, program string, question wire.Pricing) (agreement.Money, error) {
+	text, err := json.Marshal(question)
+	if err != nil {
+		return 0, err
+	}
+	cmd := exec.CommandContext(ctx, program)
+	cmd.Stdin, cmd.Stderr = bytes.NewReader(text), os.Stderr
+	out, err := cmd.Output()
+	if err != nil {
+		return 0, err
+	}
+	return agreement.ParseMoney(strings.TrimSpace(string(out)))
+}
+
+// equip gives the worker an executor whose runs end with it.
+func (f *workerFlags) equip(w *worker.Worker) error {
+	self, err := os.Executable()
+	data, noData := app.DefaultDataDir()
+	allowed, badAddress := egress.NewList(f.addresses)
+	_, noAccount := workspace.Lookup(w.Account.Name)
+	if f.state == "" {
+		f.state, err = filepath.Join(data, "workers", w.Terms.Name), errors.Join(err, noData)
+	}
+	state, badState := filepath.Abs(f.state)
+	w.Executor = &builtin.Executor{State: state, Supervisor: []string{self, app.SuperviseCommand}, Web: allowed.Client(http.DefaultTransport), Tethered: true}
+	if slices.Contains(w.Terms.Allow, "") {
+		err = errors.New("--allow has an empty name")
+	}
+	return errors.Join(err, badAddress, noAccount, badState)
+}

@@ -1,0 +1,163 @@
+package team
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"parley.example/parley/adapters/wire"
+	"parley.example/parley/agreement"
+	"parley.example/parley/internal/store"
+	"parley.example/parley/negotiation"
+	"parley.example/parley/slottable"
+)
+
+// Led is the public event of a team that has a new leader.
+const Led negotiation.EventType = "team.leader"
+
+// vigil is how a member's tests stand. It starts afresh with the service.
+type vigil struct {
+	streak     int    // pings lost in a row
+	sent, lost int    // in the test under way
+	passed     []bool // its last tests
+	watched    bool
+}
+
+// Run implements negotiation.Provider: it pings the members.
+func (s *Service) Run(ctx context.Context) {
+	s.mu.Lock()
+	for _, m := range s.members {
+		if m.active {
+			s.watch(m)
+		}
+	}
+	s.mu.Unlock()
+	<-ctx.Done()
+	s.mu.Lock()
+	s.stop()
+	s.mu.Unlock()
+	s.watchers.Wait()
+}
+
+// watch begins to ping a member. It needs the lock.
+func (s *Service) watch(m *member) {
+	if m.watched || s.running.Err() != nil {
+		return
+	}
+	m.watched = true
+	s.watchers.Go(func() {
+		for s.ping(s.running, m) {
+		}
+	})
+}
+
+// ping takes one interval, and reports whether to go on.
+func (s *Service) ping(ctx context.Context, m *member) bool {
+	s.mu.Lock()
+	t, live := s.teams[m.Team], s.members[m.ID] == m
+	testing, request := t.Testing, wire.Request{Op: wire.Ping, Role: t.describe(m).Role, Term: t.Term}
+	s.mu.Unlock()
+	if !live {
+		return false
+	}
+	began, next := time.Now(), time.After(time.Duration(testing.IntervalMS)*time.Millisecond)
+	timed, cancel := context.WithTimeout(ctx, time.Duration(testing.MaxReplyMS)*time.Millisecond)
+	_, err := m.link.Ask(timed, request)
+	if cancel(); ctx.Err() != nil {
+		return false
+	}
+	s.mu.Lock()
+	wasDown := m.Down
+	verdict := m.record(testing, time.Since(began), err == nil, Works(m.Membership, slottable.Span{Start: s.now(), End: s.now() + 1}))
+	changed, led := m.Down != wasDown, t.Leader != ""
+	s.mu.Unlock()
+	if changed || !led && err == nil {
+		s.regroup(ctx, t, func(b *store.Batch) {
+			if m.Down {
+				t.abandon(b, m)
+			}
+		})
+	}
+	if verdict != "" && led { // with no leader, the fault may be the service's own network
+		s.logFailure(s.dismiss(ctx, m.ID, verdict, negotiation.ConsumerParty))
+	}
+	select {
+	case <-next:
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
+
+// record takes in a ping, and returns why the member is to be removed, if it is.
+// Outside its hours it may be down, and is not tested.
+func (m *member) record(t Testing, took time.Duration, answered, onDuty bool) (verdict string) {
+	if m.streak++; answered {
+		m.streak = 0
+	}
+	if m.Down = m.streak >= t.DownAfter; !onDuty && !answered {
+		return ""
+	}
+	if m.Pings, m.sent = m.Pings+1, m.sent+1; answered {
+		m.ReplyMS += (took.Seconds()*1000 - m.ReplyMS) / float64(m.Pings-m.Lost)
+	} else {
+		m.Lost, m.lost = m.Lost+1, m.lost+1
+	}
+	if m.sent >= t.Pings {
+		m.passed = append(m.passed[max(0, len(m.passed)+1-t.Tests):], 100*m.lost <= t.MaxLoss*m.sent)
+		m.sent, m.lost = 0, 0
+	}
+	if failed := len(slices.DeleteFunc(slices.Clone(m.passed), func(passed bool) bool { return passed })); failed > t.Tests-t.ToPass {
+		return fmt.Sprintf("it was removed for failing %d of its last %d tests", failed, len(m.passed))
+	}
+	return ""
+}
+
+// regroup makes a change to a team's members under the lock, and then fills the roles.
+func (s *Service) regroup(ctx context.Context, t *Site, edit func(*store.Batch)) {
+	var news string
+	err := s.change(func(b *store.Batch) error {
+		edit(b)
+		if t.appoint() {
+			news = fmt.Sprintf("%s is led by %s in term %d", t.Name, s.members[t.Leader].Name, t.Term)
+		}
+		charters.Put(b, t.Name, &t.charter)
+		return nil
+	})
+	if s.config.Changed(t.SiteName()); err == nil && news != "" {
+		err = s.lifecycle.Apply(ctx, &negotiation.Change{Events: []agreement.Event{{Type: Led, Detail: news}}})
+	}
+	s.logFailure(err)
+}
+
+// appoint has the mirror take over from a leader that is gone or down, and recruits
+// a mirror from the best reputed. It reports whether there is a new leader.
+func (t *Site) appoint() bool {
+	up := slices.DeleteFunc(t.crew(), func(m *member) bool { return m.Down })
+	standing := func(m *member) float64 {
+		switch m.ID {
+		case t.Leader:
+			return 3
+		case t.Mirror:
+			return 2
+		}
+		return t.service.conduct[m.Owner].Reputation()
+	}
+	slices.SortStableFunc(up, func(a, b *member) int { return cmp.Compare(standing(b), standing(a)) })
+	was, roles := t.Leader, [2]string{}
+	for i, m := range up[:min(len(up), len(roles))] {
+		roles[i] = m.ID
+	}
+	if t.Leader, t.Mirror = roles[0], roles[1]; t.Leader == was || t.Leader == "" {
+		return false
+	}
+	t.Term++
+	return true
+}
+
+func (s *Service) logFailure(err error) {
+	if err != nil && s.running.Err() == nil {
+		s.config.Log.Warn("a team's step has failed", "error", err)
+	}
+}
