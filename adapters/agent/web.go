@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -22,14 +21,14 @@ import (
 
 // Web is a Service that is reached over HTTP.
 type Web struct {
-	base        *url.URL
-	site, token string
-	client      *http.Client
+	base                *url.URL
+	folder, site, token string
+	client              *http.Client
 }
 
-// NewWeb returns the way to a site's Link, without dialling. If roots is nil,
-// the system's authorities are trusted.
-func NewWeb(address, site, token string, roots *x509.CertPool) (*Web, error) {
+// NewWeb returns the way to a site's Link, without dialling. If trust is nil, the system's
+// authorities are trusted. The token is empty if trust has a certificate for the site.
+func NewWeb(address, site, token string, trust *tls.Config) (*Web, error) {
 	base, err := url.Parse(address)
 	if err != nil {
 		return nil, err
@@ -38,18 +37,24 @@ func NewWeb(address, site, token string, roots *x509.CertPool) (*Web, error) {
 	if safe := base.Scheme == "https" || base.Scheme == "http" && loopback; !safe || base.Host == "" {
 		return nil, fmt.Errorf("%q must start with https://, or with http:// for loopback", address)
 	}
-	return &Web{base, site, token, &http.Client{
-		Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: &tls.Config{RootCAs: roots}, IdleConnTimeout: time.Minute, MaxIdleConnsPerHost: 4},
+	return &Web{base, Folder, site, token, &http.Client{
+		Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: trust, IdleConnTimeout: time.Minute, MaxIdleConnsPerHost: 4},
 		Timeout:   pollTime + 2*absence,
 		// A redirect could lead to plain HTTP.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}, nil
 }
 
+// ForMember returns the way to the Link of a membership of a team.
+func (w Web) ForMember(id string) *Web {
+	w.folder = MembersFolder + id
+	return &w
+}
+
 // Next implements Service.
 func (w *Web) Next(ctx context.Context, poll Poll) (Command, error) {
 	var c Command
-	body, err := post(ctx, w, PollPath, poll)
+	body, err := post(ctx, w, Polls, poll)
 	if err == nil {
 		err = json.Unmarshal(body, &c)
 	}
@@ -64,7 +69,7 @@ func (w *Web) Next(ctx context.Context, poll Poll) (Command, error) {
 
 // Answer implements Service.
 func (w *Web) Answer(ctx context.Context, answer Answer) error {
-	_, err := post(ctx, w, AnswerPath, answer)
+	_, err := post(ctx, w, Answers, answer)
 	return err
 }
 
@@ -73,7 +78,7 @@ func post[T Poll | Answer](ctx context.Context, w *Web, path string, message T) 
 	if err != nil {
 		return nil, err
 	}
-	address := w.base.JoinPath(path)
+	address := w.base.JoinPath(w.folder, path)
 	address.RawQuery = url.Values{"site": {w.site}}.Encode()
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address.String(), bytes.NewReader(body))
 	if err != nil {

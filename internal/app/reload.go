@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
 
@@ -72,7 +73,7 @@ func (s *Server) handle(w http.ResponseWriter, r *http.Request) {
 // serveHere reports false if the request is left to another replica.
 func (s *Server) serveHere(w http.ResponseWriter, r *http.Request) bool {
 	// The requests that a reload waits for may need their agents.
-	if r.URL.Path != agent.PollPath && r.URL.Path != agent.AnswerPath {
+	if !strings.HasPrefix(r.URL.Path, agent.Folder) {
 		if !s.gate.enter(r.Context()) {
 			return true
 		}
@@ -101,6 +102,8 @@ func (s *Server) Reload() error {
 		return err
 	case next.Listen != s.fixed.Listen || next.Data != s.fixed.Data || next.Store != s.fixed.Store || next.Advertise != s.fixed.Advertise:
 		return errors.New("listen, data, store and advertise change only with a restart")
+	case next.scheme() != s.fixed.scheme() || next.BehindProxy != s.fixed.BehindProxy || next.Limits.Connections != s.fixed.Limits.Connections:
+		return errors.New("having tls, behind_proxy and the limit on connections change only with a restart")
 	case !s.gate.close():
 		return errors.New("a reload is under way")
 	}
@@ -120,6 +123,7 @@ func (s *Server) reload(ctx context.Context, next *Config) {
 	defer s.gate.open()
 	was := s.config
 	if s.config = next; s.instance.Load() == nil {
+		s.tls.Store(next.tls)
 		s.log.Info("the configuration is reloaded, for when this replica takes over")
 		return
 	}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"os"
 	"os/exec"
@@ -69,10 +70,13 @@ func (c *console) workerCommand() *cobra.Command {
 		if err := errors.Join(f.read(w), f.equip(w)); err != nil {
 			return badInput{err}
 		}
-		w.Service, w.Log = connect(), c.logger()
-		w.Channel = func(id string) (agent.Service, error) {
-			return agent.NewWeb(serviceURL(), agent.AsMember(id), serviceToken(), nil)
+		trust, _ := serviceTLS() // no command starts if it fails
+		web, err := agent.NewWeb(serviceURL(), "", serviceToken(), trust)
+		if err != nil {
+			return badInput{fmt.Errorf("PARLEY_URL: %w", err)}
 		}
+		w.Service, w.Log = connect(), c.logger(slog.LevelInfo)
+		w.Channel = func(id string) agent.Service { return web.ForMember(id) }
 		return w.Run(cmd.Context())
 	}
 	return cmd

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	"parley.example/parley/adapters/wire"
 	"parley.example/parley/agreement"
 	"parley.example/parley/internal/store"
+	"parley.example/parley/negotiation"
 )
 
 // logs keeps what successful runs have printed, since their machines come and go.
@@ -119,4 +121,17 @@ func (f files) Log(ctx context.Context) ([]byte, error) {
 		return nil, agreement.Unavailable.In(fmt.Sprintf("task %q", f.run.Task), "its log is on %s: %v", f.run.Claim.Host(), err)
 	}
 	return answer.Log, nil
+}
+
+// ForgetLogs drops those of the agreements that the lifecycle has forgotten.
+func (s *Service) ForgetLogs(ctx context.Context) error {
+	return store.Sweep(ctx, s.config.Store, logs, store.Range{}, func(b *store.Batch, e store.Entry) (bool, error) {
+		id, _, _ := strings.Cut(e.Key, ".")
+		_, err := negotiation.ReadRecord(s.config.Store, id)
+		if agreement.CodeOf(err) == agreement.NotFound {
+			b.Delete(logs, e.Key)
+			return true, nil
+		}
+		return true, err
+	})
 }

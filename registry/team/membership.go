@@ -271,3 +271,9 @@ func (s *Service) end(r *negotiation.Record, atFault string) *negotiation.Change
 	}
 	return change
 }
+
+// Forget implements negotiation.Forgetter.
+func (s *Service) Forget(r *negotiation.Record, b *store.Batch) error {
+	members.Delete(b, r.ID)
+	return nil
+}

@@ -23,7 +23,7 @@ import (
 // The package's tables.
 const (
 	charters store.Table[charter]          = "teams"         // by name
-	members  store.Table[agreement.Member] = "team-members"  // by agreement, for good
+	members  store.Table[agreement.Member] = "team-members"  // by agreement
 	rosters  store.Table[struct{}]         = "team-rosters"  // by agreement, while it is live
 	bookings store.Table[booking]          = "team-bookings" // by key
 	conducts store.Table[Conduct]          = "team-conduct"  // by client

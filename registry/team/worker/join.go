@@ -37,7 +37,7 @@ type Worker struct {
 
 	Service *client.Client
 	// Channel returns the way to a membership's link.
-	Channel  func(id string) (agent.Service, error)
+	Channel  func(id string) agent.Service
 	Executor adapters.Executor
 	// Account is the one of this machine under which programs run.
 	Account adapters.User

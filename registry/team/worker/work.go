@@ -29,14 +29,10 @@ func (w *Worker) Run(ctx context.Context) error {
 		return err
 	}
 	w.Log.Info("it is a member", "team", status.Member.Team, "agreement", status.ID, "wage", *status.Member.Wage, "until", status.Member.Until)
-	channel, err := w.Channel(status.ID)
-	if err != nil {
-		return err
-	}
+	channel := w.Channel(status.ID)
 	serving, stop := context.WithCancel(context.WithoutCancel(ctx))
 	var group sync.WaitGroup
-	s := &shift{Worker: w}
-	s.terms = w.Terms
+	s := &shift{Worker: w, terms: w.Terms}
 	s.terms.Until = status.Member.Until
 	group.Go(func() { agent.Serve(serving, channel, w.Log, s.obey, nil) })
 	defer group.Wait()
