@@ -27,7 +27,7 @@ type keeping length
 
 // UnmarshalYAML refuses 90 and 6m, which may be meant as days and months: the mistake could not be undone.
 func (k *keeping) UnmarshalYAML(node *yaml.Node) error {
-	if text := strings.TrimSpace(node.Value); text == "" || !strings.Contains("dhs", text[len(text)-1:]) {
+	if text := strings.TrimSpace(node.Value); text == "" || !strings.ContainsAny(text[len(text)-1:], "dhs") {
 		return fmt.Errorf("%.40q must be in days, hours or seconds, such as 90d; leave the key out to keep things for ever", text)
 	}
 	return (*length)(k).UnmarshalYAML(node)
