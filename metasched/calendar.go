@@ -81,7 +81,7 @@ func (p *Provider) Calendar(client string, within slottable.Span, steps int64) (
 	steps = (within.End - within.Start + step - 1) / step
 	within.End = within.Start + steps*step
 	calendar := agreement.Calendar{From: utc(within.Start), Step: step}
-	for _, s := range p.sites {
+	for _, s := range p.sites() {
 		all, err := p.entriesAt(s, within)
 		if err != nil {
 			return calendar, err
@@ -148,7 +148,7 @@ func (p *Provider) addTaken(row *agreement.SiteCalendar, s *site, within slottab
 func (p *Provider) Bookings(client string) ([]agreement.Booking, error) {
 	var own []stretch
 	now := p.now()
-	for _, s := range p.sites {
+	for _, s := range p.sites() {
 		all, err := p.entriesAt(s, slottable.Span{Start: now - feedPast, End: slottable.Never})
 		if err != nil {
 			return nil, err

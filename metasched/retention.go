@@ -32,7 +32,7 @@ func (p *Provider) Forget(record *negotiation.Record, b *store.Batch) error {
 // ForgetStays drops from the sites' history what ended before a time. This week's stays count towards quotas, and are kept.
 func (p *Provider) ForgetStays(ctx context.Context, s store.Store, before time.Time) error {
 	end := min(before.Unix(), adapters.Week(p.now()))
-	for _, site := range p.config.Sites {
+	for _, site := range p.sites() {
 		err := history.Sweep(ctx, s, store.Range{Prefix: site.Name + "/"}, func(b *store.Batch, key string, past *stay) (bool, error) {
 			if past.End < end {
 				history.Delete(b, key)

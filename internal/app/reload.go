@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
 
@@ -72,7 +73,7 @@ func (s *Server) handle(w http.ResponseWriter, r *http.Request) {
 // serveHere reports false if the request is left to another replica.
 func (s *Server) serveHere(w http.ResponseWriter, r *http.Request) bool {
 	// The requests that a reload waits for may need their agents.
-	if r.URL.Path != agent.PollPath && r.URL.Path != agent.AnswerPath {
+	if !strings.HasPrefix(r.URL.Path, agent.Folder) {
 		if !s.gate.enter(r.Context()) {
 			return true
 		}

@@ -13,6 +13,7 @@ import (
 	"parley.example/parley/metasched"
 	"parley.example/parley/negotiation"
 	"parley.example/parley/negotiation/bargain"
+	"parley.example/parley/registry/team"
 )
 
 // Retention is how long things are kept once they are over. Zero is for ever.
@@ -27,7 +28,7 @@ type keeping length
 
 // UnmarshalYAML refuses 90 and 6m, which may be meant as days and months: the mistake could not be undone.
 func (k *keeping) UnmarshalYAML(node *yaml.Node) error {
-	if text := strings.TrimSpace(node.Value); text == "" || !strings.Contains("dhs", text[len(text)-1:]) {
+	if text := strings.TrimSpace(node.Value); text == "" || !strings.ContainsAny(text[len(text)-1:], "dhs") {
 		return fmt.Errorf("%.40q must be in days, hours or seconds, such as 90d; leave the key out to keep things for ever", text)
 	}
 	return (*length)(k).UnmarshalYAML(node)
@@ -38,11 +39,11 @@ func (r retentionConfig) build() Retention {
 }
 
 // retain forgets what is past its time until ctx ends, and returns a function that waits for that.
-func (p Parts) retain(ctx context.Context, agreements *negotiation.Service, negotiations *bargain.Service, sites *metasched.Provider) (wait func()) {
+func (p Parts) retain(ctx context.Context, agreements *negotiation.Service, negotiations *bargain.Service, sites *metasched.Provider, teams *team.Service) (wait func()) {
 	var group sync.WaitGroup
 	group.Go(func() {
 		p.sweep(ctx, p.Retention.Agreements, func(before time.Time) error {
-			return errors.Join(agreements.Forget(ctx, before), negotiations.Forget(ctx, before))
+			return errors.Join(agreements.Forget(ctx, before), negotiations.Forget(ctx, before), teams.ForgetLogs(ctx))
 		})
 	})
 	group.Go(func() {

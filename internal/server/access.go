@@ -123,13 +123,15 @@ func (c *call) agreementNamed() string {
 func (c *call) lane() admission.Client {
 	if c.caller.Role == identity.Agent {
 		return admission.Client{Name: "site/" + c.caller.Subject}
+	} else if c.member != "" {
+		return admission.Client{Name: "member/" + c.member}
 	}
 	return admission.Client{Name: c.caller.Subject, Exempt: c.caller.Role == identity.Admin}
 }
 
 func (s *server) takeTurn(c *call) (err error) {
 	// Bookings that have their turns wait for agents, and overload is when metrics are wanted.
-	if c.caller.Role == identity.Agent || c.caller.Role == identity.Monitor {
+	if c.caller.Role == identity.Agent || c.caller.Role == identity.Monitor || s.isWorker(c) {
 		return s.linger(c)
 	}
 	c.leave, err = s.gate.Enter(c.context(), c.lane())
