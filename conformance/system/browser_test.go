@@ -21,7 +21,7 @@ const browserPatience = 30 * time.Second
 // browser is Chromium with one tab. Its test fails on any error in the browser's console that it has not excused.
 type browser struct {
 	t   testing.TB
-	ctx context.Context //nolint:containedctx // it stands for the tab
+	ctx context.Context // stands for the tab
 	url string
 
 	mu      sync.Mutex

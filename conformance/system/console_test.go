@@ -130,6 +130,24 @@ func TestConsoleServesBagsAndStandbys(t *testing.T) {
 	b.see("tr:nth-child(3) .badge", "succeeded")
 }
 
+func TestConsoleFoundsATeam(t *testing.T) {
+	s := serve(t, "")
+	b := s.as("carol").browse()
+	b.open("teams")
+	b.press("Found a team")
+	b.fill("name", "crew", "processor", "0.10")
+	b.press("Found")
+	b.see(".empty", "No machine has joined")
+	s.startWorker("w1", "crew")
+	b.see("tr:has(.badge.good)", "leader")
+	b.open("calendar")
+	b.see(".calendar .label", "team:crew")
+	b.open("teams/crew")
+	b.press("Disband")
+	b.press("Yes, disband it")
+	b.see(".empty", "No team has been founded")
+}
+
 func TestConsoleKeepsMarkupAsText(t *testing.T) {
 	const markup = `<em id=made>it's</em> &amp;`
 	s := serve(t, consoleSites)

@@ -172,7 +172,8 @@ func TestAgreementsNewestFirst(t *testing.T) {
 
 func TestASingleShotsBookIsSealed(t *testing.T) {
 	w := newWalk(t)
-	w.create("admin", `POST /v1/markets/fair/orders {"side": "ask", "site": "here", "units": 1, "to": 4, "price": "0.10"}`)
+	w.send("admin", `POST /v1/accounts/alice/deposits {"amount": "1.00"}`)
+	w.create("alice", `POST /v1/markets/fair/orders {"side": "bid", "units": 1, "to": 4, "price": "0.10"}`)
 	if book := w.expect(200, "GET /v1/markets/fair/book", bearer("bob")).Body.String(); book != `{"sealed":true,"bids":[],"asks":[]}`+"\n" {
 		t.Error(book)
 	}

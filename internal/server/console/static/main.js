@@ -13,6 +13,7 @@ import {marketsPage} from './pages/markets.js';
 import {registryPage} from './pages/registry.js';
 import {signInPage} from './pages/sign-in.js';
 import {sitesPage} from './pages/sites.js';
+import {teamPage, teamsPage} from './pages/teams.js';
 import {empty} from './parts/notice.js';
 import {forgetTables} from './parts/table.js';
 import {Visit} from './visit.js';
@@ -26,6 +27,7 @@ const SECTIONS = {
   markets: {title: 'Markets', page: marketsPage, one: marketPage},
   accounts: {title: 'Accounts', page: accountsPage, one: accountPage},
   registry: {title: 'Registry', page: registryPage},
+  teams: {title: 'Teams', page: teamsPage, one: teamPage},
 };
 
 const lostPage = () => empty('There is no such page', 'The address may be mistyped.', h('a.button', {href: '#/'}, 'Go to the calendar'));

@@ -27,7 +27,8 @@ export const remarks = a => [
 export function planFigures(a) {
   const done = a.tasks.filter(task => task.state === 'Completed').length, broken = a.guarantees.filter(g => g.state === 'Violated').length;
   const sites = count(new Set(a.tasks.map(task => task.site)).size, 'site');
-  const work = a.bag ? bagFigures(a.bag) : a.standby ? standbyFigures(a.standby) : ['Tasks', number(a.tasks.length), a.id ? `${number(done)} ended, at ${sites}` : `at ${sites}`];
+  const work = a.member ? ['Team', h('a', {href: path`#/teams/${a.member.team}`}, a.member.team), `${a.member.name}, for ${money(a.member.wage)} an hour`]
+    : a.bag ? bagFigures(a.bag) : a.standby ? standbyFigures(a.standby) : ['Tasks', number(a.tasks.length), a.id ? `${number(done)} ended, at ${sites}` : `at ${sites}`];
   return figures(a.start && ['Starts', when(a.start)], a.end && ['Ends', when(a.end), a.start && `after ${between(a.start, a.end)}`], work,
     a.id && ['Guarantees', number(a.guarantees.length), broken ? `${number(broken)} violated` : 'none violated'], ['Cost', a.cost == null ? 'Free' : money(a.cost)]);
 }
@@ -67,7 +68,7 @@ const tasksTable = ({a, dependencies}, onChoose) => {
     'Lasts': task => between(task.start, task.end),
     'Size': task => amounts(task.resources),
     'Waits for': after.size > 0 && (({name}) => after.get(name)?.length > 3 ? count(after.get(name).length, 'task') : after.get(name)?.join(', ') ?? '–'),
-  }, empty('It holds no capacity', 'An order has tasks once it trades, and a watched agreement has none.'));
+  }, empty('It holds no capacity', 'An order has tasks once it trades. A membership or a watched agreement has none.'));
 };
 
 const eventsTable = events => table(events.toReversed(), {

@@ -41,8 +41,8 @@ export function bookPage(visit) {
     }
   }, {class: 'primary'});
 
-  const showPlan = (banner, plan, request) => put(result, banner, remarks(plan), planFigures(plan), chart.update(plan.tasks),
-    request && tradeOffs(plan.bag?.points, point => quote({by: point.end, aim: 'cheapest'})));
+  const showPlan = (banner, plan, request) => put(result, banner, remarks(plan), planFigures(plan),
+    request && tradeOffs(plan.bag?.points, point => quote({by: point.end, aim: 'cheapest'})), chart.update(plan.tasks));
 
   function showRefusal(problem, request) {
     // With a budget, what does not fit may still be leased.

@@ -41,7 +41,7 @@ function siteRow(site, calendar, window, width) {
   const placed = lanes(site.bookings, window, width), shown = placed.filter(({lane}) => lane < MOST_LANES), hidden = site.more + placed.length - shown.length;
   const height = LOAD + 16 + LANE * Math.max(0, ...shown.map(({lane}) => lane + 1));
   const mean = site.booked.reduce((sum, n) => sum + n, 0) / site.booked.length;
-  const summary = site.capacity ? `${number(site.capacity)} ${site.unit}${site.unit === 'cores' ? ` · ${percent(mean / site.capacity)} booked` : ''}` : 'It has not answered yet';
+  const summary = site.capacity ? `${number(site.capacity)} ${site.unit}${site.unit === 'cores' ? ` · ${percent(mean / site.capacity)} booked` : ''}` : 'No capacity is known';
   const reading = h('div.reading');
   const read = event => {
     const share = (event.clientX - event.currentTarget.getBoundingClientRect().left) / width;

@@ -61,7 +61,7 @@ export class Window {
   }
 
   buttons() {
-    const button = (name, title, onclick) => h('button', {title, onclick}, icon(name));
+    const button = (name, title, onclick) => h(`button.${name}`, {title, onclick}, icon(name));
     return h('div.group', button('earlier', 'Earlier (←)', () => this.pan(-0.5)), button('out', 'Zoom out (−)', () => this.zoom(2)),
       button('in', 'Zoom in (+)', () => this.zoom(0.5)), button('later', 'Later (→)', () => this.pan(0.5)));
   }

@@ -17,10 +17,10 @@ export const figures = (...all) => h('dl.figures', all.filter(Boolean).map(([lab
 export const facts = (...all) => h('dl.facts', all.filter(fact => fact && fact[1]).map(([label, value]) => [h('dt', label), h('dd', value)]));
 
 const TONES = {
-  good: 'Fulfilled succeeded met healthy open exact member',
-  busy: 'Observed Ready running starting Processing',
+  good: 'Fulfilled succeeded met healthy open up',
+  busy: 'Observed Ready running starting leader',
   wary: 'Pending PendingAndTerminating ObservedAndTerminating paused uncovered',
-  bad: 'Rejected Violated failed missed unhealthy lost',
+  bad: 'Rejected Violated failed missed unhealthy lost down',
 };
 
 export const toneOf = state => Object.keys(TONES).find(tone => TONES[tone].split(' ').includes(state)) ?? (/^Complete/.test(state) ? 'good' : 'quiet');

@@ -14,13 +14,14 @@ export const stateOf = task => task.phase ?? task.state;
 function placeLabel(box, room, width) {
   if (box.width > room) return {x: Math.max(0, box.x) + 7};
   const right = box.x + box.width + 14;
-  return right + room < width ? {x: right, class: 'beside'} : {'x': box.x - 16, 'class': 'beside', 'text-anchor': 'end'};
+  if (right + room < width) return {x: right, class: 'beside'};
+  return box.x > room + 16 ? {'x': box.x - 16, 'class': 'beside', 'text-anchor': 'end'} : {display: 'none'};
 }
 
 // timeline returns a card with a method update(tasks, dependencies). onChoose, if given, is called with a task.
 export function timeline(signal, onChoose) {
   let tasks = [], after = new Map(), rowOf = new Map(), moved = false, pointed;
-  const axis = h('div'), legend = h('div'), names = h('div.names'), plot = svg('svg.plot');
+  const axis = h('div'), legend = h('div.wide'), names = h('div.names'), plot = svg('svg.plot');
   const sheet = h('div.sheet', names, plot), scroller = h('div.scroller', {onscroll: () => repaint()}, sheet);
   const window = new Window(0, 1, () => { moved = true; repaint(); });
   const chart = window.steer(h('div.timeline', {tabindex: 0, role: 'group', 'aria-label': 'Timeline. Arrow keys move it, and plus and minus zoom.'},
