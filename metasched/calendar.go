@@ -2,6 +2,7 @@ package metasched
 
 import (
 	"cmp"
+	"errors"
 	"maps"
 	"math"
 	"slices"
@@ -82,6 +83,11 @@ func (p *Provider) Calendar(client string, within slottable.Span, steps int64) (
 	within.End = within.Start + steps*step
 	calendar := agreement.Calendar{From: utc(within.Start), Step: step}
 	for _, s := range p.sites() {
+		p.mu.Lock()
+		gone := errors.Is(s.problem, adapters.ErrGone)
+		if p.mu.Unlock(); gone {
+			continue
+		}
 		all, err := p.entriesAt(s, within)
 		if err != nil {
 			return calendar, err

@@ -66,7 +66,7 @@ func (s *Service) Feed(client Client, filter agreement.EventFilter, after string
 	return f, nil
 }
 
-var typeFamilies = []string{"agreement.", "task.", "reservation.", "guarantee.", "run.", "bag.", "market."}
+var typeFamilies = []string{"agreement.", "task.", "reservation.", "guarantee.", "run.", "bag.", "market.", "team."}
 
 func unknownType(prefix string) bool {
 	return !slices.ContainsFunc(typeFamilies, func(family string) bool {
