@@ -32,7 +32,7 @@ c|main*|mixed|8|2|gpu:a100:2(S:0),gpu:1|2|NO
 d|main*|idle*|4|1|(null)|1|EXCLUSIVE
 e|main*|draining|4|1|(null)|1|NO
 `, "")
-	want := "[{b 4 0 map[] false 1} {c 8 2097152 map[gpus:3] false 2} {d 4 0 map[] true 0} {e 4 0 map[] true 1}] main <nil>"
+	want := "[{b 4 0 map[] false 1 [] []} {c 8 2097152 map[gpus:3] false 2 [] []} {d 4 0 map[] true 0 [] []} {e 4 0 map[] true 1 [] []}] main <nil>"
 	if got := fmt.Sprint(nodes, " ", partition, " ", err); got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}

@@ -157,15 +157,15 @@ func TestAnAgentsTokenSpeaksForItsSiteOnly(t *testing.T) {
 		token, method, path string
 		want                int
 	}{
-		{a, "POST", agent.Folder+agent.Answers + "?site=a", http.StatusNoContent},
-		{a, "POST", agent.Folder+agent.Answers + "?site=b", http.StatusForbidden},
-		{a, "POST", agent.Folder+agent.Polls + "?site=b", http.StatusForbidden},
-		{c, "POST", agent.Folder+agent.Polls + "?site=c", http.StatusNotFound},
+		{a, "POST", agent.Folder + agent.Answers + "?site=a", http.StatusNoContent},
+		{a, "POST", agent.Folder + agent.Answers + "?site=b", http.StatusForbidden},
+		{a, "POST", agent.Folder + agent.Polls + "?site=b", http.StatusForbidden},
+		{c, "POST", agent.Folder + agent.Polls + "?site=c", http.StatusNotFound},
 		{a, "GET", "/v1/sites", http.StatusForbidden},
 		{a, "POST", "/v1/agreements?for=1h", http.StatusForbidden},
 		{a, "POST", "/v1/tokens", http.StatusForbidden},
-		{s.token, "POST", agent.Folder+agent.Polls + "?site=a", http.StatusForbidden},
-		{s.as("a").token, "POST", agent.Folder+agent.Polls + "?site=a", http.StatusForbidden},
+		{s.token, "POST", agent.Folder + agent.Polls + "?site=a", http.StatusForbidden},
+		{s.as("a").token, "POST", agent.Folder + agent.Polls + "?site=a", http.StatusForbidden},
 	} {
 		if status, body := s.call(try.method, try.path, "{}", "Authorization:Bearer "+try.token); status != try.want {
 			t.Errorf("%s %s gave %d, not %d: %s", try.method, try.path, status, try.want, body)

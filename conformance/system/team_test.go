@@ -43,8 +43,12 @@ func (s *service) startWorker(name, joins string, more ...string) *exec.Cmd {
 
 func (s *service) member(of, name string) agreement.Member {
 	s.t.Helper()
-	members := append(output[team.Status](s, "team", "show", of).Members, agreement.Member{Membership: agreement.Membership{Name: name}})
-	return members[slices.IndexFunc(members, func(m agreement.Member) bool { return m.Name == name })]
+	for _, m := range output[team.Status](s, "team", "show", of).Members {
+		if m.Name == name {
+			return m
+		}
+	}
+	return agreement.Member{}
 }
 
 func (s *service) foundTeam(name, more string) {
@@ -60,8 +64,8 @@ func TestTeamFinishesABagThoughItsLeaderIsKilled(t *testing.T) {
 	s.startWorker("w3", "crew")
 	s.run("account", "open", "alice")
 	s.run("account", "deposit", "alice", "100")
-	alice, results := s.as("alice"), filepath.Join(s.dir, "results")
-	alice.expectOutput(1, "local does not run programs", "quote", "--for=1s", "--", "true") // and the team is not asked
+	alice, results := s.as("alice"), testenv.Write(t, s.dir, "results", "")
+	alice.expectOutput(1, "no site can take it: local runs no programs", "quote", "--for=1s", "--", "true") // and the team is not asked
 
 	// The leader's tasks wait once half are done, so it is killed in the middle of one.
 	const tasks, script = 18, `while [ $PARLEY_HOSTS = w1 ] && [ $(cat "$2" | wc -l) -ge 6 ]; do touch "$2.stuck"; sleep 1; done; sleep 0.3; echo $1 | tee -a "$2"`
@@ -89,10 +93,10 @@ func TestTeamFinishesABagThoughItsLeaderIsKilled(t *testing.T) {
 	var paid agreement.Money
 	for _, name := range []string{"w1", "w2", "w3"} {
 		statement := output[ledger.Statement](s, "account", "statement", name)
-		if len(statement.Items) != 1 || statement.Items[0].Amount <= 0 {
-			t.Fatalf("%s was paid %+v", name, statement.Items)
+		if len(statement.Rows) != 1 || statement.Rows[0].Amount <= 0 {
+			t.Fatalf("%s was paid %+v", name, statement.Rows)
 		}
-		paid += statement.Items[0].Amount
+		paid += statement.Rows[0].Amount
 	}
 	expect(t, "what the workers got", paid, *done.Cost)
 	expect(t, "what the client has left", output[ledger.Account](s, "account", "show", "alice").Balance, 10000-paid)

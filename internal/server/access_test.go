@@ -80,6 +80,7 @@ var requests = map[string]string{
 	"POST /v1/accounts/{name}/deposits":         ` {"amount": "1.00"}`,
 	"POST /v1/accounts/{name}/withdrawals":      ` {"amount": "1.00"}`,
 	"POST /v1/accounts/{name}/transfers":        ` {"to": "bob", "amount": "1.00"}`,
+	"POST /v1/agent/members/{member}/answers":   " {}",
 	"PUT /v1/applications/{name}":               ` {"configurations": [{"site": "here", "seconds": 1, "command": ["true"]}]}`,
 	"PUT /v1/registry/advertisements/{id:.+}":   " " + advertisement,
 	"POST /v1/markets/{name}/runs":              " []",

@@ -51,7 +51,7 @@ func quotable(text string) string {
 // Of what the client sent, only the method and the path are written anywhere.
 func (s *server) record(c *call, r route, status int, took time.Duration) {
 	s.metrics.observe(r, status, c.refusal, took, c.bounded != nil)
-	changes := r.method != "" && r.method != http.MethodGet && r.path != "/v1/quotes" && r.access != agents
+	changes := r.method != "" && r.method != http.MethodGet && r.path != "/v1/quotes" && r.access != agents && c.member == ""
 	audited := c.caller.Subject != "" && !c.shed && (changes || r.access == admins || c.refusal == agreement.Forbidden)
 	level := slog.LevelDebug
 	// Refusals that cost their sender nothing must not fill the disk.

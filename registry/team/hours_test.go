@@ -12,15 +12,16 @@ func TestNightShiftsKeepLocalTimeAcrossAClockChange(t *testing.T) {
 	from := time.Date(2031, 3, 29, 3, 0, 0, 0, time.UTC)
 	m := agreement.Membership{Hours: "23:50-08:15", Zone: "Europe/Warsaw", Until: from.Add(45 * time.Hour)}
 	shifts, err := Shifts(m, from.Unix(), from.Unix()+horizon)
-	var got string
+	var spans []string
 	for _, s := range shifts {
-		got += time.Unix(s.Start, 0).UTC().Format(" 02T15:04-") + time.Unix(s.End, 0).UTC().Format("15:04")
+		spans = append(spans, time.Unix(s.Start, 0).UTC().Format("02T15:04-")+time.Unix(s.End, 0).UTC().Format("15:04"))
 	}
-	if want := " 29T03:00-07:15 29T22:50-06:15 30T21:50-00:00"; got != want || err != nil {
-		t.Errorf("got%s, %v; want%s", got, err, want)
+	if got, want := fmt.Sprint(spans), "[29T03:00-07:15 29T22:50-06:15 30T21:50-00:00]"; got != want || err != nil {
+		t.Errorf("got %s, %v; want %s", got, err, want)
 	}
 	for _, hours := range []string{"9-17", "25:00-01:00", "08:00-08:00", "08:00-09:00pm"} {
-		if m.Hours = hours; func() error { _, err := Shifts(m, 0, 1); return err }() == nil {
+		m.Hours = hours
+		if _, err := Shifts(m, 0, 1); err == nil {
 			t.Errorf("%s is taken", hours)
 		}
 	}

@@ -129,11 +129,12 @@ func (s *Service) propose(ctx context.Context, r negotiation.Request) (m agreeme
 		m.Value, wage = Value(rates, m.Machine), -1
 	}
 	s.mu.Unlock()
-	if refusal != nil {
+	switch {
+	case refusal != nil:
 		return m, 0, agreement.CodeOf(refusal).In("team "+m.Team, "%v", refusal)
-	} else if wage >= 0 {
+	case wage >= 0:
 		return m, wage, nil
-	} else if leader == nil {
+	case leader == nil:
 		return m, Wage(rates, m.Machine), nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, pricingTime)
