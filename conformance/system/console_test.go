@@ -130,6 +130,23 @@ func TestConsoleServesBagsAndStandbys(t *testing.T) {
 	b.see("tr:nth-child(3) .badge", "succeeded")
 }
 
+func TestConsoleReachesEveryTaskOfALargeWorkflow(t *testing.T) {
+	s, tasks := serve(t, consoleSites), make([]string, 200)
+	for i := range tasks {
+		tasks[i] = fmt.Sprintf(`{"name": "t%d", "seconds": 60, "after": ["t%d"]}`, i+1, i)
+	}
+	b := s.browse()
+	b.open("book")
+	b.upload(`{"tasks": [{"name": "t0", "seconds": 60},` + strings.Join(tasks, ",") + `]}`)
+	b.press("Book this plan")
+	b.see("footer", "50 of 201")
+	b.press("Show more")
+	b.see("td", "t200")
+	b.await(".overview svg", "", "e.dispatchEvent(new MouseEvent('click', {clientX: e.getBoundingClientRect().right}))")
+	b.see(".timeline .name", "t200")
+	b.see(".timeline .task", "t200")
+}
+
 func TestConsoleFoundsATeam(t *testing.T) {
 	s := serve(t, "")
 	b := s.as("carol").browse()

@@ -24,9 +24,14 @@ export class Visit {
 
   refresh = () => this.#regions.forEach(region => region.isConnected && region.refresh());
 
-  // follow refreshes the page on each event, and on connecting, since one may have been missed.
+  // follow refreshes the page on each event, and when the service is back after a break.
   follow(query, onEvents) {
-    follow(query, this.signal, events => { onEvents?.(events); this.refresh(); }, live => { this.onState(live); if (live) this.refresh(); });
+    let broken = false;
+    follow(query, this.signal, events => { onEvents?.(events); this.refresh(); }, live => {
+      this.onState(live);
+      if (live && broken) this.refresh();
+      broken = !live;
+    });
   }
 
   // region returns an element that shows draw(await load()). If a later load fails, what it shows stays, under the reason.

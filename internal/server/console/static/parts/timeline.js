@@ -1,12 +1,14 @@
 // An agreement's tasks over time, with what each waits for. Only the rows in sight are drawn.
+// A large workflow also gets an overview, and its window follows those rows until the viewer moves it.
 
 import {h, put, svg} from '../dom.js';
 import {amounts, between, period} from '../format.js';
 import {Window, everySecond, painter} from './axis.js';
 import {card, toneOf} from './layout.js';
+import {overview} from './overview.js';
 import {colourOf, sitesOf} from './sites.js';
 
-const ROW = 30, BAR = 18, MOST_ROWS = 14, MOST_ARROWS = 150, LETTER = 6.2;
+const ROW = 30, BAR = 18, MOST_ROWS = 14, LARGE = 2 * MOST_ROWS, MOST_ARROWS = 150, LETTER = 6.2;
 
 export const stateOf = task => task.phase ?? task.state;
 
@@ -22,7 +24,8 @@ function placeLabel(box, room, width) {
 export function timeline(signal, onChoose) {
   let tasks = [], after = new Map(), rowOf = new Map(), moved = false, pointed;
   const axis = h('div'), legend = h('div.wide'), names = h('div.names'), plot = svg('svg.plot');
-  const sheet = h('div.sheet', names, plot), scroller = h('div.scroller', {onscroll: () => repaint()}, sheet);
+  const sheet = h('div.sheet', names, plot), scroller = h('div.scroller', {onscroll: () => moved ? repaint() : fit()}, sheet);
+  const whole = overview(row => scroller.scrollTop = (row - MOST_ROWS / 2) * ROW), topRow = () => Math.min(tasks.length - 1, Math.max(0, Math.floor(scroller.scrollTop / ROW)));
   const window = new Window(0, 1, () => { moved = true; repaint(); });
   const chart = window.steer(h('div.timeline', {tabindex: 0, role: 'group', 'aria-label': 'Timeline. Arrow keys move it, and plus and minus zoom.'},
     h('div.scale', h('div'), axis), scroller));
@@ -30,7 +33,8 @@ export function timeline(signal, onChoose) {
   everySecond(signal, window, chart, repaint);
 
   function fit() {
-    const from = tasks[0].from, to = tasks.reduce((last, task) => Math.max(last, task.to), from + 5000), margin = (to - from) / 40;
+    const some = tasks.length > LARGE ? tasks.slice(topRow(), topRow() + MOST_ROWS + 1) : tasks;
+    const from = some[0].from, to = some.reduce((last, task) => Math.max(last, task.to), from + 5000), margin = (to - from) / 40;
     window.show(from - margin, to + margin);
     moved = false;
   }
@@ -50,7 +54,7 @@ export function timeline(signal, onChoose) {
   }
 
   function paint() {
-    const width = plot.clientWidth, first = Math.max(0, Math.floor(scroller.scrollTop / ROW) - 4), shown = tasks.slice(first, first + MOST_ROWS + 9);
+    const width = plot.clientWidth, first = Math.max(0, topRow() - 4), shown = tasks.slice(first, first + MOST_ROWS + 9);
     const point = name => { if (pointed !== name) { pointed = name; drawPlot(); } };
     const drawPlot = () => {
       const edges = shown.flatMap((task, i) => (after.get(task.name) ?? []).filter(name => rowOf.has(name)).map(name => [rowOf.get(name), first + i]));
@@ -59,6 +63,7 @@ export function timeline(signal, onChoose) {
       put(plot, window.grid(width, tasks.length * ROW), clear.map(edge => arrow(...edge, width)), shown.map((task, i) => bar(task, first + i, width)));
     };
     put(axis, window.labels(width));
+    whole.mark(window);
     put(names, shown.map((task, i) => h(`${onChoose ? 'button' : 'div'}.name.${toneOf(stateOf(task))}`, {
       style: {top: `${(first + i) * ROW}px`}, title: `${task.name}: ${stateOf(task)}`,
       onclick: () => onChoose?.(task), onpointerenter: () => point(task.name), onfocus: () => point(task.name),
@@ -66,7 +71,7 @@ export function timeline(signal, onChoose) {
     drawPlot();
   }
 
-  const element = card('Timeline', [legend, h('button', {onclick: fit}, 'Fit'), window.buttons()], chart);
+  const element = card('Timeline', [legend, h('button', {onclick: fit}, 'Fit'), window.buttons()], whole, chart);
   element.update = (all, dependencies = []) => {
     tasks = all.map(task => ({...task, from: Date.parse(task.start), to: Date.parse(task.end)})).sort((a, b) => a.from - b.from);
     rowOf = new Map(tasks.map((task, row) => [task.name, row]));
@@ -74,6 +79,7 @@ export function timeline(signal, onChoose) {
     element.hidden = !tasks.length;
     sheet.style.height = `${tasks.length * ROW}px`;
     scroller.style.maxHeight = `${MOST_ROWS * ROW}px`;
+    whole.show(tasks.length > LARGE ? tasks : []);
     put(legend, sitesOf(tasks));
     if (tasks.length && !moved) fit();
     repaint();
