@@ -56,7 +56,8 @@ func (w *walk) session(token string) (cookie, csrf string) {
 func (w *walk) link(path string, headers ...string) (url, secret string) {
 	w.Helper()
 	url = decoded[client.Link](w, w.expect(201, "POST "+path, headers...)).URL
-	return url, url[strings.Index(url, identity.TokenPrefix):]
+	_, secret, _ = strings.Cut(url, identity.TokenPrefix)
+	return url, identity.TokenPrefix + secret
 }
 
 func TestSessions(t *testing.T) {

@@ -24,7 +24,7 @@ export function overview(onChoose) {
     from = tasks[0].from;
     to = tasks.reduce((last, task) => Math.max(last, task.to), from + 1);
     const line = ([row, task]) => `M${x(task.from).toFixed(1)} ${(row / tasks.length * SIZE).toFixed(1)}H${x(task.to).toFixed(1)}`;
-    put(label, 'Overview', h('small', `${count(tasks.length, 'task')} in ${between(from, to)}`));
+    put(label, 'Overview', h('small', count(tasks.length, 'task')), h('small', between(from, to)));
     put(lines, [...Map.groupBy(tasks.entries(), ([, task]) => task.site)].map(([site, rows]) => svg('path', {style: colourOf(site), d: rows.map(line).join('')})));
   };
   element.mark = window => {
