@@ -88,8 +88,11 @@ func (c *console) rootCommand() *cobra.Command {
 		c.backupCommand(), c.restoreCommand(), c.fsckCommand(),
 		c.marketCommand(), c.accountCommand(), c.simulateCommand(),
 		c.registryCommand(), c.teamCommand(), c.workerCommand(),
-		c.benchCommand(), c.spinCommand(),
+		c.benchCommand(), c.spinCommand(), c.versionCommand(),
 	)
+	illustrate(root)
+	sortByTopic(root)
+	completeFromService(root)
 	return root
 }
 

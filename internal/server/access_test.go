@@ -89,7 +89,7 @@ var requests = map[string]string{
 
 var (
 	// public is the routes that need no identity.
-	public = []string{"GET /healthz", "GET /readyz", "GET /", "GET /console/{file:.+}", "GET /soap/factory"}
+	public = []string{"GET /healthz", "GET /readyz", "GET /v1/openapi.json", "GET /", "GET /console/{file:.+}", "GET /soap/factory"}
 	// sharedChanges is the routes by which any client may act on a shared specimen.
 	sharedChanges = []string{"POST /v1/markets/{name}/orders", "POST /v1/registry/choices/{id:.+}"}
 	// guarded matches routes that must be for admins, whatever the table says.

@@ -11,3 +11,10 @@ func Table() (all []Route) {
 	}
 	return all
 }
+
+// The bodies that only this package names.
+type (
+	TemplateEntry = templateEntry
+	IssuedToken   = issuedToken
+	Session       = session
+)

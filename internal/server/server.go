@@ -87,6 +87,7 @@ func (s *server) routes() []route {
 	return []route{
 		{"GET", "/healthz", anyone, sayOK},
 		{"GET", "/readyz", anyone, sayOK},
+		{"GET", "/v1/openapi.json", anyone, getOpenAPI},
 		{"GET", "/v1/schemas/terms.xsd", clients, getSchema},
 		{"GET", "/v1/templates", clients, s.listTemplates},
 		{"GET", "/v1/templates/{id:.+}", clients, s.getTemplate},

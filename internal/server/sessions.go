@@ -61,10 +61,6 @@ func (s *server) signIn(c *call) error {
 	cookie := c.sessionCookie(pass.Secret)
 	cookie.MaxAge = int(pass.Expires.Sub(s.Now()).Seconds()) + 1
 	http.SetCookie(c.writer, cookie)
-	type session struct {
-		CSRF    string    `json:"csrf"`
-		Expires time.Time `json:"expires"`
-	}
 	c.writer.Header().Set("Cache-Control", "no-store")
 	return answer[session](c, http.StatusCreated)(session{pass.CSRF, pass.Expires}, nil)
 }
@@ -83,4 +79,9 @@ func (s *server) issueLink(kind identity.Kind, address string) func(*call) error
 		c.writer.Header().Set("Cache-Control", "no-store")
 		return answer[client.Link](c, http.StatusCreated)(client.Link{URL: address + pass.Secret, Expires: pass.Expires}, err)
 	}
+}
+
+type session struct {
+	CSRF    string    `json:"csrf"`
+	Expires time.Time `json:"expires"`
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -27,6 +28,9 @@ type request struct {
 	Budget    *agreement.Money `json:"budget"`
 	Bag       *bagRequest      `json:"bag"`
 }
+
+// RequestType is that of the JSON request, for describing it.
+var RequestType = reflect.TypeFor[request]()
 
 type task struct {
 	Name          string            `json:"name"`

@@ -1,0 +1,64 @@
+package system
+
+import (
+	"context"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"parley.example/parley/internal/app"
+	"parley.example/parley/internal/testenv"
+)
+
+var shellBlock = regexp.MustCompile("(?s)```sh\n(.*?)```")
+
+// follow runs a page's shell blocks as a new user would, after a prelude, and returns all that they print.
+func follow(t *testing.T, page, prelude string, environment ...string) string {
+	t.Helper()
+	dir, address := t.TempDir(), testenv.FreeAddress(t)
+	script := "trap 'kill $(jobs -p); wait' EXIT\n" + prelude
+	for _, block := range shellBlock.FindAllSubmatch(testenv.Read(t, testenv.Root(page)), -1) {
+		script += strings.ReplaceAll(string(block[1]), app.DefaultAddress, address)
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, testenv.Program(t, "bash"), "-ec", script)
+	cmd.Dir, cmd.WaitDelay = dir, time.Second
+	cmd.Env = append(environment, "HOME="+dir, "PARLEY_URL=http://"+address, "PATH="+filepath.Dir(binary)+":"+os.Getenv("PATH"))
+	out, err := cmd.CombinedOutput()
+	if err != nil {
+		t.Fatalf("%s: %v\n%s", page, err, out)
+	}
+	return string(out)
+}
+
+func expectAll(t *testing.T, out string, patterns ...string) {
+	t.Helper()
+	for _, pattern := range patterns {
+		if !regexp.MustCompile(pattern).MatchString(out) {
+			t.Errorf("nothing matches %q in:\n%s", pattern, out)
+		}
+	}
+}
+
+const startDemo = `parley demo >demo.log 2>&1 &
+until grep -q '^Serving at' demo.log; do kill -0 $!; sleep 0.1; done
+export PARLEY_URL=$(awk '/^Serving at/ {print $3}' demo.log)
+`
+
+func TestTheReadmesCommands(t *testing.T) {
+	expectAll(t, follow(t, "README.md", startDemo), `Quote \(nothing is held\)`, `Agreement \S+ is Observed`, `/#/sign-in/`)
+}
+
+func TestTheTutorial(t *testing.T) {
+	expectAll(t, follow(t, "docs/tutorial.md", startDemo), `\(1h 30m\)`, `is Terminated`, `exit status 3`, `later`, `(?m)^ *3$`, `4 cores at \S+`, `(?m)^49$`)
+}
+
+func TestTheSlurmTutorial(t *testing.T) {
+	out := follow(t, "docs/tutorial-slurm.md", "", "SLURM_CONF="+testenv.StartSlurm(t, "first", 2).Conf)
+	expectAll(t, out, `ok +rights`, `ReservationName=parley-`, `is Terminated`)
+}

@@ -1,0 +1,100 @@
+package cli
+
+import (
+	"context"
+	_ "embed"
+	"fmt"
+	"net/url"
+	"slices"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/client"
+)
+
+var (
+	//go:embed demo/workflow.json
+	demoForecast []byte
+	//go:embed demo/checks.json
+	demoChecks []byte
+)
+
+// tour is what the demo shows. It calls the service as any client would.
+type tour struct {
+	*console
+	service     *client.Client
+	stopPartner func()
+}
+
+func (t tour) give(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
+	defer cancel()
+	for _, act := range []func(context.Context) error{t.book, t.run, t.repair, t.lease} {
+		if err := act(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t tour) say(format string, args ...any) {
+	if !t.json {
+		fmt.Fprintf(t.out, "\n== "+format+"\n\n", args...)
+	}
+}
+
+// await shows an agreement once it is as wanted.
+func (t tour) await(ctx context.Context, status agreement.Status, err error, ready func(agreement.Status) bool) error {
+	for ; err == nil && !ready(status); status, err = t.service.Get(ctx, status.ID) {
+		if status.State.Final() {
+			return fmt.Errorf("%s is %s: %s", status.Name, status.State, status.Problem)
+		}
+		time.Sleep(100 * time.Millisecond)
+	}
+	if err != nil || t.json {
+		return err
+	}
+	return t.showAgreement(status, true)
+}
+
+func (t tour) book(ctx context.Context) error {
+	t.say("A workflow is booked across three sites, all or nothing.")
+	return t.showResult(t.service.Book(ctx, client.Offer{Document: demoForecast, Parameters: url.Values{"site": {"campus,national,gpu-lab"}}}))
+}
+
+func (t tour) run(ctx context.Context) error {
+	t.say("Another runs for real. Each task has 30 s, and the next moves up when one ends early.")
+	status, err := t.service.Book(ctx, client.Offer{Document: demoChecks})
+	return t.await(ctx, status, err, func(s agreement.Status) bool {
+		return !slices.ContainsFunc(s.Tasks, func(t agreement.TaskStatus) bool { return t.Phase != agreement.Succeeded })
+	})
+}
+
+func (t tour) repair(ctx context.Context) error {
+	t.say("A task is booked at a partner's Parley, where it would end first.")
+	status, err := t.service.Book(ctx, client.Offer{Document: fmt.Appendf(nil, `{"name": "Archive", "flexible": true, "not_before": %q, "deadline": %q,
+		"tasks": [{"name": "compress", "cores": 32, "runtime": "1h"}]}`, resolveTime("+3h"), resolveTime("+6h"))})
+	if err := t.await(ctx, status, err, func(agreement.Status) bool { return true }); err != nil {
+		return err
+	}
+	t.say("The partner fails. Parley notices, and repairs the plan before its deadline is at risk.")
+	t.stopPartner()
+	return t.await(ctx, status, nil, func(s agreement.Status) bool { return s.Tasks[0].Site != status.Tasks[0].Site })
+}
+
+func (t tour) lease(ctx context.Context) error {
+	t.say("No site that is open to us has 200 cores. With a budget of 50.00, Parley leases them at auction.")
+	for _, call := range [][2]string{
+		{"/v1/accounts", `{"name": "admin"}`},
+		{"/v1/accounts/admin/deposits", `{"amount": "500.00"}`},
+		{"/v1/markets", `{"name": "spot", "mechanism": "combinatorial", "slots": 12, "repeat": true, "clearing": {"orders": 1}}`},
+	} {
+		if _, err := client.Do[jsontext.Value](ctx, t.service, "POST", call[0], nil, []byte(call[1])); err != nil {
+			return err
+		}
+	}
+	status, err := t.service.Book(ctx, client.Offer{Document: []byte(`{"name": "Ensemble", "budget": "50.00", "tasks": [{"name": "members", "cores": 200, "seconds": "2h"}]}`)})
+	return t.await(ctx, status, err, func(s agreement.Status) bool { return s.State == agreement.Observed })
+}
