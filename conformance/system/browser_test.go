@@ -45,6 +45,8 @@ func (s *service) browse() *browser {
 		for m, err := range messages {
 			if err != nil {
 				return
+			} else if s.t.Context().Err() != nil && strings.Contains(m.Text, "net::ERR_") {
+				continue // the end of a test kills the service before the tab is closed
 			} else if m.IsException() || m.Type == chromedp.ConsoleError {
 				b.mu.Lock()
 				b.errors = append(b.errors, m.Text+" at "+m.URL)

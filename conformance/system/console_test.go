@@ -160,6 +160,7 @@ func TestConsoleFoundsATeam(t *testing.T) {
 	b.open("calendar")
 	b.see(".calendar .label", "team:crew")
 	b.open("teams/crew")
+	b.excuse("404 (Not Found)", "/v1/teams/crew") // an event may have the page ask for it once more
 	b.press("Disband")
 	b.press("Yes, disband it")
 	b.see(".empty", "No team has been founded")
