@@ -20,7 +20,7 @@ import (
 type executor struct {
 	mu    sync.Mutex
 	runs  map[string]*pretence
-	fault string // refuse or hang
+	fault string // refuse, hang, or vanish: a cancelled run is reported as lost
 }
 
 type pretence struct {
@@ -105,11 +105,14 @@ func (e *executor) Poll(ctx context.Context, runs []*adapters.Run) ([]adapters.P
 func (e *executor) Cancel(_ context.Context, r *adapters.Run) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	if e.fault == "vanish" {
+		e.runs[r.Key].stop(adapters.Vanished)
+	}
 	e.runs[r.Key].stop(adapters.Killed)
 	return nil
 }
 
-// control serves "runs SITE list|count|lose|refuse|hang|work".
+// control serves "runs SITE list|count|lose|expire|refuse|hang|vanish|work".
 func (e *executor) control(action string) string {
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -125,6 +128,10 @@ func (e *executor) control(action string) string {
 	case "lose":
 		for _, p := range e.runs {
 			p.stop(adapters.Vanished)
+		}
+	case "expire": // as a supervisor does while the service is down
+		for _, p := range e.runs {
+			p.stop(adapters.Killed)
 		}
 	default:
 		e.fault = action

@@ -1,0 +1,28 @@
+package system
+
+import (
+	"strings"
+	"testing"
+
+	"parley.example/parley/agreement"
+	"parley.example/parley/internal/testenv"
+)
+
+func TestBagAndStandbyOnSlurm(t *testing.T) {
+	g := startRunningGrid(t, "a")
+	g.expectOutput(0, "where", "app", "publish", testenv.Write(t, g.dir, "where.json", `{"name": "where",
+		"configurations": [{"site": "a", "seconds": 5, "command": ["printenv", "SLURM_JOB_RESERVATION"]}]}`))
+	standby := g.status("app", "book", "where", "--within=1m", "--for=1h")
+	bag := g.status("book", "--site=a", "--range=i=1..16", "--default-runtime=5s", "--by=+10m", "--", "sh", "-c", `echo "$1" $SLURM_JOB_RESERVATION`, "sh", "{i}")
+	g.expectOutput(0, standby.Tasks[0].Reservation, "app", "run", standby.ID, "--wait")
+	expect(t, "the run's verdict", output[agreement.Run](g.service, "app", "status", standby.ID, "1").Verdict, agreement.Met)
+
+	filler := g.await(g.status("book", "--site=a", "--range=i=1..1", "--default-runtime=5s", "--best-effort", "--", "printenv", "SLURM_JOB_RESERVATION"))
+	expect(t, "where best effort runs", g.log(filler, "1"), standby.Tasks[0].Reservation+"\n")
+
+	bag = g.await(bag)
+	expect(t, "the tally", bag.Bag.Tally, agreement.Tally{Tasks: 16, Succeeded: 16})
+	expect(t, "the last task ran in a reservation", strings.HasPrefix(g.log(bag, "16"), "16 parley"), true)
+	g.status("cancel", standby.ID)
+	testenv.Eventually(t, "Slurm keeps nothing", func() bool { return g.held() == 0 })
+}
