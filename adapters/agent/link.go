@@ -14,10 +14,13 @@ import (
 	"parley.example/parley/internal/fence"
 )
 
-// The service's routes for agents. The parameter site must be the token's.
+// The service's routes. An agent's are in Folder, and its parameter site must be
+// the token's. A worker's are in MembersFolder, below its membership's id.
 const (
-	PollPath   = "/v1/agent/polls"
-	AnswerPath = "/v1/agent/answers"
+	Folder        = "/v1/agent/"
+	MembersFolder = Folder + "members/"
+	Polls         = "polls"
+	Answers       = "answers"
 )
 
 const (

@@ -62,7 +62,7 @@ func (r *replica) forward(w http.ResponseWriter, request *http.Request) (sent bo
 	ctx, cancel := context.WithCancel(request.Context())
 	defer cancel()
 	defer context.AfterFunc(to.deposed, cancel)() // one that is paused would never answer
-	if path := request.URL.Path; path == "/v1/events" || path == agent.PollPath {
+	if path := request.URL.Path; path == "/v1/events" || strings.HasPrefix(path, agent.Folder) && strings.HasSuffix(path, agent.Polls) {
 		defer context.AfterFunc(r.streams, cancel)()
 	}
 	passed := request.WithContext(ctx)

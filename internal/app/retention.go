@@ -13,6 +13,7 @@ import (
 	"parley.example/parley/metasched"
 	"parley.example/parley/negotiation"
 	"parley.example/parley/negotiation/bargain"
+	"parley.example/parley/registry/team"
 )
 
 // Retention is how long things are kept once they are over. Zero is for ever.
@@ -38,11 +39,11 @@ func (r retentionConfig) build() Retention {
 }
 
 // retain forgets what is past its time until ctx ends, and returns a function that waits for that.
-func (p Parts) retain(ctx context.Context, agreements *negotiation.Service, negotiations *bargain.Service, sites *metasched.Provider) (wait func()) {
+func (p Parts) retain(ctx context.Context, agreements *negotiation.Service, negotiations *bargain.Service, sites *metasched.Provider, teams *team.Service) (wait func()) {
 	var group sync.WaitGroup
 	group.Go(func() {
 		p.sweep(ctx, p.Retention.Agreements, func(before time.Time) error {
-			return errors.Join(agreements.Forget(ctx, before), negotiations.Forget(ctx, before))
+			return errors.Join(agreements.Forget(ctx, before), negotiations.Forget(ctx, before), teams.ForgetLogs(ctx))
 		})
 	})
 	group.Go(func() {

@@ -41,7 +41,10 @@ type specimen struct {
 const (
 	booking       = "?cores=1&for=1h&not_before=2100-01-01T00:00:00Z"
 	advertisement = `{"kind": "offer", "name": "cores", "resource": {"cpus": 4}}`
-	envelope      = `<Envelope xmlns="http://schemas.xmlsoap.org/soap/envelope/"><Body><Destroy xmlns="http://docs.oasis-open.org/wsrf/rl-2"/></Body></Envelope>`
+	membership    = `<AgreementOffer xmlns="http://schemas.ggf.org/graap/2007/03/ws-agreement"><Context><TemplateId>team/crew</TemplateId></Context><Terms><All>
+		<ServiceDescriptionTerm Name="m" ServiceName="m"><Membership xmlns="urn:parley:terms:1">{"name": "m", "machine": {"cpus": 1}, "allow": ["*"], "wage": "0", "until": "UNTIL"}</Membership>
+		</ServiceDescriptionTerm></All></Terms></AgreementOffer>`
+	envelope = `<Envelope xmlns="http://schemas.xmlsoap.org/soap/envelope/"><Body><Destroy xmlns="http://docs.oasis-open.org/wsrf/rl-2"/></Body></Envelope>`
 )
 
 // specimens are by the path up to its first variable.
@@ -60,6 +63,8 @@ var specimens = map[string]specimen{
 	"/v1/registry/advertisements/": {make: "POST /v1/registry/advertisements " + advertisement, shared: true},
 	"/v1/registry/choices/":        {make: "POST /v1/registry/advertisements " + advertisement, shared: true},
 	"/v1/registry/graphs/":         {id: "resources", shared: true},
+	"/v1/teams/":                   {make: "PUT /v1/teams/crew {}", id: "crew", shared: true},
+	"/v1/agent/members/":           {make: "POST /v1/agreements " + strings.Replace(membership, "UNTIL", time.Now().Add(time.Hour).Format(time.RFC3339), 1)},
 	"/v1/sites/":                   {id: "here", shared: true},
 	"/v1/templates/":               {id: "workflow", shared: true},
 }
@@ -75,6 +80,7 @@ var requests = map[string]string{
 	"POST /v1/accounts/{name}/deposits":         ` {"amount": "1.00"}`,
 	"POST /v1/accounts/{name}/withdrawals":      ` {"amount": "1.00"}`,
 	"POST /v1/accounts/{name}/transfers":        ` {"to": "bob", "amount": "1.00"}`,
+	"POST /v1/agent/members/{member}/answers":   " {}",
 	"PUT /v1/applications/{name}":               ` {"configurations": [{"site": "here", "seconds": 1, "command": ["true"]}]}`,
 	"PUT /v1/registry/advertisements/{id:.+}":   " " + advertisement,
 	"POST /v1/markets/{name}/runs":              " []",
@@ -151,6 +157,9 @@ func newWalk(t *testing.T) *walk {
 		must(t, in.Tokens.Add(secret, g))
 	}
 	w.create("admin", "DELETE /v1/tokens/"+identity.IDOf("revoked")+" ")
+	for _, client := range []string{"alice", "bob"} { // a team's founder must be registered
+		w.create(client, specimens["/v1/registry/agents/"].make)
+	}
 	for _, prefix := range slices.SortedFunc(maps.Keys(specimens), byLength) {
 		s := specimens[prefix]
 		if w.ids[prefix] = s.id; s.make != "" {

@@ -48,6 +48,7 @@ type call struct {
 	id      string
 	caller  identity.Caller
 	client  negotiation.Client // whom the caller acts as
+	member  string             // set for a worker
 	query   url.Values         // the parameters that no handler has taken yet
 
 	bounded context.Context // set while the request has its turn, and a time limit

@@ -31,6 +31,7 @@ import (
 	"parley.example/parley/negotiation/bargain"
 	"parley.example/parley/negotiation/webhook"
 	"parley.example/parley/registry"
+	"parley.example/parley/registry/team"
 	"parley.example/parley/templates"
 )
 
@@ -45,6 +46,7 @@ type Services struct {
 	Markets      *market.Server
 	Ledger       *ledger.Ledger
 	Registry     *registry.Registry
+	Teams        *team.Service
 	Tokens       *identity.Tokens
 	Directory    *identity.Directory
 	Webhooks     *webhook.Service
@@ -131,7 +133,7 @@ func (s *server) routes() []route {
 
 // table is who may do what: no route is served but through it. The test of access walks it.
 func (s *server) table() []route {
-	return slices.Concat(s.routes(), s.agentRoutes(), s.soapRoutes(), s.siteAdminRoutes(), s.operationRoutes(), s.marketRoutes(), s.accountRoutes(), s.applicationRoutes(), s.registryRoutes())
+	return slices.Concat(s.routes(), s.agentRoutes(), s.soapRoutes(), s.siteAdminRoutes(), s.operationRoutes(), s.marketRoutes(), s.accountRoutes(), s.applicationRoutes(), s.registryRoutes(), s.teamRoutes())
 }
 
 // New returns the handler for all routes.
