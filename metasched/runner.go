@@ -51,6 +51,7 @@ type ordered struct {
 	report
 	launches int
 	refusal  error              // of the last launch
+	evicted  bool               // it was cancelled because its loan was recalled
 	busy     bool               // a launch or an upload is under way
 	abandon  context.CancelFunc // ends that
 }
@@ -145,11 +146,13 @@ func (rn *runner) handle(ctx context.Context, o *ordered, p adapters.Progress) {
 	case r.Cancelled:
 		rn.logFailure(rn.executor.Cancel(ctx, &r.Run), r.Agreement)
 	case r.Loan != "" && !p.Over() && rn.recalled(r.Loan):
-		if p.Stage == adapters.Absent {
+		if o.evicted = true; p.Stage == adapters.Absent {
 			rn.tell(o, adapters.Progress{Stage: adapters.Killed}, nil)
 		} else {
 			rn.logFailure(rn.executor.Cancel(ctx, &r.Run), r.Agreement)
 		}
+	case o.evicted && p.Stage == adapters.Vanished: // a scheduler does not say who has cancelled a job
+		rn.tell(o, adapters.Progress{Stage: adapters.Killed}, nil)
 	case p.Stage == adapters.Absent && (launches == maxLaunches || rn.now() >= r.Deadline):
 		rn.tell(o, adapters.Progress{Stage: adapters.Vanished}, cmp.Or(o.refusal, errors.New("the site did not take it in time")))
 	case p.Stage == adapters.Absent:

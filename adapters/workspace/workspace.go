@@ -163,7 +163,9 @@ func (w Workspace) call(ctx context.Context, method, address string, body *uploa
 		request.Body, request.ContentLength = io.NopCloser(body), body.length
 	}
 	response, err := w.Web.Do(request)
-	if err != nil {
+	if failure, ok := errors.AsType[*url.Error](err); ok {
+		return failure.Err // the address may hold a secret, and an application's clients read this
+	} else if err != nil {
 		return err
 	}
 	defer response.Body.Close()

@@ -106,26 +106,35 @@ func (s *step) borrow(ctx context.Context) {
 func (s *step) arrange(ctx context.Context) error {
 	venues := s.venues(s.Outlooks(ctx))
 	sv, l := s.layHeld(venues)
+	obstacle := "no site has room for them"
 	for _, from := range [][]*venue{venues, unpriced(venues)} { // the client may lack the money for the first
 		more := s.reinforcements(sv, l, from)
 		if len(more) == 0 || len(s.Blocks())+len(more) > maxBlocks {
 			break
 		}
-		if err := s.Rebook(ctx, numbered(s.Blocks(), more)); err == nil {
+		if err := s.rebook(ctx, numbered(s.Blocks(), more)); err == nil {
 			sv, l = s.layHeld(venues)
 			break
 		} else if agreement.CodeOf(err) == "" {
 			return err
+		} else {
+			obstacle = err.Error()
 		}
 	}
 	s.queueUp(sv, l)
 	s.stale, s.arranged = false, s.Now()
 	if l.Unplaced < len(sv.tasks) || len(s.running) > 0 || l.Unplaced == 0 {
-		s.Stuck = 0
+		s.Stuck, s.Obstacle = 0, ""
 	} else {
-		s.Stuck = cmp.Or(s.Stuck, s.Now())
+		s.Stuck, s.Obstacle = cmp.Or(s.Stuck, s.Now()), "the tasks that are left wait for another block: "+obstacle
 	}
 	return nil
+}
+
+// rebook stores the step so far, in which the counts must go with the histories.
+func (s *step) rebook(ctx context.Context, blocks []metasched.Block) error {
+	summaries.Put(&s.Change().Writes, s.id, s.summary)
+	return s.Rebook(ctx, blocks)
 }
 
 func unpriced(venues []*venue) []*venue {
@@ -189,7 +198,7 @@ func (s *step) lengthen(ctx context.Context) error {
 	if len(ending) == 0 {
 		return nil
 	}
-	if err := s.Rebook(ctx, blocks); agreement.CodeOf(err) != "" {
+	if err := s.rebook(ctx, blocks); agreement.CodeOf(err) != "" {
 		return nil // the task is killed, and runs again elsewhere
 	} else if err != nil {
 		return err

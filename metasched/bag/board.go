@@ -168,6 +168,7 @@ func (s *step) close() {
 	for i := range s.Groups {
 		s.Groups[i].Skipped += s.Groups[i].Open()
 	}
+	s.Obstacle = ""
 	summaries.Put(&s.Change().Writes, s.id, s.summary)
 }
 
@@ -260,7 +261,7 @@ func (s *step) weigh(h *history, st *stint, outcome metasched.Outcome, printed [
 	case outcome.Party == "":
 		s.Spent, s.Allowed = s.Spent+took, s.Allowed+st.Allowed
 		s.vote(h, result{st.Key, st.Node, fmt.Sprintf("%x", sha256.Sum256(printed))})
-	case killed && s.Now() >= st.Limit:
+	case killed && st.Deadline == st.Limit && s.Now() >= st.Limit: // and not at its block's end
 		h.Failures, h.Reason = h.Failures+1, fmt.Sprintf("it was killed at its limit of %d s", st.Limit-st.Ordered)
 	case killed && s.BestEffort:
 		h.Reason = "it was preempted"

@@ -183,6 +183,8 @@ func (b *Bag) check() error {
 		return fmt.Errorf("there is no aim %.40q: use earliest, cheapest or most", b.Aim)
 	case heuristics[b.Heuristic] == nil:
 		return fmt.Errorf("there is no heuristic %.40q: use best, min-min or earliest-available", b.Heuristic)
+	case b.BestEffort && (b.Demand.Nodes > 0 || len(b.Demand.Resources) > 0):
+		return errors.New("best effort borrows only cores, so its tasks cannot ask for nodes or other resources")
 	case b.Aim == most && b.budget == nil && b.Deadline == slottable.Never:
 		return errors.New("to aim for the most tasks it needs a budget or a deadline")
 	}

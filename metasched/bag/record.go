@@ -32,8 +32,9 @@ type summary struct {
 	// Spent is the seconds that its runs have taken, and Allowed what was planned for those.
 	Spent   float64 `json:"spent,omitzero"`
 	Allowed float64 `json:"allowed,omitzero"`
-	// Stuck is since when it has had tasks and no lane.
-	Stuck int64 `json:"stuck,omitzero"`
+	// Stuck is since when it has had tasks and no lane, and Obstacle says why.
+	Stuck    int64  `json:"stuck,omitzero"`
+	Obstacle string `json:"obstacle,omitempty"`
 }
 
 func (b *Bag) newSummary(admitted int) *summary {
@@ -71,7 +72,7 @@ func (s *summary) pace() float64 {
 
 // complete adds the bag to the status of its blocks.
 func (s *summary) complete(blocks agreement.Status) agreement.Status {
-	blocks.Bag, blocks.Guarantees, blocks.Problem = &agreement.BagStatus{Tally: s.total()}, s.Guarantees, cmp.Or(s.Problem, blocks.Problem)
+	blocks.Bag, blocks.Guarantees, blocks.Problem = &agreement.BagStatus{Tally: s.total()}, s.Guarantees, cmp.Or(s.Obstacle, s.Problem, blocks.Problem)
 	if len(s.Groups) > 1 {
 		blocks.Bag.Groups = s.Groups
 	}

@@ -20,7 +20,7 @@ type Application struct {
 	// Owner is the client who published it, as whom it runs at built-in sites.
 	Owner string `json:"owner,omitempty"`
 	// Clients, if set, are the only others who may see and use it.
-	Clients []string `json:"clients,omitempty"`
+	Clients []string `json:"clients,omitzero"`
 	// Quality says what a configuration's quality counts, such as "time steps".
 	Quality        string          `json:"quality,omitempty"`
 	Parameters     []Parameter     `json:"parameters,omitempty"`
@@ -134,17 +134,38 @@ func (a *Application) checkConfiguration(c *Configuration) error {
 
 var shells = regexp.MustCompile(`(^|/)(ba|da|z|k|c|tc|fi)?sh$`)
 
-// checkCommand keeps clients' values from choosing the program, or being read as a script.
-func (a *Application) checkCommand(words []string) error {
-	for i, word := range words {
-		script := i > 1 && shells.MatchString(words[i-2]) && strings.HasPrefix(words[i-1], "-") && strings.Contains(words[i-1], "c")
-		for _, p := range a.Parameters {
-			if (i == 0 || script) && p.Type == textType && strings.Contains(word, "{"+p.Name+"}") {
-				return fmt.Errorf("{%s} is a client's text, and may only be an argument: for a shell, pass it after the script and use \"$1\"", p.Name)
+// script returns the word that a command's shell is to run, if it has one.
+func script(words []string) string {
+	shell := slices.IndexFunc(words, shells.MatchString)
+	runs := shell == 0 // elsewhere it may be a mere argument, unless -c follows
+	for i := shell + 1; shell >= 0 && i < len(words); i++ {
+		switch word := words[i]; {
+		case strings.HasPrefix(word, "--"):
+		case strings.HasPrefix(word, "-") || strings.HasPrefix(word, "+"):
+			if runs = runs || strings.Contains(word, "c"); strings.ContainsAny(word, "oO") {
+				i++ // the option's name
 			}
+		case runs:
+			return word
+		default:
+			return ""
 		}
 	}
-	return nil
+	return ""
+}
+
+// checkCommand keeps clients' values from choosing the program, or being read as a script.
+func (a *Application) checkCommand(words []string) error {
+	if len(words) == 0 {
+		return nil
+	}
+	_, err := (&agreement.Program{Executable: words[0], Arguments: []string{script(words)}}).Expand(func(name string) (string, error) {
+		if slices.ContainsFunc(a.Parameters, func(p Parameter) bool { return p.Name == name && p.Type == textType }) {
+			return "", fmt.Errorf("{%s} is a client's text, and may only be an argument: for a shell, pass it after the script and use \"$1\"", name)
+		}
+		return "", nil
+	})
+	return err
 }
 
 // seconds rounds a length up to whole ones.

@@ -37,6 +37,8 @@ type attempt struct {
 	Option int  `json:"option"`
 	Over   bool `json:"over,omitzero"`
 	Begun  bool `json:"begun,omitzero"`
+
+	unheard bool // the service has restarted, and its site has not yet reported on it
 }
 
 // step is a standby during one step of its agreement.
@@ -142,15 +144,18 @@ func (s *step) finish() (next int64) {
 		}
 	}
 	s.save()
-	for _, place := range s.Places() {
-		if len(s.Open) == 0 && s.Now() >= s.Terms.From {
-			s.Lend(place)
-		} else if place.Claim.Start > s.Now() {
-			next = min(next, place.Claim.Start)
-		}
-	}
 	if len(s.Open) == 0 && s.Now() > s.Terms.Until {
 		return metasched.Done
+	}
+	for _, place := range s.Places() {
+		switch {
+		case place.Trouble != "":
+			s.Recall(place, s.Now())
+		case len(s.Open) == 0 && s.Now() >= s.Terms.From:
+			s.Lend(place)
+		case place.Claim.Start > s.Now():
+			next = min(next, place.Claim.Start)
+		}
 	}
 	return max(next, s.Now()+1)
 }
@@ -180,6 +185,9 @@ func (s *step) pursue(r *run) int64 {
 	if !waits && !slices.ContainsFunc(r.Attempts, func(at attempt) bool { return !at.Over }) {
 		s.conclude(r, agreement.Failed, s.now)
 		return s.Now() + 1
+	}
+	if slices.ContainsFunc(r.Attempts, func(at attempt) bool { return at.unheard }) {
+		return s.Now() + 1 // it may have ended in time
 	}
 	if s.now.After(r.Due) && !r.Due.IsZero() && r.Verdict == "" {
 		s.judge(r, s.now)
@@ -233,6 +241,7 @@ func (s *step) follow(r *run) {
 			at.Begun, r.Phase, r.Began = true, agreement.Running, cmp.Or(r.Began, s.now)
 		}
 		if !at.Over {
+			at.unheard = at.Begun && outcome.Stage < adapters.Running
 			continue
 		}
 		ended := s.now

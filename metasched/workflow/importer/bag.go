@@ -149,9 +149,16 @@ func splitTable(text []byte) (rows [][]string, comma rune, err error) {
 		first := slices.IndexFunc(rows, func(row []string) bool { return len(row) > 1 })
 		if first >= 0 && first < len(rows)-1 && first <= maxTitleLines && !slices.ContainsFunc(rows[first:], func(row []string) bool { return len(row) == 1 }) {
 			break
+		} else if comma == ';' && err == nil && first < 0 && oneColumnOfNumbers(rows) {
+			break
 		}
 	}
 	return rows, comma, err
+}
+
+// oneColumnOfNumbers reports whether any commas in undivided rows are decimal ones.
+func oneColumnOfNumbers(rows [][]string) bool {
+	return len(rows) > 1 && !strings.Contains(rows[0][0], ",") && !slices.ContainsFunc(rows[1:], func(row []string) bool { return !commaNumber.MatchString(row[0]) })
 }
 
 const maxTitleLines = 3
