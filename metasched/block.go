@@ -71,6 +71,8 @@ type Outlook struct {
 	Foreign  bool
 	Shares   Shares
 	Eviction int64
+	// Hosts is set if the site names its nodes. The caller must not change it.
+	Hosts []adapters.Node
 }
 
 // Shares is how a site divides a core, in hundredths. The zero value is a site that does not.
@@ -89,6 +91,9 @@ func (p *Provider) Outlooks(ctx context.Context, record *negotiation.Record) []O
 	for i, seen := range fork(p.views(o, o.workflow)).Sites {
 		host := p.site(seen.Name)
 		outlook := Outlook{Site: seen, Foreign: host.foreign(), Shares: host.Shares, Eviction: host.Eviction}
+		if host.survey != nil {
+			outlook.Hosts = host.survey.Nodes
+		}
 		if s := o.sites[i]; s.priced() {
 			outlook.Hourly = func(c adapters.Claim) Price { return s.tariff(c).Hourly }
 		}

@@ -14,11 +14,15 @@ func TestBagAndStandbyOnSlurm(t *testing.T) {
 		"configurations": [{"site": "a", "seconds": 5, "command": ["printenv", "SLURM_JOB_RESERVATION"]}]}`))
 	standby := g.status("app", "book", "where", "--within=1m", "--for=1h")
 	bag := g.status("book", "--site=a", "--range=i=1..16", "--default-runtime=5s", "--by=+10m", "--", "sh", "-c", `echo "$1" $SLURM_JOB_RESERVATION`, "sh", "{i}")
+
+	// The filler's first attempt stays until the trigger preempts it.
+	filler := g.status("book", "--site=a", "--range=i=1..1", "--default-runtime=1m", "--best-effort", "--",
+		"sh", "-c", "echo $SLURM_JOB_RESERVATION; ! mkdir tried 2>/dev/null || sleep 300")
+	g.awaitLog(filler, "1")
 	g.expectOutput(0, standby.Tasks[0].Reservation, "app", "run", standby.ID, "--wait")
 	expect(t, "the run's verdict", output[agreement.Run](g.service, "app", "status", standby.ID, "1").Verdict, agreement.Met)
-
-	filler := g.await(g.status("book", "--site=a", "--range=i=1..1", "--default-runtime=5s", "--best-effort", "--", "printenv", "SLURM_JOB_RESERVATION"))
-	expect(t, "where best effort runs", g.log(filler, "1"), standby.Tasks[0].Reservation+"\n")
+	expect(t, "where best effort runs", g.log(g.await(filler), "1"), standby.Tasks[0].Reservation+"\n")
+	expect(t, "its attempts", output[agreement.Page[agreement.BagTask]](g.service, "tasks", filler.ID).Items[0].Attempts, 2)
 
 	bag = g.await(bag)
 	expect(t, "the tally", bag.Bag.Tally, agreement.Tally{Tasks: 16, Succeeded: 16})

@@ -40,6 +40,25 @@ func TestStandbyRunsAnApplication(t *testing.T) {
 	}
 }
 
+func TestARunThatEndsWhileTheServiceIsDownHasMetItsBound(t *testing.T) {
+	s := serve(t, "sites: [{name: here, nodes: 1, execute: [admin]}]")
+	s.run("app", "publish", testenv.Write(t, s.dir, "nap.json", `{"name": "nap", "configurations": [{"site": "here", "seconds": 1, "command": ["sleep", "1"]}]}`))
+	a := s.status("app", "book", "nap", "--within=5s", "--for=1h")
+	run := output[agreement.Run](s, "app", "run", a.ID)
+	await := func(phase agreement.Phase) {
+		testenv.Eventually(t, "the run is "+string(phase), func() bool {
+			run = output[agreement.Run](s, "app", "status", a.ID, "1")
+			return run.Phase == phase || run.Phase.Final()
+		})
+	}
+	await(agreement.Running)
+	s.kill()
+	time.Sleep(time.Until(run.Due) + time.Second)
+	s.start()
+	await(agreement.Succeeded)
+	expect(t, "whether it met its bound", run.Verdict == agreement.Met, !run.Ended.After(run.Due))
+}
+
 func TestAShareIsEnforcedUntilItsSlotEnds(t *testing.T) {
 	i := slices.IndexFunc(cgroup.Roots, func(g cgroup.Group) bool { return g.Probe() == nil })
 	if i < 0 {

@@ -34,9 +34,35 @@ func (l *lane) node() string {
 	return fmt.Sprint(l.place.Name, "/", l.index)
 }
 
-// divide returns a place's lanes.
+// seats returns a node for each task that fits in some at once, taking them in turn.
+// It returns none unless a task asks for cores, and some node has as many.
+func (b *Bag) seats(v *venue, hosts []string) (seats []string) {
+	if b.Demand.Nodes > 0 || b.Demand.Cores == 0 {
+		return nil
+	}
+	cores := map[string]int64{}
+	for _, n := range v.Hosts {
+		cores[n.Name] = n.Cores
+	}
+	for needed, found := b.Demand.Cores, -1; found < len(seats); needed += b.Demand.Cores {
+		found = len(seats)
+		for _, host := range hosts {
+			if cores[host] >= needed {
+				seats = append(seats, host)
+			}
+		}
+	}
+	return seats
+}
+
+// divide returns a place's lanes, which are n unless its nodes hold fewer.
 func (b *Bag) divide(v *venue, place metasched.Place, n int) []*lane {
-	lanes, hosts := make([]*lane, n), place.Claim.Hosts
+	hosts := place.Claim.Hosts
+	if seats := b.seats(v, hosts); len(seats) > 0 {
+		n = min(n, len(seats))
+		hosts = seats[:n]
+	}
+	lanes := make([]*lane, n)
 	for i := range lanes {
 		claim := adapters.Claim{Span: place.Claim.Span, Cores: cmp.Or(b.Demand.Cores, place.Claim.Cores/int64(n)), Memory: b.Demand.Memory}
 		if first := i * len(hosts) / n; len(hosts) > 0 {

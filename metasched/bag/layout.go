@@ -95,7 +95,7 @@ func (s *survey) price(o opening, lanes int) metasched.Price {
 }
 
 func (s *survey) demandAt(o opening, lanes int) adapters.Demand {
-	d := s.demand(lanes)
+	d := s.demandIn(o.venue, lanes)
 	d.Prefer = o.hosts
 	return d
 }

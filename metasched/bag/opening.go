@@ -62,10 +62,28 @@ func (b *Bag) demand(lanes int) adapters.Demand {
 	return d
 }
 
+// demandIn is demand with enough nodes, where tasks would leave cores of a node over.
+func (b *Bag) demandIn(v *venue, lanes int) adapters.Demand {
+	d, each := b.demand(lanes), b.Demand.Cores
+	if d.Nodes > 0 || each < 2 || d.Memory > 0 || len(d.Resources) > 0 {
+		return d
+	}
+	abreast, over := int64(math.MaxInt64), false
+	for _, n := range v.Hosts {
+		if over = over || n.Cores%each != 0; n.Cores >= each {
+			abreast = min(abreast, n.Cores/each)
+		}
+	}
+	if over && abreast < math.MaxInt64 {
+		d.Nodes, d.CoresPerNode = (int64(lanes)+abreast-1)/abreast, max(d.CoresPerNode, each)
+	}
+	return d
+}
+
 // lanesIn undoes demand.
 func (b *Bag) lanesIn(d adapters.Demand) int {
 	switch {
-	case d.Nodes > 0:
+	case b.Demand.Nodes > 0:
 		return int(d.Nodes / b.Demand.Nodes)
 	case d.Cores > 0:
 		return int(d.Cores / b.Demand.Cores)
@@ -98,7 +116,7 @@ func (b *Bag) openings(v *venue, tasks []int, pace float64, within slottable.Spa
 	}
 	view, length := v.View.Fork(), func(seconds float64) int64 { return int64(math.Ceil(min(seconds, 1e9))) + v.tail() }
 	fits := func(lanes, start, seconds int64) bool {
-		d := b.demand(int(lanes))
+		d := b.demandIn(v, int(lanes))
 		if view.Admit(&d, seconds) != nil {
 			return false
 		}
@@ -123,7 +141,7 @@ func (b *Bag) openings(v *venue, tasks []int, pace float64, within slottable.Spa
 		seconds := largest(useful, func(n int64) bool { return n <= least || fits(1, start, n) })
 		o := opening{venue: v, Span: slottable.Span{Start: start, End: start + seconds}}
 		o.lanes = int(largest(width, func(n int64) bool { return fits(n, start, seconds) }))
-		claim, _ := view.Pick(new(b.demand(o.lanes)), o.Span)
+		claim, _ := view.Pick(new(b.demandIn(v, o.lanes)), o.Span)
 		view.Occupy(claim)
 		o.hosts = claim.Hosts
 		// After many small gaps, look only for ever longer ones.

@@ -150,7 +150,7 @@ func splitTable(text []byte) (rows [][]string, comma rune, err error) {
 		if first >= 0 && first < len(rows)-1 && first <= maxTitleLines && !slices.ContainsFunc(rows[first:], func(row []string) bool { return len(row) == 1 }) {
 			break
 		} else if comma == ';' && err == nil && first < 0 && oneColumnOfNumbers(rows) {
-			break
+			return rows, ',', nil // nothing says which country saved it
 		}
 	}
 	return rows, comma, err

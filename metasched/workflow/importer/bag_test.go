@@ -20,6 +20,9 @@ func TestTablesAsSpreadsheetsSaveThem(t *testing.T) {
 			t.Errorf("%s: got %q, %v", kind, got, err)
 		}
 	}
+	if got, err := cleanTable([]byte("rate\r\n0,5\r\n2\r\n")); got != "rate\n0.5\n2\n" || err != nil {
+		t.Errorf("one column with decimal commas: got %q, %v", got, err)
+	}
 	for text, cause := range map[string]string{
 		"n\n\"1,250\"\n":      "separator of thousands",
 		"a;n\nx;1.250\ny;2,5": "separator of thousands",
