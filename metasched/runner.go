@@ -151,7 +151,7 @@ func (rn *runner) handle(ctx context.Context, o *ordered, p adapters.Progress) {
 		} else {
 			rn.logFailure(rn.executor.Cancel(ctx, &r.Run), r.Agreement)
 		}
-	case o.evicted && p.Stage == adapters.Vanished: // a scheduler does not say who has cancelled a job
+	case o.evicted && p.Over(): // under a scheduler it may seem lost, or exit on the signal
 		rn.tell(o, adapters.Progress{Stage: adapters.Killed}, nil)
 	case p.Stage == adapters.Absent && (launches == maxLaunches || rn.now() >= r.Deadline):
 		rn.tell(o, adapters.Progress{Stage: adapters.Vanished}, cmp.Or(o.refusal, errors.New("the site did not take it in time")))

@@ -139,6 +139,9 @@ func (e Executor) progress(ctx context.Context, r *adapters.Run, j job) (adapter
 		if j.end > 0 && j.end < r.Deadline {
 			_, err = e.tools.Run(ctx, "scontrol", "update", "JobId="+j.id, "EndTime="+timestamp(r.Deadline+60))
 		}
+		if err != nil && strings.Contains(err.Error(), "already finished") {
+			err = nil // since it was listed
+		}
 		return adapters.Progress{Stage: adapters.Running}, err
 	}
 	// Without accounting, Slurm forgets a job five minutes after its end. The
@@ -149,9 +152,9 @@ func (e Executor) progress(ctx context.Context, r *adapters.Run, j job) (adapter
 	}
 	p, err := w.Outcome(ctx)
 	switch {
+	case j.state == "COMPLETING" && (p.Stage != adapters.Exited || p.Code != 0): // only its last state tells a failure from a cancellation
+		p = adapters.Progress{Stage: adapters.Running}
 	case j.state == "" && p.Stage != adapters.Vanished, p.Stage == adapters.Exited && j.state != "CANCELLED" && j.state != "TIMEOUT":
-	case j.state == "COMPLETING":
-		p.Stage = adapters.Running
 	case time.Now().Unix() >= r.Deadline:
 		p.Stage = adapters.Killed
 	default:
