@@ -146,11 +146,7 @@ func (rn *runner) handle(ctx context.Context, o *ordered, p adapters.Progress) {
 	case r.Cancelled:
 		rn.logFailure(rn.executor.Cancel(ctx, &r.Run), r.Agreement)
 	case r.Loan != "" && !p.Over() && rn.recalled(r.Loan):
-		if o.evicted = true; p.Stage == adapters.Absent {
-			rn.tell(o, adapters.Progress{Stage: adapters.Killed}, nil)
-		} else {
-			rn.logFailure(rn.executor.Cancel(ctx, &r.Run), r.Agreement)
-		}
+		rn.evict(ctx, o, r, p)
 	case o.evicted && p.Over(): // under a scheduler it may seem lost, or exit on the signal
 		rn.tell(o, adapters.Progress{Stage: adapters.Killed}, nil)
 	case p.Stage == adapters.Absent && (launches == maxLaunches || rn.now() >= r.Deadline):
@@ -174,6 +170,14 @@ func (rn *runner) handle(ctx context.Context, o *ordered, p adapters.Progress) {
 		rn.tell(o, p, o.refusal)
 	case p.Stage != was && p.Stage != adapters.Waiting:
 		rn.tell(o, p, nil)
+	}
+}
+
+func (rn *runner) evict(ctx context.Context, o *ordered, r *run, p adapters.Progress) {
+	if o.evicted = true; p.Stage == adapters.Absent {
+		rn.tell(o, adapters.Progress{Stage: adapters.Killed}, nil)
+	} else {
+		rn.logFailure(rn.executor.Cancel(ctx, &r.Run), r.Agreement)
 	}
 }
 

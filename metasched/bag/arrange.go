@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"math"
 	"slices"
 
 	"parley.example/parley/agreement"
@@ -36,7 +37,7 @@ func (s *step) keepLanes(ctx context.Context) error {
 	}
 	places := map[string]metasched.Place{}
 	for _, place := range s.Places() {
-		if places[place.Name] = place; place.Trouble != "" {
+		if places[place.Name] = place; place.Trouble != "" || s.shun(ctx, place) {
 			s.Release(place)
 			delete(places, place.Name)
 		}
@@ -46,6 +47,29 @@ func (s *step) keepLanes(ctx context.Context) error {
 		return s.arrange(ctx)
 	}
 	return nil
+}
+
+// shun reports whether a block is to be left, since it would otherwise lose all tasks in turn.
+func (s *step) shun(ctx context.Context, place metasched.Place) bool {
+	task, loses := s.losers[place.Name]
+	if !loses || !slices.ContainsFunc(s.trusted(ctx), func(v *venue) bool {
+		return v.Name != place.Site && v.Closed == nil && v.NoPrograms == nil && !math.IsInf(v.estimate(task), 1) && v.View.Admit(&s.Demand, 1) == nil
+	}) {
+		return false
+	}
+	s.shunned[place.Site] = s.Now() + shunFor
+	return true
+}
+
+// trusted returns the venues, with those that are shunned closed.
+func (s *step) trusted(ctx context.Context) []*venue {
+	venues := s.venues(s.Outlooks(ctx))
+	for _, v := range venues {
+		if s.Now() < s.shunned[v.Name] {
+			v.Closed = agreement.Unavailable.Fault("keeps losing tasks")
+		}
+	}
+	return venues
 }
 
 // rebuild makes lanes of places, and returns the waiting tasks, which are left in the spill.
@@ -104,7 +128,7 @@ func (s *step) borrow(ctx context.Context) {
 // arrange lays the waiting tasks out on the blocks. It books more if they do not
 // all fit, or if capacity that costs nothing lets them end much sooner.
 func (s *step) arrange(ctx context.Context) error {
-	venues := s.venues(s.Outlooks(ctx))
+	venues := s.trusted(ctx)
 	sv, l := s.layHeld(venues)
 	obstacle := "no site has room for them"
 	for _, from := range [][]*venue{venues, unpriced(venues)} { // the client may lack the money for the first
@@ -112,14 +136,14 @@ func (s *step) arrange(ctx context.Context) error {
 		if len(more) == 0 || len(s.Blocks())+len(more) > maxBlocks {
 			break
 		}
-		if err := s.rebook(ctx, numbered(s.Blocks(), more)); err == nil {
+		err := s.rebook(ctx, numbered(s.Blocks(), more))
+		if err == nil {
 			sv, l = s.layHeld(venues)
 			break
 		} else if agreement.CodeOf(err) == "" {
 			return err
-		} else {
-			obstacle = err.Error()
 		}
+		obstacle = err.Error()
 	}
 	s.queueUp(sv, l)
 	s.stale, s.arranged = false, s.Now()

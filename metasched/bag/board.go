@@ -17,6 +17,8 @@ import (
 const (
 	// maxMishaps is how many attempts at a task sites' faults may waste.
 	maxMishaps = 5
+	// After shunAfter of those, the bag leaves the site for shunFor seconds, if it has another.
+	shunAfter, shunFor = 3, 10 * 60
 	// maxResults is how many results of a task are compared before it is given up.
 	maxResults = 3
 	// patience is how many seconds a bag waits for a lane, once its deadline has passed or if it has none.
@@ -37,6 +39,8 @@ type board struct {
 	lanes   []*lane
 	spill   []int // waiting tasks that are in no lane's queue
 
+	shunned map[string]int64 // until when a site that keeps losing tasks gets no blocks
+
 	stale    bool  // the queues no longer fit the lanes
 	arranged int64 // when they were last made
 }
@@ -47,11 +51,13 @@ type step struct {
 	*metasched.Tenancy
 	host *metasched.Provider
 	id   string
+	// losers are the blocks that have lost a task once too often in this step, with that task.
+	losers map[string]int
 }
 
 // begin takes the board out of memory, so that a step that fails leaves none behind.
 func (p *Provider) begin(t *metasched.Tenancy) (*step, error) {
-	s := &step{Tenancy: t, host: p.host, id: t.Record().ID}
+	s := &step{Tenancy: t, host: p.host, id: t.Record().ID, losers: map[string]int{}}
 	p.mu.Lock()
 	s.board = p.boards[s.id]
 	delete(p.boards, s.id)
@@ -63,7 +69,7 @@ func (p *Provider) begin(t *metasched.Tenancy) (*step, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.board = &board{Bag: b, open: map[int]*history{}, running: map[int]*history{}, ended: make([]bool, b.size), stale: true}
+	s.board = &board{Bag: b, open: map[int]*history{}, running: map[int]*history{}, ended: make([]bool, b.size), shunned: map[string]int64{}, stale: true}
 	if s.summary, err = summaries.Get(p.store, s.id); err != nil {
 		return nil, err
 	}
@@ -270,6 +276,8 @@ func (s *step) weigh(h *history, st *stint, outcome metasched.Outcome, printed [
 	default:
 		if h.Mishaps++; killed && took > st.Allowed { // its block ended under it, so it needs a longer one
 			s.Spent, s.Allowed = s.Spent+2*took, s.Allowed+st.Allowed
+		} else if !killed && h.Mishaps >= shunAfter {
+			s.losers[st.Place] = h.Task
 		}
 	}
 	if h.Failures > s.Retries || h.Mishaps >= maxMishaps {
