@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"math"
 	"slices"
 
 	"parley.example/parley/agreement"
@@ -36,7 +37,7 @@ func (s *step) keepLanes(ctx context.Context) error {
 	}
 	places := map[string]metasched.Place{}
 	for _, place := range s.Places() {
-		if places[place.Name] = place; place.Trouble != "" {
+		if places[place.Name] = place; place.Trouble != "" || s.shun(ctx, place) {
 			s.Release(place)
 			delete(places, place.Name)
 		}
@@ -46,6 +47,29 @@ func (s *step) keepLanes(ctx context.Context) error {
 		return s.arrange(ctx)
 	}
 	return nil
+}
+
+// shun reports whether a block is to be left, since it would otherwise lose all tasks in turn.
+func (s *step) shun(ctx context.Context, place metasched.Place) bool {
+	task, loses := s.losers[place.Name]
+	if !loses || !slices.ContainsFunc(s.trusted(ctx), func(v *venue) bool {
+		return v.Name != place.Site && v.Closed == nil && v.NoPrograms == nil && !math.IsInf(v.estimate(task), 1) && v.View.Admit(&s.Demand, 1) == nil
+	}) {
+		return false
+	}
+	s.shunned[place.Site] = s.Now() + shunFor
+	return true
+}
+
+// trusted returns the venues, with those that are shunned closed.
+func (s *step) trusted(ctx context.Context) []*venue {
+	venues := s.venues(s.Outlooks(ctx))
+	for _, v := range venues {
+		if s.Now() < s.shunned[v.Name] {
+			v.Closed = agreement.Unavailable.Fault("keeps losing tasks")
+		}
+	}
+	return venues
 }
 
 // rebuild makes lanes of places, and returns the waiting tasks, which are left in the spill.
@@ -104,28 +128,37 @@ func (s *step) borrow(ctx context.Context) {
 // arrange lays the waiting tasks out on the blocks. It books more if they do not
 // all fit, or if capacity that costs nothing lets them end much sooner.
 func (s *step) arrange(ctx context.Context) error {
-	venues := s.venues(s.Outlooks(ctx))
+	venues := s.trusted(ctx)
 	sv, l := s.layHeld(venues)
+	obstacle := "no site has room for them"
 	for _, from := range [][]*venue{venues, unpriced(venues)} { // the client may lack the money for the first
 		more := s.reinforcements(sv, l, from)
 		if len(more) == 0 || len(s.Blocks())+len(more) > maxBlocks {
 			break
 		}
-		if err := s.Rebook(ctx, numbered(s.Blocks(), more)); err == nil {
+		err := s.rebook(ctx, numbered(s.Blocks(), more))
+		if err == nil {
 			sv, l = s.layHeld(venues)
 			break
 		} else if agreement.CodeOf(err) == "" {
 			return err
 		}
+		obstacle = err.Error()
 	}
 	s.queueUp(sv, l)
 	s.stale, s.arranged = false, s.Now()
 	if l.Unplaced < len(sv.tasks) || len(s.running) > 0 || l.Unplaced == 0 {
-		s.Stuck = 0
+		s.Stuck, s.Obstacle = 0, ""
 	} else {
-		s.Stuck = cmp.Or(s.Stuck, s.Now())
+		s.Stuck, s.Obstacle = cmp.Or(s.Stuck, s.Now()), "the tasks that are left wait for another block: "+obstacle
 	}
 	return nil
+}
+
+// rebook stores the step so far, in which the counts must go with the histories.
+func (s *step) rebook(ctx context.Context, blocks []metasched.Block) error {
+	summaries.Put(&s.Change().Writes, s.id, s.summary)
+	return s.Rebook(ctx, blocks)
 }
 
 func unpriced(venues []*venue) []*venue {
@@ -189,7 +222,7 @@ func (s *step) lengthen(ctx context.Context) error {
 	if len(ending) == 0 {
 		return nil
 	}
-	if err := s.Rebook(ctx, blocks); agreement.CodeOf(err) != "" {
+	if err := s.rebook(ctx, blocks); agreement.CodeOf(err) != "" {
 		return nil // the task is killed, and runs again elsewhere
 	} else if err != nil {
 		return err
