@@ -23,6 +23,7 @@ import (
 type Service struct {
 	URL, Token string
 	data       string // its folder, if it was started here
+	pid        int
 }
 
 var web = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: maxUnderWay}}
@@ -30,21 +31,27 @@ var web = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: maxUnderW
 // call sends a request and reads the whole answer, which is in XML where the
 // service has a choice. Unlike the client library it never tries again.
 func (s Service) call(ctx context.Context, method, path string, body []byte) (http.Header, error) {
+	header, _, err := s.exchange(ctx, method, path, http.Header{}, body)
+	return header, err
+}
+
+func (s Service) exchange(ctx context.Context, method, path string, header http.Header, body []byte) (http.Header, []byte, error) {
 	request, err := http.NewRequestWithContext(ctx, method, s.URL+path, bytes.NewReader(body))
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
+	request.Header = header
 	request.Header.Set("Authorization", "Bearer "+s.Token)
 	response, err := web.Do(request)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	defer response.Body.Close()
 	answer, err := io.ReadAll(response.Body)
 	if err == nil && response.StatusCode >= http.StatusMultipleChoices {
 		err = fmt.Errorf("%s %s: %s: %.400s", method, path, response.Status, answer)
 	}
-	return response.Header, err
+	return response.Header, answer, err
 }
 
 // withService runs a parley binary on a temporary folder and a free port for as
@@ -68,7 +75,7 @@ func withService(ctx context.Context, binary, sites string, use func(Service) er
 		return 0, err
 	}
 	s, err := awaitService(log, filepath.Join(dir, "data"))
-	if err == nil {
+	if s.pid = process.Process.Pid; err == nil {
 		err = use(s)
 	}
 	_ = process.Process.Kill() // it may have ended already
@@ -91,7 +98,7 @@ func awaitService(log io.Reader, data string) (Service, error) {
 		if json.Unmarshal(lines.Bytes(), &entry) == nil && entry.URL != "" {
 			go func() { _, _ = io.Copy(io.Discard, log) }() // a full pipe would stall the service
 			token, err := app.ReadToken(app.TokenFile(data))
-			return Service{entry.URL, token, data}, err
+			return Service{URL: entry.URL, Token: token, data: data}, err
 		}
 	}
 	return Service{}, fmt.Errorf("the service did not start: %s", last)

@@ -98,19 +98,27 @@ func (s Service) watch(ctx context.Context, length time.Duration, m *meter, call
 	return group.Wait()
 }
 
-// footprint reads the service's metrics.
-func (s Service) footprint(ctx context.Context) (Sample, error) {
+// metrics reads those of the service.
+func (s Service) metrics(ctx context.Context) (map[string]float64, error) {
 	service := client.New(s.URL, s.Token)
 	defer service.Close()
 	body, err := service.Download(ctx, "/metrics")
 	if err != nil {
-		return Sample{}, err
+		return nil, err
 	}
 	defer body.Close()
 	values, lines := map[string]float64{}, bufio.NewScanner(body)
 	for lines.Scan() {
 		name, value, _ := strings.Cut(lines.Text(), " ")
 		values[name], _ = strconv.ParseFloat(value, 64) // those that are wanted have no labels
+	}
+	return values, lines.Err()
+}
+
+func (s Service) footprint(ctx context.Context) (Sample, error) {
+	values, err := s.metrics(ctx)
+	if err != nil {
+		return Sample{}, err
 	}
 	file, err := os.Stat(app.StoreFile(s.data))
 	if err != nil {
@@ -119,7 +127,7 @@ func (s Service) footprint(ctx context.Context) (Sample, error) {
 	return Sample{
 		HeapMB: values["go_memstats_next_gc_bytes"] / 1e6, ResidentMB: values["process_resident_memory_bytes"] / 1e6,
 		StoreMB: float64(file.Size()) / 1e6, Goroutines: int(values["go_goroutines"]),
-	}, lines.Err()
+	}, nil
 }
 
 // as returns the service as a new subject sees it.

@@ -18,7 +18,8 @@ import (
 func (c *console) benchCommand() *cobra.Command {
 	return groupCommand("bench", "Measure speed and the length of plans",
 		c.benchSlotTableCommand(), c.benchFitsCommand(), c.benchPlansCommand(), c.benchLargeCommand(), c.benchPSPLIBCommand(),
-		c.benchAgreementsCommand(), c.benchHistoryCommand(), c.benchStandbyCommand(), c.benchOverloadCommand(), c.benchSoakCommand())
+		c.benchAgreementsCommand(), c.benchHistoryCommand(), c.benchStandbyCommand(), c.benchOverloadCommand(), c.benchSoakCommand(),
+		c.benchBreadthCommand())
 }
 
 // within returns an error if a flag's number is out of its range.

@@ -88,7 +88,7 @@ func (c *console) rootCommand() *cobra.Command {
 		c.backupCommand(), c.restoreCommand(), c.fsckCommand(),
 		c.marketCommand(), c.accountCommand(), c.simulateCommand(),
 		c.registryCommand(), c.teamCommand(), c.workerCommand(),
-		c.benchCommand(), c.spinCommand(), c.versionCommand(),
+		c.benchCommand(), c.spinCommand(), c.meteredCommand(), c.versionCommand(),
 	)
 	illustrate(root)
 	sortByTopic(root)
