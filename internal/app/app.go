@@ -78,84 +78,90 @@ func newID() string { return uuid.Must(uuid.NewV7()).String() }
 
 // Start rebuilds the service from its store and starts its background work.
 func Start(ctx context.Context, parts Parts) (*Instance, error) {
-	tokens, err := identity.Open(parts.Store, parts.Now)
+	s, err := parts.openServices(ctx)
 	if err != nil {
 		return nil, err
 	}
-	callers, err := identity.NewDirectory(parts.Identity, tokens)
-	if err != nil {
-		return nil, err
-	}
-	catalog, err := templates.OpenCatalog(parts.Store)
-	if err != nil {
-		return nil, err
-	}
-	workflows := metasched.New(metasched.Config{
-		Store: parts.Store, Sites: parts.Sites, Bandwidth: parts.Bandwidth, Reconcile: parts.Reconcile,
-		Grace: parts.Grace, Allowed: parts.Allowed, Penalties: parts.Penalties, Lease: parts.Lease,
-		Now: parts.Now, Log: parts.Log,
-		NewKey: func() string { return strings.ToLower(rand.Text()[:keyLength]) },
-	})
-	accounts, err := ledger.Open(parts.Store, parts.Now)
-	if err != nil {
-		return nil, err
-	}
-	directory, err := openRegistry(parts)
-	if err != nil {
-		return nil, err
-	}
-	markets := market.New(market.Config{
-		Finder: finder{directory, len(parts.Peers) > 0},
-		Store:  parts.Store, Ledger: accounts, Templates: catalog, Sellers: parts.Sellers, Now: parts.Now, Log: parts.Log,
-	})
-	workflows.Connect(accounts, procurer{markets})
-	standbys := standby.New(workflows, standby.Config{Store: parts.Store, Templates: catalog, Now: parts.Now})
-	bags := bag.New(workflows, parts.Store, parts.Now)
-	teams, err := openTeams(parts, catalog, directory, workflows)
-	if err != nil {
-		return nil, err
-	}
-	agreements, err := negotiation.Open(ctx, negotiation.Config{
-		Store: parts.Store, Templates: catalog, Now: parts.Now, Log: parts.Log,
-		Providers: map[string]negotiation.Provider{
-			agreement.DefaultTemplate: workflows, negotiation.BagProvider: bags, standby.Family: standbys, agreement.TeamFamily: teams,
-			market.Family: markets, negotiation.MonitoredTemplate: monitored.Provider{Store: parts.Store},
-		},
-		NewID: newID, Allowed: parts.Allowed, Transport: parts.Transport, Settle: workflows.Post, MaxOpen: parts.MaxOpen,
-	})
-	if err != nil {
-		return nil, err
-	}
-	markets.Connect(agreements, capacity{workflows})
-	advertise(directory, parts.Location, workflows, markets, standbys)
-	directory.Include(agreement.TeamFamily, teams.Advertisements)
-
 	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
-	webhooks, err := webhook.Start(ctx, webhook.Config{
-		Store: parts.Store, Agreements: agreements, Allowed: parts.Allowed, Transport: parts.Transport, Now: parts.Now, NewID: newID, Log: parts.Log,
+	s.Webhooks, err = webhook.Start(ctx, webhook.Config{
+		Store: parts.Store, Agreements: s.Agreements, Allowed: parts.Allowed, Transport: parts.Transport, Now: parts.Now, NewID: newID, Log: parts.Log,
 	})
 	if err != nil {
 		stop()
 		return nil, err
 	}
-	streams, endStreams := context.WithCancel(ctx)
-	polls, endPolls := context.WithCancel(ctx)
-	negotiations := bargain.New(bargain.Config{Store: parts.Store, Agreements: agreements, Templates: catalog, Now: parts.Now, NewID: newID})
-	in := &Instance{Tokens: tokens, stop: stop, endStreams: endStreams, endPolls: endPolls, stopped: make(chan struct{}), Handler: server.New(server.Services{
-		Agreements: agreements, Templates: catalog, Sites: workflows, Tokens: tokens, Webhooks: webhooks, Streams: streams,
-		Standbys: standbys, Teams: teams, Bags: bags,
-		Markets: markets, Ledger: accounts, Reload: parts.Reload, Agents: agentLinks(parts.Sites), Polls: polls,
-		Registry:     directory,
-		Negotiations: negotiations, Directory: callers, Trail: parts.Trail, Limits: parts.Limits,
-		Store: parts.Store, Failed: parts.Store.Failed(), Now: parts.Now, Log: parts.Log,
-	})}
+	in := &Instance{Tokens: s.Tokens, stop: stop, stopped: make(chan struct{})}
+	s.Streams, in.endStreams = context.WithCancel(ctx)
+	s.Polls, in.endPolls = context.WithCancel(ctx)
+	in.Handler = server.New(*s)
 	go func() {
 		defer close(in.stopped)
-		defer parts.retain(ctx, agreements, negotiations, workflows, teams)()
-		agreements.Run(ctx)
-		webhooks.Wait()
+		defer parts.retain(ctx, s)()
+		s.Agreements.Run(ctx)
+		s.Webhooks.Wait()
 	}()
 	return in, nil
+}
+
+// openServices reads from the store what depends on nothing else, and then the deals.
+func (p Parts) openServices(ctx context.Context) (s *server.Services, err error) {
+	s = &server.Services{
+		Store: p.Store, Failed: p.Store.Failed(), Reload: p.Reload, Agents: agentLinks(p.Sites), Trail: p.Trail, Limits: p.Limits, Now: p.Now, Log: p.Log,
+	}
+	if s.Tokens, err = identity.Open(p.Store, p.Now); err != nil {
+		return nil, err
+	}
+	if s.Directory, err = identity.NewDirectory(p.Identity, s.Tokens); err != nil {
+		return nil, err
+	}
+	if s.Templates, err = templates.OpenCatalog(p.Store); err != nil {
+		return nil, err
+	}
+	if s.Ledger, err = ledger.Open(p.Store, p.Now); err != nil {
+		return nil, err
+	}
+	if s.Registry, err = openRegistry(p); err != nil {
+		return nil, err
+	}
+	return s, p.openDeals(ctx, s)
+}
+
+// openDeals makes the providers, connects them to each other, and opens their lifecycle.
+func (p Parts) openDeals(ctx context.Context, s *server.Services) (err error) {
+	s.Sites = metasched.New(metasched.Config{
+		Store: p.Store, Sites: p.Sites, Bandwidth: p.Bandwidth, Reconcile: p.Reconcile, Grace: p.Grace, Allowed: p.Allowed,
+		Penalties: p.Penalties, Lease: p.Lease, Now: p.Now, Log: p.Log,
+		NewKey: func() string { return strings.ToLower(rand.Text()[:keyLength]) },
+	})
+	s.Markets = market.New(market.Config{
+		Store: p.Store, Ledger: s.Ledger, Templates: s.Templates, Sellers: p.Sellers, Finder: finder{s.Registry, len(p.Peers) > 0}, Now: p.Now, Log: p.Log,
+	})
+	s.Sites.Connect(s.Ledger, procurer{s.Markets})
+	s.Standbys = standby.New(s.Sites, standby.Config{Store: p.Store, Templates: s.Templates, Now: p.Now})
+	s.Bags = bag.New(s.Sites, p.Store, p.Now)
+	if s.Teams, err = openTeams(p, s.Templates, s.Registry, s.Sites); err != nil {
+		return err
+	}
+	s.Agreements, err = negotiation.Open(ctx, negotiation.Config{
+		Providers: map[string]negotiation.Provider{
+			agreement.DefaultTemplate:     s.Sites,
+			negotiation.BagProvider:       s.Bags,
+			standby.Family:                s.Standbys,
+			market.Family:                 s.Markets,
+			agreement.TeamFamily:          s.Teams,
+			negotiation.MonitoredTemplate: monitored.Provider{Store: p.Store},
+		},
+		Store: p.Store, Templates: s.Templates, Allowed: p.Allowed, Transport: p.Transport, Settle: s.Sites.Post, MaxOpen: p.MaxOpen,
+		Now: p.Now, NewID: newID, Log: p.Log,
+	})
+	if err != nil {
+		return err
+	}
+	s.Markets.Connect(s.Agreements, capacity{s.Sites})
+	s.Negotiations = bargain.New(bargain.Config{Store: p.Store, Agreements: s.Agreements, Templates: s.Templates, Now: p.Now, NewID: newID})
+	advertise(s.Registry, p.Location, s.Sites, s.Markets, s.Standbys)
+	s.Registry.Include(agreement.TeamFamily, s.Teams.Advertisements)
+	return nil
 }
 
 // Stop ends the background work. The caller then closes the store.

@@ -10,10 +10,7 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
-	"parley.example/parley/metasched"
-	"parley.example/parley/negotiation"
-	"parley.example/parley/negotiation/bargain"
-	"parley.example/parley/registry/team"
+	"parley.example/parley/internal/server"
 )
 
 // Retention is how long things are kept once they are over. Zero is for ever.
@@ -39,16 +36,16 @@ func (r retentionConfig) build() Retention {
 }
 
 // retain forgets what is past its time until ctx ends, and returns a function that waits for that.
-func (p Parts) retain(ctx context.Context, agreements *negotiation.Service, negotiations *bargain.Service, sites *metasched.Provider, teams *team.Service) (wait func()) {
+func (p Parts) retain(ctx context.Context, s *server.Services) (wait func()) {
 	var group sync.WaitGroup
 	group.Go(func() {
 		p.sweep(ctx, p.Retention.Agreements, func(before time.Time) error {
-			return errors.Join(agreements.Forget(ctx, before), negotiations.Forget(ctx, before), teams.ForgetLogs(ctx))
+			return errors.Join(s.Agreements.Forget(ctx, before), s.Negotiations.Forget(ctx, before), s.Teams.ForgetLogs(ctx))
 		})
 	})
 	group.Go(func() {
 		p.sweep(ctx, p.Retention.Audit, func(before time.Time) error {
-			err := sites.ForgetStays(ctx, p.Store, before)
+			err := s.Sites.ForgetStays(ctx, p.Store, before)
 			if p.Trail != nil {
 				err = errors.Join(err, p.Trail.Forget(ctx, before))
 			}

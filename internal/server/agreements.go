@@ -16,13 +16,19 @@ import (
 	"parley.example/parley/negotiation"
 )
 
-// offer reads the request as an offer, in any format.
-func (s *server) offer(c *call) (*agreement.Document, error) {
+// amendedDocument returns the request's body, and the parameters that are left, which amend it.
+func (s *server) amendedDocument(c *call) ([]byte, importer.Options, error) {
 	options, err := importer.ParseOptions(c.query)
 	if err != nil {
-		return nil, err
+		return nil, options, err
 	}
 	data, err := s.document(c)
+	return data, options, err
+}
+
+// offer reads the request as an offer, in any format.
+func (s *server) offer(c *call) (*agreement.Document, error) {
+	data, options, err := s.amendedDocument(c)
 	if err != nil {
 		return nil, err
 	}
@@ -76,11 +82,7 @@ func (s *server) createRequest(c *call) (*agreement.CreateRequest, error) {
 	if err != nil {
 		return nil, err
 	}
-	options, err := importer.ParseOptions(c.query)
-	if err != nil {
-		return nil, err
-	}
-	data, err := s.document(c)
+	data, options, err := s.amendedDocument(c)
 	if err != nil {
 		return nil, err
 	}
