@@ -109,6 +109,27 @@ func (e *executor) Cancel(_ context.Context, r *adapters.Run) error {
 	return nil
 }
 
+// runLink is one life's connection to an executor.
+type runLink struct {
+	*executor
+	link link
+}
+
+func (l runLink) Launch(ctx context.Context, r *adapters.Run) error {
+	return l.link.carry(ctx, "launch "+r.Key, "", func() error { return l.executor.Launch(ctx, r) })
+}
+
+func (l runLink) Cancel(ctx context.Context, r *adapters.Run) error {
+	return l.link.carry(ctx, "cancel "+r.Key, "", func() error { return l.executor.Cancel(ctx, r) })
+}
+
+func (l runLink) Poll(ctx context.Context, runs []*adapters.Run) ([]adapters.Progress, error) {
+	if l.link.life.dead.Load() {
+		return nil, errKilled
+	}
+	return l.executor.Poll(ctx, runs)
+}
+
 // control serves "runs SITE list|count|lose|refuse|hang|work".
 func (e *executor) control(action string) string {
 	e.mu.Lock()

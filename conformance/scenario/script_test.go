@@ -69,10 +69,15 @@ func (w *world) play(script string) string {
 
 var clockTime = regexp.MustCompile(`@(\d\d:\d\d)(:\d\d)?`)
 
-func (w *world) run(command string) string {
-	command = clockTime.ReplaceAllStringFunc(w.names.expand(command), func(clock string) string {
+// expand fills in a command's names and times.
+func (w *world) expand(command string) string {
+	return clockTime.ReplaceAllStringFunc(w.names.expand(command), func(clock string) string {
 		return "2031-03-03T" + (clock[1:] + ":00")[:8] + "Z"
 	})
+}
+
+func (w *world) run(command string) string {
+	command = w.expand(command)
 	args := strings.Fields(command)
 	switch args[0] {
 	case "site": // site NAME builtin|batch [KEY=VALUE ...]
@@ -82,6 +87,8 @@ func (w *world) run(command string) string {
 		w.start()
 	case "kill":
 		w.kill()
+	case "store", "clock", "fuse", "boot", "takeover":
+		w.endanger(args[0], args[1:])
 	case "backup":
 		w.backup = testenv.Read(w.t, w.path)
 	case "restore":
@@ -144,6 +151,9 @@ func (w *world) addSite(name, kind string, settings []string) {
 	}
 	if from, to, ok := strings.Cut(text["blackout"], "/"); ok {
 		site.Policy.Blackouts = []slottable.Span{{Start: w.time(from).Unix(), End: w.time(to).Unix()}}
+	}
+	if owner := text["private"]; owner != "" {
+		site.Owner, site.Clients = owner, []string{owner}
 	}
 	if site.Eviction = seconds("eviction"); text["shares"] != "" {
 		must(fmt.Sscanf(text["shares"], "%d/%d", &site.Shares.System, &site.Shares.Minimum))(w.t)

@@ -1,14 +1,12 @@
 package scenario
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -17,9 +15,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"parley.example/parley/adapters"
-	"parley.example/parley/adapters/sitetest"
-	"parley.example/parley/agreement"
 	"parley.example/parley/internal/app"
 	"parley.example/parley/internal/egress"
 	"parley.example/parley/internal/server/identity"
@@ -44,15 +39,17 @@ type world struct {
 	backup  []byte
 	inbox   inbox
 	log     strings.Builder
-	pending sync.WaitGroup // site calls that land late
+	pending sync.WaitGroup // site calls that land late, and lives that are ending
+	hazards
 }
 
 func newWorld(t *testing.T) *world {
 	t.Helper()
 	time.Sleep(time.Until(epoch))
-	w := &world{t: t, path: filepath.Join(t.TempDir(), "db"), batch: map[string]*batchSite{}}
+	w := &world{t: t, batch: map[string]*batchSite{}}
 	t.Cleanup(func() {
 		w.kill()
+		w.retireDeposed()
 		w.pending.Wait()
 	})
 	return w
@@ -66,6 +63,10 @@ type life struct {
 	dead atomic.Bool
 	// fuse, if positive, counts down at each step with an effect, and kills at zero.
 	fuse atomic.Int64
+	// blow, if set, is what the fuse does instead.
+	blow atomic.Pointer[func()]
+	// deposed is when it lost its lease, if it has.
+	deposed atomic.Pointer[time.Time]
 }
 
 var errKilled = fmt.Errorf("%w: the service was killed", store.ErrFailed)
@@ -73,7 +74,11 @@ var errKilled = fmt.Errorf("%w: the service was killed", store.ErrFailed)
 // step reports whether the service lives to take the next step.
 func (l *life) step() bool {
 	if l.fuse.Add(-1) == 0 {
-		l.dead.Store(true)
+		if blow := l.blow.Load(); blow != nil {
+			(*blow)()
+		} else {
+			l.dead.Store(true)
+		}
 	}
 	return !l.dead.Load()
 }
@@ -93,36 +98,49 @@ func (l *life) Submit(b *store.Batch) store.Receipt {
 
 func (w *world) start() {
 	w.t.Helper()
-	opened, err := store.OpenBolt(w.path)
-	if err != nil {
+	if err := w.boot(0); err != nil {
 		w.t.Fatal(err)
 	}
+}
+
+// boot starts a life with its fuse already lit.
+func (w *world) boot(fuse int64) error {
+	opened, lease, err := w.openStore()
+	if err != nil {
+		return err
+	}
 	l := &life{Store: opened}
+	l.fuse.Store(fuse)
 	sites := make([]metasched.Site, len(w.sites))
 	for i, s := range w.sites {
 		if sites[i] = s; w.batch[s.Name] != nil {
 			sites[i].Adapter = link{w.batch[s.Name], l, w}
 		}
+		if e, ok := s.Executor.(*executor); ok {
+			sites[i].Executor = runLink{e, link{life: l, world: w}}
+		}
 	}
 	l.Instance, err = app.Start(w.t.Context(), app.Parts{
-		Store: l, Sites: sites, Reconcile: 30 * time.Second, Penalties: metasched.Penalties{Operator: "admin", Currency: "EUR"}, Grace: time.Minute, Now: time.Now, Log: slog.New(slog.NewTextHandler(&w.log, nil)),
+		Store: l, Lease: lease, Sites: sites, Reconcile: 30 * time.Second, Penalties: metasched.Penalties{Operator: "admin", Currency: "EUR"}, Grace: time.Minute, Now: w.now, Log: slog.New(slog.NewTextHandler(&w.log, nil)),
 		Allowed: must(egress.NewList([]string{"http://client.example/"}))(w.t), Transport: &w.inbox,
 		Bandwidth: func(_, _ string) float64 { return 100e6 },
 	})
 	if err != nil {
-		w.t.Fatal(err)
+		return errors.Join(err, l.Close())
 	}
+	w.life = l
 	for _, name := range clients {
 		role := identity.Client
 		if name == "admin" {
 			role = identity.Admin
 		}
 		if err := l.Tokens.Add(name, identity.Grant{Subject: name, Role: role}); err != nil {
-			w.t.Fatal(err)
+			w.kill()
+			return err
 		}
 	}
-	w.life = l
 	synctest.Wait()
+	return nil
 }
 
 func (w *world) kill() {
@@ -138,6 +156,10 @@ func (w *world) kill() {
 
 // send makes a request for JSON. A header is "Name:value".
 func (w *world) send(client, method, target, body string, headers ...string) *httptest.ResponseRecorder {
+	return w.sendTo(w.life, client, method, target, body, headers...)
+}
+
+func (w *world) sendTo(l *life, client, method, target, body string, headers ...string) *httptest.ResponseRecorder {
 	request := httptest.NewRequestWithContext(w.t.Context(), method, target, strings.NewReader(body))
 	request.Header.Set("Authorization", "Bearer "+client)
 	request.Header.Set("Accept", "application/json")
@@ -146,112 +168,20 @@ func (w *world) send(client, method, target, body string, headers ...string) *ht
 		request.Header.Set(name, value)
 	}
 	response := httptest.NewRecorder()
-	w.life.ServeHTTP(response, request)
+	l.ServeHTTP(response, request)
 	return response
 }
 
 // audit checks the invariants, once everything has come to rest.
 func (w *world) audit() error {
 	synctest.Wait()
-	if w.life == nil {
+	var r store.Reader = w.memory
+	if w.memory == nil && w.life == nil {
 		return nil
+	} else if w.memory == nil {
+		r = w.life.Store
 	}
-	return errors.Join(metasched.Audit(w.t.Context(), w.life.Store, w.sites, time.Now().Unix()), market.Audit(w.life.Store))
-}
-
-// batchSite is a foreign site, and the faults that are waiting for calls to it.
-type batchSite struct {
-	*sitetest.Fake
-	mu     sync.Mutex
-	faults map[string]string // by call: survey, reserve or amend
-	once   bool
-}
-
-func (s *batchSite) fault(call string) string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	fault := s.faults[call]
-	if s.once {
-		delete(s.faults, call)
-	}
-	return fault
-}
-
-// link is one life's connection to a foreign site.
-type link struct {
-	*batchSite
-	life  *life
-	world *world
-}
-
-const siteTimeout = 30 * time.Second
-
-func hang(ctx context.Context) error {
-	select {
-	case <-time.After(siteTimeout):
-	case <-ctx.Done():
-	}
-	return fmt.Errorf("no answer: %w", adapters.ErrOutcomeUnknown)
-}
-
-func (l link) Survey(ctx context.Context) (*adapters.Survey, error) {
-	if l.fault("survey") == "hang" {
-		return nil, hang(ctx)
-	}
-	return l.Fake.Survey(ctx)
-}
-
-func (l link) Reserve(ctx context.Context, want adapters.Reservation, user adapters.User) (held adapters.Reservation, err error) {
-	switch l.fault("reserve") {
-	case "busy":
-		return held, adapters.ErrBusy
-	case "deny":
-		return held, adapters.ErrDenied
-	case "short":
-		want.Hosts = want.Hosts[1:]
-	case "late":
-		l.world.pending.Go(func() {
-			time.Sleep(siteTimeout + 65*time.Second)
-			_, _ = l.Fake.Reserve(context.WithoutCancel(ctx), want, user)
-		})
-		return held, hang(ctx)
-	case "slow":
-		time.Sleep(10 * time.Second)
-	case "kill":
-		time.Sleep(time.Second) // so that the other sites have answered
-		l.life.dead.Store(true)
-	}
-	if !l.life.step() {
-		return held, errKilled
-	}
-	if held, err = l.Fake.Reserve(ctx, want, user); !l.life.step() {
-		return held, errors.Join(err, errKilled)
-	}
-	return held, err
-}
-
-func (l link) Amend(ctx context.Context, want adapters.Reservation) (held adapters.Reservation, err error) {
-	if l.fault("amend") == "busy" {
-		return held, adapters.ErrBusy
-	}
-	if !l.life.step() {
-		return held, errKilled
-	}
-	if held, err = l.Fake.Amend(ctx, want); !l.life.step() {
-		return held, errors.Join(err, errKilled)
-	}
-	return held, err
-}
-
-func (l link) Environment(reservation string, _ adapters.User) []agreement.Setting {
-	return []agreement.Setting{{Name: "RESERVATION", Value: reservation}}
-}
-
-func (l link) Release(ctx context.Context, key string) error {
-	if !l.life.step() {
-		return errKilled
-	}
-	return l.Fake.Release(ctx, key)
+	return errors.Join(metasched.Audit(w.t.Context(), r, w.sites, w.now().Unix()), market.Audit(r), w.trespassed())
 }
 
 // inbox is a client's own server, to which the service sends messages.

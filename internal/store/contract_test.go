@@ -26,6 +26,10 @@ var kinds = map[string]func(*testing.T) opener{
 		path := filepath.Join(t.TempDir(), "db")
 		return func() (store.Database, error) { return store.OpenBolt(path) }
 	},
+	"memory": func(*testing.T) opener {
+		var m store.Memory
+		return func() (store.Database, error) { return m.Open() }
+	},
 	"redis": func(t *testing.T) opener {
 		shared := connect(t, testenv.StartRedis(t).URL())
 		return func() (store.Database, error) { return shared.Acquire(t.Context(), "http://writer") }

@@ -1,0 +1,133 @@
+package scenario
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"parley.example/parley/adapters"
+	"parley.example/parley/adapters/sitetest"
+	"parley.example/parley/agreement"
+)
+
+// batchSite is a foreign site, and the faults that are waiting for calls to it.
+type batchSite struct {
+	*sitetest.Fake
+	mu     sync.Mutex
+	faults map[string]string // by call: survey, reserve, amend or release
+	once   bool
+}
+
+func (s *batchSite) fault(call string) string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	fault := s.faults[call]
+	if s.once {
+		delete(s.faults, call)
+	}
+	return fault
+}
+
+// link is one life's connection to a foreign site.
+type link struct {
+	*batchSite
+	life  *life
+	world *world
+}
+
+const (
+	siteTimeout = 30 * time.Second
+	slowCall    = 10 * time.Second
+	lateCall    = siteTimeout + 65*time.Second
+)
+
+func hang(ctx context.Context) error {
+	select {
+	case <-time.After(siteTimeout):
+	case <-ctx.Done():
+	}
+	return fmt.Errorf("no answer: %w", adapters.ErrOutcomeUnknown)
+}
+
+// carry takes a call that changes a site there and back, through a fault.
+func (l link) carry(ctx context.Context, call, fault string, land func() error) error {
+	if l.life.dead.Load() {
+		return errKilled
+	}
+	l.world.watchFence(l.life, call)
+	switch fault {
+	case "busy":
+		return adapters.ErrBusy
+	case "deny":
+		return adapters.ErrDenied
+	case "hang":
+		return hang(ctx)
+	case "late":
+		l.world.pending.Go(func() {
+			time.Sleep(lateCall)
+			_ = land()
+		})
+		return hang(ctx)
+	case "slow":
+		time.Sleep(slowCall)
+	case "kill":
+		time.Sleep(time.Second) // so that the other sites have answered
+		l.life.dead.Store(true)
+	}
+	if !l.life.step() {
+		return errKilled
+	}
+	err := land()
+	if !l.life.step() {
+		return errors.Join(err, errKilled)
+	} else if fault == "unheard" {
+		return hang(ctx)
+	}
+	return err
+}
+
+// grant is carry for a call that returns a reservation.
+func (l link) grant(ctx context.Context, call, fault string, land func() (adapters.Reservation, error)) (adapters.Reservation, error) {
+	answer := make(chan adapters.Reservation, 1)
+	err := l.carry(ctx, call, fault, func() error {
+		held, err := land()
+		answer <- held
+		return err
+	})
+	if err != nil {
+		return adapters.Reservation{}, err
+	}
+	return <-answer, nil
+}
+
+func (l link) Survey(ctx context.Context) (*adapters.Survey, error) {
+	switch l.fault("survey") {
+	case "hang":
+		return nil, hang(ctx)
+	case "slow": // and so out of date
+		defer time.Sleep(slowCall)
+	}
+	return l.Fake.Survey(ctx)
+}
+
+func (l link) Reserve(ctx context.Context, want adapters.Reservation, user adapters.User) (adapters.Reservation, error) {
+	fault := l.fault("reserve")
+	if fault == "short" {
+		want.Hosts = want.Hosts[1:]
+	}
+	return l.grant(ctx, "reserve "+want.Key, fault, func() (adapters.Reservation, error) { return l.Fake.Reserve(ctx, want, user) })
+}
+
+func (l link) Amend(ctx context.Context, want adapters.Reservation) (adapters.Reservation, error) {
+	return l.grant(ctx, "amend "+want.Key, l.fault("amend"), func() (adapters.Reservation, error) { return l.Fake.Amend(ctx, want) })
+}
+
+func (l link) Release(ctx context.Context, key string) error {
+	return l.carry(ctx, "release "+key, l.fault("release"), func() error { return l.Fake.Release(ctx, key) })
+}
+
+func (l link) Environment(reservation string, _ adapters.User) []agreement.Setting {
+	return []agreement.Setting{{Name: "RESERVATION", Value: reservation}}
+}
