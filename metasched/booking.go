@@ -359,7 +359,7 @@ func (p *Provider) settleAtSites(ctx context.Context, unsettled []*reservation) 
 		_, err := p.amendAll(here, func(r *reservation) adapters.Claim { return r.Claim })
 		if err == nil || refused(err) { // then the next survey finds it changed
 			for _, r := range here {
-				r.Pending = nil
+				r.giveUpPending()
 			}
 			err = p.save(ctx, here)
 		}

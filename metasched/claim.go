@@ -126,7 +126,7 @@ func (p *Provider) assign(o *order, best *plan.Plan) *booking {
 			t.Reservation, t.ReservationName, t.Packed, t.setback, t.tariff = old.Reservation, old.ReservationName, old.Packed, old.setback, old.tariff
 		} else if r := envelopeOf(t, b.envelopes); r != nil {
 			t.Reservation, t.ReservationName, t.Packed = r.Key, r.Name, true
-		} else if r := pr.amended(old, t, now); r != nil {
+		} else if r := pr.amended(old, t, now); r != nil && !waitsInTheWay(r, placed, best, now) {
 			t.Reservation, t.ReservationName, b.amended = r.Key, r.Name, append(b.amended, r)
 		} else {
 			t.Reservation = p.add(b, o, placed).Key
@@ -170,6 +170,15 @@ func (pr *prior) amended(old, t *task, now int64) *reservation {
 	}
 	r.Pending = &want
 	return &r
+}
+
+// waitsInTheWay reports whether a plan has other use for the time that an amended
+// reservation would keep before its task's start.
+func waitsInTheWay(r *reservation, placed plan.Placement, best *plan.Plan, now int64) bool {
+	wait := *r.Pending
+	wait.Start, wait.End = max(wait.Start, now), placed.Start
+	overlaps := func(other plan.Placement) bool { return other.Site == placed.Site && other.Overlaps(wait) }
+	return wait.Start < wait.End && (slices.ContainsFunc(best.Placements, overlaps) || slices.ContainsFunc(best.Envelopes, overlaps))
 }
 
 // fits reports whether what a booking makes and amends is free, once the

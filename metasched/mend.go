@@ -51,7 +51,7 @@ func (p *Provider) mend(ctx context.Context, s *site, survey *adapters.Survey, f
 	var errs []error
 	for _, d := range f.differences {
 		forgotten := restarted && d.Made >= s.checkpoint.SafeBefore
-		if forgotten || d.Pending != nil || !d.covered {
+		if forgotten || d.Pending != nil || !d.covered || d.strayed(d.at) {
 			again = true
 			errs = append(errs, p.lifecycle.Update(ctx, d.Owner, func(record *negotiation.Record) (*negotiation.Change, error) {
 				return p.mendOne(ctx, s, record, d, forgotten)
@@ -104,6 +104,8 @@ func (p *Provider) mendOne(ctx context.Context, s *site, record *negotiation.Rec
 	switch {
 	case d.listed && r.Pending != nil:
 		return nil, p.settleAtSites(ctx, []*reservation{&r})
+	case r.strayed(d.at):
+		return p.recall(ctx, record, &r, d.at)
 	case !forgotten && d.listed:
 		return p.lose(record, &r, "was changed at the site")
 	case !forgotten:
@@ -123,7 +125,8 @@ func (p *Provider) mendOne(ctx context.Context, s *site, record *negotiation.Rec
 }
 
 func (p *Provider) lose(record *negotiation.Record, r *reservation, what string) (*negotiation.Change, error) {
-	r.State, r.Pending = lost, nil
+	r.giveUpPending()
+	r.State = lost
 	return p.report(record, r, ReservationLost, what)
 }
 

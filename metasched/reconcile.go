@@ -25,6 +25,7 @@ type findings struct {
 type difference struct {
 	*reservation
 	listed, covered bool
+	at              adapters.Claim // what the site lists
 }
 
 // compare sets a survey against the book. Records that changed after the site's
@@ -40,12 +41,12 @@ func compare(survey *adapters.Survey, book map[string]*reservation, since uint64
 		claim, isListed := listed[key]
 		switch covered := isListed && claim.Covers(from(now, r.Claim)); {
 		case r.changed > since:
-		case r.State.tombstone() && r.lastEnd() <= now:
+		case r.State.tombstone() && r.reach() <= now:
 			f.expired = append(f.expired, r)
 		case r.State == releasing || r.State == released && isListed:
 			f.lingering = append(f.lingering, r)
 		case r.State == held && r.lastEnd() > now && (!covered || r.Pending != nil || !r.Covers(claim)):
-			f.differences = append(f.differences, difference{r, isListed, covered})
+			f.differences = append(f.differences, difference{r, isListed, covered, claim})
 		}
 	}
 	return f

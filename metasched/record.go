@@ -97,6 +97,10 @@ type reservation struct {
 
 	// Kept is until when the site keeps it, if that could not shorten it.
 	Kept int64 `json:"kept,omitzero"`
+	// Strays are claims that were given up, and that a late call may bring back.
+	// Reach is the latest end among all that were.
+	Strays []adapters.Claim `json:"strays,omitempty"`
+	Reach  int64            `json:"reach,omitzero"`
 
 	changed uint64 // the site's clock at the last change; not stored
 }

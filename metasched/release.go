@@ -22,7 +22,7 @@ func (p *Provider) drop(owned []*reservation) *negotiation.Change {
 	change := &negotiation.Change{}
 	var gone, tombstones []*reservation
 	for _, r := range owned {
-		if r.foreign() && r.lastEnd() > p.now() {
+		if r.foreign() && r.reach() > p.now() {
 			tombstone := *r
 			tombstone.State, tombstones = releasing, append(tombstones, &tombstone)
 			reservations.Put(&change.Writes, r.Key, &tombstone)

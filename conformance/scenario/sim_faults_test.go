@@ -41,9 +41,21 @@ var faults = []move{
 			s.tamper(site, "delete "+s.names.shorten(oneOf(s, book...).Name))
 		}
 	}},
+	{"node down", 1, func(s *simulation) {
+		s.command("at %s %s n%d", oneOf(s, batchSites...), oneOf(s, "down", "down", "up"), 1+s.IntN(3))
+	}},
 	{"failing executor", 1, func(s *simulation) {
 		s.command("runs %s %s", oneOf(s, openSites...), oneOf(s, "lose", "refuse", "hang", "work"))
 	}},
+}
+
+// midCall names the faults that wait for the service's next steps. Left to chance,
+// they would seldom meet a request.
+var midCall = []string{"crash", "failed write that lands", "slow site", "lost reply of a site", "late call", "refusal by a site"}
+
+func (s *simulation) inflict(fault move) {
+	s.tally["fault: "+fault.name]++
+	fault.do(s)
 }
 
 // order sorts a site's reservations by something other than their random keys.

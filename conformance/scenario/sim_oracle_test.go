@@ -65,7 +65,9 @@ func (s *simulation) hear(r reply) error {
 		err = r.granted(told.ID)
 		s.learn(r.request, told.Status)
 	}
-	s.tally[r.kind+": "+outcome]++
+	if s.tally[r.kind+": "+outcome]++; err != nil {
+		outcome = "wrong"
+	}
 	fmt.Fprintln(&s.history, "#", time.Now().UTC().Format(time.TimeOnly), r.name, outcome+":", r.Code, s.names.shorten(cmp.Or(told.Detail, places(told.Status))))
 	return err
 }

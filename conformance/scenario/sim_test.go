@@ -12,6 +12,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"parley.example/parley/adapters"
 )
 
 var (
@@ -56,6 +58,8 @@ type simulation struct {
 	history strings.Builder
 	tally   map[string]int
 
+	callFaults []move // those of the seed's that are aimed at a request
+
 	requests []*request
 	deals    []*deal
 	replies  chan reply
@@ -90,18 +94,17 @@ func (s *simulation) live(seed uint64) {
 	s.furnish()
 	// A seed leaves out some kinds of request and of fault, so that the rest meet more often.
 	requests, faults := s.some(workload), s.some(faults)
+	s.callFaults = slices.DeleteFunc(slices.Clone(faults), func(m move) bool { return !slices.Contains(midCall, m.name) })
 	for step := range uint64(simSteps) {
 		// Each step has its own numbers, so one that goes another way does not shift the rest.
 		s.Rand = rand.New(rand.NewPCG(seed, step+1))
 		switch n := s.IntN(100); {
 		case !s.life.intact() && n < 70:
 			s.revive()
-		case n < 50 && s.life != nil:
+		case n < 55 && s.life != nil:
 			oneOf(s, requests...).do(s)
-		case n < 75 && s.life != nil:
-			fault := oneOf(s, faults...)
-			s.tally["fault: "+fault.name]++
-			fault.do(s)
+		case n < 72 && s.life != nil:
+			s.inflict(oneOf(s, faults...))
 		default:
 			s.command("wait %ds", oneOf(s, 1, 2, 5, 11, 31, 60, 120))
 		}
@@ -167,6 +170,9 @@ type reply struct {
 func (s *simulation) ask(r request) {
 	r.name = fmt.Sprint("r", len(s.requests)+1)
 	s.requests = append(s.requests, &r)
+	if s.chance(20) {
+		s.inflict(oneOf(s, s.callFaults...))
+	}
 	if s.attempt(&r, s.chance(12)); s.chance(8) {
 		s.attempt(&r, false)
 	}
@@ -177,6 +183,9 @@ func (s *simulation) ask(r request) {
 
 // attempt sends a request, and does not wait for the reply.
 func (s *simulation) attempt(r *request, lose bool) {
+	if s.life == nil {
+		return
+	}
 	fmt.Fprintf(&s.history, "> %s = %s %s %s Idempotency-Key:%[1]s %[5]s\n", r.name, r.client, r.method, r.target, r.body)
 	l, target, body := s.life, s.expand(r.target), expandXML(s.expand(r.body))
 	r.underWay++
@@ -218,6 +227,11 @@ func (s *simulation) calm() {
 		s.command("at %s fail", site)
 		s.command("at %s mend", site)
 		s.command("runs %s work", site)
+		s.batch[site].Administer(func(state *adapters.Survey) {
+			for i := range state.Nodes {
+				state.Nodes[i].Down = false
+			}
+		})
 	}
 	s.command("runs home work")
 	if !s.life.intact() {

@@ -100,7 +100,12 @@ func (s *simulation) offer(kind, target, body string) {
 
 // followUp acts on a live agreement of one of some kinds, if a client knows of one.
 func (s *simulation) followUp(kind, target string, kinds ...string) {
-	fit := slices.DeleteFunc(slices.Clone(s.deals), func(d *deal) bool { return d.state.Final() || !slices.Contains(kinds, d.kind) })
+	picky := s.chance(90)
+	fit := slices.DeleteFunc(slices.Clone(s.deals), func(d *deal) bool {
+		// Most go to an agreement that can take them.
+		state := s.holdings.records[d.id].State
+		return !slices.Contains(kinds, d.kind) || picky && (state.Final() || state.Agreed() == (kind == "acceptance"))
+	})
 	if len(fit) > 0 {
 		d := oneOf(s, fit...)
 		s.ask(request{kind: kind, about: d, client: d.client, method: "POST", target: fmt.Sprintf(target, d.name)})

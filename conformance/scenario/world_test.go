@@ -73,7 +73,7 @@ var errKilled = fmt.Errorf("%w: the service was killed", store.ErrFailed)
 
 // step reports whether the service lives to take the next step.
 func (l *life) step() bool {
-	if l.fuse.Add(-1) == 0 {
+	if l.fuse.Add(-1) == 0 && l.intact() {
 		if blow := l.blow.Load(); blow != nil {
 			(*blow)()
 		} else {
