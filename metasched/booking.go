@@ -356,14 +356,11 @@ func (p *Provider) settleAtSites(ctx context.Context, unsettled []*reservation) 
 	}
 	var errs []error
 	for _, here := range bySite {
-		_, err := p.amendAll(here, func(r *reservation) adapters.Claim { return r.Claim })
-		if err == nil || refused(err) { // then the next survey finds it changed
-			for _, r := range here {
-				r.giveUpPending()
-			}
-			err = p.save(ctx, here)
+		settled, err := p.goBack(here)
+		for _, r := range settled {
+			r.giveUpPending()
 		}
-		errs = append(errs, err)
+		errs = append(errs, err, p.save(ctx, settled))
 	}
 	return errors.Join(errs...)
 }

@@ -104,6 +104,10 @@ func (p *Provider) mendOne(ctx context.Context, s *site, record *negotiation.Rec
 	switch {
 	case d.listed && r.Pending != nil:
 		return nil, p.settleAtSites(ctx, []*reservation{&r})
+	case r.End <= p.now(): // it has run its course, so nothing is lost
+		r.giveUpPending()
+		r.Kept = 0
+		return nil, p.save(ctx, []*reservation{&r})
 	case r.strayed(d.at):
 		return p.recall(ctx, record, &r, d.at)
 	case !forgotten && d.listed:

@@ -2,6 +2,7 @@ package metasched
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"parley.example/parley/adapters"
@@ -10,6 +11,36 @@ import (
 
 // maxStrays bounds the claims that a reservation remembers having given up.
 const maxStrays = 8
+
+// goBack asks one site for the Claim of each reservation, and returns those for
+// which it has had the last word. If that was a refusal, the next survey finds it.
+func (p *Provider) goBack(waiting []*reservation) (settled []*reservation, _ error) {
+	for {
+		r, err := p.amendAll(waiting, func(r *reservation) adapters.Claim { return r.Claim })
+		if err == nil {
+			return append(settled, waiting...), nil
+		} else if !refused(err) {
+			return settled, err
+		}
+		if !errors.Is(err, adapters.ErrBusy) || !p.inOurOwnWay(r) {
+			settled = append(settled, r)
+		}
+		waiting = slices.DeleteFunc(slices.Clone(waiting), func(other *reservation) bool { return other == r })
+	}
+}
+
+// inOurOwnWay reports whether the site may have given a reservation's place to
+// another part of a change that is being undone.
+func (p *Provider) inOurOwnWay(r *reservation) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, other := range p.site(r.Site).book {
+		if other.Key != r.Key && (other.State == releasing && other.Overlaps(r.Claim) || other.Pending != nil && other.State.occupies() && other.Pending.Overlaps(r.Claim)) {
+			return true
+		}
+	}
+	return false
+}
 
 // giveUpPending settles a reservation on its Claim. A call that asked for its
 // Pending may still land, or the site may have refused to go back.

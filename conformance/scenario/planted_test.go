@@ -45,7 +45,7 @@ var plantedBugs = []struct{ name, file, sound, broken, breach string }{
 	{
 		"recovery: built-in sites forget their reservations", "metasched/provider.go",
 		"s != nil {\n\t\t\ts.enter(r)", "s != nil {\n\t\t\tif s.foreign() {\n\t\t\t\ts.enter(r)\n\t\t\t}",
-		"past its capacity",
+		"past its capacity|still counts",
 	},
 	{
 		"fencing: sites are called without a look at the lease", "metasched/guard.go",

@@ -51,7 +51,7 @@ var faults = []move{
 
 // midCall names the faults that wait for the service's next steps. Left to chance,
 // they would seldom meet a request.
-var midCall = []string{"crash", "failed write that lands", "slow site", "lost reply of a site", "late call", "refusal by a site"}
+var midCall = []string{"crash", "failed write that lands", "deposed writer", "slow site", "lost reply of a site", "late call", "refusal by a site"}
 
 func (s *simulation) inflict(fault move) {
 	s.tally["fault: "+fault.name]++
