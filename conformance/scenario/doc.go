@@ -10,4 +10,6 @@
 //	go test ./conformance/scenario -update
 //
 // and read the diff.
+//
+// TestSimulation takes random steps in the same world. docs/architecture.md describes it.
 package scenario

@@ -73,11 +73,11 @@ func (s *simulation) hear(r reply) error {
 }
 
 func places(status agreement.Status) string {
-	text := string(status.State)
+	parts := []string{string(status.State)}
 	for _, t := range status.Tasks {
-		text += fmt.Sprint(", ", t.Name, " ", t.Site, t.Hosts, " ", clockSpan(t.Start, t.End))
+		parts = append(parts, fmt.Sprint(t.Name, " ", t.Site, t.Hosts, " ", clockSpan(t.Start, t.End)))
 	}
-	return text
+	return strings.Join(parts, ", ")
 }
 
 func (r *request) granted(answer string) error {

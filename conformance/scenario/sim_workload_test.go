@@ -113,7 +113,7 @@ func (s *simulation) followUp(kind, target string, kinds ...string) {
 }
 
 func (s *simulation) cancellation(d *deal) *request {
-	return &request{kind: "cancellation", name: "end", about: d, client: d.client, method: "DELETE", target: "/v1/agreements/$" + d.name}
+	return &request{kind: "cancellation", name: "end_" + d.name, about: d, client: d.client, method: "DELETE", target: "/v1/agreements/$" + d.name}
 }
 
 func (s *simulation) in(seconds int) string {
