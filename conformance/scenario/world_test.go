@@ -30,16 +30,17 @@ var (
 
 // world is a service and its sites. It must live in a synctest bubble.
 type world struct {
-	t       *testing.T
-	path    string // of the store
-	sites   []metasched.Site
-	batch   map[string]*batchSite
-	life    *life // nil while the service is down
-	names   names
-	backup  []byte
-	inbox   inbox
-	log     strings.Builder
-	pending sync.WaitGroup // site calls that land late, and lives that are ending
+	t         *testing.T
+	path      string // of the store
+	sites     []metasched.Site
+	batch     map[string]*batchSite
+	life      *life // nil while the service is down
+	names     names
+	backup    []byte
+	retention app.Retention
+	inbox     inbox
+	log       strings.Builder
+	pending   sync.WaitGroup // site calls that land late
 	hazards
 }
 
@@ -123,7 +124,7 @@ func (w *world) boot(fuse int64) error {
 	l.Instance, err = app.Start(w.t.Context(), app.Parts{
 		Store: l, Lease: lease, Sites: sites, Reconcile: 30 * time.Second, Penalties: metasched.Penalties{Operator: "admin", Currency: "EUR"}, Grace: time.Minute, Now: w.now, Log: slog.New(slog.NewTextHandler(&w.log, nil)),
 		Allowed: must(egress.NewList([]string{"http://client.example/"}))(w.t), Transport: &w.inbox,
-		Bandwidth: func(_, _ string) float64 { return 100e6 },
+		Bandwidth: func(_, _ string) float64 { return 100e6 }, Retention: w.retention,
 	})
 	if err != nil {
 		return errors.Join(err, l.Close())

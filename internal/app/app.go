@@ -15,7 +15,9 @@ import (
 	"parley.example/parley/agreement"
 	"parley.example/parley/internal/egress"
 	"parley.example/parley/internal/server"
+	"parley.example/parley/internal/server/admission"
 	"parley.example/parley/internal/server/identity"
+	"parley.example/parley/internal/server/trail"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/market"
 	"parley.example/parley/market/ledger"
@@ -44,6 +46,12 @@ type Parts struct {
 	Peers     []registry.Peer
 	Location  string
 	Reload    func() error
+	// If these are zero, only tokens identify, nothing is limited and nothing is forgotten.
+	Identity  identity.Config
+	Limits    admission.Limits
+	MaxOpen   int
+	Retention Retention
+	Trail     *trail.Trail // nil to keep none
 	// Lease, if set, returns an error unless the service is still the store's writer.
 	Lease func() error
 	Now   func() time.Time
@@ -70,7 +78,11 @@ func newID() string { return uuid.Must(uuid.NewV7()).String() }
 
 // Start rebuilds the service from its store and starts its background work.
 func Start(ctx context.Context, parts Parts) (*Instance, error) {
-	tokens, err := identity.Open(parts.Store)
+	tokens, err := identity.Open(parts.Store, parts.Now)
+	if err != nil {
+		return nil, err
+	}
+	callers, err := identity.NewDirectory(parts.Identity, tokens)
 	if err != nil {
 		return nil, err
 	}
@@ -99,19 +111,24 @@ func Start(ctx context.Context, parts Parts) (*Instance, error) {
 	workflows.Connect(accounts, procurer{markets})
 	standbys := standby.New(workflows, standby.Config{Store: parts.Store, Templates: catalog, Now: parts.Now})
 	bags := bag.New(workflows, parts.Store, parts.Now)
+	teams, err := openTeams(parts, catalog, directory, workflows)
+	if err != nil {
+		return nil, err
+	}
 	agreements, err := negotiation.Open(ctx, negotiation.Config{
 		Store: parts.Store, Templates: catalog, Now: parts.Now, Log: parts.Log,
 		Providers: map[string]negotiation.Provider{
-			agreement.DefaultTemplate: workflows, negotiation.BagProvider: bags, standby.Family: standbys,
+			agreement.DefaultTemplate: workflows, negotiation.BagProvider: bags, standby.Family: standbys, agreement.TeamFamily: teams,
 			market.Family: markets, negotiation.MonitoredTemplate: monitored.Provider{Store: parts.Store},
 		},
-		NewID: newID, Allowed: parts.Allowed, Transport: parts.Transport, Settle: workflows.Post,
+		NewID: newID, Allowed: parts.Allowed, Transport: parts.Transport, Settle: workflows.Post, MaxOpen: parts.MaxOpen,
 	})
 	if err != nil {
 		return nil, err
 	}
 	markets.Connect(agreements, capacity{workflows})
-	advertise(directory, parts.Location, workflows, markets)
+	advertise(directory, parts.Location, workflows, markets, standbys)
+	directory.Include(agreement.TeamFamily, teams.Advertisements)
 
 	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
 	webhooks, err := webhook.Start(ctx, webhook.Config{
@@ -123,16 +140,18 @@ func Start(ctx context.Context, parts Parts) (*Instance, error) {
 	}
 	streams, endStreams := context.WithCancel(ctx)
 	polls, endPolls := context.WithCancel(ctx)
+	negotiations := bargain.New(bargain.Config{Store: parts.Store, Agreements: agreements, Templates: catalog, Now: parts.Now, NewID: newID})
 	in := &Instance{Tokens: tokens, stop: stop, endStreams: endStreams, endPolls: endPolls, stopped: make(chan struct{}), Handler: server.New(server.Services{
 		Agreements: agreements, Templates: catalog, Sites: workflows, Tokens: tokens, Webhooks: webhooks, Streams: streams,
-		Standbys: standbys, Bags: bags,
+		Standbys: standbys, Teams: teams, Bags: bags,
 		Markets: markets, Ledger: accounts, Reload: parts.Reload, Agents: agentLinks(parts.Sites), Polls: polls,
 		Registry:     directory,
-		Negotiations: bargain.New(bargain.Config{Store: parts.Store, Agreements: agreements, Templates: catalog, Now: parts.Now, NewID: newID}),
-		Store:        parts.Store, Failed: parts.Store.Failed(), Now: parts.Now, Log: parts.Log,
+		Negotiations: negotiations, Directory: callers, Trail: parts.Trail, Limits: parts.Limits,
+		Store: parts.Store, Failed: parts.Store.Failed(), Now: parts.Now, Log: parts.Log,
 	})}
 	go func() {
 		defer close(in.stopped)
+		defer parts.retain(ctx, agreements, negotiations, workflows, teams)()
 		agreements.Run(ctx)
 		webhooks.Wait()
 	}()
