@@ -40,6 +40,7 @@ type world struct {
 	retention app.Retention
 	inbox     inbox
 	log       strings.Builder
+	logger    *slog.Logger   // one for all lives, since they may overlap
 	pending   sync.WaitGroup // site calls that land late
 	hazards
 }
@@ -48,6 +49,7 @@ func newWorld(t *testing.T) *world {
 	t.Helper()
 	time.Sleep(time.Until(epoch))
 	w := &world{t: t, batch: map[string]*batchSite{}}
+	w.logger = slog.New(slog.NewTextHandler(&w.log, nil))
 	t.Cleanup(func() {
 		w.kill()
 		w.retireDeposed()
@@ -122,7 +124,7 @@ func (w *world) boot(fuse int64) error {
 		}
 	}
 	l.Instance, err = app.Start(w.t.Context(), app.Parts{
-		Store: l, Lease: lease, Sites: sites, Reconcile: 30 * time.Second, Penalties: metasched.Penalties{Operator: "admin", Currency: "EUR"}, Grace: time.Minute, Now: w.now, Log: slog.New(slog.NewTextHandler(&w.log, nil)),
+		Store: l, Lease: lease, Sites: sites, Reconcile: 30 * time.Second, Penalties: metasched.Penalties{Operator: "admin", Currency: "EUR"}, Grace: time.Minute, Now: w.now, Log: w.logger,
 		Allowed: must(egress.NewList([]string{"http://client.example/"}))(w.t), Transport: &w.inbox,
 		Bandwidth: func(_, _ string) float64 { return 100e6 }, Retention: w.retention,
 	})
