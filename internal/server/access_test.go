@@ -49,6 +49,7 @@ const (
 
 // specimens are by the path up to its first variable.
 var specimens = map[string]specimen{
+	"/console/":                    {id: "main.js", shared: true},
 	"/v1/agreements/":              {make: "POST /v1/agreements" + booking + " "},
 	"/soap/agreements/":            {make: "POST /v1/agreements" + booking + " "},
 	"/v1/holds/":                   {make: "POST /v1/holds?for=10m " + `{"not_before": "2100-01-01T00:00:00Z", "tasks": [{"name": "t", "seconds": 60}]}`},
@@ -88,7 +89,7 @@ var requests = map[string]string{
 
 var (
 	// public is the routes that need no identity.
-	public = []string{"GET /healthz", "GET /readyz", "GET /soap/factory"}
+	public = []string{"GET /healthz", "GET /readyz", "GET /v1/openapi.json", "GET /", "GET /console/{file:.+}", "GET /soap/factory"}
 	// sharedChanges is the routes by which any client may act on a shared specimen.
 	sharedChanges = []string{"POST /v1/markets/{name}/orders", "POST /v1/registry/choices/{id:.+}"}
 	// guarded matches routes that must be for admins, whatever the table says.

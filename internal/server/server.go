@@ -87,6 +87,7 @@ func (s *server) routes() []route {
 	return []route{
 		{"GET", "/healthz", anyone, sayOK},
 		{"GET", "/readyz", anyone, sayOK},
+		{"GET", "/v1/openapi.json", anyone, getOpenAPI},
 		{"GET", "/v1/schemas/terms.xsd", clients, getSchema},
 		{"GET", "/v1/templates", clients, s.listTemplates},
 		{"GET", "/v1/templates/{id:.+}", clients, s.getTemplate},
@@ -98,6 +99,7 @@ func (s *server) routes() []route {
 		{"GET", "/v1/agreements/{id}", holders, s.getAgreement},
 		{"DELETE", "/v1/agreements/{id}", holders, s.terminateAgreement},
 		{"POST", "/v1/agreements/{id}/renegotiation", holders, s.renegotiate},
+		{"GET", "/v1/agreements/{id}/dependencies", holders, s.own(s.listDependencies)},
 		{"GET", "/v1/agreements/{id}/environment", holders, s.getEnvironment},
 		{"GET", "/v1/agreements/{id}/tasks/{task}/log", holders, s.getLog},
 		{"POST", "/v1/agreements/{id}/tasks/{task}/attach", holders, s.attachTask},
@@ -133,7 +135,7 @@ func (s *server) routes() []route {
 
 // table is who may do what: no route is served but through it. The test of access walks it.
 func (s *server) table() []route {
-	return slices.Concat(s.routes(), s.agentRoutes(), s.soapRoutes(), s.siteAdminRoutes(), s.operationRoutes(), s.marketRoutes(), s.accountRoutes(), s.applicationRoutes(), s.registryRoutes(), s.teamRoutes())
+	return slices.Concat(s.routes(), s.consoleRoutes(), s.calendarRoutes(), s.agentRoutes(), s.soapRoutes(), s.siteAdminRoutes(), s.operationRoutes(), s.marketRoutes(), s.accountRoutes(), s.applicationRoutes(), s.registryRoutes(), s.teamRoutes())
 }
 
 // New returns the handler for all routes.
