@@ -101,6 +101,7 @@ func (p *Provider) mendOne(ctx context.Context, s *site, record *negotiation.Rec
 		r = r.confirmed()
 	}
 	var err error
+	why := "a crash of the site"
 	switch {
 	case d.listed && r.Pending != nil:
 		return nil, p.settleAtSites(ctx, []*reservation{&r})
@@ -112,6 +113,8 @@ func (p *Provider) mendOne(ctx context.Context, s *site, record *negotiation.Rec
 		return p.recall(ctx, record, &r, d.at)
 	case !forgotten && d.listed:
 		return p.lose(record, &r, "was changed at the site")
+	case r.Pending != nil && r.Pending.End <= p.now(): // it may have run out in a place that was never agreed
+		err, why = p.reserve(&r), "a change that was cut short"
 	case !forgotten:
 		return p.lose(record, &r, "was removed at the site")
 	case d.listed:
@@ -121,9 +124,9 @@ func (p *Provider) mendOne(ctx context.Context, s *site, record *negotiation.Rec
 	}
 	switch {
 	case err == nil || errors.Is(err, errShortGrant): // the next survey judges a short one
-		return p.report(record, r.settled(r.Claim), ReservationRemade, "was made again after a crash of the site")
+		return p.report(record, r.settled(r.Claim), ReservationRemade, "was made again after "+why)
 	case refused(err):
-		return p.lose(record, &r, "was lost in a crash of the site, which did not grant it again")
+		return p.lose(record, &r, "was lost in "+why+", and the site did not grant it again")
 	}
 	return nil, err
 }

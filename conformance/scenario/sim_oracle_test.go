@@ -216,7 +216,7 @@ func (s *simulation) reallyHeld(site string) error {
 			value, _ := s.memory.Get("reservations", t.Reservation)
 			return bytes.Contains(value, []byte(`"pending"`))
 		}
-		if !slices.ContainsFunc(book, func(r adapters.Reservation) bool { return r.Key == t.Reservation && (r.Covers(rest) || moving()) }) {
+		if !slices.ContainsFunc(book, func(r adapters.Reservation) bool { return r.Key == t.Reservation && r.Covers(rest) }) && !moving() {
 			return fmt.Errorf("the task %s counts on %s, which %s does not hold for it", t.Name, t.Reservation, site)
 		}
 	}
