@@ -51,7 +51,7 @@ func (p *Provider) mend(ctx context.Context, s *site, survey *adapters.Survey, f
 	var errs []error
 	for _, d := range f.differences {
 		forgotten := restarted && d.Made >= s.checkpoint.SafeBefore
-		if forgotten || d.Pending != nil || !d.covered {
+		if forgotten || d.Pending != nil || !d.covered || d.strayed(d.at) {
 			again = true
 			errs = append(errs, p.lifecycle.Update(ctx, d.Owner, func(record *negotiation.Record) (*negotiation.Change, error) {
 				return p.mendOne(ctx, s, record, d, forgotten)
@@ -101,11 +101,20 @@ func (p *Provider) mendOne(ctx context.Context, s *site, record *negotiation.Rec
 		r = r.confirmed()
 	}
 	var err error
+	why := "a crash of the site"
 	switch {
 	case d.listed && r.Pending != nil:
 		return nil, p.settleAtSites(ctx, []*reservation{&r})
+	case r.End <= p.now(): // it has run its course, so nothing is lost
+		r.giveUpPending()
+		r.Kept = 0
+		return nil, p.save(ctx, []*reservation{&r})
+	case r.strayed(d.at):
+		return p.recall(ctx, record, &r, d.at)
 	case !forgotten && d.listed:
 		return p.lose(record, &r, "was changed at the site")
+	case r.Pending != nil && r.Pending.End <= p.now(): // it may have run out in a place that was never agreed
+		err, why = p.reserve(&r), "a change that was cut short"
 	case !forgotten:
 		return p.lose(record, &r, "was removed at the site")
 	case d.listed:
@@ -115,15 +124,16 @@ func (p *Provider) mendOne(ctx context.Context, s *site, record *negotiation.Rec
 	}
 	switch {
 	case err == nil || errors.Is(err, errShortGrant): // the next survey judges a short one
-		return p.report(record, r.settled(r.Claim), ReservationRemade, "was made again after a crash of the site")
+		return p.report(record, r.settled(r.Claim), ReservationRemade, "was made again after "+why)
 	case refused(err):
-		return p.lose(record, &r, "was lost in a crash of the site, which did not grant it again")
+		return p.lose(record, &r, "was lost in "+why+", and the site did not grant it again")
 	}
 	return nil, err
 }
 
 func (p *Provider) lose(record *negotiation.Record, r *reservation, what string) (*negotiation.Change, error) {
-	r.State, r.Pending = lost, nil
+	r.giveUpPending()
+	r.State = lost
 	return p.report(record, r, ReservationLost, what)
 }
 
