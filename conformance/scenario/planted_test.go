@@ -23,7 +23,7 @@ var plantedBugs = []struct{ name, file, sound, broken, breach string }{
 		"is not in the store|was said to be|revisions",
 	},
 	{
-		"commit: sites are asked before the intent is recorded", "metasched/booking.go",
+		"commit: sites are asked before the intent is recorded", "metasched/hold.go",
 		"if err := p.save(ctx, foreign); err != nil {\n\t\treturn nil, err", "if err := p.save(ctx, foreignOnly(b.amended)); err != nil {\n\t\treturn nil, err",
 		"has no owner",
 	},
