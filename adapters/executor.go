@@ -24,6 +24,12 @@ type Executor interface {
 	Timing() Timing
 }
 
+// Herald is an Executor that knows when a run has ended, and so spares the wait for the next Poll.
+type Herald interface {
+	// OnEnd has it call wake from then on, in place of any earlier one.
+	OnEnd(wake func())
+}
+
 // Timing is how fast and how finely a site runs programs.
 type Timing struct {
 	// StartDelay is how many seconds a run may take to start, and MinStay how many

@@ -2,7 +2,6 @@ package market
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 	"time"
 
@@ -71,14 +70,14 @@ type Schedule struct {
 	Rounds int `json:"rounds,omitzero"`
 }
 
-var validName = regexp.MustCompile(`^[\pL\pN][\pL\pN_.-]{0,63}$`)
+func validName(name string) bool { return agreement.IsName(name, "_.-") }
 
 // complete fills in the defaults, and checks all but the mechanism's settings.
 func (d *Description) complete(now int64) error {
 	d.Kind, d.SlotSeconds = cmp.Or(d.Kind, Exchange), cmp.Or(d.SlotSeconds, 3600)
 	d.LeadSeconds = cmp.Or(d.LeadSeconds, 60)
 	switch c := d.Clearing; {
-	case !validName.MatchString(d.Name):
+	case !validName(d.Name):
 		return agreement.Invalid.In("name", "it must be 1 to 64 letters, digits, '_', '.' and '-'")
 	case !slices.Contains([]Kind{Exchange, Forward, Reverse}, d.Kind):
 		return agreement.Invalid.In("kind", "it must be %q, %q or %q", Exchange, Forward, Reverse)

@@ -3,7 +3,6 @@ package registry
 import (
 	"errors"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -21,8 +20,7 @@ const (
 )
 
 var (
-	validGraphName = regexp.MustCompile(`^[\pL\pN][\pL\pN_.-]{0,63}$`)
-	sparqlLimits   = sparql.Limits{Steps: 20_000_000, Rows: 100_000}
+	sparqlLimits = sparql.Limits{Steps: 20_000_000, Rows: 100_000}
 	// prefixes need not be declared in a query.
 	prefixes = map[string]string{"reg": ontology.Namespace, "rdf": rdf.RDF, "rdfs": rdf.RDFS, "owl": rdf.OWL, "xsd": rdf.XSD}
 )
@@ -70,7 +68,7 @@ func (r *Registry) loadGraphs() error {
 // PutGraph adds or replaces a graph, in Turtle or RDF/XML. It changes what all
 // types mean, so callers leave it to admins.
 func (r *Registry) PutGraph(name string, document []byte) (Graph, error) {
-	if !validGraphName.MatchString(name) || name == builtinName {
+	if !agreement.IsName(name, "_.-") || name == builtinName {
 		return Graph{}, agreement.Invalid.Fault("a graph's name is 1 to 64 letters, digits, '_', '.' and '-', and not %q", builtinName)
 	}
 	triples, err := readGraph(name, document)

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"unicode/utf8"
 
 	"parley.example/parley/agreement"
 	"parley.example/parley/internal/store"
@@ -79,10 +80,10 @@ func OpenCatalog(s store.Store) (*Catalog, error) {
 	return c, nil
 }
 
-var validID = regexp.MustCompile(`^[^\pC\s][^\pC]{0,199}$`)
+var validID = regexp.MustCompile(`^[^\pC\s][^\pC]*$`)
 
 func parseAs(id string, data []byte) (*Template, error) {
-	if !validID.MatchString(id) {
+	if utf8.RuneCountInString(id) > 200 || !validID.MatchString(id) {
 		return nil, agreement.Invalid.In("TemplateId", "it must be 1 to 200 printable characters")
 	}
 	doc, err := agreement.Parse(data)

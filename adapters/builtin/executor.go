@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/go-json-experiment/json"
@@ -34,6 +35,8 @@ type Executor struct {
 	Shares cgroup.Group
 	// Tethered has the runs end with this process.
 	Tethered bool
+
+	wake atomic.Pointer[func()]
 }
 
 var _ adapters.Executor = (*Executor)(nil)
@@ -120,9 +123,17 @@ func (e *Executor) Launch(ctx context.Context, r *adapters.Run) error {
 	if err := cmd.Start(); err != nil {
 		return err
 	}
-	go func() { _ = cmd.Wait() }() // its result is in a file
+	go func() {
+		_ = cmd.Wait() // its result is in a file
+		if wake := e.wake.Load(); wake != nil {
+			(*wake)()
+		}
+	}()
 	return nil
 }
+
+// OnEnd implements adapters.Herald.
+func (e *Executor) OnEnd(wake func()) { e.wake.Store(&wake) }
 
 func tryLock(file *os.File, how int) bool {
 	return syscall.Flock(int(file.Fd()), how|syscall.LOCK_NB) == nil

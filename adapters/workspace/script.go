@@ -17,8 +17,13 @@ func quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\'
 
 // prepare makes the folders. It refuses a root that another account got to first.
 func (w Workspace) prepare() string {
-	return fmt.Sprintf("umask 077; mkdir -p %s && [ -O %[1]s ] && mkdir -p %s %s || exit %d\n",
-		quote(w.Root), quote(filepath.Dir(w.records())), quote(w.own()), StagingFailed)
+	return fmt.Sprintf("umask 077; %s && [ -O %s ] && %s && %s || exit %d\n",
+		ensure(w.Root), quote(w.Root), ensure(filepath.Dir(w.records())), ensure(w.own()), StagingFailed)
+}
+
+// ensure makes a folder, and starts no process if it is there.
+func ensure(folder string) string {
+	return fmt.Sprintf("{ [ -d %s ] || mkdir -p %[1]s; }", quote(folder))
 }
 
 // Script returns the shell script that stages a run's files, runs its program at
@@ -30,7 +35,7 @@ func (w Workspace) Script() string {
 %smkdir %s && cd %[2]s && mkfifo output || exit %d
 # The program may signal its whole process group.
 trap : TERM INT HUP
-{ trap '' TERM INT HUP; $(command -v stdbuf >/dev/null && echo stdbuf -o0) head -c %d >log; cat >/dev/null; } <output &
+{ trap '' TERM INT HUP; set --; command -v stdbuf >/dev/null && set -- stdbuf -o0; "$@" head -c %d >log; cat >/dev/null; } <output &
 logger=$!
 (
 trap : TERM INT HUP
@@ -67,7 +72,7 @@ func (w Workspace) body() string {
 		return within(w.shared(), path)
 	}
 
-	must("mkdir -p %s && cd %[1]s", quote(w.directory()))
+	must("%s && cd %s", ensure(w.directory()), quote(w.directory()))
 	for i, t := range p.Staging {
 		if file := within(w.directory(), t.File); IsWeb(t.Source) {
 			transfer(i, t, w.download(i), file)

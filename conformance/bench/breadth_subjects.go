@@ -187,7 +187,9 @@ func (t *trial) accounts() {
 	t.fund("admin")
 	t.fund("bob")
 	t.once("transfers", viaJSON, func() {
-		t.fill("/v1/accounts/admin/transfers", func(i int) string { return fmt.Sprintf(`{"to": "bob", "amount": %d, "memo": "bill %d"}`, t.random.upTo(90), i) })
+		t.fill("/v1/accounts/admin/transfers", func(i int) string {
+			return fmt.Sprintf(`{"to": "bob", "amount": %d, "memo": "bill %d"}`, t.random.upTo(90), i)
+		})
 	})
 	t.read("statement", ways{request: "GET /v1/accounts/bob/statement", words: "account statement bob"})
 }

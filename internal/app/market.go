@@ -26,7 +26,7 @@ func (c *sellConfig) check(kind string) error {
 	case c == nil:
 	case kind != "builtin":
 		return errors.New("sell: only a built-in site can be sold")
-	case !validSiteName.MatchString(c.Market) || c.Price == nil:
+	case !validSiteName(c.Market) || c.Price == nil:
 		return errors.New("sell: it needs the name of a market, and the least price for a core-hour")
 	case c.Cores != nil && *c.Cores == 0:
 		return errors.New("sell: cores must be at least 1; leave it out to offer all that are idle")

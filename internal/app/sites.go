@@ -7,7 +7,6 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -25,7 +24,7 @@ import (
 	"parley.example/parley/metasched"
 )
 
-var validSiteName = regexp.MustCompile(`^[\pL\pN][\pL\pN_.-]{0,63}$`)
+func validSiteName(name string) bool { return agreement.IsName(name, "_.-") }
 
 // sites builds the adapters, without calling them.
 func (c *Config) sites() ([]metasched.Site, error) {
@@ -52,7 +51,7 @@ func (c siteConfig) build() (site metasched.Site, err error) {
 		Open: c.Adapter == "parley" && c.Users == nil || c.Adapter == "agent", Clients: c.Clients, Owner: cmp.Or(c.Owner, adminName), Prices: metasched.Prices{},
 		Eviction: int64(time.Duration(c.Eviction).Seconds()),
 	}
-	if !validSiteName.MatchString(c.Name) {
+	if !validSiteName(c.Name) {
 		return site, errors.New("its name must be 1 to 64 letters, digits, '_', '.' and '-'")
 	}
 	if !(site.Speed >= 1e-3 && site.Speed <= 1e6) {

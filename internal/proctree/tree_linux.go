@@ -2,6 +2,7 @@ package proctree
 
 import (
 	"bytes"
+	"errors"
 	"os"
 	"strconv"
 	"syscall"
@@ -13,9 +14,26 @@ import (
 // so that none escapes by leaving its process group.
 func Adopt() error { return unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) }
 
+// childless reaps the orphans that have ended, and reports whether no child is left.
+// That spares reading every process of the machine. It reaps nothing while the
+// child that this process started is still to be waited for.
+func childless(child int) bool {
+	if !errors.Is(syscall.Kill(child, 0), syscall.ESRCH) {
+		return false
+	}
+	for {
+		if pid, err := syscall.Wait4(-1, nil, syscall.WNOHANG, nil); pid <= 0 {
+			return errors.Is(err, syscall.ECHILD)
+		}
+	}
+}
+
 // signalTree signals every living descendant of this process, and reports
 // whether there was one.
-func signalTree(_ int, signal syscall.Signal) bool {
+func signalTree(child int, signal syscall.Signal) bool {
+	if childless(child) {
+		return false
+	}
 	entries, _ := os.ReadDir("/proc")
 	children := map[int][]int{}
 	for _, entry := range entries {

@@ -3,7 +3,6 @@ package ledger
 import (
 	"context"
 	"maps"
-	"regexp"
 	"slices"
 
 	"parley.example/parley/agreement"
@@ -89,12 +88,12 @@ func (l *Ledger) Accounts(client negotiation.Client) (all []Account) {
 	return all
 }
 
-var validName = regexp.MustCompile(`^[\pL\pN][\pL\pN_.@-]{0,63}$`)
+func validName(name string) bool { return agreement.IsName(name, "_.@-") }
 
 // OpenAccount opens the client's own account or, for an admin, anyone's. One
 // that is open stays as it is.
 func (l *Ledger) OpenAccount(ctx context.Context, client negotiation.Client, name string) (Account, error) {
-	if !validName.MatchString(name) {
+	if !validName(name) {
 		return Account{}, agreement.Invalid.In("name", "%.70q is not a client's name", name)
 	} else if !sees(client, name) {
 		return Account{}, agreement.Forbidden.Fault("only an admin may open another client's account")

@@ -34,7 +34,7 @@ func (l *Ledger) Settle(id, client string, payments map[string]agreement.Money) 
 	e, left := &Entry{Kind: Settlement, Memo: "agreement " + id}, l.books.in(escrow)
 	for _, payee := range slices.Sorted(maps.Keys(payments)) {
 		amount := payments[payee]
-		if amount < 0 || amount > left || !validName.MatchString(payee) {
+		if amount < 0 || amount > left || !validName(payee) {
 			return nil, fmt.Errorf("cannot pay %q %v out of the %v left in the escrow of %s", payee, amount, left, id)
 		}
 		e.move(escrow, Purse(payee), amount)
@@ -55,7 +55,7 @@ func (l *Ledger) Charge(payer, payee string, amount agreement.Money, memo string
 	if err := checkAmount(amount); err != nil {
 		return nil, err
 	}
-	if !validName.MatchString(payer) || !validName.MatchString(payee) {
+	if !validName(payer) || !validName(payee) {
 		return nil, fmt.Errorf("cannot charge %q for %q: both must be clients' names", payer, payee)
 	}
 	l.mu.Lock()

@@ -22,10 +22,11 @@ type survey struct {
 	origin   int64   // the time that is zero to the mapping
 	pace     float64 // how much longer tasks take than they should
 	work     map[*venue][]float64
+	earliest map[int64]layout // by deadline
 }
 
 func (b *Bag) newSurvey(tasks []int, now int64, pace float64) *survey {
-	return &survey{Bag: b, tasks: tasks, origin: now, pace: pace, work: map[*venue][]float64{}}
+	return &survey{Bag: b, tasks: tasks, origin: now, pace: pace, work: map[*venue][]float64{}, earliest: map[int64]layout{}}
 }
 
 // look adds what is free at the venues.
@@ -104,6 +105,14 @@ func (s *survey) affords(l layout) bool {
 	return l.Unplaced == 0 && (s.budget == nil || l.cost <= *s.budget)
 }
 
+// soonest returns the earliest layout of all tasks. The survey must look no further afterwards.
+func (s *survey) soonest(deadline int64) layout {
+	if _, known := s.earliest[deadline]; !known {
+		s.earliest[deadline] = s.lay(heuristics[s.Heuristic], len(s.tasks), deadline)
+	}
+	return s.earliest[deadline]
+}
+
 // thrifty returns the cheapest layout of the first n tasks within a deadline.
 func (s *survey) thrifty(n int, deadline int64) layout {
 	if l := s.lay(mapping.Cheapest, n, deadline); l.Unplaced == 0 {
@@ -122,7 +131,7 @@ func (s *survey) aimed(deadline int64) layout {
 		k := s.copies()
 		return s.thrifty(k*int(largest(int64(n/k), func(tasks int64) bool { return s.affords(s.thrifty(k*int(tasks), deadline)) })), deadline)
 	}
-	soonest := s.lay(heuristics[s.Heuristic], n, deadline)
+	soonest := s.soonest(deadline)
 	if soonest.Unplaced > 0 || s.affords(soonest) {
 		return soonest
 	}
@@ -147,7 +156,7 @@ func (s *survey) aimed(deadline int64) layout {
 func (s *survey) points() (all []agreement.Point) {
 	const steps = 5
 	n := len(s.tasks)
-	soonest := s.lay(heuristics[s.Heuristic], n, slottable.Never)
+	soonest := s.soonest(slottable.Never)
 	if soonest.Unplaced > 0 || soonest.cost == 0 {
 		return nil
 	}

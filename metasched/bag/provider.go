@@ -29,6 +29,7 @@ type Provider struct {
 
 	mu     sync.Mutex
 	boards map[string]*board // by agreement; none is kept that is ahead of the store
+	shelf  shelf
 }
 
 var _ negotiation.Provider = (*Provider)(nil)

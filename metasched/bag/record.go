@@ -116,7 +116,7 @@ const pageTasks = 5000
 
 // Tasks returns how a bag's tasks stand, after the first so many, and whether more follow.
 func (p *Provider) Tasks(status agreement.Status, after int) (page []agreement.BagTask, more bool, err error) {
-	b, err := p.stored(status.ID)
+	b, err := p.shelved(status.ID)
 	if err != nil {
 		return nil, false, err
 	}
@@ -127,9 +127,7 @@ func (p *Provider) Tasks(status agreement.Status, after int) (page []agreement.B
 	after = min(max(0, after), b.size)
 	for task := after; task < min(b.size, after+pageTasks); task++ {
 		page = append(page, agreement.BagTask{Name: b.name(task), Group: b.groups[b.group(task)], Phase: agreement.Waiting})
-	}
-	for i, task := range b.byMerit() {
-		if after <= task && task < after+len(page) && (i >= s.Admitted || status.State.Final()) {
+		if b.rank[task] >= s.Admitted || status.State.Final() {
 			page[task-after].Phase = agreement.Skipped
 		}
 	}
@@ -149,7 +147,7 @@ func (p *Provider) Tasks(status agreement.Status, after int) (page []agreement.B
 
 // Log returns what the attempt that counts at a task has printed.
 func (p *Provider) Log(ctx context.Context, id, name string) ([]byte, error) {
-	b, err := p.stored(id)
+	b, err := p.shelved(id)
 	if err != nil {
 		return nil, err
 	}

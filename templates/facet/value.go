@@ -74,11 +74,11 @@ type decimal struct {
 	whole, fraction int // significant digits
 }
 
-var decimalForm = regexp.MustCompile(`^[+-]?(\d{0,400})(?:\.(\d{0,400}))?$`)
+var decimalForm = regexp.MustCompile(`^[+-]?(\d*)(?:\.(\d*))?$`)
 
 func parseDecimal(s string) (value, error) {
 	parts := decimalForm.FindStringSubmatch(s)
-	if parts == nil || parts[1]+parts[2] == "" {
+	if parts == nil || parts[1]+parts[2] == "" || max(len(parts[1]), len(parts[2])) > 400 {
 		return nil, fmt.Errorf("%.40q is not a decimal number", s)
 	}
 	number, _ := new(big.Rat).SetString(s)

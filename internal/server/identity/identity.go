@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -38,11 +37,11 @@ type Grant struct {
 	Expires   time.Time `json:"expires,omitzero"`
 }
 
-var validName = regexp.MustCompile(`^[\pL\pN][\pL\pN_.@-]{0,63}$`)
+func validName(name string) bool { return agreement.IsName(name, "_.@-") }
 
 func (g Grant) check() error {
 	switch {
-	case !validName.MatchString(g.Subject):
+	case !validName(g.Subject):
 		return agreement.Invalid.In("subject", "%.80q is not 1 to 64 letters, digits, '_', '.', '@' and '-'", g.Subject)
 	case !slices.Contains(Roles, g.Role):
 		return agreement.Invalid.In("role", "%.40q is not client, admin, agent or monitor", g.Role)
@@ -123,11 +122,11 @@ func NewDirectory(config Config, tokens *Tokens) (*Directory, error) {
 	}
 	for _, group := range slices.Sorted(maps.Keys(config.Groups)) {
 		// A group is a client, so its name must not be one that somebody gets without the admin's choosing.
-		if !validName.MatchString(group) || strings.Contains(group, "@") || group == "admin" {
+		if !validName(group) || strings.Contains(group, "@") || group == "admin" {
 			return nil, fmt.Errorf("groups: %.80q must be 1 to 64 letters, digits, '_', '.' and '-', and not admin", group)
 		}
 		for _, member := range config.Groups[group] {
-			if _, nested := config.Groups[member]; nested || !validName.MatchString(member) {
+			if _, nested := config.Groups[member]; nested || !validName(member) {
 				return nil, fmt.Errorf("groups: the member %.80q of %s must be a client's name, and not a group's", member, group)
 			}
 			d.groups[member] = append(d.groups[member], group)

@@ -155,7 +155,7 @@ func (v *verifier) caller(claims claimSet, expiry time.Time) (Caller, error) {
 		return Caller{}, agreement.Unauthenticated.Fault("the token has no claim %q, which names its user", claim)
 	case claim == "email" && string(claims["email_verified"]) != "true":
 		return Caller{}, agreement.Unauthenticated.Fault("the issuer has not verified the token's email")
-	case !validName.MatchString(name+"@"+v.Realm) || strings.HasPrefix(name, digestPrefix):
+	case !validName(name+"@"+v.Realm) || strings.HasPrefix(name, digestPrefix):
 		name = digestPrefix + hash(name)[:digestLength]
 	}
 	c := Caller{Grant: Grant{Subject: name + "@" + v.Realm, Role: Client, Expires: expiry.UTC()}, Method: ByOIDC, Credential: v.URL}

@@ -14,6 +14,8 @@ const (
 	// maxSweeps bounds the passes at one sharpness, and maxPairs the swaps that one pass tries.
 	maxSweeps = 8
 	maxPairs  = 1 << 18
+	// tolerance is the share of a plan's length that is not worth a search. Estimates are much coarser.
+	tolerance = 0.005
 )
 
 // search lowers the sum, over the machines, of exp(sharpness × ready). Unlike the
@@ -36,14 +38,15 @@ func (p *Problem) improve(start *Plan) *Plan {
 	if !(start.End > first) {
 		return start
 	}
-	best := start
+	best, bound := start, p.bound()
+	good := func() bool { return best.Unplaced == 0 && bound.excludes(best.End-tolerance*(best.End-first)) }
 	s := &search{Problem: p, Plan: start.clone(), strain: make([]float64, len(p.Machines))}
-	for level := float64(bluntest); level < sharpest; level *= sharpening {
+	for level := float64(bluntest); level < sharpest && !good(); level *= sharpening {
 		s.sharpness, s.origin = level/(best.End-first), best.End
 		for m := range s.strain {
 			s.strain[m] = s.strainWith(m, 0)
 		}
-		for sweep := 0; sweep < maxSweeps && s.sweep(); sweep++ {
+		for sweep := 0; sweep < maxSweeps && !good() && s.sweep(); sweep++ {
 			if s.sum(); s.beats(best) {
 				best = s.clone()
 			}
