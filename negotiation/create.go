@@ -124,7 +124,7 @@ func (s *Service) admit(client Client, offer *agreement.Document, renegotiates s
 		if err != nil {
 			return Request{}, nil, err
 		}
-		request, err := s.revision(r, offer, template)
+		request, err := s.revision(r, nil, offer, template)
 		return request, template, err
 	}
 	r := &Record{

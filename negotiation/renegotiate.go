@@ -77,7 +77,7 @@ func (s *Service) revise(ctx context.Context, r *Record, revision Revision) (*Ch
 	if err != nil {
 		return nil, err
 	}
-	request, err := s.revision(r, offer, template)
+	request, err := s.revision(r, prior, offer, template)
 	if err != nil {
 		return nil, err
 	}
@@ -92,8 +92,8 @@ func (s *Service) revise(ctx context.Context, r *Record, revision Revision) (*Ch
 	return change, nil
 }
 
-// revision returns the request that would give an agreement new terms.
-func (s *Service) revision(r *Record, offer *agreement.Document, template *templates.Template) (Request, error) {
+// revision returns the request that would give an agreement new terms. It reads the prior ones if they are nil.
+func (s *Service) revision(r *Record, prior, offer *agreement.Document, template *templates.Template) (_ Request, err error) {
 	if r.State != agreement.Observed {
 		return Request{}, notRenegotiable(r.ID, r.State)
 	}
@@ -103,9 +103,10 @@ func (s *Service) revision(r *Record, offer *agreement.Document, template *templ
 	if r.Provider == BagProvider || agreement.BagTerm(offer.Terms) != nil {
 		return Request{}, agreement.WrongState.In("agreement "+r.ID, "a bag cannot be renegotiated: book another")
 	}
-	prior, err := ReadOffer(s.config.Store, r.ID)
-	if err != nil {
-		return Request{}, err
+	if prior == nil {
+		if prior, err = ReadOffer(s.config.Store, r.ID); err != nil {
+			return Request{}, err
+		}
 	}
 	return Request{Offer: offer, Record: r, Prior: prior}, s.adopt(r, offer)
 }

@@ -44,6 +44,7 @@ code=$?
 # A process left in the background may keep the output open.
 (sleep 1; kill -KILL $logger) >/dev/null 2>&1 &
 wait $logger
+{ kill -KILL $!; wait $!; } 2>/dev/null
 echo $code >exit
 exit $code
 `, w.prepare(), records, StagingFailed, adapters.MaxLog, w.body())

@@ -107,13 +107,28 @@ func (t *trial) often(feature, via string, work func()) { t.measure(feature, via
 
 func (t *trial) measure(feature, via string, most int, work func()) {
 	const enough = 60 // ms
+	t.settle()
 	// Reading the metrics allocates too, so two readings in a row say how much.
-	idle, bytes, began, calls := t.allocated(), t.allocated(), t.spent(), 0
+	idle, bytes, began, calls := t.allocated(), t.allocated(), t.settle(), 0
 	for ; calls == 0 || calls < most && t.spent()-began < enough; calls++ {
 		work()
 	}
-	took := t.spent() - began
+	took := t.settle() - began
 	t.rows = append(t.rows, measured{feature, via, Cost{took / float64(calls), max(0, t.allocated()-bytes-(bytes-idle)) / float64(calls)}})
+}
+
+// settle returns what is spent once the service is quiet, so that a call pays for what it leaves to be done.
+func (t *trial) settle() float64 {
+	const pause, quiet, most = 15 * time.Millisecond, 0.3, 200
+	spent := t.spent()
+	for range most {
+		time.Sleep(pause)
+		was := spent
+		if spent = t.spent(); spent-was < quiet {
+			break
+		}
+	}
+	return spent
 }
 
 func (t *trial) allocated() float64 {

@@ -29,12 +29,12 @@ var subjects = []subject{
 	{"monitoring", 500, threeSites, (*trial).monitoring},
 	{"bag", 10_000, priced, (*trial).bags},
 	{"programs", 20, fourLanes, (*trial).programs},
-	{"standby", 5, fourLanes, (*trial).standbys},
+	{"standby", 10, fourLanes, (*trial).standbys},
 	{"market", 100, "[{name: a, nodes: 100000, owner: seller}]", (*trial).markets},
 	{"account", 1000, threeSites, (*trial).accounts},
 	{"registry", 500, threeSites, (*trial).registry},
 	{"ontology", 3000, threeSites, (*trial).ontologies},
-	{"team", 200, threeSites, (*trial).tenders},
+	{"team", 50, threeSites, (*trial).tenders},
 }
 
 func (t *trial) workflows() {
@@ -127,6 +127,11 @@ func (t *trial) bags() {
 	document := t.bag()
 	t.read("quote", t.offering("quote", document))
 	id := t.book(document)
+	// The first reading parses the table for those that follow.
+	t.once("first page", viaXML, func() {
+		_, err := t.call(t.ctx, "GET", "/v1/agreements/"+id+"/tasks", nil)
+		t.fail(err)
+	})
 	t.read("tasks", ways{request: "GET /v1/agreements/" + id + "/tasks", xml: true, words: "tasks " + id})
 }
 
@@ -137,7 +142,6 @@ func (t *trial) programs() {
 		t.follow(id, `"Complete"`)
 	})
 	t.await("GET /v1/agreements/"+id, fmt.Sprintf(`"succeeded":%d`, t.n))
-	t.read("log", ways{request: "GET /v1/agreements/" + id + "/tasks/1/log", words: "logs " + id + " 1"})
 }
 
 func (t *trial) standbys() {
@@ -150,7 +154,6 @@ func (t *trial) standbys() {
 			t.await(fmt.Sprint("GET ", runs, "/", i+1), `"verdict":"`)
 		}
 	})
-	t.read("runs", ways{request: "GET " + runs, words: "app runs " + id})
 }
 
 func (t *trial) markets() {

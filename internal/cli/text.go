@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bufio"
 	"fmt"
 	"io"
 	"maps"
@@ -48,9 +49,11 @@ func (t table) row(cells ...string) {
 
 func (t table) flush() {
 	_ = t.writer.Flush() // a Builder takes everything
+	out := bufio.NewWriter(t.out)
 	for line := range strings.Lines(t.text.String()) {
-		fmt.Fprintln(t.out, strings.TrimRight(line, " \n"))
+		fmt.Fprintln(out, strings.TrimRight(line, " \n"))
 	}
+	_ = out.Flush() // as with all that is printed, a reader that has gone is no error
 }
 
 func fullTime(t time.Time) string {

@@ -23,6 +23,9 @@ type survey struct {
 	pace     float64 // how much longer tasks take than they should
 	work     map[*venue][]float64
 	earliest map[int64]layout // by deadline
+	// order is the sort that layouts share while they have as many tasks, and ordered openings.
+	order   []int
+	ordered int
 }
 
 func (b *Bag) newSurvey(tasks []int, now int64, pace float64) *survey {
@@ -63,6 +66,10 @@ func (s *survey) lay(heuristic func(*mapping.Problem) *mapping.Plan, n int, dead
 		}
 		p.Machines = append(p.Machines, slices.Repeat([]mapping.Machine{m}, o.lanes)...)
 	}
+	if len(s.order) != n || s.ordered != len(s.openings) {
+		s.order, s.ordered = p.LongestFirst(), len(s.openings)
+	}
+	p.Order = s.order
 	l := layout{Plan: heuristic(p)}
 	loads := make([]float64, len(p.Machines))
 	for task, m := range l.Machine {

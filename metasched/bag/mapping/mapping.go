@@ -21,6 +21,8 @@ type Machine struct {
 type Problem struct {
 	Work     [][]float64
 	Machines []Machine
+	// Order, if set, is what LongestFirst gave for the same Work.
+	Order []int
 }
 
 // Nowhere is the machine of a task that fits on none.
@@ -76,8 +78,11 @@ func sorted(keys []float64) []int {
 	return order
 }
 
-// longestFirst ranks a task by the least work that it is anywhere.
-func (p *Problem) longestFirst() []int {
+// LongestFirst ranks a task by the least work that it is anywhere.
+func (p *Problem) LongestFirst() []int {
+	if p.Order != nil {
+		return p.Order
+	}
 	keys := slices.Repeat([]float64{math.Inf(-1)}, p.tasks())
 	for _, work := range p.Work {
 		for task, w := range work {
@@ -165,7 +170,7 @@ func Cheapest(p *Problem) *Plan {
 	for _, m := range p.Machines {
 		dearest = max(dearest, m.Price)
 	}
-	return p.list(p.longestFirst(), func(m Machine) float64 { return 1 + m.Price/dearest*moneyOverTime })
+	return p.list(p.LongestFirst(), func(m Machine) float64 { return 1 + m.Price/dearest*moneyOverTime })
 }
 
 // MinMin again and again places the task that can end first. On each machine
@@ -201,7 +206,7 @@ func MinMin(p *Problem) *Plan {
 // Best places the longest tasks first, each where it ends first, and then
 // improves on that if the problem is small enough for it to matter.
 func Best(p *Problem) *Plan {
-	plan := p.list(p.longestFirst(), func(Machine) float64 { return 1 })
+	plan := p.list(p.LongestFirst(), func(Machine) float64 { return 1 })
 	if p.tasks()*len(p.Machines) > maxImproved {
 		return plan
 	}

@@ -137,6 +137,9 @@ func filled(cells []string) (n int) {
 // tab, semicolon and comma that divides every row after some title.
 func splitTable(text []byte) (rows [][]string, comma rune, err error) {
 	for _, comma = range "\t;," {
+		if comma == '\t' && !bytes.ContainsRune(text, comma) {
+			continue
+		}
 		reader := csv.NewReader(bytes.NewReader(text))
 		reader.Comma, reader.FieldsPerRecord, reader.TrimLeadingSpace = comma, -1, comma != '\t'
 		rows, err = reader.ReadAll()
@@ -194,6 +197,9 @@ func cleanColumn(cells []string, comma rune) error {
 
 // mendNumbers gives decimal points to a column that has only numbers, some with decimal commas.
 func mendNumbers(values []string, comma rune) error {
+	if !slices.ContainsFunc(values, func(text string) bool { return strings.ContainsAny(text, ",.") }) {
+		return nil
+	}
 	var doubtful string
 	certain := false
 	for _, text := range values {
