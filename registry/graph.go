@@ -125,8 +125,7 @@ func (r *Registry) Document(name string) ([]byte, error) {
 
 // Graphs returns them all, by name.
 func (r *Registry) Graphs() (all []Graph) {
-	r.linking.RLock()
-	defer r.linking.RUnlock()
+	defer r.readTriples()()
 	for key, claim := range r.claims {
 		if name, ok := strings.CutPrefix(key, graphKey); ok {
 			all = append(all, Graph{name, claim.Len()})
@@ -146,8 +145,7 @@ func (r *Registry) Select(text []byte) (*sparql.Results, error) {
 	if err := r.sweep(); err != nil {
 		return nil, err
 	}
-	r.linking.RLock()
-	defer r.linking.RUnlock()
+	defer r.readTriples()()
 	results, err := q.Run(&r.graph, sparqlLimits)
 	if err != nil {
 		return nil, agreement.TooLarge.Fault("%v", err)

@@ -45,10 +45,14 @@ type Registry struct {
 	changing sync.RWMutex
 	turns    keyed.Locks
 
-	// linking guards the triples, so that a long SPARQL query delays no typed one.
+	// linking guards the triples, so that a long SPARQL query delays only other such queries.
 	linking sync.RWMutex
 	graph   rdf.Graph
 	claims  map[string]rdf.Claim // by an advertisement's id, or by a path such as /agents/alice
+
+	// unlinked has the changes to the triples that came while they were being read.
+	queueing sync.Mutex
+	unlinked map[string][]rdf.Triple
 
 	mu      sync.RWMutex
 	index   index
@@ -60,7 +64,7 @@ type Registry struct {
 // Open rebuilds the registry from its store.
 func Open(config Config) (*Registry, error) {
 	r := &Registry{
-		config: config, sources: map[string]*source{}, claims: map[string]rdf.Claim{},
+		config: config, sources: map[string]*source{}, claims: map[string]rdf.Claim{}, unlinked: map[string][]rdf.Triple{},
 		index: newIndex(), own: map[string]*Advertisement{}, parties: map[string]*party{}, due: math.MaxInt64,
 	}
 	if err := r.loadGraphs(); err != nil {
@@ -91,14 +95,44 @@ func (r *Registry) lock(ctx context.Context, id string) (func(), error) {
 	return func() { unlock(); r.changing.RUnlock() }, nil
 }
 
-// link replaces the triples that are held under a key.
+// link replaces the triples that are held under a key. It waits for no query:
+// if one is under way, the change is left for whoever next reads or writes.
 func (r *Registry) link(key string, triples []rdf.Triple) {
-	r.linking.Lock()
-	defer r.linking.Unlock()
-	r.graph.Remove(r.claims[key])
-	if r.claims[key] = r.graph.Add(triples); len(triples) == 0 {
-		delete(r.claims, key)
+	r.queueing.Lock()
+	r.unlinked[key] = triples
+	r.queueing.Unlock()
+	if r.linking.TryLock() {
+		defer r.linking.Unlock()
+		r.catchUp()
 	}
+}
+
+// catchUp needs r.linking for writing.
+func (r *Registry) catchUp() {
+	r.queueing.Lock()
+	changes := r.unlinked
+	r.unlinked = map[string][]rdf.Triple{}
+	r.queueing.Unlock()
+	for key, triples := range changes {
+		r.graph.Remove(r.claims[key])
+		if r.claims[key] = r.graph.Add(triples); len(triples) == 0 {
+			delete(r.claims, key)
+		}
+	}
+}
+
+// readTriples locks them for reading, once they have all changes so far.
+func (r *Registry) readTriples() (unlock func()) {
+	r.queueing.Lock()
+	behind := len(r.unlinked) > 0
+	r.queueing.Unlock()
+	if behind {
+		r.linking.Lock()
+		r.catchUp()
+		r.linking.Unlock()
+	}
+	r.linking.RLock()
+	return r.linking.RUnlock
 }
 
 // enter puts an advertisement in memory, in place of any with its id.
