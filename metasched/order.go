@@ -128,7 +128,7 @@ func (p *Provider) views(o *order, w *workflow.Workflow) plan.Request {
 	r := plan.Request{Workflow: w, Bandwidth: p.config.Bandwidth, Now: p.now(), Sites: make([]plan.Site, len(o.sites))}
 	for i, s := range o.sites {
 		ps := s.forPlanning(o.Record.Owner, r.Now)
-		if ps.View = s.limit(ps.View, o.Record.Owner, r.Now); o.Record.Hold != nil && s.rules.MaxOpenHolds > 0 &&
+		if ps.View = o.limit(s, ps.View, w, r.Now); o.Record.Hold != nil && s.rules.MaxOpenHolds > 0 &&
 			int64(len(s.openHolds(o.Record.Owner))) >= s.rules.MaxOpenHolds {
 			ps.Closed = cmp.Or(ps.Closed, s.tooManyHolds())
 		}

@@ -165,7 +165,7 @@ func (a *live) pullForward(ctx context.Context) (*live, error) {
 	a.mu.Lock()
 	request := a.views(o, o.workflow)
 	for i, s := range o.sites {
-		request.Sites[i].View = s.limit(o.viewOf(s), a.record.Owner, a.now)
+		request.Sites[i].View = o.limit(s, o.viewOf(s), o.workflow, a.now)
 	}
 	fork(request)
 	o.prior.open(request, o.sites)

@@ -40,9 +40,15 @@ func (s *site) tariff(c adapters.Claim) (t tariff) {
 
 // withoutUnwilling returns a view in which the nodes that do not work for a client are taken for good.
 func (s *site) withoutUnwilling(view adapters.View, client string) adapters.View {
+	return s.without(view, func(n adapters.Node) bool {
+		return !slices.Contains(n.Clients, client) && !slices.Contains(n.Clients, anyone)
+	})
+}
+
+func (s *site) without(view adapters.View, unwanted func(adapters.Node) bool) adapters.View {
 	taken := adapters.Claim{Span: forever}
 	for _, n := range s.volunteers() {
-		if !slices.Contains(n.Clients, client) && !slices.Contains(n.Clients, anyone) {
+		if unwanted(n) {
 			taken.Hosts = append(taken.Hosts, n.Name)
 		}
 	}

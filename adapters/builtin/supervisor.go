@@ -65,6 +65,8 @@ func Supervise(dir string) error {
 	result := adapters.Progress{Stage: adapters.Killed}
 	if o.await(exited, filepath.Join(dir, deadlineFile)) {
 		result = adapters.Progress{Stage: adapters.Exited, Code: cmd.ProcessState.ExitCode()}
+	} else if o.orphaned() {
+		result.Stage = adapters.Vanished
 	}
 	result.Began, result.Ended = began, time.Now().UnixMilli()
 	proctree.End(cmd.Process.Pid, killGrace)
@@ -97,10 +99,12 @@ func markStarted(dir string) error {
 	return errors.Join(file.Sync(), file.Close())
 }
 
+func (o order) orphaned() bool { return o.Parent != 0 && os.Getppid() != o.Parent }
+
 // await reports whether the program exited before its deadline, which may move.
 func (o order) await(exited <-chan struct{}, deadlinePath string) bool {
 	for {
-		if deadline, err := readDeadline(deadlinePath); err != nil || time.Now().Unix() >= deadline || o.Parent != 0 && os.Getppid() != o.Parent {
+		if deadline, err := readDeadline(deadlinePath); err != nil || time.Now().Unix() >= deadline || o.orphaned() {
 			return false
 		}
 		select {

@@ -113,7 +113,7 @@ func TestWorkerTakesTheBestProposalAndClientsTender(t *testing.T) {
 	stranger.run("registry", "register", "provider")
 	stranger.expectOutput(3, "it pays 1.80 an hour", s.workerArguments("x", "--min-wage=2")...)
 
-	pricing := testenv.Write(t, s.dir, "pricing", "#!/bin/sh\ngrep -q '\"name\":\"w2\"' && echo 1.25")
+	pricing := testenv.Write(t, s.dir, "pricing", "#!/bin/sh\ngrep -v alice | grep -q '\"name\":\"w2\"' && echo 1.25")
 	if err := os.Chmod(pricing, 0o700); err != nil {
 		t.Fatal(err)
 	}
@@ -138,4 +138,42 @@ func TestWorkerTakesTheBestProposalAndClientsTender(t *testing.T) {
 	testenv.Eventually(t, "one has left, and the poor one is removed", func() bool { return s.member("poor", "w3").ID+s.member("rich", "w2").ID == "" })
 	s.expectOutput(0, "team:poor", "team", "found", testenv.Write(t, s.dir, "poor.json", `{"name": "poor", "min_reputation": 0.4}`))
 	s.as("w3").expectOutput(3, "w3 has 0.33", s.workerArguments("again", "--team=poor", "--min-reputation=0")...)
+}
+
+func TestTeamKeepsAProgramAndItsFilesOnOneMachine(t *testing.T) {
+	s := serve(t, "")
+	s.foundTeam("crew", `"limit": 2`)
+	s.startWorker("small", "crew", "--cpus=2")
+	s.startWorker("large", "crew", "--cpus=4")
+	alice := s.as("alice")
+	alice.expectOutput(0, "4 cores, 1 node", "quote", "--site=team:crew", "--cores=4", "--for=1m", "--", "true")
+	alice.expectOutput(2, "0 suitable nodes", "quote", "--site=team:crew", "--cores=5", "--for=1m", "--", "true")
+	done := alice.await(alice.status("book", "--site=team:crew", testenv.Write(t, s.dir, "steps.json", `{"tasks": [
+		{"name": "a", "seconds": 3, "command": ["sh", "-c", "echo a >x"], "staging": [{"file": "x", "target": "a"}]},
+		{"name": "b", "seconds": 3, "command": ["sh", "-c", "echo b >x"], "staging": [{"file": "x", "target": "b"}]},
+		{"name": "c", "seconds": 5, "after": ["a", "b"], "command": ["cat", "a", "b"],
+		 "staging": [{"file": "a", "source": "a"}, {"file": "b", "source": "b"}]}]}`)))
+	expect(t, "what the last task read", alice.log(done, "c"), "a\nb\n")
+}
+
+func TestWorkerComesBackOnOtherTerms(t *testing.T) {
+	s := serve(t, "")
+	s.foundTeam("crew", `"testing": {"interval_ms": 200, "down_after": 100}`)
+	first, owner, alice := s.startWorker("w", "crew"), s.as("w"), s.as("alice")
+	owner.expectOutput(1, "already: stop it", s.workerArguments("w")...)
+	owner.expectOutput(2, "empty name", s.workerArguments("w", "--run-as=")...)
+	owner.expectOutput(2, "--pricing", s.workerArguments("w", "--pricing=/none")...)
+
+	mark := filepath.Join(s.dir, "begun")
+	booked := alice.status("book", "--site=team:crew", "--for=1m", "--", "sh", "-c", `[ -e "$0" ] || { touch "$0"; sleep 60; }; echo done`, mark)
+	testenv.Eventually(t, "the task has begun", func() bool {
+		_, err := os.Stat(mark)
+		return err == nil
+	})
+	_, _ = first.Process.Kill(), first.Wait() // it is killed, so it fails
+	owner.expectOutput(2, "parley cancel", s.workerArguments("w", "--cpus=2")...)
+	s.startWorker("w", "crew", "--allow", "bob, carol")
+	testenv.Eventually(t, "the team knows whom it allows", func() bool { return fmt.Sprint(s.member("crew", "w").Allow) == "[alice bob carol]" })
+	expect(t, "the log of the second attempt", alice.log(alice.await(booked), "task"), "done\n")
+	alice.expectOutput(0, "team:crew lost its run", "watch", booked.ID)
 }

@@ -14,6 +14,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/go-json-experiment/json"
 	"github.com/spf13/cobra"
@@ -70,6 +71,11 @@ func (c *console) workerCommand() *cobra.Command {
 		if err := errors.Join(f.read(w), f.equip(w)); err != nil {
 			return badInput{err}
 		}
+		lock, err := f.lockState(w.Terms.Name)
+		if err != nil {
+			return err
+		}
+		defer lock.Close()
 		trust, _ := serviceTLS() // no command starts if it fails
 		web, err := agent.NewWeb(serviceURL(), "", serviceToken(), trust)
 		if err != nil {
@@ -90,9 +96,20 @@ func (f *workerFlags) read(w *worker.Worker) (err error) {
 		return err
 	}
 	if w.LeastWage = *cmp.Or(f.leastWage, new(agreement.Money)); f.pricing != "" {
+		if _, err := exec.LookPath(f.pricing); err != nil { // while it led, nobody could join
+			return fmt.Errorf("--pricing: %w", err)
+		}
 		w.Pricing = func(ctx context.Context, rates agreement.Rates, applicant agreement.Membership) (agreement.Money, error) {
 			return priceBy(ctx, f.pricing, wire.Pricing{Rates: rates, Applicant: applicant})
 		}
+	}
+	for _, names := range [][]string{w.Terms.Allow, w.Terms.Machine.Software, w.Only, w.Distrust} {
+		for i := range names {
+			names[i] = strings.TrimSpace(names[i])
+		}
+	}
+	if len(w.Terms.Allow) == 0 || slices.Contains(w.Terms.Allow, "") || w.Account.Name == "" {
+		return errors.New("--allow and --run-as cannot have an empty name")
 	}
 	_, err = team.Shifts(w.Terms, 0, 0)
 	return err
@@ -123,8 +140,17 @@ func (f *workerFlags) equip(w *worker.Worker) error {
 	}
 	state, badState := filepath.Abs(f.state)
 	w.Executor = &builtin.Executor{State: state, Supervisor: []string{self, app.SuperviseCommand}, Web: allowed.Client(http.DefaultTransport), Tethered: true}
-	if slices.Contains(w.Terms.Allow, "") {
-		err = errors.New("--allow has an empty name")
-	}
 	return errors.Join(err, badAddress, noAccount, badState)
+}
+
+// lockState keeps out a second worker, which would take the first one's membership for its own.
+func (f *workerFlags) lockState(name string) (*os.File, error) {
+	if err := os.MkdirAll(f.state, 0o700); err != nil {
+		return nil, err
+	}
+	folder, err := os.Open(f.state)
+	if err == nil && syscall.Flock(int(folder.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil {
+		return nil, errors.Join(fmt.Errorf("a worker runs in %s already: stop it, or give this one another --name than %s", f.state, name), folder.Close())
+	}
+	return folder, err
 }

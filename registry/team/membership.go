@@ -81,6 +81,9 @@ func (t *Site) vet(m agreement.Member) error {
 	if was != nil {
 		return t.vetChange(was, m)
 	}
+	if slices.ContainsFunc(t.bookedOn(m.Name), func(b *booking) bool { return b.Left[m.Name] != m.Owner }) {
+		return agreement.WrongState.Fault("another's machine called %s is still booked: choose another name", m.Name)
+	}
 	if err := meets(m.Machine, t.Needs); err != nil {
 		return agreement.NeverFits.Fault("%v", err)
 	} else if reputation := t.service.conduct[m.Owner].Reputation(); reputation < t.MinReputation {
@@ -139,7 +142,9 @@ func (s *Service) propose(ctx context.Context, r negotiation.Request) (m agreeme
 	}
 	ctx, cancel := context.WithTimeout(ctx, pricingTime)
 	defer cancel()
-	answer, err := leader.link.Ask(ctx, wire.Request{Op: wire.Price, Pricing: &wire.Pricing{Rates: rates, Applicant: m.Membership}})
+	applicant := m.Membership
+	applicant.Allow, applicant.Wage = nil, nil // they are for its owner and the founder
+	answer, err := leader.link.Ask(ctx, wire.Request{Op: wire.Price, Pricing: &wire.Pricing{Rates: rates, Applicant: applicant}})
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err != nil || answer.Wage == nil || t.Term != term { // a leader that has been replaced decides nothing

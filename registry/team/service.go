@@ -189,12 +189,16 @@ func (s *Service) Disband(ctx context.Context, client negotiation.Client, name s
 		return nil
 	})
 	for _, m := range status.Members {
-		err = errors.Join(err, s.dismiss(ctx, m.ID, "its team was disbanded", negotiation.ProviderParty))
+		err = errors.Join(err, s.dismissDisbanded(ctx, m.ID))
 	}
 	if err == nil {
 		err = s.config.Templates.Delete(agreement.TeamFamily + "/" + name)
 	}
 	return status, err
+}
+
+func (s *Service) dismissDisbanded(ctx context.Context, id string) error {
+	return s.dismiss(ctx, id, "its team was disbanded", negotiation.ProviderParty)
 }
 
 // Status is a team as others see it.

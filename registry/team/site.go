@@ -37,6 +37,8 @@ type booking struct {
 	Client string `json:"client"`
 	// Failed is set once a member has left it in the lurch.
 	Failed bool `json:"failed,omitzero"`
+	// Left has the owners of the machines that have left it, by name. Its pay is still theirs.
+	Left map[string]string `json:"left,omitempty"`
 }
 
 // SiteName returns what clients call it.
@@ -52,8 +54,12 @@ func (t *Site) bookedOn(machine string) []*booking {
 // abandon marks what a member that is gone or down was booked for, and reports whether there is any.
 func (t *Site) abandon(batch *store.Batch, m *member) (booked bool) {
 	for _, b := range t.bookedOn(m.Name) {
-		if b.Start <= t.service.now() || t.service.members[m.ID] == nil {
-			b.Failed, booked = true, true
+		if gone := t.service.members[m.ID] == nil; gone || b.Start <= t.service.now() {
+			if b.Failed, booked = true, true; gone {
+				left := map[string]string{m.Name: m.Owner}
+				maps.Copy(left, b.Left)
+				b.Left = left
+			}
 			bookings.Put(batch, b.Key, b)
 		}
 	}

@@ -71,8 +71,11 @@ func (s *Service) ping(ctx context.Context, m *member) bool {
 	s.mu.Lock()
 	wasDown := m.Down
 	verdict := m.record(testing, time.Since(began), err == nil, Works(m.Membership, slottable.Span{Start: s.now(), End: s.now() + 1}))
-	changed, led := m.Down != wasDown, t.Leader != ""
+	changed, led, disbanded := m.Down != wasDown, t.Leader != "", t.Disbanded
 	s.mu.Unlock()
+	if disbanded { // it was being admitted just then, or the service stopped half-way
+		s.logFailure(s.dismissDisbanded(ctx, m.ID))
+	}
 	if changed || !led && err == nil {
 		s.regroup(ctx, t, func(b *store.Batch) {
 			if m.Down {

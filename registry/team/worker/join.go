@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/url"
+	"reflect"
 	"slices"
 	"time"
 
@@ -57,8 +58,10 @@ type proposal struct {
 // join returns the machine's membership: the one that it has, or else the best that it can get.
 func (w *Worker) join(ctx context.Context) (agreement.Status, error) {
 	for status, err := range w.Service.LiveAgreements(ctx) {
-		if err != nil || status.Member != nil && status.Member.Name == w.Terms.Name && status.State == agreement.Observed {
+		if err != nil {
 			return status, err
+		} else if status.Member != nil && status.Member.Name == w.Terms.Name && status.State == agreement.Observed {
+			return w.resume(ctx, status)
 		}
 	}
 	teams, err := w.find(ctx)
@@ -87,10 +90,30 @@ func (w *Worker) join(ctx context.Context) (agreement.Status, error) {
 		}
 		refusals = append(refusals, fmt.Errorf("%s: %w", p.team.Name, err))
 	}
-	if len(teams) == 0 {
+	if len(teams) == 0 && len(w.Only) > 0 {
+		refusals = append(refusals, fmt.Errorf("none of %q exists, has room and needs such a machine: see \"parley team list\"", w.Only))
+	} else if len(teams) == 0 {
 		refusals = append(refusals, errors.New("none that has room needs such a machine"))
 	}
 	return agreement.Status{}, agreement.DoesNotFit.Fault("no team takes %s: %v", w.Terms.Name, errors.Join(refusals...))
+}
+
+// resume takes a membership up again, at its wage and until its end. The team is told
+// of other changes, or it would book work that the machine then refuses.
+func (w *Worker) resume(ctx context.Context, status agreement.Status) (_ agreement.Status, err error) {
+	was, terms := status.Member, w.Terms
+	terms.Until, terms.Wage = was.Until, was.Wage
+	resumed := status
+	switch {
+	case slices.Contains(w.Distrust, was.Team) || len(w.Only) > 0 && !slices.Contains(w.Only, was.Team) || *was.Wage < w.LeastWage:
+		err = fmt.Errorf("it is in the team %s, for %s an hour", was.Team, *was.Wage)
+	case !reflect.DeepEqual(terms, was.Membership):
+		resumed, err = amend(ctx, w.Service, status, terms)
+	}
+	if err != nil {
+		return status, fmt.Errorf("%s is a member on other terms: %w; give the flags that it had, or leave with \"parley cancel %s\"", terms.Name, err, status.ID)
+	}
+	return resumed, nil
 }
 
 // find asks the registry for the teams whose needs the machine meets.

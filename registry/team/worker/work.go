@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"sync"
 	"time"
 
@@ -34,7 +35,8 @@ func (w *Worker) Run(ctx context.Context) error {
 	var group sync.WaitGroup
 	s := &shift{Worker: w, terms: w.Terms}
 	s.terms.Until = status.Member.Until
-	group.Go(func() { agent.Serve(serving, channel, w.Log, s.obey, nil) })
+	obey := func(_ context.Context, c agent.Command) wire.Response { return s.obey(serving, c) } // a transfer ends with the worker
+	group.Go(func() { agent.Serve(serving, channel, w.Log, obey, nil) })
 	defer group.Wait()
 	defer stop()
 	for !status.State.Final() {
@@ -87,6 +89,10 @@ func Extend(ctx context.Context, service *client.Client, status agreement.Status
 	}
 	terms := status.Member.Membership
 	terms.Until = terms.Until.Add(by)
+	return amend(ctx, service, status, terms)
+}
+
+func amend(ctx context.Context, service *client.Client, status agreement.Status, terms agreement.Membership) (agreement.Status, error) {
 	offer, err := terms.Offer(status.Member.Team)
 	if err != nil {
 		return status, err
@@ -146,7 +152,7 @@ func (s *shift) admit(r *adapters.Run, op wire.Op) error {
 	switch needsProgram := op == wire.Launch || op == wire.Collect; {
 	case !plainWord.MatchString(r.Key) || op != wire.Poll && op != wire.Cancel && (!plainWord.MatchString(r.Agreement) || r.Task == ""), needsProgram && r.Program == nil:
 		return errors.New("the run is malformed")
-	case op == wire.Launch && !team.Allows(terms, r.User.Name):
+	case needsProgram && !team.Allows(terms, r.User.Name):
 		return fmt.Errorf("%s does not work for %s", terms.Name, r.User.Name)
 	case op == wire.Launch && !onDuty:
 		return fmt.Errorf("%s is outside its hours", terms.Name)
@@ -159,7 +165,7 @@ func (s *shift) admit(r *adapters.Run, op wire.Op) error {
 }
 
 func (s *shift) work(ctx context.Context, op wire.Op, runs []*adapters.Run) (response wire.Response, err error) {
-	if len(runs) == 0 {
+	if len(runs) == 0 || slices.Contains(runs, nil) {
 		return response, fmt.Errorf("a worker cannot %s", op)
 	}
 	for _, r := range runs {
