@@ -43,11 +43,11 @@ func (s *service) browse() *browser {
 	var listening sync.WaitGroup
 	listening.Go(func() {
 		for m, err := range messages {
-			if err != nil {
+			switch {
+			case err != nil:
 				return
-			} else if s.t.Context().Err() != nil && strings.Contains(m.Text, "net::ERR_") {
-				continue // the end of a test kills the service before the tab is closed
-			} else if m.IsException() || m.Type == chromedp.ConsoleError {
+			case s.t.Context().Err() != nil && strings.Contains(m.Text, "net::ERR_"): // the end of a test kills the service before the tab is closed
+			case m.IsException() || m.Type == chromedp.ConsoleError:
 				b.mu.Lock()
 				b.errors = append(b.errors, m.Text+" at "+m.URL)
 				b.mu.Unlock()

@@ -20,15 +20,15 @@ var shellBlock = regexp.MustCompile("(?s)```sh\n(.*?)```")
 func follow(t *testing.T, page, prelude string, environment ...string) string {
 	t.Helper()
 	dir, address := t.TempDir(), testenv.FreeAddress(t)
-	script := "trap 'kill $(jobs -p); wait' EXIT\n" + prelude
+	script := []string{"trap 'kill $(jobs -p); wait' EXIT", prelude}
 	for _, block := range shellBlock.FindAllSubmatch(testenv.Read(t, testenv.Root(page)), -1) {
-		script += strings.ReplaceAll(string(block[1]), app.DefaultAddress, address)
+		script = append(script, strings.ReplaceAll(string(block[1]), app.DefaultAddress, address))
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	defer cancel()
-	cmd := exec.CommandContext(ctx, testenv.Program(t, "bash"), "-ec", script)
+	cmd := exec.CommandContext(ctx, testenv.Program(t, "bash"), "-ec", strings.Join(script, "\n"))
 	cmd.Dir, cmd.WaitDelay = dir, time.Second
-	cmd.Env = append(environment, "HOME="+dir, "PARLEY_URL=http://"+address, "PATH="+filepath.Dir(binary)+":"+os.Getenv("PATH"))
+	cmd.Env = append([]string{"HOME=" + dir, "PARLEY_URL=http://" + address, "PATH=" + filepath.Dir(binary) + ":" + os.Getenv("PATH")}, environment...)
 	out, err := cmd.CombinedOutput()
 	if err != nil {
 		t.Fatalf("%s: %v\n%s", page, err, out)

@@ -161,7 +161,7 @@ func TestWorkerComesBackOnOtherTerms(t *testing.T) {
 	s.foundTeam("crew", `"testing": {"interval_ms": 200, "down_after": 100}`)
 	first, owner, alice := s.startWorker("w", "crew"), s.as("w"), s.as("alice")
 	owner.expectOutput(1, "already: stop it", s.workerArguments("w")...)
-	owner.expectOutput(2, "empty name", s.workerArguments("w", "--run-as=")...)
+	owner.expectOutput(2, "an account of its own", s.workerArguments("w", "--allow=bob")...)
 	owner.expectOutput(2, "--pricing", s.workerArguments("w", "--pricing=/none")...)
 
 	mark := filepath.Join(s.dir, "begun")
@@ -172,8 +172,8 @@ func TestWorkerComesBackOnOtherTerms(t *testing.T) {
 	})
 	_, _ = first.Process.Kill(), first.Wait() // it is killed, so it fails
 	owner.expectOutput(2, "parley cancel", s.workerArguments("w", "--cpus=2")...)
-	s.startWorker("w", "crew", "--allow", "bob, carol")
-	testenv.Eventually(t, "the team knows whom it allows", func() bool { return fmt.Sprint(s.member("crew", "w").Allow) == "[alice bob carol]" })
+	s.startWorker("w", "crew", "--hours=00:00-24:00", "--zone=UTC")
+	testenv.Eventually(t, "the team knows its hours", func() bool { return s.member("crew", "w").Hours == "00:00-24:00" })
 	expect(t, "the log of the second attempt", alice.log(alice.await(booked), "task"), "done\n")
 	alice.expectOutput(0, "team:crew lost its run", "watch", booked.ID)
 }

@@ -39,9 +39,9 @@ func (t tour) give(ctx context.Context) error {
 	return nil
 }
 
-func (t tour) say(format string, args ...any) {
+func (t tour) say(text string) {
 	if !t.json {
-		fmt.Fprintf(t.out, "\n== "+format+"\n\n", args...)
+		fmt.Fprintf(t.out, "\n== %s\n\n", text)
 	}
 }
 

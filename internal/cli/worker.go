@@ -35,14 +35,14 @@ import (
 type workerFlags struct {
 	term, weights, pricing, state string
 	leastWage                     *agreement.Money
-	addresses                     []string
+	addresses, accounts           []string
 }
 
 func (c *console) workerCommand() *cobra.Command {
 	w, f := &worker.Worker{}, &workerFlags{}
 	cmd := &cobra.Command{
 		Use: "worker", Short: "Offer this machine to the teams, and work for the best", Args: cobra.NoArgs,
-		Example: "  parley worker --allow alice,bob --run-as guest --hours 23:50-08:15 --zone Europe/Warsaw --for 7d --min-wage 0.20",
+		Example: "  parley worker --allow alice,bob --run-as alice=guest1,bob=guest2 --hours 23:50-08:15 --zone Europe/Warsaw --for 7d --min-wage 0.20",
 	}
 	flags, m := cmd.Flags(), &w.Terms.Machine
 	host, _ := os.Hostname() // the flag is there for when this fails
@@ -58,7 +58,7 @@ func (c *console) workerCommand() *cobra.Command {
 	flags.BoolVar(&w.Renew, "renew", false, "extend the agreement again and again")
 	moneyFlag(cmd, "min-wage", "the least `amount` for an hour", &f.leastWage)
 	flags.StringSliceVar(&w.Terms.Allow, "allow", nil, "the clients whose programs may run here, or * for anyone's")
-	flags.StringVar(&w.Account.Name, "run-as", "", "the account under which they run")
+	flags.StringSliceVar(&f.accounts, "run-as", nil, "the account for each, as CLIENT=ACCOUNT; for one client, just the account")
 	flags.StringSliceVar(&f.addresses, "allow-address", nil, "where their files may be staged from and to")
 	flags.StringSliceVar(&w.Only, "team", nil, "ask only these teams")
 	flags.StringSliceVar(&w.Distrust, "distrust", nil, "never ask these teams")
@@ -103,13 +103,16 @@ func (f *workerFlags) read(w *worker.Worker) (err error) {
 			return priceBy(ctx, f.pricing, wire.Pricing{Rates: rates, Applicant: applicant})
 		}
 	}
-	for _, names := range [][]string{w.Terms.Allow, w.Terms.Machine.Software, w.Only, w.Distrust} {
+	for _, names := range [][]string{w.Terms.Allow, w.Terms.Machine.Software, w.Only, w.Distrust, f.accounts} {
 		for i := range names {
 			names[i] = strings.TrimSpace(names[i])
 		}
 	}
-	if len(w.Terms.Allow) == 0 || slices.Contains(w.Terms.Allow, "") || w.Account.Name == "" {
+	if len(w.Terms.Allow) == 0 || slices.Contains(w.Terms.Allow, "") || len(f.accounts) == 0 {
 		return errors.New("--allow and --run-as cannot have an empty name")
+	}
+	if w.Accounts, err = worker.ParseAccounts(w.Terms.Allow, f.accounts); err != nil {
+		return fmt.Errorf("--run-as: %w", err)
 	}
 	_, err = team.Shifts(w.Terms, 0, 0)
 	return err
@@ -134,13 +137,16 @@ func (f *workerFlags) equip(w *worker.Worker) error {
 	self, err := os.Executable()
 	data, noData := app.DefaultDataDir()
 	allowed, badAddress := egress.NewList(f.addresses)
-	_, noAccount := workspace.Lookup(w.Account.Name)
+	for _, account := range w.Accounts {
+		_, noAccount := workspace.Lookup(account)
+		err = errors.Join(err, noAccount)
+	}
 	if f.state == "" {
 		f.state, err = filepath.Join(data, "workers", w.Terms.Name), errors.Join(err, noData)
 	}
 	state, badState := filepath.Abs(f.state)
 	w.Executor = &builtin.Executor{State: state, Supervisor: []string{self, app.SuperviseCommand}, Web: allowed.Client(http.DefaultTransport), Tethered: true}
-	return errors.Join(err, badAddress, noAccount, badState)
+	return errors.Join(err, badAddress, badState)
 }
 
 // lockState keeps out a second worker, which would take the first one's membership for its own.

@@ -6,10 +6,11 @@
 package plan
 
 import (
+	"slices"
+
 	"parley.example/parley/adapters"
 	"parley.example/parley/agreement"
 	"parley.example/parley/metasched/workflow"
-	"slices"
 )
 
 // Request is what to plan, and on what.

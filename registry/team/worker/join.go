@@ -40,9 +40,8 @@ type Worker struct {
 	// Channel returns the way to a membership's link.
 	Channel  func(id string) agent.Service
 	Executor adapters.Executor
-	// Account is the one of this machine under which programs run.
-	Account adapters.User
-	Log     *slog.Logger
+	Accounts Accounts
+	Log      *slog.Logger
 }
 
 // DefaultWeights returns the criteria by which a worker picks a team. A smaller team has more work for each.

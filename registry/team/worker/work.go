@@ -152,7 +152,7 @@ func (s *shift) admit(r *adapters.Run, op wire.Op) error {
 	switch needsProgram := op == wire.Launch || op == wire.Collect; {
 	case !plainWord.MatchString(r.Key) || op != wire.Poll && op != wire.Cancel && (!plainWord.MatchString(r.Agreement) || r.Task == ""), needsProgram && r.Program == nil:
 		return errors.New("the run is malformed")
-	case needsProgram && !team.Allows(terms, r.User.Name):
+	case op != wire.Poll && op != wire.Cancel && !team.Allows(terms, r.User.Name):
 		return fmt.Errorf("%s does not work for %s", terms.Name, r.User.Name)
 	case op == wire.Launch && !onDuty:
 		return fmt.Errorf("%s is outside its hours", terms.Name)
@@ -160,7 +160,7 @@ func (s *shift) admit(r *adapters.Run, op wire.Op) error {
 	if onDuty {
 		now = shifts[0].End
 	}
-	r.User, r.Deadline = s.Account, min(r.Deadline, now)
+	r.User, r.Deadline = adapters.User{Name: s.Accounts.of(r.User.Name)}, min(r.Deadline, now)
 	return nil
 }
 
