@@ -23,6 +23,7 @@ import (
 	"github.com/hashicorp/go-retryablehttp"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/internal/grow"
 )
 
 // timeout bounds one attempt. A booking may wait for several slow schedulers in turn.
@@ -166,7 +167,7 @@ func Collect[T any](items iter.Seq2[T, error]) ([]T, error) {
 		if err != nil {
 			return nil, err
 		}
-		all = append(all, item)
+		all = grow.Append(all, item)
 	}
 	return all, nil
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/internal/grow"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/negotiation"
 )
@@ -90,7 +91,7 @@ func (l *Ledger) Statement(client negotiation.Client, name string, from, to int6
 			return agreement.TooLarge.Fault("the statement has more than %d lines: ask for a shorter period", maxLines)
 		default:
 			s.Closing += line.Amount
-			s.Rows = append(s.Rows, Row{*line, s.Closing})
+			s.Rows = grow.Append(s.Rows, Row{*line, s.Closing})
 		}
 		return nil
 	})

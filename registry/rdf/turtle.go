@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"parley.example/parley/agreement/xmltree"
+	"parley.example/parley/internal/grow"
 )
 
 // MaxTriples bounds a document.
@@ -143,7 +144,7 @@ func (p *Parser) add(subject, verb, object Term) {
 	if len(p.Triples) >= MaxTriples {
 		p.Fail("there are more than %d triples: split the document", MaxTriples)
 	}
-	p.Triples = append(p.Triples, Triple{subject, verb, object})
+	p.Triples = grow.Append(p.Triples, Triple{subject, verb, object})
 }
 
 func (p *Parser) blank() Term {
