@@ -2,6 +2,7 @@ package bench
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"os/user"
 	"path/filepath"
@@ -128,11 +129,11 @@ func (t *trial) bags() {
 	t.read("quote", t.offering("quote", document))
 	id := t.book(document)
 	// The first reading parses the table for those that follow.
-	t.once("first page", viaXML, func() {
-		_, err := t.call(t.ctx, "GET", "/v1/agreements/"+id+"/tasks", nil)
+	t.once("first page", viaJSON, func() {
+		_, err := t.call(t.ctx, http.MethodGet, "/v1/agreements/"+id+"/tasks", nil)
 		t.fail(err)
 	})
-	t.read("tasks", ways{request: "GET /v1/agreements/" + id + "/tasks", xml: true, words: "tasks " + id})
+	t.read("tasks", ways{request: "GET /v1/agreements/" + id + "/tasks", words: "tasks " + id})
 }
 
 func (t *trial) programs() {

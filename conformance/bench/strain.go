@@ -1,7 +1,6 @@
 package bench
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -100,19 +99,14 @@ func (s Service) watch(ctx context.Context, length time.Duration, m *meter, call
 
 // metrics reads those of the service.
 func (s Service) metrics(ctx context.Context) (map[string]float64, error) {
-	service := client.New(s.URL, s.Token)
-	defer service.Close()
-	body, err := service.Download(ctx, "/metrics")
-	if err != nil {
-		return nil, err
-	}
-	defer body.Close()
-	values, lines := map[string]float64{}, bufio.NewScanner(body)
-	for lines.Scan() {
-		name, value, _ := strings.Cut(lines.Text(), " ")
+	// Compressing them would now and then allocate a megabyte.
+	_, body, err := s.exchange(ctx, http.MethodGet, "/metrics", http.Header{"Accept-Encoding": {"identity"}}, nil)
+	values := map[string]float64{}
+	for line := range strings.Lines(string(body)) {
+		name, value, _ := strings.Cut(strings.TrimSpace(line), " ")
 		values[name], _ = strconv.ParseFloat(value, 64) // those that are wanted have no labels
 	}
-	return values, lines.Err()
+	return values, err
 }
 
 func (s Service) footprint(ctx context.Context) (Sample, error) {

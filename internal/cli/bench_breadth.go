@@ -21,7 +21,7 @@ func (c *console) benchBreadthCommand() *cobra.Command {
 	percent := cmd.Flags().Int("percent", 100, "the inputs' sizes, as a share of the usual ones")
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
 		binary, err := os.Executable()
-		if err := cmp.Or(err, within("percent", *percent, 1, 1000)); err != nil {
+		if err := cmp.Or(err, within("percent", *percent, 1, 100)); err != nil {
 			return err
 		}
 		if len(names) == 0 {
