@@ -33,9 +33,9 @@ func (w Workspace) Script() string {
 	records := quote(w.records())
 	return fmt.Sprintf(`#!/bin/sh
 %smkdir %s && cd %[2]s && mkfifo output || exit %d
-# The program may signal its whole process group.
+# The program may signal its whole process group. It cannot start until the logger, which by then ignores that, opens the pipe.
 trap : TERM INT HUP
-{ trap '' TERM INT HUP; set --; command -v stdbuf >/dev/null && set -- stdbuf -o0; "$@" head -c %d >log; cat >/dev/null; } <output &
+{ trap '' TERM INT HUP; exec <output; set --; command -v stdbuf >/dev/null && set -- stdbuf -o0; "$@" head -c %d >log; cat >/dev/null; } &
 logger=$!
 (
 trap : TERM INT HUP

@@ -23,7 +23,7 @@ import (
 	"github.com/hashicorp/go-retryablehttp"
 
 	"parley.example/parley/agreement"
-	"parley.example/parley/internal/grow"
+	"parley.example/parley/agreement/grow"
 )
 
 // timeout bounds one attempt. A booking may wait for several slow schedulers in turn.

@@ -20,8 +20,9 @@ import (
 const viaXML, viaJSON, viaSOAP, viaCLI = "XML", "JSON", "SOAP", "command"
 
 var (
-	anID     = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
-	nextPage = regexp.MustCompile(`next(?:=|": ?)"[^"]*?(/v1/[^"]+)"`)
+	anID        = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
+	declaration = regexp.MustCompile(`^<\?xml[^>]*>`)
+	nextPage    = regexp.MustCompile(`next(?:=|": ?)"[^"]*?(/v1/[^"]+)"`)
 )
 
 // rest sends a request such as "GET /v1/sites", follows its pages, and returns the last.
@@ -50,7 +51,8 @@ func (t *trial) json(request, body string) string { return t.rest(viaJSON, reque
 
 func (t *trial) soap(path string, o soap.Operation, content string) string {
 	return t.rest(viaSOAP, "POST /soap/"+path, fmt.Sprintf(
-		`<s:Envelope xmlns:s="http://schemas.xmlsoap.org/soap/envelope/"><s:Body><o:%s xmlns:o=%q>%s</o:%[1]s></s:Body></s:Envelope>`, o.Input, o.Space.URI, content))
+		`<s:Envelope xmlns:s="http://schemas.xmlsoap.org/soap/envelope/"><s:Body><o:%s xmlns:o=%q>%s</o:%[1]s></s:Body></s:Envelope>`, o.Input,
+		o.Space.URI, declaration.ReplaceAllString(content, "")))
 }
 
 // ways is how each interface reaches a feature. Those that do not are left empty.
@@ -93,7 +95,7 @@ func (t *trial) offering(verb, document string) ways {
 	}
 	if verb == "book" {
 		w.request, w.soap = "POST /v1/agreements", func() string {
-			return t.soap("factory", soap.CreateAgreement, w.offer[strings.Index(w.offer, "<wsag:"):])
+			return t.soap("factory", soap.CreateAgreement, w.offer)
 		}
 	}
 	return w

@@ -87,8 +87,7 @@ func (t *trial) negotiations() {
 		if t.fail(err); err != nil {
 			return ""
 		}
-		text := string(xmltree.Write(offer))
-		return t.soap("negotiations/"+id, soap.Negotiate, text[strings.Index(text, "<neg:"):])
+		return t.soap("negotiations/"+id, soap.Negotiate, string(xmltree.Write(offer)))
 	}
 	t.read("counter-offers", w)
 }

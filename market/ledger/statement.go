@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"parley.example/parley/agreement"
-	"parley.example/parley/internal/grow"
+	"parley.example/parley/agreement/grow"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/negotiation"
 )

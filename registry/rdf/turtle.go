@@ -9,8 +9,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"parley.example/parley/agreement/grow"
 	"parley.example/parley/agreement/xmltree"
-	"parley.example/parley/internal/grow"
 )
 
 // MaxTriples bounds a document.
