@@ -24,6 +24,13 @@ type Executor interface {
 	Timing() Timing
 }
 
+// Discarder is an Executor that can remove what runs have left.
+type Discarder interface {
+	// Discard removes the files of a finished agreement's runs, whose keys start with
+	// its id, and which ran as some of the users.
+	Discard(ctx context.Context, id string, users []User) error
+}
+
 // Timing is how fast and how finely a site runs programs.
 type Timing struct {
 	// StartDelay is how many seconds a run may take to start, and MinStay how many

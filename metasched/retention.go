@@ -2,6 +2,10 @@ package metasched
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -25,8 +29,31 @@ func (p *Provider) Forget(record *negotiation.Record, b *store.Batch) error {
 		}
 		b.Delete(waiters, entry.Key)
 	}
+	if err := p.discardRuns(record.ID); err != nil {
+		return err
+	}
 	schedules.Delete(b, record.ID)
 	return tasks.DeleteAll(b, p.config.Store, record.ID+".")
+}
+
+// discardRuns goes before the records do, since nothing else says whose the files are.
+func (p *Provider) discardRuns(id string) error {
+	switch s, err := schedules.Get(p.config.Store, id); {
+	case errors.Is(err, store.ErrNotFound) || err == nil && s.Runs == 0:
+		return nil
+	case err != nil:
+		return err
+	case p.mayChangeSites() != nil:
+		return negotiation.ErrNeeded
+	}
+	for _, site := range p.sites() {
+		if executor, ok := site.Executor.(adapters.Discarder); ok {
+			if err := executor.Discard(p.stopping, id, slices.Collect(maps.Values(site.Users))); err != nil {
+				return fmt.Errorf("its files at %s: %w", site.Name, err)
+			}
+		}
+	}
+	return nil
 }
 
 // ForgetStays drops from the sites' history what ended before a time. This week's stays count towards quotas, and are kept.

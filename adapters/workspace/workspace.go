@@ -7,8 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net/http"
 	"net/url"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
@@ -66,6 +68,14 @@ func (w Workspace) shell(ctx context.Context, script string, stdin io.Reader, st
 		return fmt.Errorf("%w: %.200s", err, strings.TrimSpace(complaints.String()))
 	}
 	return nil
+}
+
+// Remove deletes the agreement's shared folder, with any in it that a program made read-only.
+func (w Workspace) Remove(ctx context.Context) error {
+	if _, err := os.Lstat(w.shared()); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return w.shell(ctx, fmt.Sprintf(`rm -rf %s 2>/dev/null || { find %[1]s -type d -exec chmod u+rwx {} \; ; rm -rf %[1]s; }`, quote(w.shared())), nil, nil)
 }
 
 // readTimeout bounds reading one of a run's records, which it may have made a pipe.

@@ -241,6 +241,9 @@ func (c *Client) open(ctx context.Context, r request) (*http.Response, error) {
 	problem := &agreement.Problem{}
 	if json.UnmarshalRead(response.Body, problem) != nil || problem.Code == "" {
 		problem = &agreement.Problem{Status: response.StatusCode, Detail: fmt.Sprintf("%s %s: %s", r.method, address, response.Status)}
+		if response.StatusCode == http.StatusBadRequest && response.TLS == nil { // as a server with TLS answers plain HTTP
+			problem.Detail += "; if the service has TLS, its URL must start with https://"
+		}
 	}
 	return nil, problem
 }

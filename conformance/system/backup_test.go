@@ -48,6 +48,8 @@ func TestFromTheEmbeddedStoreToRedisAndBack(t *testing.T) {
 		out, _ := s.run("list", "--json")
 		return out
 	}
+	first.backUp() // for the next to replace
+	first.expectOutput(2, "is not a backup", "backup", first.configFile(), "--config", first.configFile())
 	before, backup := all(first), first.backUp()
 	first.expectOutput(0, "Every invariant holds", "fsck", "--config", first.configFile())
 	first.expectOutput(1, "past its capacity", "fsck", backup, "--config", configure(t, "sites: [{name: home, nodes: 1}]").configFile())

@@ -76,6 +76,7 @@ func TestCertificatesAndGroups(t *testing.T) {
 	alice, bob := s.holding(ca, "Alice"), s.holding(ca, "Bob").with("", "PARLEY_GROUP=fusion")
 	alice.expect(0, `alice\n.*client\ncertificate +/O=Grid/CN=Alice\ngroups +fusion`, "whoami")
 	alice.with("", "PARLEY_CA_FILE=").expect(1, "set PARLEY_CA_FILE", "whoami")
+	alice.with("", "PARLEY_URL="+strings.Replace(s.url, "https", "http", 1)).expect(1, "must start with https://", "whoami")
 	alice.with("", "PARLEY_GROUP=other").expect(1, "not a member", "list")
 	s.holding(ca, "Carol").expect(1, "list the subject /O=Grid/CN=Carol", "whoami")
 	s.holding(testenv.NewAuthority(t), "Alice").expect(1, "cannot reach", "whoami")
@@ -134,6 +135,32 @@ func TestACertificateCountsThroughAStandby(t *testing.T) {
 			t.Errorf("a client's own word is taken: %s", body)
 		}
 	}
+}
+
+func TestAStandbyTrustsTheAuthorityOfItsLastReload(t *testing.T) {
+	t.Parallel()
+	ca, redis := testenv.NewAuthority(t), "store: "+testenv.StartRedis(t).URL()
+	writer := serveTLS(t, ca, redis)
+	cert, key := ca.Issue("service")
+	standby := configure(t, fmt.Sprintf("tls: {cert_file: %s, key_file: %s}\n%s", cert, key, redis))
+	standby.url, standby.web = strings.Replace(standby.url, "http", "https", 1), writer.web
+	cmd := standby.command("serve", "--config", standby.configFile())
+	if err := cmd.Start(); err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _, _ = cmd.Process.Kill(), cmd.Wait() }()
+	answers := func(want int) func() bool {
+		return func() bool {
+			status, _ := standby.call("GET", "/readyz", "")
+			return status == want
+		}
+	}
+	testenv.Eventually(t, "it cannot reach the writer", answers(http.StatusServiceUnavailable))
+	testenv.Write(t, standby.dir, "parley.yaml", strings.Replace(string(testenv.Read(t, standby.configFile())), "tls: {", "tls: {ca_file: "+ca.File+", ", 1))
+	if err := cmd.Process.Signal(syscall.SIGHUP); err != nil {
+		t.Fatal(err)
+	}
+	testenv.Eventually(t, "it reaches the writer", answers(http.StatusOK))
 }
 
 func TestOIDC(t *testing.T) {

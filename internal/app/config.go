@@ -167,7 +167,7 @@ func decode[T Config | AgentConfig](text []byte, into *T) error {
 		return err
 	}
 	if err := loader.Load(into); err != nil && !errors.Is(err, io.EOF) {
-		return wordForPeople(err)
+		return wordForPeople(err, strings.Split(string(text), "\n"))
 	}
 	if more := (yaml.Node{}); loader.Load(&more) == nil && len(more.Content) > 0 && more.Content[0].Tag != "!!null" {
 		return fmt.Errorf("line %d: a second YAML document: remove the ---", more.Line)
@@ -213,10 +213,12 @@ func (c *Config) anchor(dir string, paths ...*string) (err error) {
 var (
 	unknownKey  = regexp.MustCompile(`^field (\S+) not found in type .*`)
 	badDuration = regexp.MustCompile(`^cannot construct \S+ (.*) into time.Duration`)
+	badNumber   = regexp.MustCompile(`^cannot construct !!str (.*) into (float|int)\d*$`)
+	oddBlank    = regexp.MustCompile(`^ *\t|\x{a0}`)
 )
 
 // wordForPeople lists the loader's errors by line, without the names of Go types.
-func wordForPeople(err error) error {
+func wordForPeople(err error, source []string) error {
 	var causes []*yaml.LoadError
 	if all, ok := errors.AsType[*yaml.LoadErrors](err); ok {
 		causes = all.Errors
@@ -228,6 +230,10 @@ func wordForPeople(err error) error {
 	lines := make([]string, len(causes))
 	for i, cause := range causes {
 		message := badDuration.ReplaceAllString(cause.Message, "$1 is not a length such as 90s or 2m")
+		message = badNumber.ReplaceAllString(message, "$1 must be a number such as 2, without quotes")
+		if at := cause.Mark.Line; at > 0 && at <= len(source) && oddBlank.MatchString(source[at-1]) {
+			message += " (the line has a tab or a no-break space: use plain spaces)"
+		}
 		lines[i] = fmt.Sprintf("line %d: %s", cause.Mark.Line, unknownKey.ReplaceAllString(message, `unknown key "$1"`))
 	}
 	return errors.New(strings.Join(lines, "; "))

@@ -23,6 +23,9 @@ func TestUnsafeSettingsAreRefused(t *testing.T) {
 		"certificates: [{subject: CN=A, client: a}]":            "nameopt compat",
 		"oidc: [{issuer: 'http://login.example'}]":              "https://",
 		"oidc: [{issuer: 'https://login.example', realm: uni}]": "audience",
+		"sites:\n\t- name: a":                                   "plain spaces",
+		"listen:\u00a0127.0.0.1:0\ngrace: 1m":                   "plain spaces",
+		"sites: [{name: a, speed: '1.5'}]":                      "without quotes",
 		"tls: {key_file: k}":                                    "cert_file",
 	} {
 		if _, err := ParseConfig([]byte("data: d\n"+text), t.TempDir()); err == nil || !strings.Contains(err.Error(), want) {

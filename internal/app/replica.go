@@ -59,7 +59,7 @@ func (s *Server) join(ctx context.Context) error {
 	}
 	s.replica = &replica{redis: redis, url: address, token: s.adminToken, log: s.log, relay: relay{secret: identity.NewToken()}, vacant: make(chan struct{}), transport: &http.Transport{
 		DialContext: (&net.Dialer{Timeout: glanceTime}).DialContext, MaxIdleConnsPerHost: 256, IdleConnTimeout: time.Minute, DisableCompression: true,
-		TLSClientConfig: s.config.ownTrust(),
+		DialTLSContext: s.dialReplica,
 	}}
 	s.replica.streams, s.replica.endStreams = context.WithCancel(context.WithoutCancel(ctx))
 	return nil

@@ -58,12 +58,25 @@ func (c *Config) scheme() string {
 	return "http://"
 }
 
-// ownTrust returns whom a replica trusts when it calls another.
+// ownTrust returns whom to trust when calling a replica.
 func (c *Config) ownTrust() *tls.Config {
 	if c.tls == nil {
 		return nil
 	}
 	return &tls.Config{RootCAs: c.tls.RootCAs}
+}
+
+// dialReplica trusts the authorities of the last reload.
+func (s *Server) dialReplica(ctx context.Context, network, address string) (net.Conn, error) {
+	dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: glanceTime}}
+	if own := s.tls.Load(); own != nil {
+		dialer.Config = &tls.Config{RootCAs: own.RootCAs}
+	}
+	conn, err := dialer.DialContext(ctx, network, address)
+	if err != nil { // nothing was sent, even if it was the handshake that failed
+		return nil, &net.OpError{Op: "dial", Net: network, Err: err}
+	}
+	return conn, nil
 }
 
 // trustInSelf returns how a command that has the service's file checks that service.

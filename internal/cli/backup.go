@@ -58,8 +58,8 @@ func (c *console) backupCommand() *cobra.Command {
 
 // replaceFile leaves what is at path alone until all that replaces it is on the disk.
 func replaceFile(path string, write func(io.Writer) error) error {
-	if info, err := os.Stat(path); err == nil && (!info.Mode().IsRegular() || info.Name() == app.StoreFile("")) {
-		return badInput{fmt.Errorf("%s cannot be replaced by a backup: name another file", path)}
+	if info, err := os.Stat(path); err == nil && (!info.Mode().IsRegular() || info.Size() > 0 && !isBackup(path)) {
+		return badInput{fmt.Errorf("%s is not a backup, so it cannot be replaced by one: name another file", path)}
 	}
 	file, err := os.CreateTemp(filepath.Dir(path), ".parley-backup-")
 	if err != nil {
@@ -70,6 +70,15 @@ func replaceFile(path string, write func(io.Writer) error) error {
 		return err
 	}
 	return os.Rename(file.Name(), path)
+}
+
+func isBackup(path string) bool {
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	return store.IsBackup(file)
 }
 
 func (c *console) restoreCommand() *cobra.Command {

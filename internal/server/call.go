@@ -104,25 +104,31 @@ func (c *call) idempotencyKey() string { return c.request.Header.Get("Idempotenc
 
 // document returns the request's body, unzipped.
 func (s *server) document(c *call) ([]byte, error) {
-	// A client's documents that may be large are read in turn, so that it can have only one waiting in memory.
-	body := bufio.NewReaderSize(c.request.Body, 16)
+	// A client's documents that may be large take turns, so that it has only one in memory, and leaves others a place.
+	body, unlock := bufio.NewReaderSize(c.request.Body, 16), func() {}
 	if opening, _ := body.Peek(1); c.request.ContentLength < 0 || c.request.ContentLength > largeDocument || string(opening) == gzipMark {
-		unlock, err := s.uploading.Lock(c.context(), c.caller.Subject)
-		if err != nil {
+		var err error
+		if unlock, err = s.uploading.Lock(c.context(), c.caller.Subject); err != nil {
 			return nil, err
 		}
-		defer unlock()
 	}
+	c.cleanUp = unlock
 	data, err := importer.Read(body)
-	if err == nil && len(data) > largeDocument {
-		select {
-		case s.largeDocuments <- struct{}{}:
-			c.cleanUp = func() { <-s.largeDocuments }
-		case <-c.context().Done():
-			return nil, c.context().Err()
-		}
+	if err != nil || len(data) <= largeDocument {
+		c.cleanUp = nil
+		unlock()
+		return data, err
 	}
-	return data, err
+	select {
+	case s.largeDocuments <- struct{}{}:
+		c.cleanUp = func() {
+			<-s.largeDocuments
+			unlock()
+		}
+		return data, nil
+	case <-c.context().Done():
+		return nil, c.context().Err()
+	}
 }
 
 // wantsJSON reports whether the client names JSON before, or without, XML.

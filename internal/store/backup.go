@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"strconv"
+	"strings"
 )
 
 // Source is a store that can be read whole.
@@ -149,6 +150,12 @@ func readBackup(r io.Reader, apply func([]change) error) error {
 			return err
 		}
 	}
+}
+
+// IsBackup reports whether r starts as a backup of any format does.
+func IsBackup(r io.Reader) bool {
+	zipped, err := gzip.NewReader(r)
+	return err == nil && strings.HasPrefix(zipped.Comment, backupMark)
 }
 
 // CheckBackup reads a backup to its end, where its checksum is.

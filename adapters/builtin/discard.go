@@ -1,0 +1,46 @@
+package builtin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"parley.example/parley/adapters"
+)
+
+var _ adapters.Discarder = (*Executor)(nil)
+
+// Discard implements adapters.Discarder.
+func (e *Executor) Discard(ctx context.Context, id string, users []adapters.User) error {
+	entries, err := os.ReadDir(e.State)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	for _, entry := range entries {
+		if !strings.HasPrefix(entry.Name(), id) {
+			continue
+		}
+		// With no deadline, this also ends a run that has lasted until now.
+		if p, err := e.progress(&adapters.Run{Key: entry.Name()}); err != nil {
+			return err
+		} else if p.Stage == adapters.Running || p.Stage == adapters.Waiting {
+			return fmt.Errorf("the run %s is still ending", entry.Name())
+		} else if err := os.RemoveAll(filepath.Join(e.State, entry.Name())); err != nil {
+			return err
+		}
+	}
+	for _, user := range users {
+		w, err := e.workspace(&adapters.Run{Agreement: id, User: user})
+		if err == nil {
+			err = w.Remove(ctx)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
