@@ -76,7 +76,7 @@ func TestCertificatesAndGroups(t *testing.T) {
 	alice, bob := s.holding(ca, "Alice"), s.holding(ca, "Bob").with("", "PARLEY_GROUP=fusion")
 	alice.expect(0, `alice\n.*client\ncertificate +/O=Grid/CN=Alice\ngroups +fusion`, "whoami")
 	alice.with("", "PARLEY_CA_FILE=").expect(1, "set PARLEY_CA_FILE", "whoami")
-	alice.with("", "PARLEY_URL="+strings.Replace(s.url, "https", "http", 1)).expect(1, "must start with https://", "whoami")
+	alice.with("", "PARLEY_URL="+strings.Replace(s.url, "https", "http", 1)).expect(2, "must start with https://", "whoami")
 	alice.with("", "PARLEY_GROUP=other").expect(1, "not a member", "list")
 	s.holding(ca, "Carol").expect(1, "list the subject /O=Grid/CN=Carol", "whoami")
 	s.holding(testenv.NewAuthority(t), "Alice").expect(1, "cannot reach", "whoami")

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 	"time"
 
@@ -231,8 +232,8 @@ func wordForPeople(err error, source []string) error {
 	for i, cause := range causes {
 		message := badDuration.ReplaceAllString(cause.Message, "$1 is not a length such as 90s or 2m")
 		message = badNumber.ReplaceAllString(message, "$1 must be a number such as 2, without quotes")
-		if at := cause.Mark.Line; at > 0 && at <= len(source) && oddBlank.MatchString(source[at-1]) {
-			message += " (the line has a tab or a no-break space: use plain spaces)"
+		if odd := slices.IndexFunc(source, oddBlank.MatchString) + 1; odd > 0 && (odd == cause.Mark.Line || odd == cause.Mark.Line-1) {
+			message += fmt.Sprintf(" (line %d has a tab or a no-break space: use plain spaces)", odd)
 		}
 		lines[i] = fmt.Sprintf("line %d: %s", cause.Mark.Line, unknownKey.ReplaceAllString(message, `unknown key "$1"`))
 	}
