@@ -82,7 +82,8 @@ func (p *Parser) Nest() (leave func()) {
 
 // Directive reads a prefix or a base, if one comes next.
 func (p *Parser) Directive() bool {
-	dotted, namespace := p.Class == Tag, ""
+	dotted := p.Class == Tag
+	var namespace string
 	switch {
 	case p.Is("prefix") || p.Token == Token{Tag, "prefix"}:
 		p.Next()
