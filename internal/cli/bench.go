@@ -149,7 +149,7 @@ const maxBookings = 1_000_000
 func (c *console) benchAgreementsCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "agreements", Short: "Time durable bookings over HTTP, on a service of its own, and Slurm's", Args: cobra.NoArgs,
-		Example: "  parley bench agreements --booked 0,100000 --slurm /tmp/cluster/slurm.conf",
+		Example: "  parley bench agreements --booked 0,100000 --slurm cluster/slurm.conf",
 	}
 	booked := cmd.Flags().IntSlice("booked", []int{0, 10_000, 100_000}, "how many are booked before each run; Slurm gets at most 9,800")
 	measured := cmd.Flags().Int("measured", 20_000, "how many bookings to time")
