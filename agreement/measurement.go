@@ -3,7 +3,6 @@ package agreement
 import (
 	"bytes"
 	"errors"
-	"io"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -24,9 +23,10 @@ type Measurement struct {
 // ParseMeasurements reads {"VARIABLE": value}, or {"time": ..., "values": {...}},
 // or a list of those. Its errors are Faults.
 func ParseMeasurements(data []byte) ([]Measurement, error) {
-	data, err := io.ReadAll(xmltree.WithoutBOM(data))
+	var err error
+	data = xmltree.WithoutBOM(data)
 	items := []jsontext.Value{data}
-	if err == nil && bytes.HasPrefix(bytes.TrimSpace(data), []byte("[")) {
+	if bytes.HasPrefix(bytes.TrimSpace(data), []byte("[")) {
 		items = nil
 		err = json.Unmarshal(data, &items)
 	}

@@ -37,7 +37,7 @@ func Read(data []byte) (*etree.Element, error) {
 	}
 	doc := etree.NewDocument()
 	doc.ReadSettings = etree.ReadSettings{CharsetReader: decodeCharset, PreserveDuplicateAttrs: true, MaxDepth: MaxDepth}
-	if _, err := doc.ReadFrom(WithoutBOM(data)); errors.Is(err, etree.ErrMaxDepth) {
+	if _, err := doc.ReadFrom(bytes.NewReader(WithoutBOM(data))); errors.Is(err, etree.ErrMaxDepth) {
 		return nil, fmt.Errorf("%w: nested more than %d levels deep", ErrTooLarge, MaxDepth)
 	} else if err != nil {
 		return nil, locate(data, err)
@@ -50,11 +50,15 @@ func Read(data []byte) (*etree.Element, error) {
 	return root, checkNames(root, 0)
 }
 
-// WithoutBOM reads text as UTF-8 if it starts with a byte order mark, and as it
-// is otherwise.
-func WithoutBOM(data []byte) io.Reader {
-	return transform.NewReader(bytes.NewReader(data), unicode.BOMOverride(transform.Nop))
+// WithoutBOM returns a copy of a text: in UTF-8 if it starts with a byte order
+// mark, and as it is otherwise.
+func WithoutBOM(data []byte) []byte {
+	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data) // it replaces what it cannot decode
+	return text
 }
+
+// Opening is WithoutBOM for the first few thousand characters.
+func Opening(data []byte) []byte { return WithoutBOM(data[:min(len(data), 8192)]) }
 
 func decodeCharset(label string, r io.Reader) (io.Reader, error) {
 	if strings.HasPrefix(strings.ToLower(label), "utf-16") {
@@ -65,7 +69,7 @@ func decodeCharset(label string, r io.Reader) (io.Reader, error) {
 
 // NewDecoder returns a stream of a document's tokens, in any common encoding.
 func NewDecoder(data []byte) *xml.Decoder {
-	decoder := xml.NewDecoder(WithoutBOM(data))
+	decoder := xml.NewDecoder(bytes.NewReader(WithoutBOM(data)))
 	decoder.CharsetReader = decodeCharset
 	return decoder
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"math"
 	"net/url"
 	"strconv"
@@ -73,12 +72,10 @@ func atRun(method string) func([]string) (errand, error) {
 // putNamed returns the call that stores a JSON file under the name that it gives itself.
 func putNamed[T any](c *console, path, collection string, name func(*T) string) (errand, error) {
 	data, err := c.readFile(path)
-	if err == nil {
-		data, err = io.ReadAll(xmltree.WithoutBOM(data))
-	}
 	if err != nil {
 		return errand{}, err
 	}
+	data = xmltree.WithoutBOM(data)
 	var value T
 	if err := json.Unmarshal(data, &value, json.RejectUnknownMembers(true)); err != nil {
 		return errand{}, importer.JSONFault(data, err)

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"io"
 	"net/url"
 	"strconv"
 
@@ -37,9 +36,7 @@ func (c *console) sendingFile(ask func([]string) (errand, error)) func([]string)
 	return func(args []string) (errand, error) {
 		e, _ := ask(args)
 		data, err := c.readFile(args[len(args)-1])
-		if err == nil {
-			e.body, err = io.ReadAll(xmltree.WithoutBOM(data))
-		}
+		e.body = xmltree.WithoutBOM(data)
 		return e, err
 	}
 }

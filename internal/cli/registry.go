@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -58,12 +57,9 @@ func readJSONFile[T any](c *console, path string, into *T) error {
 		return nil
 	}
 	data, err := c.readFile(path)
-	if err == nil {
-		data, err = io.ReadAll(xmltree.WithoutBOM(data))
-	}
 	if err != nil {
 		return err
-	} else if err := json.Unmarshal(data, into, json.RejectUnknownMembers(true)); err != nil {
+	} else if err := json.Unmarshal(xmltree.WithoutBOM(data), into, json.RejectUnknownMembers(true)); err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
 	return nil

@@ -2,7 +2,6 @@ package server
 
 import (
 	"bytes"
-	"io"
 	"net/http"
 	"net/url"
 	"slices"
@@ -65,7 +64,7 @@ func (s *server) quote(c *call) error {
 // message returns the root of a body that is one of the standards' messages with
 // one of the given names, or nil. Only a body that mentions a name is parsed.
 func message(data []byte, space xmltree.Namespace, names ...string) *etree.Element {
-	opening, _ := io.ReadAll(io.LimitReader(xmltree.WithoutBOM(data), 4096))
+	opening := xmltree.Opening(data)
 	if !slices.ContainsFunc(names, func(name string) bool { return bytes.Contains(opening, []byte(name)) }) {
 		return nil
 	}

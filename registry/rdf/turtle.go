@@ -2,7 +2,6 @@ package rdf
 
 import (
 	"bytes"
-	"io"
 	"net/url"
 	"regexp"
 	"slices"
@@ -26,8 +25,7 @@ const rdfXML = "application/rdf+xml"
 
 // MediaType says whether a document is Turtle or RDF/XML.
 func MediaType(data []byte) string {
-	head, _ := io.ReadAll(io.LimitReader(xmltree.WithoutBOM(data), 4096)) // it reads memory
-	if xmlStart.Match(head) {
+	if xmlStart.Match(xmltree.Opening(data)) {
 		return rdfXML
 	}
 	return "text/turtle"
@@ -62,7 +60,7 @@ type Parser struct {
 
 // NewParser returns a parser that is at the first token.
 func NewParser(data []byte, base string) *Parser {
-	text, _ := io.ReadAll(xmltree.WithoutBOM(data)) // it reads memory
+	text := xmltree.WithoutBOM(data)
 	p := &Parser{Scanner: Scanner{text: string(text)}, Prefixes: map[string]string{}, base: base}
 	if !utf8.Valid(text) {
 		p.start = bytes.IndexRune(text, utf8.RuneError)

@@ -64,7 +64,7 @@ var builtins = func() map[string]*primitive {
 		add(name, false, matching(name, form))
 	}
 	for name, bounds := range integerBounds {
-		add(name, true, func(s string) (value, error) { return parseInteger(s, name, bounds) }).exact = true
+		add(name, true, integerParser(name, bounds)).exact = true
 	}
 	add("decimal", true, parseDecimal).exact = true
 	add("double", true, parseDouble)

@@ -99,19 +99,17 @@ var integerBounds = map[string][2]string{
 	"unsignedLong": {"0", "18446744073709551615"},
 }
 
-func parseInteger(s, name string, bounds [2]string) (value, error) {
-	v, err := parseDecimal(s)
-	d, _ := v.(decimal)
-	valid := err == nil && !strings.Contains(s, ".")
-	for i, outside := range []order{less, greater} {
-		if bound, err := parseDecimal(bounds[i]); valid && err == nil && d.compare(bound) == outside {
-			valid = false
+// integerParser returns the parser of an integer type, whose bounds may be empty.
+func integerParser(name string, bounds [2]string) func(string) (value, error) {
+	least, _ := parseDecimal(bounds[0])
+	most, _ := parseDecimal(bounds[1])
+	return func(s string) (value, error) {
+		v, err := parseDecimal(s)
+		if err != nil || strings.Contains(s, ".") || least != nil && v.compare(least) == less || most != nil && v.compare(most) == greater {
+			return nil, fmt.Errorf("%.40q is not an xs:%s", s, name)
 		}
+		return v, nil
 	}
-	if !valid {
-		return nil, fmt.Errorf("%.40q is not an xs:%s", s, name)
-	}
-	return d, nil
 }
 
 type instant xsd.DateTime

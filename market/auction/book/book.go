@@ -7,7 +7,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"strconv"
 	"strings"
 
@@ -47,11 +46,7 @@ func Clear(data []byte) (Result, error) {
 	if len(data) > MaxBytes {
 		return nil, agreement.TooLarge.Fault("the book is larger than %d MiB", MaxBytes>>20)
 	}
-	text := bytes.NewBuffer(make([]byte, 0, len(data)+bytes.MinRead))
-	if _, err := io.Copy(text, xmltree.WithoutBOM(data)); err != nil {
-		return nil, agreement.Malformed.Fault("the text cannot be decoded: %v", err)
-	}
-	data = text.Bytes()
+	data = xmltree.WithoutBOM(data)
 	switch name, err := auctionOf(data); {
 	case err != nil:
 		return nil, fault(data, err)

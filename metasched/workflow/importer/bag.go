@@ -83,8 +83,8 @@ func (r *bagRequest) apply(draft *agreement.Draft) (err error) {
 // cleanTable returns a spreadsheet's table as plain CSV: headings first, no empty
 // rows or columns, decimal points, and runtimes in seconds.
 func cleanTable(data []byte) (string, error) {
-	text, err := plainText(data)
-	if err != nil || !utf8.Valid(text) || bytes.ContainsAny(text, "\x00\ufffd") {
+	text := plainText(data)
+	if !utf8.Valid(text) || bytes.ContainsAny(text, "\x00\ufffd") {
 		return "", errors.New("it is not text in UTF-8: save it as \"CSV UTF-8\"")
 	}
 	rows, comma, err := splitTable(text)

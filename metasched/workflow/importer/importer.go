@@ -5,13 +5,12 @@
 package importer
 
 import (
-	"bufio"
 	"bytes"
 	"compress/gzip"
 	"io"
 	"regexp"
 	"strings"
-	"unicode"
+	"unicode/utf8"
 
 	"github.com/beevik/etree"
 
@@ -68,19 +67,17 @@ var pegasusKey = regexp.MustCompile(`(?m)^"?pegasus"?\s*:`)
 
 var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
-func plainText(data []byte) ([]byte, error) {
-	text, err := io.ReadAll(xmltree.WithoutBOM(data))
+func plainText(data []byte) []byte {
+	text := xmltree.WithoutBOM(data)
 	if bytes.ContainsRune(text, '\r') {
 		text = []byte(lineEnds.Replace(string(text)))
 	}
-	return text, err
+	return text
 }
 
 // fromText reads the formats that are not XML.
 func fromText(data []byte, first rune, options Options) (*agreement.Draft, error) {
-	switch text, err := plainText(data); {
-	case err != nil:
-		return nil, agreement.Malformed.Fault("the text cannot be decoded: %v", err)
+	switch text := plainText(data); {
 	case first == '{':
 		return fromJSON(text, options)
 	case isDAGMan(string(text)):
@@ -132,14 +129,10 @@ func unzip(data []byte) ([]byte, error) {
 // firstRune returns the first character that is not white space. It returns zero
 // if there is none, or if a zero byte shows that the text is not what it seems.
 func firstRune(data []byte) rune {
-	r := bufio.NewReaderSize(xmltree.WithoutBOM(data), 16)
-	for {
-		c, _, err := r.ReadRune()
-		if next, _ := r.Peek(1); bytes.Equal(next, []byte{0}) {
-			return 0
-		}
-		if err != nil || !unicode.IsSpace(c) {
-			return c
-		}
+	text := bytes.TrimSpace(xmltree.WithoutBOM(data))
+	c, size := utf8.DecodeRune(text)
+	if size == 0 || bytes.HasPrefix(text[size:], []byte{0}) {
+		return 0
 	}
+	return c
 }

@@ -57,10 +57,7 @@ func (r Runtimes) Add(path string, data []byte) error {
 }
 
 func readTable(data []byte) (rows [][]string, comma rune, err error) {
-	text, err := plainText(data)
-	if err != nil {
-		return nil, 0, err
-	}
+	text := plainText(data)
 	reader := csv.NewReader(bytes.NewReader(text))
 	reader.FieldsPerRecord, reader.LazyQuotes, reader.Comment = -1, true, '#'
 	if i := bytes.IndexAny(text, "\t;"); i >= 0 {
