@@ -31,12 +31,13 @@ func (c *console) demoCommand() *cobra.Command {
 		Args:    cobra.NoArgs,
 	}
 	exit := cmd.Flags().Bool("exit", false, "use a free port, and stop at the end of the tour")
+	listen := cmd.Flags().String("listen", app.DefaultAddress, "the `address` to serve at; if it is in use, a free port is taken")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		dir, err := os.MkdirTemp("", "parley-demo-")
 		if err != nil {
 			return err
 		}
-		return errors.Join(c.demo(cmd.Context(), dir, *exit), os.RemoveAll(dir))
+		return errors.Join(c.demo(cmd.Context(), dir, *listen, *exit), os.RemoveAll(dir))
 	}
 	return cmd
 }
@@ -73,7 +74,7 @@ func (s *stage) end() {
 	<-s.served
 }
 
-func (c *console) demo(ctx context.Context, dir string, exit bool) error {
+func (c *console) demo(ctx context.Context, dir, listen string, exit bool) error {
 	config, err := app.ParseConfig([]byte("{listen: '"+anyPort+"', data: partner, sites: [{name: local, nodes: 4, cores_per_node: 16}]}"), dir)
 	if err != nil {
 		return err
@@ -86,6 +87,7 @@ func (c *console) demo(ctx context.Context, dir string, exit bool) error {
 	if config, err = app.ParseConfig(bytes.ReplaceAll(demoConfig, []byte("PARTNER"), []byte(partner.URL())), dir); err != nil {
 		return err
 	}
+	config.Listen = listen
 	if exit {
 		config.Listen = anyPort
 	} else if home, err := app.DefaultDataDir(); err == nil {
