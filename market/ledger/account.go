@@ -29,18 +29,7 @@ type Limits struct {
 }
 
 func (h *holding) account(name string) Account {
-	a := Account{Name: name, Closed: h.Closed, Limits: h.Limits}
-	for purse, amount := range h.Purses {
-		switch _, escrow := purse.backs(); {
-		case escrow:
-			a.Escrowed += amount
-		case purse.spendable():
-			a.Balance = amount
-		default:
-			a.Owes += amount
-		}
-	}
-	return a
+	return Account{Name: name, Balance: h.Purses[Purse(name)], Escrowed: h.escrowed, Owes: h.owes, Closed: h.Closed, Limits: h.Limits}
 }
 
 func noAccount(name string) error {

@@ -99,6 +99,17 @@ type holding struct {
 	Closed bool                      `json:"closed,omitzero"`
 	Limits Limits                    `json:"limits,omitzero"`
 	Purses map[Purse]agreement.Money `json:"purses"`
+
+	escrowed, owes agreement.Money // the sums of those purses, of which there may be very many
+}
+
+// count keeps the sums in step with a purse.
+func (h *holding) count(p Purse, amount agreement.Money) {
+	if _, escrow := p.backs(); escrow {
+		h.escrowed += amount
+	} else if !p.spendable() {
+		h.owes += amount
+	}
 }
 
 func (b *books) holding(owner string) *holding {
@@ -121,6 +132,7 @@ func (b *books) add(p Purse, amount agreement.Money) {
 	if h.Purses[p] += amount; h.Purses[p] == 0 {
 		delete(h.Purses, p)
 	}
+	h.count(p, amount)
 	h.Closed = false
 }
 
@@ -151,6 +163,11 @@ func tally(r store.Reader, last uint64) (*books, error) {
 		b = &books{Accounts: map[string]*holding{}}
 	} else if err != nil {
 		return nil, err
+	}
+	for _, h := range b.Accounts {
+		for p, amount := range h.Purses {
+			h.count(p, amount)
+		}
 	}
 	err = journal.Each(r, store.Range{After: entryKey(b.Through)}, func(_ string, e *Entry) error {
 		if e.ID > last {

@@ -18,7 +18,7 @@ func (l *Ledger) Escrow(id, client string, amount agreement.Money) (*negotiation
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if err := l.checkSpending(client, amount); err != nil {
+	if err := l.checkSpending(client, amount, 0); err != nil {
 		return nil, err
 	}
 	e := &Entry{Kind: Escrow, Memo: "agreement " + id}

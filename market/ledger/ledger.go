@@ -121,8 +121,9 @@ func checkAmount(amount agreement.Money) error {
 	return nil
 }
 
-// checkSpending refuses what an account cannot or may not pay. It needs l.mu.
-func (l *Ledger) checkSpending(name string, amount agreement.Money) error {
+// checkSpending refuses what an account cannot or may not pay. Repaid is the part
+// that pays off a debt; the rest must leave enough for those that remain. It needs l.mu.
+func (l *Ledger) checkSpending(name string, amount, repaid agreement.Money) error {
 	h, err := l.open(name)
 	if err != nil {
 		return agreement.InsufficientFunds.Fault("this takes %v, and %s has no account: open one, and ask an admin for a deposit", amount, name)
@@ -130,8 +131,11 @@ func (l *Ledger) checkSpending(name string, amount agreement.Money) error {
 	if most := h.Limits.Transfer; most != nil && amount > *most {
 		return agreement.OverLimit.Fault("%v is more than the %v that %s may pay at once", amount, *most, name)
 	}
-	if has := h.Purses[Purse(name)]; amount > has {
-		return agreement.InsufficientFunds.Fault("this takes %v, and %s has %v", amount, name, has)
+	switch a := h.account(name); {
+	case amount > a.Balance:
+		return agreement.InsufficientFunds.Fault("this takes %v, and %s has %v", amount, name, a.Balance)
+	case amount > repaid && a.Balance-amount < a.Owes-repaid:
+		return agreement.InsufficientFunds.Fault("%s has %v and owes %v: pay that first, with a transfer to the creditor", name, a.Balance, a.Owes)
 	}
 	return nil
 }

@@ -82,8 +82,12 @@ func TestRacingTransfersNeverOverdraw(t *testing.T) {
 		})
 	}
 	group.Wait()
+	c, err := b.Charge("alice", "bob", 7, "late")
+	b.want("", err)
+	b.want("", b.store.Submit(&c.Writes)())
+	c.After(t.Context())
 	b.want("", b.Summarise())
-	if b.has(0, 0); paid.Load() != 10000 {
+	if b.has(0, 7); paid.Load() != 10000 {
 		t.Errorf("%d transfers were made", paid.Load())
 	}
 }
@@ -125,6 +129,8 @@ func TestShortfallIsOwed(t *testing.T) {
 	b.want("", b.pay(admin, ledger.Deposit, "", 3000, ""))
 	b.want(agreement.InsufficientFunds, b.pay(alice, ledger.Withdrawal, "", 1001, ""))
 	b.want(agreement.InsufficientFunds, b.pay(alice, ledger.Transfer, "admin", 1001, ""))
+	_, err = b.Escrow("x", "alice", 1001)
+	b.want(agreement.InsufficientFunds, err)
 	b.want("", b.pay(alice, ledger.Transfer, "bob", 2500, ""))
 	b.has(500, 0)
 }

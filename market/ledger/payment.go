@@ -86,15 +86,12 @@ func (l *Ledger) draw(e *Entry, account string, p Payment) error {
 		e.move(mint, Purse(account), p.Amount)
 		return l.checkReceiving(account, p.Amount)
 	}
-	if err := l.checkSpending(account, p.Amount); err != nil {
-		return err
-	}
 	debt, repaid := debtOf(account, p.To), agreement.Money(0)
 	if e.Kind == Transfer {
 		repaid = min(p.Amount, l.books.in(debt))
 	}
-	if a := l.books.Accounts[account].account(account); p.Amount > repaid && a.Balance-p.Amount < a.Owes-repaid {
-		return agreement.InsufficientFunds.Fault("%s has %v and owes %v: pay that first, with a transfer to the creditor", account, a.Balance, a.Owes)
+	if err := l.checkSpending(account, p.Amount, repaid); err != nil {
+		return err
 	}
 	if e.Kind == Withdrawal {
 		e.move(Purse(account), mint, p.Amount)
