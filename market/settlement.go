@@ -12,8 +12,12 @@ import (
 	"parley.example/parley/negotiation"
 )
 
-// chunkOrders is how many bids are settled, or orders ended, in one change.
-const chunkOrders = 64
+// Bids are settled, or orders ended, some at a time, so that other changes get their
+// turn. An ask is stored again in each chunk that it sells in, so there are few chunks.
+const (
+	smallestChunk = 64
+	mostChunks    = 16
+)
 
 // settle carries out the stored trades, and then ends the orders whose period
 // is no longer traded or whose need is gone. It may be cut short anywhere. It needs m.turn.
@@ -57,7 +61,7 @@ type chunk struct {
 }
 
 func (s *Server) inChunks(ctx context.Context, m *market, all []*Order, add func(*chunk, *Order) error) error {
-	for some := range slices.Chunk(all, chunkOrders) {
+	for some := range slices.Chunk(all, max(smallestChunk, (len(all)+mostChunks-1)/mostChunks)) {
 		err := negotiation.ErrStale
 		for errors.Is(err, negotiation.ErrStale) { // a trader has asked to withdraw meanwhile
 			c := &chunk{s, m, &negotiation.Change{}, map[string]*Order{}}
