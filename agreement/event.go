@@ -37,11 +37,16 @@ type EventFilter struct {
 	Everyone bool `json:"everyone,omitzero"`
 }
 
-// Webhook is an address to which events are posted.
-type Webhook struct {
-	ID  string `json:"id,omitempty"`
+// WebhookRequest says which events are to be posted where.
+type WebhookRequest struct {
 	URL string `json:"url"`
 	EventFilter
+}
+
+// Webhook is an address to which events are posted.
+type Webhook struct {
+	ID string `json:"id,omitempty"`
+	WebhookRequest
 	// Secret signs the deliveries. It is shown once, when the webhook is made.
 	Secret string `json:"secret,omitempty"`
 	// Position is the id of an event up to which all have been delivered.

@@ -146,6 +146,26 @@ func TestWatchFollowsAnAgreementAcrossAShutdown(t *testing.T) {
 	}
 }
 
+func TestWatchSaysWhetherTheWorkWasDone(t *testing.T) {
+	s := serve(t, "sites: [{name: only, nodes: 4, execute: [admin]}]")
+	workflow := func(command string, flags ...string) string {
+		file := testenv.Write(t, t.TempDir(), "w.json", `{"tasks": [{"name": "a", "seconds": 60, "command": ["`+command+`"]}]}`)
+		return s.status(append([]string{"book", file}, flags...)...).ID
+	}
+	bag := func(last string) string {
+		return s.status("book", "--range=i=1..3", "--for=1m", "--", "test", "{i}", "-le", last).ID
+	}
+	s.expectOutput(0, "Complete", "watch", workflow("true"))
+	s.expectOutput(1, `the task "a" did not succeed`, "watch", workflow("false"))
+	s.expectOutput(1, `the task "a" did not succeed`, "watch", s.status("cancel", workflow("true", "--not-before=+1h")).ID)
+	s.expectOutput(0, "Complete", "watch", bag("3"))
+	s.expectOutput(1, "2 of 3 tasks succeeded", "watch", bag("2"))
+
+	block := s.status("book", "--for=1h").ID
+	s.expectOutput(0, "", "run", block, "--", "true")
+	s.expectOutput(0, "", "watch", block)
+}
+
 func TestWebhooksAreSignedAndInOrderAcrossFailures(t *testing.T) {
 	var mu sync.Mutex
 	var key []byte
@@ -175,11 +195,7 @@ func TestWebhooksAreSignedAndInOrderAcrossFailures(t *testing.T) {
 	}
 	s := serve(t, oneSite+fmt.Sprintf("allowed_addresses: [%q]", receiver.URL+"/hooks"))
 	s.mustCall(http.StatusUnprocessableEntity, "POST", "/v1/webhooks", fmt.Sprintf(`{"url": %q}`, receiver.URL+"/other"))
-	var hook agreement.Webhook
-	request := fmt.Sprintf(`{"url": %q, "types": ["guarantee.violation"]}`, receiver.URL+"/hooks")
-	if err := json.Unmarshal(s.mustCall(http.StatusCreated, "POST", "/v1/webhooks", request), &hook); err != nil {
-		t.Fatal(err)
-	}
+	hook := output[agreement.Webhook](s, "webhook", "add", receiver.URL+"/hooks", "--type=guarantee.violation")
 	mu.Lock()
 	key, _ = base64.StdEncoding.DecodeString(strings.TrimPrefix(hook.Secret, "whsec_"))
 	mu.Unlock()
@@ -190,10 +206,11 @@ func TestWebhooksAreSignedAndInOrderAcrossFailures(t *testing.T) {
 	testenv.Eventually(t, "it is refused again", locked(func() bool { up = refusals > 1; return up }))
 	testenv.Eventually(t, "all arrive in order", locked(func() bool { return slices.Equal(taken, []string{"301", "302", "303"}) }))
 
-	if list := string(s.mustCall(http.StatusOK, "GET", "/v1/webhooks", "")); !strings.Contains(list, hook.ID) || strings.Contains(list, "whsec_") {
+	if list, _ := s.run("webhook", "list", "--json"); !strings.Contains(list, hook.ID) || strings.Contains(list, "whsec_") {
 		t.Errorf("the list is %s", list)
 	}
-	s.mustCall(http.StatusOK, "DELETE", "/v1/webhooks/"+hook.ID, "")
+	s.expectOutput(0, "guarantee.violation", "webhook", "list")
+	s.expectOutput(0, "Nothing more is posted", "webhook", "remove", hook.ID)
 	s.mustCall(http.StatusNotFound, "DELETE", "/v1/webhooks/"+hook.ID, "")
 }
 

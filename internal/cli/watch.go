@@ -17,17 +17,18 @@ import (
 
 func (c *console) watchCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "watch [ID]",
-		Short:   "Follow an agreement from its start to its end, or all of yours from now on",
-		Long:    "Prints each event as it happens. With --json, each is one line.",
+		Use:   "watch [ID]",
+		Short: "Follow an agreement from its start to its end, or all of yours from now on",
+		Long: "Prints each event as it happens. With --json, each is one line.\n" +
+			"With an ID, it exits with 1 if the agreement is rejected, or if a task fails or is cancelled.",
 		Example: "  parley watch " + sampleID + "\n  parley watch --type guarantee.",
 		Args:    cobra.MaximumNArgs(1),
 	}
-	types := cmd.Flags().StringSlice("type", nil, "only events whose type starts with this; may be repeated")
-	everyone := cmd.Flags().Bool("everyone", false, "every client's events (for admins)")
+	var shown agreement.EventFilter
+	filterFlags(cmd, &shown)
 	after := cmd.Flags().String("after", "", "with no ID: start after the event with this id; 0 gives all")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		filter, from := agreement.EventFilter{Types: *types, Everyone: *everyone}, cmp.Or(*after, "now")
+		filter, from := shown, cmp.Or(*after, "now")
 		if len(args) > 0 {
 			if args[0] == "" || *after != "" {
 				return badInput{errors.New("give either an agreement's ID or --after")}
@@ -39,16 +40,43 @@ func (c *console) watchCommand() *cobra.Command {
 			if errors.Is(err, context.Canceled) {
 				break
 			}
-			if err == nil && (len(*types) == 0 || slices.ContainsFunc(*types, func(t string) bool { return strings.HasPrefix(string(e.Type), t) })) {
+			if err == nil && (len(shown.Types) == 0 || slices.ContainsFunc(shown.Types, func(t string) bool { return strings.HasPrefix(string(e.Type), t) })) {
 				err = c.printEvent(e, len(args) == 0)
 			}
-			if err != nil || len(args) > 0 && e.Ends() {
+			if err != nil {
 				return err
+			}
+			if len(args) > 0 && e.Ends() {
+				return outcomeOf(cmd.Context(), args[0])
 			}
 		}
 		return nil
 	}
 	return cmd
+}
+
+func filterFlags(cmd *cobra.Command, filter *agreement.EventFilter) {
+	cmd.Flags().StringSliceVar(&filter.Types, "type", nil, "only events whose type starts with this; may be repeated")
+	cmd.Flags().BoolVar(&filter.Everyone, "everyone", false, "every client's events (for admins)")
+}
+
+// outcomeOf returns an error if the work of an agreement that has ended was not done.
+func outcomeOf(ctx context.Context, id string) error {
+	a, err := connect().Get(ctx, id)
+	switch {
+	case err != nil:
+		return err
+	case a.State == agreement.Rejected:
+		return fmt.Errorf("the agreement was rejected: %s", a.Problem)
+	case a.Bag != nil && a.Bag.Succeeded < a.Bag.Tasks && (a.Bag.Failed > 0 || a.State == agreement.Terminated):
+		return fmt.Errorf("%d of %d tasks succeeded: see parley tasks %s", a.Bag.Succeeded, a.Bag.Tasks, a.ID)
+	}
+	for _, t := range a.Tasks {
+		if t.Phase == agreement.Failed || t.Phase == agreement.Cancelled {
+			return fmt.Errorf("the task %q did not succeed: %s", t.Name, cmp.Or(t.Reason, string(t.Phase)))
+		}
+	}
+	return nil
 }
 
 func (c *console) printEvent(e agreement.Event, withID bool) error {

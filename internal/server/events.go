@@ -89,14 +89,11 @@ func (s *server) nextEvents(ctx context.Context, feed *negotiation.Feed) (text [
 
 func (s *server) createWebhook(c *call) error {
 	c.preferJSON()
-	var request struct {
-		URL string `json:"url"`
-		agreement.EventFilter
-	}
+	var request agreement.WebhookRequest
 	if err := readJSON(c, &request); err != nil {
 		return err
 	}
-	made, err := s.Webhooks.Create(c.client, request.URL, request.EventFilter)
+	made, err := s.Webhooks.Create(c.client, request)
 	if err != nil {
 		return err
 	}

@@ -96,17 +96,17 @@ func (s *Service) start(r record, feed *negotiation.Feed) {
 }
 
 // Create registers a webhook for the events from now on, and returns it with its secret.
-func (s *Service) Create(client negotiation.Client, address string, filter agreement.EventFilter) (agreement.Webhook, error) {
-	if len(address) > maxURL {
+func (s *Service) Create(client negotiation.Client, request agreement.WebhookRequest) (agreement.Webhook, error) {
+	if len(request.URL) > maxURL {
 		return agreement.Webhook{}, agreement.Invalid.In("url", "it is longer than %d bytes", maxURL)
-	} else if err := s.config.Allowed.Check(address); err != nil {
+	} else if err := s.config.Allowed.Check(request.URL); err != nil {
 		return agreement.Webhook{}, agreement.Invalid.In("url", "%v", err)
 	}
-	feed, err := s.config.Agreements.Feed(client, filter, negotiation.FromNow)
+	feed, err := s.config.Agreements.Feed(client, request.EventFilter, negotiation.FromNow)
 	if err != nil {
 		return agreement.Webhook{}, err
 	}
-	made := agreement.Webhook{ID: s.config.NewID(), URL: address, EventFilter: filter, Position: feed.Position}
+	made := agreement.Webhook{ID: s.config.NewID(), WebhookRequest: request, Position: feed.Position}
 	r := record{made, client.Name, client.Admin, make([]byte, 32)}
 	rand.Read(r.Key)
 
