@@ -96,7 +96,8 @@ func (s *Service) index(b *store.Batch, r *Record) agreement.State {
 		s.count(was, -1)
 		delete(s.holds[was.Holder], r.ID)
 	}
-	if r.Hold == nil && (!existed || was.Holder != "") {
+	// A hold is listed once it is accepted. What waits for approval was asked for as an agreement, and is listed at once.
+	if (r.Hold == nil || r.Hold.Approval) && (!existed || was.Holder != "") {
 		b.Put(owned, ownedKey(r.Owner, r.ID), nil)
 	}
 	if h := r.head(); !r.State.Final() {

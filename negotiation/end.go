@@ -53,6 +53,9 @@ func (s *Service) Terminate(ctx context.Context, client Client, id string) (agre
 		if r.State.Terminating() {
 			return nil, nil
 		}
+		if r.Hold != nil && r.Hold.Approval && client.Name != r.Owner {
+			r.Problem = "an admin refused it"
+		}
 		r.State, r.Ending = r.State+"AndTerminating", s.now()
 		return ChangeOf(r), nil
 	})
