@@ -45,7 +45,7 @@ func expectAll(t *testing.T, out string, patterns ...string) {
 	}
 }
 
-const startDemo = `parley demo >demo.log 2>&1 &
+const startDemo = `parley demo --listen 127.0.0.1:0 >demo.log 2>&1 &
 until grep -q '^Serving at' demo.log; do kill -0 $!; sleep 0.1; done
 export PARLEY_URL=$(awk '/^Serving at/ {print $3}' demo.log)
 `
@@ -55,10 +55,27 @@ func TestTheReadmesCommands(t *testing.T) {
 }
 
 func TestTheTutorial(t *testing.T) {
-	expectAll(t, follow(t, "docs/tutorial.md", startDemo), `\(1h 30m\)`, `is Terminated`, `exit status 3`, `later`, `(?m)^ *3$`, `4 cores at \S+`, `(?m)^49$`)
+	expectAll(t, follow(t, "docs/tutorial.md", startDemo), `\(1h 30m\)`, `is Terminated`, `exit status 3`, `1\. elsewhere`, `2\. smaller`, `(?m)^ *3$`, `4 cores at \S+`, `(?m)^49$`)
 }
 
 func TestTheSlurmTutorial(t *testing.T) {
 	out := follow(t, "docs/tutorial-slurm.md", "", "SLURM_CONF="+testenv.StartSlurm(t, "first", 2).Conf)
 	expectAll(t, out, `ok +rights`, `ReservationName=parley-`, `is Terminated`)
+}
+
+// An example that holds a document is the help's only word on its format.
+func TestTheDocumentsInHelpAreTaken(t *testing.T) {
+	s := serve(t, "sites: [{name: lab, nodes: 1, execute: [admin]}]")
+	s.must("POST", "/v1/accounts", "")
+	s.must("POST", "/v1/accounts/admin/deposits", `{"amount": "10"}`)
+	s.must("POST", "/v1/registry/agents", `{"roles": ["provider"]}`)
+	for _, name := range []string{"market open", "market order", "team found", "registry advertise", "app publish"} {
+		help, _ := s.run(append(strings.Fields(name), "--help")...)
+		example := regexp.MustCompile(`echo '(.*)' \| parley (.*)`).FindStringSubmatch(help)
+		cmd := s.command(strings.Fields(example[2])...)
+		cmd.Stdin = strings.NewReader(example[1])
+		if out, err := cmd.CombinedOutput(); err != nil {
+			t.Errorf("%s: %v\n%s", example[0], err, out)
+		}
+	}
 }

@@ -125,7 +125,7 @@ func (c *console) report(err error) int {
 	} else if unreachable, ok := errors.AsType[*url.Error](err); ok {
 		err = fmt.Errorf("cannot reach the service at %s: %w\nStart one with \"parley serve\", or set PARLEY_URL", serviceURL(), unreachable.Err)
 	}
-	for line := range strings.Lines("parley: " + err.Error()) {
+	for line := range strings.Lines("parley: " + localTimes(err.Error())) {
 		fmt.Fprintln(c.err, printable(strings.TrimSuffix(line, "\n")))
 	}
 	if _, ok := errors.AsType[badInput](err); ok {

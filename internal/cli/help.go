@@ -10,7 +10,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"parley.example/parley/agreement/client"
 	"parley.example/parley/internal/store"
 )
 
@@ -23,7 +22,8 @@ var examples string
 func illustrate(root *cobra.Command) {
 	root.InitDefaultCompletionCmd()
 	for line := range strings.Lines(examples) {
-		cmd, _, _ := root.Find(strings.Fields(line)[1:]) // a test sees that each is found
+		_, call, _ := strings.Cut(line, "parley ")
+		cmd, _, _ := root.Find(strings.Fields(call)) // a test sees that each is found
 		cmd.Example = "  " + strings.TrimSpace(line)
 	}
 	var inherit func(*cobra.Command)
@@ -59,44 +59,6 @@ func sortByTopic(root *cobra.Command) {
 			}
 		}
 	}
-}
-
-// completeFromService has the shell offer live agreements' ids and sites' names.
-func completeFromService(cmd *cobra.Command) {
-	for _, member := range cmd.Commands() {
-		completeFromService(member)
-	}
-	if cmd.Flags().Lookup("site") != nil {
-		cobra.CheckErr(cmd.RegisterFlagCompletionFunc("site", completeSites))
-	}
-	switch first := strings.Trim(strings.Fields(cmd.Use + " -")[1], "[]."); {
-	case first == "ID" && (cmd.Parent() == cmd.Root() || slices.Contains([]string{"app", "team"}, cmd.Parent().Name())):
-		cmd.ValidArgsFunction = completeAgreements
-	case first == "NAME" && cmd.Parent().Name() == "site":
-		cmd.ValidArgsFunction = completeSites
-	}
-}
-
-func completeAgreements(cmd *cobra.Command, args []string, _ string) (ids []string, _ cobra.ShellCompDirective) {
-	const most = 200
-	if len(args) > 0 {
-		return nil, cobra.ShellCompDirectiveDefault
-	}
-	for status, err := range connect().LiveAgreements(cmd.Context()) {
-		if err != nil || len(ids) == most {
-			break
-		}
-		ids = append(ids, cobra.CompletionWithDesc(status.ID, printable(status.Name)))
-	}
-	return ids, cobra.ShellCompDirectiveNoFileComp
-}
-
-func completeSites(cmd *cobra.Command, _ []string, _ string) (names []string, _ cobra.ShellCompDirective) {
-	sites, _ := client.Collect(connect().Sites(cmd.Context())) // with no service there is nothing to offer
-	for _, s := range sites {
-		names = append(names, printable(s.Name))
-	}
-	return names, cobra.ShellCompDirectiveNoFileComp
 }
 
 // release is set when an archive is built. Otherwise Go's own record of the source is used.

@@ -65,7 +65,7 @@ func (c *console) drawAnswers(n agreement.Negotiation) {
 	for i, o := range n.Offers[1:] {
 		heading := fmt.Sprintf("%d. %s", i+1, cmp.Or(o.Concession, "as asked"))
 		if o.Reason != "" {
-			heading += ": " + o.Reason
+			heading += ": " + localTimes(o.Reason)
 		}
 		fmt.Fprintln(c.out, printable(heading))
 		c.drawSchedule(*o.Plan, false)

@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"text/tabwriter"
 	"time"
 	"unicode"
@@ -61,6 +63,19 @@ func fullTime(t time.Time) string {
 		return "-"
 	}
 	return t.Local().Format("2006-01-02 15:04:05 MST")
+}
+
+// instant matches a name in quotes, or a time as the service writes it.
+var instant = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`"[^"]*"|\b\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ`) })
+
+// localTimes moves the times in the service's words to the user's zone, in a form that flags take.
+func localTimes(text string) string {
+	return instant().ReplaceAllStringFunc(text, func(found string) string {
+		if t, err := time.Parse(time.RFC3339, found); err == nil {
+			return t.Local().Format(time.RFC3339)
+		}
+		return found
+	})
 }
 
 // describeLength writes a duration such as "2d 3h" or "20m 5s".

@@ -72,9 +72,12 @@ func (tl timeline) load(tasks []agreement.TaskStatus) string {
 // drawTimeline prints an agreement or a quote for people.
 func (c *console) drawTimeline(s agreement.Status, all bool) {
 	heading := "Quote (nothing is held)"
-	if !s.Expires.IsZero() && s.State == agreement.Pending {
+	switch held := !s.Expires.IsZero() && s.State == agreement.Pending; {
+	case held && s.NeedsApproval:
+		heading = fmt.Sprintf("Agreement %s is Pending, until %s at the latest", s.ID, fullTime(s.Expires))
+	case held:
 		heading = fmt.Sprintf("Hold %s lasts until %s", s.ID, fullTime(s.Expires))
-	} else if s.ID != "" {
+	case s.ID != "":
 		heading = fmt.Sprintf("Agreement %s is %s", s.ID, s.State)
 	}
 	if s.Name != "" {
@@ -173,6 +176,6 @@ func (c *console) drawRemarks(s agreement.Status) {
 		fmt.Fprintln(c.out)
 	}
 	for _, remark := range remarks {
-		fmt.Fprintln(c.out, printable(remark))
+		fmt.Fprintln(c.out, printable(localTimes(remark)))
 	}
 }
