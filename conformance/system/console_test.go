@@ -10,6 +10,7 @@ import (
 
 	"parley.example/parley/agreement"
 	"parley.example/parley/internal/server/identity"
+	"parley.example/parley/internal/testenv"
 )
 
 const consoleSites = `sites:
@@ -62,11 +63,89 @@ func TestConsoleBooksWatchesAndCancels(t *testing.T) {
 	b.excuse("409 (Conflict)", "/v1/quotes")
 	b.fill("cores", "4", "for", "1h", "site", "alpha", "not_before", "2100-01-01T05:30", "by", "2100-01-01T07:00")
 	b.press("Get a quote")
+	b.see(".notice", "after its deadline of Jan 1, 2100, 07:00:00")
+	b.press("Elsewhere")
+	b.see("h2", "Counter-offer: it can end by Jan 1, 2100, 06:30")
+	b.press("Later")
 	b.see("h2", "Counter-offer: it can end by Jan 1, 2100, 08:30")
 	b.press("Take the counter-offer")
 	if taken := s.status("show", b.agreementID()); taken.State != agreement.Observed || taken.Start.Format(time.RFC3339) != "2100-01-01T02:00:00Z" {
 		t.Errorf("the counter-offer became %+v", taken)
 	}
+}
+
+func TestConsoleBooksNoWorseThanItQuoted(t *testing.T) {
+	s := serve(t, `sites: [{name: free, nodes: 1, speed: 2}, {name: dear, nodes: 1, prices: {cores: 1}}]`)
+	s.must("POST", "/v1/accounts", "")
+	s.must("POST", "/v1/accounts/admin/deposits", `{"amount": "10"}`)
+	b := s.browse()
+	b.open("book")
+	b.see(".drop", "")
+	dir := t.TempDir()
+	for _, name := range []string{"draft", "edited"} { // the same file is chosen twice
+		b.do(chromedp.SetUploadFiles(chromedp.CSS("[type=file]"), []string{testenv.Write(t, dir, "w.json", `{"tasks": [{"name": "`+name+`", "runtime": "2h"}]}`)}))
+		b.see(".timeline .name", name)
+	}
+	b.see(".figures", "CostFree")
+	s.as("alice").status("book", "--site", "free", "--for", "5h")
+	b.press("Book this plan")
+	b.see(".notice", "Nothing was booked")
+	b.see(".figures", "Cost2.00")
+	s.expectOutput(0, "No agreements", "list")
+	b.press("Book this plan")
+	s.expectState(b.agreementID(), agreement.Observed)
+}
+
+func TestConsoleInSeveralTabs(t *testing.T) {
+	s := serve(t, consoleSites)
+	b := s.browse()
+
+	// A link that is opened twice leaves its viewer signed in.
+	link, _ := s.run("console")
+	b.excuse("401 (Unauthorized)", "/v1/session")
+	for range 2 {
+		b.do(chromedp.Navigate("about:blank"), chromedp.Navigate(strings.TrimSpace(link)))
+		b.see(".calendar", "")
+	}
+	b.see(".toast", "link")
+
+	// Six tabs that were opened in the background would otherwise take all of the browser's connections.
+	const hide = `(Object.defineProperty(document, 'hidden', {value: %s === 'hide', configurable: true}), document.dispatchEvent(new Event('visibilitychange')))`
+	evaluate[bool](b, hide, "hide")
+	b.open("agreements")
+	b.see(".empty", "No agreements yet")
+	b.see(".live:not(.on)", "Reconnecting")
+	s.status("book", "--for", "1h", "--name", "Meanwhile")
+	evaluate[bool](b, hide, "show")
+	b.see(".live.on", "")
+	b.see("td", "Meanwhile")
+}
+
+func TestConsoleCalendarNamesShortBookingsAndPausedSites(t *testing.T) {
+	s := serve(t, consoleSites)
+	s.status("book", "--site", "alpha", "--for", "10m", "--name", "Ten minutes")
+	s.must("PUT", "/v1/sites/beta/pause", "")
+	b := s.browse()
+	b.see(".booking div", "Ten minutes")
+	b.see(".calendar .label:has(.badge)", "beta")
+}
+
+func TestConsoleKeepsThePlaceInGrowingOutput(t *testing.T) {
+	s := serve(t, consoleSites)
+	a := s.submit(script("ticker", `for i in $(seq 500); do seq -f "$i.%g" 100; sleep 0.1; done`))
+	s.awaitLog(a, "ticker")
+	b := s.browse()
+	b.open("agreements/" + a.ID)
+	b.press("ticker")
+	b.await("dialog pre", "1.100", "e.scrollTop = 500; window.shown = e.textContent.length")
+	testenv.Eventually(t, "more is shown", func() bool {
+		s.must("POST", "/v1/agreements/"+a.ID+"/renegotiation?extend=1s", "") // an event has the page load again
+		return evaluate[bool](b, "document.querySelector('dialog pre').textContent.length > shown")
+	})
+	if top := evaluate[int](b, "document.querySelector('dialog pre').scrollTop"); top != 500 {
+		t.Errorf("the output was scrolled to %d", top)
+	}
+	s.status("cancel", a.ID)
 }
 
 func TestConsoleBidsAndApproves(t *testing.T) {
@@ -87,11 +166,16 @@ func TestConsoleBidsAndApproves(t *testing.T) {
 	b.press("Place the bid")
 	b.see(".figures div", "Last price0.20")
 	b.see(".asks tr", "0.106")
+	b.press("Follow it")
+	if b.see("h1", "bid in spot"); evaluate[bool](b, "!!document.querySelector('button.danger')") {
+		t.Error("the page offers to end a bid that has traded")
+	}
 	b.open("accounts/alice")
 	b.see(".figures div", "Balance9.20")
 
 	request := alice.status("book", "--site", "beta", "--cores", "8", "--for", "20h", "--name", "Large").ID
-	b.open("agreements/" + request)
+	b.open("agreements")
+	b.press("Large")
 	b.see(".notice", "for an admin’s approval")
 	b.signIn(s)
 	b.open("sites")
@@ -145,6 +229,14 @@ func TestConsoleReachesEveryTaskOfALargeWorkflow(t *testing.T) {
 	b.await(".overview svg", "", "e.dispatchEvent(new MouseEvent('click', {clientX: e.getBoundingClientRect().right}))")
 	b.see(".timeline .name", "t200")
 	b.see(".timeline .task", "t200")
+
+	// A filter, and the typing in it, outlast an update of the page.
+	b.await(".filter", "", "e.focus()")
+	b.do(chromedp.KeyEvent("t1"))
+	s.status("extend", b.agreementID(), "1h")
+	b.see(".figures", "after 4 h")
+	b.do(chromedp.KeyEvent("77"))
+	b.see("tbody tr:only-child", "t177")
 }
 
 func TestConsoleFoundsATeam(t *testing.T) {

@@ -29,7 +29,7 @@ function make(create, selector, rest) {
 export const h = (selector, ...rest) => make(tag => document.createElement(tag), selector, rest);
 export const svg = (selector, ...rest) => make(tag => document.createElementNS('http://www.w3.org/2000/svg', tag), selector, rest);
 
-const FOCUSABLE = 'a, button, summary, [tabindex]';
+const FOCUSABLE = 'a, button, input, summary, [tabindex]';
 const identity = element => element.dataset.key ?? element.getAttribute('href') ?? element.textContent;
 
 // put replaces an element's children. The keyboard's focus passes to the like element among the new ones.
@@ -38,7 +38,9 @@ export function put(parent, ...children) {
   const like = () => [...parent.querySelectorAll(FOCUSABLE)].filter(e => identity(e) === identity(focused));
   const position = focused !== parent && parent.contains(focused) ? like().indexOf(focused) : -1;
   parent.replaceChildren(nodes(children));
-  if (position >= 0) like()[position]?.focus({preventScroll: true});
+  const heir = position >= 0 ? like()[position] : null;
+  heir?.focus({preventScroll: true});
+  if (focused?.selectionStart != null) heir?.setSelectionRange(focused.selectionStart, focused.selectionEnd);
   return parent;
 }
 

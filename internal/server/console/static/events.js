@@ -11,7 +11,12 @@ const next = (target, type) => new Promise(resolve => target.addEventListener(ty
 export async function follow(query, signal, onEvents, onState) {
   let after = query.after ?? 'now';
   while (!signal.aborted) {
-    // A browser has six connections to a host, so a hidden tab gives up its own.
+    // A browser has six connections to a host, so a hidden tab has none, even one that was opened so.
+    if (document.hidden) {
+      onState(false);
+      await next(document, 'visibilitychange');
+      continue;
+    }
     const hidden = new AbortController();
     document.addEventListener('visibilitychange', () => hidden.abort(), {signal: hidden.signal});
     try {
@@ -32,6 +37,6 @@ export async function follow(query, signal, onEvents, onState) {
     hidden.abort();
     if (signal.aborted) return;
     onState(false);
-    await (document.hidden ? next(document, 'visibilitychange') : new Promise(resolve => setTimeout(resolve, RETRY)));
+    if (!document.hidden) await new Promise(resolve => setTimeout(resolve, RETRY));
   }
 }

@@ -10,10 +10,14 @@ export function timeFormat(options) {
 }
 
 const DATE = {month: 'short', day: 'numeric'}, CLOCK = {hour: '2-digit', minute: '2-digit'};
-const thisYear = timeFormat({...DATE, ...CLOCK}), otherYear = timeFormat({year: 'numeric', ...DATE, ...CLOCK});
-export const clock = timeFormat(CLOCK);
-export const exactly = timeFormat({...DATE, ...CLOCK, second: '2-digit'});
-export const when = time => time ? (new Date(time).getFullYear() === new Date().getFullYear() ? thisYear : otherYear)(time) : '–';
+
+// dated gives the year only if it is another.
+function dated(options) {
+  const thisYear = timeFormat({...DATE, ...options}), otherYear = timeFormat({year: 'numeric', ...DATE, ...options});
+  return time => time ? (new Date(time).getFullYear() === new Date().getFullYear() ? thisYear : otherYear)(time) : '–';
+}
+
+export const clock = timeFormat(CLOCK), when = dated(CLOCK), exactly = dated({...CLOCK, second: '2-digit'});
 
 export function period(start, end) {
   const sameDay = new Date(start).toDateString() === new Date(end).toDateString();
@@ -42,7 +46,10 @@ export const quantity = (name, n) => name === 'memory' ? `${number(n / 2 ** 30)}
 export const amounts = all => Object.entries(all ?? {}).map(([name, n]) =>
   name === 'memory' ? quantity(name, n) : `${number(n)} ${n === 1 ? name.replace(/^(core|node|gpu)s$/, '$1') : name}`).join(', ');
 
-export const sentence = text => text.charAt(0).toUpperCase() + text.slice(1);
+// localTimes rewrites the times in the service's words, which are in UTC. A name is in quotes there, and stays.
+export const localTimes = (text = '') => text.replace(/"[^"]*"|(?<!\S)\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ/g, found => Date.parse(found) && found[0] !== '"' ? exactly(found) : found);
+
+export const sentence = text => text.charAt(0).toUpperCase() + localTimes(text.slice(1));
 
 // nameOf calls an agreement that has no name by the end of its id, since ids start alike.
 export const nameOf = ({name, id, agreement}) => name || `Agreement ${(id ?? agreement).slice(-8)}`;

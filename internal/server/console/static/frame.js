@@ -14,7 +14,7 @@ function switchTheme() {
   localStorage.setItem('theme', root.dataset.theme = dark ? 'light' : 'dark');
 }
 
-export const brand = () => h('a.brand', {href: '#/'}, h('img', {src: '/console/icon.svg', alt: ''}), 'Parley');
+export const brand = h('a.brand', {href: '#/'}, h('img', {src: '/console/icon.svg', alt: ''}), 'Parley');
 
 function who(onChange) {
   const {subject, groups, role} = session.caller;
@@ -30,7 +30,7 @@ export function frame(sections, current, onChange) {
   requestAnimationFrame(() => links.find(link => link.ariaCurrent)?.scrollIntoView({block: 'nearest', inline: 'center'}));
   const element = h('div.frame',
     h('button.skip', {onclick: () => main.focus()}, 'Skip to the page'),
-    h('header.side', brand(), h('nav', {'aria-label': 'Sections'}, links),
+    h('header.side', brand, h('nav', {'aria-label': 'Sections'}, links),
       h('div.state', state, h('span', `Times in ${zone}`)),
       h('div.self', who(onChange),
         h('button.plain', {onclick: switchTheme, title: 'Light or dark'}, icon('theme')),

@@ -14,7 +14,7 @@ import {registryPage} from './pages/registry.js';
 import {signInPage} from './pages/sign-in.js';
 import {sitesPage} from './pages/sites.js';
 import {teamPage, teamsPage} from './pages/teams.js';
-import {empty} from './parts/notice.js';
+import {empty, failure, toast} from './parts/notice.js';
 import {forgetTables} from './parts/table.js';
 import {Visit} from './visit.js';
 
@@ -51,11 +51,13 @@ async function show(problem) {
     if (section === 'sign-in') {
       history.replaceState(null, '', '#/');
       section = 'calendar';
-      await signIn(name ?? '').finally(() => name = '');
+      // A link that is opened a second time is refused, but leaves the session that it began.
+      await signIn(name ?? '').catch(error => problem = error);
+      name = '';
     }
     await resume();
   } catch (error) {
-    problem = error;
+    problem ??= error;
   }
   if (mine !== turn) return;
   if (!session.caller) {
@@ -71,6 +73,7 @@ async function show(problem) {
   document.body.replaceChildren(element);
   put(main, (found[name ? 'one' : 'page'] ?? lostPage)(visit, name)).focus({preventScroll: true});
   scrollTo(0, 0);
+  if (problem) toast(failure(problem));
 }
 
 addEventListener('hashchange', () => show());

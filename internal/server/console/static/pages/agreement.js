@@ -1,11 +1,12 @@
 // One agreement, of any kind.
 
-import {call, get, list, session, text} from '../api.js';
+import {call, get, list, session} from '../api.js';
 import {h, path, put} from '../dom.js';
-import {amounts, between, count, exactly, money, nameOf, number, period, sentence, when} from '../format.js';
+import {amounts, between, count, exactly, localTimes, money, nameOf, number, period, sentence, when} from '../format.js';
 import {action, ask, field, tell} from '../parts/form.js';
 import {badge, facts, figures, heading, tabs} from '../parts/layout.js';
 import {empty, notice} from '../parts/notice.js';
+import {output} from '../parts/output.js';
 import {siteTag} from '../parts/sites.js';
 import {table} from '../parts/table.js';
 import {stateOf, timeline} from '../parts/timeline.js';
@@ -20,7 +21,8 @@ export const terminate = a => call('DELETE', path`/v1/agreements/${a.id}`);
 
 export const remarks = a => [
   a.problem && notice(a.state === 'Pending' ? 'wary' : 'bad', sentence(a.problem)),
-  (a.warnings ?? []).slice(0, 5).map(warning => notice('wary', warning)),
+  a.expires && a.state === 'Pending' ? notice('wary', `It is held${a.needs_approval ? ' for an admin’s approval' : ''} until ${exactly(a.expires)}.`)
+    : a.warnings?.slice(0, 5).map(warning => notice('wary', sentence(warning))),
   a.notes && notice('quiet', h('div', a.notes.map(note => h('p', sentence(note))))),
 ];
 
@@ -35,7 +37,10 @@ export function planFigures(a) {
 
 function controls(visit, a) {
   if (!['Pending', 'Observed'].includes(a.state)) return [];
-  const then = work => async (...given) => { await work(...given); visit.refresh(); }, workflow = !a.bag && !a.standby && !a.template.startsWith('market/');
+  const then = work => async (...given) => { await work(...given); visit.refresh(); };
+  const order = a.template.startsWith('market/'), workflow = !a.bag && !a.standby && !order;
+  const end = (label, question, effect, answer) =>
+    h('button.danger', {onclick: () => ask(`${question} ${nameOf(a)}?`, h('p', effect), answer, then(() => terminate(a)))}, label);
   return [
     a.state === 'Pending' && a.expires && (session.admin || !a.needs_approval) &&
       action(a.needs_approval ? 'Approve' : 'Accept', then(() => approve(a)), {class: 'primary'}),
@@ -43,25 +48,26 @@ function controls(visit, a) {
     a.state === 'Observed' && workflow && a.tasks.length > 0 && h('button', {onclick: () => ask('Extend the agreement',
       field('By', 'extend', {required: true, value: '30m', hint: 'Such as 90s, 1h30m or 2d.'}), 'Extend',
       then((query, key) => call('POST', path`/v1/agreements/${a.id}/renegotiation`, {query, key})))}, 'Extend'),
-    h('button.danger', {onclick: () => ask(`Cancel ${nameOf(a)}?`, h('p', 'What runs is stopped, and what it holds is given back. This cannot be undone.'),
-      'Yes, cancel it', then(() => terminate(a)))}, 'Cancel agreement'),
+    !order && end('Cancel agreement', 'Cancel', 'What runs is stopped, and what it holds is given back. This cannot be undone.', 'Yes, cancel it'),
+    // Only a bid has a cost, and once it has traded nothing of it is on the book.
+    order && a.cost == null && end('Withdraw', 'Withdraw', 'What has not been traded leaves the book. A trade is final.', 'Yes, withdraw it'),
   ];
 }
 
 function showTask(visit, a, task, dependencies) {
   const some = names => names.slice(0, 20).join(', ') + (names.length > 20 ? ` and ${number(names.length - 20)} more` : '');
-  tell(task.name, facts(['State', badge(stateOf(task))], ['Reason', task.reason], ['Site', siteTag(task.site)], ['Time', period(task.start, task.end)],
+  tell(task.name, facts(['State', badge(stateOf(task))], ['Reason', localTimes(task.reason)], ['Site', siteTag(task.site)], ['Time', period(task.start, task.end)],
     ['Size', amounts(task.resources)], ['Nodes', some(task.hosts ?? [])], ['Reservation', task.reservation && `${task.reservation} (${task.reservation_state})`],
     ['Waits for', some(dependencies.find(d => d.task === task.name)?.after ?? [])],
     ['Holds up', some(dependencies.filter(d => d.after.includes(task.name)).map(d => d.task))],
     ['Attempts', task.attempts], ['Exit code', task.exit_code?.toString()]),
-  task.attempts > 0 && visit.region(() => text(path`/v1/agreements/${a.id}/tasks/${task.name}/log`), log => h('pre', {tabindex: 0}, log || 'It has printed nothing.')));
+  task.attempts > 0 && output(visit, path`/v1/agreements/${a.id}/tasks/${task.name}/log`));
 }
 
 const tasksTable = ({a, dependencies}, onChoose) => {
   const after = new Map(dependencies.map(d => [d.task, d.after]));
   return table(a.tasks, {
-    'Task': task => [h('button.link', {onclick: () => onChoose(task)}, task.name), task.reason && h('small', task.reason)],
+    'Task': task => [h('button.link', {onclick: () => onChoose(task)}, task.name), task.reason && h('small', localTimes(task.reason))],
     'State': task => [badge(stateOf(task)), task.reservation_state === 'lost' && badge('lost')],
     'Site': task => [siteTag(task.site), task.leased && h('small', 'leased')],
     'Starts': task => when(task.start),
@@ -72,7 +78,7 @@ const tasksTable = ({a, dependencies}, onChoose) => {
 };
 
 const eventsTable = events => table(events.toReversed(), {
-  Time: event => exactly(event.time), Event: event => h('code', event.type), Detail: event => event.detail,
+  Time: event => exactly(event.time), Event: event => h('code', event.type), Detail: event => localTimes(event.detail),
 }, empty('No events are kept of it'));
 
 export function agreementPage(visit, id) {
@@ -101,7 +107,7 @@ export function agreementPage(visit, id) {
     const {a} = now = data;
     document.title = `${nameOf(a)} · Parley`;
     put(top, heading([nameOf(a), badge(a.state)], [`${a.template} · ${a.owner} · made ${when(a.created)} · `, h('code', a.id)], controls(visit, a)),
-      a.expires && a.state === 'Pending' && notice('wary', `It is held${a.needs_approval ? ' for an admin’s approval' : ''} until ${exactly(a.expires)}.`), remarks(a), planFigures(a));
+      remarks(a), planFigures(a));
     put(tasks, tasksTable(data, choose));
     chart.update(a.tasks, data.dependencies);
     if (page.firstChild) {

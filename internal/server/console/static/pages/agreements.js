@@ -1,6 +1,6 @@
 import {list, session} from '../api.js';
 import {h, path} from '../dom.js';
-import {between, money, nameOf, number, when} from '../format.js';
+import {between, money, nameOf, number, sentence, when} from '../format.js';
 import {badge, card, choices, heading} from '../parts/layout.js';
 import {empty} from '../parts/notice.js';
 import {sitesOf} from '../parts/sites.js';
@@ -18,7 +18,7 @@ export function agreementsPage(visit) {
   };
   const region = visit.region(load, ({all, more, everyone, live}) => [
     table(all, {
-      'Name': a => [agreementLink(a), a.template !== 'workflow' && h('small', a.template), a.problem && h('small.trim', {title: a.problem}, a.problem)],
+      'Name': a => [agreementLink(a), a.template !== 'workflow' && h('small', a.template), a.problem && h('small.trim', {title: sentence(a.problem)}, sentence(a.problem))],
       'State': a => badge(a.state),
       'Owner': everyone && (a => a.owner),
       'Starts': a => when(a.start),

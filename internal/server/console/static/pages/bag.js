@@ -1,12 +1,13 @@
 // What a bag of tasks adds to an agreement and to a quote.
 
-import {list, text} from '../api.js';
+import {list} from '../api.js';
 import {h, path} from '../dom.js';
-import {exactly, money, number} from '../format.js';
+import {exactly, localTimes, money, number} from '../format.js';
 import {chart} from '../parts/chart.js';
-import {action, tell} from '../parts/form.js';
+import {tell} from '../parts/form.js';
 import {badge, card, meter, padded} from '../parts/layout.js';
 import {empty} from '../parts/notice.js';
+import {output} from '../parts/output.js';
 import {siteTag} from '../parts/sites.js';
 import {table} from '../parts/table.js';
 
@@ -19,12 +20,12 @@ export const bagFigures = bag => ['Tasks', number(bag.tasks), [describe(bag), pr
 
 export function bagPanel(visit, current) {
   const url = path`/v1/agreements/${current().id}/tasks`;
-  const showLog = async ({name}) => tell(`Task ${name}`, h('pre', {tabindex: 0}, await text(url + path`/${name}/log`) || 'It has printed nothing.'));
+  const showLog = ({name}) => tell(`Task ${name}`, output(visit, url + path`/${name}/log`));
   let wanted = 1;
   const region = visit.region(async () => [current().bag, await list(url, {}, wanted)], ([bag, tasks]) => [
     table(bag.groups ?? [], {'Group': group => group.name, '#Tasks': group => number(group.tasks), 'Progress': group => [describe(group), progress(group)]}),
     table(tasks, {
-      'Task': task => [task.attempts ? action(task.name, () => showLog(task), {class: 'link'}) : task.name, task.reason && h('small', task.reason)],
+      'Task': task => [task.attempts ? h('button.link', {onclick: () => showLog(task)}, task.name) : task.name, task.reason && h('small', localTimes(task.reason))],
       'Group': bag.groups && (task => task.group), 'State': task => badge(task.phase), 'Site': task => task.site && siteTag(task.site),
       '#Attempts': task => task.attempts, '#Exit code': task => task.exit_code,
     }, empty('It has no tasks yet')),

@@ -21,9 +21,10 @@ const lotOf = ({nodes, cpus, ghz, memory_mb, software, price, from, to}) => fill
 const bounds = amount => typeof amount === 'number' ? number(amount) : amount.max == null ? `${number(amount.min)}+` : `${number(amount.min ?? 0)}–${number(amount.max)}`;
 
 export const describeResource = (resource = {}) =>
-  [...Object.keys(UNITS).filter(key => resource[key]).map(key => `${bounds(resource[key])} ${resource[key] === 1 ? UNITS[key].replace(/s$/, '') : UNITS[key]}`), ...resource.software ?? []].join(', ');
+  [...Object.keys(UNITS).filter(key => resource[key]).map(key => `${bounds(resource[key])} ${resource[key] === 1 ? UNITS[key].replace(/s$/, '') : UNITS[key]}`), ...resource.software ?? []]
+    .join(', ').replace(/^(\S+ nodes), /, '$1, each with ');
 
-const priceOf = lot => Number(lot.price) ? `at ${money(lot.price)} for ${length((lot.slot_seconds ?? 3600) * SECOND)}` : 'free of charge';
+const priceOf = lot => Number(lot.price) ? `at ${money(lot.price)} for ${length((lot.slot_seconds ?? 3600) * SECOND)}` : 'at no charge';
 
 function describe(a) {
   const joint = ['and', 'or', 'xor'].find(key => a[key]);

@@ -15,7 +15,7 @@ export function signInPage(problem, onSignedIn) {
     });
     onSignedIn();
   };
-  return h('main.gate', h('div.card', h('div.padded.stack', brand(), h('h1', 'Sign in'), reason,
+  return h('main.gate', h('div.card', h('div.padded.stack', brand, h('h1', 'Sign in'), reason,
     form(field('Token', 'token', {type: 'password', required: !secure, hint: secure && 'Leave it empty to use your browser’s certificate.'}), 'Sign in', submit),
     h('p.muted', 'Or run ', h('code', 'parley console'), ' for a link that signs you in.'))));
 }

@@ -31,7 +31,7 @@ function controls(visit, site) {
     tell(`${title} ${site.name}`, table(await list(url + route), columns, empty('Nothing has been reserved there yet')));
   return h('footer', h('div.actions',
     action('Check', report('Check of', '/check', {Check: f => f.subject, Result: f => badge(f.failed ? 'failed' : 'healthy'), Detail: f => f.detail})),
-    action('Use', report('Core-hours at', '/report', {
+    action('Usage', report('Core-hours at', '/report', {
       'Client': u => u.client, '#Reserved': u => number(u.reserved_hours), '#Used': u => number(u.used_hours), '#Idle': u => number(u.idle_hours),
     })),
     action(site.paused ? 'Resume' : 'Pause', () => call(site.paused ? 'DELETE' : 'PUT', `${url}/pause`).then(visit.refresh), {'data-key': url})));

@@ -2,7 +2,7 @@
 
 import {list, text} from '../api.js';
 import {h, path} from '../dom.js';
-import {HOUR, count, exactly, money, number} from '../format.js';
+import {HOUR, count, exactly, localTimes, money, number} from '../format.js';
 import {badge, download, facts, padded} from '../parts/layout.js';
 import {empty} from '../parts/notice.js';
 import {siteTag} from '../parts/sites.js';
@@ -13,7 +13,7 @@ const MOST_RECORDS = 1000, MOST_XML = 200_000;
 const withRecords = (current, kind) => async () => [current(), await list(path`/v1/agreements/${current().id}/${kind}`, {}, MOST_RECORDS)];
 
 export const guaranteesPanel = (visit, current) => visit.region(withRecords(current, 'violations'), ([a, violations]) => [
-  table(violations, {'Violation of': v => v.guarantee, 'Time': v => exactly(v.time), 'At fault': v => v.party, 'Evidence': v => v.evidence}),
+  table(violations, {'Violation of': v => v.guarantee, 'Time': v => exactly(v.time), 'At fault': v => v.party, 'Evidence': v => localTimes(v.evidence)}),
   table(a.guarantees, {Guarantee: g => g.name, State: g => badge(g.state)}, empty('It has no guarantees', 'Deadlines and dependencies would show here.')),
 ]);
 

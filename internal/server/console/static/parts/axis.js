@@ -1,4 +1,4 @@
-// A window of time, its ticks, and the ways to move it.
+// A viewport on time, its ticks, and the ways to move it.
 
 import {h, svg} from '../dom.js';
 import {DAY, HOUR, MINUTE, SECOND, clock, timeFormat} from '../format.js';
@@ -24,7 +24,7 @@ export function ticks(from, to, width) {
   });
 }
 
-export class Window {
+export class Viewport {
   constructor(from, to, onMove) { Object.assign(this, {from, to, onMove}); }
 
   get span() { return this.to - this.from; }
@@ -66,7 +66,7 @@ export class Window {
       button('in', 'Zoom in (+)', () => this.zoom(0.5)), button('later', 'Later (→)', () => this.pan(0.5)));
   }
 
-  // steer has keys, dragging, pinching and Ctrl with the wheel move the window. The plot is where the element's .axis is.
+  // steer has keys, dragging, pinching and Ctrl with the wheel move the viewport. The plot is where the element's .axis is.
   steer(element) {
     const plot = () => element.querySelector('.axis').getBoundingClientRect(), pointers = new Map();
     const keys = {ArrowLeft: () => this.pan(-0.2), ArrowRight: () => this.pan(0.2), '+': () => this.zoom(0.5), '=': () => this.zoom(0.5), '-': () => this.zoom(2)};
@@ -108,7 +108,7 @@ export function painter(element, paint) {
 }
 
 // everySecond keeps the line at "now" moving while it is in sight, unless that would disturb the pointer.
-export function everySecond(signal, window, element, repaint) {
-  const timer = setInterval(() => Date.now() < window.to && window.span < HOUR && !element.matches(':hover') && repaint(), SECOND);
+export function everySecond(signal, viewport, element, repaint) {
+  const timer = setInterval(() => Date.now() < viewport.to && viewport.span < HOUR && !element.matches(':hover') && repaint(), SECOND);
   signal.addEventListener('abort', () => clearInterval(timer));
 }

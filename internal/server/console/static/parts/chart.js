@@ -2,7 +2,7 @@
 
 import {h, put, svg} from '../dom.js';
 import {MINUTE, exactly} from '../format.js';
-import {Window, painter} from './axis.js';
+import {Viewport, painter} from './axis.js';
 
 const HEIGHT = 180, TOP = 10, LINES = 4;
 
@@ -15,15 +15,15 @@ function roundUp(n) {
 // chart takes series as {name, points}, where a point is [time, value] and points are in order. A value holds until the next.
 export function chart(series, format) {
   const points = series.flatMap(s => s.points), times = points.map(([time]) => +new Date(time));
-  const from = Math.min(...times), to = Math.max(...times), margin = (to - from) / 30 || MINUTE, window = new Window(from - margin, to + margin);
+  const from = Math.min(...times), to = Math.max(...times), margin = (to - from) / 30 || MINUTE, viewport = new Viewport(from - margin, to + margin);
   const step = roundUp(Math.max(...points.map(([, value]) => value)) / LINES), y = value => HEIGHT - (HEIGHT - TOP) * value / (step * LINES);
   const levels = Array.from({length: LINES + 1}, (_, i) => i * step), colour = i => ({'--site': `var(--series-${i})`});
   const plot = svg('svg.plot', {height: HEIGHT + 1, role: 'img', 'aria-label': series.map(s => `${s.name}: last ${format(s.points.at(-1)[1])}`).join('; ')}), axis = h('div');
   const element = h('div.chart', h('div.levels', levels.map(level => h('span', {style: {top: `${y(level)}px`}}, format(level)))), plot, h('div'), axis,
     series.length > 1 && h('div.tags', series.map((s, i) => h('span.site', {style: colour(i)}, s.name))));
   painter(element, () => {
-    const width = plot.clientWidth, x = time => window.x(time, width);
-    put(axis, window.labels(width));
+    const width = plot.clientWidth, x = time => viewport.x(time, width);
+    put(axis, viewport.labels(width));
     put(plot, levels.map(level => svg('path.grid', {d: `M0 ${Math.round(y(level)) + 0.5}H${width}`})), series.map((s, i) => {
       const line = s.points.map(([time, value], n) => `${n ? `H${x(time)}V` : `M${x(time)} `}${y(value)}`).join('') + `H${width}`;
       return svg('g', {style: colour(i)}, svg('path.area', {d: `${line}V${HEIGHT}H${x(s.points[0][0])}z`}), svg('path.line', {d: line}),

@@ -6,7 +6,7 @@ import {colourOf} from './sites.js';
 
 const SIZE = 1000;
 
-// overview returns an element with the methods show(tasks), which takes them by start, and mark(window).
+// overview returns an element with the methods show(tasks), which takes them by start, and mark(viewport).
 // onChoose is called with the row of the first task that starts from where it is clicked.
 export function overview(onChoose) {
   let tasks = [], from, to;
@@ -27,10 +27,10 @@ export function overview(onChoose) {
     put(label, 'Overview', h('small', count(tasks.length, 'task')), h('small', between(from, to)));
     put(lines, [...Map.groupBy(tasks.entries(), ([, task]) => task.site)].map(([site, rows]) => svg('path', {style: colourOf(site), d: rows.map(line).join('')})));
   };
-  element.mark = window => {
+  element.mark = viewport => {
     if (element.hidden) return;
-    marker.setAttribute('x', x(window.from));
-    marker.setAttribute('width', x(window.to) - x(window.from));
+    marker.setAttribute('x', x(viewport.from));
+    marker.setAttribute('width', x(viewport.to) - x(viewport.from));
   };
   return element;
 }

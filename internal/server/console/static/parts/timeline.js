@@ -1,9 +1,9 @@
 // An agreement's tasks over time, with what each waits for. Only the rows in sight are drawn.
-// A large workflow also gets an overview, and its window follows those rows until the viewer moves it.
+// A large workflow also gets an overview, and its viewport follows those rows until the viewer moves it.
 
 import {h, put, svg} from '../dom.js';
 import {amounts, between, period} from '../format.js';
-import {Window, everySecond, painter} from './axis.js';
+import {Viewport, everySecond, painter} from './axis.js';
 import {card, toneOf} from './layout.js';
 import {overview} from './overview.js';
 import {colourOf, sitesOf} from './sites.js';
@@ -26,27 +26,27 @@ export function timeline(signal, onChoose) {
   const axis = h('div'), legend = h('div.wide'), names = h('div.names'), plot = svg('svg.plot');
   const sheet = h('div.sheet', names, plot), scroller = h('div.scroller', {onscroll: () => moved ? repaint() : fit()}, sheet);
   const whole = overview(row => scroller.scrollTop = (row - MOST_ROWS / 2) * ROW), topRow = () => Math.min(tasks.length - 1, Math.max(0, Math.floor(scroller.scrollTop / ROW)));
-  const window = new Window(0, 1, () => { moved = true; repaint(); });
-  const chart = window.steer(h('div.timeline', {tabindex: 0, role: 'group', 'aria-label': 'Timeline. Arrow keys move it, and plus and minus zoom.'},
+  const viewport = new Viewport(0, 1, () => { moved = true; repaint(); });
+  const chart = viewport.steer(h('div.timeline', {tabindex: 0, role: 'group', 'aria-label': 'Timeline. Arrow keys move it, and plus and minus zoom.'},
     h('div.scale', h('div'), axis), scroller));
   const repaint = painter(chart, paint);
-  everySecond(signal, window, chart, repaint);
+  everySecond(signal, viewport, chart, repaint);
 
   function fit() {
     const some = tasks.length > LARGE ? tasks.slice(topRow(), topRow() + MOST_ROWS + 1) : tasks;
     const from = some[0].from, to = some.reduce((last, task) => Math.max(last, task.to), from + 5000), margin = (to - from) / 40;
-    window.show(from - margin, to + margin);
+    viewport.show(from - margin, to + margin);
     moved = false;
   }
 
   function arrow(source, target, width) {
-    const x1 = window.x(tasks[source].to, width) - 1, x2 = window.x(tasks[target].from, width), y1 = (source + 0.5) * ROW, y2 = (target + 0.5) * ROW;
+    const x1 = viewport.x(tasks[source].to, width) - 1, x2 = viewport.x(tasks[target].from, width), y1 = (source + 0.5) * ROW, y2 = (target + 0.5) * ROW;
     const lit = pointed === tasks[source].name || pointed === tasks[target].name;
     return svg('path.arrow', {class: lit && 'lit', d: `M${x1} ${y1}C${x1 + 22} ${y1} ${x2 - 26} ${y2} ${x2 - 1} ${y2}m-4-3l4 3-4 3`});
   }
 
   function bar(task, row, width) {
-    const box = window.box(task.from, task.to, width), y = row * ROW + (ROW - BAR) / 2, label = `${task.site} · ${amounts(task.resources)}`;
+    const box = viewport.box(task.from, task.to, width), y = row * ROW + (ROW - BAR) / 2, label = `${task.site} · ${amounts(task.resources)}`;
     const dropped = ['cancelled', 'skipped'].includes(task.phase) || task.reservation_state === 'lost';
     return box && svg('g.task', {style: colourOf(task.site), class: dropped ? 'dropped' : toneOf(stateOf(task)), onclick: () => onChoose?.(task)},
       svg('title', `${task.name}\n${label}\n${period(task.start, task.end)} (${between(task.start, task.end)})\n${stateOf(task)}`),
@@ -60,10 +60,10 @@ export function timeline(signal, onChoose) {
       const edges = shown.flatMap((task, i) => (after.get(task.name) ?? []).filter(name => rowOf.has(name)).map(name => [rowOf.get(name), first + i]));
       // Among many tasks, arrows from rows that are out of sight would hide the rest.
       const clear = edges.filter(([source, target]) => source >= first || pointed === tasks[target].name).slice(0, MOST_ARROWS);
-      put(plot, window.grid(width, tasks.length * ROW), clear.map(edge => arrow(...edge, width)), shown.map((task, i) => bar(task, first + i, width)));
+      put(plot, viewport.grid(width, tasks.length * ROW), clear.map(edge => arrow(...edge, width)), shown.map((task, i) => bar(task, first + i, width)));
     };
-    put(axis, window.labels(width));
-    whole.mark(window);
+    put(axis, viewport.labels(width));
+    whole.mark(viewport);
     put(names, shown.map((task, i) => h(`${onChoose ? 'button' : 'div'}.name.${toneOf(stateOf(task))}`, {
       style: {top: `${(first + i) * ROW}px`}, title: `${task.name}: ${stateOf(task)}`,
       onclick: () => onChoose?.(task), onpointerenter: () => point(task.name), onfocus: () => point(task.name),
@@ -71,7 +71,7 @@ export function timeline(signal, onChoose) {
     drawPlot();
   }
 
-  const element = card('Timeline', [legend, h('button', {onclick: fit}, 'Fit'), window.buttons()], whole, chart);
+  const element = card('Timeline', [legend, h('button', {onclick: fit}, 'Fit'), viewport.buttons()], whole, chart);
   element.update = (all, dependencies = []) => {
     tasks = all.map(task => ({...task, from: Date.parse(task.start), to: Date.parse(task.end)})).sort((a, b) => a.from - b.from);
     rowOf = new Map(tasks.map((task, row) => [task.name, row]));
