@@ -94,6 +94,8 @@ type Reservation struct {
 	// HeldUntil is set while it is only a hold. A site that lists it may drop the
 	// reservation after that time, unless an Amend has cleared it.
 	HeldUntil int64 `json:"held_until,omitzero"`
+	// Leased is set if it lies within what we have leased there. Only another Parley has leases.
+	Leased bool `json:"-"`
 	Claim
 }
 
@@ -117,6 +119,8 @@ type Survey struct {
 	// clients may book there, and Reserve is given their names as the User.
 	Policy  *Policy  `json:"policy,omitzero"`
 	Clients []string `json:"clients,omitempty"`
+	// LeasesOnly is set by another Parley that lets us book only what we have leased.
+	LeasesOnly bool `json:"-"`
 	// Skew is how many seconds the site's clock is ahead of ours.
 	Skew int64 `json:"skew,omitzero"`
 }

@@ -43,7 +43,17 @@ type Context struct {
 	TemplateID, TemplateName string
 	Notes                    []string // what an importer assumed
 	Effort                   string   // how hard to search for a plan; empty for the default
+	Leases                   Leases
 }
+
+// Leases says whether tasks go in their client's leases. If it is empty, they may.
+type Leases string
+
+// The choices.
+const (
+	OnlyLeases Leases = "only"
+	NoLeases   Leases = "none"
+)
 
 // Parse reads a template or an offer. Its errors are Faults. The document keeps
 // data, which must not change afterwards.
@@ -112,6 +122,7 @@ func readContext(e *etree.Element) Context {
 		TemplateName: text("TemplateName"),
 	}
 	c.Effort = xmltree.Text(Parley.Find(e, "Effort"))
+	c.Leases = Leases(xmltree.Text(Parley.Find(e, "Leases")))
 	for note := range Parley.Children(e, "Note") {
 		c.Notes = append(c.Notes, xmltree.Text(note))
 	}

@@ -20,6 +20,11 @@ func (d *Draft) SetExpiration(at xsd.DateTime) {
 	}
 }
 
+// SetLeases keeps the tasks within their client's leases, or out of them.
+func (d *Draft) SetLeases(use Leases) {
+	xmltree.SetText(Parley.Ensure(WSAG.Ensure(d.root, "Context"), "Leases"), string(use))
+}
+
 // SetEffort says how hard to search for a plan.
 func (d *Draft) SetEffort(name string) {
 	xmltree.SetText(Parley.Ensure(WSAG.Ensure(d.root, "Context"), "Effort"), name)

@@ -22,6 +22,7 @@ var vocabulary = map[string]string{
 	"Text":             "#string",
 	"Content":          "any",
 	"Effort":           "#token",
+	"Leases":           "#token",
 	"Order":            "#string",
 	"Membership":       "#string",
 	"Note":             "#string",

@@ -23,6 +23,13 @@ type Need struct {
 	Fits func(s Shape, from, to int64) (rest agreement.Money, ok bool)
 }
 
+// at returns the need with only its shapes at the chosen sites.
+func (n *Need) at(chosen func(site string) bool) *Need {
+	part := *n
+	part.Shapes = slices.DeleteFunc(slices.Clone(n.Shapes), func(s Shape) bool { return !chosen(s.Site) })
+	return &part
+}
+
 // Shape is so many cores of a site for so long.
 type Shape struct {
 	Site           string
@@ -39,22 +46,36 @@ func (s *Server) Buy(ctx context.Context, n Need) (won bool, spent agreement.Mon
 	}
 	defer unlock()
 	e, o, err := s.errand(key)
-	if err == nil && o != nil && o.Open && e.RaiseAt > 0 && s.marketOf(o).current().Clearings >= e.RaiseAt {
+	if err == nil && o != nil && o.Open && !o.abroad() && e.RaiseAt > 0 && s.marketOf(o).current().Clearings >= e.RaiseAt {
 		o, err = s.withdraw(ctx, o)
 	}
 	switch {
 	case err != nil || o != nil && o.Open:
 		return false, 0, err
 	case o != nil && len(o.Deals) > 0:
-		m := s.marketOf(o)
-		m.turn.Lock() // its leases are delivered by the end of the settlement
-		defer m.turn.Unlock()
-		return true, o.Total(), nil
+		err = s.awaitDelivery(ctx, o)
+		return err == nil, o.Total(), err
 	case e.Abandoned:
 		return false, 0, agreement.DoesNotFit.Fault("the bid was withdrawn")
 	}
 	e.key, e.need = key, n.ID
+	if o != nil && o.abroad() {
+		if err := s.learnFrom(e, o); err != nil {
+			return false, 0, err
+		}
+	}
 	return false, 0, s.bid(ctx, e, &n)
+}
+
+// awaitDelivery returns once the settlement of a bid that has traded is over, and its leases are delivered.
+func (s *Server) awaitDelivery(ctx context.Context, o *Order) error {
+	if o.abroad() {
+		return s.lifecycle.Update(ctx, o.ID, func(*negotiation.Record) (*negotiation.Change, error) { return nil, nil })
+	}
+	m := s.marketOf(o)
+	m.turn.Lock()
+	defer m.turn.Unlock()
+	return nil
 }
 
 func (s *Server) marketOf(o *Order) *market {
@@ -100,8 +121,12 @@ func (s *Server) Abandon(ctx context.Context, id string) error {
 // Such a bid never trades, even if a crash has kept it from being withdrawn.
 func (s *Server) orphaned(o *Order) bool { return o.Need != "" && !s.capacity.Wanted(o.Need) }
 
-// withdraw returns the order as it then is: it may have traded first.
+// withdraw returns the order as it then is: it may have traded first. One at a
+// peer stays open until the peer has answered.
 func (s *Server) withdraw(ctx context.Context, o *Order) (*Order, error) {
+	if o.abroad() {
+		return o, s.recallCommission(ctx, o.ID)
+	}
 	_, err := s.agreements.Terminate(ctx, negotiation.Client{Name: o.Trader}, o.ID)
 	if err != nil && agreement.CodeOf(err) != agreement.WrongState {
 		return nil, err
@@ -116,26 +141,26 @@ func (s *Server) bid(ctx context.Context, e *errand, n *Need) error {
 	if err != nil {
 		return err
 	}
-	all := prospects(n, markets)
+	abroad, silent := s.scout(ctx, n, e.Shunned)
+	all := append(prospects(n.at(func(site string) bool { return s.peer(site) == nil }), markets), abroad...)
+	lost := func(why string) error {
+		causes := slices.Concat([]string{why}, slices.Sorted(maps.Values(e.Shunned)), silent)
+		return agreement.DoesNotFit.Fault("%s%s", strings.Join(causes, "; "), s.referral(ctx, n))
+	}
 	if e.Until == 0 {
-		for _, p := range all {
-			if closes := p.closes(p.state.Period); closes > e.Until && p.possible() {
-				e.Until = closes
-			}
-		}
-		if e.Until == 0 {
+		if e.Until = lastChance(all); e.Until == 0 {
 			kinds := map[bool]string{false: "combinatorial", true: "k-double or combinatorial"}
-			return agreement.DoesNotFit.Fault("no %s market is trading a time that would do%s", kinds[n.Elastic], s.referral(ctx, n))
+			return lost("no " + kinds[n.Elastic] + " market is trading a time that would do")
 		}
 		if err := s.saveErrand(ctx, e.key, e); err != nil {
 			return err
 		}
 	}
-	if len(all) == 0 || s.now() >= e.Until {
-		if e.Order != "" {
-			return agreement.DoesNotFit.Fault("the bid was not matched%s", s.referral(ctx, n))
-		}
-		return agreement.DoesNotFit.Fault("trading ended with no ask that covered the need within the budget and the balance%s", s.referral(ctx, n))
+	switch over := len(all)+len(silent) == 0 || s.now() >= e.Until; {
+	case over && e.Order != "":
+		return lost("the bid was not matched")
+	case over:
+		return lost("trading ended with no ask that covered the need within the budget and the balance")
 	}
 	for _, p := range all {
 		if err := s.price(p, e.Bids[p.Name]); err != nil {
@@ -143,9 +168,28 @@ func (s *Server) bid(ctx context.Context, e *errand, n *Need) error {
 		}
 	}
 	all = slices.DeleteFunc(all, func(p *prospect) bool { return len(p.leaves) == 0 })
+	// Only at home is it known that the asks cover the need, so those markets come first.
+	if home := slices.IndexFunc(all, func(p *prospect) bool { return p.abroad != nil }); home > 0 {
+		all = all[:home]
+	}
 	slices.SortStableFunc(all, func(a, b *prospect) int {
 		return cmp.Or(cmp.Compare(a.expected, b.expected), a.state.Period.Compare(b.state.Period))
 	})
+	return s.postFirst(ctx, e, all)
+}
+
+// lastChance returns when trading ends in the last market that has a time that would do, or zero.
+func lastChance(all []*prospect) (until int64) {
+	for _, p := range all {
+		if closes := p.closes(p.state.Period); closes > until && p.possible() {
+			until = closes
+		}
+	}
+	return until
+}
+
+// postFirst bids for the first prospect that is not refused.
+func (s *Server) postFirst(ctx context.Context, e *errand, all []*prospect) error {
 	var refusals []string
 	for _, p := range all {
 		next := *e
@@ -155,7 +199,10 @@ func (s *Server) bid(ctx context.Context, e *errand, n *Need) error {
 		if next.Bids[p.Name]++; !p.capped && p.Clearing.Rounds == 0 {
 			next.RaiseAt = p.current().Clearings + 1
 		}
-		err := s.run(ctx, next, n.Client, p.market, p.ticket())
+		if p.abroad != nil {
+			next.commission = p.commission(next.RaiseAt)
+		}
+		err := s.run(ctx, next, p.need.Client, p.market, p.ticket())
 		if agreement.CodeOf(err) == "" {
 			return err
 		}

@@ -238,7 +238,7 @@ func (f *floor) clearWhole(book []auction.Order) (*auction.Outcome, error) {
 		}
 		lacking := map[string]int64{}
 		for _, t := range outcome.Trades {
-			if bid := f.byID[t.Bid]; bid.Need != "" {
+			if bid := f.byID[t.Bid]; bid.Need != "" || bid.AllOrNone {
 				leaf := &bid.Xor[t.BidLeaf]
 				lacking[t.Bid] = cmp.Or(lacking[t.Bid], leaf.Units*int64(leaf.Length)) - t.Units*int64(t.To-t.From)
 			}

@@ -30,8 +30,8 @@ func (s *Server) find(ctx context.Context, n *Need) (found []*market, err error)
 	return found, err
 }
 
-// referral tells a client where else it could bid. The agent cannot: the
-// client's money is in this service's ledger.
+// referral tells a client where else it could bid. The agent bids only at
+// the Peers, where this service has an account that it may spend from.
 func (s *Server) referral(ctx context.Context, n *Need) string {
 	addresses := s.config.Finder.Elsewhere(ctx, n)
 	if len(addresses) == 0 {
@@ -42,5 +42,6 @@ func (s *Server) referral(ctx context.Context, n *Need) string {
 
 // Trading reports whether any market is open, or one could be found elsewhere.
 func (s *Server) Trading() bool {
-	return s.config.Finder.Federated() || slices.ContainsFunc(s.all(), func(m *market) bool { return !m.current().Closed })
+	return s.config.Finder.Federated() || slices.ContainsFunc(s.config.Peers, Peer.buys) ||
+		slices.ContainsFunc(s.all(), func(m *market) bool { return !m.current().Closed })
 }

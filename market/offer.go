@@ -8,6 +8,7 @@ import (
 
 	"parley.example/parley/agreement"
 	"parley.example/parley/agreement/xmltree"
+	"parley.example/parley/market/auction"
 	"parley.example/parley/negotiation"
 	"parley.example/parley/templates"
 )
@@ -17,15 +18,16 @@ const service = "order"
 
 func (m *market) templateID() string { return Family + "/" + m.Name }
 
-// template needs no escaping, since a market's name is a plain word.
-func (m *market) template() []byte {
-	return templates.Simple(m.templateID(), service,
-		fmt.Sprintf(`<p:Order>{"side": "bid", "goods": %s, "units": 1, "from": 0, "to": 1, "price": "0.00"}</p:Order>`, m.sampleGoods()), "")
-}
-
-func (m *market) sampleGoods() []byte {
-	text, _ := json.Marshal(m.goodsOf(&new(Ticket).Node)) // numbers always encode
-	return text
+// publish adds a template for orders. One that is there already is an admin's, with
+// constraints of its own. The id needs no escaping, since a market's name is a plain word.
+func (s *Server) publish(id string, goods auction.Goods) error {
+	if _, err := s.config.Templates.Get(id); err == nil {
+		return nil
+	}
+	sample, _ := json.Marshal(goods) // numbers always encode
+	_, _, err := s.config.Templates.Put(id, templates.Simple(id, service,
+		fmt.Sprintf(`<p:Order>{"side": "bid", "goods": %s, "units": 1, "from": 0, "to": 1, "price": "0.00"}</p:Order>`, sample), ""))
+	return err
 }
 
 // Post makes a pending agreement of a ticket. Key is as in a negotiation.Creation.
@@ -34,18 +36,26 @@ func (s *Server) Post(ctx context.Context, client negotiation.Client, name strin
 	if err != nil {
 		return agreement.Agreement{}, err
 	}
-	text, err := json.Marshal(t, json.Deterministic(true))
-	if err != nil {
-		return agreement.Agreement{}, agreement.Invalid.Fault("%v", err)
-	}
-	draft, content := agreement.NewDraft(fmt.Sprintf("%.3s in %s", t.Side, name), m.templateID()), agreement.Parley.New("Order")
-	content.SetText(string(text))
-	draft.AddDescription(service, content)
-	offer, err := draft.Offer()
+	return s.post(ctx, client, name, m.templateID(), t, key)
+}
+
+func (s *Server) post(ctx context.Context, client negotiation.Client, market, template string, t *Ticket, key string) (agreement.Agreement, error) {
+	offer, err := t.offer(fmt.Sprintf("%.3s in %s", t.Side, market), template)
 	if err != nil {
 		return agreement.Agreement{}, err
 	}
 	return s.agreements.Create(ctx, client, negotiation.Creation{Offer: offer, Key: key})
+}
+
+func (t *Ticket) offer(name, template string) (*agreement.Document, error) {
+	text, err := json.Marshal(t, json.Deterministic(true))
+	if err != nil {
+		return nil, agreement.Invalid.Fault("%v", err)
+	}
+	draft, content := agreement.NewDraft(name, template), agreement.Parley.New("Order")
+	content.SetText(string(text))
+	draft.AddDescription(service, content)
+	return draft.Offer()
 }
 
 // readTicket reads an offer, which has one term and nothing else to honour.

@@ -28,6 +28,8 @@ type Ticket struct {
 	Sites []string `json:"sites,omitempty"` // where a bid may be filled; anywhere, if empty
 	// Period is the start of the one that the order is for: by default, that now traded.
 	Period time.Time `json:"period,omitzero"`
+	// AllOrNone keeps a bid, which must be an Xor of leaves with a Length, from being partly filled.
+	AllOrNone bool `json:"all_or_none,omitzero"`
 	// Workload names a service in a fitness market's measured runs.
 	Workload string `json:"workload,omitempty"`
 }

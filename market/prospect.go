@@ -17,15 +17,18 @@ const (
 	margin, raise = 1.25, 1.5
 	// maxPremium bounds how far history, which sellers can stage, lifts the going price above the asks.
 	maxPremium = 2
+	// maxExact is where a float stops holding every amount.
+	maxExact = 1 << 53
 )
 
 // prospect is how one shape of a need could be bought in one market.
 type prospect struct {
 	*market
-	state state
-	need  *Need
-	shape Shape
-	leaf  auction.Node // with no range and no price
+	state  state
+	need   *Need
+	shape  Shape
+	leaf   auction.Node // with no range and no price
+	abroad *listing     // nil in this service's own markets
 
 	// Set by price.
 	leaves   []auction.Node // one for each start that is worth a bid
@@ -87,6 +90,9 @@ func (p *prospect) possible() bool {
 // asked returns, by start, the least price for a unit and a slot at which the
 // site's standing asks fill the whole leaf. A start that they do not cover is left out.
 func (p *prospect) asked() map[int]agreement.Money {
+	if p.abroad != nil {
+		return p.abroad.asked(p)
+	}
 	var offered []*auction.Node
 	for _, ask := range p.orders(func(o *Order) bool { return o.Site == p.shape.Site && o.Period.Equal(p.state.Period) }) {
 		if rest, origins := p.unsold(ask); len(origins) > 0 {
@@ -129,9 +135,11 @@ func (p *prospect) asked() map[int]agreement.Money {
 func (s *Server) going(p *prospect, asked map[int]agreement.Money) (map[int]float64, error) {
 	prices := make(map[int]float64, len(asked))
 	for start, price := range asked {
-		prices[start] = float64(price)
+		if prices[start] = float64(price); p.abroad != nil && p.abroad.depth.Sealed {
+			prices[start] = math.Inf(1) // there is nothing to go by, and no second try
+		}
 	}
-	if len(asked) == 0 || p.Clearing.Orders == 1 {
+	if len(asked) == 0 || p.abroad != nil || p.Clearing.Orders == 1 {
 		return prices, nil
 	}
 	info, err := s.Information(p.Name, s.config.Now().Add(-30*24*time.Hour).Unix(), math.MaxInt64)
@@ -140,9 +148,21 @@ func (s *Server) going(p *prospect, asked map[int]agreement.Money) (map[int]floa
 	}
 	for start, least := range prices {
 		hourly := cmp.Or(info.Hours[p.slotStart(p.state.Period, start).Hour()], info.Price).Average
-		prices[start] = min(max(least, hourly*100*p.unitHours(p.goodsOf(&p.leaf), 1, 1)), maxPremium*least)
+		prices[start] = min(max(least, hourly*100*p.coreHours()), maxPremium*least)
 	}
 	return prices, nil
+}
+
+// coreHours returns the core-hours in one unit and one slot of the leaf.
+func (p *prospect) coreHours() float64 { return p.unitHours(p.goodsOf(&p.leaf), 1, 1) }
+
+// ceiling returns the most that the admin lets a unit and a slot cost.
+func (p *prospect) ceiling() agreement.Money {
+	if p.abroad == nil {
+		return agreement.Overflow
+	}
+	// The allowance keeps an exact price from being rounded down by a float's error.
+	return agreement.Money(min(p.abroad.peer.MaxPrice*p.coreHours()+1e-6, maxExact))
 }
 
 // price works out a prospect's bid, after so many were lost in its market. The
@@ -157,7 +177,7 @@ func (s *Server) price(p *prospect, lost int) error {
 	balance, perBid := s.means(p.need.Client)
 	quantity := agreement.Money(p.leaf.Units) * agreement.Money(p.leaf.Length)
 	affordable := func(rest agreement.Money) agreement.Money {
-		return min(min(p.need.Budget, balance)-rest, perBid) / quantity
+		return min(min(min(p.need.Budget, balance)-rest, perBid)/quantity, p.ceiling())
 	}
 	starts := slices.DeleteFunc(p.starts(), func(start int) bool {
 		price, covered := asked[start]

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -39,7 +40,7 @@ func (s *Server) admit(r negotiation.Request) (*market, *Order, error) {
 		t.ID, t.Trader, t.Period = cmp.Or(r.Record.ID, "new"), r.Record.Owner, st.Period
 	}
 	m.inform(&t)
-	if err := cmp.Or(m.checkTrader(t.Trader, t.Side), m.mechanism.Admit(&t.Order), s.checkSites(&t)); err != nil {
+	if err := cmp.Or(m.checkTrader(t.Trader, t.Side), m.mechanism.Admit(&t.Order), s.checkSites(&t), t.checkAllOrNone()); err != nil {
 		return nil, nil, err
 	}
 	return m, &Order{Ticket: t, Market: m.Name, Posted: instant(s.now()), Open: true, Escrow: m.mechanism.Exposure(&t.Order)}, nil
@@ -62,6 +63,13 @@ func (s *Server) checkSites(t *Ticket) error {
 		if t.Side == auction.Ask && i == maxLots {
 			return agreement.TooLarge.Fault("an ask has at most %d leaves", maxLots)
 		}
+	}
+	return nil
+}
+
+func (t *Ticket) checkAllOrNone() error {
+	if t.AllOrNone && (t.Xor == nil || slices.ContainsFunc(t.Xor, func(n auction.Node) bool { return n.Length == 0 || n.Span != "" })) {
+		return agreement.Invalid.In("all_or_none", `it is for an "xor" of leaves that each have a "length" and no "span"`)
 	}
 	return nil
 }
@@ -108,6 +116,9 @@ func (s *Server) Counter(context.Context, negotiation.Request) ([]negotiation.Co
 
 // Prepare implements negotiation.Provider: it backs an order, which stays Pending.
 func (s *Server) Prepare(ctx context.Context, r negotiation.Request) (*negotiation.Change, agreement.Status, error) {
+	if e, ok := ctx.Value(errandKey{}).(errand); ok && e.commission != nil {
+		return s.prepareCommission(ctx, r, e.commission)
+	}
 	m, o, err := s.admit(r)
 	if err != nil {
 		return nil, agreement.Status{}, err
@@ -221,7 +232,10 @@ func (s *Server) describe(o *Order) (status agreement.Status) {
 }
 
 // Advance implements negotiation.Provider. An order is due when its last lease ends.
-func (s *Server) Advance(_ context.Context, r *negotiation.Record) (*negotiation.Change, error) {
+func (s *Server) Advance(ctx context.Context, r *negotiation.Record) (*negotiation.Change, error) {
+	if r.Template == peersTemplate && !r.State.Agreed() {
+		return s.followCommission(ctx, r)
+	}
 	r.State = agreement.Complete
 	return negotiation.ChangeOf(r), nil
 }
@@ -229,6 +243,9 @@ func (s *Server) Advance(_ context.Context, r *negotiation.Record) (*negotiation
 // End implements negotiation.Provider: it withdraws what has not traded. It
 // waits for a clearing that is under way, whose trades stand.
 func (s *Server) End(r *negotiation.Record) (*negotiation.Change, error) {
+	if r.Template == peersTemplate {
+		return nil, agreement.WrongState.Fault("a bid at another Parley is withdrawn by cancelling the agreement that it is for, and a trade is final")
+	}
 	m, err := s.market(strings.TrimPrefix(r.Template, Family+"/"))
 	if err != nil {
 		return nil, err

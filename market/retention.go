@@ -22,7 +22,9 @@ type turnover struct {
 }
 
 func (t *turnover) add(o *Order) {
-	if o.Side == auction.Bid {
+	if o.abroad() {
+		return // its ask is in another ledger
+	} else if o.Side == auction.Bid {
 		t.Paid += o.Total()
 	} else {
 		t.Received += o.Total()
@@ -51,7 +53,10 @@ func (s *Server) Forget(r *negotiation.Record, b *store.Batch) error {
 	} else if err != nil {
 		return err
 	}
-	st, key := s.marketOf(o).current(), buyKey(o.Need)
+	st, key := state{}, buyKey(o.Need)
+	if !o.abroad() {
+		st = s.marketOf(o).current()
+	}
 	if o.Side == auction.Ask {
 		key = sellKey(o.Site, o.Market, o.Period)
 	}
@@ -70,6 +75,7 @@ func (s *Server) Forget(r *negotiation.Record, b *store.Batch) error {
 		errands.Delete(b, key)
 	}
 	orders.Delete(b, o.ID)
+	commissions.Delete(b, o.ID)
 	s.forgotten.add(o)
 	bygones.Put(b, bygoneKey, s.forgotten)
 	return nil

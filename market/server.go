@@ -19,6 +19,7 @@ import (
 	"parley.example/parley/agreement"
 	"parley.example/parley/internal/keyed"
 	"parley.example/parley/internal/store"
+	"parley.example/parley/market/auction"
 	"parley.example/parley/market/ledger"
 	"parley.example/parley/negotiation"
 	"parley.example/parley/templates"
@@ -44,6 +45,10 @@ type Capacity interface {
 	// Lease gives parts of a lot to a buyer, for a need if it names one. It fails
 	// only if the lot cannot serve them.
 	Lease(lot, buyer, need string, blocks []Block) (*negotiation.Change, error)
+	// LeaseAbroad gives a buyer what a bid has won at a site of another Parley.
+	LeaseAbroad(bid, site, buyer, need string, blocks []Block) (*negotiation.Change, error)
+	// MayChangeSites returns an error while this service must leave other Parleys alone.
+	MayChangeSites() error
 	// Wanted reports whether an agreement still waits for a need.
 	Wanted(need string) bool
 	// HasSite reports whether there is a site of that name.
@@ -66,6 +71,7 @@ type Config struct {
 	Ledger    *ledger.Ledger
 	Templates *templates.Catalog
 	Sellers   []Seller
+	Peers     []Peer
 	Finder    Finder
 	Now       func() time.Time
 	Log       *slog.Logger
@@ -192,11 +198,8 @@ func (s *Server) Open(ctx context.Context, client negotiation.Client, d Descript
 	if open >= maxOpen && !client.Admin {
 		return Status{}, agreement.TooMany.Fault("you have %d open markets, which is the limit: close one", maxOpen)
 	}
-	// A template that is there already is an admin's, with constraints of its own.
-	if _, err := s.config.Templates.Get(m.templateID()); err != nil {
-		if _, _, err := s.config.Templates.Put(m.templateID(), m.template()); err != nil {
-			return Status{}, err
-		}
+	if err := s.publish(m.templateID(), m.goodsOf(&auction.Node{})); err != nil {
+		return Status{}, err
 	}
 	c := &negotiation.Change{Events: []negotiation.Event{m.event(Opened, "a %s %s market", d.Mechanism, d.Kind)}}
 	charters.Put(&c.Writes, d.Name, &m.charter)

@@ -41,7 +41,7 @@ func (s *Server) settle(ctx context.Context, m *market) error {
 	}
 	orphans := slices.DeleteFunc(m.orders(func(o *Order) bool { return o.Need != "" }), func(o *Order) bool { return !s.orphaned(o) })
 	err := s.inChunks(ctx, m, orphans, func(c *chunk, o *Order) error {
-		return c.end(*o, nil, "the agreement that it was for no longer needs it")
+		return c.end(*o, nil, unwanted)
 	})
 	if err != nil {
 		return err

@@ -114,7 +114,7 @@ func (p *Provider) TestSite(ctx context.Context, name, client string) ([]adapter
 	if err != nil {
 		return nil, err
 	}
-	if err := p.mayChangeSites(); err != nil {
+	if err := p.MayChangeSites(); err != nil {
 		return nil, err
 	}
 	user := s.userFor(client)

@@ -24,7 +24,7 @@ func (p *Provider) Sites(ctx context.Context, client negotiation.Client) []agree
 		if errors.Is(s.problem, adapters.ErrGone) {
 			continue
 		}
-		status := agreement.SiteStatus{Name: s.Name, Adapter: s.Kind, Healthy: s.problem == nil, Bookable: s.admits(client.Name), Speed: s.Speed}
+		status := agreement.SiteStatus{Name: s.Name, Adapter: s.Kind, Healthy: s.problem == nil, Bookable: s.admits(client.Name) && !s.leasesOnly(), Speed: s.Speed}
 		if s.view != nil {
 			status.Capacity = s.view.Free(adapters.Instant(adapters.Idle))
 		}

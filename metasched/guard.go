@@ -12,9 +12,9 @@ import (
 
 const awaitsConfirmation = `is left alone until an admin confirms the restored store with "parley site confirm"`
 
-// mayChangeSites is asked before each call that changes a site, since a batch
+// MayChangeSites is asked before each call that changes a site, since a batch
 // scheduler obeys whoever calls it.
-func (p *Provider) mayChangeSites() error {
+func (p *Provider) MayChangeSites() error {
 	if p.unconfirmed() {
 		return agreement.Unavailable.Fault("the site " + awaitsConfirmation)
 	} else if p.config.Lease != nil {

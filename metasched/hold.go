@@ -99,12 +99,12 @@ func foreignOnly(all []*reservation) []*reservation {
 var errShortGrant = errors.New("it granted less than was asked")
 
 func (p *Provider) reserve(r *reservation) error {
-	granted, err := p.site(r.Site).scheduler.Reserve(p.stopping, adapters.Reservation{Key: r.Key, Claim: r.Claim, HeldUntil: r.HeldUntil}, r.User)
+	granted, err := p.site(r.Site).scheduler.Reserve(p.stopping, adapters.Reservation{Key: r.Key, Claim: r.Claim, HeldUntil: r.HeldUntil, Leased: r.Lessee != ""}, r.User)
 	return p.verify(r, r.Claim, granted, err)
 }
 
 func (p *Provider) amend(r *reservation, to adapters.Claim) error {
-	granted, err := p.site(r.Site).scheduler.Amend(p.stopping, adapters.Reservation{Key: r.Key, Claim: to})
+	granted, err := p.site(r.Site).scheduler.Amend(p.stopping, adapters.Reservation{Key: r.Key, Claim: to, Leased: r.Lessee != ""})
 	if err == nil && r.Pending != nil && to.End < r.Pending.End && r.Pending.End <= granted.End {
 		r.Kept = r.Pending.End
 	}

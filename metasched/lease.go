@@ -41,8 +41,9 @@ type Lease struct {
 
 type leaseEntry struct {
 	Lease
-	Lot  string `json:"lot"`
-	Site string `json:"site"`
+	Lot    string `json:"lot"`
+	Site   string `json:"site"`
+	Abroad bool   `json:"abroad,omitzero"` // another Parley has sold it, and keeps its lot
 }
 
 // openLot is a lot that has not been withdrawn. The site counts all of it, and
@@ -94,8 +95,13 @@ func (p *Provider) leasedSite(parent *site, client string) *site {
 }
 
 func (s *site) leasedBy(client string) *site {
-	leased := &site{Site: s.Site, lessee: client, pool: s.pool, runner: s.runner, barred: s.barred, view: s.emptyView(), opening: s.opening}
+	leased := &site{Site: s.Site, lessee: client, host: s, pool: s.leasePool(), runner: s.runner, barred: s.barred, opening: s.opening}
 	leased.Clients, leased.Prices = nil, nil // it is paid for
+	if leased.view = leased.emptyView(); s.foreign() {
+		// Its reservations are in its host's book, and are reconciled with the rest.
+		leased.scheduler, leased.book, leased.unconfirmed = s.scheduler, s.book, s.unconfirmed
+		leased.rules.MaxReservations = s.Policy.MaxReservations
+	}
 	return leased
 }
 
@@ -136,8 +142,8 @@ func (p *Provider) redeem(need string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, l := range p.earmarked[need] {
-		s := p.site(l.Site)
-		p.leasedSite(s, l.Buyer).view.Release(s.claimOf(l.Span, l.Amounts))
+		s := p.leasedSite(p.site(l.Site), l.Buyer)
+		s.view.Release(s.claimOf(l.Span, l.Amounts))
 	}
 	delete(p.earmarked, need)
 }
@@ -215,7 +221,7 @@ func (p *Provider) Lease(lotID string, sold []Lease) (*negotiation.Change, error
 		}
 		unsold.Occupy(claim)
 		carved = append(carved, &l)
-		leases.Put(&change.Writes, taskKey(lotID, lot.serial+i), &leaseEntry{l, lotID, s.Name})
+		leases.Put(&change.Writes, taskKey(lotID, lot.serial+i), &leaseEntry{Lease: l, Lot: lotID, Site: s.Name})
 	}
 	lot.unsold, lot.sold, lot.serial = unsold, append(lot.sold, carved...), lot.serial+len(sold)
 	change.Undo = func(context.Context) {
@@ -228,7 +234,7 @@ func (p *Provider) Lease(lotID string, sold []Lease) (*negotiation.Change, error
 	}
 	change.After = func(context.Context) {
 		for _, l := range carved {
-			p.deliver(&leaseEntry{*l, lotID, s.Name})
+			p.deliver(&leaseEntry{Lease: *l, Lot: lotID, Site: s.Name})
 		}
 	}
 	return change, nil
@@ -264,7 +270,10 @@ func (p *Provider) recoverLeases(b *store.Batch) error {
 		if l.End <= p.now() && lot == nil {
 			leases.Delete(b, key)
 			return nil
-		} else if s == nil {
+		} else if l.Abroad && p.serves(l) {
+			p.deliver(l)
+		}
+		if s == nil || l.Abroad {
 			return nil
 		}
 		claim := s.claimOf(l.Span, l.Amounts)
@@ -292,8 +301,10 @@ func (p *Provider) warnOfStrandedLeases() error {
 
 func (p *Provider) serves(l *leaseEntry) bool {
 	s := p.site(l.Site)
-	if s == nil || s.pool == nil {
+	if s == nil || s.foreign() != l.Abroad || s.leasePool() == nil {
 		return false
+	} else if l.Abroad {
+		return true
 	}
 	view, claim := s.view.Fork(), from(p.now(), s.claimOf(l.Span, l.Amounts))
 	view.Release(claim)

@@ -56,7 +56,7 @@ func (p *Provider) need(o *order, refusal error) *Need {
 		n.Window = slottable.Span{Start: min(n.Window.Start, max(p.now(), t.NotBefore)), End: max(n.Window.End, t.Deadline)}
 	}
 	for _, s := range p.sites() {
-		if s.pool != nil {
+		if s.sellsTo(n.Client) {
 			n.Shapes = append(n.Shapes, p.shapes(o, s, n)...)
 		}
 	}
@@ -101,7 +101,8 @@ func withRemark(refusal error, remark string) error {
 // a market sells only whole slots, and leaves nothing to pay elsewhere.
 func (p *Provider) shapes(o *order, s *site, n *Need) (all []Shape) {
 	open := slottable.Span{Start: n.Window.Start, End: min(n.Window.End, forever.End)}
-	most := s.pool.Nodes * s.pool.CoresPerNode
+	pool := s.leasePool()
+	most := pool.Nodes * pool.CoresPerNode
 	try := func(width int64) ([]adapters.Claim, agreement.Money, bool) {
 		claims, rest := p.withLease(o, s, min(width, most), open)
 		return claims, rest, len(claims) > 0 && rest < n.Budget
@@ -136,11 +137,11 @@ func (p *Provider) shapes(o *order, s *site, n *Need) (all []Shape) {
 // returns what the cheapest plan takes of them, and what more it costs at other
 // sites. There are no claims if it does not fit.
 func (p *Provider) withLease(o *order, s *site, cores int64, span slottable.Span) (claims []adapters.Claim, rest agreement.Money) {
-	if s == nil || s.pool == nil {
+	if s == nil || !s.sellsTo(o.Record.Owner) {
 		return nil, 0
 	}
 	leased, trial := s.leasedBy(o.Record.Owner), *o
-	leased.view.Release(s.claimOf(span, agreement.Amounts{agreement.Cores: cores}))
+	leased.view.Release(leased.claimOf(span, agreement.Amounts{agreement.Cores: cores}))
 	p.mu.Lock()
 	trial.sites, trial.closed = p.sitesFor(o.Record.Owner, leased), nil
 	p.mu.Unlock()

@@ -135,6 +135,9 @@ func (p *Provider) views(o *order, w *workflow.Workflow) plan.Request {
 		if err := o.closed[s.Name]; err != nil && s.lessee == "" {
 			ps.Closed = err
 		}
+		if w.Leases != "" && ps.Leased != (w.Leases == agreement.OnlyLeases) {
+			ps.Closed = agreement.NeverFits.Fault("has no room for it with leases set to %q", w.Leases)
+		}
 		if r.Sites[i] = ps; w.Repeat != nil {
 			r.Sites[i].Nodes = nil // envelopes would hold the days between
 		}

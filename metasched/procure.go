@@ -165,6 +165,12 @@ func (a *live) procure(ctx context.Context) (*negotiation.Change, error) {
 			change, _ := a.commit(o, b)
 			return change, nil
 		}
+		if outcome.State == Won && agreement.CodeOf(refusal) == agreement.Unavailable && a.awaitsLessor(a.record.Owner) {
+			// The account is not stored, so the next step is told of the same win.
+			a.config.Log.Info("a lease waits for its site", "agreement", a.record.ID, "error", refusal)
+			a.record.Due = a.now + a.pollIn()
+			return a.change, nil
+		}
 	}
 	if agreement.CodeOf(refusal) == "" {
 		return nil, refusal

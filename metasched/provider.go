@@ -179,7 +179,7 @@ func (p *Provider) open(ctx context.Context, s *site) error {
 		return err
 	}
 	if s.foreign() {
-		return s.loadCheckpoint(p.config.Store)
+		return errors.Join(s.loadCheckpoint(p.config.Store), s.loadPool(p.config.Store))
 	}
 	survey, err := s.Adapter.Survey(ctx)
 	if err == nil {

@@ -64,6 +64,9 @@ func (f *findings) sort(survey *adapters.Survey, book map[string]*reservation, s
 		} else if entry.Key != "" && entry.End > now {
 			f.unknown = append(f.unknown, entry.Name)
 		}
+		if entry.Leased {
+			continue
+		}
 		if r == nil || r.changed <= since && !slices.ContainsFunc(r.claims(), func(c adapters.Claim) bool { return c.Covers(entry.Claim) }) {
 			f.others = append(f.others, entry.Claim)
 		}
@@ -127,13 +130,15 @@ func (p *Provider) rebuild(s *site, survey *adapters.Survey, since uint64) findi
 	p.mu.Unlock()
 
 	f := compare(survey, book, since, p.now())
+	troubles := assess(survey, book, s.Name, p.now())
+	maps.DeleteFunc(book, func(_ string, r *reservation) bool { return r.Lessee != "" }) // each counts in its lease's view
+	s.notePool(survey.Pool)
 	rules := s.Policy
 	if survey.Policy != nil {
 		rules = rules.Within(*survey.Policy)
 		s.told.Store(survey)
 	}
 	view := adapters.NewView(survey, rules, f.others, claimsIn(book), p.now())
-	troubles := assess(survey, book, s.Name, p.now())
 	load := len(survey.Running) + len(survey.Queued) + len(f.others)
 	for _, n := range survey.Nodes {
 		if n.Down {
@@ -149,7 +154,7 @@ func (p *Provider) rebuild(s *site, survey *adapters.Survey, since uint64) findi
 		}
 	}
 	for key, r := range s.book {
-		if book[key] != r {
+		if book[key] != r && r.Lessee == "" {
 			r.each(view.Occupy)
 		}
 	}

@@ -66,8 +66,8 @@ func (p *Provider) release(ctx context.Context, tombstones []*reservation) {
 	var group errgroup.Group
 	group.SetLimit(maxReleasing)
 	for _, r := range tombstones {
-		s := p.siteOf(r)
-		if s == nil {
+		s := p.site(r.Site)
+		if s == nil || !s.foreign() {
 			continue
 		}
 		group.Go(func() error {

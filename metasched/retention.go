@@ -43,7 +43,7 @@ func (p *Provider) discardRuns(id string) error {
 		return nil
 	case err != nil:
 		return err
-	case p.mayChangeSites() != nil:
+	case p.MayChangeSites() != nil:
 		return negotiation.ErrNeeded
 	}
 	for _, site := range p.sites() {

@@ -57,7 +57,7 @@ type ordered struct {
 }
 
 func newRunner(p *Provider, executor adapters.Executor) *runner {
-	rn := &runner{Provider: p, executor: guardedExecutor{executor, p.mayChangeSites}, wake: make(chan struct{}, 1), slots: make(chan struct{}, maxCalls), byKey: map[string]*ordered{}}
+	rn := &runner{Provider: p, executor: guardedExecutor{executor, p.MayChangeSites}, wake: make(chan struct{}, 1), slots: make(chan struct{}, maxCalls), byKey: map[string]*ordered{}}
 	if herald, ok := executor.(adapters.Herald); ok {
 		herald.OnEnd(func() { signal(rn.wake) })
 	}

@@ -33,6 +33,8 @@ type Site struct {
 	// Owner is the client who may sell it, and who is paid its Prices.
 	Owner  string
 	Prices Prices
+	// Buys lets the buying agent lease at a foreign site, for the clients that may book it.
+	Buys bool
 	// Executor, if set, runs the programs of the clients in Users.
 	Executor adapters.Executor
 	// Volunteers marks a site whose nodes are other people's, each with clients and
@@ -49,6 +51,7 @@ type site struct {
 	scheduler adapters.Scheduler // nil at a built-in site
 	pool      *adapters.Pool     // nil at a foreign one
 	lessee    string             // set if it is what one client has leased of a site
+	host      *site              // that site, or else itself
 	runner    *runner            // nil if it has no executor
 	barred    map[string]error   // by client: why the executor will not act as its user
 	view      adapters.View      // nil until the site has answered
@@ -76,6 +79,8 @@ type site struct {
 	load     int                     // how many jobs and others' reservations it last had
 	unknown  []string                // keys with our tag that we have no record of
 	forgets  int64
+	// leasable is its pool as last seen, if it is leased from.
+	leasable atomic.Pointer[adapters.Pool]
 
 	unconfirmed func() bool // the store was restored, so the site is only looked at
 
@@ -93,14 +98,14 @@ var errNotHeard = errors.New("it has not answered yet")
 
 func (p *Provider) newSite(config Site) *site {
 	s := &site{Site: config, rules: config.Policy, opening: make(chan struct{}, 1), barred: map[string]error{}, heard: p.started}
-	if config.Executor != nil {
+	if s.host = s; config.Executor != nil {
 		s.runner = newRunner(p, config.Executor)
 		for client, user := range config.Users {
 			s.barred[client] = config.Executor.Permits(user)
 		}
 	}
 	if scheduler, ok := config.Adapter.(adapters.Scheduler); ok {
-		s.scheduler, s.unconfirmed = guardedScheduler{scheduler, p.mayChangeSites}, p.unconfirmed
+		s.scheduler, s.unconfirmed = guardedScheduler{scheduler, p.MayChangeSites}, p.unconfirmed
 		s.book, s.problem, s.wake = map[string]*reservation{}, errNotHeard, make(chan struct{}, 1)
 	}
 	return s
@@ -168,13 +173,15 @@ func (s *site) forPlanning(client string, now int64) plan.Site {
 		ps.Closed = agreement.Forbidden.Fault("has no machine that works for the client %s", client)
 	case !s.admits(client):
 		ps.Closed = agreement.Forbidden.Fault("is not open to the client %s: ask its admin", client)
-	case s.problem != nil:
-		ps.Closed = agreement.Unavailable.Fault("cannot be reached (%v)", s.problem)
+	case s.host.problem != nil:
+		ps.Closed = agreement.Unavailable.Fault("cannot be reached (%v)", s.host.problem)
+	case s.leasesOnly():
+		ps.Closed = agreement.Forbidden.Fault("takes bookings only within a lease")
 	case s.foreign() && s.unconfirmed():
 		ps.Closed = agreement.Unavailable.Fault(awaitsConfirmation)
 	case s.stinted > now:
 		ps.Closed = agreement.Unavailable.Fault("is out of use for a minute, since %v", errShortGrant)
-	case s.paused:
+	case s.paused || s.foreign() && s.host.paused:
 		ps.Closed = agreement.Unavailable.Fault("is paused by its admin")
 	}
 	return ps
@@ -196,9 +203,9 @@ func (s *site) enter(r *reservation) {
 		r.each(s.view.Occupy)
 	}
 	if s.foreign() {
-		s.clock++
+		s.host.clock++
 		entry := *r
-		entry.changed = s.clock
+		entry.changed = s.host.clock
 		s.book[r.Key] = &entry
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"regexp"
 	"slices"
 	"time"
@@ -45,7 +46,12 @@ func (s *Site) offer(want adapters.Reservation) client.Offer {
 		Deadline  time.Time `json:"deadline"`
 		Tasks     []task    `json:"tasks"`
 	}{want.Key, time.Unix(want.Start, 0).UTC(), time.Unix(want.End, 0).UTC(), []task{t}})
-	return client.Offer{Document: document}
+	// All our clients are one to the peer, which must not give one the lease of another.
+	leases := agreement.NoLeases
+	if want.Leased {
+		leases = agreement.OnlyLeases
+	}
+	return client.Offer{Document: document, Parameters: url.Values{"leases": {string(leases)}}}
 }
 
 // Reserve implements adapters.Scheduler.

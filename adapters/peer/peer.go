@@ -29,6 +29,8 @@ type Config struct {
 	TokenFile  string `yaml:"token_file"`
 	Site       string `yaml:"site"`
 	client.TLS `yaml:",inline"`
+	// Buys is set if we lease there, so that the site is of use even if it is closed to our client.
+	Buys bool `yaml:"-"`
 }
 
 // Site is another Parley's site.
@@ -94,6 +96,14 @@ func call[T any](ctx context.Context, s *Site, work func(context.Context, *clien
 	return work(ctx, service)
 }
 
+// Visit has work call the peer as the client that books there.
+func (s *Site) Visit(ctx context.Context, work func(context.Context, *client.Client) error) error {
+	_, err := call(ctx, s, func(ctx context.Context, service *client.Client) (struct{}, error) {
+		return struct{}{}, work(ctx, service)
+	})
+	return err
+}
+
 // Survey implements adapters.Site.
 func (s *Site) Survey(ctx context.Context) (*adapters.Survey, error) {
 	return call(ctx, s, func(ctx context.Context, service *client.Client) (*adapters.Survey, error) {
@@ -101,7 +111,7 @@ func (s *Site) Survey(ctx context.Context) (*adapters.Survey, error) {
 		if err != nil {
 			return nil, err
 		}
-		survey := &adapters.Survey{Pool: poolOf(status)}
+		survey := &adapters.Survey{Pool: poolOf(status), LeasesOnly: !status.Bookable}
 		ours, err := s.agreements(ctx, service)
 		if err != nil {
 			return nil, err
@@ -132,7 +142,7 @@ func (s *Site) describe(ctx context.Context, service *client.Client) (agreement.
 	switch s.beyond.Store(&status.Route); {
 	case !status.Healthy:
 		return status, fmt.Errorf("the peer cannot reach it: %.200s", status.Problem)
-	case !status.Bookable:
+	case !status.Bookable && !s.config.Buys:
 		return status, errors.New("the peer has not opened it to this token's client")
 	}
 	return status, nil
@@ -163,7 +173,9 @@ func claimOf(span slottable.Span, amounts agreement.Amounts) adapters.Claim {
 func (s *Site) others(ctx context.Context, service *client.Client, survey *adapters.Survey) ([]adapters.Reservation, error) {
 	var ours []adapters.Claim
 	for _, r := range survey.Reservations {
-		ours = append(ours, r.Claim)
+		if !r.Leased { // a whole lease shows as taken, booked or not
+			ours = append(ours, r.Claim)
+		}
 	}
 	now := time.Now()
 	view := adapters.NewView(survey, adapters.Policy{}, nil, ours, now.Unix())
@@ -206,5 +218,5 @@ func (s *Site) agreements(ctx context.Context, service *client.Client) ([]agreem
 
 func reservationOf(a agreement.Status) adapters.Reservation {
 	t := a.Tasks[0]
-	return adapters.Reservation{Key: a.Name, Name: a.ID, Claim: claimOf(slottable.Span{Start: t.Start.Unix(), End: t.End.Unix()}, t.Resources)}
+	return adapters.Reservation{Key: a.Name, Name: a.ID, Leased: t.Leased, Claim: claimOf(slottable.Span{Start: t.Start.Unix(), End: t.End.Unix()}, t.Resources)}
 }

@@ -37,6 +37,7 @@ type Parts struct {
 	Store            store.Store
 	Sites            []metasched.Site
 	Sellers          []market.Seller
+	PeerSites        []market.Peer
 	Bandwidth        func(from, to string) float64
 	Reconcile, Grace time.Duration
 	Penalties        metasched.Penalties
@@ -134,7 +135,8 @@ func (p Parts) openDeals(ctx context.Context, s *server.Services) (err error) {
 		NewKey: func() string { return strings.ToLower(rand.Text()[:keyLength]) },
 	})
 	s.Markets = market.New(market.Config{
-		Store: p.Store, Ledger: s.Ledger, Templates: s.Templates, Sellers: p.Sellers, Finder: finder{s.Registry, len(p.Peers) > 0}, Now: p.Now, Log: p.Log,
+		Store: p.Store, Ledger: s.Ledger, Templates: s.Templates, Sellers: p.Sellers, Peers: p.PeerSites,
+		Finder: finder{s.Registry, len(p.Peers) > 0}, Now: p.Now, Log: p.Log,
 	})
 	s.Sites.Connect(s.Ledger, procurer{s.Markets})
 	s.Standbys = standby.New(s.Sites, standby.Config{Store: p.Store, Templates: s.Templates, Now: p.Now})

@@ -82,6 +82,7 @@ type siteConfig struct {
 	Owner    string           `yaml:"owner"`
 	Prices   map[string]price `yaml:"prices"`
 	Sell     *sellConfig      `yaml:"sell"`
+	Buy      *buyConfig       `yaml:"buy"`
 	Eviction length           `yaml:"eviction"`
 
 	Nodes         count            `yaml:"nodes"`

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"parley.example/parley/adapters/peer"
 	"parley.example/parley/agreement"
 	"parley.example/parley/market"
 	"parley.example/parley/metasched"
@@ -49,6 +50,35 @@ func (c *Config) sellers() (all []market.Seller) {
 	return all
 }
 
+// buyConfig is an admin's consent to spend from this service's account at a site's Parley.
+type buyConfig struct {
+	MaxPrice price `yaml:"max_price"` // for a core-hour
+}
+
+func (c *buyConfig) check(kind string) error {
+	switch {
+	case c == nil:
+	case kind != "parley":
+		return errors.New("buy: it is for a site of another Parley, with adapter: parley")
+	case c.MaxPrice == 0:
+		return errors.New("buy: it needs max_price, the most to bid for a core-hour")
+	}
+	return nil
+}
+
+// peerSites has those with no consent too, since they may still have bids to withdraw.
+func (c *Config) peerSites(sites []metasched.Site) (all []market.Peer) {
+	for i, site := range sites {
+		if adapter, ok := site.Adapter.(*peer.Site); ok {
+			all = append(all, market.Peer{
+				Site: site.Name, SiteThere: c.Sites[i].Parley.Site, Owner: site.Owner, Visit: adapter.Visit,
+				MaxPrice: float64(cmp.Or(c.Sites[i].Buy, &buyConfig{}).MaxPrice) / pricePerMinorUnit,
+			})
+		}
+	}
+	return all
+}
+
 // capacity serves the markets from the sites.
 type capacity struct{ *metasched.Provider }
 
@@ -60,12 +90,20 @@ func (c capacity) SetAside(lot, site, seller string, b market.Block) (*negotiati
 	return c.Provider.SetAside(metasched.Lot{ID: lot, Site: site, Seller: seller, Span: spanOf(b.Start, b.End), Amounts: b.Amounts})
 }
 
-func (c capacity) Lease(lot, buyer, need string, blocks []market.Block) (*negotiation.Change, error) {
+func leasesOf(buyer, need string, blocks []market.Block) []metasched.Lease {
 	leases := make([]metasched.Lease, len(blocks))
 	for i, b := range blocks {
 		leases[i] = metasched.Lease{Buyer: buyer, Need: need, Span: spanOf(b.Start, b.End), Amounts: b.Amounts}
 	}
-	return c.Provider.Lease(lot, leases)
+	return leases
+}
+
+func (c capacity) Lease(lot, buyer, need string, blocks []market.Block) (*negotiation.Change, error) {
+	return c.Provider.Lease(lot, leasesOf(buyer, need, blocks))
+}
+
+func (c capacity) LeaseAbroad(bid, site, buyer, need string, blocks []market.Block) (*negotiation.Change, error) {
+	return c.Provider.LeaseAbroad(bid, site, leasesOf(buyer, need, blocks))
 }
 
 func (c capacity) Idle(ctx context.Context, site string, from, to time.Time) ([]agreement.Slot, error) {

@@ -32,7 +32,7 @@ func (c *Config) sites() ([]metasched.Site, error) {
 	for i, config := range c.Sites {
 		site, err := config.build()
 		if err == nil {
-			err = cmp.Or(config.Sell.check(site.Kind), c.equip(&site, config))
+			err = cmp.Or(config.Sell.check(site.Kind), config.Buy.check(site.Kind), c.equip(&site, config))
 		}
 		if slices.ContainsFunc(sites, func(s metasched.Site) bool { return s.Name == config.Name }) {
 			err = errors.New("another site has the same name")
@@ -49,7 +49,7 @@ func (c siteConfig) build() (site metasched.Site, err error) {
 	site = metasched.Site{
 		Name: c.Name, Kind: cmp.Or(c.Adapter, "builtin"), Speed: *cmp.Or(c.Speed, new(1.0)), Users: map[string]adapters.User{},
 		Open: c.Adapter == "parley" && c.Users == nil || c.Adapter == "agent", Clients: c.Clients, Owner: cmp.Or(c.Owner, adminName), Prices: metasched.Prices{},
-		Eviction: int64(time.Duration(c.Eviction).Seconds()),
+		Eviction: int64(time.Duration(c.Eviction).Seconds()), Buys: c.Buy != nil,
 	}
 	if !validSiteName(c.Name) {
 		return site, errors.New("its name must be 1 to 64 letters, digits, '_', '.' and '-'")
@@ -96,7 +96,9 @@ func (c siteConfig) adapter(kind string) (adapters.Site, error) {
 	case "pbs":
 		return pbs.New(*cmp.Or(c.PBS, &pbs.Config{})), nil
 	case "parley":
-		return peer.New(*cmp.Or(c.Parley, &peer.Config{}))
+		config := *cmp.Or(c.Parley, &peer.Config{})
+		config.Buys = c.Buy != nil
+		return peer.New(config)
 	case "exec":
 		return script.New(*cmp.Or(c.Exec, &script.Config{}))
 	}

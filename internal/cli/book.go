@@ -65,6 +65,7 @@ func offerFlags(flags *pflag.FlagSet) url.Values {
 		{"default-runtime", "LENGTH", "the runtime of tasks that the file gives none"},
 		{"runtimes", "PATH", "a table of names and lengths, a Nextflow trace or Snakemake benchmarks; may be repeated"},
 		{"effort", "LEVEL", "how hard to search for a plan: fast, default or best"},
+		{"leases", "WHICH", "only: book within your leases; none: leave them free"},
 		{"name", "TEXT", "the agreement's name"},
 		{"template", "ID", "the template to use, such as monitored"},
 		{"expires", "TIME", "when the agreement expires, or never"},

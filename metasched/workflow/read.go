@@ -27,6 +27,9 @@ func Read(offer *agreement.Document, selection Selection) (*Workflow, error) {
 	s.walk(offer.Terms, true, false)
 	r := &reader{index: map[string]int{}, discarded: map[string]bool{}}
 	r.firstDeadline, r.Chosen, r.Utility = slottable.Never, s.chosen, s.utility()
+	if r.Leases = offer.Context.Leases; r.Leases != "" && r.Leases != agreement.OnlyLeases && r.Leases != agreement.NoLeases {
+		return nil, agreement.Invalid.In("leases", "it must be %q or %q", agreement.OnlyLeases, agreement.NoLeases)
+	}
 	for _, term := range s.discarded {
 		if r.Declined = append(r.Declined, nameOf(term)); term.Element().Tag == "ServiceDescriptionTerm" {
 			r.discarded[agreement.WSAG.Attr(term.Element(), "ServiceName")] = true

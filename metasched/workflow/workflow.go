@@ -37,6 +37,7 @@ type Workflow struct {
 	Utility          float64
 	Repeat           *agreement.Repeat // nil if it runs once
 	Budget           *agreement.Money  // nil if it has none
+	Leases           agreement.Leases
 
 	// firstDeadline is the earliest deadline, and firstDeadlineAt its place.
 	firstDeadline   int64

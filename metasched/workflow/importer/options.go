@@ -20,6 +20,7 @@ type Options struct {
 	Name     string
 	Template string
 	Effort   string
+	Leases   agreement.Leases
 	// Expires, if set, replaces the ExpirationTime. A zero time removes it.
 	Expires      *xsd.DateTime
 	Nodes, Cores int64         // the size of every task
@@ -66,6 +67,8 @@ func (o *Options) set(key string, values []string) (err error) {
 		o.Template = text
 	case "effort":
 		o.Effort = text
+	case "leases":
+		o.Leases = agreement.Leases(text)
 	case "expires":
 		if o.Expires = new(xsd.DateTime); text != "never" {
 			*o.Expires, err = ParseQueryTime(text)
@@ -151,7 +154,7 @@ func (o Options) amendsJobs() bool {
 }
 
 func (o Options) amends() bool {
-	return o.amendsJobs() || o.Name != "" || o.Template != "" || o.Effort != "" || o.Expires != nil ||
+	return o.amendsJobs() || o.Name != "" || o.Template != "" || o.Effort != "" || o.Leases != "" || o.Expires != nil ||
 		o.Window != agreement.Window{} || o.Repeat != agreement.Repeat{} || len(o.Relations) > 0 || o.bag != nil
 }
 
@@ -164,6 +167,9 @@ func (o Options) amend(draft *agreement.Draft) (*agreement.Document, error) {
 	}
 	if o.Effort != "" {
 		draft.SetEffort(o.Effort)
+	}
+	if o.Leases != "" {
+		draft.SetLeases(o.Leases)
 	}
 	if o.Expires != nil {
 		draft.SetExpiration(*o.Expires)
