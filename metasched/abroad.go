@@ -31,6 +31,8 @@ func (s *site) sellsTo(client string) bool {
 	return s.leasePool() != nil && (!s.foreign() || s.Buys && s.admits(client))
 }
 
+const notOpened = "takes bookings only within leases, since the peer has not opened it to this token's client"
+
 // leasesOnly needs Provider.mu.
 func (s *site) leasesOnly() bool { return s.survey != nil && s.survey.LeasesOnly }
 

@@ -96,6 +96,9 @@ func (p *Provider) CheckSite(ctx context.Context, name string) ([]adapters.Findi
 	if down := slices.DeleteFunc(slices.Clone(survey.Nodes), func(n adapters.Node) bool { return !n.Down }); survey.Nodes != nil {
 		all = append(all, adapters.Finding{Subject: "nodes", Detail: fmt.Sprintf("%d, of which %d are down", len(survey.Nodes), len(down)), Failed: len(down) == len(survey.Nodes)})
 	}
+	if survey.LeasesOnly {
+		all = append(all, adapters.Finding{Subject: "access", Detail: "it " + notOpened, Failed: !s.Buys})
+	}
 	if survey.Policy != nil {
 		all = append(all, adapters.Finding{Subject: "clock", Detail: describeSkew(survey.Skew), Failed: max(survey.Skew, -survey.Skew) > maxSkew})
 	}

@@ -50,6 +50,9 @@ func (p *Provider) Sites(ctx context.Context, client negotiation.Client) []agree
 			if s.survey != nil && max(s.survey.Skew, -s.survey.Skew) > maxSkew {
 				status.Warning = describeSkew(s.survey.Skew)
 			}
+			if s.leasesOnly() && !s.Buys {
+				status.Warning = "it " + notOpened
+			}
 			if p.unconfirmed() && (s.foreign() || s.runner != nil) {
 				status.Warning = "it " + awaitsConfirmation
 			}

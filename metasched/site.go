@@ -176,7 +176,7 @@ func (s *site) forPlanning(client string, now int64) plan.Site {
 	case s.host.problem != nil:
 		ps.Closed = agreement.Unavailable.Fault("cannot be reached (%v)", s.host.problem)
 	case s.leasesOnly():
-		ps.Closed = agreement.Forbidden.Fault("takes bookings only within a lease")
+		ps.Closed = agreement.Forbidden.Fault(notOpened)
 	case s.foreign() && s.unconfirmed():
 		ps.Closed = agreement.Unavailable.Fault(awaitsConfirmation)
 	case s.stinted > now:

@@ -29,8 +29,6 @@ type Config struct {
 	TokenFile  string `yaml:"token_file"`
 	Site       string `yaml:"site"`
 	client.TLS `yaml:",inline"`
-	// Buys is set if we lease there, so that the site is of use even if it is closed to our client.
-	Buys bool `yaml:"-"`
 }
 
 // Site is another Parley's site.
@@ -139,11 +137,8 @@ func (s *Site) describe(ctx context.Context, service *client.Client) (agreement.
 		s.beyond.Store(new(status.Route[:max(0, at)]))
 		return status, errors.New("it is part of a loop of peers, or of a chain that is too long")
 	}
-	switch s.beyond.Store(&status.Route); {
-	case !status.Healthy:
+	if s.beyond.Store(&status.Route); !status.Healthy {
 		return status, fmt.Errorf("the peer cannot reach it: %.200s", status.Problem)
-	case !status.Bookable && !s.config.Buys:
-		return status, errors.New("the peer has not opened it to this token's client")
 	}
 	return status, nil
 }

@@ -334,6 +334,17 @@ func TestPeerRefusesABid(t *testing.T) {
 	p.settled("alice 100.00", "near 1.00")
 }
 
+func TestEndOfConsentWithdrawsABidAtAPeer(t *testing.T) {
+	p := newPartners(t, closedFarm, mayBuy, onCall, time.Hour)
+	id := p.shop()
+	p.awaitBids(1)
+	testenv.Write(t, p.near.dir, "parley.yaml", strings.Replace(string(testenv.Read(t, p.near.configFile())), mayBuy, "", 1))
+	p.near.expectOutput(0, "", "site", "reload")
+	p.decided(id, agreement.Rejected, "the admin has stopped buying there")
+	p.near.expectOutput(1, "the peer has not opened it", "site", "check", "partner")
+	p.settled("alice 100.00", "near 50.00")
+}
+
 func TestBuyingAtAPeerNeedsConsent(t *testing.T) {
 	p := newPartners(t, "prices: {cores: 1}", "", onCall, time.Hour)
 	p.alice.expectOutput(3, "", p.inFirstHour("book", "--cores=8", "--budget=30")...)

@@ -96,9 +96,7 @@ func (c siteConfig) adapter(kind string) (adapters.Site, error) {
 	case "pbs":
 		return pbs.New(*cmp.Or(c.PBS, &pbs.Config{})), nil
 	case "parley":
-		config := *cmp.Or(c.Parley, &peer.Config{})
-		config.Buys = c.Buy != nil
-		return peer.New(config)
+		return peer.New(*cmp.Or(c.Parley, &peer.Config{}))
 	case "exec":
 		return script.New(*cmp.Or(c.Exec, &script.Config{}))
 	}
