@@ -162,6 +162,7 @@ func TestPBSBehindAnAgent(t *testing.T) {
 }
 
 func TestABrokenAdapterHarmsOnlyItsOwnSite(t *testing.T) {
+	t.Parallel()
 	const survey = `'{"survey": {"nodes": [{"name": "n1", "cores": 1}, {"name": "n2", "cores": 1}]}}'`
 	dir, config := t.TempDir(), "sites:\n  - {name: sound, nodes: 1}\n"
 	flaws := map[string]string{

@@ -41,6 +41,7 @@ func diamond(dir string) string {
 }
 
 func TestDiamondAcrossSlurmAndThisMachine(t *testing.T) {
+	t.Parallel()
 	g := startRunningGrid(t, "a", "b")
 	book := func() agreement.Status {
 		dir := t.TempDir()
@@ -87,6 +88,7 @@ func TestProgramsThatFillACluster(t *testing.T) {
 }
 
 func TestHundredTasksInEnvelopes(t *testing.T) {
+	t.Parallel()
 	g, dir := startRunningGrid(t, "a"), t.TempDir()
 	task := func(name, text string, after ...string) string {
 		return fmt.Sprintf(`"name": %q, "seconds": 10, "command": ["sh", "-c", %q], "directory": %q, "sites": ["a"], "after": [%s]`, name, text, dir, strings.Join(after, ","))
@@ -130,6 +132,7 @@ rule total:
 `
 
 func TestOwnEngineOnSlurm(t *testing.T) {
+	t.Parallel()
 	snakemake, g := testenv.Program(t, "snakemake"), startRunningGrid(t, "a")
 	cluster := g.clusters["a"]
 	for name, args := range map[string][]string{"the environment": {"--cluster=sbatch", "--jobs=4"}, "a profile": {"--profile=."}} {

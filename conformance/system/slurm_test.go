@@ -80,6 +80,7 @@ func (g *grid) expectAsAgreed(t *testing.T, a agreement.Status) {
 }
 
 func TestThreeSlurmClusters(t *testing.T) {
+	t.Parallel()
 	g := startGrid(t)
 	offer := testenv.Write(t, g.dir, "offer.json", coupled)
 	expectNothing := func(t *testing.T) {
