@@ -193,7 +193,7 @@ func (o *order) ceiling() agreement.Money {
 	switch budget := o.workflow.Budget; {
 	case budget != nil && !o.thrifty:
 		return *budget - o.account.Spent
-	case o.Offer == nil && o.prior != nil:
+	case o.Prior == nil && o.prior != nil: // a change that the client did not ask for
 		return o.account.Escrowed
 	}
 	return agreement.Overflow

@@ -41,20 +41,50 @@ func blockOrder(record *negotiation.Record, blocks []Block, budget *agreement.Mo
 	return &order{Request: negotiation.Request{Record: record}, blocks: blocks, workflow: workflowOf(blocks, budget)}
 }
 
-// QuoteBlocks is Quote for a tenant.
-func (p *Provider) QuoteBlocks(ctx context.Context, record *negotiation.Record, blocks []Block, budget *agreement.Money) (agreement.Status, error) {
-	if len(blocks) == 0 {
-		return agreement.Status{}, nil
+// tenantOrder is blockOrder for a request, which may be to change a live agreement.
+func (p *Provider) tenantOrder(r negotiation.Request, blocks []Block, budget *agreement.Money) (*order, error) {
+	if r.Prior == nil {
+		return blockOrder(r.Record, blocks, budget), nil
 	}
-	status, err := p.quote(ctx, blockOrder(record, blocks, budget))
+	a, err := p.load(r.Record)
+	if err != nil {
+		return nil, err
+	}
+	o, err := a.reorder()
+	if err != nil {
+		return nil, err
+	}
+	o.Prior, o.blocks, o.workflow = r.Prior, blocks, workflowOf(blocks, budget)
+	return o, nil
+}
+
+// Blocks returns those that a tenant's agreement has asked for.
+func (p *Provider) Blocks(id string) ([]Block, error) {
+	s, err := schedules.Get(p.config.Store, id)
+	if err != nil {
+		return nil, err
+	}
+	return s.Blocks, nil
+}
+
+// QuoteBlocks is Quote for a tenant.
+func (p *Provider) QuoteBlocks(ctx context.Context, r negotiation.Request, blocks []Block, budget *agreement.Money) (agreement.Status, error) {
+	o, err := p.tenantOrder(r, blocks, budget)
+	if err != nil || len(blocks) == 0 {
+		return agreement.Status{}, err
+	}
+	status, err := p.quote(ctx, o)
 	status.Bound = time.Time{} // of the blocks, which says nothing of the work
 	return status, err
 }
 
-// PrepareBlocks is Prepare for a tenant, whose first Step follows once the
-// agreement is in force.
-func (p *Provider) PrepareBlocks(ctx context.Context, record *negotiation.Record, blocks []Block, budget *agreement.Money) (*negotiation.Change, agreement.Status, error) {
-	o := blockOrder(record, blocks, budget)
+// PrepareBlocks is Prepare for a tenant, whose next Step follows once the change
+// is in force.
+func (p *Provider) PrepareBlocks(ctx context.Context, r negotiation.Request, blocks []Block, budget *agreement.Money) (*negotiation.Change, agreement.Status, error) {
+	o, err := p.tenantOrder(r, blocks, budget)
+	if err != nil {
+		return nil, agreement.Status{}, err
+	}
 	if len(blocks) == 0 {
 		change, _ := p.commit(o, &booking{})
 		return change, agreement.Status{}, nil

@@ -267,13 +267,16 @@ func (pn *pinner) resize(i int) error {
 // refuseResize words the refusal for a blocked task. Its alternative is the
 // longest that fits.
 func (p *Provider) refuseResize(o *order, b *blocked) error {
-	if o.Offer == nil {
+	if o.Prior == nil {
 		return agreement.DoesNotFit.In(b.task.Place(), "%s has no spare node", b.site)
 	}
 	if b.end == b.start {
 		return agreement.DoesNotFit.In(b.task.Place(), "its new size is not free at %s at %s: move it too", b.site, formatTime(b.start))
 	}
 	fault := agreement.DoesNotFit.In(b.task.Place(), "%s is taken after it: the latest possible end is %s", b.site, formatTime(b.end))
+	if o.Offer == nil {
+		return fault
+	}
 	draft := o.Offer.Draft()
 	draft.SetLength(cmp.Or(b.task.Service, b.task.Name), b.end-b.start-b.delay)
 	shorter := o.Request

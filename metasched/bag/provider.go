@@ -149,7 +149,7 @@ func (p *Provider) refuse(ctx context.Context, r negotiation.Request, pr *propos
 	if err != nil {
 		return err
 	}
-	if status, err := p.host.QuoteBlocks(ctx, r.Record, numbered(nil, l.blocks), pr.budget); err == nil {
+	if status, err := p.host.QuoteBlocks(ctx, r, numbered(nil, l.blocks), pr.budget); err == nil {
 		fault.Alternative = &agreement.Agreement{Offer: offer, Status: pr.newSummary(pr.size).complete(status)}
 	}
 	return fault
@@ -191,7 +191,7 @@ func (p *Provider) Quote(ctx context.Context, r negotiation.Request) (agreement.
 	if err != nil {
 		return agreement.Status{}, err
 	}
-	status, err := p.host.QuoteBlocks(ctx, r.Record, pr.blocks, pr.budget)
+	status, err := p.host.QuoteBlocks(ctx, r, pr.blocks, pr.budget)
 	if err != nil {
 		return status, pr.vet(err)
 	}
@@ -211,7 +211,7 @@ func (p *Provider) Prepare(ctx context.Context, r negotiation.Request) (*negotia
 		if err != nil {
 			return nil, agreement.Status{}, err
 		}
-		change, status, err := p.host.PrepareBlocks(ctx, r.Record, pr.blocks, pr.budget)
+		change, status, err := p.host.PrepareBlocks(ctx, r, pr.blocks, pr.budget)
 		if err == nil {
 			summaries.Put(&change.Writes, r.Record.ID, pr.summary)
 			return change, pr.summary.complete(status), nil

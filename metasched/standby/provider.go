@@ -122,9 +122,7 @@ func (p *Provider) user(site string, a *Application, client string) (adapters.Us
 
 func (p *Provider) read(r negotiation.Request) (*Application, Terms, error) {
 	a := p.lookUp(strings.TrimPrefix(r.Record.Template, Family+"/"))
-	if r.Prior != nil {
-		return nil, Terms{}, agreement.WrongState.In("agreement "+r.Record.ID, "a standby cannot be renegotiated: book another")
-	} else if a == nil || !a.visibleTo(r.Record.Owner) {
+	if a == nil || !a.visibleTo(r.Record.Owner) {
 		return nil, Terms{}, agreement.UnknownTemplate.In("Context/TemplateId", "there is no application for the template %q", r.Record.Template)
 	}
 	t, err := readTerms(r.Offer, p.config.Now().Unix())
@@ -132,8 +130,12 @@ func (p *Provider) read(r negotiation.Request) (*Application, Terms, error) {
 }
 
 // Check implements negotiation.Provider.
-func (p *Provider) Check(r negotiation.Request) error {
-	_, _, err := p.read(r)
+func (p *Provider) Check(r negotiation.Request) (err error) {
+	if r.Prior != nil {
+		_, _, err = p.extend(r)
+	} else {
+		_, _, err = p.read(r)
+	}
 	return err
 }
 
@@ -164,36 +166,39 @@ func (b *broker) propose(t Terms) (*standby, []metasched.Block, error) {
 	return s, blocks, err
 }
 
-func (p *Provider) quote(ctx context.Context, r negotiation.Request, b *broker, t Terms) (agreement.Status, error) {
-	s, blocks, err := b.propose(t)
-	if err != nil {
-		return agreement.Status{}, err
+// arrange returns the standby that a request asks for, and its blocks.
+func (p *Provider) arrange(ctx context.Context, r negotiation.Request) (*standby, []metasched.Block, error) {
+	if r.Prior != nil {
+		return p.extend(r)
 	}
-	status, err := p.host.QuoteBlocks(ctx, r.Record, blocks, t.Budget)
+	b, t, err := p.newBroker(ctx, r)
+	if err != nil {
+		return nil, nil, err
+	}
+	return b.propose(t)
+}
+
+func (p *Provider) quote(ctx context.Context, r negotiation.Request, s *standby, blocks []metasched.Block) (agreement.Status, error) {
+	status, err := p.host.QuoteBlocks(ctx, r, blocks, s.Terms.Budget)
 	return s.complete(status), err
 }
 
 // Quote implements negotiation.Provider.
-func (p *Provider) Quote(ctx context.Context, r negotiation.Request) (agreement.Status, error) {
-	b, t, err := p.newBroker(ctx, r)
-	if err != nil {
-		return agreement.Status{}, err
+func (p *Provider) Quote(ctx context.Context, r negotiation.Request) (status agreement.Status, err error) {
+	s, blocks, err := p.arrange(ctx, r)
+	if err == nil {
+		status, err = p.quote(ctx, r, s, blocks)
 	}
-	status, err := p.quote(ctx, r, b, t)
 	return status, p.withAlternative(ctx, r, err)
 }
 
 // Prepare implements negotiation.Provider.
 func (p *Provider) Prepare(ctx context.Context, r negotiation.Request) (*negotiation.Change, agreement.Status, error) {
-	b, t, err := p.newBroker(ctx, r)
-	if err != nil {
-		return nil, agreement.Status{}, err
-	}
-	s, blocks, err := b.propose(t)
+	s, blocks, err := p.arrange(ctx, r)
 	if err != nil {
 		return nil, agreement.Status{}, p.withAlternative(ctx, r, err)
 	}
-	change, status, err := p.host.PrepareBlocks(ctx, r.Record, blocks, t.Budget)
+	change, status, err := p.host.PrepareBlocks(ctx, r, blocks, s.Terms.Budget)
 	if err != nil {
 		return nil, status, p.withAlternative(ctx, r, err)
 	}
@@ -213,6 +218,9 @@ func (p *Provider) withAlternative(ctx context.Context, r negotiation.Request, e
 
 // Counter implements negotiation.Provider.
 func (p *Provider) Counter(ctx context.Context, r negotiation.Request) (all []negotiation.Counter, err error) {
+	if r.Prior != nil { // each concession is a change that a live standby cannot make
+		return nil, nil
+	}
 	b, t, err := p.newBroker(ctx, r)
 	if err != nil {
 		return nil, err
@@ -222,7 +230,11 @@ func (p *Provider) Counter(ctx context.Context, r negotiation.Request) (all []ne
 		if c.Offer, err = near.amend(r.Offer); err != nil {
 			return nil, err
 		}
-		if c.Status, err = p.quote(ctx, r, b, near.Terms); err == nil {
+		s, blocks, err := b.propose(near.Terms)
+		if err == nil {
+			c.Status, err = p.quote(ctx, r, s, blocks)
+		}
+		if err == nil {
 			all = append(all, c)
 		}
 	}

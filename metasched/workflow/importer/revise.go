@@ -60,9 +60,18 @@ func Revise(current agreement.Agreement, data []byte, c Change) (*agreement.Docu
 		}
 	}
 	draft := current.Offer.Draft()
-	if c.Extend > 0 && len(current.Status.Tasks) == 0 {
+	switch {
+	case c.Extend == 0:
+	case current.Status.Standby != nil:
+		draft.MoveWindows(func(_ []string, w agreement.Window) agreement.Window {
+			if !w.Deadline.IsZero() {
+				w.Deadline = xsd.At(w.Deadline.Time.Add(time.Duration(wholeSeconds(c.Extend)) * time.Second))
+			}
+			return w
+		})
+	case len(current.Status.Tasks) == 0:
 		return nil, agreement.Invalid.In("extend", "the agreement has no task to extend: to move its expiry, set expires")
-	} else if c.Extend > 0 {
+	default:
 		c.extend(draft, current.Status.End, byService)
 	}
 	for _, name := range c.Release {
