@@ -22,11 +22,11 @@ type turnover struct {
 }
 
 func (t *turnover) add(o *Order) {
-	if o.abroad() {
-		return // its ask is in another ledger
-	} else if o.Side == auction.Bid {
+	switch {
+	case o.abroad(): // its ask is in another ledger
+	case o.Side == auction.Bid:
 		t.Paid += o.Total()
-	} else {
+	default:
 		t.Received += o.Total()
 	}
 }

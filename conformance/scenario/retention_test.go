@@ -12,7 +12,7 @@ import (
 )
 
 // lasting is the tables that retention leaves: money, the sites' and markets' own, and messages that are still owed.
-var lasting = strings.Fields(`meta counters tokens templates webhooks outbox checkpoints pauses reservations history leases applications standby-experience
+var lasting = strings.Fields(`meta counters tokens templates webhooks outbox checkpoints pauses reservations history leases lease-pools applications standby-experience
 	ledger ledger-lines ledger-summaries ledger-keys markets market-states market-history market-bygones
 	registry-agents registry-advertisements registry-graphs`)
 

@@ -45,7 +45,7 @@ func newPartners(t *testing.T, farm, buy, settings string, wait time.Duration) *
 	proxy := httputil.NewSingleHostReverseProxy(target)
 	proxy.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) }
 	proxy.ModifyResponse = func(r *http.Response) error {
-		if meddle := p.meddle.Load(); meddle != nil {
+		if meddle := p.meddle.Load(); meddle != nil { //nolint:bodyclose // it is a function
 			return (*meddle)(r)
 		}
 		return nil
