@@ -182,6 +182,7 @@ func TestBuyerBuysOnceAndWhole(t *testing.T) {
 
 func TestCancelledWorkflowBuysNothing(t *testing.T) {
 	for step, survived := int64(1), false; !survived && !t.Failed(); step++ {
+		survived = true // or a step that -run leaves out would be followed by others for ever
 		inBazaar(t, fmt.Sprint("killed at step ", step), singleShot, func(w *world) {
 			w.order("bob", askFor(9, "0.20"))
 			id := w.shop(bag("100", 2))

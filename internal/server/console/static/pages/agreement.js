@@ -38,14 +38,14 @@ export function planFigures(a) {
 function controls(visit, a) {
   if (!['Pending', 'Observed'].includes(a.state)) return [];
   const then = work => async (...given) => { await work(...given); visit.refresh(); };
-  const order = a.template.startsWith('market/'), workflow = !a.bag && !a.standby && !order;
+  const order = a.template.startsWith('market/');
   const end = (label, question, effect, answer) =>
     h('button.danger', {onclick: () => ask(`${question} ${nameOf(a)}?`, h('p', effect), answer, then(() => terminate(a)))}, label);
   return [
     a.state === 'Pending' && a.expires && (session.admin || !a.needs_approval) &&
       action(a.needs_approval ? 'Approve' : 'Accept', then(() => approve(a)), {class: 'primary'}),
     a.state === 'Observed' && a.standby && triggerButton(visit, a),
-    a.state === 'Observed' && workflow && a.tasks.length > 0 && h('button', {onclick: () => ask('Extend the agreement',
+    a.state === 'Observed' && !order && !a.bag && a.tasks.length > 0 && h('button', {onclick: () => ask('Extend the agreement',
       field('By', 'extend', {required: true, value: '30m', hint: 'Such as 90s, 1h30m or 2d.'}), 'Extend',
       then((query, key) => call('POST', path`/v1/agreements/${a.id}/renegotiation`, {query, key})))}, 'Extend'),
     !order && end('Cancel agreement', 'Cancel', 'What runs is stopped, and what it holds is given back. This cannot be undone.', 'Yes, cancel it'),
