@@ -2,6 +2,7 @@ package market
 
 import (
 	"cmp"
+	"maps"
 	"math"
 	"slices"
 	"time"
@@ -17,6 +18,8 @@ const (
 	margin, raise = 1.25, 1.5
 	// maxPremium bounds how far history, which sellers can stage, lifts the going price above the asks.
 	maxPremium = 2
+	// A need is made up of at most maxBundles of one size, and the largest maxSizes on offer are tried.
+	maxBundles, maxSizes = 256, 4
 	// maxExact is where a float stops holding every amount.
 	maxExact = 1 << 53
 )
@@ -39,21 +42,48 @@ type prospect struct {
 // prospects returns those in the markets that suit a need and admit its client.
 func prospects(n *Need, markets []*market) (all []*prospect) {
 	for _, m := range markets {
-		st, each := m.current(), m.goodsOf(&auction.Node{}).CPU.Units
+		st := m.current()
 		if st.Closed || m.checkTrader(n.Client, auction.Bid) != nil {
 			continue
 		}
 		for _, shape := range n.Shapes {
-			leaf := auction.Node{Length: int((shape.Seconds + m.SlotSeconds - 1) / m.SlotSeconds)}
-			switch {
-			case m.Mechanism == Combinatorial:
-				leaf.Goods.CPU.Units, leaf.Units = shape.Cores, 1
-			case m.Mechanism == KDouble && n.Elastic && each > 0:
-				leaf.Units = (shape.Cores + each - 1) / each
-			default:
-				continue
+			for _, size := range m.unitSizes(n, shape, st.Period) {
+				leaf := auction.Node{Units: (shape.Cores + size - 1) / size, Length: int((shape.Seconds + m.SlotSeconds - 1) / m.SlotSeconds)}
+				if m.Mechanism == Combinatorial {
+					leaf.Goods.CPU.Units = size
+				}
+				all = append(all, &prospect{market: m, state: st, need: n, shape: shape, leaf: leaf})
 			}
-			all = append(all, &prospect{market: m, state: st, need: n, shape: shape, leaf: leaf})
+		}
+	}
+	return all
+}
+
+// unitSizes returns the cores in each kind of unit of which a shape could be made up.
+func (m *market) unitSizes(n *Need, shape Shape, period time.Time) []int64 {
+	if each := m.goodsOf(&auction.Node{}).CPU.Units; m.Mechanism == KDouble && n.Elastic && each > 0 {
+		return []int64{each}
+	} else if m.Mechanism != Combinatorial {
+		return nil
+	}
+	sizes := map[int64]bool{shape.Cores: true}
+	for _, leaf := range m.onOffer(shape.Site, period) {
+		if size := leaf.Goods.CPU.Units; size < shape.Cores && size*maxBundles >= shape.Cores {
+			sizes[size] = true
+		}
+	}
+	all := slices.Sorted(maps.Keys(sizes))
+	slices.Reverse(all)
+	return all[:min(len(all), maxSizes)]
+}
+
+// onOffer returns the leaves that a site's asks have not sold.
+func (m *market) onOffer(site string, period time.Time) (all []*auction.Node) {
+	for _, ask := range m.orders(func(o *Order) bool { return o.Site == site && o.Period.Equal(period) }) {
+		if rest, origins := m.unsold(ask); len(origins) > 0 {
+			for _, leaf := range rest.Leaves() {
+				all = append(all, leaf)
+			}
 		}
 	}
 	return all
@@ -93,14 +123,7 @@ func (p *prospect) asked() map[int]agreement.Money {
 	if p.abroad != nil {
 		return p.abroad.asked(p)
 	}
-	var offered []*auction.Node
-	for _, ask := range p.orders(func(o *Order) bool { return o.Site == p.shape.Site && o.Period.Equal(p.state.Period) }) {
-		if rest, origins := p.unsold(ask); len(origins) > 0 {
-			for _, leaf := range rest.Leaves() {
-				offered = append(offered, leaf)
-			}
-		}
-	}
+	offered := p.onOffer(p.shape.Site, p.state.Period)
 	slices.SortFunc(offered, func(a, b *auction.Node) int { return cmp.Compare(*a.Price, *b.Price) })
 	prices, units := map[int]agreement.Money{}, make([]int64, p.Slots)
 	covered := func(start int, price agreement.Money) {
@@ -110,8 +133,11 @@ func (p *prospect) asked() map[int]agreement.Money {
 	}
 	for _, leaf := range offered {
 		for slot := leaf.From; slot < leaf.To; slot++ {
-			if p.Mechanism == Combinatorial { // one bundle serves it throughout
+			if p.Mechanism == Combinatorial { // each bundle serves it throughout
 				if slot+p.leaf.Length <= leaf.To && leaf.Goods.Covers(p.leaf.Goods) {
+					units[slot] += leaf.Units
+				}
+				if units[slot] >= p.leaf.Units {
 					covered(slot, *leaf.Price)
 				}
 				continue

@@ -111,6 +111,12 @@ func TestBuyerPricesItsBid(t *testing.T) {
 		w.play("> wait 10s\n")
 		w.stands("alice 98.00+0.00, bob 2.00+0.00, Observed", id)
 	})
+	inBazaar(t, "makes up a wide task of several bundles", `"mechanism": "combinatorial", "clearing": {"orders": 1}`, func(w *world) {
+		w.order("bob", `{"side": "ask", "site": "farm", "goods": {"cpu": {"units": 3}}, "units": 3, "to": 2, "price": "0.40"}`)
+		id := w.shop(wideJob)
+		w.play("> wait 10s\n")
+		w.stands("alice 98.65+0.00, bob 1.35+0.00, Observed", id)
+	})
 	inBazaar(t, "sizes for the site that sells", `"mechanism": "combinatorial", "clearing": {"orders": 1}`, func(w *world) {
 		w.order("bob", twoBundles)
 		id := w.shop(wideJob)
