@@ -207,7 +207,7 @@ func (s *Site) others(ctx context.Context, service *client.Client, survey *adapt
 func (s *Site) agreements(ctx context.Context, service *client.Client) ([]agreement.Status, error) {
 	all, err := client.Collect(service.LiveAgreements(ctx))
 	return slices.DeleteFunc(all, func(a agreement.Status) bool {
-		return !adapters.IsKey(a.Name) || len(a.Tasks) != 1 || a.Tasks[0].Site != s.config.Site || a.Tasks[0].ReservationState != agreement.Held
+		return !adapters.IsKey(a.Name) || !a.State.Agreed() || len(a.Tasks) != 1 || a.Tasks[0].Site != s.config.Site || a.Tasks[0].ReservationState != agreement.Held
 	}), err
 }
 

@@ -198,7 +198,7 @@ func TestConsoleServesBagsAndStandbys(t *testing.T) {
 	s := serve(t, consoleSites)
 	s.must("PUT", "/v1/applications/greet", `{"parameters": [{"name": "shot", "type": "integer"}, {"name": "loud", "type": "boolean", "default": true}],
 		"configurations": [{"site": "alpha", "quality": 1, "seconds": 1, "command": ["/bin/echo", "shot {shot} {loud}"]}]}`)
-	standby, b := s.status("app", "book", "greet", "--within", "30s", "--from", "now", "--for", "1h"), s.browse()
+	standby, b := s.status("app", "book", "greet", "--within", "30s", "--for", "1h"), s.browse()
 	b.open("agreements/" + standby.ID)
 	b.press("Extend")
 	b.press("Extend") // in the dialog, by its 30 minutes

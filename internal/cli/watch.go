@@ -80,7 +80,7 @@ func outcomeOf(ctx context.Context, id string) error {
 }
 
 func (c *console) printEvent(e agreement.Event, withID bool) error {
-	line := fmt.Sprintf("%-20s  %s", e.Type, printable(e.Detail))
+	line := fmt.Sprintf("%-20s  %s", e.Type, printable(localTimes(e.Detail)))
 	if withID {
 		line = cmp.Or(e.Agreement, "-") + "  " + line
 	}

@@ -14,7 +14,7 @@ func (p *Provider) extend(r negotiation.Request) (*standby, []metasched.Block, e
 	if err != nil {
 		return nil, nil, err
 	}
-	was, err := readTerms(r.Prior, 0)
+	was, err := readTerms(r.Prior, r.Record.Created)
 	if err != nil {
 		return nil, nil, err
 	}
