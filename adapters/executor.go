@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 )
 
 // Executor runs programs at a site. All its calls may be repeated, also by a
@@ -111,5 +112,5 @@ func (p Progress) Over() bool { return p.Stage >= Exited }
 // Environment is a Scheduler whose own tools can be pointed at a reservation.
 type Environment interface {
 	// Environment returns the variables that do that.
-	Environment(reservation string, user User) []agreement.Setting
+	Environment(reservation string, user User) []api.Setting
 }

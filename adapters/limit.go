@@ -4,6 +4,7 @@ import (
 	"maps"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/slottable"
 )
 
@@ -83,13 +84,13 @@ func (v *limitedView) Release(c Claim) {
 	v.allowance.Release(c.Span, slottable.Amounts{c.Cores})
 }
 
-func (v *limitedView) Free(span slottable.Span) agreement.Amounts {
+func (v *limitedView) Free(span slottable.Span) api.Amounts {
 	free := v.site.Free(span)
-	if allowed := max(0, v.allowance.Free(span)[0]); allowed < free[agreement.Cores] {
-		if nodes, ok := free[agreement.Nodes]; ok {
-			free[agreement.Nodes] = nodes * allowed / free[agreement.Cores]
+	if allowed := max(0, v.allowance.Free(span)[0]); allowed < free[api.Cores] {
+		if nodes, ok := free[api.Nodes]; ok {
+			free[api.Nodes] = nodes * allowed / free[api.Cores]
 		}
-		free[agreement.Cores] = allowed
+		free[api.Cores] = allowed
 	}
 	return free
 }

@@ -8,6 +8,7 @@ import (
 	"sort"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/slottable"
 )
 
@@ -231,12 +232,12 @@ func (v *nodeView) Release(c Claim) {
 	}
 }
 
-func (v *nodeView) Free(span slottable.Span) agreement.Amounts {
-	free := agreement.Amounts{agreement.Nodes: 0, agreement.Cores: 0}
+func (v *nodeView) Free(span slottable.Span) api.Amounts {
+	free := api.Amounts{api.Nodes: 0, api.Cores: 0}
 	for i, n := range v.nodes {
 		if v.free(i, span) {
-			free[agreement.Nodes]++
-			free[agreement.Cores] += n.Cores
+			free[api.Nodes]++
+			free[api.Cores] += n.Cores
 			for name, amount := range n.Resources {
 				free[name] += amount
 			}

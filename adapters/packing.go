@@ -5,7 +5,7 @@ import (
 	"slices"
 	"sort"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/slottable"
 )
 
@@ -227,7 +227,7 @@ func (p *Packing) change(c Claim, view func(View, Claim), table func(*slottable.
 }
 
 // Free implements View. It is what the site has free outside the envelopes.
-func (p *Packing) Free(span slottable.Span) agreement.Amounts { return p.site.Free(span) }
+func (p *Packing) Free(span slottable.Span) api.Amounts { return p.site.Free(span) }
 
 // NextChange implements View.
 func (p *Packing) NextChange(after int64) int64 {

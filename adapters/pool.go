@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/slottable"
 )
 
@@ -19,7 +20,7 @@ type poolView struct {
 type amountsBuffer [8]int64
 
 func newPoolView(p *Pool) *poolView {
-	v := &poolView{pool: p, names: []string{agreement.Cores, agreement.Memory}}
+	v := &poolView{pool: p, names: []string{api.Cores, api.Memory}}
 	capacity := []int64{100 * p.Nodes * p.CoresPerNode, p.Nodes * p.MemoryPerNode}
 	for _, name := range slices.Sorted(maps.Keys(p.Resources)) {
 		v.names, capacity = append(v.names, name), append(capacity, p.Resources[name])
@@ -114,8 +115,8 @@ func (v *poolView) Fits(c Claim) bool { return v.table.Fits(c.Span, v.amounts(c,
 func (v *poolView) Occupy(c Claim)    { v.table.Occupy(c.Span, v.amounts(c, new(amountsBuffer))) }
 func (v *poolView) Release(c Claim)   { v.table.Release(c.Span, v.amounts(c, new(amountsBuffer))) }
 
-func (v *poolView) Free(span slottable.Span) agreement.Amounts {
-	free, capacity := agreement.Amounts{}, v.table.Free(Instant(Idle))
+func (v *poolView) Free(span slottable.Span) api.Amounts {
+	free, capacity := api.Amounts{}, v.table.Free(Instant(Idle))
 	for i, amount := range v.table.Free(span) {
 		if i == 0 {
 			amount /= 100

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/fence"
 	"parley.example/parley/slottable"
 )
@@ -127,19 +128,19 @@ type Survey struct {
 
 // Pool is capacity that is only counted: no task is tied to a node.
 type Pool struct {
-	Nodes         int64             `json:"nodes,omitzero"`
-	CoresPerNode  int64             `json:"cores_per_node,omitzero"`
-	MemoryPerNode int64             `json:"memory_per_node,omitzero"` // bytes; zero if memory is not counted
-	Resources     agreement.Amounts `json:"resources,omitempty"`
+	Nodes         int64       `json:"nodes,omitzero"`
+	CoresPerNode  int64       `json:"cores_per_node,omitzero"`
+	MemoryPerNode int64       `json:"memory_per_node,omitzero"` // bytes; zero if memory is not counted
+	Resources     api.Amounts `json:"resources,omitempty"`
 }
 
 // Node is a machine that is reserved whole, by name.
 type Node struct {
-	Name      string            `json:"name,omitzero"`
-	Cores     int64             `json:"cores,omitzero"`
-	Memory    int64             `json:"memory,omitzero"` // bytes; zero if unknown
-	Resources agreement.Amounts `json:"resources,omitempty"`
-	Down      bool              `json:"down,omitzero"`
+	Name      string      `json:"name,omitzero"`
+	Cores     int64       `json:"cores,omitzero"`
+	Memory    int64       `json:"memory,omitzero"` // bytes; zero if unknown
+	Resources api.Amounts `json:"resources,omitempty"`
+	Down      bool        `json:"down,omitzero"`
 	// Grain is how many cores a job is given at a time, or zero if it gets them all.
 	Grain int64 `json:"grain,omitzero"`
 	// Clients and Wages are for a node that has an owner of its own: whom it works
@@ -150,8 +151,8 @@ type Node struct {
 
 // Wage is what somebody is paid for an hour.
 type Wage struct {
-	Payee  string          `json:"payee"`
-	Hourly agreement.Money `json:"hourly"`
+	Payee  string    `json:"payee"`
+	Hourly api.Money `json:"hourly"`
 }
 
 // Names returns the names of nodes.
@@ -213,16 +214,16 @@ func (c Claim) Host() string {
 func (c Claim) Percent() int64 { return 100*c.Cores - c.Spare }
 
 // Amounts returns the claim's resources by name.
-func (c Claim) Amounts() agreement.Amounts {
-	amounts := agreement.Amounts{}
+func (c Claim) Amounts() api.Amounts {
+	amounts := api.Amounts{}
 	add := func(name string, amount int64) {
 		if amount > 0 {
 			amounts[name] = amount
 		}
 	}
-	add(agreement.Cores, c.Cores)
-	add(agreement.Memory, c.Memory)
-	add(agreement.Nodes, int64(len(c.Hosts)))
+	add(api.Cores, c.Cores)
+	add(api.Memory, c.Memory)
+	add(api.Nodes, int64(len(c.Hosts)))
 	for _, r := range c.Resources {
 		add(r.Name, r.Amount)
 	}

@@ -1,7 +1,7 @@
 package adapters
 
 import (
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/slottable"
 )
 
@@ -22,7 +22,7 @@ type View interface {
 	// Release undoes Occupy.
 	Release(c Claim)
 	// Free returns what is free throughout span.
-	Free(span slottable.Span) agreement.Amounts
+	Free(span slottable.Span) api.Amounts
 	// NextChange returns the first time after the given one at which what is
 	// free changes, or slottable.Never.
 	NextChange(after int64) int64

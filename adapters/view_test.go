@@ -11,6 +11,7 @@ import (
 	"parley.example/parley/adapters/builtin"
 	"parley.example/parley/adapters/sitetest"
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/slottable"
 )
 
@@ -34,7 +35,7 @@ func TestTheBuiltinSiteAndTheFakeKeepTheContract(t *testing.T) {
 }
 
 func TestWhatADemandTakesFromAPool(t *testing.T) {
-	pool := &adapters.Pool{Nodes: 4, CoresPerNode: 8, MemoryPerNode: 100, Resources: agreement.Amounts{"gpus": 2}}
+	pool := &adapters.Pool{Nodes: 4, CoresPerNode: 8, MemoryPerNode: 100, Resources: api.Amounts{"gpus": 2}}
 	view := adapters.NewView(&adapters.Survey{Pool: pool}, adapters.Policy{}, nil, nil, 0)
 	gpus := func(n int64) []agreement.Resource { return []agreement.Resource{{Name: "gpus", Amount: n}} }
 	for _, c := range []struct {

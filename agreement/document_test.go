@@ -11,6 +11,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/xmltree"
 	"parley.example/parley/internal/testenv"
 )
@@ -102,12 +103,12 @@ func TestAFileAsPeopleSaveItMeansTheSame(t *testing.T) {
 
 func TestAllThatWeWriteIsValid(t *testing.T) {
 	at := time.Date(2031, 3, 3, 9, 0, 0, 0, time.UTC)
-	status := agreement.Status{
-		ID: "1", Name: "<&\r>", State: agreement.Observed, Start: at, End: at, Problem: "a\nb",
-		Guarantees: []agreement.GuaranteeStatus{{Name: "g", State: agreement.NotDetermined}},
-		Tasks: []agreement.TaskStatus{{
-			Name: "a", State: agreement.NotReady, Site: "alpha", Start: at, End: at,
-			Resources: agreement.Amounts{"cores": 48}, Hosts: []string{"n1"}, Reservation: "r", ReservationState: agreement.Held,
+	status := api.Status{
+		ID: "1", Name: "<&\r>", State: api.Observed, Start: at, End: at, Problem: "a\nb",
+		Guarantees: []api.GuaranteeStatus{{Name: "g", State: api.NotDetermined}},
+		Tasks: []api.TaskStatus{{
+			Name: "a", State: api.NotReady, Site: "alpha", Start: at, End: at,
+			Resources: api.Amounts{"cores": 48}, Hosts: []string{"n1"}, Reservation: "r", ReservationState: api.Held,
 		}},
 	}
 	var written [][]byte
@@ -179,19 +180,19 @@ func TestTheStandardsExamplesAreRead(t *testing.T) {
 
 func TestStatesMoveOnlyAsTheStandardAllows(t *testing.T) {
 	for _, c := range []struct {
-		from, to agreement.State
+		from, to api.State
 		want     bool
 	}{
-		{"", agreement.Observed, true}, {"", agreement.Complete, false}, {"", "", false},
-		{agreement.Pending, agreement.Rejected, true}, {agreement.Observed, agreement.Rejected, false},
-		{agreement.Pending, agreement.Complete, false}, {agreement.ObservedAndTerminating, agreement.Observed, true},
-		{agreement.Terminated, agreement.Observed, false},
+		{"", api.Observed, true}, {"", api.Complete, false}, {"", "", false},
+		{api.Pending, api.Rejected, true}, {api.Observed, api.Rejected, false},
+		{api.Pending, api.Complete, false}, {api.ObservedAndTerminating, api.Observed, true},
+		{api.Terminated, api.Observed, false},
 	} {
 		if got := c.from.CanBecome(c.to); got != c.want {
 			t.Errorf("%q to %q: got %v", c.from, c.to, got)
 		}
 	}
-	if !agreement.NotReady.CanBecome(agreement.Completed) || agreement.Completed.CanBecome(agreement.Ready) {
+	if !api.NotReady.CanBecome(api.Completed) || api.Completed.CanBecome(api.Ready) {
 		t.Error("a service must only move forwards")
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/beevik/etree"
 
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/xmltree"
 )
 
@@ -140,8 +141,8 @@ type Problem struct {
 
 // Alternative is an offer, in XML, that can be posted as it is, and its plan.
 type Alternative struct {
-	Plan  Status `json:"plan"`
-	Offer string `json:"offer"`
+	Plan  api.Status `json:"plan"`
+	Offer string     `json:"offer"`
 }
 
 // Problem returns the fault's JSON form.

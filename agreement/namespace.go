@@ -1,5 +1,5 @@
 // Package agreement models WS-Agreement documents: templates, offers and
-// agreements, their states, the JSDL jobs in them, and Parley's own terms.
+// agreements, the JSDL jobs in them, and Parley's own terms.
 //
 // Parse reads leniently and leaves a tree that the schemas accept. A Document
 // never changes and may be shared; a Draft makes a new one.

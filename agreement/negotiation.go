@@ -7,6 +7,7 @@ import (
 
 	"github.com/beevik/etree"
 
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/xmltree"
 	"parley.example/parley/agreement/xsd"
 )
@@ -77,11 +78,11 @@ type NegotiationOffer struct {
 	Expires        time.Time  `json:"expires,omitzero"`
 	// HoldFor, in a client's offer, asks for binding answers. Hold is the id of
 	// the hold that makes one of ours binding.
-	HoldFor    int64      `json:"hold_for,omitzero"` // seconds
-	Hold       string     `json:"hold,omitempty"`
-	Concession Concession `json:"concession,omitempty"`
-	Reason     string     `json:"reason,omitempty"`
-	Plan       *Status    `json:"plan,omitzero"`
+	HoldFor    int64       `json:"hold_for,omitzero"` // seconds
+	Hold       string      `json:"hold,omitempty"`
+	Concession Concession  `json:"concession,omitempty"`
+	Reason     string      `json:"reason,omitempty"`
+	Plan       *api.Status `json:"plan,omitzero"`
 	// Offer is the terms as an AgreementOffer, and Constraints the
 	// NegotiationConstraints, if it has any. Both are XML.
 	Offer       string `json:"offer"`
@@ -227,7 +228,7 @@ func (o *NegotiationOffer) Element(name string) (*etree.Element, error) {
 		proposal := Parley.Add(context, "Proposal")
 		setOptional(proposal, "concession", string(o.Concession))
 		for i := range o.Plan.Tasks {
-			o.Plan.Tasks[i].write(proposal)
+			writeTask(proposal, &o.Plan.Tasks[i])
 		}
 	}
 	if o.Constraints == "" {

@@ -9,26 +9,21 @@ import (
 
 	"github.com/beevik/etree"
 
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/xmltree"
 	"parley.example/parley/agreement/xsd"
 )
 
 // Program is what a job runs, and the files that it needs and makes.
 type Program struct {
-	Executable  string     `json:"executable"`
-	Arguments   []string   `json:"arguments,omitempty"`
-	Environment []Setting  `json:"environment,omitempty"`
-	Directory   string     `json:"directory,omitempty"`
-	Input       string     `json:"input,omitempty"`
-	Output      string     `json:"output,omitempty"`
-	Error       string     `json:"error,omitempty"`
-	Staging     []Transfer `json:"staging,omitempty"`
-}
-
-// Setting is an environment variable.
-type Setting struct {
-	Name  string `json:"name"`
-	Value string `json:"value"`
+	Executable  string        `json:"executable"`
+	Arguments   []string      `json:"arguments,omitempty"`
+	Environment []api.Setting `json:"environment,omitempty"`
+	Directory   string        `json:"directory,omitempty"`
+	Input       string        `json:"input,omitempty"`
+	Output      string        `json:"output,omitempty"`
+	Error       string        `json:"error,omitempty"`
+	Staging     []Transfer    `json:"staging,omitempty"`
 }
 
 // Transfer is a JSDL DataStaging: a file that is fetched from Source before the
@@ -76,7 +71,7 @@ func (p *Program) read(e *etree.Element) bool {
 	case e.Tag == "Argument":
 		p.Arguments = append(p.Arguments, xmltree.RawText(e))
 	case e.Tag == "Environment":
-		p.Environment = append(p.Environment, Setting{xmltree.Attr(e, "name"), xmltree.RawText(e)})
+		p.Environment = append(p.Environment, api.Setting{Name: xmltree.Attr(e, "name"), Value: xmltree.RawText(e)})
 	default:
 		return false
 	}

@@ -2,15 +2,20 @@ package agreement
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strconv"
-	"time"
 
 	"github.com/beevik/etree"
 
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/xmltree"
 )
+
+// Agreement is a set of terms and how they stand.
+type Agreement struct {
+	Status api.Status
+	Offer  *Document
+}
 
 // Element returns the agreement as AgreementProperties. Its Offer must be set.
 func (a Agreement) Element() *etree.Element {
@@ -56,7 +61,7 @@ func (a Agreement) Element() *etree.Element {
 	for _, g := range s.Guarantees {
 		addTermState(root, "GuaranteeTermState", g.Name, string(g.State))
 	}
-	tasks := make(map[string][]*TaskStatus, len(s.Tasks))
+	tasks := make(map[string][]*api.TaskStatus, len(s.Tasks))
 	for i := range s.Tasks {
 		service := cmp.Or(s.Tasks[i].Service, s.Tasks[i].Name)
 		tasks[service] = append(tasks[service], &s.Tasks[i])
@@ -70,20 +75,20 @@ func (a Agreement) Element() *etree.Element {
 }
 
 // addServiceState writes the state of a term whose service is any number of tasks.
-func addServiceState(root *etree.Element, term string, tasks []*TaskStatus) {
-	state := NotReady
+func addServiceState(root *etree.Element, term string, tasks []*api.TaskStatus) {
+	state := api.NotReady
 	if len(tasks) > 0 {
 		state = tasks[0].State
 	}
-	if slices.ContainsFunc(tasks, func(t *TaskStatus) bool { return t.State != state }) {
-		state = Ready
+	if slices.ContainsFunc(tasks, func(t *api.TaskStatus) bool { return t.State != state }) {
+		state = api.Ready
 	}
 	e := addTermState(root, "ServiceTermState", term, string(state))
 	if len(tasks) > 1 {
 		e = Parley.Add(e, "Occurrences")
 	}
 	for _, t := range tasks {
-		t.write(e)
+		writeTask(e, t)
 	}
 }
 
@@ -94,7 +99,7 @@ func addTermState(root *etree.Element, kind, term, state string) *etree.Element 
 	return e
 }
 
-func (t *TaskStatus) write(termState *etree.Element) {
+func writeTask(termState *etree.Element, t *api.TaskStatus) {
 	e := Parley.Add(termState, "Placement")
 	e.CreateAttr("service", t.Name)
 	e.CreateAttr("site", t.Site)
@@ -113,65 +118,8 @@ func (t *TaskStatus) write(termState *etree.Element) {
 	if t.ExitCode != nil {
 		e.CreateAttr("exitCode", strconv.Itoa(*t.ExitCode))
 	}
-	t.Resources.write(e)
+	writeAmounts(e, t.Resources)
 	for _, host := range t.Hosts {
 		Parley.AddText(e, "Host", host)
-	}
-}
-
-// Element returns the environment as a p:Environment.
-func (env Environment) Element() *etree.Element {
-	root := Parley.New("Environment")
-	for _, v := range env.Variables {
-		e := Parley.Add(root, "Variable")
-		e.CreateAttr("name", v.Name)
-		e.CreateAttr("value", v.Value)
-	}
-	env.Task.write(root)
-	return root
-}
-
-// Element returns the site as a p:Site.
-func (s SiteStatus) Element() *etree.Element {
-	e := Parley.New("Site")
-	e.CreateAttr("name", s.Name)
-	e.CreateAttr("adapter", s.Adapter)
-	e.CreateAttr("healthy", strconv.FormatBool(s.Healthy))
-	setOptional(e, "problem", s.Problem)
-	setOptional(e, "warning", s.Warning)
-	e.CreateAttr("paused", strconv.FormatBool(s.Paused))
-	e.CreateAttr("bookable", strconv.FormatBool(s.Bookable))
-	e.CreateAttr("speed", strconv.FormatFloat(s.Speed, 'g', -1, 64))
-	s.Capacity.write(Parley.Add(e, "Capacity"))
-	s.Free.write(Parley.Add(e, "Free"))
-	for _, name := range slices.Sorted(maps.Keys(s.Prices)) {
-		Parley.AddText(e, "Price", s.Prices[name]).CreateAttr("resource", name)
-	}
-	for _, name := range s.Unknown {
-		Parley.AddText(e, "UnknownReservation", name)
-	}
-	return e
-}
-
-// Element returns the slot as a p:Slot.
-func (s Slot) Element() *etree.Element {
-	e := Parley.New("Slot")
-	setTime(e, "start", s.Start)
-	setTime(e, "end", s.End)
-	s.Free.write(e)
-	return e
-}
-
-func (a Amounts) write(parent *etree.Element) {
-	for _, name := range slices.Sorted(maps.Keys(a)) {
-		e := Parley.Add(parent, "Resource")
-		e.CreateAttr("name", name)
-		e.CreateAttr("amount", strconv.FormatInt(a[name], 10))
-	}
-}
-
-func setTime(e *etree.Element, attr string, t time.Time) {
-	if !t.IsZero() {
-		e.CreateAttr(attr, t.UTC().Format(time.RFC3339))
 	}
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/beevik/etree"
 
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/xmltree"
 	"parley.example/parley/agreement/xsd"
 )
@@ -42,7 +43,7 @@ type Repeat struct {
 type Flexible struct{}
 
 // Budget is the most that the agreement may cost. It allows leasing from markets.
-type Budget struct{ Amount Money }
+type Budget struct{ Amount api.Money }
 
 // Retry has a program that fails run again.
 type Retry struct{ Times int64 }
@@ -71,7 +72,7 @@ func ReadRelation(e *etree.Element) Relation {
 	case "Flexible":
 		return Flexible{}
 	case "Budget":
-		return Budget{checked(ParseMoney, xmltree.Attr(e, "amount"))}
+		return Budget{checked(api.ParseMoney, xmltree.Attr(e, "amount"))}
 	case "Retry":
 		return Retry{checked(xsd.ParseWhole, xmltree.Attr(e, "times"))}
 	case "ReleaseWhenIdle":

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/xsd"
 )
 
@@ -144,4 +145,13 @@ func checked[T any](parse func(string) (T, error), text string) T {
 		value, _ = parse(text)
 	}
 	return value
+}
+
+// tidyMoney reads an amount that is not negative.
+func tidyMoney(text string) (string, error) {
+	m, err := api.ParseMoney(text)
+	if err == nil && m < 0 {
+		err = fmt.Errorf("%s is negative", m)
+	}
+	return text, err
 }

@@ -3,7 +3,7 @@ package market
 import (
 	"fmt"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/market/auction"
 	"parley.example/parley/market/ledger"
@@ -33,7 +33,7 @@ func Audit(r store.Reader) error {
 			return fmt.Errorf("the order %s (open: %t) is %s, with %v of its %v in escrow", id, o.Open, record.State, escrows[id], o.Escrow)
 		case o.Side == auction.Bid && o.Total() > o.Escrow:
 			return fmt.Errorf("the bid %s paid %v, past its limit of %v", id, o.Total(), o.Escrow)
-		case len(o.Deals) > 0 && (record.State == agreement.Pending || record.State == agreement.Rejected):
+		case len(o.Deals) > 0 && (record.State == api.Pending || record.State == api.Rejected):
 			return fmt.Errorf("the order %s has traded, and is %s", id, record.State)
 		}
 		return nil

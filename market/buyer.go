@@ -9,18 +9,19 @@ import (
 	"strings"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/negotiation"
 )
 
 // Need is what a client lacks: any one of some shapes, anywhere from From to To, in Unix seconds.
 type Need struct {
 	ID, Client string
-	Budget     agreement.Money
+	Budget     api.Money
 	From, To   int64
 	Elastic    bool // it is for tasks of one core each
 	Shapes     []Shape
 	// Fits reports whether a shape would do at that time, and what else the budget must then pay.
-	Fits func(s Shape, from, to int64) (rest agreement.Money, ok bool)
+	Fits func(s Shape, from, to int64) (rest api.Money, ok bool)
 }
 
 // at returns the need with only its shapes at the chosen sites.
@@ -38,7 +39,7 @@ type Shape struct {
 
 // Buy begins or follows the bidding for a need, and buys once for each ID. It
 // reports whether it has won and for how much, or gives a Fault if it has lost.
-func (s *Server) Buy(ctx context.Context, n Need) (won bool, spent agreement.Money, err error) {
+func (s *Server) Buy(ctx context.Context, n Need) (won bool, spent api.Money, err error) {
 	key := buyKey(n.ID)
 	unlock, err := s.errands.Lock(ctx, key)
 	if err != nil {
@@ -84,13 +85,13 @@ func (s *Server) marketOf(o *Order) *market {
 }
 
 // Funds returns what a client can spend.
-func (s *Server) Funds(client string) agreement.Money {
+func (s *Server) Funds(client string) api.Money {
 	balance, _ := s.means(client)
 	return balance
 }
 
 // means returns a client's balance, and the most that one bid may put in escrow.
-func (s *Server) means(client string) (balance, perBid agreement.Money) {
+func (s *Server) means(client string) (balance, perBid api.Money) {
 	a, err := s.config.Ledger.Account(negotiation.Client{Name: client}, client)
 	if err != nil {
 		return 0, 0

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/client"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/negotiation"
@@ -57,10 +58,10 @@ type commission struct {
 // abroad reports whether the order is a commission's.
 func (o *Order) abroad() bool { return strings.Contains(o.Market, "/") }
 
-func (s *Server) prepareCommission(ctx context.Context, r negotiation.Request, c *commission) (*negotiation.Change, agreement.Status, error) {
+func (s *Server) prepareCommission(ctx context.Context, r negotiation.Request, c *commission) (*negotiation.Change, api.Status, error) {
 	t, err := readTicket(r.Offer)
 	if err != nil {
-		return nil, agreement.Status{}, err
+		return nil, api.Status{}, err
 	}
 	t.ID, t.Trader, r.Record.Due = r.Record.ID, r.Record.Owner, s.now()
 	o := &Order{Ticket: t, Market: c.Site + "/" + c.Market, Posted: instant(s.now()), Open: true, Escrow: t.Limit()}
@@ -269,12 +270,12 @@ func (s *Server) takeDeals(change *negotiation.Change, o *Order, c *commission, 
 
 // conclude adds to a change the end of a commission's trading: it pays for any deals, and the rest returns.
 func (s *Server) conclude(change *negotiation.Change, r *negotiation.Record, o *Order, c *commission) error {
-	payments := map[string]agreement.Money{}
+	payments := map[string]api.Money{}
 	if o.Open = false; len(o.Deals) > 0 {
-		r.State, r.Problem, r.Due, payments[c.Payee] = agreement.Observed, "", s.describe(o).End.Unix(), o.Total()
+		r.State, r.Problem, r.Due, payments[c.Payee] = api.Observed, "", s.describe(o).End.Unix(), o.Total()
 	} else {
 		c.Problem = cmp.Or(c.Problem, "it ended there without a trade")
-		r.State, r.Problem = agreement.Rejected, c.Problem
+		r.State, r.Problem = api.Rejected, c.Problem
 	}
 	orders.Put(&change.Writes, o.ID, o)
 	commissions.Put(&change.Writes, o.ID, c)
@@ -282,19 +283,19 @@ func (s *Server) conclude(change *negotiation.Change, r *negotiation.Record, o *
 }
 
 // fills reports whether deals make up one of the blocks, for no more than a limit.
-func (c *commission) fills(deals []Deal, limit agreement.Money) bool {
+func (c *commission) fills(deals []Deal, limit api.Money) bool {
 	leaf := deals[0].Leaf
 	if leaf < 0 || leaf >= len(c.Blocks) {
 		return false
 	}
 	want := c.Blocks[leaf]
 	coreSeconds := func(b Block) float64 {
-		return float64(min(b.Amounts[agreement.Cores], want.Amounts[agreement.Cores])) * b.End.Sub(b.Start).Seconds()
+		return float64(min(b.Amounts[api.Cores], want.Amounts[api.Cores])) * b.End.Sub(b.Start).Seconds()
 	}
 	lacking := coreSeconds(want)
 	for _, d := range deals {
 		within := !d.Start.Before(want.Start) && d.Start.Before(d.End) && !d.End.After(want.End)
-		if !within || d.Site != c.SiteThere || d.Amounts[agreement.Cores] <= 0 || d.Price < 0 || d.Price > limit {
+		if !within || d.Site != c.SiteThere || d.Amounts[api.Cores] <= 0 || d.Price < 0 || d.Price > limit {
 			return false
 		}
 		limit, lacking = limit-d.Price, lacking-coreSeconds(d.Block)

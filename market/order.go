@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/market/auction"
 	"parley.example/parley/negotiation"
@@ -38,11 +39,11 @@ type Ticket struct {
 // never changed.
 type Order struct {
 	Ticket
-	Market string          `json:"market"`
-	Posted time.Time       `json:"posted"`
-	Open   bool            `json:"open"` // it may still trade
-	Escrow agreement.Money `json:"escrow,omitzero"`
-	Deals  []Deal          `json:"deals"`
+	Market string    `json:"market"`
+	Posted time.Time `json:"posted"`
+	Open   bool      `json:"open"` // it may still trade
+	Escrow api.Money `json:"escrow,omitzero"`
+	Deals  []Deal    `json:"deals"`
 	// Need is what the buying agent posted it for. Such a bid is filled wholly or not at all.
 	Need string `json:"need,omitempty"`
 }
@@ -50,14 +51,14 @@ type Order struct {
 // Deal is a trade, as each of its two orders records it.
 type Deal struct {
 	Block
-	Site  string          `json:"site"`
-	Price agreement.Money `json:"price"`
-	Leaf  int             `json:"leaf"`
-	Units int64           `json:"units"`
+	Site  string    `json:"site"`
+	Price api.Money `json:"price"`
+	Leaf  int       `json:"leaf"`
+	Units int64     `json:"units"`
 }
 
 // Total returns what the order's deals come to.
-func (o *Order) Total() (total agreement.Money) {
+func (o *Order) Total() (total api.Money) {
 	for _, d := range o.Deals {
 		total += d.Price
 	}
@@ -71,10 +72,10 @@ func (o *Order) takes(site string) bool { return len(o.Sites) == 0 || slices.Con
 
 // block returns what so many units of a leaf are at a site.
 func (d *Description) block(period time.Time, leaf *auction.Node, units int64, from, to int) Block {
-	b, goods := Block{d.slotStart(period, from), d.slotStart(period, to), agreement.Amounts{}}, d.goodsOf(leaf)
-	for name, each := range map[string]int64{agreement.Cores: goods.CPU.Units, Storage: goods.Storage.Units} {
+	b, goods := Block{d.slotStart(period, from), d.slotStart(period, to), api.Amounts{}}, d.goodsOf(leaf)
+	for name, each := range map[string]int64{api.Cores: goods.CPU.Units, Storage: goods.Storage.Units} {
 		if each > 0 { // the product saturates, and no site has that much
-			b.Amounts[name] = int64(min(agreement.Money(each).Times(units), 1<<53))
+			b.Amounts[name] = int64(min(api.Money(each).Times(units), 1<<53))
 		}
 	}
 	return b

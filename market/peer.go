@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/client"
 )
 
@@ -120,16 +120,16 @@ func (p Peer) mirror(status Status, now int64) *market {
 
 // asked returns the least that a prospect could cost, for a unit and a slot. A book
 // does not say for which site or time its asks are, so that is the same at each start.
-func (l *listing) asked(p *prospect) map[int]agreement.Money {
+func (l *listing) asked(p *prospect) map[int]api.Money {
 	least := 1.0
 	if len(l.depth.Asks) > 0 {
 		least = min(max(least, math.Round(l.depth.Asks[0].Price*100*p.coreHours())), maxExact)
 	} else if !l.depth.Sealed || l.asks == 0 {
 		return nil
 	}
-	prices := map[int]agreement.Money{}
+	prices := map[int]api.Money{}
 	for _, start := range p.starts() {
-		prices[start] = agreement.Money(least)
+		prices[start] = api.Money(least)
 	}
 	return prices
 }

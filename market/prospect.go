@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/market/auction"
 )
 
@@ -103,7 +103,7 @@ func (p *prospect) starts() (all []int) {
 	return all
 }
 
-func (p *prospect) fits(start int) (rest agreement.Money, ok bool) {
+func (p *prospect) fits(start int) (rest api.Money, ok bool) {
 	from, to := p.span(start)
 	return p.need.Fits(p.shape, from, to)
 }
@@ -119,14 +119,14 @@ func (p *prospect) possible() bool {
 
 // asked returns, by start, the least price for a unit and a slot at which the
 // site's standing asks fill the whole leaf. A start that they do not cover is left out.
-func (p *prospect) asked() map[int]agreement.Money {
+func (p *prospect) asked() map[int]api.Money {
 	if p.abroad != nil {
 		return p.abroad.asked(p)
 	}
 	offered := p.onOffer(p.shape.Site, p.state.Period)
 	slices.SortFunc(offered, func(a, b *auction.Node) int { return cmp.Compare(*a.Price, *b.Price) })
-	prices, units := map[int]agreement.Money{}, make([]int64, p.Slots)
-	covered := func(start int, price agreement.Money) {
+	prices, units := map[int]api.Money{}, make([]int64, p.Slots)
+	covered := func(start int, price api.Money) {
 		if _, cheaper := prices[start]; !cheaper {
 			prices[start] = price
 		}
@@ -158,7 +158,7 @@ func (p *prospect) asked() map[int]agreement.Money {
 
 // going returns the price to expect at each start that is asked for. Where bids
 // meet in one clearing, the last 30 days tell of the competition at that hour.
-func (s *Server) going(p *prospect, asked map[int]agreement.Money) (map[int]float64, error) {
+func (s *Server) going(p *prospect, asked map[int]api.Money) (map[int]float64, error) {
 	prices := make(map[int]float64, len(asked))
 	for start, price := range asked {
 		if prices[start] = float64(price); p.abroad != nil && p.abroad.depth.Sealed {
@@ -183,12 +183,12 @@ func (s *Server) going(p *prospect, asked map[int]agreement.Money) (map[int]floa
 func (p *prospect) coreHours() float64 { return p.unitHours(p.goodsOf(&p.leaf), 1, 1) }
 
 // ceiling returns the most that the admin lets a unit and a slot cost.
-func (p *prospect) ceiling() agreement.Money {
+func (p *prospect) ceiling() api.Money {
 	if p.abroad == nil {
-		return agreement.Overflow
+		return api.Overflow
 	}
 	// The allowance keeps an exact price from being rounded down by a float's error.
-	return agreement.Money(min(p.abroad.peer.MaxPrice*p.coreHours()+1e-6, maxExact))
+	return api.Money(min(p.abroad.peer.MaxPrice*p.coreHours()+1e-6, maxExact))
 }
 
 // price works out a prospect's bid, after so many were lost in its market. The
@@ -201,8 +201,8 @@ func (s *Server) price(p *prospect, lost int) error {
 		return err
 	}
 	balance, perBid := s.means(p.need.Client)
-	quantity := agreement.Money(p.leaf.Units) * agreement.Money(p.leaf.Length)
-	affordable := func(rest agreement.Money) agreement.Money {
+	quantity := api.Money(p.leaf.Units) * api.Money(p.leaf.Length)
+	affordable := func(rest api.Money) api.Money {
 		return min(min(min(p.need.Budget, balance)-rest, perBid)/quantity, p.ceiling())
 	}
 	starts := slices.DeleteFunc(p.starts(), func(start int) bool {
@@ -223,7 +223,7 @@ func (s *Server) price(p *prospect, lost int) error {
 		if leaf.Price == nil {
 			bid := min(math.Ceil(max(1, going[start])*margin*math.Pow(raise, float64(lost))), float64(most))
 			k := *cmp.Or(p.K, new(0.5))
-			leaf.Price, p.capped = new(agreement.Money(bid)), bid == float64(most)
+			leaf.Price, p.capped = new(api.Money(bid)), bid == float64(most)
 			p.expected = (k*bid+(1-k)*min(bid, going[start]))*float64(quantity) + float64(rest)
 		}
 		leaf.From, leaf.To = start, start+leaf.Length

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/market/auction"
 	"parley.example/parley/negotiation"
@@ -99,10 +100,10 @@ func (s *Server) Check(r negotiation.Request) error {
 }
 
 // Quote implements negotiation.Provider. Only a clearing can say what an order gets.
-func (s *Server) Quote(_ context.Context, r negotiation.Request) (agreement.Status, error) {
+func (s *Server) Quote(_ context.Context, r negotiation.Request) (api.Status, error) {
 	m, o, err := s.admit(r)
 	if err != nil {
-		return agreement.Status{}, err
+		return api.Status{}, err
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -115,13 +116,13 @@ func (s *Server) Counter(context.Context, negotiation.Request) ([]negotiation.Co
 }
 
 // Prepare implements negotiation.Provider: it backs an order, which stays Pending.
-func (s *Server) Prepare(ctx context.Context, r negotiation.Request) (*negotiation.Change, agreement.Status, error) {
+func (s *Server) Prepare(ctx context.Context, r negotiation.Request) (*negotiation.Change, api.Status, error) {
 	if e, ok := ctx.Value(errandKey{}).(errand); ok && e.commission != nil {
 		return s.prepareCommission(ctx, r, e.commission)
 	}
 	m, o, err := s.admit(r)
 	if err != nil {
-		return nil, agreement.Status{}, err
+		return nil, api.Status{}, err
 	}
 	m.mu.Lock()
 	if err = m.book.check(o); err == nil {
@@ -129,13 +130,13 @@ func (s *Server) Prepare(ctx context.Context, r negotiation.Request) (*negotiati
 	}
 	m.mu.Unlock()
 	if err != nil {
-		return nil, agreement.Status{}, err
+		return nil, api.Status{}, err
 	}
 	c := negotiation.ChangeOf(r.Record)
 	c.Undo = func(context.Context) { m.put(&Order{Ticket: o.Ticket}) }
 	if err := s.back(c, m, o); err != nil {
 		c.Undo(ctx)
-		return nil, agreement.Status{}, err
+		return nil, api.Status{}, err
 	}
 	recordErrand(ctx, c, o)
 	m.save(c, o)
@@ -191,27 +192,27 @@ func (m *market) put(o *Order) {
 }
 
 // Describe implements negotiation.Provider. Each deal shows as a task.
-func (s *Server) Describe(r *negotiation.Record) (agreement.Status, error) {
+func (s *Server) Describe(r *negotiation.Record) (api.Status, error) {
 	o, err := orders.Get(s.config.Store, r.ID)
 	if errors.Is(err, store.ErrNotFound) { // it was refused before it was an order
-		return agreement.Status{}, nil
+		return api.Status{}, nil
 	} else if err != nil {
-		return agreement.Status{}, err
+		return api.Status{}, err
 	}
 	return s.describe(o), nil
 }
 
-func (s *Server) describe(o *Order) (status agreement.Status) {
+func (s *Server) describe(o *Order) (status api.Status) {
 	now := s.config.Now()
 	for i, d := range o.Deals {
-		task := agreement.TaskStatus{
-			Name: fmt.Sprint("lease-", i+1), Service: service, State: agreement.NotReady,
+		task := api.TaskStatus{
+			Name: fmt.Sprint("lease-", i+1), Service: service, State: api.NotReady,
 			Site: d.Site, Start: d.Start, End: d.End, Resources: d.Amounts,
 		}
 		if !now.Before(d.End) {
-			task.State = agreement.Completed
+			task.State = api.Completed
 		} else if !now.Before(d.Start) {
-			task.State = agreement.Ready
+			task.State = api.Ready
 		}
 		if status.Tasks = append(status.Tasks, task); i == 0 || d.Start.Before(status.Start) {
 			status.Start = d.Start
@@ -236,7 +237,7 @@ func (s *Server) Advance(ctx context.Context, r *negotiation.Record) (*negotiati
 	if r.Template == peersTemplate && !r.State.Agreed() {
 		return s.followCommission(ctx, r)
 	}
-	r.State = agreement.Complete
+	r.State = api.Complete
 	return negotiation.ChangeOf(r), nil
 }
 
@@ -258,7 +259,7 @@ func (s *Server) End(r *negotiation.Record) (*negotiation.Change, error) {
 		return nil, err
 	case len(m.current().Unsettled) > 0:
 		return nil, agreement.WrongState.Fault("the market is settling a clearing: try again")
-	case !o.Open && r.State == agreement.Terminated:
+	case !o.Open && r.State == api.Terminated:
 		return nil, agreement.WrongState.Fault("it has traded, and a trade is final")
 	case !o.Open:
 		return negotiation.ChangeOf(r), nil
@@ -284,7 +285,7 @@ func (s *Server) End(r *negotiation.Record) (*negotiation.Change, error) {
 
 // retire adds to a change the end of an order's trading. A bid makes its
 // payments and gets the rest of its escrow back, and an ask what it did not sell.
-func (s *Server) retire(c *negotiation.Change, m *market, o Order, payments map[string]agreement.Money) error {
+func (s *Server) retire(c *negotiation.Change, m *market, o Order, payments map[string]api.Money) error {
 	o.Open = false
 	m.save(c, &o)
 	if o.Side == auction.Bid {

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/market/auction"
 	"parley.example/parley/negotiation"
@@ -17,8 +17,8 @@ const bygones store.Table[turnover] = "market-bygones" // under bygoneKey
 const bygoneKey = "turnover"
 
 type turnover struct {
-	Paid     agreement.Money `json:"paid"`
-	Received agreement.Money `json:"received"`
+	Paid     api.Money `json:"paid"`
+	Received api.Money `json:"received"`
 }
 
 func (t *turnover) add(o *Order) {

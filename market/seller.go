@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/market/auction"
 )
 
@@ -65,7 +66,7 @@ func (s *Server) offerIdle(ctx context.Context, m *market, seller Seller, period
 			leaf.Goods.CPU.Units, leaf.Units = leaf.Units, 1
 		}
 		// The allowance keeps an exact price from being rounded up by a float's error.
-		leaf.Price = new(agreement.Money(math.Ceil(seller.Price*m.unitHours(leaf.Goods, 1, 1) - 1e-6)))
+		leaf.Price = new(api.Money(math.Ceil(seller.Price*m.unitHours(leaf.Goods, 1, 1) - 1e-6)))
 		t.Or = append(t.Or, leaf)
 	}
 	switch t.Or = t.Or[:min(len(t.Or), maxLots)]; len(t.Or) {
@@ -87,7 +88,7 @@ func (s *Server) idleCores(ctx context.Context, m *market, site string, period t
 		}
 		for _, free := range stretches {
 			for slot := int((free.Start.Unix() - period.Unix()) / m.SlotSeconds); m.slotStart(period, slot).Before(free.End); slot++ {
-				idle[slot] = min(idle[slot], max(0, free.Free[agreement.Cores]))
+				idle[slot] = min(idle[slot], max(0, free.Free[api.Cores]))
 			}
 			from = free.End
 		}

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/keyed"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/market/auction"
@@ -33,9 +34,9 @@ const maxOpen = 20
 
 // Block is an amount of resources for a time.
 type Block struct {
-	Start   time.Time         `json:"start"`
-	End     time.Time         `json:"end"`
-	Amounts agreement.Amounts `json:"resources"`
+	Start   time.Time   `json:"start"`
+	End     time.Time   `json:"end"`
+	Amounts api.Amounts `json:"resources"`
 }
 
 // Capacity is the sites, as markets need them. A refusal is a Fault.
@@ -56,13 +57,13 @@ type Capacity interface {
 	// Withdraw frees what has not been leased of a lot.
 	Withdraw(lot string) (*negotiation.Change, error)
 	// Idle returns what is free at a site, for all or the first part of a time.
-	Idle(ctx context.Context, site string, from, to time.Time) ([]agreement.Slot, error)
+	Idle(ctx context.Context, site string, from, to time.Time) ([]api.Slot, error)
 }
 
 // Agreements is how the agents trade: as any client does.
 type Agreements interface {
 	Create(ctx context.Context, client negotiation.Client, c negotiation.Creation) (agreement.Agreement, error)
-	Terminate(ctx context.Context, client negotiation.Client, id string) (agreement.Status, error)
+	Terminate(ctx context.Context, client negotiation.Client, id string) (api.Status, error)
 }
 
 // Config is what a Server is made of.

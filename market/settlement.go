@@ -7,7 +7,7 @@ import (
 	"maps"
 	"slices"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/market/auction"
 	"parley.example/parley/negotiation"
 )
@@ -141,7 +141,7 @@ func (c *chunk) fill(ctx context.Context, bid Order, trades []auction.Trade) err
 		}
 	}
 	c.change.Merge(leases)
-	payments := map[string]agreement.Money{}
+	payments := map[string]api.Money{}
 	for i, t := range trades {
 		ask, deal := asks[t.Ask], deals[i]
 		ask.Deals, c.asks[t.Ask] = append(ask.Deals, deal), ask
@@ -152,7 +152,7 @@ func (c *chunk) fill(ctx context.Context, bid Order, trades []auction.Trade) err
 	return c.end(bid, payments, "")
 }
 
-func (c *chunk) end(o Order, payments map[string]agreement.Money, problem string) error {
+func (c *chunk) end(o Order, payments map[string]api.Money, problem string) error {
 	if err := c.retire(c.change, c.market, o, payments); err != nil {
 		return err
 	}
@@ -168,11 +168,11 @@ func (c *chunk) advance(o *Order, problem string) error {
 	}
 	switch {
 	case len(o.Deals) == 0:
-		r.State, r.Problem = agreement.Rejected, problem
+		r.State, r.Problem = api.Rejected, problem
 	case r.State.Terminating():
-		r.State = agreement.ObservedAndTerminating
+		r.State = api.ObservedAndTerminating
 	default:
-		r.State = agreement.Observed
+		r.State = api.Observed
 	}
 	if len(o.Deals) > 0 && !o.Open {
 		r.Due = c.describe(o).End.Unix()

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"parley.example/parley/adapters"
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/negotiation"
 )
@@ -72,7 +72,7 @@ func (p *Provider) LeaseAbroad(bid, name string, won []Lease) (*negotiation.Chan
 	pools.Put(&change.Writes, name, pool)
 	entries := make([]*leaseEntry, len(won))
 	for i, l := range won {
-		l.Amounts = agreement.Amounts{agreement.Cores: min(l.Amounts[agreement.Cores], pool.Nodes*pool.CoresPerNode)}
+		l.Amounts = api.Amounts{api.Cores: min(l.Amounts[api.Cores], pool.Nodes*pool.CoresPerNode)}
 		entries[i] = &leaseEntry{Lease: l, Lot: bid, Site: name, Abroad: true}
 		leases.Put(&change.Writes, taskKey(bid, i), entries[i])
 	}

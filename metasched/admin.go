@@ -11,6 +11,7 @@ import (
 	"parley.example/parley/adapters"
 	"parley.example/parley/adapters/sitetest"
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/negotiation"
 )
@@ -135,7 +136,7 @@ func (p *Provider) TestSite(ctx context.Context, name, client string) ([]adapter
 
 // Strays returns the reservations at a site that have Parley's tag and are not in
 // its records. It deletes those among them that are named in remove.
-func (p *Provider) Strays(ctx context.Context, name string, remove []string) ([]agreement.Stay, error) {
+func (p *Provider) Strays(ctx context.Context, name string, remove []string) ([]api.Stay, error) {
 	s, err := p.findSite(name)
 	if err != nil || !s.foreign() {
 		return nil, err
@@ -144,7 +145,7 @@ func (p *Provider) Strays(ctx context.Context, name string, remove []string) ([]
 	if err != nil {
 		return nil, agreement.Unavailable.In("site "+name, "it cannot be reached (%v)", err)
 	}
-	var all []agreement.Stay
+	var all []api.Stay
 	for _, r := range survey.Reservations {
 		// A key is in the book before the site hears of it.
 		p.mu.Lock()
@@ -153,7 +154,7 @@ func (p *Provider) Strays(ctx context.Context, name string, remove []string) ([]
 		if known || r.End <= p.now() {
 			continue
 		}
-		stray := agreement.Stay{Reservation: r.Key, State: "unknown", Start: utc(r.Start), End: utc(r.End), Cores: r.Cores}
+		stray := api.Stay{Reservation: r.Key, State: "unknown", Start: utc(r.Start), End: utc(r.End), Cores: r.Cores}
 		if slices.Contains(remove, r.Key) {
 			if err := s.scheduler.Release(ctx, r.Key); err != nil {
 				return nil, agreement.SiteRefused.In("site "+name, "it did not delete %s: %v", r.Key, err)

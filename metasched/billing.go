@@ -15,17 +15,18 @@ import (
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/negotiation"
 )
 
 // Biller keeps the money for agreements.
 type Biller interface {
 	// Escrow moves more of a client's money into an agreement's escrow, or returns a Fault.
-	Escrow(agreement, client string, amount agreement.Money) (*negotiation.Change, error)
+	Escrow(agreement, client string, amount api.Money) (*negotiation.Change, error)
 	// Settle pays sites' owners out of an agreement's escrow, and refunds the rest.
-	Settle(agreement, client string, payments map[string]agreement.Money) (*negotiation.Change, error)
+	Settle(agreement, client string, payments map[string]api.Money) (*negotiation.Change, error)
 	// Charge makes one client pay another, or owe what it lacks.
-	Charge(payer, payee string, amount agreement.Money, memo string) (*negotiation.Change, error)
+	Charge(payer, payee string, amount api.Money, memo string) (*negotiation.Change, error)
 	// Has reports whether a client has an open account.
 	Has(client string) bool
 }
@@ -60,21 +61,21 @@ const (
 )
 
 // For returns about what an hourly price comes to in some seconds, rounded up.
-func (p Price) For(seconds int64) agreement.Money {
-	return agreement.Money(min(math.Ceil(float64(p)*float64(seconds)/priceSecondsPerMinorUnit), 1<<62))
+func (p Price) For(seconds int64) api.Money {
+	return api.Money(min(math.Ceil(float64(p)*float64(seconds)/priceSecondsPerMinorUnit), 1<<62))
 }
 
 // Hourly returns what a claim costs for an hour.
 func (ps Prices) Hourly(c adapters.Claim) Price {
-	var sum agreement.Money
+	var sum api.Money
 	for name, price := range ps {
 		amount := c.Amounts()[name]
-		if name == agreement.Memory {
+		if name == api.Memory {
 			amount = (amount + 1<<30 - 1) >> 30
 		}
-		sum = sum.Plus(agreement.Money(price).Times(amount))
+		sum = sum.Plus(api.Money(price).Times(amount))
 	}
-	return Price(sum) - ps[agreement.Cores]*Price(c.Spare)/100
+	return Price(sum) - ps[api.Cores]*Price(c.Spare)/100
 }
 
 // tariff is what a task pays, as fixed when it was placed.
@@ -108,12 +109,12 @@ func (b bill) addProduct(payee string, x, y int64) {
 }
 
 // payments rounds half up, and also returns the total.
-func (b bill) payments() (map[string]agreement.Money, agreement.Money) {
-	payments, total := make(map[string]agreement.Money, len(b)), agreement.Money(0)
+func (b bill) payments() (map[string]api.Money, api.Money) {
+	payments, total := make(map[string]api.Money, len(b)), api.Money(0)
 	for payee, sum := range b {
 		minor := new(big.Int).Add(sum, big.NewInt(priceSecondsPerMinorUnit/2))
-		if payments[payee] = agreement.Overflow; minor.Div(minor, big.NewInt(priceSecondsPerMinorUnit)).IsInt64() {
-			payments[payee] = agreement.Money(minor.Int64())
+		if payments[payee] = api.Overflow; minor.Div(minor, big.NewInt(priceSecondsPerMinorUnit)).IsInt64() {
+			payments[payee] = api.Money(minor.Int64())
 		}
 		total = total.Plus(payments[payee])
 	}
@@ -122,12 +123,12 @@ func (b bill) payments() (map[string]agreement.Money, agreement.Money) {
 
 // account is an agreement's money.
 type account struct {
-	Budget   *agreement.Money           `json:"budget,omitzero"`
-	Escrowed agreement.Money            `json:"escrowed,omitzero"`
-	Owed     map[string]agreement.Money `json:"owed,omitempty"`  // for use by tasks as they no longer are
-	Spent    agreement.Money            `json:"spent,omitzero"`  // on leases
-	Need     *Need                      `json:"need,omitzero"`   // that is being bid for
-	Rounds   int                        `json:"rounds,omitzero"` // of bidding that are over
+	Budget   *api.Money           `json:"budget,omitzero"`
+	Escrowed api.Money            `json:"escrowed,omitzero"`
+	Owed     map[string]api.Money `json:"owed,omitempty"`  // for use by tasks as they no longer are
+	Spent    api.Money            `json:"spent,omitzero"`  // on leases
+	Need     *Need                `json:"need,omitzero"`   // that is being bid for
+	Rounds   int                  `json:"rounds,omitzero"` // of bidding that are over
 }
 
 // chargeable reports whether a task's time is paid for: not if its site failed it,
@@ -137,7 +138,7 @@ func (t *task) chargeable(now int64) bool {
 }
 
 // owed returns what the tasks' time up to until costs, with what is owed already.
-func (acc account) owed(all []*task, now, until int64) (map[string]agreement.Money, agreement.Money) {
+func (acc account) owed(all []*task, now, until int64) (map[string]api.Money, api.Money) {
 	b := bill{}
 	for payee, amount := range acc.Owed {
 		b.addProduct(payee, int64(amount), priceSecondsPerMinorUnit)
@@ -151,7 +152,7 @@ func (acc account) owed(all []*task, now, until int64) (map[string]agreement.Mon
 }
 
 // cost returns what an agreement will have cost, or nil if nothing has a price.
-func (acc account) cost(all []*task, record *negotiation.Record, now int64) *agreement.Money {
+func (acc account) cost(all []*task, record *negotiation.Record, now int64) *api.Money {
 	until := adapters.Idle
 	if record.State.Final() {
 		until = now
@@ -189,14 +190,14 @@ func (acc account) carriedOver(before, after []*task, now int64) account {
 
 // ceiling returns the most that an order's sites may charge. A move that the
 // client did not ask for costs no more than it has agreed to.
-func (o *order) ceiling() agreement.Money {
+func (o *order) ceiling() api.Money {
 	switch budget := o.workflow.Budget; {
 	case budget != nil && !o.thrifty:
 		return *budget - o.account.Spent
 	case o.Prior == nil && o.prior != nil: // a change that the client did not ask for
 		return o.account.Escrowed
 	}
-	return agreement.Overflow
+	return api.Overflow
 }
 
 // withinBudget plans without the dearest site, again and again, until the plan is

@@ -6,6 +6,7 @@ import (
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/metasched/plan"
 	"parley.example/parley/metasched/workflow"
 	"parley.example/parley/negotiation"
@@ -24,7 +25,7 @@ type Block struct {
 	Scaled  bool  `json:"scaled,omitzero"`
 }
 
-func workflowOf(blocks []Block, budget *agreement.Money) *workflow.Workflow {
+func workflowOf(blocks []Block, budget *api.Money) *workflow.Workflow {
 	w := &workflow.Workflow{Budget: budget}
 	for i, b := range blocks {
 		t := workflow.Task{Name: b.Name, Sites: b.Sites, Demand: b.Demand, Fixed: b.Seconds, NotBefore: b.Window.Start, Deadline: b.Window.End}
@@ -37,12 +38,12 @@ func workflowOf(blocks []Block, budget *agreement.Money) *workflow.Workflow {
 }
 
 // blockOrder has no offer, since the client's is not about blocks.
-func blockOrder(record *negotiation.Record, blocks []Block, budget *agreement.Money) *order {
+func blockOrder(record *negotiation.Record, blocks []Block, budget *api.Money) *order {
 	return &order{Request: negotiation.Request{Record: record}, blocks: blocks, workflow: workflowOf(blocks, budget)}
 }
 
 // tenantOrder is blockOrder for a request, which may be to change a live agreement.
-func (p *Provider) tenantOrder(r negotiation.Request, blocks []Block, budget *agreement.Money) (*order, error) {
+func (p *Provider) tenantOrder(r negotiation.Request, blocks []Block, budget *api.Money) (*order, error) {
 	if r.Prior == nil {
 		return blockOrder(r.Record, blocks, budget), nil
 	}
@@ -68,10 +69,10 @@ func (p *Provider) Blocks(id string) ([]Block, error) {
 }
 
 // QuoteBlocks is Quote for a tenant.
-func (p *Provider) QuoteBlocks(ctx context.Context, r negotiation.Request, blocks []Block, budget *agreement.Money) (agreement.Status, error) {
+func (p *Provider) QuoteBlocks(ctx context.Context, r negotiation.Request, blocks []Block, budget *api.Money) (api.Status, error) {
 	o, err := p.tenantOrder(r, blocks, budget)
 	if err != nil || len(blocks) == 0 {
-		return agreement.Status{}, err
+		return api.Status{}, err
 	}
 	status, err := p.quote(ctx, o)
 	status.Bound = time.Time{} // of the blocks, which says nothing of the work
@@ -80,14 +81,14 @@ func (p *Provider) QuoteBlocks(ctx context.Context, r negotiation.Request, block
 
 // PrepareBlocks is Prepare for a tenant, whose next Step follows once the change
 // is in force.
-func (p *Provider) PrepareBlocks(ctx context.Context, r negotiation.Request, blocks []Block, budget *agreement.Money) (*negotiation.Change, agreement.Status, error) {
+func (p *Provider) PrepareBlocks(ctx context.Context, r negotiation.Request, blocks []Block, budget *api.Money) (*negotiation.Change, api.Status, error) {
 	o, err := p.tenantOrder(r, blocks, budget)
 	if err != nil {
-		return nil, agreement.Status{}, err
+		return nil, api.Status{}, err
 	}
 	if len(blocks) == 0 {
 		change, _ := p.commit(o, &booking{})
-		return change, agreement.Status{}, nil
+		return change, api.Status{}, nil
 	}
 	return p.prepare(ctx, o)
 }

@@ -7,6 +7,7 @@ import (
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/negotiation"
 )
 
@@ -14,15 +15,15 @@ import (
 const maxAttempts = 3
 
 // Prepare implements negotiation.Provider.
-func (p *Provider) Prepare(ctx context.Context, r negotiation.Request) (*negotiation.Change, agreement.Status, error) {
+func (p *Provider) Prepare(ctx context.Context, r negotiation.Request) (*negotiation.Change, api.Status, error) {
 	o, err := p.newOrder(r)
 	if err != nil {
-		return nil, agreement.Status{}, err
+		return nil, api.Status{}, err
 	}
 	return p.prepare(ctx, o)
 }
 
-func (p *Provider) prepare(ctx context.Context, o *order) (*negotiation.Change, agreement.Status, error) {
+func (p *Provider) prepare(ctx context.Context, o *order) (*negotiation.Change, api.Status, error) {
 	if o.Record.Hold != nil {
 		p.forgetAccepted(o.Record.Owner)
 	}
@@ -33,10 +34,10 @@ func (p *Provider) prepare(ctx context.Context, o *order) (*negotiation.Change, 
 			change, status := p.awaitMarket(o, need)
 			return change, status, nil
 		}
-		return nil, agreement.Status{}, err
+		return nil, api.Status{}, err
 	}
 	change, s := p.commit(o, b)
-	return change, describe(o.Record, s, b.tasks, p.now(), func(*task) agreement.ReservationState { return agreement.Held }), nil
+	return change, describe(o.Record, s, b.tasks, p.now(), func(*task) api.ReservationState { return api.Held }), nil
 }
 
 // book returns a booking that every site holds, or leaves all as it was.

@@ -9,6 +9,7 @@ import (
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/negotiation"
 	"parley.example/parley/slottable"
 )
@@ -77,11 +78,11 @@ func (p *Provider) entriesAt(s *site, within slottable.Span) (all []diaryEntry, 
 }
 
 // Calendar returns the sites' use in up to so many steps that cover a span. It calls no site.
-func (p *Provider) Calendar(client string, within slottable.Span, steps int64) (agreement.Calendar, error) {
+func (p *Provider) Calendar(client string, within slottable.Span, steps int64) (api.Calendar, error) {
 	step := (within.End - within.Start + steps - 1) / steps
 	steps = (within.End - within.Start + step - 1) / step
 	within.End = within.Start + steps*step
-	calendar := agreement.Calendar{From: utc(within.Start), Step: step}
+	calendar := api.Calendar{From: utc(within.Start), Step: step}
 	for _, s := range p.sites() {
 		p.mu.Lock()
 		gone := errors.Is(s.problem, adapters.ErrGone)
@@ -92,7 +93,7 @@ func (p *Provider) Calendar(client string, within slottable.Span, steps int64) (
 		if err != nil {
 			return calendar, err
 		}
-		row := agreement.SiteCalendar{Name: s.Name, Booked: averages(all, within, step)}
+		row := api.SiteCalendar{Name: s.Name, Booked: averages(all, within, step)}
 		own := stretchesOf(client, s.Name, all)
 		row.Own = averages(slices.DeleteFunc(all, func(e diaryEntry) bool { return e.client != client }), within, step)
 		p.addTaken(&row, s, within, step)
@@ -127,8 +128,8 @@ func averages(entries []diaryEntry, within slottable.Span, step int64) []float64
 	return rises[:len(rises)-2]
 }
 
-func (p *Provider) addTaken(row *agreement.SiteCalendar, s *site, within slottable.Span, step int64) {
-	row.Unit, row.Taken = agreement.Cores, make([]int64, len(row.Booked))
+func (p *Provider) addTaken(row *api.SiteCalendar, s *site, within slottable.Span, step int64) {
+	row.Unit, row.Taken = api.Cores, make([]int64, len(row.Booked))
 	p.mu.Lock()
 	view := s.view
 	if view != nil {
@@ -139,7 +140,7 @@ func (p *Provider) addTaken(row *agreement.SiteCalendar, s *site, within slottab
 		return
 	}
 	capacity, now := view.Free(adapters.Instant(adapters.Idle)), p.now()
-	if capacity[agreement.Cores] == 0 && len(capacity) > 0 {
+	if capacity[api.Cores] == 0 && len(capacity) > 0 {
 		row.Unit = slices.Min(slices.Collect(maps.Keys(capacity)))
 	}
 	row.Capacity = capacity[row.Unit]
@@ -151,7 +152,7 @@ func (p *Provider) addTaken(row *agreement.SiteCalendar, s *site, within slottab
 }
 
 // Bookings returns a client's, from a month ago on. Of very many, it keeps those nearest to now.
-func (p *Provider) Bookings(client string) ([]agreement.Booking, error) {
+func (p *Provider) Bookings(client string) ([]api.Booking, error) {
 	var own []stretch
 	now := p.now()
 	for _, s := range p.sites() {
@@ -201,11 +202,11 @@ func join(all []stretch, gap int64) []stretch {
 }
 
 // name returns so many stretches of the lowest rank as bookings, by start.
-func (p *Provider) name(all []stretch, most int, rank func(stretch) int64) ([]agreement.Booking, error) {
+func (p *Provider) name(all []stretch, most int, rank func(stretch) int64) ([]api.Booking, error) {
 	slices.SortFunc(all, func(a, b stretch) int { return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a.Start, b.Start)) })
-	var named []agreement.Booking
+	var named []api.Booking
 	for _, b := range all[:min(len(all), most)] {
-		booking := agreement.Booking{Agreement: b.agreement, Start: utc(b.Start), End: utc(b.End), Sites: b.sites}
+		booking := api.Booking{Agreement: b.agreement, Start: utc(b.Start), End: utc(b.End), Sites: b.sites}
 		if record, err := negotiation.ReadRecord(p.config.Store, b.agreement); err == nil {
 			booking.Name, booking.State = record.Name, record.State
 		} else if agreement.CodeOf(err) != agreement.NotFound {
@@ -213,6 +214,6 @@ func (p *Provider) name(all []stretch, most int, rank func(stretch) int64) ([]ag
 		}
 		named = append(named, booking)
 	}
-	slices.SortStableFunc(named, func(a, b agreement.Booking) int { return a.Start.Compare(b.Start) })
+	slices.SortStableFunc(named, func(a, b api.Booking) int { return a.Start.Compare(b.Start) })
 	return named, nil
 }

@@ -7,6 +7,7 @@ import (
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/metasched/plan"
 	"parley.example/parley/negotiation"
 )
@@ -32,7 +33,7 @@ type booking struct {
 // claim plans an order and takes its plan in the live views.
 func (p *Provider) claim(o *order) (*booking, error) {
 	w := o.workflow
-	open := len(o.options) > 0 || o.effort == plan.Best || w.Repeat != nil || o.ceiling() != agreement.Overflow
+	open := len(o.options) > 0 || o.effort == plan.Best || w.Repeat != nil || o.ceiling() != api.Overflow
 	if !open && len(w.Tasks) <= smallWorkflow && len(w.Groups) == len(w.Tasks) {
 		return p.claimUnderLock(o, nil)
 	}

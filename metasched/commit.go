@@ -6,14 +6,14 @@ import (
 	"reflect"
 	"slices"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/negotiation"
 )
 
 // commit returns the change that makes an agreement of a booking that all sites hold.
 func (p *Provider) commit(o *order, b *booking) (*negotiation.Change, *schedule) {
 	record, s := o.Record, newSchedule(o.workflow, o.selection)
-	record.State, s.Serial, s.Announced, s.Account = agreement.Observed, b.serial, p.now(), b.account
+	record.State, s.Serial, s.Announced, s.Account = api.Observed, b.serial, p.now(), b.account
 	s.Envelopes = summariseEnvelopes(b.tasks, b.envelopes)
 	if s.Blocks = o.blocks; p.tenants[record.Provider] != nil {
 		s.Wake = p.now()
@@ -81,7 +81,7 @@ func (p *Provider) carryOver(change *negotiation.Change, o *order, b *booking) {
 	a, now := &live{Provider: p, record: o.Record}, p.now()
 	stays := make(map[string]bool, len(b.tasks))
 	for i, t := range b.tasks {
-		if stays[t.Name] = true; len(t.Gates) > 0 || t.Phase == agreement.Waiting && t.Start <= now {
+		if stays[t.Name] = true; len(t.Gates) > 0 || t.Phase == api.Waiting && t.Start <= now {
 			o.Record.Due = now
 		}
 		for _, gate := range t.Gates {

@@ -3,13 +3,13 @@ package metasched
 import (
 	"errors"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/negotiation"
 )
 
 // Dependencies returns which of an agreement's tasks wait for which. One that is not a booked workflow has none.
-func (p *Provider) Dependencies(id string) ([]agreement.Dependency, error) {
+func (p *Provider) Dependencies(id string) ([]api.Dependency, error) {
 	record, err := negotiation.ReadRecord(p.config.Store, id)
 	if err != nil {
 		return nil, err
@@ -24,9 +24,9 @@ func (p *Provider) Dependencies(id string) ([]agreement.Dependency, error) {
 	if err != nil {
 		return nil, err
 	}
-	var all []agreement.Dependency
+	var all []api.Dependency
 	for _, t := range w.Tasks {
-		d := agreement.Dependency{Task: t.Name}
+		d := api.Dependency{Task: t.Name}
 		for _, edge := range t.After {
 			d.After = append(d.After, w.Tasks[edge.From].Name)
 		}

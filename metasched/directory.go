@@ -7,6 +7,7 @@ import (
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/negotiation"
 	"parley.example/parley/slottable"
 )
@@ -15,16 +16,16 @@ import (
 const pageSlots = 1000
 
 // Sites says how each site stands, for a client.
-func (p *Provider) Sites(ctx context.Context, client negotiation.Client) []agreement.SiteStatus {
+func (p *Provider) Sites(ctx context.Context, client negotiation.Client) []api.SiteStatus {
 	p.freshen(ctx, func(*site) bool { return true })
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	var all []agreement.SiteStatus
+	var all []api.SiteStatus
 	for _, s := range p.sites() {
 		if errors.Is(s.problem, adapters.ErrGone) {
 			continue
 		}
-		status := agreement.SiteStatus{Name: s.Name, Adapter: s.Kind, Healthy: s.problem == nil, Bookable: s.admits(client.Name) && !s.leasesOnly(), Speed: s.Speed}
+		status := api.SiteStatus{Name: s.Name, Adapter: s.Kind, Healthy: s.problem == nil, Bookable: s.admits(client.Name) && !s.leasesOnly(), Speed: s.Speed}
 		if s.view != nil {
 			status.Capacity = s.view.Free(adapters.Instant(adapters.Idle))
 		}
@@ -76,7 +77,7 @@ func (s *site) coresPerNode() (least int64) {
 
 // Slots returns what is free at a site within a span, cut wherever that
 // changes. A long answer stops short of the span's end.
-func (p *Provider) Slots(ctx context.Context, name string, within slottable.Span) ([]agreement.Slot, error) {
+func (p *Provider) Slots(ctx context.Context, name string, within slottable.Span) ([]api.Slot, error) {
 	s, err := p.findSite(name)
 	if err != nil {
 		return nil, err
@@ -91,10 +92,10 @@ func (p *Provider) Slots(ctx context.Context, name string, within slottable.Span
 	if problem != nil {
 		return nil, agreement.Unavailable.In("site "+name, "it cannot be reached (%v)", problem)
 	}
-	var slots []agreement.Slot
+	var slots []api.Slot
 	for start := within.Start; start < within.End && len(slots) < pageSlots; {
 		end := min(view.NextChange(start), within.End)
-		slots = append(slots, agreement.Slot{Start: utc(start), End: utc(end), Free: view.Free(adapters.Instant(start))})
+		slots = append(slots, api.Slot{Start: utc(start), End: utc(end), Free: view.Free(adapters.Instant(start))})
 		start = end
 	}
 	return slots, nil

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"parley.example/parley/adapters"
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/metasched/plan"
 )
 
@@ -65,10 +65,10 @@ func (pr *prior) open(r plan.Request, sites []*site) {
 }
 
 // summariseEnvelopes says how well the tasks fill the reservations that they share.
-func summariseEnvelopes(all []*task, reservations []*reservation) []agreement.Envelope {
-	var envelopes []agreement.Envelope
+func summariseEnvelopes(all []*task, reservations []*reservation) []api.Envelope {
+	var envelopes []api.Envelope
 	for _, r := range reservations {
-		e, used := agreement.Envelope{Site: r.Site, Reservation: r.Name, Start: utc(r.Start), End: utc(r.End), Hosts: r.Hosts, Cores: r.Cores}, int64(0)
+		e, used := api.Envelope{Site: r.Site, Reservation: r.Name, Start: utc(r.Start), End: utc(r.End), Hosts: r.Hosts, Cores: r.Cores}, int64(0)
 		for _, t := range all {
 			if t.Site == r.Site && r.Covers(t.Claim) {
 				e.Tasks, used = e.Tasks+1, used+t.Cores*(t.End-t.Start)
@@ -82,7 +82,7 @@ func summariseEnvelopes(all []*task, reservations []*reservation) []agreement.En
 }
 
 // envelopeNotes words the envelopes, a site at a time.
-func envelopeNotes(envelopes []agreement.Envelope) []string {
+func envelopeNotes(envelopes []api.Envelope) []string {
 	type total struct {
 		reservations, tasks int
 		all, idle           float64

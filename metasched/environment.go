@@ -9,15 +9,16 @@ import (
 	"parley.example/parley/adapters"
 	"parley.example/parley/adapters/workspace"
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/negotiation"
 )
 
 // Environment returns the settings that point a client's own workflow engine at
 // the reservation of one bare task. Site and name, either of which may be empty,
 // say which; of several at one site, it is the next.
-func (p *Provider) Environment(status agreement.Status, siteName, name string) (agreement.Environment, error) {
+func (p *Provider) Environment(status api.Status, siteName, name string) (api.Environment, error) {
 	var sites []string
-	var matching []agreement.TaskStatus
+	var matching []api.TaskStatus
 	for _, t := range status.Tasks {
 		if sites = append(sites, t.Site); (siteName == "" || t.Site == siteName) && (name == "" || t.Name == name) {
 			matching = append(matching, t)
@@ -26,23 +27,23 @@ func (p *Provider) Environment(status agreement.Status, siteName, name string) (
 	slices.Sort(sites)
 	place := "agreement " + status.ID
 	if len(matching) == 0 {
-		return agreement.Environment{}, agreement.Invalid.In(place, "it has no such task or site: its sites are %s", strings.Join(slices.Compact(sites), ", "))
+		return api.Environment{}, agreement.Invalid.In(place, "it has no such task or site: its sites are %s", strings.Join(slices.Compact(sites), ", "))
 	}
 	last := matching[len(matching)-1]
-	matching = slices.DeleteFunc(matching, func(t agreement.TaskStatus) bool { return t.ReservationState != agreement.Held })
+	matching = slices.DeleteFunc(matching, func(t api.TaskStatus) bool { return t.ReservationState != api.Held })
 	switch {
 	case len(matching) == 0:
-		return agreement.Environment{}, agreement.WrongState.In(place, "it is %s, and the reservation of %q, until %s, is %s",
+		return api.Environment{}, agreement.WrongState.In(place, "it is %s, and the reservation of %q, until %s, is %s",
 			status.State, last.Name, formatTime(last.End.Unix()), last.ReservationState)
 	case !status.State.Agreed():
-		return agreement.Environment{}, agreement.WrongState.In(place, "it is %s: accept it first", status.State)
-	case slices.ContainsFunc(matching, func(t agreement.TaskStatus) bool { return t.Site != matching[0].Site }):
-		return agreement.Environment{}, agreement.Invalid.In(place, "it spans %s: say which site", strings.Join(slices.Compact(sites), ", "))
+		return api.Environment{}, agreement.WrongState.In(place, "it is %s: accept it first", status.State)
+	case slices.ContainsFunc(matching, func(t api.TaskStatus) bool { return t.Site != matching[0].Site }):
+		return api.Environment{}, agreement.Invalid.In(place, "it spans %s: say which site", strings.Join(slices.Compact(sites), ", "))
 	}
-	t := slices.MinFunc(matching, func(a, b agreement.TaskStatus) int { return a.Start.Compare(b.Start) })
-	claim := adapters.Claim{Cores: t.Resources[agreement.Cores], Hosts: t.Hosts}
+	t := slices.MinFunc(matching, func(a, b api.TaskStatus) int { return a.Start.Compare(b.Start) })
+	claim := adapters.Claim{Cores: t.Resources[api.Cores], Hosts: t.Hosts}
 	claim.End = t.End.Unix()
-	env := agreement.Environment{Task: t, Variables: append(workspace.Settings(status.ID, t.Name, claim), agreement.Setting{Name: "PARLEY_SITE", Value: t.Site})}
+	env := api.Environment{Task: t, Variables: append(workspace.Settings(status.ID, t.Name, claim), api.Setting{Name: "PARLEY_SITE", Value: t.Site})}
 	if s := p.site(t.Site); s != nil {
 		if scheduler, ok := s.Adapter.(adapters.Environment); ok {
 			env.Variables = append(env.Variables, scheduler.Environment(t.Reservation, s.userFor(status.Owner))...)
@@ -62,7 +63,7 @@ func (p *Provider) Attach(ctx context.Context, id, name string) error {
 func (p *Provider) Finish(ctx context.Context, id, name string, exitCode int) error {
 	return p.changeBare(ctx, id, name, func(a *live, i int) {
 		if a.tasks[i].ExitCode = &exitCode; exitCode == 0 {
-			a.finish(i, agreement.Succeeded, "")
+			a.finish(i, api.Succeeded, "")
 		} else {
 			a.fail(i, negotiation.ConsumerParty, fmt.Sprint("its work exited with ", exitCode))
 		}
@@ -71,7 +72,7 @@ func (p *Provider) Finish(ctx context.Context, id, name string, exitCode int) er
 
 func (p *Provider) changeBare(ctx context.Context, id, name string, change func(a *live, i int)) error {
 	return p.lifecycle.Update(context.WithoutCancel(ctx), id, func(record *negotiation.Record) (*negotiation.Change, error) {
-		if record.State != agreement.Observed || record.Provider != agreement.DefaultTemplate {
+		if record.State != api.Observed || record.Provider != agreement.DefaultTemplate {
 			return nil, agreement.WrongState.In("agreement "+id, "it has no task that is under way")
 		}
 		a, err := p.load(record)

@@ -10,6 +10,7 @@ import (
 	"parley.example/parley/adapters"
 	"parley.example/parley/adapters/workspace"
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/metasched/workflow"
 	"parley.example/parley/negotiation"
 )
@@ -52,7 +53,7 @@ func (a *live) released(asked *workflow.Task) bool {
 // before the site hears of it, so a restart finds it instead of making another.
 func (a *live) launch() error {
 	for i, t := range a.tasks {
-		if t.Phase != agreement.Waiting || t.Start > a.now || t.End <= a.now || len(t.Gates) > 0 || t.Lost || t.Redo != "" {
+		if t.Phase != api.Waiting || t.Start > a.now || t.End <= a.now || len(t.Gates) > 0 || t.Lost || t.Redo != "" {
 			continue
 		}
 		w, err := a.workflow()
@@ -69,7 +70,7 @@ func (a *live) launch() error {
 			continue
 		}
 		t.Attempts++
-		t.Phase, t.Reason, t.ExitCode, a.touched[i] = agreement.Starting, "", nil, true
+		t.Phase, t.Reason, t.ExitCode, a.touched[i] = api.Starting, "", nil, true
 		t.Last = attempt{Key: fmt.Sprint(t.Reservation, "-", a.schedule.Runs), Site: t.Site, User: user, Host: t.Host(), Ordered: a.now}
 		a.schedule.Runs++
 		a.order(a.change, t, &w.Tasks[i])
@@ -128,8 +129,8 @@ func (a *live) hear(r adapters.Run, site string) (seen report, over bool) {
 func (a *live) followRun(i int) error {
 	t := a.tasks[i]
 	seen, over := a.hear(t.run(a.record.ID), t.Last.Site)
-	if t.Phase == agreement.Starting && seen.Stage >= adapters.Running && seen.Stage != adapters.Vanished && seen.err == nil {
-		t.Phase, t.Last.Began, a.touched[i] = agreement.Running, seen.since, true
+	if t.Phase == api.Starting && seen.Stage >= adapters.Running && seen.Stage != adapters.Vanished && seen.err == nil {
+		t.Phase, t.Last.Began, a.touched[i] = api.Running, seen.since, true
 		a.emit(TaskStarted, t, "is running at %s", t.Site)
 	}
 	if !over {
@@ -151,11 +152,11 @@ func (a *live) followRun(i int) error {
 	}
 	switch {
 	case party == "":
-		a.finish(i, agreement.Succeeded, "")
+		a.finish(i, api.Succeeded, "")
 	case t.Failures > w.Tasks[i].Retries || t.Attempts-t.Failures >= maxMishaps:
 		a.fail(i, party, reason)
 	default:
-		t.Phase, t.Redo, t.Reason = agreement.Waiting, party, reason
+		t.Phase, t.Redo, t.Reason = api.Waiting, party, reason
 		a.emit(TaskRetrying, t, "will run again: %s", reason)
 	}
 	return nil
@@ -186,7 +187,7 @@ func (a *live) blameKill(t *task, asked *workflow.Task) (party, reason string) {
 	length := asked.Length(t.Site, a.site(t.Site).Speed)
 	fetches := slices.ContainsFunc(asked.Program.Staging, func(s agreement.Transfer) bool { return workspace.IsWeb(s.Source) })
 	switch {
-	case t.Phase == agreement.Running && a.now-t.Last.Began+1 >= length:
+	case t.Phase == api.Running && a.now-t.Last.Began+1 >= length:
 		return negotiation.ConsumerParty, fmt.Sprintf("it was killed after its wall time of %d s", length)
 	case fetches && t.End-t.Last.Ordered+launchSlack >= length:
 		return negotiation.ConsumerParty, fmt.Sprintf("it was killed after its wall time of %d s, which includes fetching its inputs", length)

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/metasched/plan"
 	"parley.example/parley/metasched/workflow"
@@ -84,7 +85,7 @@ func (a *live) checkGates(i int) error {
 	for _, gate := range slices.Clone(t.Gates) {
 		other, err := negotiation.ReadRecord(a.config.Store, gate.Agreement)
 		if agreement.CodeOf(err) == agreement.NotFound {
-			a.finish(i, agreement.Skipped, fmt.Sprintf("how the agreement %s ended is no longer kept", gate.Agreement))
+			a.finish(i, api.Skipped, fmt.Sprintf("how the agreement %s ended is no longer kept", gate.Agreement))
 			return nil
 		} else if err != nil {
 			return err
@@ -96,10 +97,10 @@ func (a *live) checkGates(i int) error {
 		if err != nil {
 			return err
 		}
-		skipped := len(theirs) > 0 && !slices.ContainsFunc(theirs, func(t *task) bool { return t.Phase != agreement.Skipped })
-		if failed := other.State != agreement.Complete || other.Problem != "" || skipped; failed != gate.OnFailure {
+		skipped := len(theirs) > 0 && !slices.ContainsFunc(theirs, func(t *task) bool { return t.Phase != api.Skipped })
+		if failed := other.State != api.Complete || other.Problem != "" || skipped; failed != gate.OnFailure {
 			outcome := map[bool]string{true: "failed", false: "succeeded"}[failed]
-			a.finish(i, agreement.Skipped, fmt.Sprintf("the agreement %s %s", other.ID, outcome))
+			a.finish(i, api.Skipped, fmt.Sprintf("the agreement %s %s", other.ID, outcome))
 			return nil
 		}
 		t.Gates = slices.DeleteFunc(slices.Clone(t.Gates), func(g agreement.Gate) bool { return g == gate })

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"parley.example/parley/adapters"
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 )
 
 // trouble is what a foreign site's state means for one of our reservations.
@@ -170,7 +170,7 @@ func (a *live) watchUsage(ctx context.Context, i int) {
 	}
 	_, known := a.usageOf(t)
 	if _, release := a.idleTimes(t); t.IdleFor > 0 && known && a.now >= release && t.Warned == release {
-		a.finish(i, agreement.Cancelled, fmt.Sprintf("it was released, as agreed, after %d s with nothing running", t.IdleFor))
+		a.finish(i, api.Cancelled, fmt.Sprintf("it was released, as agreed, after %d s with nothing running", t.IdleFor))
 	} else if text, mark := a.warning(a.record.ID, t, a.now); text != "" && mark != t.Warned {
 		t.Warned, a.touched[i] = mark, true
 		a.emit(TaskWarning, t, "%s", text)

@@ -9,7 +9,7 @@ import (
 	"slices"
 
 	"parley.example/parley/adapters"
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/negotiation"
 	"parley.example/parley/slottable"
@@ -118,15 +118,15 @@ func (p *Provider) recoverWeek(s *site) error {
 }
 
 // Stays returns a site's reservations, past and present, that start within a span.
-func (p *Provider) Stays(name string, within slottable.Span) ([]agreement.Stay, error) {
+func (p *Provider) Stays(name string, within slottable.Span) ([]api.Stay, error) {
 	if _, err := p.findSite(name); err != nil {
 		return nil, err
 	}
-	var all []agreement.Stay
+	var all []api.Stay
 	add := func(s *stay, state string) {
-		all = append(all, agreement.Stay{
+		all = append(all, api.Stay{
 			Client: s.Client, Agreement: s.Agreement, Reservation: s.Reservation, State: state, Start: utc(s.Start), End: utc(s.End),
-			Cores: s.Cores, Hours: agreement.Hours{Reserved: hours(s.Reserved), Used: hours(s.Used), Idle: hours(s.Reserved - s.Used)},
+			Cores: s.Cores, Hours: api.Hours{Reserved: hours(s.Reserved), Used: hours(s.Used), Idle: hours(s.Reserved - s.Used)},
 		})
 	}
 	if err := p.eachStay(name, within.Start, within.End, func(s *stay) { add(s, "ended") }); err != nil {
@@ -145,23 +145,23 @@ func (p *Provider) Stays(name string, within slottable.Span) ([]agreement.Stay, 
 		add(p.stayOf(r, tasks), string(r.State))
 		return err
 	})
-	slices.SortStableFunc(all, func(a, b agreement.Stay) int { return a.Start.Compare(b.Start) })
+	slices.SortStableFunc(all, func(a, b api.Stay) int { return a.Start.Compare(b.Start) })
 	return all, err
 }
 
 func hours(seconds int64) float64 { return float64(seconds) / 3600 }
 
 // Report sums a site's Stays for each client.
-func (p *Provider) Report(name string, within slottable.Span) ([]agreement.ClientUse, error) {
+func (p *Provider) Report(name string, within slottable.Span) ([]api.ClientUse, error) {
 	stays, err := p.Stays(name, within)
-	sums := map[string]agreement.Hours{}
+	sums := map[string]api.Hours{}
 	for _, s := range stays {
 		sum := sums[s.Client]
-		sums[s.Client] = agreement.Hours{Reserved: sum.Reserved + s.Reserved, Used: sum.Used + s.Used, Idle: sum.Idle + s.Idle}
+		sums[s.Client] = api.Hours{Reserved: sum.Reserved + s.Reserved, Used: sum.Used + s.Used, Idle: sum.Idle + s.Idle}
 	}
-	var all []agreement.ClientUse
+	var all []api.ClientUse
 	for _, client := range slices.Sorted(maps.Keys(sums)) {
-		all = append(all, agreement.ClientUse{Client: client, Hours: sums[client]})
+		all = append(all, api.ClientUse{Client: client, Hours: sums[client]})
 	}
 	return all, err
 }

@@ -10,6 +10,7 @@ import (
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/negotiation"
 	"parley.example/parley/slottable"
@@ -27,7 +28,7 @@ type Lot struct {
 	Seller string `json:"seller"`
 	slottable.Span
 	// Amounts has cores, which come with their share of memory, and named resources.
-	Amounts agreement.Amounts `json:"amounts"`
+	Amounts api.Amounts `json:"amounts"`
 }
 
 // Lease is a part of a lot that only its buyer can book.
@@ -36,7 +37,7 @@ type Lease struct {
 	// Need, if set, is what it was bought for. Nothing else books it while that is Wanted.
 	Need string `json:"need,omitempty"`
 	slottable.Span
-	Amounts agreement.Amounts `json:"amounts"`
+	Amounts api.Amounts `json:"amounts"`
 }
 
 type leaseEntry struct {
@@ -60,11 +61,11 @@ type openLot struct {
 var forever = slottable.Span{End: adapters.Idle - 1}
 
 // claimOf returns what amounts take of the site's pool.
-func (s *site) claimOf(span slottable.Span, amounts agreement.Amounts) adapters.Claim {
-	c := adapters.Claim{Span: span, Cores: amounts[agreement.Cores]}
+func (s *site) claimOf(span slottable.Span, amounts api.Amounts) adapters.Claim {
+	c := adapters.Claim{Span: span, Cores: amounts[api.Cores]}
 	c.Memory = c.Cores * (s.pool.MemoryPerNode / s.pool.CoresPerNode)
 	for _, name := range slices.Sorted(maps.Keys(amounts)) {
-		if name != agreement.Cores && name != agreement.Memory {
+		if name != api.Cores && name != api.Memory {
 			c.Resources = append(c.Resources, agreement.Resource{Name: name, Amount: amounts[name]})
 		}
 	}

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"sync"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/metasched/workflow"
 	"parley.example/parley/negotiation"
 )
@@ -67,7 +67,7 @@ func (a *live) step(ctx context.Context) (*negotiation.Change, error) {
 		return a.procure(ctx)
 	}
 	err := a.observe(ctx)
-	if err == nil && a.record.State == agreement.Observed {
+	if err == nil && a.record.State == api.Observed {
 		if a, err = a.lodge(ctx); err == nil {
 			a, err = a.replan(ctx)
 		}
@@ -98,7 +98,7 @@ func (p *Provider) nudge(id string) {
 		}
 		defer once.Do(taken)
 		p.logFailure(p.lifecycle.Update(p.stopping, id, func(r *negotiation.Record) (*negotiation.Change, error) {
-			if once.Do(taken); r.State != agreement.Observed {
+			if once.Do(taken); r.State != api.Observed {
 				return nil, nil
 			}
 			return p.Advance(p.stopping, r)
@@ -150,7 +150,7 @@ func (a *live) followClock(ctx context.Context, i int) {
 }
 
 // finish ends a task, and frees what is left of its reservation.
-func (a *live) finish(i int, phase agreement.Phase, reason string) {
+func (a *live) finish(i int, phase api.Phase, reason string) {
 	t := a.tasks[i]
 	if a.early = a.early || t.End > a.now; t.begun(a.now) {
 		t.End = max(t.Start+1, min(t.End, a.now))
@@ -166,7 +166,7 @@ func (a *live) finish(i int, phase agreement.Phase, reason string) {
 // fail is finish for a task whose promises are thereby broken.
 func (a *live) fail(i int, party, reason string) {
 	a.violate(i, party, reason)
-	a.finish(i, agreement.Failed, reason)
+	a.finish(i, api.Failed, reason)
 }
 
 // violate records that a task's promises are broken, unless they already were.
@@ -179,16 +179,16 @@ func (a *live) violate(i int, party, reason string) {
 	covered := false
 	for _, promise := range a.schedule.Promises {
 		if breaks(promise, party) && (len(promise.Tasks) == 0 || slices.Contains(promise.Tasks, i)) {
-			if covered = true; judge(promise, a.tasks, a.now) != agreement.Violated {
+			if covered = true; judge(promise, a.tasks, a.now) != api.Violated {
 				names = append(names, promise.Name)
 			}
 		}
 	}
-	if !covered && t.Phase != agreement.Skipped {
+	if !covered && t.Phase != api.Skipped {
 		names = []string{unwritten}
 	}
 	for _, name := range names {
-		a.verdict(name, agreement.Violated, party, fmt.Sprintf("task %q: %s", t.Name, reason))
+		a.verdict(name, api.Violated, party, fmt.Sprintf("task %q: %s", t.Name, reason))
 	}
 	t.Fault, t.Reason, a.touched[i] = party, reason, true
 }
@@ -196,7 +196,7 @@ func (a *live) violate(i int, party, reason string) {
 // unwritten names the promise that every agreement makes: its schedule.
 const unwritten = "schedule"
 
-func (a *live) verdict(guarantee string, state agreement.GuaranteeState, party, evidence string) {
+func (a *live) verdict(guarantee string, state api.GuaranteeState, party, evidence string) {
 	a.change.Verdicts = append(a.change.Verdicts, negotiation.Verdict{Record: a.record, Guarantee: guarantee, State: state, Party: party, Evidence: evidence})
 }
 
@@ -213,7 +213,7 @@ func (a *live) skipDependants() error {
 	for _, i := range slices.Concat(w.Groups...) {
 		for _, e := range w.Tasks[i].After {
 			if t, from := a.tasks[i], a.tasks[e.From]; hopeless(from) && !t.over(a.now) && !t.begun(a.now) {
-				if a.finish(i, agreement.Skipped, fmt.Sprintf("it waits for %q, which did not succeed", from.Name)); from.Fault != "" {
+				if a.finish(i, api.Skipped, fmt.Sprintf("it waits for %q, which did not succeed", from.Name)); from.Fault != "" {
 					a.violate(i, from.Fault, t.Reason)
 				}
 			}
@@ -229,11 +229,11 @@ func (a *live) conclude() (*negotiation.Change, error) {
 		return a.flush()
 	}
 	for _, promise := range a.schedule.Promises {
-		if judge(promise, a.tasks, a.now) == agreement.Fulfilled {
-			a.verdict(promise.Name, agreement.Fulfilled, "", "")
+		if judge(promise, a.tasks, a.now) == api.Fulfilled {
+			a.verdict(promise.Name, api.Fulfilled, "", "")
 		}
 	}
-	a.record.State = agreement.Complete
+	a.record.State = api.Complete
 	return a.end()
 }
 
@@ -252,7 +252,7 @@ func (a *live) end() (*negotiation.Change, error) {
 			a.cancelRun(a.change, t)
 		}
 		if t.Runs && !t.Phase.Final() {
-			a.finish(i, agreement.Cancelled, "")
+			a.finish(i, api.Cancelled, "")
 		} else if !t.Freed {
 			a.freed = append(a.freed, t)
 		}

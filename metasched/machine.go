@@ -9,6 +9,7 @@ import (
 	"parley.example/parley/adapters"
 	"parley.example/parley/adapters/workspace"
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/metasched/workflow"
 	"parley.example/parley/slottable"
 )
@@ -49,7 +50,7 @@ func (pr *prior) machineAt(s *site) (home string) {
 	for _, t := range pr.tasks {
 		switch {
 		case t.Site != s.Name:
-		case t.Phase == agreement.Succeeded && t.Runs:
+		case t.Phase == api.Succeeded && t.Runs:
 			return t.Last.Host
 		case slices.ContainsFunc(s.volunteers(), func(n adapters.Node) bool { return n.Name == t.Host() && !n.Down }):
 			home = t.Host()

@@ -8,6 +8,7 @@ import (
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/metasched/plan"
 	"parley.example/parley/metasched/workflow"
 	"parley.example/parley/slottable"
@@ -15,17 +16,17 @@ import (
 
 // Need is what a workflow lacks: it would fit with any one of the Shapes.
 type Need struct {
-	ID     string          `json:"id"` // the agreement's, a dash, and the round
-	Client string          `json:"client"`
-	Budget agreement.Money `json:"budget"` // what is left of it
-	Shapes []Shape         `json:"shapes"`
+	ID     string    `json:"id"` // the agreement's, a dash, and the round
+	Client string    `json:"client"`
+	Budget api.Money `json:"budget"` // what is left of it
+	Shapes []Shape   `json:"shapes"`
 	// Window is where a shape may lie. Its End is slottable.Never if there is no deadline.
 	Window slottable.Span `json:"window"`
 	// Elastic is set if every task takes one core, so that the cores need not come as one bundle.
 	Elastic bool `json:"elastic,omitzero"`
 	// Fits reports whether the workflow would fit with a shape during a span, and
 	// what its tasks at other sites would then cost. It takes as long as a plan.
-	Fits func(shape Shape, span slottable.Span) (rest agreement.Money, ok bool) `json:"-"`
+	Fits func(shape Shape, span slottable.Span) (rest api.Money, ok bool) `json:"-"`
 }
 
 // Shape is so many cores of a site for so long.
@@ -103,7 +104,7 @@ func (p *Provider) shapes(o *order, s *site, n *Need) (all []Shape) {
 	open := slottable.Span{Start: n.Window.Start, End: min(n.Window.End, forever.End)}
 	pool := s.leasePool()
 	most := pool.Nodes * pool.CoresPerNode
-	try := func(width int64) ([]adapters.Claim, agreement.Money, bool) {
+	try := func(width int64) ([]adapters.Claim, api.Money, bool) {
 		claims, rest := p.withLease(o, s, min(width, most), open)
 		return claims, rest, len(claims) > 0 && rest < n.Budget
 	}
@@ -136,12 +137,12 @@ func (p *Provider) shapes(o *order, s *site, n *Need) (all []Shape) {
 // withLease plans an order as if its client also had some cores at a site. It
 // returns what the cheapest plan takes of them, and what more it costs at other
 // sites. There are no claims if it does not fit.
-func (p *Provider) withLease(o *order, s *site, cores int64, span slottable.Span) (claims []adapters.Claim, rest agreement.Money) {
+func (p *Provider) withLease(o *order, s *site, cores int64, span slottable.Span) (claims []adapters.Claim, rest api.Money) {
 	if s == nil || !s.sellsTo(o.Record.Owner) {
 		return nil, 0
 	}
 	leased, trial := s.leasedBy(o.Record.Owner), *o
-	leased.view.Release(leased.claimOf(span, agreement.Amounts{agreement.Cores: cores}))
+	leased.view.Release(leased.claimOf(span, api.Amounts{api.Cores: cores}))
 	p.mu.Lock()
 	trial.sites, trial.closed = p.sitesFor(o.Record.Owner, leased), nil
 	p.mu.Unlock()

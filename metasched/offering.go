@@ -4,15 +4,15 @@ import (
 	"cmp"
 
 	"parley.example/parley/adapters"
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 )
 
 // Offering is what a site has to offer: so many nodes, each at least this large.
 type Offering struct {
 	Site          string
 	Nodes         int64
-	Cores, Memory int64           // memory in bytes
-	NodeHour      agreement.Money // rounded up
+	Cores, Memory int64     // memory in bytes
+	NodeHour      api.Money // rounded up
 }
 
 // Offerings returns those of the sites that take bookings, as last surveyed. It calls no site.
@@ -32,7 +32,7 @@ func (p *Provider) Offerings() (all []Offering) {
 			o.Nodes, o.Memory, node.Hosts = pool.Nodes, pool.MemoryPerNode, nil
 		}
 		node.Cores, node.Memory = o.Cores, o.Memory
-		o.NodeHour = agreement.Money(s.Prices.Hourly(node)).Plus(pricePerMinorUnit-1) / pricePerMinorUnit
+		o.NodeHour = api.Money(s.Prices.Hourly(node)).Plus(pricePerMinorUnit-1) / pricePerMinorUnit
 		all = append(all, o)
 	}
 	return all

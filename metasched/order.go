@@ -11,6 +11,7 @@ import (
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/metasched/plan"
 	"parley.example/parley/metasched/workflow"
 	"parley.example/parley/negotiation"
@@ -223,21 +224,21 @@ func (p *Provider) withFreshViews(ctx context.Context, o *order, try func() erro
 }
 
 // Quote implements negotiation.Provider.
-func (p *Provider) Quote(ctx context.Context, r negotiation.Request) (agreement.Status, error) {
+func (p *Provider) Quote(ctx context.Context, r negotiation.Request) (api.Status, error) {
 	o, err := p.newOrder(r)
 	if err != nil {
-		return agreement.Status{}, err
+		return api.Status{}, err
 	}
 	return p.quote(ctx, o)
 }
 
-func (p *Provider) quote(ctx context.Context, o *order) (agreement.Status, error) {
+func (p *Provider) quote(ctx context.Context, o *order) (api.Status, error) {
 	var s sketch
 	if err := p.withFreshViews(ctx, o, func() (err error) {
 		s, err = p.withinBudget(o)
 		return err
 	}); err != nil {
-		return agreement.Status{}, p.mentionLease(o, err)
+		return api.Status{}, p.mentionLease(o, err)
 	}
 	status := s.outline(o)
 	status.Bound = utc(s.Bound)

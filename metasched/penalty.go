@@ -7,6 +7,7 @@ import (
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/negotiation"
 )
 
@@ -18,13 +19,13 @@ type Penalties struct {
 	Currency string
 	// MaxPenalty is the most that a provider pays on one agreement, unless that
 	// costs more. The client wrote the amounts, so there must be a limit.
-	MaxPenalty agreement.Money
+	MaxPenalty api.Money
 }
 
 // Post returns the change that pays a workflow's penalty or reward, or nil, and
 // notes in both of its arguments how much that is. The provider is the owner who
 // earns the most from the agreement.
-func (p *Provider) Post(record *negotiation.Record, a *agreement.Assessment) *negotiation.Change {
+func (p *Provider) Post(record *negotiation.Record, a *api.Assessment) *negotiation.Change {
 	terms := p.config.Penalties
 	if record.Provider != agreement.DefaultTemplate && p.tenants[record.Provider] == nil || a.Unit != "" && !strings.EqualFold(a.Unit, terms.Currency) || !p.biller.Has(record.Owner) {
 		return nil

@@ -8,6 +8,7 @@ import (
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/negotiation"
 )
 
@@ -142,7 +143,7 @@ func (p *Provider) awaitApproval(record *negotiation.Record, b *booking) {
 	for _, t := range b.tasks {
 		until = min(until, t.End)
 	}
-	record.State, record.Hold = agreement.Pending, &negotiation.Hold{Until: until, Approval: true}
+	record.State, record.Hold = api.Pending, &negotiation.Hold{Until: until, Approval: true}
 }
 
 // withRules adds to a refusal the sites' rules that may have caused it.

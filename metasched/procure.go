@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/negotiation"
 	"parley.example/parley/slottable"
@@ -20,7 +21,7 @@ type Procurer interface {
 	// Trading reports whether any market is open.
 	Trading() bool
 	// Funds returns what a client can spend.
-	Funds(client string) agreement.Money
+	Funds(client string) api.Money
 	// Abandon withdraws any bid for a need. Procure then gives its outcome, and bids no more.
 	Abandon(ctx context.Context, id string) error
 }
@@ -28,8 +29,8 @@ type Procurer interface {
 // Procurement is how the buying of a need stands.
 type Procurement struct {
 	State  ProcurementState
-	Spent  agreement.Money // once it is Won
-	Reason string          // once it is Lost
+	Spent  api.Money // once it is Won
+	Reason string    // once it is Lost
 }
 
 // ProcurementState is the state of a Procurement.
@@ -59,18 +60,18 @@ func (p *Provider) Wanted(need string) bool {
 }
 
 // awaitMarket returns the change that keeps an offer pending while its need is bid for.
-func (p *Provider) awaitMarket(o *order, need *Need) (*negotiation.Change, agreement.Status) {
+func (p *Provider) awaitMarket(o *order, need *Need) (*negotiation.Change, api.Status) {
 	s := &schedule{Selection: o.selection, Account: o.account, Blocks: o.blocks}
 	s.Account.Need, s.Account.Budget = need, o.workflow.Budget
-	o.Record.State, o.Record.Due = agreement.Pending, p.now()
+	o.Record.State, o.Record.Due = api.Pending, p.now()
 	change := negotiation.ChangeOf(o.Record)
 	schedules.Put(&change.Writes, o.Record.ID, s)
 	return change, s.waiting()
 }
 
 // waiting describes an agreement that has no plan yet.
-func (s *schedule) waiting() agreement.Status {
-	var status agreement.Status
+func (s *schedule) waiting() api.Status {
+	var status api.Status
 	if n := s.Account.Need; n != nil {
 		status.Notes = []string{"bidding for " + n.String()}
 	}
@@ -84,7 +85,7 @@ func (s *schedule) waiting() agreement.Status {
 func (a *live) shop(ctx context.Context, o *order) (Procurement, error) {
 	acc := &a.schedule.Account
 	need := *acc.Need
-	need.Fits = func(shape Shape, span slottable.Span) (agreement.Money, bool) {
+	need.Fits = func(shape Shape, span slottable.Span) (api.Money, bool) {
 		used, rest := a.withLease(o, a.site(shape.Site), shape.Cores, span)
 		return rest, len(used) > 0
 	}
@@ -178,7 +179,7 @@ func (a *live) procure(ctx context.Context) (*negotiation.Change, error) {
 	if err := a.closeBidding(ctx); err != nil {
 		return nil, err
 	}
-	a.record.State = agreement.Rejected
+	a.record.State = api.Rejected
 	change, err := a.end()
 	a.record.Problem = fmt.Sprint(agreement.CodeOf(refusal), ": ", refusal)
 	if spent := a.schedule.Account.Spent; spent > 0 {

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"parley.example/parley/adapters"
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/agenda"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/metasched/plan"
@@ -102,7 +102,7 @@ func (p *Provider) pass(ctx context.Context, openings []int64) error {
 }
 
 func (p *Provider) offerRoom(ctx context.Context, record *negotiation.Record) error {
-	if record.State != agreement.Observed {
+	if record.State != api.Observed {
 		return nil
 	}
 	a, err := p.load(record)

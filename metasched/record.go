@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"parley.example/parley/adapters"
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/metasched/workflow"
 	"parley.example/parley/slottable"
@@ -23,16 +23,16 @@ const (
 
 // schedule is what an agreement has besides its tasks.
 type schedule struct {
-	Selection workflow.Selection   `json:"selection,omitzero"`
-	Chosen    []string             `json:"chosen,omitempty"`
-	Declined  []string             `json:"declined,omitempty"`
-	Promises  []workflow.Promise   `json:"promises,omitempty"`
-	Notes     []string             `json:"notes,omitempty"`
-	Serial    int                  `json:"serial"`        // counts the reservations that it has ever had
-	Runs      int                  `json:"runs,omitzero"` // and its attempts
-	Account   account              `json:"account,omitzero"`
-	Bars      []bar                `json:"bars,omitempty"`
-	Envelopes []agreement.Envelope `json:"envelopes,omitempty"`
+	Selection workflow.Selection `json:"selection,omitzero"`
+	Chosen    []string           `json:"chosen,omitempty"`
+	Declined  []string           `json:"declined,omitempty"`
+	Promises  []workflow.Promise `json:"promises,omitempty"`
+	Notes     []string           `json:"notes,omitempty"`
+	Serial    int                `json:"serial"`        // counts the reservations that it has ever had
+	Runs      int                `json:"runs,omitzero"` // and its attempts
+	Account   account            `json:"account,omitzero"`
+	Bars      []bar              `json:"bars,omitempty"`
+	Envelopes []api.Envelope     `json:"envelopes,omitempty"`
 	// Announced is when it last told of bare tasks that began or ended.
 	Announced int64 `json:"announced"`
 	// Movable is its time in the table of that name, or zero.

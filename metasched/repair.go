@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/metasched/workflow"
 	"parley.example/parley/negotiation"
 	"parley.example/parley/slottable"
@@ -196,7 +197,7 @@ func (a *live) commitMove(o *order, b *booking, ailing map[int]*ailment) *negoti
 		a.emit(TaskMoved, t, "is now at %s from %s to %s (%s)", t.Site, formatTime(t.Start), formatTime(t.End), cause)
 		if !t.Flexible && len(was.Gates) == 0 && t.Start != was.Start && !broken {
 			broken = true
-			a.verdict(unwritten, agreement.Violated, negotiation.ProviderParty,
+			a.verdict(unwritten, api.Violated, negotiation.ProviderParty,
 				fmt.Sprintf("the task %q was moved from %s to %s (%s)", t.Name, formatTime(was.Start), formatTime(t.Start), cause))
 		}
 	}

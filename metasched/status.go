@@ -5,23 +5,23 @@ import (
 	"fmt"
 	"slices"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/metasched/workflow"
 	"parley.example/parley/negotiation"
 )
 
 // Describe implements negotiation.Provider.
-func (p *Provider) Describe(record *negotiation.Record) (agreement.Status, error) {
+func (p *Provider) Describe(record *negotiation.Record) (api.Status, error) {
 	s, err := schedules.Get(p.config.Store, record.ID)
 	if err != nil {
-		return agreement.Status{}, err
+		return api.Status{}, err
 	}
 	all, err := readTasks(p.config.Store, record.ID)
 	if err != nil {
-		return agreement.Status{}, err
+		return api.Status{}, err
 	}
 	now := p.now()
-	status := describe(record, s, all, now, func(t *task) agreement.ReservationState { return p.standing(record, t) })
+	status := describe(record, s, all, now, func(t *task) api.ReservationState { return p.standing(record, t) })
 	for _, t := range all {
 		if record.State.Final() || t.over(now) {
 			continue
@@ -40,20 +40,20 @@ func (p *Provider) Describe(record *negotiation.Record) (agreement.Status, error
 }
 
 // standing returns the state of a task's reservation.
-func (p *Provider) standing(record *negotiation.Record, t *task) agreement.ReservationState {
+func (p *Provider) standing(record *negotiation.Record, t *task) api.ReservationState {
 	if t.Lost {
-		return agreement.Lost
+		return api.Lost
 	} else if !record.State.Final() && !t.over(p.now()) {
-		return agreement.Held
+		return api.Held
 	}
 	if s := p.site(t.Site); s != nil && s.foreign() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		if r := s.book[t.Reservation]; r != nil && r.State.occupies() && (!t.Packed || r.State != held) && r.End > p.now() {
-			return agreement.ReleasePending
+			return api.ReleasePending
 		}
 	}
-	return agreement.Released
+	return api.Released
 }
 
 // tasks returns the tasks of a plan that nothing has been reserved for.
@@ -66,8 +66,8 @@ func (s sketch) tasks(o *order) []*task {
 }
 
 // outline describes such a plan.
-func (s sketch) outline(o *order) agreement.Status {
-	unheld := func(*task) agreement.ReservationState { return "" }
+func (s sketch) outline(o *order) api.Status {
+	unheld := func(*task) api.ReservationState { return "" }
 	schedule, all := newSchedule(s.Workflow, o.selection), s.tasks(o)
 	var envelopes []*reservation
 	for _, e := range s.Envelopes {
@@ -79,7 +79,7 @@ func (s sketch) outline(o *order) agreement.Status {
 
 // describe works out the states of tasks and guarantees. A bare reservation
 // goes through them as time passes, so they are not stored.
-func describe(record *negotiation.Record, s *schedule, all []*task, now int64, standing func(*task) agreement.ReservationState) agreement.Status {
+func describe(record *negotiation.Record, s *schedule, all []*task, now int64, standing func(*task) api.ReservationState) api.Status {
 	if len(all) == 0 {
 		return s.waiting()
 	}
@@ -89,7 +89,7 @@ func describe(record *negotiation.Record, s *schedule, all []*task, now int64, s
 	} else if record.State.Final() {
 		now = record.Ended
 	}
-	status := agreement.Status{Chosen: s.Chosen, Declined: s.Declined, Tasks: make([]agreement.TaskStatus, len(all))}
+	status := api.Status{Chosen: s.Chosen, Declined: s.Declined, Tasks: make([]api.TaskStatus, len(all))}
 	status.Envelopes, status.Notes = s.Envelopes, slices.Concat(s.Notes, envelopeNotes(s.Envelopes))
 	if hold != nil && hold.Approval && !record.State.Final() {
 		status.Warnings = []string{"it waits for an admin's approval"}
@@ -100,9 +100,9 @@ func describe(record *negotiation.Record, s *schedule, all []*task, now int64, s
 		start, end = min(start, t.Start), max(end, t.End)
 		state := t.state(now)
 		if record.State.Final() {
-			state = agreement.Completed
+			state = api.Completed
 		}
-		status.Tasks[i] = agreement.TaskStatus{
+		status.Tasks[i] = api.TaskStatus{
 			Name: t.Name, Service: t.Service, State: state, Site: t.Site, Start: utc(t.Start), End: utc(t.End),
 			Resources: t.Amounts(), Hosts: t.Hosts, Leased: t.Leased,
 			Reservation: cmp.Or(t.ReservationName, t.Reservation), ReservationState: standing(t),
@@ -111,12 +111,12 @@ func describe(record *negotiation.Record, s *schedule, all []*task, now int64, s
 	}
 	status.Start, status.End = utc(start), utc(end)
 	for _, promise := range s.Promises {
-		status.Guarantees = append(status.Guarantees, agreement.GuaranteeStatus{Name: promise.Name, State: judge(promise, all, now)})
+		status.Guarantees = append(status.Guarantees, api.GuaranteeStatus{Name: promise.Name, State: judge(promise, all, now)})
 	}
 	return status
 }
 
-func judge(promise workflow.Promise, all []*task, now int64) agreement.GuaranteeState {
+func judge(promise workflow.Promise, all []*task, now int64) api.GuaranteeState {
 	scope := all
 	if len(promise.Tasks) > 0 {
 		scope = make([]*task, len(promise.Tasks))
@@ -124,13 +124,13 @@ func judge(promise workflow.Promise, all []*task, now int64) agreement.Guarantee
 			scope[k] = all[i]
 		}
 	}
-	state := agreement.Fulfilled
+	state := api.Fulfilled
 	for _, t := range scope {
 		if breaks(promise, t.Fault) {
-			return agreement.Violated
+			return api.Violated
 		}
-		if t.Phase != agreement.Skipped && (!t.begun(now) || promise.ByEnd && !t.succeeded(now)) || t.Phase == agreement.Skipped && len(scope) == 1 {
-			state = agreement.NotDetermined
+		if t.Phase != api.Skipped && (!t.begun(now) || promise.ByEnd && !t.succeeded(now)) || t.Phase == api.Skipped && len(scope) == 1 {
+			state = api.NotDetermined
 		}
 	}
 	return state

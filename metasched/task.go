@@ -5,6 +5,7 @@ import (
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/metasched/workflow"
 )
@@ -33,7 +34,7 @@ type task struct {
 
 // progress is what has happened to a task.
 type progress struct {
-	Phase    agreement.Phase  `json:"phase,omitempty"`
+	Phase    api.Phase        `json:"phase,omitempty"`
 	Gates    []agreement.Gate `json:"gates,omitempty"` // those that have not opened
 	Attempts int              `json:"attempts,omitzero"`
 	Failures int              `json:"failures,omitzero"` // the attempts that were its own fault
@@ -69,7 +70,7 @@ func newTask(asked *workflow.Task, s *site, claim adapters.Claim) *task {
 		Movable: asked.Flexible && claim.Start > asked.NotBefore && asked.StartBy == 0 && asked.MoreNodes == nil && asked.MoreCores == nil,
 	}
 	if t.Gates = asked.Gates; t.Runs {
-		t.Phase = agreement.Waiting
+		t.Phase = api.Waiting
 	}
 	return t
 }
@@ -94,21 +95,21 @@ func (t *task) onTheClock() bool { return t.Phase == "" && len(t.Gates) == 0 }
 func (t *task) over(now int64) bool { return t.Phase.Final() || t.onTheClock() && t.End <= now }
 
 func (t *task) begun(now int64) bool {
-	return t.Phase.Active() || t.Phase == agreement.Succeeded || t.Phase.Final() && t.Attempts > 0 || t.onTheClock() && t.Start <= now && !t.Lost
+	return t.Phase.Active() || t.Phase == api.Succeeded || t.Phase.Final() && t.Attempts > 0 || t.onTheClock() && t.Start <= now && !t.Lost
 }
 
 // succeeded reports whether those that wait for the task may go on.
 func (t *task) succeeded(now int64) bool {
-	return t.Phase == agreement.Succeeded || t.onTheClock() && t.End <= now && !t.Attached
+	return t.Phase == api.Succeeded || t.onTheClock() && t.End <= now && !t.Attached
 }
 
-func (t *task) state(now int64) agreement.ServiceState {
+func (t *task) state(now int64) api.ServiceState {
 	if t.over(now) {
-		return agreement.Completed
+		return api.Completed
 	} else if t.begun(now) {
-		return agreement.Ready
+		return api.Ready
 	}
-	return agreement.NotReady
+	return api.NotReady
 }
 
 func taskKey(id string, i int) string { return fmt.Sprintf("%s.%06d", id, i) }

@@ -8,6 +8,7 @@ import (
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/negotiation"
 )
 
@@ -36,7 +37,7 @@ type Tenancy struct{ a *live }
 func (p *Provider) Visit(ctx context.Context, provider, id string, act func(context.Context, *Tenancy) (next int64, err error)) error {
 	ctx = context.WithoutCancel(ctx)
 	return p.lifecycle.Update(ctx, id, func(record *negotiation.Record) (*negotiation.Change, error) {
-		if record.State != agreement.Observed || record.Provider != provider {
+		if record.State != api.Observed || record.Provider != provider {
 			return nil, nil
 		}
 		a, err := p.load(record)
@@ -77,7 +78,7 @@ func (t *Tenancy) Now() int64 { return t.a.now }
 
 // Done reports whether the tenant's last step has said so.
 func (t *Tenancy) Done() bool {
-	return t.a.schedule.Wake == Done && t.a.record.State == agreement.Complete
+	return t.a.schedule.Wake == Done && t.a.record.State == api.Complete
 }
 
 // Change returns what the step will store. Rebook replaces it.
@@ -89,7 +90,7 @@ func (t *Tenancy) Emit(kind negotiation.EventType, format string, args ...any) {
 }
 
 // Judge gives a verdict on a guarantee.
-func (t *Tenancy) Judge(guarantee string, state agreement.GuaranteeState, party, evidence string) {
+func (t *Tenancy) Judge(guarantee string, state api.GuaranteeState, party, evidence string) {
 	t.a.verdict(cmp.Or(guarantee, unwritten), state, party, evidence)
 }
 
@@ -127,9 +128,9 @@ func (t *Tenancy) Places() []Place {
 // Release gives up what is left of a block.
 func (t *Tenancy) Release(place Place) {
 	i := slices.IndexFunc(t.a.tasks, func(b *task) bool { return b.Name == place.Name })
-	phase := agreement.Cancelled
+	phase := api.Cancelled
 	if b := t.a.tasks[i]; b.begun(t.a.now) {
-		phase = agreement.Succeeded
+		phase = api.Succeeded
 	}
 	t.a.finish(i, phase, "")
 }

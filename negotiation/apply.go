@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/agenda"
 	"parley.example/parley/internal/store"
 )
@@ -64,7 +64,7 @@ func (s *Service) enqueue(c *Change) (store.Receipt, error) {
 	for _, r := range c.Records {
 		was := s.index(&c.Writes, r)
 		if r.State != was {
-			events = append(events, r.Event(agreement.StateChanged, string(r.State)))
+			events = append(events, r.Event(api.StateChanged, string(r.State)))
 			s.announce(&c.Writes, was, r)
 		}
 	}
@@ -88,7 +88,7 @@ func (s *Service) admitStep(r *Record) error {
 
 // index brings memory and the indexes up to a record, and returns the state
 // that it had. It needs s.mu.
-func (s *Service) index(b *store.Batch, r *Record) agreement.State {
+func (s *Service) index(b *store.Batch, r *Record) api.State {
 	was, existed := s.live[r.ID]
 	if existed {
 		heads.Delete(b, agenda.Key(was.Due, r.ID))

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/templates"
 )
 
@@ -84,7 +85,7 @@ func (s *Service) Create(ctx context.Context, client Client, c Creation) (agreem
 	// A client that hangs up must not leave a commit half done.
 	ctx = context.WithoutCancel(ctx)
 	var change *Change
-	var status agreement.Status
+	var status api.Status
 	switch {
 	case c.Hold != nil:
 		change, status, err = s.prepareHold(ctx, request, c.Hold)
@@ -106,7 +107,7 @@ func (s *Service) Create(ctx context.Context, client Client, c Creation) (agreem
 }
 
 // prepare has the provider take what an offer needs.
-func (s *Service) prepare(ctx context.Context, request Request) (*Change, agreement.Status, error) {
+func (s *Service) prepare(ctx context.Context, request Request) (*Change, api.Status, error) {
 	change, status, err := s.provider(request.Record).Prepare(ctx, request)
 	request.Record.decline(status)
 	return change, status, err
@@ -128,7 +129,7 @@ func (s *Service) admit(client Client, offer *agreement.Document, renegotiates s
 		return request, template, err
 	}
 	r := &Record{
-		State: agreement.Pending, Owner: client.Name, Template: template.ID, Provider: s.providerName(template, offer),
+		State: api.Pending, Owner: client.Name, Template: template.ID, Provider: s.providerName(template, offer),
 		Created: s.now(), Due: NotDue,
 	}
 	return Request{Offer: offer, Record: r}, template, s.adopt(r, offer)
@@ -164,10 +165,10 @@ func (s *Service) adopt(r *Record, offer *agreement.Document) error {
 }
 
 // quoted is complete for a plan that is not an agreement.
-func (r *Record) quoted(s agreement.Status) agreement.Status { return r.plan().complete(s) }
+func (r *Record) quoted(s api.Status) api.Status { return r.plan().complete(s) }
 
 func (r *Record) plan() *Record {
-	return &Record{State: agreement.Pending, Owner: r.Owner, Template: r.Template, Name: r.Name, Notes: r.Notes}
+	return &Record{State: api.Pending, Owner: r.Owner, Template: r.Template, Name: r.Name, Notes: r.Notes}
 }
 
 // vetAlternative completes the alternative of a refusal, or drops it if the

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/agenda"
 )
 
@@ -21,20 +22,20 @@ func (s *Service) advance(ctx context.Context, key string) error {
 			if r.Problem = "the hold lapsed"; r.Hold.Approval {
 				r.Problem = "no admin approved it in time"
 			}
-			return s.end(r, agreement.Rejected)
+			return s.end(r, api.Rejected)
 		case r.Due <= now && r.Undecided:
 			return s.decide(ctx, r)
 		case r.Due <= now && (r.Expires == 0 || r.Due <= r.Expires):
 			return s.provider(r).Advance(ctx, r)
-		case r.State == agreement.Pending:
+		case r.State == api.Pending:
 			r.Problem = "it expired before it was decided"
-			return s.end(r, agreement.Rejected)
+			return s.end(r, api.Rejected)
 		}
-		return s.end(r, agreement.Complete)
+		return s.end(r, api.Complete)
 	})
 }
 
-func (s *Service) end(r *Record, final agreement.State) (*Change, error) {
+func (s *Service) end(r *Record, final api.State) (*Change, error) {
 	if r.State = final; r.Undecided {
 		return ChangeOf(r), nil
 	}
@@ -44,9 +45,9 @@ func (s *Service) end(r *Record, final agreement.State) (*Change, error) {
 // Terminate asks for the end of one of the client's agreements or holds, and
 // says how it then stands. The request is durable before it is acted on, and
 // overtakes a decision or a renegotiation that is under way.
-func (s *Service) Terminate(ctx context.Context, client Client, id string) (agreement.Status, error) {
+func (s *Service) Terminate(ctx context.Context, client Client, id string) (api.Status, error) {
 	if _, err := s.record(client, id); err != nil {
-		return agreement.Status{}, err
+		return api.Status{}, err
 	}
 	ctx = context.WithoutCancel(ctx)
 	err := s.updateOutOfTurn(ctx, id, func(r *Record) (*Change, error) {
@@ -63,7 +64,7 @@ func (s *Service) Terminate(ctx context.Context, client Client, id string) (agre
 		err = s.Update(ctx, id, func(r *Record) (*Change, error) { return s.finishTermination(ctx, r) })
 	}
 	if err != nil {
-		return agreement.Status{}, err
+		return api.Status{}, err
 	}
 	status, err := s.Get(client, id)
 	if err == nil && !status.State.Final() && !status.State.Terminating() {
@@ -89,12 +90,12 @@ func (s *Service) finishTermination(ctx context.Context, r *Record) (*Change, er
 		}
 	}
 	ended := *r
-	change, err := s.end(&ended, agreement.Terminated)
+	change, err := s.end(&ended, api.Terminated)
 	if refusal, ok := errors.AsType[*agreement.Fault](err); ok {
 		if r.Problem = refusal.Error(); r.State.Agreed() {
-			r.State = agreement.Observed
+			r.State = api.Observed
 		} else {
-			r.State = agreement.Pending
+			r.State = api.Pending
 		}
 		return ChangeOf(r), nil
 	}

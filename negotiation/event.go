@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/store"
 )
 
@@ -16,9 +16,9 @@ const (
 
 type (
 	// EventType says what an event is about.
-	EventType = agreement.EventType
+	EventType = api.EventType
 	// Event is something that happened. One with no Owner is public.
-	Event = agreement.Event
+	Event = api.Event
 )
 
 // Event returns an event about the agreement. It gets its ID and Time when its

@@ -11,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/store"
 )
 
@@ -30,12 +31,12 @@ type Feed struct {
 
 	service *Service
 	client  string
-	filter  agreement.EventFilter
+	filter  api.EventFilter
 }
 
 // Feed returns the events that the client may see and the filter selects. After
 // is an event's id, FromNow, or empty for all.
-func (s *Service) Feed(client Client, filter agreement.EventFilter, after string) (*Feed, error) {
+func (s *Service) Feed(client Client, filter api.EventFilter, after string) (*Feed, error) {
 	last, err := readLastEvent(s.config.Store)
 	f := &Feed{service: s, client: client.Name, filter: filter}
 	switch {

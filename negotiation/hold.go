@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 )
 
 // Limits on holds.
@@ -35,7 +36,7 @@ func (s *Service) roomForHold(owner string) error {
 	return nil
 }
 
-func (s *Service) prepareHold(ctx context.Context, request Request, hold *Hold) (*Change, agreement.Status, error) {
+func (s *Service) prepareHold(ctx context.Context, request Request, hold *Hold) (*Change, api.Status, error) {
 	r := request.Record
 	s.mu.Lock()
 	err := s.roomForHold(r.Owner) // checked again when it is applied
@@ -44,21 +45,21 @@ func (s *Service) prepareHold(ctx context.Context, request Request, hold *Hold) 
 		err = agreement.Invalid.Fault("a hold lasts from 1 to %d s, and its group's name has at most %d bytes", MaxHoldSeconds, maxKey)
 	}
 	if err != nil {
-		return nil, agreement.Status{}, err
+		return nil, api.Status{}, err
 	}
 	r.Hold = &Hold{Group: hold.Group}
 	change, status, err := s.prepare(ctx, request)
 	if err != nil {
 		return nil, status, err
 	}
-	if r.State != agreement.Observed {
+	if r.State != api.Observed {
 		if change.Undo != nil {
 			change.Undo(ctx)
 		}
 		return nil, status, agreement.WrongState.Fault("this offer cannot be decided at once, so it cannot be held")
 	}
 	// The clock counts whole seconds, and the client is owed all of them.
-	r.State, r.Hold.Until = agreement.Pending, s.config.Now().Add(time.Second-1).Unix()+hold.Seconds
+	r.State, r.Hold.Until = api.Pending, s.config.Now().Add(time.Second-1).Unix()+hold.Seconds
 	return change, status, nil
 }
 
@@ -69,8 +70,8 @@ func (s *Service) openHolds(owner string) []string {
 }
 
 // Holds returns the client's open holds, oldest first.
-func (s *Service) Holds(client Client) ([]agreement.Status, error) {
-	var all []agreement.Status
+func (s *Service) Holds(client Client) ([]api.Status, error) {
+	var all []api.Status
 	for _, id := range s.openHolds(client.Name) {
 		switch status, err := s.Get(client, id); {
 		case agreement.CodeOf(err) == agreement.NotFound: // it is not durable yet
@@ -84,7 +85,7 @@ func (s *Service) Holds(client Client) ([]agreement.Status, error) {
 }
 
 // Approvals returns, to an admin, the agreements that wait for one to accept them.
-func (s *Service) Approvals(admin Client) ([]agreement.Status, error) {
+func (s *Service) Approvals(admin Client) ([]api.Status, error) {
 	var ids []string
 	s.mu.Lock()
 	for _, open := range s.holds {
@@ -92,7 +93,7 @@ func (s *Service) Approvals(admin Client) ([]agreement.Status, error) {
 	}
 	s.mu.Unlock()
 	slices.Sort(ids)
-	var all []agreement.Status
+	var all []api.Status
 	for _, id := range ids {
 		if r, err := s.record(admin, id); err == nil && r.Hold != nil && r.Hold.Approval {
 			status, err := s.Get(admin, id)
@@ -107,12 +108,12 @@ func (s *Service) Approvals(admin Client) ([]agreement.Status, error) {
 
 // Accept makes an agreement of a hold, and releases the others of its group in
 // the same change. Accepting it again changes nothing.
-func (s *Service) Accept(ctx context.Context, client Client, id string) (agreement.Status, error) {
+func (s *Service) Accept(ctx context.Context, client Client, id string) (api.Status, error) {
 	if _, err := s.record(client, id); err != nil {
-		return agreement.Status{}, err
+		return api.Status{}, err
 	}
 	err := s.Update(context.WithoutCancel(ctx), id, func(r *Record) (*Change, error) {
-		if r.Hold == nil || r.State != agreement.Pending || r.Hold.Until <= s.now() {
+		if r.Hold == nil || r.State != api.Pending || r.Hold.Until <= s.now() {
 			return nil, nil
 		}
 		if r.Hold.Approval && !client.Admin {
@@ -122,20 +123,20 @@ func (s *Service) Accept(ctx context.Context, client Client, id string) (agreeme
 		if err != nil {
 			return nil, err
 		}
-		if slices.ContainsFunc(planned.Tasks, func(t agreement.TaskStatus) bool { return t.End.Unix() <= s.now() }) {
+		if slices.ContainsFunc(planned.Tasks, func(t api.TaskStatus) bool { return t.End.Unix() <= s.now() }) {
 			r.Problem = "the time of a task passed before the hold was accepted"
-			return s.end(r, agreement.Rejected)
+			return s.end(r, api.Rejected)
 		}
 		r.AcceptedLate = len(planned.Tasks) > 0 && planned.Start.Unix()+1 < s.now()
 		change, group := ChangeOf(r), r.Hold.Group
-		r.State, r.Hold = agreement.Observed, nil
+		r.State, r.Hold = api.Observed, nil
 		if group == "" {
 			return change, nil
 		}
 		return change, s.releaseGroup(change, r, group)
 	})
 	if err != nil {
-		return agreement.Status{}, err
+		return api.Status{}, err
 	}
 	status, err := s.Get(client, id)
 	if err == nil && !status.Expires.IsZero() {
@@ -156,7 +157,7 @@ func (s *Service) releaseGroup(change *Change, accepted *Record, group string) e
 			continue
 		}
 		sibling.Problem = "another hold of its group was accepted"
-		release, err := s.end(sibling, agreement.Rejected)
+		release, err := s.end(sibling, api.Rejected)
 		if err != nil {
 			return err
 		}
@@ -177,12 +178,12 @@ func (s *Service) ReleaseGroup(ctx context.Context, owner, group string) error {
 }
 
 // Release gives up one of the client's holds, unless it has been accepted.
-func (s *Service) Release(ctx context.Context, client Client, id string) (agreement.Status, error) {
+func (s *Service) Release(ctx context.Context, client Client, id string) (api.Status, error) {
 	if _, err := s.record(client, id); err != nil {
-		return agreement.Status{}, err
+		return api.Status{}, err
 	}
 	if err := s.release(ctx, id, func(*Hold) bool { return true }); err != nil {
-		return agreement.Status{}, err
+		return api.Status{}, err
 	}
 	status, err := s.Get(client, id)
 	if err == nil && status.Expires.IsZero() {
@@ -197,6 +198,6 @@ func (s *Service) release(ctx context.Context, id string, chosen func(*Hold) boo
 			return nil, nil
 		}
 		r.Problem = "the hold was released"
-		return s.end(r, agreement.Rejected)
+		return s.end(r, api.Rejected)
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/guarantee"
 )
 
@@ -22,20 +23,20 @@ const (
 //
 // An admin may always measure. The owner may only where Parley is no party,
 // since it could otherwise earn penalties with figures of its own making.
-func (s *Service) Measure(ctx context.Context, client Client, id, key string, body []byte) (agreement.Status, error) {
+func (s *Service) Measure(ctx context.Context, client Client, id, key string, body []byte) (api.Status, error) {
 	r, err := s.record(client, id)
 	if err != nil {
-		return agreement.Status{}, err
+		return api.Status{}, err
 	} else if !client.Admin && r.Provider != MonitoredTemplate {
-		return agreement.Status{}, agreement.Forbidden.Fault("the service is a party to this agreement, so only an admin may send its measurements")
+		return api.Status{}, agreement.Forbidden.Fault("the service is a party to this agreement, so only an admin may send its measurements")
 	}
 	batch, err := agreement.ParseMeasurements(body)
 	if err != nil {
-		return agreement.Status{}, err
+		return api.Status{}, err
 	}
 	attempt, err := s.beginAttempt(ctx, client, key, []byte("measure "+id), body)
 	if err != nil {
-		return agreement.Status{}, err
+		return api.Status{}, err
 	}
 	defer attempt.end()
 	taken := attempt.earlier != ""
@@ -57,7 +58,7 @@ func (s *Service) Measure(ctx context.Context, client Client, id, key string, bo
 		err = agreement.WrongState.In("agreement "+id, "it is not in force, so it takes no measurements")
 	}
 	if err != nil {
-		return agreement.Status{}, err
+		return api.Status{}, err
 	}
 	return s.Get(client, id)
 }
@@ -94,7 +95,7 @@ func (v *review) measure(batch []agreement.Measurement) error {
 			if judgements++; judgements > maxJudgements {
 				return agreement.TooLarge.Fault("the batch has guarantees judged more than %d times: split it", maxJudgements)
 			}
-			if state := a.Judge(values); observes || state == agreement.NotDetermined {
+			if state := a.Judge(values); observes || state == api.NotDetermined {
 				v.observe(a, m.Time, state, values)
 			}
 		}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/guarantee"
 	"parley.example/parley/internal/agenda"
 	"parley.example/parley/internal/store"
@@ -65,13 +66,13 @@ func (s *Service) reviewDue(ctx context.Context, key string) error {
 			return c, err
 		}
 		// What a termination does to the agreement breaks no promise.
-		if r.Watch.Standing && r.State != agreement.Terminated {
+		if r.Watch.Standing && r.State != api.Terminated {
 			if err := v.judgeStanding(); err != nil {
 				return nil, err
 			}
 		}
 		for _, a := range v.accounts {
-			v.record(a.Close(v.now, r.State == agreement.Complete))
+			v.record(a.Close(v.now, r.State == api.Complete))
 		}
 		v.log.Closed = r.State.Final()
 		v.save()
@@ -98,7 +99,7 @@ func (s *Service) reviewDue(ctx context.Context, key string) error {
 
 // present completes a provider's status, and adds the states of the guarantees
 // that have expressions.
-func (s *Service) present(r *Record, status agreement.Status) (agreement.Status, error) {
+func (s *Service) present(r *Record, status api.Status) (api.Status, error) {
 	if status = r.complete(status); !r.Watch.On || r.Undecided {
 		return status, nil
 	}
@@ -107,7 +108,7 @@ func (s *Service) present(r *Record, status agreement.Status) (agreement.Status,
 		return status, err
 	}
 	// A review follows each change, but a plan has had none and a reply should not wait for one.
-	live := r.Watch.Standing && !v.log.Closed && r.State != agreement.Terminated && r.State != agreement.Rejected
+	live := r.Watch.Standing && !v.log.Closed && r.State != api.Terminated && r.State != api.Rejected
 	var values guarantee.Values
 	if live {
 		values = v.terms.locate(status)
@@ -118,14 +119,14 @@ func (s *Service) present(r *Record, status agreement.Status) (agreement.Status,
 			a.State = a.Judge(values)
 		}
 		if a.Expressed() {
-			status.Guarantees = append(status.Guarantees, agreement.GuaranteeStatus{Name: a.Name, State: a.State})
+			status.Guarantees = append(status.Guarantees, api.GuaranteeStatus{Name: a.Name, State: a.State})
 		}
 	}
 	return status, nil
 }
 
 // presentPlan is present for a plan that is not an agreement.
-func (s *Service) presentPlan(r *Record, status agreement.Status) (agreement.Status, error) {
+func (s *Service) presentPlan(r *Record, status api.Status) (api.Status, error) {
 	plan := r.plan()
 	plan.Watch, plan.terms = r.Watch, r.terms
 	plan.decline(status)
@@ -134,12 +135,12 @@ func (s *Service) presentPlan(r *Record, status agreement.Status) (agreement.Sta
 
 // Violations returns a page of an agreement's violations, oldest first, from
 // after the one with a given id, and whether more follow.
-func (s *Service) Violations(client Client, id, after string) ([]agreement.Violation, bool, error) {
+func (s *Service) Violations(client Client, id, after string) ([]api.Violation, bool, error) {
 	return readFindings(s, violations, client, id, after)
 }
 
 // Assessments is Violations for the penalties and rewards that have fallen due.
-func (s *Service) Assessments(client Client, id, after string) ([]agreement.Assessment, bool, error) {
+func (s *Service) Assessments(client Client, id, after string) ([]api.Assessment, bool, error) {
 	return readFindings(s, assessments, client, id, after)
 }
 

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/negotiation"
 )
@@ -28,7 +29,7 @@ func TestOnlyTheObligatedPartysFaultIsPaidForAndOnlyOnce(t *testing.T) {
 	}
 	blame := func(r *negotiation.Record, party string) error {
 		c := negotiation.ChangeOf(r)
-		c.Verdicts = []negotiation.Verdict{{Record: r, Guarantee: "g", State: agreement.Violated, Party: party, Evidence: "late"}}
+		c.Verdicts = []negotiation.Verdict{{Record: r, Guarantee: "g", State: api.Violated, Party: party, Evidence: "late"}}
 		return f.Apply(t.Context(), c)
 	}
 	id := a.Status.ID
@@ -54,7 +55,7 @@ func TestAFeedHasOwnEventsAndPublicOnesByName(t *testing.T) {
 		t.Fatal(err)
 	}
 	for want, types := range map[string][]string{"task.a site.d": nil, "task.a market.c": {"task.", "market."}} {
-		feed, err := f.Feed(alice, agreement.EventFilter{Types: types}, "")
+		feed, err := f.Feed(alice, api.EventFilter{Types: types}, "")
 		if err != nil {
 			t.Fatal(err)
 		}

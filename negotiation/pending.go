@@ -8,6 +8,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/soap"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/negotiation/outbox"
@@ -56,14 +57,14 @@ func (s *Service) decide(ctx context.Context, r *Record) (*Change, error) {
 	case fault.Code == agreement.Unavailable && s.now() < r.Created+decisionPatience:
 		r.Due = s.now() + decisionRetry
 	default:
-		r.State, r.Problem = agreement.Rejected, string(fault.Code)+": "+fault.Error()
+		r.State, r.Problem = api.Rejected, string(fault.Code)+": "+fault.Error()
 	}
 	return ChangeOf(r), nil
 }
 
 // announce adds the callback, if a step decides a pending agreement that has one.
-func (s *Service) announce(b *store.Batch, was agreement.State, r *Record) {
-	if r.Callback != nil && !was.Agreed() && (r.State.Agreed() || r.State == agreement.Rejected) {
+func (s *Service) announce(b *store.Batch, was api.State, r *Record) {
+	if r.Callback != nil && !was.Agreed() && (r.State.Agreed() || r.State == api.Rejected) {
 		s.outbox.Put(b, r.ID, r.Callback.message(r))
 	}
 }
@@ -73,14 +74,14 @@ func (c *Callback) message(r *Record) *outbox.Message {
 	if c.SOAP == "" {
 		// Every text in a record was encoded once already.
 		m.Body, _ = json.Marshal(struct {
-			ID      string          `json:"id"`
-			State   agreement.State `json:"state"`
-			Problem string          `json:"problem,omitempty"`
+			ID      string    `json:"id"`
+			State   api.State `json:"state"`
+			Problem string    `json:"problem,omitempty"`
 		}{r.ID, r.State, r.Problem})
 		return m
 	}
 	operation := "AcceptAgreement"
-	if r.State == agreement.Rejected {
+	if r.State == api.Rejected {
 		operation = "RejectAgreement"
 	}
 	body := agreement.WSAG.New(operation + "Input")

@@ -12,6 +12,7 @@ import (
 	"errors"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/store"
 )
 
@@ -27,14 +28,14 @@ type Provider interface {
 	// Check refuses an offer whose terms make no sense, without planning it.
 	Check(r Request) error
 	// Quote says how an offer would be met, and holds nothing.
-	Quote(ctx context.Context, r Request) (agreement.Status, error)
+	Quote(ctx context.Context, r Request) (api.Status, error)
 	// Prepare takes what an offer needs. The change moves r.Record to Observed or,
 	// if the provider decides later, to Pending.
-	Prepare(ctx context.Context, r Request) (*Change, agreement.Status, error)
+	Prepare(ctx context.Context, r Request) (*Change, api.Status, error)
 	// Counter returns offers near to one that Quote refused, which could be met.
 	Counter(ctx context.Context, r Request) ([]Counter, error)
 	// Describe says how the terms of an agreement stand.
-	Describe(r *Record) (agreement.Status, error)
+	Describe(r *Record) (api.Status, error)
 	// Advance is called once r.Due has come. Its change must move Due on, or end
 	// the agreement.
 	Advance(ctx context.Context, r *Record) (*Change, error)
@@ -101,8 +102,8 @@ type Change struct {
 
 // The parties that may be at fault.
 const (
-	ProviderParty = agreement.ProviderParty
-	ConsumerParty = agreement.ConsumerParty
+	ProviderParty = api.ProviderParty
+	ConsumerParty = api.ConsumerParty
 )
 
 // Verdict says that a guarantee has been kept or broken. It is given once for
@@ -111,7 +112,7 @@ type Verdict struct {
 	Record *Record // one of the change's
 	// Guarantee names a term or, if no term covers what went wrong, is "schedule".
 	Guarantee string
-	State     agreement.GuaranteeState
+	State     api.GuaranteeState
 	// Party and Evidence say who is at fault in a violation, and how that is known.
 	Party, Evidence string
 }

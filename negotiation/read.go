@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/store"
 )
 
@@ -35,7 +36,7 @@ func (s *Service) ProviderOf(client Client, id string) (string, error) {
 }
 
 // Get says how one of the client's agreements stands.
-func (s *Service) Get(client Client, id string) (agreement.Status, error) {
+func (s *Service) Get(client Client, id string) (api.Status, error) {
 	r, err := s.record(client, id)
 	for err == nil {
 		status, describeErr := s.describe(r)
@@ -48,7 +49,7 @@ func (s *Service) Get(client Client, id string) (agreement.Status, error) {
 			return status, describeErr
 		}
 	}
-	return agreement.Status{}, err
+	return api.Status{}, err
 }
 
 // Offer returns the offer from which one of the client's agreements was made.
@@ -93,7 +94,7 @@ func (q Query) ids(r store.Reader, table, prefix string) iter.Seq2[string, error
 }
 
 // List returns a page of agreements, by default oldest first, and whether more follow.
-func (s *Service) List(client Client, q Query) (page []agreement.Status, more bool, err error) {
+func (s *Service) List(client Client, q Query) (page []api.Status, more bool, err error) {
 	table, prefix := owned, ownedKey(client.Name, "")
 	if q.Everyone {
 		if !client.Admin {
@@ -122,9 +123,9 @@ func (s *Service) List(client Client, q Query) (page []agreement.Status, more bo
 	return page, false, nil
 }
 
-func (s *Service) describe(r *Record) (agreement.Status, error) {
+func (s *Service) describe(r *Record) (api.Status, error) {
 	if r.Undecided {
-		return agreement.Status{}, nil
+		return api.Status{}, nil
 	}
 	return s.provider(r).Describe(r)
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/store"
 )
 
@@ -31,20 +32,20 @@ const NotDue int64 = math.MaxInt64
 // Record is the part of an agreement that every kind of deal has. Times are
 // Unix seconds.
 type Record struct {
-	ID       string          `json:"id"`
-	Version  int64           `json:"version"` // zero until it is stored
-	State    agreement.State `json:"state"`
-	Owner    string          `json:"owner"`
-	Template string          `json:"template"`
-	Provider string          `json:"provider"`
-	Name     string          `json:"name,omitempty"`
-	Notes    []string        `json:"notes,omitempty"`
-	Problem  string          `json:"problem,omitempty"`
-	Created  int64           `json:"created"`
-	Ended    int64           `json:"ended,omitzero"` // when it reached a final state
-	Due      int64           `json:"due"`            // when to call Provider.Advance
-	Expires  int64           `json:"expires,omitzero"`
-	Revision int             `json:"revision,omitzero"`
+	ID       string    `json:"id"`
+	Version  int64     `json:"version"` // zero until it is stored
+	State    api.State `json:"state"`
+	Owner    string    `json:"owner"`
+	Template string    `json:"template"`
+	Provider string    `json:"provider"`
+	Name     string    `json:"name,omitempty"`
+	Notes    []string  `json:"notes,omitempty"`
+	Problem  string    `json:"problem,omitempty"`
+	Created  int64     `json:"created"`
+	Ended    int64     `json:"ended,omitzero"` // when it reached a final state
+	Due      int64     `json:"due"`            // when to call Provider.Advance
+	Expires  int64     `json:"expires,omitzero"`
+	Revision int       `json:"revision,omitzero"`
 
 	// Undecided is set as long as the provider has not prepared the offer.
 	Undecided bool      `json:"undecided,omitzero"`
@@ -56,7 +57,7 @@ type Record struct {
 
 	Watch Watch `json:"watch,omitzero"`
 	// Compensated is what the provider has been charged in penalties.
-	Compensated agreement.Money `json:"compensated,omitzero"`
+	Compensated api.Money `json:"compensated,omitzero"`
 	// PriorEvent is an id that all of the agreement's events are above.
 	PriorEvent uint64 `json:"prior_event,omitzero"`
 
@@ -80,11 +81,11 @@ func (r *Record) wakeAt() int64 {
 
 // head is what is kept in memory of a live agreement.
 type head struct {
-	Version int64           `json:"version"`
-	State   agreement.State `json:"state"`
-	Due     int64           `json:"due"`
-	Owner   string          `json:"owner"`
-	Holder  string          `json:"holder,omitempty"` // the owner of an open hold
+	Version int64     `json:"version"`
+	State   api.State `json:"state"`
+	Due     int64     `json:"due"`
+	Owner   string    `json:"owner"`
+	Holder  string    `json:"holder,omitempty"` // the owner of an open hold
 }
 
 func (r *Record) head() head {
@@ -126,7 +127,7 @@ func priorOffer(r *Record) string { return fmt.Sprint(r.ID, "@", r.Revision) }
 func notFound(id string) error { return agreement.NotFound.Fault("there is no agreement %.60q", id) }
 
 // complete adds what the record knows to a provider's status.
-func (r *Record) complete(s agreement.Status) agreement.Status {
+func (r *Record) complete(s api.Status) api.Status {
 	s.ID, s.Name, s.State, s.Template, s.Owner = r.ID, r.Name, r.State, r.Template, r.Owner
 	s.Notes = append(r.Notes[:len(r.Notes):len(r.Notes)], s.Notes...)
 	if r.Problem != "" {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/templates"
 )
 
@@ -22,13 +23,13 @@ type Revision struct {
 
 // Renegotiate replaces the terms of one of the client's live agreements, which
 // keeps its id. A refusal alters nothing.
-func (s *Service) Renegotiate(ctx context.Context, client Client, id string, revision Revision) (agreement.Status, error) {
+func (s *Service) Renegotiate(ctx context.Context, client Client, id string, revision Revision) (api.Status, error) {
 	if _, err := s.record(client, id); err != nil {
-		return agreement.Status{}, err
+		return api.Status{}, err
 	}
 	attempt, err := s.beginAttempt(ctx, client, revision.Key, []byte(id), revision.Request)
 	if err != nil {
-		return agreement.Status{}, err
+		return api.Status{}, err
 	}
 	defer attempt.end()
 	if attempt.earlier != "" {
@@ -44,7 +45,7 @@ func (s *Service) Renegotiate(ctx context.Context, client Client, id string, rev
 		return change, err
 	})
 	if err != nil {
-		return agreement.Status{}, err
+		return api.Status{}, err
 	}
 	status, err := s.Get(client, id)
 	if err == nil && !revised {
@@ -53,12 +54,12 @@ func (s *Service) Renegotiate(ctx context.Context, client Client, id string, rev
 	return status, err
 }
 
-func notRenegotiable(id string, state agreement.State) error {
+func notRenegotiable(id string, state api.State) error {
 	return agreement.WrongState.In("agreement "+id, "it is %s, and only one that is Observed can be renegotiated", state)
 }
 
 func (s *Service) revise(ctx context.Context, r *Record, revision Revision) (*Change, error) {
-	if r.State != agreement.Observed {
+	if r.State != api.Observed {
 		return nil, notRenegotiable(r.ID, r.State)
 	}
 	status, err := s.describe(r)
@@ -94,7 +95,7 @@ func (s *Service) revise(ctx context.Context, r *Record, revision Revision) (*Ch
 
 // revision returns the request that would give an agreement new terms. It reads the prior ones if they are nil.
 func (s *Service) revision(r *Record, prior, offer *agreement.Document, template *templates.Template) (_ Request, err error) {
-	if r.State != agreement.Observed {
+	if r.State != api.Observed {
 		return Request{}, notRenegotiable(r.ID, r.State)
 	}
 	if template.ID != r.Template {

@@ -7,7 +7,7 @@ import (
 	"maps"
 	"time"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/store"
 )
 
@@ -95,13 +95,13 @@ func (s *Service) forgetEvents(ctx context.Context, before time.Time) error {
 
 // Census is the lifecycle in numbers.
 type Census struct {
-	Live              map[agreement.State]int
+	Live              map[api.State]int
 	Events, Forgotten uint64
 }
 
 // Census counts without reading the store.
 func (s *Service) Census() Census {
-	c := Census{Live: map[agreement.State]int{agreement.Pending: 0, agreement.Observed: 0}, Forgotten: s.forgotten.Load()}
+	c := Census{Live: map[api.State]int{api.Pending: 0, api.Observed: 0}, Forgotten: s.forgotten.Load()}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	maps.Copy(c.Live, s.inState)

@@ -7,16 +7,16 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/guarantee"
 	"parley.example/parley/internal/store"
 )
 
 // The monitor's tables. The id of a finding starts with that of its agreement.
 const (
-	logbooks    store.Table[logbook]              = "logbooks"    // by agreement
-	violations  store.Table[agreement.Violation]  = "violations"  // by id
-	assessments store.Table[agreement.Assessment] = "assessments" // by id
+	logbooks    store.Table[logbook]        = "logbooks"    // by agreement
+	violations  store.Table[api.Violation]  = "violations"  // by id
+	assessments store.Table[api.Assessment] = "assessments" // by id
 )
 
 // The events of a guarantee. Their details start with its name.
@@ -95,14 +95,14 @@ func (v *review) save() {
 
 // hear takes in a provider's verdict.
 func (v *review) hear(verdict Verdict) {
-	violated := verdict.State == agreement.Violated
+	violated := verdict.State == api.Violated
 	v.log.Admitted = v.log.Admitted || violated && verdict.Party == ProviderParty
 	v.emit(GuaranteeChanged, verdict.Guarantee+" is "+string(verdict.State))
 	i := slices.IndexFunc(v.accounts, func(a guarantee.Account) bool { return a.Name == verdict.Guarantee && !a.Expressed() })
 	switch {
 	case i >= 0 && violated:
 		v.violate(v.accounts[i], v.now, verdict.Party, verdict.Evidence)
-	case i >= 0 && verdict.State == agreement.Fulfilled:
+	case i >= 0 && verdict.State == api.Fulfilled:
 		v.record(v.accounts[i].Observe(v.now, false))
 	case violated:
 		v.violate((&guarantee.Term{Name: verdict.Guarantee}).Open(nil, v.now), v.now, verdict.Party, verdict.Evidence)
@@ -130,12 +130,12 @@ func (v *review) judgeStanding() error {
 			continue
 		}
 		switch state := a.Judge(values); {
-		case state == a.State && state != agreement.NotDetermined && !v.r.State.Final():
-			if kept := state == agreement.Fulfilled; kept || a.Blamed {
+		case state == a.State && state != api.NotDetermined && !v.r.State.Final():
+			if kept := state == api.Fulfilled; kept || a.Blamed {
 				v.record(a.Persist(v.now, !kept))
 			}
 		case state == a.State:
-		case state == agreement.Violated:
+		case state == api.Violated:
 			// A client writes its own expressions, and can make one fail on a plan
 			// that goes as agreed. That is not the provider's doing.
 			party := a.Obligated
@@ -152,23 +152,23 @@ func (v *review) judgeStanding() error {
 }
 
 // observe takes in one judgement of an expression.
-func (v *review) observe(a guarantee.Account, at time.Time, state agreement.GuaranteeState, values guarantee.Values) {
+func (v *review) observe(a guarantee.Account, at time.Time, state api.GuaranteeState, values guarantee.Values) {
 	switch {
-	case state == agreement.NotDetermined:
+	case state == api.NotDetermined:
 		v.enter(a, state)
-	case state == agreement.Violated && a.Breach(at):
+	case state == api.Violated && a.Breach(at):
 		v.enter(a, state)
 		v.violate(a, at, a.Obligated, a.Evidence(values))
 	default:
 		// A breach that a policy tolerates does not end a violation.
-		if state == agreement.Fulfilled || a.State != agreement.Violated {
-			v.enter(a, agreement.Fulfilled)
+		if state == api.Fulfilled || a.State != api.Violated {
+			v.enter(a, api.Fulfilled)
 		}
 		v.record(a.Observe(at, false))
 	}
 }
 
-func (v *review) enter(a guarantee.Account, state agreement.GuaranteeState) {
+func (v *review) enter(a guarantee.Account, state api.GuaranteeState) {
 	if a.State != state {
 		a.State = state
 		v.emit(GuaranteeChanged, a.Name+" is "+string(state))
@@ -177,18 +177,18 @@ func (v *review) enter(a guarantee.Account, state agreement.GuaranteeState) {
 
 // violate records a violation. It costs the obligated party only if that is at fault.
 func (v *review) violate(a guarantee.Account, at time.Time, party, evidence string) {
-	found := &agreement.Violation{ID: v.newID(), Time: at, Guarantee: a.Name, Importance: a.Importance, Party: party, Evidence: evidence}
+	found := &api.Violation{ID: v.newID(), Time: at, Guarantee: a.Name, Importance: a.Importance, Party: party, Evidence: evidence}
 	v.emit(GuaranteeViolated, fmt.Sprintf("%s was violated by the %s: %s", a.Name, party, evidence)).Violation = found
 	if a.Blamed = party == a.Obligated; a.Blamed {
 		due := a.Observe(at, true)
 		v.record(due)
-		found.Penalties = slices.DeleteFunc(due, func(d agreement.Assessment) bool { return d.Kind != agreement.Penalty })
+		found.Penalties = slices.DeleteFunc(due, func(d api.Assessment) bool { return d.Kind != api.Penalty })
 	}
 	violations.Put(&v.change.Writes, found.ID, found)
 }
 
 // record gives assessments their IDs, stores them and has them paid.
-func (v *review) record(due []agreement.Assessment) {
+func (v *review) record(due []api.Assessment) {
 	for i := range due {
 		due[i].ID = v.newID()
 		if v.config.Settle != nil && due[i].Amount > 0 && v.r.Provider != MonitoredTemplate {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/agenda"
 	"parley.example/parley/internal/egress"
 	"parley.example/parley/internal/keyed"
@@ -31,7 +32,7 @@ type Config struct {
 	// That lands with the assessment or not at all; if it is undone, the same ID may
 	// come again. The amount is whatever the offer said. Settle is not called for
 	// monitored agreements, to which Parley is no party, and must not call the Service.
-	Settle func(*Record, *agreement.Assessment) *Change
+	Settle func(*Record, *api.Assessment) *Change
 	// Allowed is where callbacks may go, and Transport carries them.
 	Allowed   egress.List
 	Transport http.RoundTripper
@@ -57,7 +58,7 @@ type Service struct {
 	live      map[string]head
 	holds     map[string]map[string]bool // the ids of open holds, by owner
 	open      tally[string]              // live agreements and offers under way, by owner
-	inState   tally[agreement.State]
+	inState   tally[api.State]
 	lastEvent uint64
 
 	updating keyed.Locks // by agreement
@@ -75,7 +76,7 @@ type Service struct {
 func Open(ctx context.Context, config Config) (*Service, error) {
 	s := &Service{
 		config: config, live: map[string]head{}, holds: map[string]map[string]bool{},
-		open: tally[string]{}, inState: tally[agreement.State]{},
+		open: tally[string]{}, inState: tally[api.State]{},
 		agenda:    agenda.New(config.Store, string(heads), config.Now, config.Log),
 		reviewing: agenda.New(config.Store, reviews, config.Now, config.Log),
 		compiled:  termCache{entries: map[revisionKey]*terms{}},

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/negotiation"
 	"parley.example/parley/templates"
@@ -24,15 +25,15 @@ type hourly struct{ negotiation.Provider }
 func (hourly) Recover(context.Context, negotiation.Lifecycle) error { return nil }
 func (hourly) Run(context.Context)                                  {}
 
-func (hourly) Describe(*negotiation.Record) (agreement.Status, error) { return agreement.Status{}, nil }
+func (hourly) Describe(*negotiation.Record) (api.Status, error) { return api.Status{}, nil }
 
-func (h hourly) Prepare(_ context.Context, r negotiation.Request) (*negotiation.Change, agreement.Status, error) {
-	r.Record.State, r.Record.Due = agreement.Observed, r.Record.Created+3600
-	return negotiation.ChangeOf(r.Record), agreement.Status{}, nil
+func (h hourly) Prepare(_ context.Context, r negotiation.Request) (*negotiation.Change, api.Status, error) {
+	r.Record.State, r.Record.Due = api.Observed, r.Record.Created+3600
+	return negotiation.ChangeOf(r.Record), api.Status{}, nil
 }
 
 func (hourly) Advance(_ context.Context, r *negotiation.Record) (*negotiation.Change, error) {
-	r.State = agreement.Complete
+	r.State = api.Complete
 	return negotiation.ChangeOf(r), nil
 }
 
@@ -58,7 +59,7 @@ func open(t *testing.T) fixture {
 	service, err := negotiation.Open(t.Context(), negotiation.Config{
 		Store: s, Templates: catalog, Now: time.Now, Log: slog.New(slog.DiscardHandler),
 		Providers: map[string]negotiation.Provider{agreement.DefaultTemplate: hourly{}},
-		Settle: func(_ *negotiation.Record, a *agreement.Assessment) *negotiation.Change {
+		Settle: func(_ *negotiation.Record, a *api.Assessment) *negotiation.Change {
 			c := &negotiation.Change{}
 			c.Writes.Put("paid", a.ID, []byte(a.Payer+" "+a.Owed()))
 			return c
@@ -102,16 +103,16 @@ func TestAChangeLandsWholeOrNotAtAll(t *testing.T) {
 	if err := f.Apply(t.Context(), negotiation.ChangeOf(f.record(b))); err != nil {
 		t.Fatal(err)
 	}
-	fresh.State = agreement.Complete
+	fresh.State = api.Complete
 	change, undone := negotiation.ChangeOf(fresh, stale), false
 	change.Undo = func(context.Context) { undone = true }
 	change.After = func(context.Context) { t.Error("a refused change ran its After") }
-	if err := f.Apply(t.Context(), change); !errors.Is(err, negotiation.ErrStale) || !undone || f.record(a).State != agreement.Observed {
+	if err := f.Apply(t.Context(), change); !errors.Is(err, negotiation.ErrStale) || !undone || f.record(a).State != api.Observed {
 		t.Errorf("got %v, undone: %v, leaving %s", err, undone, f.record(a).State)
 	}
 
 	rejected := f.record(a)
-	rejected.State = agreement.Rejected
+	rejected.State = api.Rejected
 	if err := f.Apply(t.Context(), negotiation.ChangeOf(rejected)); err == nil {
 		t.Error("an observed agreement was rejected")
 	}
@@ -146,8 +147,8 @@ func TestEveryAgreementIsAdvancedOnTimeAndListedOnce(t *testing.T) {
 			group.Go(func() { f.create() })
 		}
 		group.Wait()
-		for _, want := range []agreement.State{agreement.Observed, agreement.Complete} {
-			time.Sleep(map[agreement.State]time.Duration{agreement.Observed: time.Hour - time.Second, agreement.Complete: time.Second}[want])
+		for _, want := range []api.State{api.Observed, api.Complete} {
+			time.Sleep(map[api.State]time.Duration{api.Observed: time.Hour - time.Second, api.Complete: time.Second}[want])
 			synctest.Wait()
 			seen := map[string]bool{}
 			for query, more := (negotiation.Query{}), true; more; {

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/guarantee"
 	"parley.example/parley/templates"
 	"parley.example/parley/templates/location"
@@ -73,7 +74,7 @@ func (r *Record) adoptTerms(offer *agreement.Document) (err error) {
 }
 
 // decline notes the guarantees that the provider left out, where the offer gave a choice.
-func (r *Record) decline(s agreement.Status) {
+func (r *Record) decline(s api.Status) {
 	if r.Watch.On {
 		r.Watch.Declined = slices.DeleteFunc(slices.Clone(s.Declined), func(name string) bool { return slices.Contains(s.Chosen, name) })
 	}
@@ -86,7 +87,7 @@ func (t *terms) inForce(r *Record) []*guarantee.Term {
 
 // locate returns the values of the variables that are read from the agreement.
 // One that is not there, or is not of its type, is left out.
-func (t *terms) locate(status agreement.Status) guarantee.Values {
+func (t *terms) locate(status api.Status) guarantee.Values {
 	values := guarantee.Values{}
 	if len(t.paths) == 0 {
 		return values

@@ -11,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/registry/ontology"
 )
 
@@ -70,13 +71,13 @@ type Resource struct {
 
 // Lot is some of one resource, at a time and a price.
 type Lot struct {
-	Resource    Resource         `json:"resource,omitzero"`
-	Quantity    Amount           `json:"quantity,omitzero"`
-	From        time.Time        `json:"from,omitzero"`
-	To          time.Time        `json:"to,omitzero"`
-	Slots       int64            `json:"slots,omitzero"`        // how many, between From and To
-	SlotSeconds int64            `json:"slot_seconds,omitzero"` // an hour by default
-	Price       *agreement.Money `json:"price,omitzero"`        // for one resource and one slot
+	Resource    Resource   `json:"resource,omitzero"`
+	Quantity    Amount     `json:"quantity,omitzero"`
+	From        time.Time  `json:"from,omitzero"`
+	To          time.Time  `json:"to,omitzero"`
+	Slots       int64      `json:"slots,omitzero"`        // how many, between From and To
+	SlotSeconds int64      `json:"slot_seconds,omitzero"` // an hour by default
+	Price       *api.Money `json:"price,omitzero"`        // for one resource and one slot
 }
 
 // Order is one lot, or several: all of them, any of them, or just one.

@@ -9,7 +9,7 @@ import (
 	"fmt"
 
 	"parley.example/parley/adapters"
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 )
 
 // The limits keep a pool's totals, and sums of them, within 64 bits.
@@ -36,7 +36,7 @@ func New(pool adapters.Pool) (*Site, error) {
 		return nil, errors.New("it has nothing to book: give it nodes or resources")
 	}
 	for name, amount := range pool.Resources {
-		if name == agreement.Cores || name == agreement.Nodes || name == agreement.Memory {
+		if name == api.Cores || name == api.Nodes || name == api.Memory {
 			return nil, fmt.Errorf("%q cannot be one of the resources: use nodes, cores_per_node or memory_per_node", name)
 		}
 		if amount < 1 || amount > maxMemory {

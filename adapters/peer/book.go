@@ -13,15 +13,16 @@ import (
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/client"
 )
 
 var clientName = regexp.MustCompile(`^[\w.@-]*$`)
 
 // find returns the agreement under a key, or nil.
-func (s *Site) find(ctx context.Context, service *client.Client, key string) (*agreement.Status, error) {
+func (s *Site) find(ctx context.Context, service *client.Client, key string) (*api.Status, error) {
 	all, err := s.agreements(ctx, service)
-	if i := slices.IndexFunc(all, func(a agreement.Status) bool { return a.Name == key }); i >= 0 {
+	if i := slices.IndexFunc(all, func(a api.Status) bool { return a.Name == key }); i >= 0 {
 		return &all[i], nil
 	}
 	return nil, err
@@ -29,14 +30,14 @@ func (s *Site) find(ctx context.Context, service *client.Client, key string) (*a
 
 func (s *Site) offer(want adapters.Reservation) client.Offer {
 	type task struct {
-		Name      string            `json:"name"`
-		Sites     []string          `json:"sites"`
-		Seconds   int64             `json:"seconds"`
-		Cores     int64             `json:"cores,omitzero"`
-		Memory    int64             `json:"memory,omitzero"`
-		Resources agreement.Amounts `json:"resources,omitempty"`
+		Name      string      `json:"name"`
+		Sites     []string    `json:"sites"`
+		Seconds   int64       `json:"seconds"`
+		Cores     int64       `json:"cores,omitzero"`
+		Memory    int64       `json:"memory,omitzero"`
+		Resources api.Amounts `json:"resources,omitempty"`
 	}
-	t := task{"block", []string{s.config.Site}, want.Length(), want.Cores, want.Memory, agreement.Amounts{}}
+	t := task{"block", []string{s.config.Site}, want.Length(), want.Cores, want.Memory, api.Amounts{}}
 	for _, r := range want.Resources {
 		t.Resources[r.Name] = r.Amount
 	}
@@ -80,7 +81,7 @@ func (s *Site) Reserve(ctx context.Context, want adapters.Reservation, user adap
 	})
 }
 
-func outcome(a agreement.Status, err error) (adapters.Reservation, error) {
+func outcome(a api.Status, err error) (adapters.Reservation, error) {
 	problem, answered := errors.AsType[*agreement.Problem](err)
 	switch {
 	case err == nil && len(a.Tasks) == 1:
@@ -113,7 +114,7 @@ func (s *Site) Amend(ctx context.Context, want adapters.Reservation) (adapters.R
 
 // Release implements adapters.Scheduler.
 func (s *Site) Release(ctx context.Context, key string) error {
-	_, err := call(ctx, s, func(ctx context.Context, service *client.Client) (ended agreement.Status, err error) {
+	_, err := call(ctx, s, func(ctx context.Context, service *client.Client) (ended api.Status, err error) {
 		all, err := client.Collect(service.LiveAgreements(ctx))
 		for _, a := range all {
 			if err == nil && a.Name == key && adapters.IsKey(key) {

@@ -18,6 +18,7 @@ import (
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/client"
 	"parley.example/parley/internal/fence"
 	"parley.example/parley/slottable"
@@ -123,14 +124,14 @@ func (s *Site) Survey(ctx context.Context) (*adapters.Survey, error) {
 	})
 }
 
-func (s *Site) describe(ctx context.Context, service *client.Client) (agreement.SiteStatus, error) {
+func (s *Site) describe(ctx context.Context, service *client.Client) (api.SiteStatus, error) {
 	sites, err := client.Collect(service.Sites(ctx))
 	if err != nil {
-		return agreement.SiteStatus{}, err
+		return api.SiteStatus{}, err
 	}
-	i := slices.IndexFunc(sites, func(site agreement.SiteStatus) bool { return site.Name == s.config.Site })
+	i := slices.IndexFunc(sites, func(site api.SiteStatus) bool { return site.Name == s.config.Site })
 	if i < 0 {
-		return agreement.SiteStatus{}, fmt.Errorf("the peer has no site %q", s.config.Site)
+		return api.SiteStatus{}, fmt.Errorf("the peer has no site %q", s.config.Site)
 	}
 	status := sites[i]
 	if at := slices.Index(status.Route, s.id); at >= 0 || len(status.Route) >= maxHops {
@@ -143,20 +144,20 @@ func (s *Site) describe(ctx context.Context, service *client.Client) (agreement.
 	return status, nil
 }
 
-func poolOf(status agreement.SiteStatus) *adapters.Pool {
-	pool := &adapters.Pool{CoresPerNode: max(1, status.CoresPerNode), Resources: agreement.Amounts{}}
-	pool.Nodes = status.Capacity[agreement.Cores] / pool.CoresPerNode
-	pool.MemoryPerNode = status.Capacity[agreement.Memory] / max(1, pool.Nodes)
+func poolOf(status api.SiteStatus) *adapters.Pool {
+	pool := &adapters.Pool{CoresPerNode: max(1, status.CoresPerNode), Resources: api.Amounts{}}
+	pool.Nodes = status.Capacity[api.Cores] / pool.CoresPerNode
+	pool.MemoryPerNode = status.Capacity[api.Memory] / max(1, pool.Nodes)
 	for _, r := range claimOf(slottable.Span{}, status.Capacity).Resources {
 		pool.Resources[r.Name] = r.Amount
 	}
 	return pool
 }
 
-func claimOf(span slottable.Span, amounts agreement.Amounts) adapters.Claim {
-	c := adapters.Claim{Span: span, Cores: amounts[agreement.Cores], Memory: amounts[agreement.Memory]}
+func claimOf(span slottable.Span, amounts api.Amounts) adapters.Claim {
+	c := adapters.Claim{Span: span, Cores: amounts[api.Cores], Memory: amounts[api.Memory]}
 	for name, amount := range amounts {
-		if name != agreement.Cores && name != agreement.Memory && name != agreement.Nodes && amount > 0 {
+		if name != api.Cores && name != api.Memory && name != api.Nodes && amount > 0 {
 			c.Resources = append(c.Resources, agreement.Resource{Name: name, Amount: amount})
 		}
 	}
@@ -175,7 +176,7 @@ func (s *Site) others(ctx context.Context, service *client.Client, survey *adapt
 	now := time.Now()
 	view := adapters.NewView(survey, adapters.Policy{}, nil, ours, now.Unix())
 	var all []adapters.Reservation
-	take := func(span slottable.Span, free agreement.Amounts) {
+	take := func(span slottable.Span, free api.Amounts) {
 		// One slot may span a change in what is ours.
 		for span.Start < span.End {
 			part := slottable.Span{Start: span.Start, End: min(span.End, view.NextChange(span.Start))}
@@ -204,14 +205,14 @@ func (s *Site) others(ctx context.Context, service *client.Client, survey *adapt
 }
 
 // agreements returns those of ours at the site that hold something.
-func (s *Site) agreements(ctx context.Context, service *client.Client) ([]agreement.Status, error) {
+func (s *Site) agreements(ctx context.Context, service *client.Client) ([]api.Status, error) {
 	all, err := client.Collect(service.LiveAgreements(ctx))
-	return slices.DeleteFunc(all, func(a agreement.Status) bool {
-		return !adapters.IsKey(a.Name) || !a.State.Agreed() || len(a.Tasks) != 1 || a.Tasks[0].Site != s.config.Site || a.Tasks[0].ReservationState != agreement.Held
+	return slices.DeleteFunc(all, func(a api.Status) bool {
+		return !adapters.IsKey(a.Name) || !a.State.Agreed() || len(a.Tasks) != 1 || a.Tasks[0].Site != s.config.Site || a.Tasks[0].ReservationState != api.Held
 	}), err
 }
 
-func reservationOf(a agreement.Status) adapters.Reservation {
+func reservationOf(a api.Status) adapters.Reservation {
 	t := a.Tasks[0]
 	return adapters.Reservation{Key: a.Name, Name: a.ID, Leased: t.Leased, Claim: claimOf(slottable.Span{Start: t.Start.Unix(), End: t.End.Unix()}, t.Resources)}
 }

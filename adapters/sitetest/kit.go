@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"parley.example/parley/adapters"
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/slottable"
 )
 
@@ -220,7 +220,7 @@ func (t *trial) plan(everything bool) (adapters.Reservation, error) {
 	}
 	view, d := adapters.NewView(s, adapters.Policy{}, taken, nil, time.Now().Unix()), &adapters.Demand{Cores: 1}
 	if everything {
-		d.Cores = view.Free(adapters.Instant(adapters.Idle))[agreement.Cores]
+		d.Cores = view.Free(adapters.Instant(adapters.Idle))[api.Cores]
 	}
 	start := view.Earliest(d, t.from/60*60+77, length)
 	claim, ok := view.Pick(d, slottable.Span{Start: start, End: start + length})

@@ -13,7 +13,7 @@ import (
 	"parley.example/parley/adapters"
 	"parley.example/parley/adapters/command"
 	"parley.example/parley/adapters/workspace"
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 )
 
 // defaultStartDelay covers the scheduler's pass that starts a job, and the polls
@@ -33,16 +33,16 @@ var (
 )
 
 // Environment implements adapters.Environment.
-func (c *Cluster) Environment(reservation string, user adapters.User) []agreement.Setting {
-	var all []agreement.Setting
+func (c *Cluster) Environment(reservation string, user adapters.User) []api.Setting {
+	var all []api.Setting
 	for _, tool := range []string{"SBATCH", "SALLOC", "SLURM"} {
 		all = append(all,
-			agreement.Setting{Name: tool + "_RESERVATION", Value: reservation},
-			agreement.Setting{Name: tool + "_ACCOUNT", Value: user.Account},
-			agreement.Setting{Name: tool + "_PARTITION", Value: c.config.Partition})
+			api.Setting{Name: tool + "_RESERVATION", Value: reservation},
+			api.Setting{Name: tool + "_ACCOUNT", Value: user.Account},
+			api.Setting{Name: tool + "_PARTITION", Value: c.config.Partition})
 	}
-	all = append(all, agreement.Setting{Name: "SLURM_CONF", Value: c.config.Conf})
-	return slices.DeleteFunc(all, func(s agreement.Setting) bool { return s.Value == "" })
+	all = append(all, api.Setting{Name: "SLURM_CONF", Value: c.config.Conf})
+	return slices.DeleteFunc(all, func(s api.Setting) bool { return s.Value == "" })
 }
 
 func (e Executor) workspace(r *adapters.Run) (workspace.Workspace, error) {

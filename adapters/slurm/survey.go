@@ -16,7 +16,7 @@ import (
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/adapters/command"
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 )
 
 const (
@@ -132,7 +132,7 @@ func parseNodes(out, partition string) ([]adapters.Node, string, error) {
 			n.Grain = number.Int(f[6]) // the threads of one core go to one job
 		}
 		for _, gpus := range gpuCount.FindAllStringSubmatch(f[5], -1) {
-			n.Resources = agreement.Amounts{"gpus": n.Resources["gpus"] + number.Int(gpus[1])}
+			n.Resources = api.Amounts{"gpus": n.Resources["gpus"] + number.Int(gpus[1])}
 		}
 		if number.Failed {
 			return nil, "", command.Unreadable("sinfo", line)

@@ -8,6 +8,7 @@ import (
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 )
 
 // The bounds keep products and sums within 64 bits.
@@ -27,7 +28,7 @@ func Plausible(c adapters.Claim) bool {
 		!slices.ContainsFunc(c.Resources, func(r agreement.Resource) bool { return !within(0, maxAmount, r.Amount) })
 }
 
-func plausibleAmounts(memory int64, others agreement.Amounts) bool {
+func plausibleAmounts(memory int64, others api.Amounts) bool {
 	return within(0, maxAmount, append(slices.Collect(maps.Values(others)), memory)...)
 }
 

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"parley.example/parley/adapters"
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 )
 
 // Version is raised by a change that an older adapter would misread.
@@ -44,8 +44,8 @@ const (
 
 // Pricing asks a team's leader what to pay an applicant for an hour.
 type Pricing struct {
-	Rates     agreement.Rates      `json:"rates"`
-	Applicant agreement.Membership `json:"applicant"`
+	Rates     api.Rates      `json:"rates"`
+	Applicant api.Membership `json:"applicant"`
 }
 
 // Request is one call.
@@ -59,7 +59,7 @@ type Request struct {
 
 	// For a worker.
 	Runs    []*adapters.Run `json:"runs,omitempty"`
-	Role    agreement.Role  `json:"role,omitzero"`
+	Role    api.Role        `json:"role,omitzero"`
 	Term    int             `json:"term,omitzero"`
 	Pricing *Pricing        `json:"pricing,omitzero"`
 }
@@ -75,7 +75,7 @@ type Response struct {
 	// From a worker.
 	Progress []adapters.Progress `json:"progress,omitempty"`
 	Log      []byte              `json:"log,omitempty"`
-	Wage     *agreement.Money    `json:"wage,omitzero"`
+	Wage     *api.Money          `json:"wage,omitzero"`
 }
 
 // Kind says what a failed call has left behind.

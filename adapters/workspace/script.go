@@ -7,6 +7,7 @@ import (
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 )
 
 // StagingFailed is the exit code of a run whose folder or files could not be set up.
@@ -105,7 +106,7 @@ func (w Workspace) body() string {
 
 func (w Workspace) command(p *agreement.Program) string {
 	words := []string{"export"}
-	for _, s := range append(Settings(w.Run.Agreement, w.Run.Task, w.Run.Claim), append([]agreement.Setting{{Name: "PARLEY_SHARED", Value: w.shared()}}, p.Environment...)...) {
+	for _, s := range append(Settings(w.Run.Agreement, w.Run.Task, w.Run.Claim), append([]api.Setting{{Name: "PARLEY_SHARED", Value: w.shared()}}, p.Environment...)...) {
 		words = append(words, quote(s.Name+"="+s.Value))
 	}
 	// A program that was staged in is found, though no path leads to it.
@@ -125,8 +126,8 @@ func (w Workspace) command(p *agreement.Program) string {
 }
 
 // Settings returns the variables that tell a program what is reserved for it.
-func Settings(id, task string, c adapters.Claim) []agreement.Setting {
-	return []agreement.Setting{
+func Settings(id, task string, c adapters.Claim) []api.Setting {
+	return []api.Setting{
 		{Name: "PARLEY_AGREEMENT", Value: id}, {Name: "PARLEY_TASK", Value: task},
 		{Name: "PARLEY_CORES", Value: fmt.Sprint(c.Cores)}, {Name: "PARLEY_HOSTS", Value: strings.Join(c.Hosts, ",")},
 		{Name: "PARLEY_END", Value: fmt.Sprint(c.End)},

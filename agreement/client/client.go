@@ -23,6 +23,7 @@ import (
 	"github.com/hashicorp/go-retryablehttp"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/grow"
 )
 
@@ -82,13 +83,13 @@ type request struct {
 }
 
 // Quote says when and where an offer would run. Nothing is held.
-func (c *Client) Quote(ctx context.Context, offer Offer) (agreement.Status, error) {
-	return call[agreement.Status](ctx, c, request{method: "POST", path: "/v1/quotes", query: offer.Parameters, body: offer.Document})
+func (c *Client) Quote(ctx context.Context, offer Offer) (api.Status, error) {
+	return call[api.Status](ctx, c, request{method: "POST", path: "/v1/quotes", query: offer.Parameters, body: offer.Document})
 }
 
 // Book makes an agreement of an offer.
-func (c *Client) Book(ctx context.Context, offer Offer) (agreement.Status, error) {
-	return call[agreement.Status](ctx, c, offer.post("/v1/agreements"))
+func (c *Client) Book(ctx context.Context, offer Offer) (api.Status, error) {
+	return call[api.Status](ctx, c, offer.post("/v1/agreements"))
 }
 
 func (o Offer) post(path string) request {
@@ -101,8 +102,8 @@ func (o Offer) post(path string) request {
 func agreementPath(id string) string { return "/v1/agreements/" + url.PathEscape(id) }
 
 // Get says how an agreement stands.
-func (c *Client) Get(ctx context.Context, id string) (agreement.Status, error) {
-	return call[agreement.Status](ctx, c, request{method: "GET", path: agreementPath(id)})
+func (c *Client) Get(ctx context.Context, id string) (api.Status, error) {
+	return call[api.Status](ctx, c, request{method: "GET", path: agreementPath(id)})
 }
 
 // Properties returns an agreement as AgreementProperties, in XML.
@@ -111,37 +112,37 @@ func (c *Client) Properties(ctx context.Context, id string) ([]byte, error) {
 }
 
 // Terminate ends an agreement, and says how it then stands.
-func (c *Client) Terminate(ctx context.Context, id string) (agreement.Status, error) {
-	return call[agreement.Status](ctx, c, request{method: "DELETE", path: agreementPath(id)})
+func (c *Client) Terminate(ctx context.Context, id string) (api.Status, error) {
+	return call[api.Status](ctx, c, request{method: "DELETE", path: agreementPath(id)})
 }
 
 // Agreements yields the client's agreements or, for an admin who asks,
 // everyone's. The oldest come first.
-func (c *Client) Agreements(ctx context.Context, everyone bool) iter.Seq2[agreement.Status, error] {
+func (c *Client) Agreements(ctx context.Context, everyone bool) iter.Seq2[api.Status, error] {
 	query := url.Values{}
 	if everyone {
 		query.Set("everyone", "true")
 	}
-	return list[agreement.Status](ctx, c, "/v1/agreements", query)
+	return list[api.Status](ctx, c, "/v1/agreements", query)
 }
 
 // LiveAgreements yields the client's agreements that have not ended.
-func (c *Client) LiveAgreements(ctx context.Context) iter.Seq2[agreement.Status, error] {
-	return list[agreement.Status](ctx, c, "/v1/agreements", url.Values{"live": {"true"}})
+func (c *Client) LiveAgreements(ctx context.Context) iter.Seq2[api.Status, error] {
+	return list[api.Status](ctx, c, "/v1/agreements", url.Values{"live": {"true"}})
 }
 
 // Close closes the client's idle connections.
 func (c *Client) Close() { c.http.HTTPClient.CloseIdleConnections() }
 
 // Sites yields the sites.
-func (c *Client) Sites(ctx context.Context) iter.Seq2[agreement.SiteStatus, error] {
-	return list[agreement.SiteStatus](ctx, c, "/v1/sites", nil)
+func (c *Client) Sites(ctx context.Context) iter.Seq2[api.SiteStatus, error] {
+	return list[api.SiteStatus](ctx, c, "/v1/sites", nil)
 }
 
 // Slots yields what is free at a site between two times.
-func (c *Client) Slots(ctx context.Context, site string, from, to time.Time) iter.Seq2[agreement.Slot, error] {
+func (c *Client) Slots(ctx context.Context, site string, from, to time.Time) iter.Seq2[api.Slot, error] {
 	query := url.Values{"from": {from.Format(time.RFC3339)}, "to": {to.Format(time.RFC3339)}}
-	return list[agreement.Slot](ctx, c, "/v1/sites/"+url.PathEscape(site)+"/slots", query)
+	return list[api.Slot](ctx, c, "/v1/sites/"+url.PathEscape(site)+"/slots", query)
 }
 
 // Token is a secret and who it stands for.
@@ -175,7 +176,7 @@ func Collect[T any](items iter.Seq2[T, error]) ([]T, error) {
 func list[T any](ctx context.Context, c *Client, path string, query url.Values) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		for r := (request{method: "GET", path: path, query: query}); ; {
-			page, err := call[agreement.Page[T]](ctx, c, r)
+			page, err := call[api.Page[T]](ctx, c, r)
 			if err != nil {
 				yield(*new(T), err)
 				return

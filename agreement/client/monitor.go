@@ -14,25 +14,26 @@ import (
 	"github.com/google/uuid"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 )
 
 // Measure sends a batch of measurements, and says how the agreement then stands.
-func (c *Client) Measure(ctx context.Context, id string, batch ...agreement.Measurement) (agreement.Status, error) {
+func (c *Client) Measure(ctx context.Context, id string, batch ...agreement.Measurement) (api.Status, error) {
 	body, err := json.Marshal(batch)
 	if err != nil {
-		return agreement.Status{}, err
+		return api.Status{}, err
 	}
-	return call[agreement.Status](ctx, c, request{method: "POST", path: agreementPath(id) + "/measurements", body: body, key: uuid.NewString()})
+	return call[api.Status](ctx, c, request{method: "POST", path: agreementPath(id) + "/measurements", body: body, key: uuid.NewString()})
 }
 
 // Violations yields an agreement's violations, oldest first.
-func (c *Client) Violations(ctx context.Context, id string) iter.Seq2[agreement.Violation, error] {
-	return list[agreement.Violation](ctx, c, agreementPath(id)+"/violations", nil)
+func (c *Client) Violations(ctx context.Context, id string) iter.Seq2[api.Violation, error] {
+	return list[api.Violation](ctx, c, agreementPath(id)+"/violations", nil)
 }
 
 // Assessments yields the penalties and rewards that have fallen due, oldest first.
-func (c *Client) Assessments(ctx context.Context, id string) iter.Seq2[agreement.Assessment, error] {
-	return list[agreement.Assessment](ctx, c, agreementPath(id)+"/assessments", nil)
+func (c *Client) Assessments(ctx context.Context, id string) iter.Seq2[api.Assessment, error] {
+	return list[api.Assessment](ctx, c, agreementPath(id)+"/assessments", nil)
 }
 
 const (
@@ -44,8 +45,8 @@ const (
 
 // Events yields events until ctx ends. After is an event's id, "now", or empty
 // for all. A stream that breaks is resumed, so none is missed or repeated.
-func (c *Client) Events(ctx context.Context, filter agreement.EventFilter, after string) iter.Seq2[agreement.Event, error] {
-	return func(yield func(agreement.Event, error) bool) {
+func (c *Client) Events(ctx context.Context, filter api.EventFilter, after string) iter.Seq2[api.Event, error] {
+	return func(yield func(api.Event, error) bool) {
 		query := url.Values{"agreement": {filter.Agreement}, "type": filter.Types, "everyone": {strconv.FormatBool(filter.Everyone)}, "after": {after}}
 		// The first connection gets no second chance: the address may be wrong.
 		for chances := 0; ; chances-- {
@@ -68,7 +69,7 @@ func (c *Client) Events(ctx context.Context, filter agreement.EventFilter, after
 					err = ctx.Err()
 				}
 			}
-			yield(agreement.Event{}, err)
+			yield(api.Event{}, err)
 			return
 		}
 	}
@@ -76,7 +77,7 @@ func (c *Client) Events(ctx context.Context, filter agreement.EventFilter, after
 
 // readEvents yields a stream's events, keeps the position in query, and reports
 // whether the caller wants more.
-func readEvents(lines *bufio.Scanner, query url.Values, yield func(agreement.Event, error) bool) bool {
+func readEvents(lines *bufio.Scanner, query url.Values, yield func(api.Event, error) bool) bool {
 	lines.Buffer(nil, maxEvent)
 	var id string
 	var data []byte
@@ -90,7 +91,7 @@ func readEvents(lines *bufio.Scanner, query url.Values, yield func(agreement.Eve
 			if query.Set("after", id); len(data) == 0 {
 				continue
 			}
-			var e agreement.Event
+			var e api.Event
 			if err := json.Unmarshal(data, &e); !yield(e, err) || err != nil {
 				return false
 			}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 )
 
 // with returns the offer with one more parameter.
@@ -18,29 +19,29 @@ func (o Offer) with(name, value string) Offer {
 }
 
 // Submit has an offer decided in the background, and returns it as Pending.
-func (c *Client) Submit(ctx context.Context, offer Offer) (agreement.Status, error) {
+func (c *Client) Submit(ctx context.Context, offer Offer) (api.Status, error) {
 	return c.Book(ctx, offer.with("pending", "true"))
 }
 
 // Hold makes an offer binding for a short time.
-func (c *Client) Hold(ctx context.Context, offer Offer, length time.Duration) (agreement.Status, error) {
+func (c *Client) Hold(ctx context.Context, offer Offer, length time.Duration) (api.Status, error) {
 	r := offer.with("for", "").post("/v1/holds")
 	if offer.Parameters.Has("for") { // on this route, the tasks' length has another name
 		r.query["length"] = offer.Parameters["for"]
 	}
 	r.query.Set("for", length.String())
-	return call[agreement.Status](ctx, c, r)
+	return call[api.Status](ctx, c, r)
 }
 
 // Accept makes an agreement of a hold.
-func (c *Client) Accept(ctx context.Context, hold string) (agreement.Status, error) {
-	return call[agreement.Status](ctx, c, request{method: "POST", path: "/v1/holds/" + url.PathEscape(hold) + "/accept"})
+func (c *Client) Accept(ctx context.Context, hold string) (api.Status, error) {
+	return call[api.Status](ctx, c, request{method: "POST", path: "/v1/holds/" + url.PathEscape(hold) + "/accept"})
 }
 
 // Renegotiate gives an agreement new terms. With no document, the parameters
 // change its present ones.
-func (c *Client) Renegotiate(ctx context.Context, id string, change Offer) (agreement.Status, error) {
-	return call[agreement.Status](ctx, c, change.post(agreementPath(id)+"/renegotiation"))
+func (c *Client) Renegotiate(ctx context.Context, id string, change Offer) (api.Status, error) {
+	return call[api.Status](ctx, c, change.post(agreementPath(id)+"/renegotiation"))
 }
 
 // Negotiate opens a negotiation with a first offer, and returns it with the answers.
@@ -49,7 +50,7 @@ func (c *Client) Negotiate(ctx context.Context, offer Offer) (agreement.Negotiat
 }
 
 // AcceptOffer makes an agreement of a counter-offer.
-func (c *Client) AcceptOffer(ctx context.Context, negotiation, offer string) (agreement.Status, error) {
+func (c *Client) AcceptOffer(ctx context.Context, negotiation, offer string) (api.Status, error) {
 	path := "/v1/negotiations/" + url.PathEscape(negotiation) + "/offers/" + url.PathEscape(offer) + "/accept"
-	return call[agreement.Status](ctx, c, request{method: "POST", path: path})
+	return call[api.Status](ctx, c, request{method: "POST", path: path})
 }

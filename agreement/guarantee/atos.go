@@ -13,6 +13,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/xmltree"
 	"parley.example/parley/agreement/xsd"
 )
@@ -119,7 +120,7 @@ func readAtosPenalties(value *etree.Element) ([]clause, error) {
 		if err == nil {
 			within, err = xsd.ParseDuration(cmp.Or(attr(value, "duration"), "PT0S"))
 		}
-		c := clause{kind: agreement.Penalty, unit: attr(e, "unit"), remedy: attr(e, "type")}
+		c := clause{kind: api.Penalty, unit: attr(e, "unit"), remedy: attr(e, "type")}
 		if err == nil {
 			c.burst, err = newBurst(count, within)
 		}
@@ -127,7 +128,7 @@ func readAtosPenalties(value *etree.Element) ([]clause, error) {
 			return nil, agreement.Invalid.At(value, "%v", err)
 		}
 		owed := cmp.Or(attr(e, "expression"), attr(e, "value"))
-		if c.amount, err = agreement.ParseMoney(owed); err != nil || c.amount < 0 {
+		if c.amount, err = api.ParseMoney(owed); err != nil || c.amount < 0 {
 			c.amount, c.remedy = 0, strings.Join(strings.Fields(c.remedy+" "+owed+" "+c.unit), " ")
 		}
 		if validity := attr(e, "validity"); validity != "" {

@@ -10,6 +10,7 @@ import (
 	"github.com/beevik/etree"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/xmltree"
 	"parley.example/parley/agreement/xsd"
 )
@@ -25,8 +26,8 @@ const (
 
 // clause is a penalty or a reward. Exactly one of count, every and burst is set.
 type clause struct {
-	kind         agreement.AssessmentKind
-	amount       agreement.Money
+	kind         api.AssessmentKind
+	amount       api.Money
 	unit, remedy string
 
 	count int64
@@ -122,10 +123,10 @@ func readClauses(values *etree.Element) ([]clause, error) {
 
 func readClause(e *etree.Element) (c clause, err error) {
 	content := func(path ...string) string { return xmltree.Text(agreement.WSAG.Find(e, path...)) }
-	if c.kind, c.unit = agreement.Penalty, content("ValueUnit"); e.Tag == "Reward" {
-		c.kind = agreement.Reward
+	if c.kind, c.unit = api.Penalty, content("ValueUnit"); e.Tag == "Reward" {
+		c.kind = api.Reward
 	}
-	if c.amount, err = agreement.ParseMoney(content("ValueExpression")); err != nil {
+	if c.amount, err = api.ParseMoney(content("ValueExpression")); err != nil {
 		return c, fmt.Errorf("its ValueExpression: %w", err)
 	} else if c.amount < 0 {
 		return c, errors.New("its ValueExpression is negative")

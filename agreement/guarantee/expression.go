@@ -11,7 +11,7 @@ import (
 	"github.com/expr-lang/expr/ast"
 	"github.com/expr-lang/expr/parser"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 )
 
 // Limits on an expression.
@@ -27,19 +27,19 @@ type predicate struct {
 	holds     func(Values) (bool, error)
 }
 
-func (p *predicate) judge(values Values) agreement.GuaranteeState {
+func (p *predicate) judge(values Values) api.GuaranteeState {
 	for _, v := range p.variables {
 		if _, known := values[v]; !known {
-			return agreement.NotDetermined
+			return api.NotDetermined
 		}
 	}
 	switch holds, err := p.holds(values); {
 	case err != nil:
-		return agreement.NotDetermined
+		return api.NotDetermined
 	case holds:
-		return agreement.Fulfilled
+		return api.Fulfilled
 	}
-	return agreement.Violated
+	return api.Violated
 }
 
 // spellings has the operators of WSAG4J's JEXL, and the single equals sign.

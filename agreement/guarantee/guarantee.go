@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/xmltree"
 )
 
@@ -82,7 +83,7 @@ func (s *Set) add(g *agreement.Guarantee, clauses []clause) error {
 	if len(s.Terms) == MaxTerms {
 		return agreement.TooLarge.Fault("more than %d guarantees have an expression, a penalty or a reward", MaxTerms)
 	}
-	t := &Term{Name: g.Name, Obligated: cmp.Or(g.Obligated, agreement.ProviderParty), clauses: clauses}
+	t := &Term{Name: g.Name, Obligated: cmp.Or(g.Obligated, api.ProviderParty), clauses: clauses}
 	// The grammar has checked the form, and a huge one saturates.
 	t.Importance, _ = strconv.ParseInt(xmltree.Text(agreement.WSAG.Find(g.Values, "Importance")), 10, 64)
 	if s.Terms = append(s.Terms, t); !IsExpression(g) {
@@ -156,9 +157,9 @@ func (t *Term) Concerns(m agreement.Measurement) (concerns, observes bool) {
 
 // Judge says how an expressed term stands. It is NotDetermined if a value is
 // missing or the qualifying condition does not hold.
-func (t *Term) Judge(values Values) agreement.GuaranteeState {
-	if t.condition != nil && t.condition.judge(values) != agreement.Fulfilled {
-		return agreement.NotDetermined
+func (t *Term) Judge(values Values) api.GuaranteeState {
+	if t.condition != nil && t.condition.judge(values) != api.Fulfilled {
+		return api.NotDetermined
 	}
 	return t.objective.judge(values)
 }

@@ -5,12 +5,12 @@ import (
 	"slices"
 	"time"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 )
 
 // Tally is what is remembered of a term between observations. The caller stores it.
 type Tally struct {
-	State agreement.GuaranteeState `json:"state"`
+	State api.GuaranteeState `json:"state"`
 	// Blamed says that the latest violation was the obligated party's fault.
 	Blamed bool `json:"blamed,omitzero"`
 	// Objective and Clauses say what the rest was counted for.
@@ -41,7 +41,7 @@ type Account struct {
 // not have an interval assessed again.
 func (t *Term) Open(tally *Tally, began time.Time) Account {
 	if tally == nil {
-		tally = &Tally{State: agreement.NotDetermined}
+		tally = &Tally{State: api.NotDetermined}
 	}
 	var objective, clauses string
 	if t.Expressed() {
@@ -51,7 +51,7 @@ func (t *Term) Open(tally *Tally, began time.Time) Account {
 		clauses += fmt.Sprintln(c.kind, c.count, c.every, c.burst)
 	}
 	if tally.Objective != objective {
-		tally.State, tally.Objective, tally.Breaches = agreement.NotDetermined, objective, make([][]time.Time, len(t.policies))
+		tally.State, tally.Objective, tally.Breaches = api.NotDetermined, objective, make([][]time.Time, len(t.policies))
 	}
 	if tally.Clauses != clauses {
 		tally.Clauses, tally.Meters = clauses, make([]meter, len(t.clauses))
@@ -72,19 +72,19 @@ func (a Account) Breach(at time.Time) bool {
 // Observe counts one use of the service, and returns what falls due, without
 // IDs. A penalty is due at an interval's first violation, and a reward at the
 // end of an interval that had observations and no violation.
-func (a Account) Observe(at time.Time, violated bool) []agreement.Assessment {
+func (a Account) Observe(at time.Time, violated bool) []api.Assessment {
 	return a.observe(at, violated, func(clause) bool { return true })
 }
 
 // Persist is Observe for a state that has lasted. It counts in each interval of
 // time, but is no new use of the service.
-func (a Account) Persist(at time.Time, violated bool) []agreement.Assessment {
+func (a Account) Persist(at time.Time, violated bool) []api.Assessment {
 	return a.observe(at, violated, clause.timed)
 }
 
 func (c clause) timed() bool { return c.every != period{} }
 
-func (a Account) observe(at time.Time, violated bool, counts func(clause) bool) []agreement.Assessment {
+func (a Account) observe(at time.Time, violated bool, counts func(clause) bool) []api.Assessment {
 	due := a.Close(at, false)
 	for i, c := range a.clauses {
 		m := &a.Meters[i]
@@ -104,7 +104,7 @@ func (a Account) observe(at time.Time, violated bool, counts func(clause) bool) 
 			}
 		}
 		m.Seen++
-		if owed := violated && c.kind == agreement.Penalty || !violated && c.kind == agreement.Reward && m.Seen == c.count; owed && !m.Settled {
+		if owed := violated && c.kind == api.Penalty || !violated && c.kind == api.Reward && m.Seen == c.count; owed && !m.Settled {
 			due = append(due, a.assess(c, m, at))
 		}
 		if m.Settled = m.Settled || violated; m.Seen == c.count {
@@ -116,8 +116,8 @@ func (a Account) observe(at time.Time, violated bool, counts func(clause) bool) 
 
 // Close returns the rewards for the intervals of time that have ended. The last
 // one ends early if the agreement is complete.
-func (a Account) Close(at time.Time, complete bool) []agreement.Assessment {
-	var due []agreement.Assessment
+func (a Account) Close(at time.Time, complete bool) []api.Assessment {
+	var due []api.Assessment
 	for i, c := range a.clauses {
 		if m := &a.Meters[i]; c.earning(m) && (complete || !at.Before(c.every.after(a.Began, m.Index+1))) {
 			due, m.Settled = append(due, a.assess(c, m, at)), true
@@ -127,13 +127,13 @@ func (a Account) Close(at time.Time, complete bool) []agreement.Assessment {
 }
 
 func (c clause) earning(m *meter) bool {
-	return c.timed() && c.kind == agreement.Reward && m.Seen > 0 && !m.Settled
+	return c.timed() && c.kind == api.Reward && m.Seen > 0 && !m.Settled
 }
 
 // Deadlines returns the times at which something may fall due with no new measurement.
 func (a Account) Deadlines() []time.Time {
 	var times []time.Time
-	lasting := a.State == agreement.Fulfilled || a.State == agreement.Violated && a.Blamed
+	lasting := a.State == api.Fulfilled || a.State == api.Violated && a.Blamed
 	for i, c := range a.clauses {
 		if m := &a.Meters[i]; c.earning(m) || c.timed() && a.Standing() && lasting {
 			times = append(times, c.every.after(a.Began, m.Index+1))
@@ -144,13 +144,13 @@ func (a Account) Deadlines() []time.Time {
 
 // Rewarded reports whether the term has a reward.
 func (t *Term) Rewarded() bool {
-	return slices.ContainsFunc(t.clauses, func(c clause) bool { return c.kind == agreement.Reward })
+	return slices.ContainsFunc(t.clauses, func(c clause) bool { return c.kind == api.Reward })
 }
 
-func (a Account) assess(c clause, m *meter, at time.Time) agreement.Assessment {
-	due := agreement.Assessment{Time: at, Guarantee: a.Name, Kind: c.kind, Payer: agreement.ConsumerParty, Amount: c.amount, Unit: c.unit, Remedy: c.remedy}
-	if (c.kind == agreement.Penalty) == (a.Obligated == agreement.ProviderParty) {
-		due.Payer = agreement.ProviderParty
+func (a Account) assess(c clause, m *meter, at time.Time) api.Assessment {
+	due := api.Assessment{Time: at, Guarantee: a.Name, Kind: c.kind, Payer: api.ConsumerParty, Amount: c.amount, Unit: c.unit, Remedy: c.remedy}
+	if (c.kind == api.Penalty) == (a.Obligated == api.ProviderParty) {
+		due.Payer = api.ProviderParty
 	}
 	switch {
 	case c.timed():

@@ -13,6 +13,7 @@ import (
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/metasched/plan"
 	"parley.example/parley/metasched/workflow"
 )
@@ -135,7 +136,7 @@ func readInstance(path string) (*workflow.Workflow, plan.Site, error) {
 	if len(jobs) < 3 || len(relations) != len(jobs) || len(capacity) != 1 {
 		return nil, plan.Site{}, errNotSingleMode
 	}
-	pool, w := &adapters.Pool{Resources: agreement.Amounts{}}, &workflow.Workflow{}
+	pool, w := &adapters.Pool{Resources: api.Amounts{}}, &workflow.Workflow{}
 	for r, amount := range capacity[0] {
 		pool.Resources[fmt.Sprint("r", r)] = amount
 	}

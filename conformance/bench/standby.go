@@ -14,7 +14,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/client"
 	"parley.example/parley/conformance/plot"
 	"parley.example/parley/metasched/standby"
@@ -105,17 +105,17 @@ type shareExperiment struct {
 }
 
 // book publishes an application, and agrees on a standby whose bound takes the given share.
-func (e shareExperiment) book(ctx context.Context, name string, work int64, seconds float64, share int64) (status agreement.Status, err error) {
+func (e shareExperiment) book(ctx context.Context, name string, work int64, seconds float64, share int64) (status api.Status, err error) {
 	text, err := json.Marshal(standby.Application{Name: name, Configurations: []standby.Configuration{
 		{Site: "here", Seconds: seconds, Command: []string{e.binary, SpinCommand, strconv.FormatInt(work, 10)}},
 	}})
 	if err == nil {
 		_, err = client.Do[standby.Application](ctx, e.Client, "PUT", "/v1/applications/"+name, nil, text)
 	}
-	ask := func(send func(context.Context, client.Offer) (agreement.Status, error), within float64) (agreement.Status, error) {
+	ask := func(send func(context.Context, client.Offer) (api.Status, error), within float64) (api.Status, error) {
 		offer, err := standby.Terms{Until: time.Now().Add(24 * time.Hour).Unix(), Within: within}.Offer(name, name)
 		if err != nil {
-			return agreement.Status{}, err
+			return api.Status{}, err
 		}
 		return send(ctx, client.Offer{Document: offer.XML()})
 	}
@@ -135,7 +135,7 @@ func (e shareExperiment) book(ctx context.Context, name string, work int64, seco
 func (e shareExperiment) load(ctx context.Context) (stop func(), err error) {
 	const forever = 1 << 40
 	var started []*exec.Cmd
-	var rival agreement.Status
+	var rival api.Status
 	for range 2 * runtime.NumCPU() {
 		cmd := exec.CommandContext(ctx, e.binary, SpinCommand, fmt.Sprint(forever))
 		if err = cmd.Start(); err == nil {
@@ -176,7 +176,7 @@ func (e shareExperiment) try(ctx context.Context, name string, work int64, secon
 		if err != nil {
 			return t, err
 		}
-		if run.Verdict == agreement.Met {
+		if run.Verdict == api.Met {
 			t.Met++
 		}
 		took := run.Ended.Sub(run.Triggered).Seconds()

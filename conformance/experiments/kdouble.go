@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strconv"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/conformance/plot"
 	"parley.example/parley/market/auction"
 	"parley.example/parley/market/kdouble"
@@ -36,7 +36,7 @@ func KDouble(seed uint64) (*Report, error) {
 
 func unitOrder(side auction.Side, number int, dollars float64) auction.Order {
 	id := string(side) + strconv.Itoa(number)
-	return auction.Order{ID: id, Trader: id, Side: side, Node: auction.Node{Units: 1, To: 1, Price: new(agreement.Money(math.Round(dollars * dollar)))}}
+	return auction.Order{ID: id, Trader: id, Side: side, Node: auction.Node{Units: 1, To: 1, Price: new(api.Money(math.Round(dollars * dollar)))}}
 }
 
 // gaussianAsks have a mean of one dollar. A negative one is drawn again.

@@ -4,7 +4,7 @@ import (
 	"math/rand/v2"
 	"strconv"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/market/auction"
 )
 
@@ -39,15 +39,15 @@ func (s supply) asks(r float64) (asks []auction.Order) {
 		if s[i] > 0 {
 			asks = append(asks, auction.Order{
 				ID: area.name, Trader: area.name, Side: auction.Ask,
-				Node:    auction.Node{Units: s[i], To: 1, Price: new(agreement.Money(area.cost * cents))},
-				Bargain: &auction.Bargain{Opening: new(agreement.Money(area.markup * r * cents)), Area: &auction.Area{Class: area.class, Speed: area.speed}},
+				Node:    auction.Node{Units: s[i], To: 1, Price: new(api.Money(area.cost * cents))},
+				Bargain: &auction.Bargain{Opening: new(api.Money(area.markup * r * cents)), Area: &auction.Area{Class: area.class, Speed: area.speed}},
 			})
 		}
 	}
 	return asks
 }
 
-var budgets = [...]agreement.Money{30 * cents, 50 * cents, 80 * cents}
+var budgets = [...]api.Money{30 * cents, 50 * cents, 80 * cents}
 
 // population draws 60 services. The paper gives their types and budgets, and
 // the rest is ours.

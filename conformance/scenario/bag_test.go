@@ -5,7 +5,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 )
 
 // A result comes in as the blocks are reviewed, so one step takes it in and books another block.
@@ -22,7 +22,7 @@ func TestKilledAtEachStepOfABagsRebooking(t *testing.T) {
 			time.Sleep(time.Minute)
 			survived = !w.life.dead.Load()
 			w.play("> start\n> wait 30m\n")
-			if a := w.agreements()[0]; a.State != agreement.Complete || a.Bag.Tally != (agreement.Tally{Tasks: 2, Succeeded: 2}) {
+			if a := w.agreements()[0]; a.State != api.Complete || a.Bag.Tally != (api.Tally{Tasks: 2, Succeeded: 2}) {
 				t.Errorf("killed at step %d: it is %s, with %+v", step, a.State, a.Bag.Tally)
 			}
 		})

@@ -8,7 +8,7 @@ import (
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/adapters/builtin"
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 )
 
 const (
@@ -33,7 +33,7 @@ func askFor(units int, price string) string {
 // shop offers a workflow of alice's that has to wait for a market.
 func (w *world) shop(workflow string) string {
 	w.t.Helper()
-	return decoded[agreement.Status](w, w.expect(202, "alice", "POST", "/v1/agreements", workflow)).ID
+	return decoded[api.Status](w, w.expect(202, "alice", "POST", "/v1/agreements", workflow)).ID
 }
 
 func (w *world) openMarket(name, settings, ask string) {
@@ -225,7 +225,7 @@ func TestLeases(t *testing.T) {
 		}, adjustments...)
 	}
 	leased("come before priced cores", func(w *world) {
-		status := decoded[agreement.Status](w, w.expect(200, "alice", "POST", quote+"for=1h&cores=2", ""))
+		status := decoded[api.Status](w, w.expect(200, "alice", "POST", quote+"for=1h&cores=2", ""))
 		if !status.Tasks[0].Leased || status.Cost != nil {
 			w.t.Errorf("got %+v", status)
 		}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 )
 
 const threeSites = `{"tasks": [
@@ -53,8 +53,8 @@ func killAtEachStep(t *testing.T, act func(w *world, light func()) int) {
 	}
 }
 
-func (w *world) agreements() []agreement.Status {
-	var page agreement.Page[agreement.Status]
+func (w *world) agreements() []api.Status {
+	var page api.Page[api.Status]
 	if err := json.Unmarshal(w.send("alice", "GET", "/v1/agreements", "").Body.Bytes(), &page); err != nil {
 		w.t.Fatal(err)
 	}

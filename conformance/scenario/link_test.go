@@ -9,7 +9,7 @@ import (
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/adapters/sitetest"
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 )
 
 // batchSite is a foreign site, and the faults that are waiting for calls to it.
@@ -128,6 +128,6 @@ func (l link) Release(ctx context.Context, key string) error {
 	return l.carry(ctx, "release "+key, l.fault("release"), func() error { return l.Fake.Release(ctx, key) })
 }
 
-func (l link) Environment(reservation string, _ adapters.User) []agreement.Setting {
-	return []agreement.Setting{{Name: "RESERVATION", Value: reservation}}
+func (l link) Environment(reservation string, _ adapters.User) []api.Setting {
+	return []api.Setting{{Name: "RESERVATION", Value: reservation}}
 }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/market"
 	"parley.example/parley/market/ledger"
 )
@@ -55,19 +55,19 @@ func decoded[T any](w *world, body []byte) (value T) {
 
 func (w *world) order(client, ticket string) string {
 	w.t.Helper()
-	return decoded[agreement.Status](w, w.expect(202, client, "POST", "/v1/markets/m/orders", ticket)).ID
+	return decoded[api.Status](w, w.expect(202, client, "POST", "/v1/markets/m/orders", ticket)).ID
 }
 
 // stands compares the balance and escrow of each account, and the states of agreements.
 func (w *world) stands(want string, ids ...string) {
 	w.t.Helper()
 	var got []string
-	for _, a := range decoded[agreement.Page[ledger.Account]](w, w.expect(200, "admin", "GET", "/v1/accounts", "")).Items {
+	for _, a := range decoded[api.Page[ledger.Account]](w, w.expect(200, "admin", "GET", "/v1/accounts", "")).Items {
 		got = append(got, fmt.Sprintf("%s %v+%v", a.Name, a.Balance, a.Escrowed))
 	}
 	problems := ""
 	for _, id := range ids {
-		status := decoded[agreement.Status](w, w.expect(200, "admin", "GET", "/v1/agreements/"+id, ""))
+		status := decoded[api.Status](w, w.expect(200, "admin", "GET", "/v1/agreements/"+id, ""))
 		got, problems = append(got, string(status.State)), problems+status.Problem
 	}
 	if text := strings.Join(got, ", "); text != want {
@@ -78,7 +78,7 @@ func (w *world) stands(want string, ids ...string) {
 func (w *world) freeAtFarm() int64 {
 	w.t.Helper()
 	body := w.expect(200, "bob", "GET", "/v1/sites/farm/slots?from=2031-03-03T10:00:00Z&to=2031-03-03T11:00:00Z", "")
-	return decoded[agreement.Page[agreement.Slot]](w, body).Items[0].Free[agreement.Cores]
+	return decoded[api.Page[api.Slot]](w, body).Items[0].Free[api.Cores]
 }
 
 const (
@@ -135,9 +135,9 @@ func TestKilledAtEachStepOfAClearing(t *testing.T) {
 func TestKilledAtEachStepOfAPurchase(t *testing.T) {
 	killedAtEachStep(t, `"mechanism": "combinatorial", "lead_seconds": 3596, "steps": 1000`, func(w *world) func() {
 		w.order("bob", twoBundles)
-		id := decoded[agreement.Status](w, w.expect(202, "alice", "POST", "/v1/agreements", wideJob)).ID
+		id := decoded[api.Status](w, w.expect(202, "alice", "POST", "/v1/agreements", wideJob)).ID
 		return func() {
-			status := decoded[agreement.Status](w, w.expect(200, "alice", "GET", "/v1/agreements/"+id, ""))
+			status := decoded[api.Status](w, w.expect(200, "alice", "GET", "/v1/agreements/"+id, ""))
 			if status.Cost == nil || *status.Cost < 200 || *status.Cost > 250 || len(w.agreements()) != 2 {
 				w.t.Fatalf("got %+v", w.agreements())
 			}
@@ -256,9 +256,9 @@ func TestRepairBuys(t *testing.T) {
 		w := newBazaar(t, `"mechanism": "combinatorial"`)
 		w.play("> site cluster batch nodes=8\n> start\n")
 		w.order("bob", twoBundles)
-		booked := decoded[agreement.Status](w, w.expect(201, "alice", "POST", "/v1/agreements?flexible=true&not_before=2031-03-03T13:00:00Z", wideJob))
+		booked := decoded[api.Status](w, w.expect(201, "alice", "POST", "/v1/agreements?flexible=true&not_before=2031-03-03T13:00:00Z", wideJob))
 		w.play("> wait 1m\n> at cluster delete " + booked.Tasks[0].Reservation + "\n> until @10:01\n")
-		repaired := decoded[agreement.Status](w, w.expect(200, "alice", "GET", "/v1/agreements/"+booked.ID, ""))
+		repaired := decoded[api.Status](w, w.expect(200, "alice", "GET", "/v1/agreements/"+booked.ID, ""))
 		if task := repaired.Tasks[0]; repaired.Cost == nil || !task.Leased || task.Site != "farm" || !task.Start.Equal(booked.Start) {
 			t.Fatalf("got %+v", repaired)
 		}

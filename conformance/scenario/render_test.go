@@ -13,6 +13,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 )
 
 // names gives random ids names that stay the same from run to run. $a is the
@@ -100,7 +101,7 @@ func (n *names) renderValue(value []byte) string {
 		}
 		return text
 	}
-	var env agreement.Environment
+	var env api.Environment
 	if json.Unmarshal(value, &env) == nil && env.Variables != nil {
 		return fmt.Sprintln(env.Task.Name, env.Variables[len(env.Variables)-2:])
 	}
@@ -116,7 +117,7 @@ func (n *names) renderValue(value []byte) string {
 	if json.Unmarshal(value, &offer) == nil && offer.Creator != "" {
 		return renderOffer(&offer)
 	}
-	var status agreement.Status
+	var status api.Status
 	if json.Unmarshal(value, &status) == nil && status.Template != "" {
 		return renderStatus(status)
 	}
@@ -140,25 +141,25 @@ func clockSpan(start, end time.Time) string {
 	return format(start) + "-" + format(end)
 }
 
-func renderStatus(s agreement.Status) string {
+func renderStatus(s api.Status) string {
 	var out strings.Builder
 	line := func(words ...string) {
 		fmt.Fprintln(&out, "  "+strings.Join(strings.Fields(strings.Join(words, " ")), " "))
 	}
 	fmt.Fprintln(&out, strings.TrimSpace(string(s.State)+" "+s.ID))
 	for _, t := range s.Tasks {
-		size := fmt.Sprint(t.Resources[agreement.Cores], "c")
+		size := fmt.Sprint(t.Resources[api.Cores], "c")
 		if len(t.Hosts) > 0 {
 			size = strings.Join(t.Hosts, ",")
 		}
-		if t.Phase == agreement.Skipped { // where it was last planned is a matter of chance
+		if t.Phase == api.Skipped { // where it was last planned is a matter of chance
 			line(t.Name, string(t.ReservationState), string(t.Phase))
 			continue
 		}
 		line(t.Name, t.Site, clockSpan(t.Start, t.End), size, string(t.State), string(t.ReservationState), string(t.Phase))
 	}
 	for _, g := range s.Guarantees {
-		if g.State != agreement.NotDetermined {
+		if g.State != api.NotDetermined {
 			line("guarantee", g.Name, string(g.State))
 		}
 	}

@@ -22,6 +22,7 @@ import (
 	"parley.example/parley/adapters/builtin"
 	"parley.example/parley/adapters/sitetest"
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/testenv"
 	"parley.example/parley/metasched"
 	"parley.example/parley/slottable"
@@ -143,7 +144,7 @@ func (w *world) addSite(name, kind string, settings []string) {
 	}
 	site := metasched.Site{Name: name, Kind: kind, Speed: must(strconv.ParseFloat(cmp.Or(text["speed"], "1"), 64))(w.t)}
 	if price := text["price"]; price != "" {
-		site.Owner, site.Prices = "bob", metasched.Prices{agreement.Cores: must(metasched.ParsePrice(price))(w.t)}
+		site.Owner, site.Prices = "bob", metasched.Prices{api.Cores: must(metasched.ParsePrice(price))(w.t)}
 	}
 	seconds := func(key string) int64 { return int64(must(time.ParseDuration(cmp.Or(text[key], "0")))(w.t).Seconds()) }
 	site.Policy = adapters.Policy{

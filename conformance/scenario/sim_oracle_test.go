@@ -14,7 +14,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"parley.example/parley/adapters"
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/market"
 	"parley.example/parley/market/ledger"
@@ -25,27 +25,27 @@ import (
 type deal struct {
 	id, name, kind, client string
 
-	state    agreement.State
+	state    api.State
 	revision int
-	tasks    []agreement.TaskStatus // as they were first told in that revision
-	terms    []byte                 // the offer that the store then had
+	tasks    []api.TaskStatus // as they were first told in that revision
+	terms    []byte           // the offer that the store then had
 }
 
 // firstAsk returns the one agreement that a seed begins with.
 func (s *simulation) firstAsk() *deal {
 	id := slices.Collect(maps.Keys(s.holdings.records))[0]
 	s.names.set("ask", id)
-	return &deal{id: id, name: "ask", kind: "order", client: "bob", state: agreement.Pending}
+	return &deal{id: id, name: "ask", kind: "order", client: "bob", state: api.Pending}
 }
 
 // hear takes in a reply.
 func (s *simulation) hear(r reply) error {
 	r.underWay--
 	var told struct {
-		agreement.Status `json:",inline"`
-		Number           int    `json:"number"` // of a run
-		Code             string `json:"code"`
-		Detail           string `json:"detail"`
+		api.Status `json:",inline"`
+		Number     int    `json:"number"` // of a run
+		Code       string `json:"code"`
+		Detail     string `json:"detail"`
 	}
 	outcome, err := "granted", error(nil)
 	switch {
@@ -72,7 +72,7 @@ func (s *simulation) hear(r reply) error {
 	return err
 }
 
-func places(status agreement.Status) string {
+func places(status api.Status) string {
 	parts := []string{string(status.State)}
 	for _, t := range status.Tasks {
 		parts = append(parts, fmt.Sprint(t.Name, " ", t.Site, t.Hosts, " ", clockSpan(t.Start, t.End)))
@@ -87,7 +87,7 @@ func (r *request) granted(answer string) error {
 	return nil
 }
 
-func (s *simulation) learn(r *request, status agreement.Status) {
+func (s *simulation) learn(r *request, status api.Status) {
 	if r.makes && r.made == nil {
 		r.made = &deal{id: status.ID, name: r.name, kind: r.kind, client: r.client}
 		s.deals = append(s.deals, r.made)
@@ -103,7 +103,7 @@ func (s *simulation) learn(r *request, status agreement.Status) {
 }
 
 // progress orders the states that an agreement never goes back from.
-func progress(s agreement.State) int {
+func progress(s api.State) int {
 	if s.Final() {
 		return 2
 	} else if s.Agreed() {
@@ -194,7 +194,7 @@ func (s *simulation) withinCapacity() error {
 			at, cores := max(t.Start, now), int64(0)
 			for _, other := range kept {
 				if other.Start <= at && at < other.End {
-					cores += other.Amounts()[agreement.Cores]
+					cores += other.Amounts()[api.Cores]
 				}
 			}
 			if cores > capacity {
@@ -259,7 +259,7 @@ func (s *simulation) asTold(d *deal) error {
 	switch {
 	case record == nil:
 		return fmt.Errorf("%s was acknowledged, and is not in the store", d.id)
-	case progress(record.State) < progress(d.state), d.state.Final() && record.State != d.state, d.state.Agreed() && record.State == agreement.Rejected:
+	case progress(record.State) < progress(d.state), d.state.Final() && record.State != d.state, d.state.Agreed() && record.State == api.Rejected:
 		return fmt.Errorf("%s was said to be %s, and is %s", d.id, d.state, record.State)
 	case record.Revision < max(least, d.revision) || record.Revision > most:
 		return fmt.Errorf("%s has %d revisions, and its client asked for %d to %d", d.id, record.Revision, least, most)
@@ -281,7 +281,7 @@ func (s *simulation) promiseStands(d *deal) error {
 		return nil
 	}
 	for _, t := range s.holdings.tasks[d.id] {
-		i := slices.IndexFunc(d.tasks, func(told agreement.TaskStatus) bool { return told.Name == t.Name })
+		i := slices.IndexFunc(d.tasks, func(told api.TaskStatus) bool { return told.Name == t.Name })
 		if i < 0 || t.Flexible || t.Freed || t.Start == d.tasks[i].Start.Unix() && t.End == d.tasks[i].End.Unix() {
 			continue
 		}
@@ -339,13 +339,13 @@ func (s *simulation) nothingLeft() error {
 			errs = append(errs, fmt.Errorf("%s is still %s", id, r.State))
 		}
 	}
-	balances := map[ledger.Purse]agreement.Money{}
+	balances := map[ledger.Purse]api.Money{}
 	for _, e := range s.holdings.journal {
 		for _, m := range e.Moves {
 			balances[m.From], balances[m.To] = balances[m.From]-m.Amount, balances[m.To]+m.Amount
 		}
 	}
-	for _, a := range decoded[agreement.Page[ledger.Account]](s.world, s.send("admin", "GET", "/v1/accounts", "").Body.Bytes()).Items {
+	for _, a := range decoded[api.Page[ledger.Account]](s.world, s.send("admin", "GET", "/v1/accounts", "").Body.Bytes()).Items {
 		if want := balances[ledger.Purse(a.Name)]; a.Balance != want || a.Escrowed != 0 {
 			errs = append(errs, fmt.Errorf("%s has %v and %v in escrow, and by the journal %v", a.Name, a.Balance, a.Escrowed, want))
 		}
@@ -353,7 +353,7 @@ func (s *simulation) nothingLeft() error {
 	for _, site := range s.sites {
 		from := s.now().Add(2 * maxSkew).UTC().Format(time.RFC3339)
 		slots := s.send("bob", "GET", "/v1/sites/"+site.Name+"/slots?from="+from, "").Body
-		if site.Name != "farm" && len(decoded[agreement.Page[agreement.Slot]](s.world, slots.Bytes()).Items) != 1 {
+		if site.Name != "farm" && len(decoded[api.Page[api.Slot]](s.world, slots.Bytes()).Items) != 1 {
 			errs = append(errs, fmt.Errorf("the service still counts part of %s as taken: %s", site.Name, slots))
 		}
 		errs = append(errs, site.Executor.(*executor).idle())

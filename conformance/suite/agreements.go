@@ -13,6 +13,7 @@ import (
 	"github.com/google/uuid"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/soap"
 	"parley.example/parley/agreement/xmltree"
 	"parley.example/parley/agreement/xsd"
@@ -77,8 +78,8 @@ func (b *binding) book(ctx context.Context) (string, error) {
 	return b.create(ctx, b.offer(length, day).Root())
 }
 
-func stateOf(properties *etree.Element) agreement.State {
-	return agreement.State(xmltree.Text(wsag.Find(properties, "AgreementState", "State")))
+func stateOf(properties *etree.Element) api.State {
+	return api.State(xmltree.Text(wsag.Find(properties, "AgreementState", "State")))
 }
 
 func lengthOf(document *etree.Element) string {
@@ -87,14 +88,14 @@ func lengthOf(document *etree.Element) string {
 }
 
 // await waits until an agreement has left the states that pass by themselves.
-func (b *binding) await(ctx context.Context, id string, want agreement.State) error {
+func (b *binding) await(ctx context.Context, id string, want api.State) error {
 	for {
 		properties, err := b.document(ctx, agreements, id)
 		if err != nil {
 			return err
 		}
 		state := stateOf(properties)
-		if state != agreement.Pending && !state.Terminating() {
+		if state != api.Pending && !state.Terminating() {
 			return expect("the agreement's state", state, want)
 		}
 		select {
@@ -143,7 +144,7 @@ func (b *binding) checkCreate(ctx context.Context) error {
 		expect("AgreementId", text("AgreementId"), id),
 		expect("Name", text("Name"), b.name),
 		expect("the task's length", lengthOf(p), fmt.Sprint(length)),
-		expect("the agreement's state", stateOf(p), agreement.Observed),
+		expect("the agreement's state", stateOf(p), api.Observed),
 		expect("the service's state", text("ServiceTermState", "State"), "NotReady"),
 		expect("the guarantee's state", text("GuaranteeTermState", "State"), "NotDetermined"))
 }
@@ -152,7 +153,7 @@ func (b *binding) checkTerminate(ctx context.Context) error {
 	id, err := b.book(ctx)
 	for i := 0; i < 2 && err == nil; i++ {
 		if _, err = b.call(ctx, soap.TerminateAgreement, id, reason()); err == nil {
-			err = b.await(ctx, id, agreement.Terminated)
+			err = b.await(ctx, id, api.Terminated)
 		}
 	}
 	return err
@@ -174,7 +175,7 @@ func (b *binding) checkPending(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return b.await(ctx, id, agreement.Observed)
+	return b.await(ctx, id, api.Observed)
 }
 
 func (b *binding) checkCompliance(ctx context.Context) error {
@@ -241,7 +242,7 @@ func (b *binding) checkJSON(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	status, errJSON := b.api.Get(ctx, id)
+	status, errJSON := b.client.Get(ctx, id)
 	p, err := b.document(ctx, agreements, id)
 	summary := agreement.Parley.Find(wsag.Find(p, "AgreementState"), "Summary")
 	if err := cmp.Or(errJSON, err); err != nil || summary == nil {

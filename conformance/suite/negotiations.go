@@ -9,6 +9,7 @@ import (
 	"github.com/beevik/etree"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/soap"
 	"parley.example/parley/agreement/xmltree"
 )
@@ -103,7 +104,7 @@ func (b *binding) conclude(ctx context.Context, n bargain) (string, error) {
 		return "", err
 	}
 	p, err := b.document(ctx, agreements, id)
-	return id, cmp.Or(err, expect("the agreement's state", stateOf(p), agreement.Observed), expect("the task's length", lengthOf(p), lengthOf(n.counter)))
+	return id, cmp.Or(err, expect("the agreement's state", stateOf(p), api.Observed), expect("the task's length", lengthOf(p), lengthOf(n.counter)))
 }
 
 func (b *binding) agree(ctx context.Context, terms *agreement.Document) error {

@@ -11,6 +11,7 @@ import (
 	"github.com/beevik/etree"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/soap"
 	"parley.example/parley/agreement/xmltree"
 )
@@ -117,7 +118,7 @@ func (b *binding) checkDestroy(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return b.await(ctx, id, agreement.Terminated)
+	return b.await(ctx, id, api.Terminated)
 }
 
 // tampered reads the factory with a changed envelope, and expects one of SOAP's

@@ -53,7 +53,7 @@ const (
 type run struct {
 	base, token  string
 	http         *http.Client
-	api          *client.Client
+	client       *client.Client
 	name         string    // of all its agreements, by which it finds them again
 	start        time.Time // their earliest start
 	noRoom       error     // why nothing can be booked, if so
@@ -65,7 +65,7 @@ type run struct {
 // reached, does not know the token, or ctx ends.
 func Run(ctx context.Context, baseURL, token string, trust *tls.Config, report func(Result)) error {
 	r := &run{
-		base: strings.TrimRight(baseURL, "/"), token: token, api: client.New(baseURL, token).UseTLS(trust), name: "conformance " + uuid.NewString(),
+		base: strings.TrimRight(baseURL, "/"), token: token, client: client.New(baseURL, token).UseTLS(trust), name: "conformance " + uuid.NewString(),
 		http: &http.Client{
 			Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: trust},
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
@@ -114,7 +114,7 @@ func (b *binding) judge(ctx context.Context, q requirement) Result {
 func (r *run) findRoom(ctx context.Context) error {
 	for _, ahead := range []time.Duration{365 * day, 30 * day} {
 		r.start, r.noRoom = time.Now().UTC().Add(ahead).Truncate(time.Hour), nil
-		_, err := r.api.Quote(ctx, client.Offer{Document: r.offer(length, day).XML()})
+		_, err := r.client.Quote(ctx, client.Offer{Document: r.offer(length, day).XML()})
 		if _, unreachable := errors.AsType[*url.Error](err); unreachable {
 			return err
 		}
@@ -144,7 +144,7 @@ func (b *binding) cleanUp(ctx context.Context) error {
 		}
 	}
 	for _, via := range []*binding{b, {b.run, "soap11", soap.V11}, nil} {
-		for a, err := range b.api.Agreements(ctx, false) {
+		for a, err := range b.client.Agreements(ctx, false) {
 			switch {
 			case err != nil:
 				return fmt.Errorf("cannot look for agreements named %q: %w", b.name, err)

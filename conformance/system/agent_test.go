@@ -16,7 +16,7 @@ import (
 	"testing"
 
 	"parley.example/parley/adapters/agent"
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/testenv"
 )
 
@@ -72,7 +72,7 @@ func (s *service) startAgent(name, keys string) (state string) {
 }
 
 func (s *service) healthySites() (names []string) {
-	for _, site := range output[agreement.Page[agreement.SiteStatus]](s, "sites").Items {
+	for _, site := range output[api.Page[api.SiteStatus]](s, "sites").Items {
 		if site.Healthy {
 			names = append(names, site.Name)
 		}

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/testenv"
 )
 
@@ -114,7 +114,7 @@ func expectKept(s *service, ids []string) {
 	s.t.Helper()
 	s.status("book", "--for=1h", "--not-before=2200-01-01T00:00:00Z")
 	stored, starts := map[string]bool{}, map[time.Time]bool{}
-	for _, a := range output[agreement.Page[agreement.Status]](s, "list").Items {
+	for _, a := range output[api.Page[api.Status]](s, "list").Items {
 		if starts[a.Start] {
 			s.t.Errorf("two agreements start at %v", a.Start)
 		}

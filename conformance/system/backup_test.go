@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"testing"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/app"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/internal/testenv"
@@ -68,10 +68,10 @@ func TestFromTheEmbeddedStoreToRedisAndBack(t *testing.T) {
 	third.start()
 	third.expectOutput(1, "parley site confirm", "book", "--site=partner", "--for=1h")
 	third.expectOutput(1, "parley site confirm", "site", "selftest", "partner")
-	there := func() agreement.State { return far.status("show", abroad.Tasks[0].Reservation).State }
-	expect(t, "the state at the site, before the admin's word", there(), agreement.Observed)
+	there := func() api.State { return far.status("show", abroad.Tasks[0].Reservation).State }
+	expect(t, "the state at the site, before the admin's word", there(), api.Observed)
 	third.expectOutput(0, "partner", "site", "confirm")
-	testenv.Eventually(t, "the site has let go", func() bool { return there() == agreement.Terminated })
+	testenv.Eventually(t, "the site has let go", func() bool { return there() == api.Terminated })
 	third.kill()
 	third.start()
 	third.status("book", "--site=partner", "--for=1h")
@@ -127,8 +127,8 @@ func TestEachFormatOpens(t *testing.T) {
 		for _, s := range []*service{kept, restored(t, samplePath(format, "backup"), sampleSites)} {
 			s.expectOutput(0, "Every invariant holds", "fsck", "--config", s.configFile())
 			alice := s.as("alice")
-			all := output[agreement.Page[agreement.Status]](alice, "list").Items
-			if len(all) != 2 || all[0].State != agreement.Observed || all[1].State != agreement.Terminated {
+			all := output[api.Page[api.Status]](alice, "list").Items
+			if len(all) != 2 || all[0].State != api.Observed || all[1].State != api.Terminated {
 				t.Fatalf("format %d has %+v", format, all)
 			}
 			expect(t, "the next start", alice.status("quote", "--for=1h", "--not-before=2200-01-01T00:00:00Z").Start, all[0].End)

@@ -16,7 +16,7 @@ import (
 	"testing"
 	"time"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/testenv"
 )
 
@@ -87,8 +87,8 @@ func TestFourKindsOfScheduler(t *testing.T) {
 	// ours returns the sites that hold something of Parley's, by their own account.
 	ours := func() (sites []string) {
 		names := map[string][]string{"slurm": slices.Collect(maps.Keys(slurm.Reservations())), "ge": cell.Reservations(), "oar": cluster.Reservations()}
-		for _, a := range output[agreement.Page[agreement.Status]](far, "list").Items {
-			if a.State == agreement.Observed {
+		for _, a := range output[api.Page[api.Status]](far, "list").Items {
+			if a.State == api.Observed {
 				names["peer"] = append(names["peer"], a.Name)
 			}
 		}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/testenv"
 )
 
@@ -39,7 +39,7 @@ func BenchmarkBookingAmidCancellations(b *testing.B) {
 	const cancellations, measured = 1000, 40_000
 	s := serve(b, "sites: [{name: full, nodes: 128}]")
 	offers := s.randomOffers("--flexible", "--not-before=+1d")
-	book := func() (a agreement.Status) {
+	book := func() (a api.Status) {
 		_, body := s.call("POST", "/v1/agreements", offers[rand.IntN(len(offers))], "Accept:application/json")
 		if err := json.Unmarshal(body, &a); err != nil {
 			b.Fatal(err)
@@ -47,7 +47,7 @@ func BenchmarkBookingAmidCancellations(b *testing.B) {
 		return a
 	}
 	for b.Loop() {
-		var doomed, watched []agreement.Status
+		var doomed, watched []api.Status
 		for range cancellations {
 			doomed, watched = append(doomed, book()), append(watched, book())
 			s.flood(offers, 98)

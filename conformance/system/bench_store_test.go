@@ -15,7 +15,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/app"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/internal/testenv"
@@ -106,7 +106,7 @@ func BenchmarkStartUp(b *testing.B) {
 				b.StartTimer()
 				s.start()
 			}
-			expect(b, "a finished agreement", s.status("show", ended.ID).State, agreement.Terminated)
+			expect(b, "a finished agreement", s.status("show", ended.ID).State, api.Terminated)
 			b.ReportMetric(numberAfter("VmHWM:", string(testenv.Read(b, fmt.Sprintf("/proc/%d/status", s.process.Process.Pid))))/1e3, "MB")
 			if redis != nil {
 				b.ReportMetric(numberAfter("used_memory:", redis.Client.Info(b.Context(), "memory").Val())/1e6, "Redis-MB")

@@ -13,7 +13,7 @@ import (
 	"sync"
 	"testing"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/conformance/suite"
 	"parley.example/parley/internal/testenv"
 )
@@ -75,7 +75,7 @@ func (s *service) recorded() (through *service, validate func(atLeast int, more 
 
 func (s *service) expectNothingLive() {
 	s.t.Helper()
-	for _, a := range output[agreement.Page[agreement.Status]](s, "list").Items {
+	for _, a := range output[api.Page[api.Status]](s, "list").Items {
 		if !a.State.Final() {
 			s.t.Errorf("%s is left %s", a.ID, a.State)
 		}
@@ -85,7 +85,7 @@ func (s *service) expectNothingLive() {
 func TestConformancePasses(t *testing.T) {
 	s := serve(t, smallSite)
 	through, validate := s.recorded()
-	results := output[agreement.Page[suite.Result]](s, "conformance").Items
+	results := output[api.Page[suite.Result]](s, "conformance").Items
 	if len(results) < 70 || slices.ContainsFunc(results, func(r suite.Result) bool { return r.Verdict != suite.Pass }) {
 		t.Errorf("got %+v", results)
 	}

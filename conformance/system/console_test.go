@@ -8,7 +8,7 @@ import (
 
 	"github.com/chromedp/chromedp"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/server/identity"
 	"parley.example/parley/internal/testenv"
 )
@@ -26,7 +26,7 @@ func (s *service) must(method, path, body string) {
 	}
 }
 
-func (s *service) expectState(id string, want agreement.State) {
+func (s *service) expectState(id string, want api.State) {
 	s.t.Helper()
 	if got := s.status("show", id).State; got != want {
 		s.t.Errorf("%s is %s, not %s", id, got, want)
@@ -55,7 +55,7 @@ func TestConsoleBooksWatchesAndCancels(t *testing.T) {
 	b.press("Yes, cancel it")
 	b.see("h1 .badge", "Terminated")
 	b.see("td", "Terminated")
-	s.expectState(id, agreement.Terminated)
+	s.expectState(id, api.Terminated)
 
 	// The browser's zone is 5:30 ahead of UTC.
 	s.status("book", "--site", "alpha", "--cores", "4", "--for", "2h", "--not-before", "2100-01-01T00:00:00Z")
@@ -69,7 +69,7 @@ func TestConsoleBooksWatchesAndCancels(t *testing.T) {
 	b.press("Later")
 	b.see("h2", "Counter-offer: it can end by Jan 1, 2100, 08:30")
 	b.press("Take the counter-offer")
-	if taken := s.status("show", b.agreementID()); taken.State != agreement.Observed || taken.Start.Format(time.RFC3339) != "2100-01-01T02:00:00Z" {
+	if taken := s.status("show", b.agreementID()); taken.State != api.Observed || taken.Start.Format(time.RFC3339) != "2100-01-01T02:00:00Z" {
 		t.Errorf("the counter-offer became %+v", taken)
 	}
 }
@@ -93,7 +93,7 @@ func TestConsoleBooksNoWorseThanItQuoted(t *testing.T) {
 	b.see(".figures", "Cost2.00")
 	s.expectOutput(0, "No agreements", "list")
 	b.press("Book this plan")
-	s.expectState(b.agreementID(), agreement.Observed)
+	s.expectState(b.agreementID(), api.Observed)
 }
 
 func TestConsoleInSeveralTabs(t *testing.T) {
@@ -181,7 +181,7 @@ func TestConsoleBidsAndApproves(t *testing.T) {
 	b.open("sites")
 	b.press("Approve")
 	b.see("p", "No request is waiting")
-	alice.expectState(request, agreement.Observed)
+	alice.expectState(request, api.Observed)
 
 	s.must("DELETE", "/v1/tokens/"+identity.IDOf(s.token), "")
 	b.excuse("401 (Unauthorized)", "/v1/")

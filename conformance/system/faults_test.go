@@ -15,7 +15,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/testenv"
 	"parley.example/parley/market/ledger"
 )
@@ -126,7 +126,7 @@ func (l *load) act(ctx context.Context, random *rand.Rand, tokens map[string]str
 		slot, from := random.IntN(slots), random.IntN(len(accounts))
 		switch id, payer := l.ids[slot].Load(), accounts[from]; random.IntN(5) {
 		case 0:
-			l.transfer(payer, tokens[payer], accounts[(from+1)%len(accounts)], agreement.Money(1+random.IntN(1000)))
+			l.transfer(payer, tokens[payer], accounts[(from+1)%len(accounts)], api.Money(1+random.IntN(1000)))
 		case 1:
 			l.readBalance(payer, tokens[payer])
 		case 2:
@@ -170,7 +170,7 @@ func insist[T any](l *load, token, method, path, body string, wanted ...int) (d 
 	return d
 }
 
-func (l *load) transfer(payer, token, payee string, amount agreement.Money) {
+func (l *load) transfer(payer, token, payee string, amount api.Money) {
 	sent := l.now()
 	insist[ledger.Entry](l, token, "POST", "/v1/accounts/"+payer+"/transfers", fmt.Sprintf(`{"to": %q, "amount": "%v"}`, payee, amount), http.StatusCreated)
 	l.record(sent, step{object: payer, kind: paid, amount: -amount}, step{object: payee, kind: paid, amount: amount})
@@ -189,7 +189,7 @@ func (l *load) book(slot int) {
 	sent, name := l.now(), fmt.Sprint("booking ", l.keys.Add(1))
 	path := "/v1/agreements?not_before=" + slotStart(slot).Format(time.RFC3339) + "&by=" + slotStart(slot+1).Format(time.RFC3339)
 	offer := fmt.Sprintf(`{"name": %q, "tasks": [{"name": "a", "seconds": 3600}]}`, name)
-	switch a := insist[agreement.Status](l, l.all[0].token, "POST", path, offer, http.StatusCreated, http.StatusConflict); {
+	switch a := insist[api.Status](l, l.all[0].token, "POST", path, offer, http.StatusCreated, http.StatusConflict); {
 	case a.status == http.StatusCreated:
 		l.record(sent, step{object: fmt.Sprint(slot), kind: booked, id: a.value.ID})
 		l.ids[slot].Store(&a.value.ID)
@@ -201,8 +201,8 @@ func (l *load) book(slot int) {
 // visit reads or cancels an agreement. One that is still terminating may or may not have its hour.
 func (l *load) visit(method string, slot int, id string) {
 	sent := l.now()
-	ask := func() agreement.Status {
-		return insist[agreement.Status](l, l.all[0].token, method, "/v1/agreements/"+id, "", http.StatusOK).value
+	ask := func() api.Status {
+		return insist[api.Status](l, l.all[0].token, method, "/v1/agreements/"+id, "", http.StatusOK).value
 	}
 	a := ask()
 	for until := time.Now().Add(patience); method == "DELETE" && a.State.Terminating() && time.Now().Before(until); {
@@ -214,7 +214,7 @@ func (l *load) visit(method string, slot int, id string) {
 	l.saw(sent, a)
 }
 
-func (l *load) saw(sent int64, a agreement.Status) {
+func (l *load) saw(sent int64, a api.Status) {
 	kind := sawLive
 	if a.State.Final() {
 		kind = sawEnded
@@ -226,7 +226,7 @@ func (l *load) saw(sent int64, a agreement.Status) {
 func (l *load) readAll() {
 	sent, acknowledged := l.now(), l.bookings()
 	l.t.Logf("%d agreements were acknowledged", len(acknowledged))
-	for _, a := range output[agreement.Page[agreement.Status]](l.all[0], "list").Items {
+	for _, a := range output[api.Page[api.Status]](l.all[0], "list").Items {
 		if since, late := l.doubtful.LoadAndDelete(a.Name); late {
 			l.t.Logf("%s was made by a try that its client had given up on", a.Name)
 			l.record(since.(int64), step{object: fmt.Sprint(a.Start.Hour()), kind: booked, id: a.ID})

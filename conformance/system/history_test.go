@@ -9,13 +9,13 @@ import (
 
 	"github.com/anishathalye/porcupine"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 )
 
 // The objects of a history: accounts, and hours at a site of one core.
 const (
-	slots                   = 8
-	deposit agreement.Money = 1_000_000_000
+	slots             = 8
+	deposit api.Money = 1_000_000_000
 )
 
 var accounts = []string{"alice", "bob", "carol"}
@@ -25,7 +25,7 @@ type step struct {
 	object string
 	kind   stepKind
 	id     string
-	amount agreement.Money
+	amount api.Money
 }
 
 type stepKind int
@@ -41,7 +41,7 @@ const (
 
 // holding is an object's state: what an account has gained, or who has an hour.
 type holding struct {
-	gain agreement.Money
+	gain api.Money
 	id   string
 }
 

@@ -12,7 +12,7 @@ import (
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/adapters/sitetest"
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/app"
 	"parley.example/parley/internal/server/identity"
 	"parley.example/parley/internal/store"
@@ -49,7 +49,7 @@ func TestNoSchedulerIsChangedWithoutTheLease(t *testing.T) {
 	defer web.Close()
 	s := &service{t: t, url: web.URL, token: identity.NewToken()}
 	err = in.Tokens.Add(s.token, identity.Grant{Subject: "alice", Role: identity.Client})
-	booked := output[agreement.Status](s, "book", "--for=1h")
+	booked := output[api.Status](s, "book", "--for=1h")
 	atSite := func() []adapters.Reservation {
 		survey, surveyErr := site.Survey(t.Context())
 		if err := errors.Join(err, surveyErr); err != nil {

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/testenv"
 	"parley.example/parley/market/ledger"
 )
@@ -28,12 +28,12 @@ func TestWorkflowRunsOnLeasedNodes(t *testing.T) {
 	}
 	booked := s.status("book", testenv.Write(t, s.dir, "wide.json",
 		`{"budget": "30.00", "tasks": [{"name": "wide", "cores": 8, "seconds": 10, "command": ["echo", "on leased nodes"]}]}`))
-	var done agreement.Status
+	var done api.Status
 	testenv.Eventually(t, "the workflow has ended", func() bool {
 		done = s.status("show", booked.ID)
 		return done.State.Final()
 	})
-	if booked.State != agreement.Pending || done.State != agreement.Complete || !done.Tasks[0].Leased || done.Tasks[0].Phase != agreement.Succeeded {
+	if booked.State != api.Pending || done.State != api.Complete || !done.Tasks[0].Leased || done.Tasks[0].Phase != api.Succeeded {
 		t.Fatalf("it was %s, and ended as %+v", booked.State, done)
 	}
 	if log, _ := s.run("logs", booked.ID, "wide"); !strings.Contains(log, "on leased nodes") {
@@ -42,7 +42,7 @@ func TestWorkflowRunsOnLeasedNodes(t *testing.T) {
 	s.kill()
 	s.start()
 	// Eight cores for a slot ask 4.00.
-	cost, accounts := *done.Cost, output[agreement.Page[ledger.Account]](s, "account", "list").Items
+	cost, accounts := *done.Cost, output[api.Page[ledger.Account]](s, "account", "list").Items
 	if cost < 400 || cost > 500 || len(accounts) != 2 ||
 		accounts[0] != (ledger.Account{Name: "admin", Balance: 10000 - cost}) || accounts[1] != (ledger.Account{Name: "bob", Balance: cost}) {
 		t.Errorf("it cost %v, and the accounts are %+v", cost, accounts)

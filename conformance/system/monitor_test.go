@@ -19,6 +19,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/client"
 	"parley.example/parley/internal/testenv"
 )
@@ -72,12 +73,12 @@ func TestAtosAgreementsHaveTheRightViolations(t *testing.T) {
 		"test_parse_business": {fiveSlow, withSMS},
 	} {
 		made := s.status("book", testenv.Shared(t, "corpus/atos/"+name+".xml"), "--template=monitored", "--expires=+1h")
-		if len(made.Guarantees) == 0 || slices.ContainsFunc(made.Guarantees, func(g agreement.GuaranteeStatus) bool { return g.State != agreement.NotDetermined }) {
+		if len(made.Guarantees) == 0 || slices.ContainsFunc(made.Guarantees, func(g api.GuaranteeStatus) bool { return g.State != api.NotDetermined }) {
 			t.Errorf("%s: with no data: %v", name, made.Guarantees)
 		}
 		s.push(made.ID, c.batch)
 		var got []string
-		for _, v := range output[agreement.Page[agreement.Violation]](s, "violations", made.ID).Items {
+		for _, v := range output[api.Page[api.Violation]](s, "violations", made.ID).Items {
 			var owed []string
 			for _, p := range v.Penalties {
 				owed = append(owed, p.Owed())
@@ -92,7 +93,7 @@ func TestAtosAgreementsHaveTheRightViolations(t *testing.T) {
 	// A published template with no job is served by the same provider.
 	s.mustCall(http.StatusCreated, "PUT", "/v1/templates/template01", string(testenv.Read(t, testenv.Shared(t, "corpus/atos/template01.xml"))))
 	id := s.status("book", testenv.Shared(t, "corpus/atos/agreement01.xml"), "--expires=never").ID
-	if got := s.status("measure", id, "ResponseTime=.95").Guarantees; got[0].State != agreement.Violated || got[1].State != agreement.NotDetermined {
+	if got := s.status("measure", id, "ResponseTime=.95").Guarantees; got[0].State != api.Violated || got[1].State != api.NotDetermined {
 		t.Errorf("got %v", got)
 	}
 }
@@ -102,10 +103,10 @@ func TestAVariableIsReadFromTheAgreement(t *testing.T) {
 	offer = strings.ReplaceAll(offer, "2030-", fmt.Sprint(time.Now().Year()+1, "-"))
 	s := serve(t, "sites: [{name: only, nodes: 4, cores_per_node: 8, execute: [admin]}]")
 	s.mustCall(http.StatusCreated, "PUT", "/v1/templates/1", fmt.Sprintf("<Template xmlns=%q><Terms/></Template>", agreement.WSAG.URI))
-	for objective, want := range map[string]agreement.GuaranteeState{"ge 4": agreement.Fulfilled, "gt 4": agreement.Violated} {
+	for objective, want := range map[string]api.GuaranteeState{"ge 4": api.Fulfilled, "gt 4": api.Violated} {
 		file := testenv.Write(t, t.TempDir(), "offer.xml", strings.Replace(offer, "ge 4", objective, 1))
 		for _, verb := range []string{"quote", "book"} {
-			if got := s.status(verb, file).Guarantees; !slices.Equal(got, []agreement.GuaranteeStatus{{Name: "g", State: want}}) {
+			if got := s.status(verb, file).Guarantees; !slices.Equal(got, []api.GuaranteeStatus{{Name: "g", State: want}}) {
 				t.Errorf("%s, %s: %v", verb, objective, got)
 			}
 		}
@@ -177,7 +178,7 @@ func TestWebhooksAreSignedAndInOrderAcrossFailures(t *testing.T) {
 		body, _ := io.ReadAll(r.Body)
 		mac := hmac.New(sha256.New, key)
 		fmt.Fprintf(mac, "%s.%s.%s", r.Header.Get("Webhook-Id"), r.Header.Get("Webhook-Timestamp"), body)
-		var e agreement.Event
+		var e api.Event
 		if !up {
 			refusals++
 			w.WriteHeader(http.StatusServiceUnavailable)
@@ -195,7 +196,7 @@ func TestWebhooksAreSignedAndInOrderAcrossFailures(t *testing.T) {
 	}
 	s := serve(t, oneSite+fmt.Sprintf("allowed_addresses: [%q]", receiver.URL+"/hooks"))
 	s.mustCall(http.StatusUnprocessableEntity, "POST", "/v1/webhooks", fmt.Sprintf(`{"url": %q}`, receiver.URL+"/other"))
-	hook := output[agreement.Webhook](s, "webhook", "add", receiver.URL+"/hooks", "--type=guarantee.violation")
+	hook := output[api.Webhook](s, "webhook", "add", receiver.URL+"/hooks", "--type=guarantee.violation")
 	mu.Lock()
 	key, _ = base64.StdEncoding.DecodeString(strings.TrimPrefix(hook.Secret, "whsec_"))
 	mu.Unlock()
@@ -217,7 +218,7 @@ func TestWebhooksAreSignedAndInOrderAcrossFailures(t *testing.T) {
 func TestAReaderThatStallsHoldsNothingUp(t *testing.T) {
 	s := serve(t, oneSite)
 	id := s.bookSLA()
-	next, stop := iter.Pull2(client.New(s.url, s.token).Events(t.Context(), agreement.EventFilter{}, ""))
+	next, stop := iter.Pull2(client.New(s.url, s.token).Events(t.Context(), api.EventFilter{}, ""))
 	defer stop()
 	if _, err, _ := next(); err != nil {
 		t.Fatal(err)
@@ -239,7 +240,7 @@ func TestAReaderThatStallsHoldsNothingUp(t *testing.T) {
 func BenchmarkViolationEvent(b *testing.B) {
 	s := serve(b, oneSite)
 	id := s.bookSLA()
-	next, stop := iter.Pull2(client.New(s.url, s.token).Events(b.Context(), agreement.EventFilter{Types: []string{"guarantee.violation"}}, ""))
+	next, stop := iter.Pull2(client.New(s.url, s.token).Events(b.Context(), api.EventFilter{Types: []string{"guarantee.violation"}}, ""))
 	defer stop()
 	var latencies []time.Duration
 	for b.Loop() {

@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/testenv"
 	"parley.example/parley/market"
 	"parley.example/parley/market/ledger"
@@ -89,7 +89,7 @@ func (p *partners) inFirstHour(args ...string) []string {
 func (p *partners) shop() string {
 	p.Helper()
 	booked := p.alice.status(p.inFirstHour("book", "--cores=8", "--budget=30")...)
-	expect(p.T, "the state of the offer", booked.State, agreement.Pending)
+	expect(p.T, "the state of the offer", booked.State, api.Pending)
 	return booked.ID
 }
 
@@ -100,11 +100,11 @@ func (p *partners) awaitBids(n int) {
 
 func (p *partners) clear() { p.post(p.far, "/v1/markets/spot/clearings", "") }
 
-func (p *partners) decided(id string, want agreement.State, problem string) (a agreement.Status) {
+func (p *partners) decided(id string, want api.State, problem string) (a api.Status) {
 	p.Helper()
 	testenv.Eventually(p, "the offer is decided", func() bool {
 		a = p.alice.status("show", id)
-		return a.State != agreement.Pending
+		return a.State != api.Pending
 	})
 	if a.State != want || !strings.Contains(a.Problem, problem) {
 		p.Fatalf("it is %s (%s), want %s (%s)", a.State, a.Problem, want, problem)
@@ -115,7 +115,7 @@ func (p *partners) decided(id string, want agreement.State, problem string) (a a
 // balances lists each account's balance, and after a plus its escrow.
 func (s *service) balances() string {
 	var all []string
-	for _, a := range output[agreement.Page[ledger.Account]](s, "account", "list").Items {
+	for _, a := range output[api.Page[ledger.Account]](s, "account", "list").Items {
 		all = append(all, strings.TrimSuffix(fmt.Sprintf("%s %v+%v", a.Name, a.Balance, a.Escrowed), "+0.00"))
 	}
 	return strings.Join(all, ", ")
@@ -131,7 +131,7 @@ func (p *partners) settled(near, far string) {
 }
 
 // paid checks that one price has moved on each side.
-func (p *partners) paid(price agreement.Money) {
+func (p *partners) paid(price api.Money) {
 	p.Helper()
 	p.settled(fmt.Sprintf("alice %v, carol %v", 10000-price, price), fmt.Sprintf("bob %v, near %v", price, 5000-price))
 }
@@ -166,7 +166,7 @@ func TestLeaseAtAPeerIsItsBuyersAlone(t *testing.T) {
 	p.awaitBids(1)
 	expect(t, "the balances while it bids", p.near.balances()+"; "+p.far.balances(), "alice 97.50+2.50; near 47.50+2.50")
 	p.clear()
-	won := p.decided(id, agreement.Observed, "")
+	won := p.decided(id, api.Observed, "")
 	task := won.Tasks[0]
 	if there := p.far.status("show", task.Reservation); task.Site != "partner" || !task.Leased || !there.Tasks[0].Leased || *won.Cost < 200 || *won.Cost > 250 {
 		t.Fatalf("it is %+v, and at the peer %+v", won, there)
@@ -194,7 +194,7 @@ func TestOthersBookBesideALeaseAtAPeer(t *testing.T) {
 	id := p.shop()
 	p.awaitBids(1)
 	p.clear()
-	p.decided(id, agreement.Observed, "")
+	p.decided(id, api.Observed, "")
 	p.alice.status("cancel", id)
 	dave.status("cancel", filler.ID)
 
@@ -211,7 +211,7 @@ func TestBidAtAPeerIsRaised(t *testing.T) {
 		tasks[i] = fmt.Sprintf(`{"name": "t%d", "seconds": 1800}`, i)
 	}
 	offer := testenv.Write(t, p.near.dir, "ten.json", `{"budget": 30, "tasks": [`+strings.Join(tasks, ",")+`]}`)
-	won := p.decided(p.alice.status(p.inFirstHour("book", offer)...).ID, agreement.Observed, "")
+	won := p.decided(p.alice.status(p.inFirstHour("book", offer)...).ID, api.Observed, "")
 	// It needs four cores besides the one at home, and bids 0.20 and then 0.30 for each.
 	expect(t, "the cost", *won.Cost, 120)
 	p.paid(120)
@@ -228,7 +228,7 @@ func TestBidAtAPeerIsNeverPartlyFilled(t *testing.T) {
 	p.clear()
 	expect(t, "the escrow, which max_price bounds", p.near.balances(), "alice 98.20+1.80")
 	output[market.Status](p.far, "market", "close", "spot")
-	p.decided(id, agreement.Rejected, "the bid was not matched")
+	p.decided(id, api.Rejected, "the bid was not matched")
 	p.settled("alice 100.00", "admin 0.00, bob 1.00, near 50.00")
 }
 
@@ -238,7 +238,7 @@ func TestCancellingWithdrawsABidAtAPeer(t *testing.T) {
 	p.awaitBids(1)
 	expect(t, "the escrow in a sealed market", p.near.balances(), "alice 96.00+4.00")
 	p.far.kill()
-	expect(t, "the state", p.alice.status("cancel", id).State, agreement.Terminated)
+	expect(t, "the state", p.alice.status("cancel", id).State, api.Terminated)
 	p.crash(p.near)
 	p.near.start()
 	expect(t, "the escrow while the peer is silent", p.near.balances(), "alice 96.00+4.00")
@@ -269,7 +269,7 @@ func TestBuyerIsKilledBeforeItHearsOfItsBid(t *testing.T) {
 			p.clear()
 			p.rewrite("/v1/agreements", `"name":"bid `, `"name":"`+name)
 			p.near.start()
-			p.paid(*p.decided(id, agreement.Observed, "").Cost)
+			p.paid(*p.decided(id, api.Observed, "").Cost)
 		})
 	}
 }
@@ -288,7 +288,7 @@ func TestWinWaitsForAPeerThatHasGoneSilent(t *testing.T) {
 		return bytes.Contains(testenv.Read(t, filepath.Join(p.near.dir, "log")), []byte("a lease waits for its site"))
 	})
 	p.meddle.Store(nil)
-	p.paid(*p.decided(id, agreement.Observed, "").Cost)
+	p.paid(*p.decided(id, api.Observed, "").Cost)
 }
 
 func TestPeerThatLiesIsNotPaid(t *testing.T) {
@@ -301,7 +301,7 @@ func TestPeerThatLiesIsNotPaid(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			p := newPartners(t, closedFarm, mayBuy, `"mechanism": "combinatorial", "clearing": {"orders": 1}`, time.Hour)
 			p.rewrite("/orders/", lie[0], lie[1])
-			p.decided(p.shop(), agreement.Rejected, "a trade that was not bid for")
+			p.decided(p.shop(), api.Rejected, "a trade that was not bid for")
 			expect(t, "the balances", p.near.balances(), "alice 100.00")
 			p.crash(p.near)
 		})
@@ -311,7 +311,7 @@ func TestPeerThatLiesIsNotPaid(t *testing.T) {
 func TestAbsurdAskAtAPeerGetsNoBid(t *testing.T) {
 	p := newPartners(t, closedFarm, mayBuy, onCall, 5*time.Second)
 	p.rewrite("/book", `"price":0.25`, `"price":1e300`)
-	p.decided(p.shop(), agreement.Rejected, "no ask that covered the need")
+	p.decided(p.shop(), api.Rejected, "no ask that covered the need")
 	p.settled("alice 100.00", "near 50.00")
 }
 
@@ -320,7 +320,7 @@ func TestBidAtASilentPeerIsWrittenOff(t *testing.T) {
 	id := p.shop()
 	p.awaitBids(1)
 	p.far.kill()
-	p.decided(id, agreement.Rejected, "did not say in time")
+	p.decided(id, api.Rejected, "did not say in time")
 	expect(t, "the balances", p.near.balances(), "alice 100.00")
 	p.crash(p.near)
 }
@@ -328,7 +328,7 @@ func TestBidAtASilentPeerIsWrittenOff(t *testing.T) {
 func TestPeerRefusesABid(t *testing.T) {
 	p := newPartners(t, closedFarm, mayBuy, onCall, time.Hour)
 	output[ledger.Entry](p.far.as("near"), "account", "withdraw", "near", "49")
-	if a := p.decided(p.shop(), agreement.Rejected, "insufficient-funds"); strings.Contains(a.Problem, "1.00") {
+	if a := p.decided(p.shop(), api.Rejected, "insufficient-funds"); strings.Contains(a.Problem, "1.00") {
 		t.Errorf("it tells of the service's account: %s", a.Problem)
 	}
 	p.settled("alice 100.00", "near 1.00")
@@ -340,7 +340,7 @@ func TestEndOfConsentWithdrawsABidAtAPeer(t *testing.T) {
 	p.awaitBids(1)
 	testenv.Write(t, p.near.dir, "parley.yaml", strings.Replace(string(testenv.Read(t, p.near.configFile())), mayBuy, "", 1))
 	p.near.expectOutput(0, "", "site", "reload")
-	p.decided(id, agreement.Rejected, "the admin has stopped buying there")
+	p.decided(id, api.Rejected, "the admin has stopped buying there")
 	p.near.expectOutput(1, "the peer has not opened it", "site", "check", "partner")
 	p.settled("alice 100.00", "near 50.00")
 }

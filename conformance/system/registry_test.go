@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/testenv"
 	"parley.example/parley/market"
 	"parley.example/parley/market/ledger"
@@ -37,7 +37,7 @@ sites: [{name: farm, nodes: 8, clients: [bob]}]
 	output[ledger.Account](near, "account", "open", "admin")
 	output[ledger.Entry](near, "account", "deposit", "admin", "100")
 	booked := near.status("book", testenv.Write(t, near.dir, "wide.json", `{"budget": "30.00", "tasks": [{"name": "wide", "cores": 8, "seconds": 10}]}`))
-	testenv.Eventually(t, "the buying agent has given up", func() bool { return near.status("show", booked.ID).State == agreement.Rejected })
+	testenv.Eventually(t, "the buying agent has given up", func() bool { return near.status("show", booked.ID).State == api.Rejected })
 	if out, _ := near.run("show", booked.ID); !strings.Contains(out, address) {
 		t.Errorf("it does not name the market:\n%s", out)
 	}

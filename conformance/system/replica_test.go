@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"testing"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/testenv"
 )
 
@@ -83,7 +83,7 @@ func TestAnyReplicaServesAndAWriterHandsOver(t *testing.T) {
 		t.Errorf("the writer ended with %v, and the lease is %q's", err, r.lease("url"))
 	}
 	busy.Wait()
-	expect(t, "the bookings", len(output[agreement.Page[agreement.Status]](standby, "list").Items), 50)
+	expect(t, "the bookings", len(output[api.Page[api.Status]](standby, "list").Items), 50)
 
 	r.redis.Kill()
 	testenv.Eventually(t, "it is not ready", func() bool {
@@ -110,5 +110,5 @@ func TestAnotherParleyRefusesAReplacedWriter(t *testing.T) {
 	far.start()
 	status, _ = far.call("DELETE", "/v1/agreements/"+there, "", stale)
 	expect(t, "the replaced writer's call", status, http.StatusConflict)
-	expect(t, "the state at the peer", far.status("show", there).State, agreement.Observed)
+	expect(t, "the state at the peer", far.status("show", there).State, api.Observed)
 }

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/testenv"
 )
 
@@ -43,15 +43,15 @@ func diamond(dir string) string {
 func TestDiamondAcrossSlurmAndThisMachine(t *testing.T) {
 	t.Parallel()
 	g := startRunningGrid(t, "a", "b")
-	book := func() agreement.Status {
+	book := func() api.Status {
 		dir := t.TempDir()
 		a := g.status("book", testenv.Write(t, dir, "offer.json", diamond(dir)), "--by=+10m")
 		expect(t, "the site of left", a.Tasks[1].Site, "a")
 		return a
 	}
-	expectKept := func(a agreement.Status) {
+	expectKept := func(a api.Status) {
 		t.Helper()
-		expect(t, "state", a.State, agreement.Complete)
+		expect(t, "state", a.State, api.Complete)
 		expect(t, "tasks", outcomes(a), "split succeeded 1 exit 0; left succeeded 1 exit 0; right succeeded 1 exit 0; join succeeded 1 exit 0")
 		expect(t, "sum", g.log(a, "join"), "5050\n")
 		for _, task := range a.Tasks[1:3] {
@@ -59,7 +59,7 @@ func TestDiamondAcrossSlurmAndThisMachine(t *testing.T) {
 		}
 		expect(t, "guarantees", len(a.Guarantees), 4)
 		for _, guarantee := range a.Guarantees {
-			expect(t, guarantee.Name, guarantee.State, agreement.Fulfilled)
+			expect(t, guarantee.Name, guarantee.State, api.Fulfilled)
 		}
 		testenv.Eventually(t, "the clusters keep nothing", func() bool { return g.held() == 0 })
 	}
@@ -151,7 +151,7 @@ func TestOwnEngineOnSlurm(t *testing.T) {
 			}
 			expect(t, "total.txt", string(testenv.Read(t, filepath.Join(work, "total.txt"))), "1\n2\n3\n")
 			expect(t, "the jobs' reservations", string(testenv.Read(t, filepath.Join(work, "jobs"))), before+strings.Repeat(a.Tasks[0].Reservation+"\n", 4))
-			expect(t, "state", g.await(a).State, agreement.Complete)
+			expect(t, "state", g.await(a).State, api.Complete)
 			testenv.Eventually(t, "the rest is released", func() bool { return g.held() == 0 })
 		})
 	}

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"parley.example/parley/adapters"
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/testenv"
 )
 
@@ -27,13 +27,13 @@ func script(name, text string) string {
 }
 
 // submit books tasks, each given by its JSON fields.
-func (s *service) submit(tasks ...string) agreement.Status {
+func (s *service) submit(tasks ...string) api.Status {
 	s.t.Helper()
 	return s.status("book", testenv.Write(s.t, s.t.TempDir(), "offer.json", `{"tasks": [{`+strings.Join(tasks, "}, {")+"}]}"))
 }
 
 // await returns the agreement once it has ended.
-func (s *service) await(a agreement.Status) agreement.Status {
+func (s *service) await(a api.Status) api.Status {
 	s.t.Helper()
 	testenv.Eventually(s.t, "the agreement ends", func() bool {
 		time.Sleep(100 * time.Millisecond) // each look starts a process
@@ -43,14 +43,14 @@ func (s *service) await(a agreement.Status) agreement.Status {
 	return a
 }
 
-func (s *service) log(a agreement.Status, task string) string {
+func (s *service) log(a api.Status, task string) string {
 	s.t.Helper()
 	out, _ := s.run("logs", a.ID, task)
 	return out
 }
 
 // awaitLog returns a task's log once it has a line.
-func (s *service) awaitLog(a agreement.Status, task string) (log string) {
+func (s *service) awaitLog(a api.Status, task string) (log string) {
 	s.t.Helper()
 	testenv.Eventually(s.t, task+" prints a line", func() bool {
 		out, exit := s.run("logs", a.ID, task)
@@ -61,7 +61,7 @@ func (s *service) awaitLog(a agreement.Status, task string) (log string) {
 }
 
 // outcomes returns each task's name, phase, attempts and exit code.
-func outcomes(a agreement.Status) string {
+func outcomes(a api.Status) string {
 	var all []string
 	for _, t := range a.Tasks {
 		text := fmt.Sprint(t.Name, " ", t.Phase, " ", t.Attempts)

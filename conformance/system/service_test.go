@@ -17,7 +17,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/testenv"
 )
 
@@ -154,9 +154,9 @@ func (s *service) run(args ...string) (string, int) {
 }
 
 // status runs a command that must print an agreement.
-func (s *service) status(args ...string) agreement.Status {
+func (s *service) status(args ...string) api.Status {
 	s.t.Helper()
-	return output[agreement.Status](s, args...)
+	return output[api.Status](s, args...)
 }
 
 func output[T any](s *service, args ...string) T {

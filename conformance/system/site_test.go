@@ -11,7 +11,7 @@ import (
 	"parley.example/parley/adapters"
 	"parley.example/parley/adapters/peer"
 	"parley.example/parley/adapters/sitetest"
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/testenv"
 )
 
@@ -53,9 +53,9 @@ func TestBookingAtAnotherParley(t *testing.T) {
 	extended := near.status("extend", now.ID, "5m")
 	there := far.status("show", now.Tasks[0].Reservation)
 	expect(t, "the end at the peer", there.End, extended.End)
-	expect(t, "the cores at the peer", there.Tasks[0].Resources[agreement.Cores], 2)
+	expect(t, "the cores at the peer", there.Tasks[0].Resources[api.Cores], 2)
 	near.status("cancel", now.ID)
-	expect(t, "the state at the peer", far.status("show", there.ID).State, agreement.Terminated)
+	expect(t, "the state at the peer", far.status("show", there.ID).State, api.Terminated)
 
 	if out, exit := far.reconfigure("sites: [" + near.asPeer("far", "partner") + "]"); exit != 0 {
 		t.Fatal(out)
@@ -85,7 +85,7 @@ func TestSitesChangeWithoutARestart(t *testing.T) {
 	s.reconfigure("sites: [{name: a, nodes: 1, policy: {max_duration: 2h}}, {name: b, nodes: 8}]")
 	busy.Wait()
 	expect(t, "the new site", s.status("book", "--cores=8", "--for=1h").Tasks[0].Site, "b")
-	expect(t, "the old booking", s.status("show", booked.ID).State, agreement.Observed)
+	expect(t, "the old booking", s.status("show", booked.ID).State, api.Observed)
 	s.expectOutput(2, "(max_duration)", "book", "--site=a", "--for=3h")
 }
 

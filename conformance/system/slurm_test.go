@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/testenv"
 )
 
@@ -63,7 +63,7 @@ func (g *grid) held() int {
 }
 
 // expectAsAgreed checks that scontrol shows what the agreement says, and nothing else.
-func (g *grid) expectAsAgreed(t *testing.T, a agreement.Status) {
+func (g *grid) expectAsAgreed(t *testing.T, a api.Status) {
 	t.Helper()
 	for _, task := range a.Tasks {
 		cluster := g.clusters[task.Site]

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/testenv"
 )
 
@@ -20,12 +20,12 @@ func TestBagAndStandbyOnSlurm(t *testing.T) {
 		"sh", "-c", "echo $SLURM_JOB_RESERVATION; ! mkdir tried 2>/dev/null || sleep 300")
 	g.awaitLog(filler, "1")
 	g.expectOutput(0, standby.Tasks[0].Reservation, "app", "run", standby.ID, "--wait")
-	expect(t, "the run's verdict", output[agreement.Run](g.service, "app", "status", standby.ID, "1").Verdict, agreement.Met)
+	expect(t, "the run's verdict", output[api.Run](g.service, "app", "status", standby.ID, "1").Verdict, api.Met)
 	expect(t, "where best effort runs", g.log(g.await(filler), "1"), standby.Tasks[0].Reservation+"\n")
-	expect(t, "its attempts", output[agreement.Page[agreement.BagTask]](g.service, "tasks", filler.ID).Items[0].Attempts, 2)
+	expect(t, "its attempts", output[api.Page[api.BagTask]](g.service, "tasks", filler.ID).Items[0].Attempts, 2)
 
 	bag = g.await(bag)
-	expect(t, "the tally", bag.Bag.Tally, agreement.Tally{Tasks: 16, Succeeded: 16})
+	expect(t, "the tally", bag.Bag.Tally, api.Tally{Tasks: 16, Succeeded: 16})
 	expect(t, "the last task ran in a reservation", strings.HasPrefix(g.log(bag, "16"), "16 parley"), true)
 	g.status("cancel", standby.ID)
 	testenv.Eventually(t, "Slurm keeps nothing", func() bool { return g.held() == 0 })

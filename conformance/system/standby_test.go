@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/cgroup"
 	"parley.example/parley/internal/testenv"
 	"parley.example/parley/market/ledger"
@@ -44,19 +44,19 @@ func TestARunThatEndsWhileTheServiceIsDownHasMetItsBound(t *testing.T) {
 	s := serve(t, "sites: [{name: here, nodes: 1, execute: [admin]}]")
 	s.run("app", "publish", testenv.Write(t, s.dir, "nap.json", `{"name": "nap", "configurations": [{"site": "here", "seconds": 1, "command": ["sleep", "1"]}]}`))
 	a := s.status("app", "book", "nap", "--within=5s", "--for=1h")
-	run := output[agreement.Run](s, "app", "run", a.ID)
-	await := func(phase agreement.Phase) {
+	run := output[api.Run](s, "app", "run", a.ID)
+	await := func(phase api.Phase) {
 		testenv.Eventually(t, "the run is "+string(phase), func() bool {
-			run = output[agreement.Run](s, "app", "status", a.ID, "1")
+			run = output[api.Run](s, "app", "status", a.ID, "1")
 			return run.Phase == phase || run.Phase.Final()
 		})
 	}
-	await(agreement.Running)
+	await(api.Running)
 	s.kill()
 	time.Sleep(time.Until(run.Due) + time.Second)
 	s.start()
-	await(agreement.Succeeded)
-	expect(t, "whether it met its bound", run.Verdict == agreement.Met, !run.Ended.After(run.Due))
+	await(api.Succeeded)
+	expect(t, "whether it met its bound", run.Verdict == api.Met, !run.Ended.After(run.Due))
 }
 
 func TestAShareIsEnforcedUntilItsSlotEnds(t *testing.T) {
@@ -83,8 +83,8 @@ func TestAShareIsEnforcedUntilItsSlotEnds(t *testing.T) {
 		return pid != "" && strings.Contains(read("cgroup.procs"), pid) && strings.HasPrefix(read("cpu.cfs_quota_us", "cpu.max"), "9000")
 	})
 	testenv.Eventually(t, "it goes on without its share", func() bool {
-		run := output[agreement.Run](s, "app", "status", a.ID, "1")
-		return strings.ContainsAny(read("cpu.cfs_quota_us", "cpu.max"), "-m") && run.Phase == agreement.Running && run.Verdict == agreement.Missed
+		run := output[api.Run](s, "app", "status", a.ID, "1")
+		return strings.ContainsAny(read("cpu.cfs_quota_us", "cpu.max"), "-m") && run.Phase == api.Running && run.Verdict == api.Missed
 	})
 	s.expectOutput(0, "cancelled", "app", "stop", a.ID, "1")
 	testenv.Eventually(t, "its group is gone", func() bool { return read("cpu.stat") == "" })
@@ -103,7 +103,7 @@ func TestBagMeetsItsDeadlineOnLeasedNodesThoughOneIsKilled(t *testing.T) {
 	// The last task's first run says which supervisor is its node, and waits to be killed.
 	const tasks, script = 24, `if [ "$1" = 24 ] && mkdir "$2/doomed"; then echo $(ps -o sid= -p $$) $$ >"$2/doomed/pids"; exec sleep 60; fi; sleep 1; echo "$1" >>"$2/results"`
 	booked := s.status("book", fmt.Sprint("--range=i=1..", tasks), "--default-runtime=3s", "--by=+50s", "--budget=50", "--", "sh", "-c", script, "sh", "{i}", s.dir)
-	expect(t, "its state while it bids", booked.State, agreement.Pending)
+	expect(t, "its state while it bids", booked.State, api.Pending)
 	var pids []string
 	testenv.Eventually(t, "the doomed task runs", func() bool {
 		text, _ := os.ReadFile(filepath.Join(s.dir, "doomed", "pids"))
@@ -116,10 +116,10 @@ func TestBagMeetsItsDeadlineOnLeasedNodesThoughOneIsKilled(t *testing.T) {
 		}
 	}
 	done := s.await(booked)
-	expect(t, "the tally", done.Bag.Tally, agreement.Tally{Tasks: tasks, Succeeded: tasks})
-	expect(t, "the deadline", done.Guarantees[0], agreement.GuaranteeStatus{Name: "deadline", State: agreement.Fulfilled})
-	expect(t, "a block is leased", slices.ContainsFunc(done.Tasks, func(t agreement.TaskStatus) bool { return t.Leased }), true)
-	expect(t, "the last task's attempts", output[agreement.Page[agreement.BagTask]](s, "tasks", done.ID).Items[tasks-1].Attempts, 2)
+	expect(t, "the tally", done.Bag.Tally, api.Tally{Tasks: tasks, Succeeded: tasks})
+	expect(t, "the deadline", done.Guarantees[0], api.GuaranteeStatus{Name: "deadline", State: api.Fulfilled})
+	expect(t, "a block is leased", slices.ContainsFunc(done.Tasks, func(t api.TaskStatus) bool { return t.Leased }), true)
+	expect(t, "the last task's attempts", output[api.Page[api.BagTask]](s, "tasks", done.ID).Items[tasks-1].Attempts, 2)
 	results := strings.Fields(string(testenv.Read(t, filepath.Join(s.dir, "results"))))
 	if len(results) != tasks || len(slices.Compact(slices.Sorted(slices.Values(results)))) != tasks {
 		t.Errorf("the results are %v", results)

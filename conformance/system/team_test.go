@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/testenv"
 	"parley.example/parley/market/ledger"
 	"parley.example/parley/registry/team"
@@ -41,14 +41,14 @@ func (s *service) startWorker(name, joins string, more ...string) *exec.Cmd {
 	return cmd
 }
 
-func (s *service) member(of, name string) agreement.Member {
+func (s *service) member(of, name string) api.Member {
 	s.t.Helper()
 	for _, m := range output[team.Status](s, "team", "show", of).Members {
 		if m.Name == name {
 			return m
 		}
 	}
-	return agreement.Member{}
+	return api.Member{}
 }
 
 func (s *service) foundTeam(name, more string) {
@@ -78,7 +78,7 @@ func TestTeamFinishesABagThoughItsLeaderIsKilled(t *testing.T) {
 		t.Fatal(err)
 	}
 	done := alice.await(booked)
-	expect(t, "the tally", done.Bag.Tally, agreement.Tally{Tasks: tasks, Succeeded: tasks})
+	expect(t, "the tally", done.Bag.Tally, api.Tally{Tasks: tasks, Succeeded: tasks})
 	lines := strings.Fields(string(testenv.Read(t, results)))
 	if len(lines) != tasks || len(slices.Compact(slices.Sorted(slices.Values(lines)))) != tasks {
 		t.Errorf("the results are %v", lines)
@@ -90,7 +90,7 @@ func TestTeamFinishesABagThoughItsLeaderIsKilled(t *testing.T) {
 	after := output[team.Status](s, "team", "show", "crew")
 	expect(t, "the roles and the term", fmt.Sprint(s.member("crew", "w2").Role, " ", s.member("crew", "w3").Role, " ", after.Term), "leader mirror 2")
 	expect(t, "the bookings that the team broke", after.Broken, 1)
-	var paid agreement.Money
+	var paid api.Money
 	for _, name := range []string{"w1", "w2", "w3"} {
 		statement := output[ledger.Statement](s, "account", "statement", name)
 		if len(statement.Rows) != 1 || statement.Rows[0].Amount <= 0 {

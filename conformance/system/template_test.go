@@ -9,7 +9,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/testenv"
 )
 
@@ -26,8 +26,8 @@ func TestWSAG4JsTemplateIsPublishedAndBooked(t *testing.T) {
 	offer := regexp.MustCompile(`(?s)<wsag:CreationConstraints>.*</wsag:CreationConstraints>| wsag:TemplateId="1"`).ReplaceAllString(sample, "")
 	offer = regexp.MustCompile(`wsag:Template\b`).ReplaceAllString(offer, "wsag:AgreementOffer")
 	booked := s.status("book", testenv.Write(t, s.dir, "offer.xml", offer))
-	if task := booked.Tasks[0]; booked.State != agreement.Observed || booked.Template != "1" || task.Site != "some_host" ||
-		task.Resources[agreement.Cores] != 8 || task.Start.UTC().Hour() != 10 || task.End.Sub(task.Start) != 15*time.Minute {
+	if task := booked.Tasks[0]; booked.State != api.Observed || booked.Template != "1" || task.Site != "some_host" ||
+		task.Resources[api.Cores] != 8 || task.Start.UTC().Hour() != 10 || task.End.Sub(task.Start) != 15*time.Minute {
 		t.Errorf("booked %+v", booked)
 	}
 

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"testing"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/testenv"
 )
 
@@ -156,9 +156,9 @@ func readSource(t *testing.T, path string) map[string]*sourceTask {
 	return tasks
 }
 
-func checkOrder(t *testing.T, source map[string]*sourceTask, booked []agreement.TaskStatus) {
+func checkOrder(t *testing.T, source map[string]*sourceTask, booked []api.TaskStatus) {
 	t.Helper()
-	placed := map[string]agreement.TaskStatus{}
+	placed := map[string]api.TaskStatus{}
 	for _, task := range booked {
 		placed[task.Name] = task
 	}
@@ -184,7 +184,7 @@ func checkOrder(t *testing.T, source map[string]*sourceTask, booked []agreement.
 	}
 }
 
-func checkCapacity(t *testing.T, booked []agreement.TaskStatus) {
+func checkCapacity(t *testing.T, booked []api.TaskStatus) {
 	t.Helper()
 	for site, capacity := range siteCores {
 		changes := map[int64]int64{}
@@ -209,7 +209,7 @@ func checkCapacity(t *testing.T, booked []agreement.TaskStatus) {
 func TestEveryPublishedWorkflowIsBooked(t *testing.T) {
 	files := testenv.SharedFiles(t, "workloads/wfformat/*/*", "workloads/dax/*")
 	s := serve(t, threeSites)
-	var all []agreement.TaskStatus
+	var all []api.TaskStatus
 	for _, path := range files {
 		booked := s.status("book", path, "--default-runtime=60s", "--not-before=2200-01-01T00:00:00Z").Tasks
 		t.Run(strings.TrimPrefix(path, testenv.Shared(t, "workloads")+"/"), func(t *testing.T) { checkOrder(t, readSource(t, path), booked) })

@@ -8,6 +8,7 @@ import (
 
 	"parley.example/parley/adapters/peer"
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/market"
 	"parley.example/parley/metasched"
 	"parley.example/parley/negotiation"
@@ -106,7 +107,7 @@ func (c capacity) LeaseAbroad(bid, site, buyer, need string, blocks []market.Blo
 	return c.Provider.LeaseAbroad(bid, site, leasesOf(buyer, need, blocks))
 }
 
-func (c capacity) Idle(ctx context.Context, site string, from, to time.Time) ([]agreement.Slot, error) {
+func (c capacity) Idle(ctx context.Context, site string, from, to time.Time) ([]api.Slot, error) {
 	return c.Slots(ctx, site, spanOf(from, to))
 }
 
@@ -116,7 +117,7 @@ type procurer struct{ *market.Server }
 func (p procurer) Procure(ctx context.Context, n metasched.Need) (metasched.Procurement, error) {
 	need := market.Need{
 		ID: n.ID, Client: n.Client, Budget: n.Budget, From: n.Window.Start, To: n.Window.End, Elastic: n.Elastic,
-		Fits: func(s market.Shape, from, to int64) (agreement.Money, bool) {
+		Fits: func(s market.Shape, from, to int64) (api.Money, bool) {
 			return n.Fits(metasched.Shape(s), slottable.Span{Start: from, End: to})
 		},
 	}

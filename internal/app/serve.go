@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"parley.example/parley/adapters"
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/fence"
 	"parley.example/parley/internal/server/identity"
 	"parley.example/parley/internal/server/trail"
@@ -102,7 +102,7 @@ func (s *Server) open(ctx context.Context) error {
 		Identity: s.config.Identity, Limits: s.config.Limits.admission(), MaxOpen: int(s.config.Limits.OpenAgreements), Retention: s.config.Retention.build(), Trail: audit,
 		Store: opened, Lease: lease, Sites: sites, Sellers: s.config.sellers(), Bandwidth: s.config.bandwidth, Reconcile: time.Duration(s.config.Reconcile),
 		Peers: s.config.Registry.Peers, Location: s.config.Registry.Location, PeerSites: s.config.peerSites(sites),
-		Penalties: metasched.Penalties{Operator: adminName, Currency: s.config.Currency, MaxPenalty: agreement.Money(s.config.MaxPenalty / pricePerMinorUnit)},
+		Penalties: metasched.Penalties{Operator: adminName, Currency: s.config.Currency, MaxPenalty: api.Money(s.config.MaxPenalty / pricePerMinorUnit)},
 		Grace:     time.Duration(s.config.Grace), Allowed: s.config.allowed, Transport: s.config.allowed.Transport(), Now: time.Now, Log: s.log, Reload: s.Reload,
 	})
 	if err != nil {

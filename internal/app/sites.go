@@ -21,6 +21,7 @@ import (
 	"parley.example/parley/adapters/script"
 	"parley.example/parley/adapters/slurm"
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/metasched"
 )
 
@@ -61,8 +62,8 @@ func (c siteConfig) build() (site metasched.Site, err error) {
 		return site, err
 	}
 	for name, p := range c.Prices {
-		counted := name == agreement.Cores || name == agreement.Memory || c.Resources[name] > 0 ||
-			site.Kind != "builtin" && (name == agreement.Nodes || name == "gpus")
+		counted := name == api.Cores || name == api.Memory || c.Resources[name] > 0 ||
+			site.Kind != "builtin" && (name == api.Nodes || name == "gpus")
 		if site.Prices[name] = metasched.Price(p); !counted {
 			return site, fmt.Errorf("prices: it has no resource %q", name)
 		}
@@ -82,7 +83,7 @@ func (c siteConfig) adapter(kind string) (adapters.Site, error) {
 	}
 	switch kind {
 	case "builtin":
-		pool := adapters.Pool{Nodes: int64(c.Nodes), CoresPerNode: int64(c.CoresPerNode), MemoryPerNode: int64(c.MemoryPerNode), Resources: agreement.Amounts{}}
+		pool := adapters.Pool{Nodes: int64(c.Nodes), CoresPerNode: int64(c.CoresPerNode), MemoryPerNode: int64(c.MemoryPerNode), Resources: api.Amounts{}}
 		for name, amount := range c.Resources {
 			pool.Resources[name] = int64(amount)
 		}

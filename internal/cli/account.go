@@ -9,7 +9,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/spf13/cobra"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/client"
 	"parley.example/parley/market/ledger"
 )
@@ -70,9 +70,9 @@ func periodFlags(cmd *cobra.Command, query url.Values) *cobra.Command {
 	return cmd
 }
 
-func moneyFlag(cmd *cobra.Command, name, usage string, into **agreement.Money) {
+func moneyFlag(cmd *cobra.Command, name, usage string, into **api.Money) {
 	cmd.Flags().Func(name, usage, func(text string) error {
-		amount, err := agreement.ParseMoney(text)
+		amount, err := api.ParseMoney(text)
 		*into = &amount
 		return err
 	})
@@ -88,7 +88,7 @@ func (c *console) accountCommand() *cobra.Command {
 		routeCommand(c, "open NAME", "Open your account or, as an admin, any client's", sending(at("POST", "/v1/accounts", nil),
 			func(args []string) (map[string]string, error) { return map[string]string{"name": args[0]}, nil }), c.drawAccount),
 		routeCommand(c, "list", "Show your account or, to an admin, all", at("GET", "/v1/accounts", nil),
-			func(page agreement.Page[ledger.Account]) { c.drawAccounts(page.Items...) }),
+			func(page api.Page[ledger.Account]) { c.drawAccounts(page.Items...) }),
 		routeCommand(c, "show NAME", "Show an account", at("GET", "/v1/accounts/{}", nil), c.drawAccount),
 		routeCommand(c, "close NAME", "Close an empty account", at("DELETE", "/v1/accounts/{}", nil), c.drawAccount),
 		c.paymentCommand("deposit NAME AMOUNT", "Mint money into an account (for admins)", "deposits"),
@@ -124,7 +124,7 @@ func (c *console) paymentCommand(use, short, route string) *cobra.Command {
 		if len(args) == 3 {
 			p.To = args[1]
 		}
-		p.Amount, err = agreement.ParseMoney(strings.TrimSpace(args[len(args)-1]))
+		p.Amount, err = api.ParseMoney(strings.TrimSpace(args[len(args)-1]))
 		return p, err
 	}), func(e ledger.Entry) { fmt.Fprintf(c.out, "Receipt %d: a %s of %v.\n", e.ID, e.Kind, p.Amount) })
 	cmd.Flags().StringVar(&p.Memo, "memo", "", "what it is for")

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/client"
 )
 
@@ -24,12 +24,12 @@ func (c *console) sitesCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return show(c, agreement.Page[agreement.SiteStatus]{Items: sites}, c.drawSites)
+			return show(c, api.Page[api.SiteStatus]{Items: sites}, c.drawSites)
 		},
 	}
 }
 
-func (c *console) drawSites(sites agreement.Page[agreement.SiteStatus]) {
+func (c *console) drawSites(sites api.Page[api.SiteStatus]) {
 	t := newTable(c.out, "SITE", "ADAPTER", "STATE", "SPEED", "CAPACITY", "FREE NOW")
 	var remarks []string
 	for _, s := range sites.Items {

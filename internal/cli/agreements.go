@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/client"
 )
 
@@ -15,8 +15,8 @@ func allFlag(cmd *cobra.Command) *bool {
 	return cmd.Flags().Bool("all", false, "draw every task, however many")
 }
 
-func (c *console) showAgreement(status agreement.Status, all bool) error {
-	return show(c, status, func(status agreement.Status) { c.drawTimeline(status, all) })
+func (c *console) showAgreement(status api.Status, all bool) error {
+	return show(c, status, func(status api.Status) { c.drawTimeline(status, all) })
 }
 
 func (c *console) showCommand() *cobra.Command {
@@ -56,10 +56,10 @@ func (c *console) cancelCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return show(c, status, func(status agreement.Status) {
+			return show(c, status, func(status api.Status) {
 				fmt.Fprintf(c.out, "%s is %s.\n", status.ID, status.State)
 				for _, t := range status.Tasks {
-					if t.ReservationState == agreement.ReleasePending {
+					if t.ReservationState == api.ReleasePending {
 						fmt.Fprintf(c.out, "%s at %s: release pending; it is retried until the site answers.\n", printable(t.Reservation), t.Site)
 					}
 				}
@@ -76,7 +76,7 @@ func (c *console) listCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return show(c, agreement.Page[agreement.Status]{Items: all}, func(agreement.Page[agreement.Status]) {
+		return show(c, api.Page[api.Status]{Items: all}, func(api.Page[api.Status]) {
 			if len(all) == 0 {
 				fmt.Fprintln(c.out, "No agreements. Make one with \"parley book\".")
 				return

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/client"
 	"parley.example/parley/agreement/xmltree"
 	"parley.example/parley/metasched/standby"
@@ -25,7 +26,7 @@ func (c *console) applicationCommand() *cobra.Command {
 		routeCommand(c, "publish FILE", "Publish an application, or replace one of yours", func(args []string) (errand, error) {
 			return putNamed(c, args[0], "/v1/applications/", func(a *standby.Application) string { return a.Name })
 		}, c.drawApplication),
-		routeCommand(c, "list", "List the applications that you may use", at("GET", "/v1/applications", nil), func(page agreement.Page[*standby.Application]) {
+		routeCommand(c, "list", "List the applications that you may use", at("GET", "/v1/applications", nil), func(page api.Page[*standby.Application]) {
 			for _, a := range page.Items {
 				c.drawApplication(a)
 			}
@@ -56,7 +57,7 @@ func (c *console) applicationCommand() *cobra.Command {
 	)
 }
 
-func (c *console) showResult(status agreement.Status, err error) error {
+func (c *console) showResult(status api.Status, err error) error {
 	if err != nil {
 		return err
 	}
@@ -155,7 +156,7 @@ func (c *console) triggerCommand() *cobra.Command {
 		if err == nil {
 			err = show(c, run, c.drawRun)
 		}
-		if err == nil && *wait && run.Phase != agreement.Succeeded {
+		if err == nil && *wait && run.Phase != api.Succeeded {
 			return exitStatus(exitFailed)
 		}
 		return err
@@ -193,7 +194,7 @@ func (c *console) drawApplication(a *standby.Application) {
 	}
 }
 
-func (c *console) drawRuns(runs []agreement.Run) {
+func (c *console) drawRuns(runs []api.Run) {
 	t := newTable(c.out, "RUN", "TRIGGERED", "PHASE", "SITE", "TOOK", "VERDICT", "")
 	for _, r := range runs {
 		took := "-"
@@ -208,8 +209,8 @@ func (c *console) drawRuns(runs []agreement.Run) {
 	t.flush()
 }
 
-func (c *console) drawRun(r agreement.Run) {
-	c.drawRuns([]agreement.Run{r})
+func (c *console) drawRun(r api.Run) {
+	c.drawRuns([]api.Run{r})
 	for _, m := range r.Milestones {
 		fmt.Fprintln(c.out, map[bool]string{true: "[x]", false: "[ ]"}[m.Reached], printable(m.Name))
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/spf13/cobra"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/client"
 	"parley.example/parley/metasched/workflow/importer"
 )
@@ -54,12 +54,12 @@ func listCommandOf[T any](c *console, use, short string, list func(*client.Clien
 		if err != nil {
 			return err
 		}
-		return show(c, agreement.Page[T]{Items: all}, func(page agreement.Page[T]) { draw(page.Items) })
+		return show(c, api.Page[T]{Items: all}, func(page api.Page[T]) { draw(page.Items) })
 	}}
 }
 
 func (c *console) tasksCommand() *cobra.Command {
-	return listCommandOf(c, "tasks ID", "List the tasks of a bag", (*client.Client).BagTasks, func(tasks []agreement.BagTask) {
+	return listCommandOf(c, "tasks ID", "List the tasks of a bag", (*client.Client).BagTasks, func(tasks []api.BagTask) {
 		t := newTable(c.out, "TASK", "GROUP", "PHASE", "SITE", "ATTEMPTS", "")
 		for _, task := range tasks {
 			t.row(task.Name, task.Group, string(task.Phase), task.Site, strconv.Itoa(task.Attempts), task.Reason)

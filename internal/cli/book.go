@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/client"
 	"parley.example/parley/agreement/xmltree"
 	"parley.example/parley/metasched/bag"
@@ -138,7 +139,7 @@ func fileOrCommand(cmd *cobra.Command, args []string) error {
 }
 
 // offerCommand returns a command that sends an offer and draws the schedule.
-func (c *console) offerCommand(cmd *cobra.Command, send func(context.Context, client.Offer) (agreement.Status, error)) *cobra.Command {
+func (c *console) offerCommand(cmd *cobra.Command, send func(context.Context, client.Offer) (api.Status, error)) *cobra.Command {
 	query, all := offerFlags(cmd.Flags()), allFlag(cmd)
 	cmd.Long, cmd.Args = cmd.Short+".\n\n"+formats, fileOrCommand
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -160,7 +161,7 @@ func (c *console) quoteCommand() *cobra.Command {
 		Use:     "quote [FILE]",
 		Short:   "Say when and where a workflow would run, and hold nothing",
 		Example: "  parley quote workflow.json\n  parley quote --nodes 8 --for 3h --by +2d",
-	}, func(ctx context.Context, offer client.Offer) (agreement.Status, error) {
+	}, func(ctx context.Context, offer client.Offer) (api.Status, error) {
 		return connect().Quote(ctx, offer)
 	})
 }
@@ -171,7 +172,7 @@ func (c *console) bookCommand() *cobra.Command {
 		Use:     "book [FILE]",
 		Short:   "Reserve a workflow at all of its sites, or at none",
 		Example: "  parley book montage.json.gz --by 2031-03-03T18:00:00Z\n  parley book --cores 64 --for 90m --site alpha",
-	}, func(ctx context.Context, offer client.Offer) (agreement.Status, error) {
+	}, func(ctx context.Context, offer client.Offer) (api.Status, error) {
 		service := connect()
 		if pending {
 			return service.Submit(ctx, offer)

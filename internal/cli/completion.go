@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/client"
 )
 
@@ -46,7 +46,7 @@ func completeAgreements(cmd *cobra.Command, _ []string, _ string) (ids []string,
 	if !slices.Contains(strings.Fields("show logs tasks violations assessments runs status output"), cmd.Name()) {
 		query.Set("live", "true")
 	}
-	page, _ := client.Do[agreement.Page[agreement.Status]](cmd.Context(), connect(), "GET", "/v1/agreements", query, nil)
+	page, _ := client.Do[api.Page[api.Status]](cmd.Context(), connect(), "GET", "/v1/agreements", query, nil)
 	for _, status := range page.Items {
 		ids = append(ids, cobra.CompletionWithDesc(status.ID, printable(status.Name)))
 	}
@@ -58,7 +58,7 @@ func completeNames(route string) cobra.CompletionFunc {
 		Name string `json:"name"`
 	}
 	return func(cmd *cobra.Command, _ []string, _ string) (names []string, _ cobra.ShellCompDirective) {
-		page, _ := client.Do[agreement.Page[named]](cmd.Context(), connect(), "GET", route, nil, nil)
+		page, _ := client.Do[api.Page[named]](cmd.Context(), connect(), "GET", route, nil, nil)
 		for _, item := range page.Items {
 			names = append(names, printable(item.Name))
 		}

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/conformance/suite"
 )
 
@@ -17,7 +17,7 @@ func (c *console) conformanceCommand() *cobra.Command {
 			"It books single cores for a minute or two, a month or more ahead, and terminates them all before it ends.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			var results agreement.Page[suite.Result]
+			var results api.Page[suite.Result]
 			counts := map[suite.Verdict]int{}
 			trust, _ := serviceTLS() // no command starts if it fails
 			err := suite.Run(cmd.Context(), serviceURL(), serviceToken(), trust, func(r suite.Result) {
@@ -27,7 +27,7 @@ func (c *console) conformanceCommand() *cobra.Command {
 				}
 			})
 			if err == nil {
-				err = show(c, results, func(agreement.Page[suite.Result]) {
+				err = show(c, results, func(api.Page[suite.Result]) {
 					fmt.Fprintf(c.out, "%d passed, %d failed, %d skipped\n", counts[suite.Pass], counts[suite.Fail], counts[suite.Skip])
 				})
 			}

@@ -8,19 +8,19 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 )
 
 // envFormats writes an environment in each engine's own terms.
-var envFormats = map[string]func(io.Writer, agreement.Environment){
-	"sh": func(w io.Writer, env agreement.Environment) {
+var envFormats = map[string]func(io.Writer, api.Environment){
+	"sh": func(w io.Writer, env api.Environment) {
 		for _, v := range usable(env.Variables) {
 			fmt.Fprintf(w, "export %s='%s'\n", v.Name, strings.ReplaceAll(v.Value, "'", `'\''`))
 		}
 	},
 	// A profile's config.yaml.
-	"snakemake": func(w io.Writer, env agreement.Environment) {
-		cores := env.Task.Resources[agreement.Cores]
+	"snakemake": func(w io.Writer, env api.Environment) {
+		cores := env.Task.Resources[api.Cores]
 		if options := slurmOptions(env); options != "" {
 			fmt.Fprintf(w, "cluster: %s\ncluster-cancel: scancel\njobs: %d\n", strconv.Quote("sbatch --parsable --cpus-per-task={threads} "+options), cores)
 		} else {
@@ -28,8 +28,8 @@ var envFormats = map[string]func(io.Writer, agreement.Environment){
 		}
 	},
 	// A file for nextflow -c.
-	"nextflow": func(w io.Writer, env agreement.Environment) {
-		cores := env.Task.Resources[agreement.Cores]
+	"nextflow": func(w io.Writer, env api.Environment) {
+		cores := env.Task.Resources[api.Cores]
 		if options := slurmOptions(env); options != "" {
 			fmt.Fprintf(w, "process.executor = 'slurm'\nprocess.clusterOptions = '%s'\nexecutor.queueSize = %d\n", options, cores)
 		} else {
@@ -39,7 +39,7 @@ var envFormats = map[string]func(io.Writer, agreement.Environment){
 }
 
 // slurmOptions returns sbatch's options for the environment, whose values are plain words.
-func slurmOptions(env agreement.Environment) string {
+func slurmOptions(env api.Environment) string {
 	var options []string
 	for _, v := range env.Variables {
 		if name, ok := strings.CutPrefix(v.Name, "SBATCH_"); ok {
@@ -66,7 +66,7 @@ func (c *console) envCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return show(c, env, func(env agreement.Environment) { write(c.out, env) })
+		return show(c, env, func(env api.Environment) { write(c.out, env) })
 	}
 	return cmd
 }

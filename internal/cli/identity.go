@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/client"
 	"parley.example/parley/internal/server/identity"
 	"parley.example/parley/internal/server/trail"
@@ -19,7 +19,7 @@ import (
 
 func (c *console) tokenCommand() *cobra.Command {
 	list := routeCommand(c, "list", "List your tokens or, for an admin, everyone's", at("GET", "/v1/tokens", nil),
-		func(page agreement.Page[identity.Token]) { c.drawTokens(page.Items...) })
+		func(page api.Page[identity.Token]) { c.drawTokens(page.Items...) })
 	revoke := routeCommand(c, "revoke ID", "End a token, given by its id or its secret", func(args []string) (errand, error) {
 		if id := strings.TrimSpace(args[0]); strings.HasPrefix(id, identity.TokenPrefix) {
 			args = []string{identity.IDOf(id)} // a secret does not belong in a URL
@@ -112,12 +112,12 @@ func (c *console) auditCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return show(c, agreement.Page[trail.Entry]{Items: entries}, c.drawTrail)
+		return show(c, api.Page[trail.Entry]{Items: entries}, c.drawTrail)
 	}
 	return cmd
 }
 
-func (c *console) drawTrail(page agreement.Page[trail.Entry]) {
+func (c *console) drawTrail(page api.Page[trail.Entry]) {
 	rows := [][]string{{"TIME", "WHO", "FROM", "REQUEST", "STATUS", "OUTCOME"}}
 	for _, e := range page.Items {
 		if e.Group != "" {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/xmltree"
 	"parley.example/parley/market"
 	"parley.example/parley/market/auction"
@@ -17,10 +17,10 @@ func (c *console) marketCommand() *cobra.Command {
 	period := url.Values{}
 	return groupCommand("market", "Buy and sell capacity at auctions",
 		routeCommand(c, "open FILE", "Open a market from its description, in JSON", c.sendingFile(at("POST", "/v1/markets", nil)), c.drawMarket),
-		routeCommand(c, "list", "List the markets", at("GET", "/v1/markets", nil), func(page agreement.Page[market.Status]) { c.drawMarkets(page.Items...) }),
+		routeCommand(c, "list", "List the markets", at("GET", "/v1/markets", nil), func(page api.Page[market.Status]) { c.drawMarkets(page.Items...) }),
 		routeCommand(c, "show NAME", "Show a market and its quotes", at("GET", "/v1/markets/{}", nil), c.drawMarket),
 		routeCommand(c, "order NAME FILE", "Post a bid or an ask, in JSON; \"parley cancel\" withdraws it", c.sendingFile(at("POST", "/v1/markets/{}/orders", nil)),
-			func(s agreement.Status) {
+			func(s api.Status) {
 				fmt.Fprintf(c.out, "Agreement %s is %s: %s\n", s.ID, s.State, printable(s.Name))
 			}),
 		routeCommand(c, "orders NAME", "List your open orders", at("GET", "/v1/markets/{}/orders", nil), c.drawOrders),
@@ -57,7 +57,7 @@ func (c *console) drawMarket(m market.Status) {
 	if c.drawMarkets(m); len(m.Quotes) == 0 {
 		return
 	}
-	price := func(amount *agreement.Money) string {
+	price := func(amount *api.Money) string {
 		if amount == nil {
 			return "-"
 		}
@@ -78,7 +78,7 @@ func describeResource(r auction.Resource) string {
 	return fmt.Sprintf("%d of quality %d", r.Units, r.Quality)
 }
 
-func (c *console) drawOrders(page agreement.Page[*market.Order]) {
+func (c *console) drawOrders(page api.Page[*market.Order]) {
 	t := newTable(c.out, "ORDER", "SIDE", "POSTED", "ESCROW", "TRADED")
 	for _, o := range page.Items {
 		t.row(o.ID, string(o.Side), fullTime(o.Posted), o.Escrow.String(), o.Total().String())

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/client"
 )
 
@@ -30,7 +31,7 @@ func (c *console) measureCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return show(c, status, func(status agreement.Status) {
+			return show(c, status, func(status api.Status) {
 				t := newTable(c.out, "GUARANTEE", "STATE")
 				for _, g := range status.Guarantees {
 					t.row(g.Name, string(g.State))
@@ -68,7 +69,7 @@ func (c *console) violationsCommand() *cobra.Command {
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return showAll(c, connect().Violations(cmd.Context(), args[0]), "No violations.",
-				[]string{"TIME", "GUARANTEE", "AT FAULT", "PENALTY", "EVIDENCE"}, func(v agreement.Violation) []string {
+				[]string{"TIME", "GUARANTEE", "AT FAULT", "PENALTY", "EVIDENCE"}, func(v api.Violation) []string {
 					var owed []string
 					for _, p := range v.Penalties {
 						owed = append(owed, p.Owed())
@@ -87,7 +88,7 @@ func (c *console) assessmentsCommand() *cobra.Command {
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return showAll(c, connect().Assessments(cmd.Context(), args[0]), "No penalties or rewards.",
-				[]string{"TIME", "GUARANTEE", "KIND", "PAYER", "OWED", "POSTED", "FOR"}, func(a agreement.Assessment) []string {
+				[]string{"TIME", "GUARANTEE", "KIND", "PAYER", "OWED", "POSTED", "FOR"}, func(a api.Assessment) []string {
 					return []string{fullTime(a.Time), a.Guarantee, string(a.Kind), a.Payer, a.Owed(), a.Posted.String(), a.Interval}
 				})
 		},
@@ -100,7 +101,7 @@ func showAll[T any](c *console, items func(func(T, error) bool), none string, he
 	if err != nil {
 		return err
 	}
-	return show(c, agreement.Page[T]{Items: all}, func(agreement.Page[T]) {
+	return show(c, api.Page[T]{Items: all}, func(api.Page[T]) {
 		if len(all) == 0 {
 			fmt.Fprintln(c.out, none)
 			return

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/client"
 	"parley.example/parley/metasched/workflow/importer"
 )
@@ -22,10 +23,10 @@ func (c *console) holdCommand() *cobra.Command {
 		Use:     "hold [FILE]",
 		Short:   "Reserve a workflow for a short time, until you accept it",
 		Example: "  parley hold workflow.json --keep 5m",
-	}, func(ctx context.Context, offer client.Offer) (agreement.Status, error) {
+	}, func(ctx context.Context, offer client.Offer) (api.Status, error) {
 		length, err := importer.ParseLength(keep)
 		if err != nil {
-			return agreement.Status{}, badInput{fmt.Errorf("--keep: %w", err)}
+			return api.Status{}, badInput{fmt.Errorf("--keep: %w", err)}
 		}
 		return connect().Hold(ctx, offer, length)
 	})
@@ -82,7 +83,7 @@ func (c *console) acceptCommand() *cobra.Command {
 	}
 	all := allFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		var status agreement.Status
+		var status api.Status
 		if negotiation, _, isOffer := strings.Cut(args[0], "."); isOffer {
 			status, err = connect().AcceptOffer(cmd.Context(), negotiation, args[0])
 		} else {

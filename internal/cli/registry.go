@@ -8,7 +8,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/spf13/cobra"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/client"
 	"parley.example/parley/agreement/xmltree"
 	"parley.example/parley/registry"
@@ -23,7 +23,7 @@ func (c *console) registryCommand() *cobra.Command {
 	return groupCommand("registry", "Advertise and find markets, services and partners",
 		c.registerCommand(),
 		routeCommand(c, "unregister NAME", "Remove an agent and its advertisements", at("DELETE", "/v1/registry/agents/{}", nil), drawAgent),
-		routeCommand(c, "agents", "List the registered agents", at("GET", "/v1/registry/agents", nil), func(page agreement.Page[registry.Agent]) { c.drawAgents(page.Items...) }),
+		routeCommand(c, "agents", "List the registered agents", at("GET", "/v1/registry/agents", nil), func(page api.Page[registry.Agent]) { c.drawAgents(page.Items...) }),
 		routeCommand(c, "advertise FILE", "Advertise an offer, a request or a market, in JSON", c.sendingFile(at("POST", all, nil)), drawOne),
 		routeCommand(c, "replace ID FILE", "Change or renew an advertisement of yours", c.sendingFile(at("PUT", one, nil)), drawOne),
 		routeCommand(c, "withdraw ID", "Remove an advertisement of yours", at("DELETE", one, nil), func(a registry.Advertisement) { fmt.Fprintln(c.out, "Withdrew", a.ID) }),
@@ -33,7 +33,7 @@ func (c *console) registryCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return show(c, agreement.Page[registry.Advertisement]{Items: items}, func(agreement.Page[registry.Advertisement]) { c.drawAdvertisements(items...) })
+			return show(c, api.Page[registry.Advertisement]{Items: items}, func(api.Page[registry.Advertisement]) { c.drawAdvertisements(items...) })
 		}},
 		c.findCommand(),
 		routeCommand(c, "choose ID", "Tell the registry which advertisement you chose, so that it learns", at("POST", "/v1/registry/choices/{}", nil), drawAgent),
@@ -45,7 +45,7 @@ func (c *console) registryCommand() *cobra.Command {
 				e.body, err = c.readFile(args[1])
 				return e, err
 			}, func(g registry.Graph) { c.drawGraphs(g) }),
-			routeCommand(c, "list", "List them", at("GET", "/v1/registry/graphs", nil), func(page agreement.Page[registry.Graph]) { c.drawGraphs(page.Items...) }),
+			routeCommand(c, "list", "List them", at("GET", "/v1/registry/graphs", nil), func(page api.Page[registry.Graph]) { c.drawGraphs(page.Items...) }),
 			routeCommand(c, "delete NAME", "Remove one", at("DELETE", graph, nil), func(g registry.Graph) { fmt.Fprintln(c.out, "Deleted", g.Name) })),
 		routeCommand(c, "sparql FILE", "Answer a SPARQL query; - reads it from standard input", c.sendingFile(at("POST", "/v1/registry/sparql", nil)), c.drawBindings),
 	)

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/registry"
 	"parley.example/parley/registry/ontology"
 )
@@ -122,7 +122,7 @@ func describeLot(l registry.Lot) string {
 	if !l.From.IsZero() {
 		words = append(words, "from "+fullTime(l.From))
 	}
-	if *cmp.Or(l.Price, new(agreement.Money)) > 0 {
+	if *cmp.Or(l.Price, new(api.Money)) > 0 {
 		words = append(words, "at "+l.Price.String())
 	}
 	return strings.Join(words, ", ")

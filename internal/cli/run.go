@@ -16,6 +16,7 @@ import (
 
 	"parley.example/parley/adapters/builtin"
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/client"
 	"parley.example/parley/internal/app"
 	"parley.example/parley/internal/proctree"
@@ -88,7 +89,7 @@ func (c *console) runCommand() *cobra.Command {
 }
 
 // await returns the settings once the reservation has begun.
-func (e *engine) await(ctx context.Context) (agreement.Environment, error) {
+func (e *engine) await(ctx context.Context) (api.Environment, error) {
 	env, err := e.service.Environment(ctx, e.id, e.site, e.task)
 	if err != nil {
 		return env, err
@@ -96,12 +97,12 @@ func (e *engine) await(ctx context.Context) (agreement.Environment, error) {
 	if e.site, e.task = "", env.Task.Name; env.Task.Phase != "" {
 		return env, badInput{fmt.Errorf("the task %q has a program of its own, which Parley runs", e.task)}
 	}
-	if env.Task.State == agreement.NotReady {
+	if env.Task.State == api.NotReady {
 		if _, err := e.service.Renegotiate(ctx, e.id, client.Offer{Parameters: url.Values{"flexible": {"true"}}}); err != nil {
 			fmt.Fprintf(e.err, "parley: it will not be moved earlier: %s\n", printable(err.Error()))
 		}
 	}
-	for announced := (time.Time{}); env.Task.State == agreement.NotReady; {
+	for announced := (time.Time{}); env.Task.State == api.NotReady; {
 		if !env.Task.Start.Equal(announced) {
 			announced = env.Task.Start
 			fmt.Fprintf(e.err, "parley: waiting until %s, at %s\n", fullTime(announced), env.Task.Site)
@@ -123,7 +124,7 @@ func (e *engine) await(ctx context.Context) (agreement.Environment, error) {
 
 // supervise runs the command until it ends or the reservation does, and returns
 // its exit status.
-func (e *engine) supervise(ctx context.Context, env agreement.Environment, args []string) (int, error) {
+func (e *engine) supervise(ctx context.Context, env api.Environment, args []string) (int, error) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
@@ -150,10 +151,10 @@ func (e *engine) supervise(ctx context.Context, env agreement.Environment, args 
 }
 
 // watchEnd warns before the reservation ends, and returns when it has.
-func (e *engine) watchEnd(ctx context.Context, task agreement.TaskStatus) {
+func (e *engine) watchEnd(ctx context.Context, task api.TaskStatus) {
 	var warnedOf time.Time
 	told := map[string]bool{}
-	for task.State != agreement.Completed {
+	for task.State != api.Completed {
 		if left := time.Until(task.End); left < min(endWarning, task.End.Sub(task.Start)/4) && !warnedOf.Equal(task.End) {
 			warnedOf = task.End
 			fmt.Fprintf(e.err, "parley: the reservation ends at %s; for more time: parley extend %s 30m\n", fullTime(task.End), e.id)
@@ -180,8 +181,8 @@ func (e *engine) watchEnd(ctx context.Context, task agreement.TaskStatus) {
 }
 
 // usable leaves out the service's slurm.conf, unless this machine has it too.
-func usable(all []agreement.Setting) []agreement.Setting {
-	return slices.DeleteFunc(all, func(s agreement.Setting) bool {
+func usable(all []api.Setting) []api.Setting {
+	return slices.DeleteFunc(all, func(s api.Setting) bool {
 		if s.Name != "SLURM_CONF" {
 			return false
 		}

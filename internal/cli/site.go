@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"parley.example/parley/adapters"
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/client"
 )
 
@@ -36,7 +36,7 @@ func (c *console) siteCommand() *cobra.Command {
 func (c *console) findingsCommand(use, short string, ask func([]string) (errand, error)) *cobra.Command {
 	return &cobra.Command{Use: use, Short: short, Args: cobra.ExactArgs(1), RunE: func(cmd *cobra.Command, args []string) error {
 		e, _ := ask(args)
-		page, err := client.Do[agreement.Page[adapters.Finding]](cmd.Context(), connect(), e.method, e.path, nil, nil)
+		page, err := client.Do[api.Page[adapters.Finding]](cmd.Context(), connect(), e.method, e.path, nil, nil)
 		if err == nil {
 			err = show(c, page, c.drawFindings)
 		}
@@ -47,7 +47,7 @@ func (c *console) findingsCommand(use, short string, ask func([]string) (errand,
 	}}
 }
 
-func (c *console) drawFindings(page agreement.Page[adapters.Finding]) {
+func (c *console) drawFindings(page api.Page[adapters.Finding]) {
 	t := newTable(c.out, "RESULT", "CHECK", "")
 	for _, f := range page.Items {
 		t.row(map[bool]string{true: "FAILED", false: "ok"}[f.Failed], f.Subject, f.Detail)
@@ -55,7 +55,7 @@ func (c *console) drawFindings(page agreement.Page[adapters.Finding]) {
 	t.flush()
 }
 
-func (c *console) drawStays(page agreement.Page[agreement.Stay]) {
+func (c *console) drawStays(page api.Page[api.Stay]) {
 	t := newTable(c.out, "RESERVATION", "STATE", "START", "END", "CORES", "CLIENT", "AGREEMENT")
 	for _, s := range page.Items {
 		t.row(s.Reservation, s.State, fullTime(s.Start), fullTime(s.End), strconv.FormatInt(s.Cores, 10), s.Client, s.Agreement)
@@ -63,7 +63,7 @@ func (c *console) drawStays(page agreement.Page[agreement.Stay]) {
 	t.flush()
 }
 
-func (c *console) drawUse(page agreement.Page[agreement.ClientUse]) {
+func (c *console) drawUse(page api.Page[api.ClientUse]) {
 	t := newTable(c.out, "CLIENT", "RESERVED", "USED", "IDLE", "")
 	for _, u := range page.Items {
 		t.row(u.Client, fmt.Sprintf("%.2f", u.Reserved), fmt.Sprintf("%.2f", u.Used), fmt.Sprintf("%.2f", u.Idle), "core-hours")
@@ -71,7 +71,7 @@ func (c *console) drawUse(page agreement.Page[agreement.ClientUse]) {
 	t.flush()
 }
 
-func (c *console) drawApprovals(page agreement.Page[agreement.Status]) {
+func (c *console) drawApprovals(page api.Page[api.Status]) {
 	t := newTable(c.out, "ID", "CLIENT", "START", "END", "DECIDE BY", "NAME")
 	for _, s := range page.Items {
 		t.row(s.ID, s.Owner, fullTime(s.Start), fullTime(s.End), fullTime(s.Expires), s.Name)
@@ -89,7 +89,7 @@ func (c *console) gcCommand() *cobra.Command {
 	yes := cmd.Flags().Bool("yes", false, "do not ask")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		path, chosen := "/v1/sites/"+url.PathEscape(args[0])+"/strays", url.Values{}
-		page, err := client.Do[agreement.Page[agreement.Stay]](cmd.Context(), connect(), "GET", path, nil, nil)
+		page, err := client.Do[api.Page[api.Stay]](cmd.Context(), connect(), "GET", path, nil, nil)
 		if err != nil {
 			return err
 		}
@@ -105,7 +105,7 @@ func (c *console) gcCommand() *cobra.Command {
 				return errors.New("nothing was deleted")
 			}
 		}
-		if page, err = client.Do[agreement.Page[agreement.Stay]](cmd.Context(), connect(), "DELETE", path, chosen, nil); err != nil {
+		if page, err = client.Do[api.Page[api.Stay]](cmd.Context(), connect(), "DELETE", path, chosen, nil); err != nil {
 			return err
 		}
 		return show(c, page, c.drawStays)

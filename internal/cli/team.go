@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/client"
 	"parley.example/parley/metasched/workflow/importer"
 	"parley.example/parley/registry/team"
@@ -68,7 +69,7 @@ func (c *console) tenderCommand() *cobra.Command {
 func (c *console) drawTender(tender team.Tender) {
 	t := newTable(c.out, "TEAM", "SCORE", "COST", "END", "REPUTATION")
 	for _, p := range tender.Proposals {
-		t.row(p.Team, fmt.Sprintf("%.2f", p.Score), cmp.Or(p.Plan.Cost, new(agreement.Money)).String(), fullTime(p.Plan.End), fmt.Sprintf("%.2f", p.Reputation))
+		t.row(p.Team, fmt.Sprintf("%.2f", p.Score), cmp.Or(p.Plan.Cost, new(api.Money)).String(), fullTime(p.Plan.End), fmt.Sprintf("%.2f", p.Reputation))
 	}
 	t.flush()
 	for _, refusal := range tender.Refusals {
@@ -76,16 +77,16 @@ func (c *console) drawTender(tender team.Tender) {
 	}
 }
 
-func (c *console) drawTeams(page agreement.Page[team.Status]) {
+func (c *console) drawTeams(page api.Page[team.Status]) {
 	t := newTable(c.out, "TEAM", "SITE", "MEMBERS", "LEADER", "TERM", "REPUTATION")
 	for _, s := range page.Items {
-		t.row(s.Name, s.Site, fmt.Sprint(len(s.Members), " of ", s.Limit), cmp.Or(s.Leader(), &agreement.Member{}).Name, strconv.Itoa(s.Term), fmt.Sprintf("%.2f", s.Reputation))
+		t.row(s.Name, s.Site, fmt.Sprint(len(s.Members), " of ", s.Limit), cmp.Or(s.Leader(), &api.Member{}).Name, strconv.Itoa(s.Term), fmt.Sprintf("%.2f", s.Reputation))
 	}
 	t.flush()
 }
 
 func (c *console) drawTeam(s team.Status) {
-	if c.drawTeams(agreement.Page[team.Status]{Items: []team.Status{s}}); len(s.Members) == 0 {
+	if c.drawTeams(api.Page[team.Status]{Items: []team.Status{s}}); len(s.Members) == 0 {
 		return
 	}
 	fmt.Fprintln(c.out)

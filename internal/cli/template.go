@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/client"
 )
 
@@ -27,7 +28,7 @@ func (c *console) listTemplatesCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return show(c, agreement.Page[client.Template]{Items: all}, func(page agreement.Page[client.Template]) {
+			return show(c, api.Page[client.Template]{Items: all}, func(page api.Page[client.Template]) {
 				t := newTable(c.out, "ID", "NAME")
 				for _, template := range page.Items {
 					t.row(template.ID, template.Name)

@@ -15,7 +15,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 )
 
 // printable keeps other people's text from steering the terminal.
@@ -93,13 +93,13 @@ func describeLength(d time.Duration) string {
 }
 
 // describeAmounts writes resources such as "96 cores, 4 gpus".
-func describeAmounts(amounts agreement.Amounts) string {
+func describeAmounts(amounts api.Amounts) string {
 	var parts []string
 	for _, name := range slices.Sorted(maps.Keys(amounts)) {
 		switch n := amounts[name]; {
-		case name == agreement.Memory:
+		case name == api.Memory:
 			parts = append(parts, humanize.IBytes(uint64(max(0, n))))
-		case n == 1 && (name == agreement.Cores || name == agreement.Nodes):
+		case n == 1 && (name == api.Cores || name == api.Nodes):
 			parts = append(parts, "1 "+strings.TrimSuffix(name, "s"))
 		default:
 			parts = append(parts, fmt.Sprint(n, " ", name))

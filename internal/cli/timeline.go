@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 )
 
 const (
@@ -24,9 +24,9 @@ type timeline struct {
 	layout     string // of a time, with no more detail than the schedule needs
 }
 
-func newTimeline(s agreement.Status) timeline {
+func newTimeline(s api.Status) timeline {
 	tl := timeline{s.Start, s.End, "15:04"}
-	if slices.ContainsFunc(s.Tasks, func(t agreement.TaskStatus) bool { return t.Start.Second() != 0 || t.End.Second() != 0 }) {
+	if slices.ContainsFunc(s.Tasks, func(t api.TaskStatus) bool { return t.Start.Second() != 0 || t.End.Second() != 0 }) {
 		tl.layout += ":05"
 	}
 	if s.Start.Local().Format(time.DateOnly) != s.End.Local().Format(time.DateOnly) {
@@ -46,14 +46,14 @@ func (tl timeline) axis() string {
 	return from + strings.Repeat(" ", barWidth-len(from)-len(to)) + to
 }
 
-func (tl timeline) bar(t agreement.TaskStatus) string {
+func (tl timeline) bar(t api.TaskStatus) string {
 	first := min(int(math.Round(tl.column(t.Start))), barWidth-1)
 	last := max(int(math.Round(tl.column(t.End))), first+1)
 	return strings.Repeat("·", first) + strings.Repeat("█", last-first) + strings.Repeat("·", barWidth-last)
 }
 
 // load draws how many of the tasks run in each column.
-func (tl timeline) load(tasks []agreement.TaskStatus) string {
+func (tl timeline) load(tasks []api.TaskStatus) string {
 	var running [barWidth]float64
 	for _, t := range tasks {
 		from, to := tl.column(t.Start), tl.column(t.End)
@@ -70,9 +70,9 @@ func (tl timeline) load(tasks []agreement.TaskStatus) string {
 }
 
 // drawTimeline prints an agreement or a quote for people.
-func (c *console) drawTimeline(s agreement.Status, all bool) {
+func (c *console) drawTimeline(s api.Status, all bool) {
 	heading := "Quote (nothing is held)"
-	switch held := !s.Expires.IsZero() && s.State == agreement.Pending; {
+	switch held := !s.Expires.IsZero() && s.State == api.Pending; {
 	case held && s.NeedsApproval:
 		heading = fmt.Sprintf("Agreement %s is Pending, until %s at the latest", s.ID, fullTime(s.Expires))
 	case held:
@@ -87,7 +87,7 @@ func (c *console) drawTimeline(s agreement.Status, all bool) {
 	c.drawSchedule(s, all)
 }
 
-func (c *console) drawSchedule(s agreement.Status, all bool) {
+func (c *console) drawSchedule(s api.Status, all bool) {
 	if len(s.Tasks) > 0 {
 		var bound string
 		if len(s.Tasks) > 1 && s.Bound.Equal(s.End) {
@@ -105,9 +105,9 @@ func (c *console) drawSchedule(s agreement.Status, all bool) {
 	c.drawRemarks(s)
 }
 
-func (c *console) drawTasks(tl timeline, tasks []agreement.TaskStatus) {
+func (c *console) drawTasks(tl timeline, tasks []api.TaskStatus) {
 	t := newTable(c.out, "TASK", "SITE", "SIZE", "START", "END", tl.axis(), "")
-	for _, task := range slices.SortedStableFunc(slices.Values(tasks), func(a, b agreement.TaskStatus) int { return a.Start.Compare(b.Start) }) {
+	for _, task := range slices.SortedStableFunc(slices.Values(tasks), func(a, b api.TaskStatus) int { return a.Start.Compare(b.Start) }) {
 		var remarks []string
 		if len(task.Hosts) > 0 {
 			remarks = append(remarks, task.Reservation)
@@ -115,11 +115,11 @@ func (c *console) drawTasks(tl timeline, tasks []agreement.TaskStatus) {
 			remarks = append(remarks, "leased")
 		}
 		switch {
-		case task.ReservationState == agreement.Lost || task.ReservationState == agreement.ReleasePending:
+		case task.ReservationState == api.Lost || task.ReservationState == api.ReleasePending:
 			remarks = append(remarks, string(task.ReservationState))
 		case task.Phase != "":
 			remarks = append(remarks, string(task.Phase))
-		case task.State != agreement.NotReady:
+		case task.State != api.NotReady:
 			remarks = append(remarks, string(task.State))
 		}
 		t.row(task.Name, task.Site, describeAmounts(task.Resources), tl.format(task.Start), tl.format(task.End), tl.bar(task), strings.Join(remarks, " "))
@@ -127,29 +127,29 @@ func (c *console) drawTasks(tl timeline, tasks []agreement.TaskStatus) {
 	t.flush()
 }
 
-func (c *console) drawLoad(tl timeline, tasks []agreement.TaskStatus) {
-	bySite := map[string][]agreement.TaskStatus{}
+func (c *console) drawLoad(tl timeline, tasks []api.TaskStatus) {
+	bySite := map[string][]api.TaskStatus{}
 	for _, task := range tasks {
 		bySite[task.Site] = append(bySite[task.Site], task)
 	}
 	t := newTable(c.out, "SITE", "TASKS", "START", "END", tl.axis())
 	for _, site := range slices.Sorted(maps.Keys(bySite)) {
 		here := bySite[site]
-		first := slices.MinFunc(here, func(a, b agreement.TaskStatus) int { return a.Start.Compare(b.Start) })
-		last := slices.MaxFunc(here, func(a, b agreement.TaskStatus) int { return a.End.Compare(b.End) })
+		first := slices.MinFunc(here, func(a, b api.TaskStatus) int { return a.Start.Compare(b.Start) })
+		last := slices.MaxFunc(here, func(a, b api.TaskStatus) int { return a.End.Compare(b.End) })
 		t.row(site, strconv.Itoa(len(here)), tl.format(first.Start), tl.format(last.End), tl.load(here))
 	}
 	t.flush()
 	fmt.Fprintf(c.out, "%d tasks; --all draws each.\n", len(tasks))
 }
 
-func (c *console) drawRemarks(s agreement.Status) {
+func (c *console) drawRemarks(s api.Status) {
 	remarks := s.Remarks()
-	byState := map[agreement.GuaranteeState][]string{}
+	byState := map[api.GuaranteeState][]string{}
 	for _, g := range s.Guarantees {
 		byState[g.State] = append(byState[g.State], g.Name)
 	}
-	for _, state := range []agreement.GuaranteeState{agreement.Violated, agreement.Fulfilled, agreement.NotDetermined} {
+	for _, state := range []api.GuaranteeState{api.Violated, api.Fulfilled, api.NotDetermined} {
 		const named = 4
 		if names := byState[state]; len(names) > named && s.ID != "" {
 			remarks = append(remarks, fmt.Sprintf("Guarantees %s: %d", state, len(names)))

@@ -10,7 +10,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/client"
 )
 
@@ -46,7 +46,7 @@ func (t tour) say(text string) {
 }
 
 // await shows an agreement once it is as wanted.
-func (t tour) await(ctx context.Context, status agreement.Status, err error, ready func(agreement.Status) bool) error {
+func (t tour) await(ctx context.Context, status api.Status, err error, ready func(api.Status) bool) error {
 	for ; err == nil && !ready(status); status, err = t.service.Get(ctx, status.ID) {
 		if status.State.Final() {
 			return fmt.Errorf("%s is %s: %s", status.Name, status.State, status.Problem)
@@ -67,8 +67,8 @@ func (t tour) book(ctx context.Context) error {
 func (t tour) run(ctx context.Context) error {
 	t.say("Another runs for real. Each task has 30 s, and the next moves up when one ends early.")
 	status, err := t.service.Book(ctx, client.Offer{Document: demoChecks})
-	return t.await(ctx, status, err, func(s agreement.Status) bool {
-		return !slices.ContainsFunc(s.Tasks, func(t agreement.TaskStatus) bool { return t.Phase != agreement.Succeeded })
+	return t.await(ctx, status, err, func(s api.Status) bool {
+		return !slices.ContainsFunc(s.Tasks, func(t api.TaskStatus) bool { return t.Phase != api.Succeeded })
 	})
 }
 
@@ -76,12 +76,12 @@ func (t tour) repair(ctx context.Context) error {
 	t.say("A task is booked at a partner's Parley, where it would end first.")
 	status, err := t.service.Book(ctx, client.Offer{Document: fmt.Appendf(nil, `{"name": "Archive", "flexible": true, "not_before": %q, "deadline": %q,
 		"tasks": [{"name": "compress", "cores": 32, "runtime": "1h"}]}`, resolveTime("+3h"), resolveTime("+6h"))})
-	if err := t.await(ctx, status, err, func(agreement.Status) bool { return true }); err != nil {
+	if err := t.await(ctx, status, err, func(api.Status) bool { return true }); err != nil {
 		return err
 	}
 	t.say("The partner fails. Parley notices, and repairs the plan before its deadline is at risk.")
 	t.stopPartner()
-	return t.await(ctx, status, nil, func(s agreement.Status) bool { return s.Tasks[0].Site != status.Tasks[0].Site })
+	return t.await(ctx, status, nil, func(s api.Status) bool { return s.Tasks[0].Site != status.Tasks[0].Site })
 }
 
 func (t tour) lease(ctx context.Context) error {
@@ -96,5 +96,5 @@ func (t tour) lease(ctx context.Context) error {
 		}
 	}
 	status, err := t.service.Book(ctx, client.Offer{Document: []byte(`{"name": "Ensemble", "budget": "50.00", "tasks": [{"name": "members", "cores": 200, "seconds": "2h"}]}`)})
-	return t.await(ctx, status, err, func(s agreement.Status) bool { return s.State == agreement.Observed })
+	return t.await(ctx, status, err, func(s api.Status) bool { return s.State == api.Observed })
 }

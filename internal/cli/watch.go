@@ -12,7 +12,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/spf13/cobra"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 )
 
 func (c *console) watchCommand() *cobra.Command {
@@ -24,7 +24,7 @@ func (c *console) watchCommand() *cobra.Command {
 		Example: "  parley watch " + sampleID + "\n  parley watch --type guarantee.",
 		Args:    cobra.MaximumNArgs(1),
 	}
-	var shown agreement.EventFilter
+	var shown api.EventFilter
 	filterFlags(cmd, &shown)
 	after := cmd.Flags().String("after", "", "with no ID: start after the event with this id; 0 gives all")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -34,7 +34,7 @@ func (c *console) watchCommand() *cobra.Command {
 				return badInput{errors.New("give either an agreement's ID or --after")}
 			}
 			// The end must be seen, whichever types are shown.
-			filter, from = agreement.EventFilter{Agreement: args[0]}, ""
+			filter, from = api.EventFilter{Agreement: args[0]}, ""
 		}
 		for e, err := range connect().Events(cmd.Context(), filter, from) {
 			if errors.Is(err, context.Canceled) {
@@ -55,7 +55,7 @@ func (c *console) watchCommand() *cobra.Command {
 	return cmd
 }
 
-func filterFlags(cmd *cobra.Command, filter *agreement.EventFilter) {
+func filterFlags(cmd *cobra.Command, filter *api.EventFilter) {
 	cmd.Flags().StringSliceVar(&filter.Types, "type", nil, "only events whose type starts with this; may be repeated")
 	cmd.Flags().BoolVar(&filter.Everyone, "everyone", false, "every client's events (for admins)")
 }
@@ -66,20 +66,20 @@ func outcomeOf(ctx context.Context, id string) error {
 	switch {
 	case err != nil:
 		return err
-	case a.State == agreement.Rejected:
+	case a.State == api.Rejected:
 		return fmt.Errorf("the agreement was rejected: %s", a.Problem)
-	case a.Bag != nil && a.Bag.Succeeded < a.Bag.Tasks && (a.Bag.Failed > 0 || a.State == agreement.Terminated):
+	case a.Bag != nil && a.Bag.Succeeded < a.Bag.Tasks && (a.Bag.Failed > 0 || a.State == api.Terminated):
 		return fmt.Errorf("%d of %d tasks succeeded: see parley tasks %s", a.Bag.Succeeded, a.Bag.Tasks, a.ID)
 	}
 	for _, t := range a.Tasks {
-		if t.Phase == agreement.Failed || t.Phase == agreement.Cancelled {
+		if t.Phase == api.Failed || t.Phase == api.Cancelled {
 			return fmt.Errorf("the task %q did not succeed: %s", t.Name, cmp.Or(t.Reason, string(t.Phase)))
 		}
 	}
 	return nil
 }
 
-func (c *console) printEvent(e agreement.Event, withID bool) error {
+func (c *console) printEvent(e api.Event, withID bool) error {
 	line := fmt.Sprintf("%-20s  %s", e.Type, printable(localTimes(e.Detail)))
 	if withID {
 		line = cmp.Or(e.Agreement, "-") + "  " + line

@@ -23,7 +23,7 @@ import (
 	"parley.example/parley/adapters/builtin"
 	"parley.example/parley/adapters/wire"
 	"parley.example/parley/adapters/workspace"
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/app"
 	"parley.example/parley/internal/egress"
 	"parley.example/parley/metasched/workflow/importer"
@@ -34,7 +34,7 @@ import (
 // workerFlags are those that need more than storing.
 type workerFlags struct {
 	term, weights, pricing, state string
-	leastWage                     *agreement.Money
+	leastWage                     *api.Money
 	addresses, accounts           []string
 }
 
@@ -95,11 +95,11 @@ func (f *workerFlags) read(w *worker.Worker) (err error) {
 	if w.Weights, err = team.ParseWeights(f.weights, worker.DefaultWeights()); err != nil {
 		return err
 	}
-	if w.LeastWage = *cmp.Or(f.leastWage, new(agreement.Money)); f.pricing != "" {
+	if w.LeastWage = *cmp.Or(f.leastWage, new(api.Money)); f.pricing != "" {
 		if _, err := exec.LookPath(f.pricing); err != nil { // while it led, nobody could join
 			return fmt.Errorf("--pricing: %w", err)
 		}
-		w.Pricing = func(ctx context.Context, rates agreement.Rates, applicant agreement.Membership) (agreement.Money, error) {
+		w.Pricing = func(ctx context.Context, rates api.Rates, applicant api.Membership) (api.Money, error) {
 			return priceBy(ctx, f.pricing, wire.Pricing{Rates: rates, Applicant: applicant})
 		}
 	}
@@ -118,7 +118,7 @@ func (f *workerFlags) read(w *worker.Worker) (err error) {
 	return err
 }
 
-func priceBy(ctx context.Context, program string, question wire.Pricing) (agreement.Money, error) {
+func priceBy(ctx context.Context, program string, question wire.Pricing) (api.Money, error) {
 	text, err := json.Marshal(question)
 	if err != nil {
 		return 0, err
@@ -129,7 +129,7 @@ func priceBy(ctx context.Context, program string, question wire.Pricing) (agreem
 	if err != nil {
 		return 0, err
 	}
-	return agreement.ParseMoney(strings.TrimSpace(string(out)))
+	return api.ParseMoney(strings.TrimSpace(string(out)))
 }
 
 // equip gives the worker an executor whose runs end with it.

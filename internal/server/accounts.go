@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/market/ledger"
 )
 
@@ -43,7 +44,7 @@ func answer[T any](c *call, status int) func(T, error) error {
 }
 
 func answerList[T any](c *call, items []T) error {
-	return answer[agreement.Page[T]](c, http.StatusOK)(agreement.Page[T]{Items: items}, nil)
+	return answer[api.Page[T]](c, http.StatusOK)(api.Page[T]{Items: items}, nil)
 }
 
 // period returns the parameters from and to, which by default take in all time.

@@ -9,6 +9,7 @@ import (
 	"github.com/beevik/etree"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/soap"
 	"parley.example/parley/agreement/xmltree"
 	"parley.example/parley/metasched/workflow/importer"
@@ -36,8 +37,8 @@ func (s *server) offer(c *call) (*agreement.Document, error) {
 
 // properties returns how to write a status as XML. It reads the offer, unless
 // that is at hand.
-func (s *server) properties(c *call, offer *agreement.Document) func(agreement.Status) (*etree.Element, error) {
-	return func(status agreement.Status) (*etree.Element, error) {
+func (s *server) properties(c *call, offer *agreement.Document) func(api.Status) (*etree.Element, error) {
+	return func(status api.Status) (*etree.Element, error) {
 		a := agreement.Agreement{Status: status, Offer: offer}
 		if offer == nil {
 			var err error
@@ -119,7 +120,7 @@ func (s *server) createAgreement(c *call) error {
 func (s *server) replyCreated(c *call, a agreement.Agreement, pending bool) error {
 	c.writer.Header().Set("Location", "/v1/agreements/"+a.Status.ID)
 	status := http.StatusCreated
-	if pending || a.Status.State == agreement.Pending {
+	if pending || a.Status.State == api.Pending {
 		status = http.StatusAccepted
 	}
 	return reply(c, status, a.Status, s.properties(c, a.Offer))

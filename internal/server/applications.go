@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/metasched/standby"
 	"parley.example/parley/negotiation"
 )
@@ -25,10 +26,10 @@ func (s *server) applicationRoutes() []route {
 		{"POST", "/v1/agreements/{id}/runs", holders, s.own(s.trigger)},
 		{"GET", "/v1/agreements/{id}/runs", holders, s.own(s.listRuns)},
 		{"GET", run, holders, s.own(func(c *call, id string) error {
-			return answer[agreement.Run](c, http.StatusOK)(s.Standbys.Progress(c.context(), id, c.runNumber()))
+			return answer[api.Run](c, http.StatusOK)(s.Standbys.Progress(c.context(), id, c.runNumber()))
 		})},
 		{"DELETE", run, holders, s.own(func(c *call, id string) error {
-			return answer[agreement.Run](c, http.StatusOK)(s.Standbys.Terminate(c.context(), id, c.runNumber()))
+			return answer[api.Run](c, http.StatusOK)(s.Standbys.Terminate(c.context(), id, c.runNumber()))
 		})},
 		{"GET", run + "/output", holders, s.own(func(c *call, id string) error {
 			return c.sendText(s.Standbys.Output(c.context(), id, c.runNumber()))
@@ -81,11 +82,11 @@ func (s *server) trigger(c *call, id string) error {
 	if err == nil {
 		c.writer.Header().Set("Location", "/v1/agreements/"+id+"/runs/"+strconv.Itoa(run.Number))
 	}
-	return answer[agreement.Run](c, http.StatusCreated)(run, err)
+	return answer[api.Run](c, http.StatusCreated)(run, err)
 }
 
 func (s *server) listRuns(c *call, id string) error {
-	return answerCounted(c, func(after int) ([]agreement.Run, bool, error) { return s.Standbys.Runs(id, after) })
+	return answerCounted(c, func(after int) ([]api.Run, bool, error) { return s.Standbys.Runs(id, after) })
 }
 
 func (s *server) listBagTasks(c *call) error {
@@ -95,7 +96,7 @@ func (s *server) listBagTasks(c *call) error {
 	} else if status.Bag == nil {
 		return agreement.WrongState.In("agreement "+status.ID, "it is not a %s: its tasks are in the agreement itself", negotiation.BagProvider)
 	}
-	return answerCounted(c, func(after int) ([]agreement.BagTask, bool, error) { return s.Bags.Tasks(status, after) })
+	return answerCounted(c, func(after int) ([]api.BagTask, bool, error) { return s.Bags.Tasks(status, after) })
 }
 
 // answerCounted answers with a page of a list whose items count from 1.

@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/server/ical"
 	"parley.example/parley/internal/server/identity"
 )
@@ -35,7 +36,7 @@ func (s *server) getCalendar(c *call) error {
 	if err != nil || steps < 1 || steps > maxSteps {
 		return agreement.Malformed.In("steps", "it must be from 1 to %d", maxSteps)
 	}
-	return answer[agreement.Calendar](c, http.StatusOK)(s.Sites.Calendar(c.client.Name, within, steps))
+	return answer[api.Calendar](c, http.StatusOK)(s.Sites.Calendar(c.client.Name, within, steps))
 }
 
 func (s *server) getFeed(c *call) error {

@@ -18,6 +18,7 @@ import (
 	"github.com/gorilla/mux"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/xmltree"
 	"parley.example/parley/agreement/xsd"
 	"parley.example/parley/internal/server/identity"
@@ -176,11 +177,11 @@ func infallible[T any](element func(T) *etree.Element) func(T) (*etree.Element, 
 // replyPage answers with a page of a list. Next, unless nil, is the parameters
 // that ask for the following one.
 func replyPage[T any](c *call, items []T, next url.Values, element func(T) (*etree.Element, error)) error {
-	page := agreement.Page[T]{Items: items}
+	page := api.Page[T]{Items: items}
 	if next != nil {
 		page.Next = new(c.request.URL.EscapedPath() + "?" + next.Encode())
 	}
-	return reply(c, http.StatusOK, page, func(page agreement.Page[T]) (*etree.Element, error) {
+	return reply(c, http.StatusOK, page, func(page api.Page[T]) (*etree.Element, error) {
 		list := agreement.Parley.New("List")
 		if page.Next != nil {
 			list.CreateAttr("next", *page.Next)

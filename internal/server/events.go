@@ -14,6 +14,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/negotiation"
 )
 
@@ -25,7 +26,7 @@ const (
 )
 
 func (s *server) feed(c *call) (feed *negotiation.Feed, err error) {
-	filter := agreement.EventFilter{Types: strings.FieldsFunc(strings.Join(c.query["type"], ","), func(r rune) bool { return r == ',' })}
+	filter := api.EventFilter{Types: strings.FieldsFunc(strings.Join(c.query["type"], ","), func(r rune) bool { return r == ',' })}
 	c.query.Del("type")
 	filter.Agreement = c.take("agreement")
 	if filter.Everyone, err = c.takeBool("everyone"); err != nil {
@@ -89,7 +90,7 @@ func (s *server) nextEvents(ctx context.Context, feed *negotiation.Feed) (text [
 
 func (s *server) createWebhook(c *call) error {
 	c.preferJSON()
-	var request agreement.WebhookRequest
+	var request api.WebhookRequest
 	if err := readJSON(c, &request); err != nil {
 		return err
 	}
@@ -98,12 +99,12 @@ func (s *server) createWebhook(c *call) error {
 		return err
 	}
 	c.writer.Header().Set("Cache-Control", "no-store")
-	return reply(c, http.StatusCreated, made, infallible(agreement.Webhook.Element))
+	return reply(c, http.StatusCreated, made, infallible(agreement.WebhookElement))
 }
 
 func (s *server) listWebhooks(c *call) error {
 	c.preferJSON()
-	return replyPage(c, s.Webhooks.List(c.client), nil, infallible(agreement.Webhook.Element))
+	return replyPage(c, s.Webhooks.List(c.client), nil, infallible(agreement.WebhookElement))
 }
 
 func (s *server) deleteWebhook(c *call) error {
@@ -112,5 +113,5 @@ func (s *server) deleteWebhook(c *call) error {
 	if err != nil {
 		return err
 	}
-	return reply(c, http.StatusOK, deleted, infallible(agreement.Webhook.Element))
+	return reply(c, http.StatusOK, deleted, infallible(agreement.WebhookElement))
 }

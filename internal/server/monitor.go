@@ -29,7 +29,7 @@ func (s *server) listViolations(c *call) error {
 	if more {
 		next = url.Values{"after": {page[len(page)-1].ID}}
 	}
-	return replyPage(c, page, next, infallible(agreement.Violation.Element))
+	return replyPage(c, page, next, infallible(agreement.ViolationElement))
 }
 
 func (s *server) listAssessments(c *call) error {
@@ -41,5 +41,5 @@ func (s *server) listAssessments(c *call) error {
 	if more {
 		next = url.Values{"after": {page[len(page)-1].ID}}
 	}
-	return replyPage(c, page, next, infallible(agreement.Assessment.Element))
+	return replyPage(c, page, next, infallible(agreement.AssessmentElement))
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/beevik/etree"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/metasched/workflow/importer"
 )
 
@@ -103,7 +104,7 @@ func (s *server) negotiate(c *call) error {
 	if err != nil {
 		return err
 	}
-	type page = agreement.Page[*agreement.NegotiationOffer]
+	type page = api.Page[*agreement.NegotiationOffer]
 	return reply(c, http.StatusOK, page{Items: answers}, func(page) (*etree.Element, error) { return agreement.CounterOffersElement(answers) })
 }
 

@@ -19,6 +19,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/server"
 	"parley.example/parley/internal/testenv"
 	"parley.example/parley/registry"
@@ -36,10 +37,10 @@ type describer struct {
 var (
 	scalar  = &openapi3.Schema{OneOf: openapi3.SchemaRefs{openapi3.NewStringSchema().NewRef(), openapi3.NewFloat64Schema().NewRef(), openapi3.NewBoolSchema().NewRef()}}
 	special = map[reflect.Type]*openapi3.Schema{
-		reflect.TypeFor[time.Time]():       openapi3.NewDateTimeSchema(),
-		reflect.TypeFor[[]byte]():          openapi3.NewBytesSchema(),
-		reflect.TypeFor[agreement.Money](): openapi3.NewStringSchema().WithPattern(`^-?\d+(\.\d\d?)?$`),
-		reflect.TypeFor[jsontext.Value]():  {},
+		reflect.TypeFor[time.Time]():      openapi3.NewDateTimeSchema(),
+		reflect.TypeFor[[]byte]():         openapi3.NewBytesSchema(),
+		reflect.TypeFor[api.Money]():      openapi3.NewStringSchema().WithPattern(`^-?\d+(\.\d\d?)?$`),
+		reflect.TypeFor[jsontext.Value](): {},
 		reflect.TypeFor[registry.Amount](): openapi3.NewOneOfSchema(openapi3.NewFloat64Schema(),
 			openapi3.NewObjectSchema().WithProperty("min", openapi3.NewFloat64Schema()).WithProperty("max", openapi3.NewFloat64Schema())),
 	}
@@ -53,7 +54,8 @@ func (d describer) schema(t reflect.Type) *openapi3.SchemaRef {
 	case kind == reflect.Pointer:
 		return d.schema(t.Elem())
 	case kind == reflect.Struct && t.Name() != "" && !strings.Contains(t.Name(), "[") && (!ownSyntax || t.Field(0).Tag != ""):
-		name := path.Base(t.PkgPath()) + "." + t.Name()
+		// Generated clients use the names of the schemas, so those of package api keep their published prefix.
+		name := strings.Replace(path.Base(t.PkgPath())+"."+t.Name(), "api.", "agreement.", 1)
 		if d.schemas[name] == nil {
 			d.schemas[name] = openapi3.NewObjectSchema().NewRef()
 			d.addFields(d.schemas[name].Value, t)

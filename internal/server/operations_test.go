@@ -7,6 +7,7 @@ import (
 	"parley.example/parley/adapters"
 	"parley.example/parley/adapters/agent"
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/client"
 	"parley.example/parley/internal/server"
 	"parley.example/parley/internal/server/identity"
@@ -28,7 +29,7 @@ type body struct {
 }
 
 func of[T any]() body   { return body{json: reflect.TypeFor[T]()} }
-func list[T any]() body { return of[agreement.Page[T]]() }
+func list[T any]() body { return of[api.Page[T]]() }
 
 func (b body) orXML() body { return body{b.json, "application/xml"} }
 
@@ -43,11 +44,11 @@ var (
 	none     = body{}
 	text     = body{media: "text/plain"}
 	offer    = body{importer.RequestType, "application/xml application/gzip text/plain"}
-	status   = of[agreement.Status]().orXML()
+	status   = of[api.Status]().orXML()
 	soap     = body{media: "text/xml application/soap+xml"}
 	graph    = body{media: "text/turtle application/rdf+xml"}
 	rows     = body{media: "application/sparql-results+json"}
-	sites    = list[agreement.SiteStatus]().orXML()
+	sites    = list[api.SiteStatus]().orXML()
 	empty    = of[struct{}]()
 	created  = []int{http.StatusCreated}
 	decided  = []int{http.StatusCreated, http.StatusAccepted}
@@ -75,22 +76,22 @@ var operations = map[string]operation{
 
 	"POST /v1/quotes":                              {"Plan an offer, and hold nothing", "for" + amendments, offer, status, nil},
 	"POST /v1/agreements":                          {"Make an agreement of an offer", "pending callback for" + amendments, offer, status, decided},
-	"GET /v1/agreements":                           {"List agreements", "after live everyone newest", none, list[agreement.Status]().orXML(), nil},
+	"GET /v1/agreements":                           {"List agreements", "after live everyone newest", none, list[api.Status]().orXML(), nil},
 	"GET /v1/agreements/{id}":                      {"Read an agreement", "", none, status, nil},
 	"DELETE /v1/agreements/{id}":                   {"Terminate an agreement", "", none, status, nil},
 	"POST /v1/agreements/{id}/renegotiation":       {"Give an agreement new terms", "extend release task for" + amendments, offer, status, nil},
-	"GET /v1/agreements/{id}/dependencies":         {"List what its tasks wait for", "", none, list[agreement.Dependency](), nil},
-	"GET /v1/agreements/{id}/environment":          {"Get the settings that point an engine at a reservation", "site task", none, of[agreement.Environment]().orXML(), nil},
-	"GET /v1/agreements/{id}/tasks":                {"List a bag's tasks", "after", none, list[agreement.BagTask](), nil},
+	"GET /v1/agreements/{id}/dependencies":         {"List what its tasks wait for", "", none, list[api.Dependency](), nil},
+	"GET /v1/agreements/{id}/environment":          {"Get the settings that point an engine at a reservation", "site task", none, of[api.Environment]().orXML(), nil},
+	"GET /v1/agreements/{id}/tasks":                {"List a bag's tasks", "after", none, list[api.BagTask](), nil},
 	"GET /v1/agreements/{id}/tasks/{task}/log":     {"Read what a task has printed", "", none, text, nil},
 	"POST /v1/agreements/{id}/tasks/{task}/attach": {"Say that your own work has begun in a task", "", none, status, nil},
 	"POST /v1/agreements/{id}/tasks/{task}/finish": {"Say that it has ended", "exit_code", none, status, nil},
 	"POST /v1/agreements/{id}/measurements":        {"Push measurements", "", body{media: "application/json"}, status, nil},
-	"GET /v1/agreements/{id}/violations":           {"List violations", "after", none, list[agreement.Violation]().orXML(), nil},
-	"GET /v1/agreements/{id}/assessments":          {"List penalties and rewards", "after", none, list[agreement.Assessment]().orXML(), nil},
+	"GET /v1/agreements/{id}/violations":           {"List violations", "after", none, list[api.Violation]().orXML(), nil},
+	"GET /v1/agreements/{id}/assessments":          {"List penalties and rewards", "after", none, list[api.Assessment]().orXML(), nil},
 
 	"POST /v1/holds":             {"Hold an offer for a while", "for length group" + amendments, offer, status, created},
-	"GET /v1/holds":              {"List open holds", "", none, list[agreement.Status]().orXML(), nil},
+	"GET /v1/holds":              {"List open holds", "", none, list[api.Status]().orXML(), nil},
 	"GET /v1/holds/{id}":         {"Read a hold", "", none, status, nil},
 	"DELETE /v1/holds/{id}":      {"Release a hold", "", none, status, nil},
 	"POST /v1/holds/{id}/accept": {"Make an agreement of a hold", "", none, status, decided},
@@ -108,26 +109,26 @@ var operations = map[string]operation{
 	"POST /soap/negotiations/{id}": {"Call a negotiation, in SOAP", "", soap, soap, nil},
 
 	"GET /v1/events":           {"Follow events", "agreement type after everyone", none, body{media: "text/event-stream"}, nil},
-	"POST /v1/webhooks":        {"Have events posted to an address", "", of[agreement.Webhook](), of[agreement.Webhook]().orXML(), created},
-	"GET /v1/webhooks":         {"List webhooks", "", none, list[agreement.Webhook]().orXML(), nil},
-	"DELETE /v1/webhooks/{id}": {"Delete a webhook", "", none, of[agreement.Webhook]().orXML(), nil},
+	"POST /v1/webhooks":        {"Have events posted to an address", "", of[api.Webhook](), of[api.Webhook]().orXML(), created},
+	"GET /v1/webhooks":         {"List webhooks", "", none, list[api.Webhook]().orXML(), nil},
+	"DELETE /v1/webhooks/{id}": {"Delete a webhook", "", none, of[api.Webhook]().orXML(), nil},
 
-	"GET /v1/calendar":        {"Get each site's load, and your own bookings", "from to steps", none, of[agreement.Calendar](), nil},
+	"GET /v1/calendar":        {"Get each site's load, and your own bookings", "from to steps", none, of[api.Calendar](), nil},
 	"GET /v1/calendar.ics":    {"Get your bookings as iCalendar", "key", none, body{media: "text/calendar"}, nil},
 	"POST /v1/calendar/key":   {"Get an address for a calendar program", "", none, of[client.Link](), created},
 	"DELETE /v1/calendar/key": {"Make that address stop working", "", none, empty, nil},
 
 	"GET /v1/sites":                           {"List the sites", "", none, sites, nil},
-	"GET /v1/sites/{name}/slots":              {"List what is free at a site", "from to", none, list[agreement.Slot]().orXML(), nil},
+	"GET /v1/sites/{name}/slots":              {"List what is free at a site", "from to", none, list[api.Slot]().orXML(), nil},
 	"GET /v1/sites/{name}/check":              {"Check a site, and change nothing", "", none, list[adapters.Finding](), nil},
 	"POST /v1/sites/{name}/selftest":          {"Try the adapters' contract at a site", "", none, list[adapters.Finding](), nil},
 	"PUT /v1/sites/{name}/pause":              {"Pause a site", "", none, sites, nil},
 	"DELETE /v1/sites/{name}/pause":           {"Resume a site", "", none, sites, nil},
-	"GET /v1/sites/{name}/audit":              {"List who has reserved what", "from to", none, list[agreement.Stay](), nil},
-	"GET /v1/sites/{name}/report":             {"Sum up each client's hours", "from to", none, list[agreement.ClientUse](), nil},
-	"GET /v1/sites/{name}/strays":             {"List unknown reservations with Parley's tag", "", none, list[agreement.Stay](), nil},
-	"DELETE /v1/sites/{name}/strays":          {"Delete some of those", "reservation", none, list[agreement.Stay](), nil},
-	"GET /v1/approvals":                       {"List what waits for approval", "", none, list[agreement.Status](), nil},
+	"GET /v1/sites/{name}/audit":              {"List who has reserved what", "from to", none, list[api.Stay](), nil},
+	"GET /v1/sites/{name}/report":             {"Sum up each client's hours", "from to", none, list[api.ClientUse](), nil},
+	"GET /v1/sites/{name}/strays":             {"List unknown reservations with Parley's tag", "", none, list[api.Stay](), nil},
+	"DELETE /v1/sites/{name}/strays":          {"Delete some of those", "reservation", none, list[api.Stay](), nil},
+	"GET /v1/approvals":                       {"List what waits for approval", "", none, list[api.Status](), nil},
 	"POST /v1/reload":                         {"Read the configuration again", "", none, empty, []int{http.StatusAccepted}},
 	"GET /v1/backup":                          {"Get a backup", "", none, body{media: "*/*"}, nil},
 	"POST /v1/restore/confirmation":           {"Let a restored service change its sites", "", none, sites, nil},
@@ -177,10 +178,10 @@ var operations = map[string]operation{
 	"DELETE /v1/applications/{name}": {"Withdraw an application", "", none, of[standby.Application](), nil},
 	"POST /v1/agreements/{id}/runs": {"Trigger a run of a standby", "", of[struct {
 		Parameters standby.Values `json:"parameters"`
-	}](), of[agreement.Run](), created},
-	"GET /v1/agreements/{id}/runs":                 {"List its runs", "after", none, list[agreement.Run](), nil},
-	"GET /v1/agreements/{id}/runs/{number}":        {"Read a run", "", none, of[agreement.Run](), nil},
-	"DELETE /v1/agreements/{id}/runs/{number}":     {"Terminate a run", "", none, of[agreement.Run](), nil},
+	}](), of[api.Run](), created},
+	"GET /v1/agreements/{id}/runs":                 {"List its runs", "after", none, list[api.Run](), nil},
+	"GET /v1/agreements/{id}/runs/{number}":        {"Read a run", "", none, of[api.Run](), nil},
+	"DELETE /v1/agreements/{id}/runs/{number}":     {"Terminate a run", "", none, of[api.Run](), nil},
 	"GET /v1/agreements/{id}/runs/{number}/output": {"Read what it has printed", "", none, text, nil},
 
 	"POST /v1/registry/agents":                {"Register as a provider or a consumer", "", of[registry.Registration](), of[registry.Agent](), nil},

@@ -11,7 +11,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/client"
 	"parley.example/parley/internal/server/identity"
 )
@@ -148,8 +148,8 @@ func TestTheCalendarNamesOnlyOwnBookings(t *testing.T) {
 	w.expect(200, "GET /v1/calendar?from=0001-01-01T00:00:00Z&to=9999-01-01T00:00:00Z&steps=2000", bearer("bob"))
 
 	// One that has ended shows also in a time that begins after it did.
-	past := decoded[agreement.Status](w, w.expect(201, "POST /v1/agreements?cores=3&for=2s", bearer("bob")))
-	for decoded[agreement.Status](w, w.expect(200, "GET /v1/agreements/"+past.ID, bearer("bob"))).State != agreement.Complete {
+	past := decoded[api.Status](w, w.expect(201, "POST /v1/agreements?cores=3&for=2s", bearer("bob")))
+	for decoded[api.Status](w, w.expect(200, "GET /v1/agreements/"+past.ID, bearer("bob"))).State != api.Complete {
 		time.Sleep(50 * time.Millisecond)
 	}
 	from := past.Start.Add(time.Second)
@@ -165,7 +165,7 @@ func TestAgreementsNewestFirst(t *testing.T) {
 	for range 3 {
 		made = append(made, w.create("bob", "POST /v1/agreements"+booking+" "))
 	}
-	page := decoded[agreement.Page[agreement.Status]](w, w.expect(200, "GET /v1/agreements?newest=true&after="+made[2], bearer("bob")))
+	page := decoded[api.Page[api.Status]](w, w.expect(200, "GET /v1/agreements?newest=true&after="+made[2], bearer("bob")))
 	if len(page.Items) != 2 || page.Items[0].ID != made[1] || page.Items[1].ID != made[0] {
 		t.Errorf("before the last of %v come %+v", made, page.Items)
 	}

@@ -5,6 +5,7 @@ import (
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/slottable"
 )
 
@@ -22,7 +23,7 @@ func (s *server) siteAdminRoutes() []route {
 		{"GET", "/v1/sites/{name}/report", admins, overPeriod(s.Sites.Report)},
 		{"GET", "/v1/sites/{name}/strays", admins, s.strays},
 		{"DELETE", "/v1/sites/{name}/strays", admins, s.strays},
-		{"GET", "/v1/approvals", admins, func(c *call) error { return answerAll[agreement.Status](c)(s.Agreements.Approvals(c.client)) }},
+		{"GET", "/v1/approvals", admins, func(c *call) error { return answerAll[api.Status](c)(s.Agreements.Approvals(c.client)) }},
 		{"POST", "/v1/reload", admins, s.reload},
 	}
 }
@@ -58,7 +59,7 @@ func (s *server) strays(c *call) error {
 	if c.request.Method == http.MethodDelete {
 		remove = c.query["reservation"]
 	}
-	return answerAll[agreement.Stay](c)(s.Sites.Strays(c.context(), c.pathValue("name"), remove))
+	return answerAll[api.Stay](c)(s.Sites.Strays(c.context(), c.pathValue("name"), remove))
 }
 
 func (s *server) reload(c *call) error {

@@ -13,7 +13,7 @@ import (
 const defaultSlots = 7 * 24 * 60 * 60
 
 func (s *server) listSites(c *call) error {
-	return replyPage(c, s.Sites.Sites(c.context(), c.client), nil, infallible(agreement.SiteStatus.Element))
+	return replyPage(c, s.Sites.Sites(c.context(), c.client), nil, infallible(agreement.SiteElement))
 }
 
 func (s *server) listSlots(c *call) error {
@@ -29,7 +29,7 @@ func (s *server) listSlots(c *call) error {
 	if last := slots[len(slots)-1].End; last.Unix() < within.End {
 		next = url.Values{"from": {last.Format(time.RFC3339)}, "to": {time.Unix(within.End, 0).UTC().Format(time.RFC3339)}}
 	}
-	return replyPage(c, slots, next, infallible(agreement.Slot.Element))
+	return replyPage(c, slots, next, infallible(agreement.SlotElement))
 }
 
 // comingSpan returns the parameters from and to, which by default take in a week from now.

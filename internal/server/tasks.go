@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 )
 
 func (s *server) getEnvironment(c *call) error {
@@ -17,7 +18,7 @@ func (s *server) getEnvironment(c *call) error {
 	if err != nil {
 		return err
 	}
-	return reply(c, http.StatusOK, env, infallible(agreement.Environment.Element))
+	return reply(c, http.StatusOK, env, infallible(agreement.EnvironmentElement))
 }
 
 func (s *server) getLog(c *call) error {
@@ -58,5 +59,5 @@ func (s *server) attachTask(c *call) error {
 }
 
 func (s *server) listDependencies(c *call, id string) error {
-	return answerAll[agreement.Dependency](c)(s.Sites.Dependencies(id))
+	return answerAll[api.Dependency](c)(s.Sites.Dependencies(id))
 }

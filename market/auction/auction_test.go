@@ -7,7 +7,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/market/auction"
 	"parley.example/parley/market/auction/auctiontest"
 	"parley.example/parley/market/combinatorial"
@@ -30,7 +30,7 @@ func TestMoney(t *testing.T) {
 		"0": "0.00", "12.5": "12.50", "-0.07": "-0.07", "1.230": "1.23", "92233720368547758.07": "92233720368547758.07",
 		"92233720368547758.08": "", "1.234": "", "NaN": "", "1e2": "", "": "", "1,5": "",
 	} {
-		if got, err := agreement.ParseMoney(text); (err == nil) != (want != "") || err == nil && got.String() != want {
+		if got, err := api.ParseMoney(text); (err == nil) != (want != "") || err == nil && got.String() != want {
 			t.Errorf("%q: got %v, %v", text, got, err)
 		}
 	}
@@ -113,7 +113,7 @@ func TestRoundsEndWhenNobodyRevises(t *testing.T) {
 				}
 				break
 			}
-			for i, most := range []agreement.Money{90, 45} {
+			for i, most := range []api.Money{90, 45} {
 				if offer := *outcome.Quotes[0].Buy + 10; book[i].ID != winner && offer <= most {
 					book[i].Price = &offer
 				}

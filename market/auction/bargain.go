@@ -1,15 +1,15 @@
 package auction
 
-import "parley.example/parley/agreement"
+import "parley.example/parley/agreement/api"
 
 // Bargain is what an order adds in the fitness auction, where an agent moves
 // its price from Opening towards the order's limit. An ask has an Area, and a
 // bid a Service.
 type Bargain struct {
-	Opening *agreement.Money `json:"opening,omitzero"` // the limit itself, if nil
-	Beta    float64          `json:"beta,omitzero"`    // above 1 concedes early, below 1 late; 1 if zero
-	Area    *Area            `json:"area,omitzero"`
-	Service *Service         `json:"service,omitzero"`
+	Opening *api.Money `json:"opening,omitzero"` // the limit itself, if nil
+	Beta    float64    `json:"beta,omitzero"`    // above 1 concedes early, below 1 late; 1 if zero
+	Area    *Area      `json:"area,omitzero"`
+	Service *Service   `json:"service,omitzero"`
 }
 
 // Area describes a seller's threads, which are all alike.

@@ -4,11 +4,12 @@ import (
 	"slices"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 )
 
 // Alternative is one way to fill a bid completely.
 type Alternative struct {
-	Value  agreement.Money
+	Value  api.Money
 	Blocks [][]Part // the parts of a block start together
 }
 
@@ -134,7 +135,7 @@ func (e *expansion) block(n *Node, from, to, length int) []Part {
 	return slices.Repeat([]Part{{e.leaf, n.Goods, from, to, length}}, int(n.Units))
 }
 
-func (n *Node) priceFor(slots int) agreement.Money {
+func (n *Node) priceFor(slots int) api.Money {
 	if n.Price == nil {
 		return 0
 	}

@@ -6,7 +6,7 @@
 // arrival, which breaks ties, holds the escrow, and moves the money.
 package auction
 
-import "parley.example/parley/agreement"
+import "parley.example/parley/agreement/api"
 
 // Mechanism is one kind of auction, set up for one market. It is safe for
 // concurrent use, and its errors are agreement.Faults.
@@ -16,7 +16,7 @@ type Mechanism interface {
 	Admit(order *Order) error
 	// Exposure returns the most that an admitted order could cost its trader.
 	// For an ask that is nothing.
-	Exposure(order *Order) agreement.Money
+	Exposure(order *Order) api.Money
 	// Clear decides who trades. It changes nothing, so the outcome may be
 	// taken as provisional, for its quotes.
 	Clear(book []Order) (*Outcome, error)
@@ -26,10 +26,10 @@ type Mechanism interface {
 type Outcome struct {
 	// Welfare is what the trades are worth to buyers, less what they cost
 	// sellers. No allocation has more than Bound.
-	Welfare agreement.Money `json:"welfare"`
-	Bound   agreement.Money `json:"bound"`
-	Trades  []Trade         `json:"trades"`
-	Quotes  []Quote         `json:"quotes"`
+	Welfare api.Money `json:"welfare"`
+	Bound   api.Money `json:"bound"`
+	Trades  []Trade   `json:"trades"`
+	Quotes  []Quote   `json:"quotes"`
 }
 
 // Trade gives a bid some units of an ask, in each slot from From up to To.
@@ -40,29 +40,29 @@ type Trade struct {
 	Buyer  string `json:"buyer"`
 	Seller string `json:"seller"`
 	// The leaves are counted as Node.Leaves counts them.
-	BidLeaf int             `json:"bid_leaf"`
-	AskLeaf int             `json:"ask_leaf"`
-	Goods   Goods           `json:"goods"` // in one unit
-	Units   int64           `json:"units"`
-	From    int             `json:"from"`
-	To      int             `json:"to"`
-	Price   agreement.Money `json:"price"` // for all the units and slots
+	BidLeaf int       `json:"bid_leaf"`
+	AskLeaf int       `json:"ask_leaf"`
+	Goods   Goods     `json:"goods"` // in one unit
+	Units   int64     `json:"units"`
+	From    int       `json:"from"`
+	To      int       `json:"to"`
+	Price   api.Money `json:"price"` // for all the units and slots
 }
 
 // Quote is the going price of one unit of some goods for one slot, anywhere
 // from From up to To. It names no trader.
 type Quote struct {
-	Goods Goods            `json:"goods"`
-	From  int              `json:"from"`
-	To    int              `json:"to"`
-	Buy   *agreement.Money `json:"buy,omitzero"`  // what a new bid must beat; nil if nothing is for sale
-	Sell  *agreement.Money `json:"sell,omitzero"` // what a new ask must undercut; nil if nothing is wanted
+	Goods Goods      `json:"goods"`
+	From  int        `json:"from"`
+	To    int        `json:"to"`
+	Buy   *api.Money `json:"buy,omitzero"`  // what a new bid must beat; nil if nothing is for sale
+	Sell  *api.Money `json:"sell,omitzero"` // what a new ask must undercut; nil if nothing is wanted
 }
 
 // Payments returns what each trader in a trade receives; buyers' amounts are
 // negative. They sum to zero, and leave nobody worse off than their orders allow.
-func (o *Outcome) Payments() map[string]agreement.Money {
-	payments := map[string]agreement.Money{}
+func (o *Outcome) Payments() map[string]api.Money {
+	payments := map[string]api.Money{}
 	for i := range o.Trades {
 		trade := &o.Trades[i]
 		payments[trade.Buyer] -= trade.Price

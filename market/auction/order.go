@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"iter"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 )
 
 // Side says whether an order buys or sells.
@@ -33,17 +33,17 @@ type Node struct {
 	Parallel bool   `json:"parallel,omitzero"` // all that is under an And starts together
 	// Value is the most that a bid pays for all of this node. Nothing under
 	// it has a price or value.
-	Value *agreement.Money `json:"value,omitzero"`
+	Value *api.Money `json:"value,omitzero"`
 
-	Goods     Goods            `json:"goods,omitzero"` // in one unit; a market of one kind of goods needs none
-	Units     int64            `json:"units,omitzero"`
-	From      int              `json:"from,omitzero"`
-	To        int              `json:"to,omitzero"`     // exclusive
-	Length    int              `json:"length,omitzero"` // slots wanted; all in the range if zero
-	Span      Span             `json:"span,omitzero"`
-	MaxLength int              `json:"max_length,omitzero"` // with AtLeast
-	Whole     bool             `json:"whole,omitzero"`      // the leaf must not be partly filled
-	Price     *agreement.Money `json:"price,omitzero"`      // the limit, for one unit and one slot
+	Goods     Goods      `json:"goods,omitzero"` // in one unit; a market of one kind of goods needs none
+	Units     int64      `json:"units,omitzero"`
+	From      int        `json:"from,omitzero"`
+	To        int        `json:"to,omitzero"`     // exclusive
+	Length    int        `json:"length,omitzero"` // slots wanted; all in the range if zero
+	Span      Span       `json:"span,omitzero"`
+	MaxLength int        `json:"max_length,omitzero"` // with AtLeast
+	Whole     bool       `json:"whole,omitzero"`      // the leaf must not be partly filled
+	Price     *api.Money `json:"price,omitzero"`      // the limit, for one unit and one slot
 }
 
 // Span says how a leaf's Length is taken from its range. Without one, it is
@@ -90,14 +90,14 @@ func (n *Node) visit(yield func(*Node) bool) bool {
 func (n *Node) Longest() int { return cmp.Or(n.MaxLength, n.Length, n.To-n.From) }
 
 // Worth returns the most that a node comes to at its own prices.
-func (n *Node) Worth() agreement.Money {
+func (n *Node) Worth() api.Money {
 	switch {
 	case n.Value != nil:
 		return *n.Value
 	case n.Price != nil:
 		return n.Price.Times(n.Units).Times(int64(n.Longest()))
 	}
-	var worth agreement.Money
+	var worth api.Money
 	for i, children := 0, n.Children(); i < len(children); i++ {
 		if n.Xor != nil {
 			worth = max(worth, children[i].Worth())
@@ -110,7 +110,7 @@ func (n *Node) Worth() agreement.Money {
 
 // Limit returns the most that an order pays at its own prices: its worth if it
 // is a bid, and otherwise nothing.
-func (o *Order) Limit() agreement.Money {
+func (o *Order) Limit() api.Money {
 	if o.Side == Bid {
 		return o.Worth()
 	}

@@ -7,18 +7,19 @@ import (
 	"slices"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 )
 
 // Limits. MaxWorth keeps an order exact as a float64, and a book's bids may
 // come to maxBookWorth, so that no sum over its trades overflows.
 const (
-	MaxSlots                  = 10_000
-	MaxUnits                  = 1_000_000_000_000
-	MaxWorth  agreement.Money = 1_000_000_000_000_000
-	MaxPieces                 = 100_000 // what one order may expand to
+	MaxSlots            = 10_000
+	MaxUnits            = 1_000_000_000_000
+	MaxWorth  api.Money = 1_000_000_000_000_000
+	MaxPieces           = 100_000 // what one order may expand to
 
-	maxDepth                     = 16
-	maxBookWorth agreement.Money = 1 << 61
+	maxDepth               = 16
+	maxBookWorth api.Money = 1 << 61
 )
 
 // Rules is what a mechanism takes. It holds the checks that all of them make.
@@ -81,7 +82,7 @@ func (r *Rules) Admit(order *Order) error {
 
 // AdmitBook admits each order, and checks what only the whole book shows.
 func AdmitBook(m Mechanism, book []Order) error {
-	var total agreement.Money
+	var total api.Money
 	for i := range book {
 		order := &book[i]
 		if err := m.Admit(order); err != nil {

@@ -8,6 +8,7 @@ package combinatorial
 
 import (
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/market/auction"
 )
 
@@ -53,7 +54,7 @@ func (a *Auction) Admit(order *auction.Order) error {
 }
 
 // Exposure is the order's own limit.
-func (a *Auction) Exposure(order *auction.Order) agreement.Money { return order.Limit() }
+func (a *Auction) Exposure(order *auction.Order) api.Money { return order.Limit() }
 
 // Clear makes one trade for each part of each winning job, and quotes one unit
 // of each resource and quality.

@@ -9,7 +9,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/google/go-cmp/cmp"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/market/auction"
 	"parley.example/parley/market/auction/auctiontest"
 	"parley.example/parley/market/combinatorial"
@@ -29,7 +29,7 @@ func mechanism(t testing.TB, slots int, steps int64) *combinatorial.Auction {
 func clearChecked(t *testing.T, slots int, steps int64, book []auction.Order) *auction.Outcome {
 	t.Helper()
 	outcome, orders := auctiontest.Clear(t, mechanism(t, slots, steps), book), auctiontest.ByID(book)
-	var welfare agreement.Money
+	var welfare api.Money
 	won := map[string][]auction.Trade{}
 	for _, trade := range outcome.Trades {
 		won[trade.Bid] = append(won[trade.Bid], trade)
@@ -60,8 +60,8 @@ func clearChecked(t *testing.T, slots int, steps int64, book []auction.Order) *a
 func Example() {
 	m, _ := combinatorial.New(combinatorial.Config{Slots: 4})
 	outcome, _ := m.Clear([]auction.Order{
-		{ID: "a", Trader: "lab", Side: auction.Ask, Node: auction.Node{Goods: auction.OneCPU, Units: 2, To: 4, Price: new(agreement.Money(100))}},
-		{ID: "b", Trader: "school", Side: auction.Bid, Node: auction.Node{Goods: auction.OneCPU, Units: 2, To: 4, Length: 3, Value: new(agreement.Money(1800))}},
+		{ID: "a", Trader: "lab", Side: auction.Ask, Node: auction.Node{Goods: auction.OneCPU, Units: 2, To: 4, Price: new(api.Money(100))}},
+		{ID: "b", Trader: "school", Side: auction.Bid, Node: auction.Node{Goods: auction.OneCPU, Units: 2, To: 4, Length: 3, Value: new(api.Money(1800))}},
 	})
 	fmt.Println(outcome.Welfare, outcome.Bound, outcome.Payments(), outcome.Quotes[0].Buy)
 	// Output: 12.00 12.00 map[lab:12.00 school:-12.00] 2.00

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/testenv"
 	"parley.example/parley/market/auction"
 	"parley.example/parley/market/auction/auctiontest"
@@ -98,7 +98,7 @@ func program(book []auction.Order) *auctiontest.Program {
 	return p
 }
 
-func addSeats(p *auctiontest.Program, book []auction.Order, buyer string, value agreement.Money, part auction.Node, row func(start int) string) {
+func addSeats(p *auctiontest.Program, book []auction.Order, buyer string, value api.Money, part auction.Node, row func(start int) string) {
 	for _, ask := range book {
 		for b, bundle := range ask.Or {
 			cost := bundle.Price.Times(int64(part.Length))

@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/market/auction"
 )
 
@@ -200,7 +200,7 @@ func (pr *pricing) requireOfWinner(won award, x, w []float64, require func(gaps 
 // charge returns the price of each seat. The job pays as near to midway between
 // its own items and its bundles' as the gap allows. The last step is in whole
 // numbers, so that rounding can leave nobody worse off.
-func (pr *pricing) charge(won award) []agreement.Money {
+func (pr *pricing) charge(won award) []api.Money {
 	if won.job == nil {
 		return nil
 	}
@@ -216,10 +216,10 @@ func (pr *pricing) charge(won award) []agreement.Money {
 	}
 	total := min(max((own+listed)/2, own-gap, least), own+gap, most, float64(won.job.value))
 	share := max(0, total-least) / max(most-least, 1e-9)
-	prices, left := make([]agreement.Money, len(won.seats)), won.surplus
+	prices, left := make([]api.Money, len(won.seats)), won.surplus
 	for i, s := range won.seats {
 		premium := math.Round(low[i]+share*(high[i]-low[i])) - float64(pr.reserve(s))
-		paid := agreement.Money(min(max(0, premium), float64(left)))
+		paid := api.Money(min(max(0, premium), float64(left)))
 		prices[i], left = pr.reserve(s)+paid, left-paid
 	}
 	return prices
@@ -230,7 +230,7 @@ func (pr *pricing) quotes() (quotes []auction.Quote) {
 		for _, quality := range classes {
 			var one [2]auction.Resource
 			one[kind] = auction.Resource{Units: 1, Quality: quality}
-			price := agreement.Money(math.Round(max(0, pr.x[len(quotes)])))
+			price := api.Money(math.Round(max(0, pr.x[len(quotes)])))
 			quotes = append(quotes, auction.Quote{Goods: auction.Goods{CPU: one[0], Storage: one[1]}, To: pr.slots, Buy: &price, Sell: &price})
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/market/auction"
 )
 
@@ -20,7 +21,7 @@ type bundle struct {
 	order, leaf int
 	goods       auction.Goods
 	from, to    int
-	price       agreement.Money
+	price       api.Money
 }
 
 // fit is the set of bundles that can serve some goods for some trader.
@@ -42,7 +43,7 @@ type block struct {
 }
 
 type job struct {
-	value    agreement.Money
+	value    api.Money
 	blocks   []block
 	consumer int
 	barred   int     // by so many branches of the search
@@ -68,7 +69,7 @@ func (s seat) end() int { return s.start + s.part.Length }
 type award struct {
 	job     *job
 	seats   []seat
-	surplus agreement.Money
+	surplus api.Money
 }
 
 // problem is a book as the solver sees it. A cell is one bundle in one slot.
@@ -83,8 +84,8 @@ type problem struct {
 
 func (p *problem) cell(bundle, slot int) int { return slot*len(p.bundles) + bundle }
 
-func (p *problem) reserve(s seat) agreement.Money {
-	return p.bundles[s.bundle].price * agreement.Money(s.part.Length)
+func (p *problem) reserve(s seat) api.Money {
+	return p.bundles[s.bundle].price * api.Money(s.part.Length)
 }
 
 func newProblem(book []auction.Order, slots int) (*problem, error) {

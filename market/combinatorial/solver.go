@@ -5,7 +5,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 )
 
 // The default effort, in steps of a few nanoseconds.
@@ -35,10 +35,10 @@ type solver struct {
 	free    []uint64 // offered, less what awards take
 	owners  []int32  // by cell: the consumer, plus one
 	awards  []award  // by consumer
-	welfare agreement.Money
+	welfare api.Money
 
 	best   []award
-	record agreement.Money // the welfare of best
+	record api.Money // the welfare of best
 
 	demand, direction []float64 // by cell
 	relaxed           []seat
@@ -66,7 +66,7 @@ func newSolver(p *problem) *solver {
 }
 
 // solve leaves its allocation in best, and returns a bound on welfare.
-func (s *solver) solve(steps int64) agreement.Money {
+func (s *solver) solve(steps int64) api.Money {
 	proof := int64(0)
 	if steps == 0 {
 		steps = min(max(leastSteps, stepsPerPart*int64(s.parts)), mostSteps)
@@ -86,7 +86,7 @@ func (s *solver) solve(steps int64) agreement.Money {
 	if s.beaten(bound) || s.branch(steps+proof) {
 		return s.record
 	}
-	return max(s.record, agreement.Money(math.Floor(padded(bound))))
+	return max(s.record, api.Money(math.Floor(padded(bound))))
 }
 
 // padded allows for rounding in the sums that make a bound.

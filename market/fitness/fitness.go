@@ -12,6 +12,7 @@ import (
 	"math"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/market/auction"
 )
 
@@ -91,13 +92,13 @@ func (a *Auction) Admit(order *auction.Order) error {
 
 func positive(x float64) bool { return x > 0 && !math.IsInf(x, 1) }
 
-func opening(order *auction.Order) agreement.Money {
+func opening(order *auction.Order) api.Money {
 	return *cmp.Or(order.Bargain.Opening, order.Price)
 }
 
 // Exposure is the bid's limit times its best fitness, since it pays for each
 // real thread as for that many standard ones.
-func (a *Auction) Exposure(order *auction.Order) agreement.Money {
+func (a *Auction) Exposure(order *auction.Order) api.Money {
 	if order.Side != auction.Bid {
 		return 0
 	}
@@ -105,7 +106,7 @@ func (a *Auction) Exposure(order *auction.Order) agreement.Money {
 	for _, fitness := range order.Bargain.Service.Fitness {
 		best = max(best, fitness)
 	}
-	return agreement.Money(math.Ceil(float64(order.Worth()) * best))
+	return api.Money(math.Ceil(float64(order.Worth()) * best))
 }
 
 // Clear makes one trade for each service that gets its threads, and quotes one

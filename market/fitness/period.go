@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/market/auction"
 )
 
@@ -37,14 +38,14 @@ func (m *match) rent(price float64) float64 {
 }
 
 // value and cost are the two sides' limits for the deal.
-func (m *match) value() agreement.Money {
-	return agreement.Money(float64(m.service.Price.Times(m.threads).Times(int64(m.area.To))) * m.fitness)
+func (m *match) value() api.Money {
+	return api.Money(float64(m.service.Price.Times(m.threads).Times(int64(m.area.To))) * m.fitness)
 }
-func (m *match) cost() agreement.Money { return m.area.Price.Times(m.threads).Times(int64(m.area.To)) }
+func (m *match) cost() api.Money { return m.area.Price.Times(m.threads).Times(int64(m.area.To)) }
 
 type deal struct {
 	*match
-	price agreement.Money
+	price api.Money
 }
 
 // period is one bargaining period.
@@ -155,7 +156,7 @@ func (p *period) propose(a *agent) (best *match) {
 // strike deals midway between the ask and what the bid offers for a real
 // thread, and reprices all who lose a partner by it.
 func (p *period) strike(m *match) {
-	price := agreement.Money(m.rent((m.service.price*m.fitness + m.area.price) / 2))
+	price := api.Money(m.rent((m.service.price*m.fitness + m.area.price) / 2))
 	p.deals = append(p.deals, deal{m, min(max(price, m.cost()), m.value())})
 	open := slices.DeleteFunc(slices.Concat(m.service.matches, m.area.matches), func(other *match) bool { return !other.possible() })
 	m.service.left, m.area.left = 0, m.area.left-m.threads
@@ -180,13 +181,13 @@ func (p *period) outcome() (outcome auction.Outcome) {
 			Goods: p.Goods, Units: d.threads, To: p.Slots, Price: d.price,
 		})
 		// The last deal's equivalent price is the going one.
-		quote.Buy = new(agreement.Money(math.Round(float64(d.price) / d.rent(d.fitness))))
+		quote.Buy = new(api.Money(math.Round(float64(d.price) / d.rent(d.fitness))))
 		quote.Sell = quote.Buy
 	}
 	outcome.Quotes = []auction.Quote{quote}
 	// No service can do better than on its best area, were that empty.
 	for _, service := range p.services {
-		var best agreement.Money
+		var best api.Money
 		for _, m := range service.matches {
 			best = max(best, m.value()-m.cost())
 		}

@@ -3,16 +3,16 @@ package kdouble
 import (
 	"math"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/market/auction"
 )
 
 // bound returns a welfare that no placement passes. At any prices, traders who
 // could each deal as they liked would gain at least that much between them. It
 // starts at the lanes' quotes, and moves the prices against excess demand.
-func (p *placer) bound(limit int64) agreement.Money {
+func (p *placer) bound(limit int64) api.Money {
 	const rounds, patience = 400, 10
-	prices, rounded := make([]float64, len(p.lanes)), make([]agreement.Money, len(p.lanes))
+	prices, rounded := make([]float64, len(p.lanes)), make([]api.Money, len(p.lanes))
 	excess := make([]float64, len(p.lanes))
 	for slot := range prices {
 		lane := &p.lanes[slot]
@@ -20,10 +20,10 @@ func (p *placer) bound(limit int64) agreement.Money {
 			prices[slot] = float64(min(lane.mth(), auction.MaxWorth))
 		}
 	}
-	best, pace, stalled := agreement.Overflow, 1.0, 0
+	best, pace, stalled := api.Overflow, 1.0, 0
 	for round := 0; round == 0 || round < rounds && p.steps < limit && best > p.welfare; round++ {
 		for slot, price := range prices {
-			rounded[slot] = agreement.Money(math.Round(price))
+			rounded[slot] = api.Money(math.Round(price))
 		}
 		total := p.surplus(rounded, excess)
 		if stalled++; total < best {
@@ -45,10 +45,10 @@ func (p *placer) bound(limit int64) agreement.Money {
 
 // surplus returns what all claims would gain at some prices, and sets excess to
 // the units that they would demand in each slot, less those supplied.
-func (p *placer) surplus(prices []agreement.Money, excess []float64) (total agreement.Money) {
+func (p *placer) surplus(prices []api.Money, excess []float64) (total api.Money) {
 	clear(excess)
-	gain := func(l *leaf, slot int32) agreement.Money {
-		return max(0, l.price-prices[slot]) * agreement.Money(l.units)
+	gain := func(l *leaf, slot int32) api.Money {
+		return max(0, l.price-prices[slot]) * api.Money(l.units)
 	}
 	var s spot
 	for i := range p.claims {

@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/market/auction"
 )
 
@@ -13,7 +14,7 @@ const maxEntries = 20_000_000
 
 // leaf is a leaf of an order, with all that clearing needs close together.
 type leaf struct {
-	price            agreement.Money
+	price            api.Money
 	units            int64
 	order, number    int32
 	from, to, length int32
@@ -37,7 +38,7 @@ type floor struct {
 	flexible []*claim
 	entries  []entry
 	lanes    []lane
-	welfare  agreement.Money
+	welfare  api.Money
 	steps    int64
 	twoSided bool // some trader both bids and asks
 }

@@ -1,6 +1,6 @@
 package kdouble
 
-import "parley.example/parley/agreement"
+import "parley.example/parley/agreement/api"
 
 // The two sides of a lane, and the two heaps of each.
 const (
@@ -20,7 +20,7 @@ type entry struct {
 // rank is an entry as a heap holds it: by a key, and then by arrival. A heap
 // that gives its worst entry first negates both, so that all four are min-heaps.
 type rank struct {
-	key agreement.Money
+	key api.Money
 	tie int32
 }
 
@@ -28,9 +28,9 @@ func (r rank) before(other rank) bool {
 	return r.key < other.key || r.key == other.key && r.tie < other.tie
 }
 
-func (r rank) negated() rank          { return rank{-r.key, -r.tie} }
-func (r rank) price() agreement.Money { return max(r.key, -r.key) }
-func (r rank) entry() int32           { return max(r.tie, -r.tie) }
+func (r rank) negated() rank    { return rank{-r.key, -r.tie} }
+func (r rank) price() api.Money { return max(r.key, -r.key) }
+func (r rank) entry() int32     { return max(r.tie, -r.tie) }
 
 // lane is the auction of one slot. The winning bids and asks have equal units,
 // and no exchange with the losers would add welfare. The out heaps give their
@@ -38,11 +38,11 @@ func (r rank) entry() int32           { return max(r.tie, -r.tie) }
 type lane struct {
 	entries []entry // shared by all lanes
 	heaps   [2][2][]rank
-	welfare agreement.Money
+	welfare api.Money
 }
 
 // insert adds an entry, and returns the welfare that this gains.
-func (l *lane) insert(side int, id int32, price agreement.Money, units int64) agreement.Money {
+func (l *lane) insert(side int, id int32, price api.Money, units int64) api.Money {
 	before := l.welfare
 	r := rank{price, id}
 	if side == buy {
@@ -69,7 +69,7 @@ func (l *lane) insert(side int, id int32, price agreement.Money, units int64) ag
 }
 
 // withdraw removes a bid's entry, and returns the change in welfare.
-func (l *lane) withdraw(id int32) agreement.Money {
+func (l *lane) withdraw(id int32) api.Money {
 	before, e := l.welfare, l.entries[id]
 	for heap, units := range e.units {
 		if units > 0 {
@@ -86,17 +86,17 @@ func (l *lane) withdraw(id int32) agreement.Money {
 	return l.welfare - before
 }
 
-// mth returns the price that a new bid must beat, or agreement.Overflow if
+// mth returns the price that a new bid must beat, or api.Overflow if
 // nothing is for sale.
-func (l *lane) mth() agreement.Money {
-	return min(l.top(buy, in, agreement.Overflow), l.top(sell, out, agreement.Overflow))
+func (l *lane) mth() api.Money {
+	return min(l.top(buy, in, api.Overflow), l.top(sell, out, api.Overflow))
 }
 
 // next returns the (M+1)st price, which a new ask must undercut, or -1 if
 // nothing is wanted.
-func (l *lane) next() agreement.Money { return max(l.top(buy, out, -1), l.top(sell, in, -1)) }
+func (l *lane) next() api.Money { return max(l.top(buy, out, -1), l.top(sell, in, -1)) }
 
-func (l *lane) top(side, heap int, otherwise agreement.Money) agreement.Money {
+func (l *lane) top(side, heap int, otherwise api.Money) api.Money {
 	if h := l.heaps[side][heap]; len(h) > 0 {
 		return h[0].price()
 	}
@@ -114,7 +114,7 @@ func (l *lane) shift(side, from int, units int64) int64 {
 
 func (l *lane) add(side, heap int, r rank, units int64) {
 	if heap == in {
-		l.welfare += r.key * agreement.Money(units)
+		l.welfare += r.key * api.Money(units)
 	}
 	e := &l.entries[r.entry()]
 	if e.units[heap] += units; e.units[heap] == units {
@@ -127,7 +127,7 @@ func (l *lane) add(side, heap int, r rank, units int64) {
 func (l *lane) take(side, heap, at int, units int64) {
 	h := l.heaps[side][heap]
 	if heap == in {
-		l.welfare -= h[at].key * agreement.Money(units)
+		l.welfare -= h[at].key * api.Money(units)
 	}
 	e := &l.entries[h[at].entry()]
 	if e.units[heap] -= units; e.units[heap] == 0 {

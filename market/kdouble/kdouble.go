@@ -12,6 +12,7 @@ import (
 	"strconv"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/market/auction"
 )
 
@@ -72,7 +73,7 @@ func New(config Config) (*Auction, error) {
 func (a *Auction) Admit(order *auction.Order) error { return a.rules.Admit(order) }
 
 // Exposure is the order's own limit.
-func (a *Auction) Exposure(order *auction.Order) agreement.Money { return order.Limit() }
+func (a *Auction) Exposure(order *auction.Order) api.Money { return order.Limit() }
 
 // Clear makes one trade for each bid, ask and slot that meet, and quotes each slot.
 func (a *Auction) Clear(book []auction.Order) (*auction.Outcome, error) {

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/market/auction"
 	"parley.example/parley/market/auction/auctiontest"
 	"parley.example/parley/market/kdouble"
@@ -24,7 +24,7 @@ func ask(id string, n auction.Node) auction.Order { return auctiontest.Order(auc
 func clearChecked(t *testing.T, config kdouble.Config, book []auction.Order) *auction.Outcome {
 	t.Helper()
 	outcome, orders := auctiontest.Clear(t, mechanism(t, config), book), auctiontest.ByID(book)
-	var welfare agreement.Money
+	var welfare api.Money
 	taken := map[*auction.Node]map[int]int64{}
 	for _, trade := range outcome.Trades {
 		b, a := auctiontest.Leaf(orders[trade.Bid], trade.BidLeaf), auctiontest.Leaf(orders[trade.Ask], trade.AskLeaf)
@@ -51,15 +51,15 @@ func clearChecked(t *testing.T, config kdouble.Config, book []auction.Order) *au
 func Example() {
 	m, _ := kdouble.New(kdouble.Config{Slots: 2})
 	outcome, _ := m.Clear([]auction.Order{
-		{ID: "a", Trader: "lab", Side: auction.Ask, Node: auction.Node{Units: 4, From: 1, To: 2, Price: new(agreement.Money(100))}},
-		{ID: "b", Trader: "school", Side: auction.Bid, Node: auction.Node{Units: 3, To: 2, Length: 1, Price: new(agreement.Money(300))}},
+		{ID: "a", Trader: "lab", Side: auction.Ask, Node: auction.Node{Units: 4, From: 1, To: 2, Price: new(api.Money(100))}},
+		{ID: "b", Trader: "school", Side: auction.Bid, Node: auction.Node{Units: 3, To: 2, Length: 1, Price: new(api.Money(300))}},
 	})
 	fmt.Println(outcome.Welfare, outcome.Payments())
 	// Output: 6.00 map[lab:6.00 school:-6.00]
 }
 
 // naiveBest tries every way to pair single units in one slot.
-func naiveBest(bids, asks []auction.Order) (best agreement.Money) {
+func naiveBest(bids, asks []auction.Order) (best api.Money) {
 	if len(bids) == 0 {
 		return 0
 	}

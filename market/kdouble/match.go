@@ -4,7 +4,7 @@ import (
 	"math/bits"
 	"slices"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/market/auction"
 )
 
@@ -12,22 +12,22 @@ import (
 type fraction struct{ numerator, denominator uint64 }
 
 // between returns k x high + (1 - k) x low, rounded down.
-func (k fraction) between(low, high agreement.Money) agreement.Money {
+func (k fraction) between(low, high api.Money) api.Money {
 	upper, lower := bits.Mul64(uint64(high-low), k.numerator)
 	share, _ := bits.Div64(upper, lower, k.denominator)
-	return low + agreement.Money(share)
+	return low + api.Money(share)
 }
 
 // pair is some units that pass between two leaves in a slot.
 type pair struct {
 	bid, ask, slot int32
 	units          int64
-	price          agreement.Money
+	price          api.Money
 }
 
 func (a *Auction) settle(f *floor, outcome *auction.Outcome) {
 	outcome.Quotes = make([]auction.Quote, len(f.lanes))
-	pairs, welfare := make([][]pair, len(f.lanes)), make([]agreement.Money, len(f.lanes))
+	pairs, welfare := make([][]pair, len(f.lanes)), make([]api.Money, len(f.lanes))
 	f.inParallel(len(f.lanes), func(from, to int) {
 		for slot := from; slot < to; slot++ {
 			outcome.Quotes[slot] = a.quote(&f.lanes[slot], slot)
@@ -54,7 +54,7 @@ func (a *Auction) settle(f *floor, outcome *auction.Outcome) {
 
 func (a *Auction) quote(l *lane, slot int) auction.Quote {
 	quote := auction.Quote{Goods: a.rules.Goods, From: slot, To: slot + 1}
-	if price := l.mth(); price < agreement.Overflow {
+	if price := l.mth(); price < api.Overflow {
 		quote.Buy = &price
 	}
 	if price := l.next(); price >= 0 {
@@ -64,7 +64,7 @@ func (a *Auction) quote(l *lane, slot int) auction.Quote {
 }
 
 // match pairs and prices the winners of one slot.
-func (a *Auction) match(f *floor, whole *lane) (pairs []pair, welfare agreement.Money) {
+func (a *Auction) match(f *floor, whole *lane) (pairs []pair, welfare api.Money) {
 	pairs = make([]pair, 0, len(whole.heaps[buy][in])+len(whole.heaps[sell][in]))
 	for _, lane := range f.separate(whole) {
 		welfare += lane.welfare

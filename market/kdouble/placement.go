@@ -6,18 +6,18 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 )
 
 // allocate puts every claim in the lanes, and returns a bound on welfare.
-func (f *floor) allocate(steps int64) agreement.Money {
+func (f *floor) allocate(steps int64) api.Money {
 	queue := f.placeFixed()
 	if len(queue) == 0 {
 		return f.welfare
 	}
 	// The highest bids go first, so that few are displaced later.
 	var s spot
-	p := placer{floor: f, random: rand.New(rand.NewPCG(1, 1)), gains: make([]agreement.Money, len(f.lanes))}
+	p := placer{floor: f, random: rand.New(rand.NewPCG(1, 1)), gains: make([]api.Money, len(f.lanes))}
 	f.flexible = make([]*claim, 0, len(queue))
 	for batch := range slices.Chunk(queue, 64) {
 		// Touching a batch in one short loop overlaps its cache misses.
@@ -53,18 +53,18 @@ func sortRanks(ranks []rank) {
 type placer struct {
 	*floor
 	random *rand.Rand
-	gains  []agreement.Money // by slot
+	gains  []api.Money // by slot
 	order  []int32
 }
 
 // quoted is the most that a leaf would gain in a slot, from its quote alone.
-func (p *placer) quoted(l *leaf, slot int32) agreement.Money {
-	return max(0, l.price-p.lanes[slot].mth()) * agreement.Money(l.units)
+func (p *placer) quoted(l *leaf, slot int32) api.Money {
+	return max(0, l.price-p.lanes[slot].mth()) * api.Money(l.units)
 }
 
 // choose sets best to the spot whose slots gain most, and returns that gain.
-func (p *placer) choose(c *claim, gain func(*leaf, int32) agreement.Money, best *spot) agreement.Money {
-	most := agreement.Money(-1)
+func (p *placer) choose(c *claim, gain func(*leaf, int32) api.Money, best *spot) api.Money {
+	most := api.Money(-1)
 	for i := c.first; i < c.end; i++ {
 		l := &p.leaves[i]
 		p.steps += int64(l.to - l.from)
@@ -85,8 +85,8 @@ func (p *placer) choose(c *claim, gain func(*leaf, int32) agreement.Money, best 
 
 // bestWindow breaks a tie towards a slot where the bid meets its price exactly,
 // since that is still a trade.
-func (p *placer) bestWindow(l *leaf) (start int32, most agreement.Money) {
-	var sum agreement.Money
+func (p *placer) bestWindow(l *leaf) (start int32, most api.Money) {
+	var sum api.Money
 	most = -1
 	for slot := l.from; slot < l.to; slot++ {
 		sum += p.gains[slot]
@@ -100,7 +100,7 @@ func (p *placer) bestWindow(l *leaf) (start int32, most agreement.Money) {
 	return start, most
 }
 
-func (p *placer) bestSlots(l *leaf) (slots []int32, sum agreement.Money) {
+func (p *placer) bestSlots(l *leaf) (slots []int32, sum api.Money) {
 	p.order = p.order[:0]
 	for slot := l.from; slot < l.to; slot++ {
 		p.order = append(p.order, slot)
@@ -115,7 +115,7 @@ func (p *placer) bestSlots(l *leaf) (slots []int32, sum agreement.Money) {
 // respond moves a claim to where it adds most welfare, given all the others.
 func (p *placer) respond(c *claim, s *spot) {
 	p.lift(c)
-	p.choose(c, func(l *leaf, slot int32) agreement.Money {
+	p.choose(c, func(l *leaf, slot int32) api.Money {
 		if gain := p.quoted(l, slot); gain == 0 || l.units == 1 {
 			return gain
 		}
@@ -126,7 +126,7 @@ func (p *placer) respond(c *claim, s *spot) {
 }
 
 // trial puts a leaf in a lane, and returns the change from taking it out again.
-func (p *placer) trial(id int32, l *leaf, slot int32) agreement.Money {
+func (p *placer) trial(id int32, l *leaf, slot int32) api.Money {
 	p.lanes[slot].insert(buy, id, l.price, l.units)
 	return p.lanes[slot].withdraw(id)
 }
@@ -134,7 +134,7 @@ func (p *placer) trial(id int32, l *leaf, slot int32) agreement.Money {
 // descend lets each claim respond in turn, until none gains.
 func (p *placer) descend(limit int64) {
 	var s spot
-	for before := agreement.Money(-1); p.welfare > before; {
+	for before := api.Money(-1); p.welfare > before; {
 		before = p.welfare
 		for _, c := range p.flexible {
 			if p.steps >= limit {
@@ -147,7 +147,7 @@ func (p *placer) descend(limit int64) {
 
 // anneal gets out of places from which no single claim gains by moving. It
 // throws one claim to a random spot, and lets others near it respond.
-func (p *placer) anneal(limit int64, bound agreement.Money) {
+func (p *placer) anneal(limit int64, bound api.Money) {
 	const movesPerClaim, followers, heat = 1000, 3, 0.03
 	type step struct {
 		claim *claim
@@ -176,7 +176,7 @@ func (p *placer) anneal(limit int64, bound agreement.Money) {
 		c := p.flexible[p.random.IntN(len(p.flexible))]
 		record(c)
 		vacated := journal[mark].from.slots
-		p.choose(c, func(*leaf, int32) agreement.Money { return agreement.Money(p.random.Uint32()) }, &s)
+		p.choose(c, func(*leaf, int32) api.Money { return api.Money(p.random.Uint32()) }, &s)
 		p.move(c, &s)
 		touched := [...]int32{s.slots[p.random.IntN(len(s.slots))], vacated[p.random.IntN(len(vacated))]}
 		for i := range p.random.IntN(followers + 1) {

@@ -6,26 +6,27 @@ import (
 	"slices"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/negotiation"
 )
 
 // Account is how a client's money stands. It has the client's name.
 type Account struct {
-	Name     string          `json:"name"`
-	Balance  agreement.Money `json:"balance"` // what can be spent
-	Escrowed agreement.Money `json:"escrowed"`
-	Owes     agreement.Money `json:"owes"`
-	Closed   bool            `json:"closed,omitzero"`
-	Limits   Limits          `json:"limits,omitzero"`
+	Name     string    `json:"name"`
+	Balance  api.Money `json:"balance"` // what can be spent
+	Escrowed api.Money `json:"escrowed"`
+	Owes     api.Money `json:"owes"`
+	Closed   bool      `json:"closed,omitzero"`
+	Limits   Limits    `json:"limits,omitzero"`
 }
 
 // Limits bound an account. One that is nil is not set.
 type Limits struct {
 	// Balance is the most that deposits and transfers may bring it to, with its escrows.
-	Balance *agreement.Money `json:"balance,omitzero"`
+	Balance *api.Money `json:"balance,omitzero"`
 	// Transfer is the most that one transfer, withdrawal or escrow may take from it.
-	Transfer *agreement.Money `json:"transfer,omitzero"`
+	Transfer *api.Money `json:"transfer,omitzero"`
 }
 
 func (h *holding) account(name string) Account {

@@ -5,7 +5,7 @@ import (
 	"maps"
 	"math"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/negotiation"
 )
@@ -13,7 +13,7 @@ import (
 // Audit checks a store at rest: no entry overdraws anyone, the summary sums to
 // zero and agrees with the journal, as the statements do, and each escrow backs
 // a live agreement of its owner. It returns the escrows, by agreement.
-func Audit(r store.Reader) (map[string]agreement.Money, error) {
+func Audit(r store.Reader) (map[string]api.Money, error) {
 	replayed := &books{Accounts: map[string]*holding{}}
 	err := journal.Each(r, store.Range{}, func(_ string, e *Entry) error {
 		replayed.enter(e)
@@ -31,8 +31,8 @@ func Audit(r store.Reader) (map[string]agreement.Money, error) {
 	if err != nil {
 		return nil, err
 	}
-	var total agreement.Money
-	escrows := map[string]agreement.Money{}
+	var total api.Money
+	escrows := map[string]api.Money{}
 	for name, h := range summary.Accounts {
 		if want := replayed.holding(name).Purses; !maps.Equal(h.Purses, want) {
 			return nil, fmt.Errorf("the summary has %v, and the journal %v", h.Purses, want)

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/store"
 )
 
@@ -77,12 +77,12 @@ type Entry struct {
 
 // Move is a debit and the equal credit.
 type Move struct {
-	From   Purse           `json:"from"`
-	To     Purse           `json:"to"`
-	Amount agreement.Money `json:"amount"`
+	From   Purse     `json:"from"`
+	To     Purse     `json:"to"`
+	Amount api.Money `json:"amount"`
 }
 
-func (e *Entry) move(from, to Purse, amount agreement.Money) {
+func (e *Entry) move(from, to Purse, amount api.Money) {
 	if amount > 0 {
 		e.Moves = append(e.Moves, Move{from, to, amount})
 	}
@@ -96,15 +96,15 @@ type books struct {
 
 // holding is all that one owner has. No purse in it is empty.
 type holding struct {
-	Closed bool                      `json:"closed,omitzero"`
-	Limits Limits                    `json:"limits,omitzero"`
-	Purses map[Purse]agreement.Money `json:"purses"`
+	Closed bool                `json:"closed,omitzero"`
+	Limits Limits              `json:"limits,omitzero"`
+	Purses map[Purse]api.Money `json:"purses"`
 
-	escrowed, owes agreement.Money // the sums of those purses, of which there may be very many
+	escrowed, owes api.Money // the sums of those purses, of which there may be very many
 }
 
 // count keeps the sums in step with a purse.
-func (h *holding) count(p Purse, amount agreement.Money) {
+func (h *holding) count(p Purse, amount api.Money) {
 	if _, escrow := p.backs(); escrow {
 		h.escrowed += amount
 	} else if !p.spendable() {
@@ -114,12 +114,12 @@ func (h *holding) count(p Purse, amount agreement.Money) {
 
 func (b *books) holding(owner string) *holding {
 	if b.Accounts[owner] == nil {
-		b.Accounts[owner] = &holding{Purses: map[Purse]agreement.Money{}}
+		b.Accounts[owner] = &holding{Purses: map[Purse]api.Money{}}
 	}
 	return b.Accounts[owner]
 }
 
-func (b *books) in(p Purse) agreement.Money {
+func (b *books) in(p Purse) api.Money {
 	if h := b.Accounts[p.owner()]; h != nil {
 		return h.Purses[p]
 	}
@@ -127,7 +127,7 @@ func (b *books) in(p Purse) agreement.Money {
 }
 
 // add opens the owner's account if need be, so that nobody's earnings are turned away.
-func (b *books) add(p Purse, amount agreement.Money) {
+func (b *books) add(p Purse, amount api.Money) {
 	h := b.holding(p.owner())
 	if h.Purses[p] += amount; h.Purses[p] == 0 {
 		delete(h.Purses, p)

@@ -7,12 +7,13 @@ import (
 	"strings"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/negotiation"
 )
 
 // Escrow moves more of a client's money into an agreement's escrow. The calls
 // for one agreement must take turns, as its changes do.
-func (l *Ledger) Escrow(id, client string, amount agreement.Money) (*negotiation.Change, error) {
+func (l *Ledger) Escrow(id, client string, amount api.Money) (*negotiation.Change, error) {
 	if err := checkAmount(amount); err != nil {
 		return nil, err
 	}
@@ -27,7 +28,7 @@ func (l *Ledger) Escrow(id, client string, amount agreement.Money) (*negotiation
 }
 
 // Settle pays accounts out of an agreement's escrow, and refunds the rest.
-func (l *Ledger) Settle(id, client string, payments map[string]agreement.Money) (*negotiation.Change, error) {
+func (l *Ledger) Settle(id, client string, payments map[string]api.Money) (*negotiation.Change, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	escrow := escrowOf(client, id)
@@ -48,7 +49,7 @@ func (l *Ledger) Settle(id, client string, payments map[string]agreement.Money) 
 
 // Charge makes one account pay another a penalty or a reward. What the payer
 // lacks is recorded as owed, and its transfers to the payee pay that off.
-func (l *Ledger) Charge(payer, payee string, amount agreement.Money, memo string) (*negotiation.Change, error) {
+func (l *Ledger) Charge(payer, payee string, amount api.Money, memo string) (*negotiation.Change, error) {
 	if amount == 0 || payer == payee {
 		return &negotiation.Change{}, nil
 	}

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/keyed"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/negotiation"
@@ -20,9 +21,9 @@ import (
 
 const (
 	// MaxAmount bounds one payment.
-	MaxAmount agreement.Money = 1_000_000_000_000_000
+	MaxAmount api.Money = 1_000_000_000_000_000
 	// maxMinted bounds all money together, and all debt, so that no sum overflows.
-	maxMinted agreement.Money = 1 << 60
+	maxMinted api.Money = 1 << 60
 	// summaryStride is how many entries may follow the summary before it is renewed.
 	summaryStride = 10_000
 )
@@ -35,8 +36,8 @@ type Ledger struct {
 
 	mu         sync.Mutex
 	books      *books
-	unsettled  map[uint64]bool            // the entries that may yet land
-	incoming   map[string]agreement.Money // what those will credit, by owner
+	unsettled  map[uint64]bool      // the entries that may yet land
+	incoming   map[string]api.Money // what those will credit, by owner
 	summarised uint64
 }
 
@@ -46,7 +47,7 @@ func Open(s store.Store, now func() time.Time) (*Ledger, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Ledger{store: s, now: now, books: b, unsettled: map[uint64]bool{}, incoming: map[string]agreement.Money{}}, nil
+	return &Ledger{store: s, now: now, books: b, unsettled: map[uint64]bool{}, incoming: map[string]api.Money{}}, nil
 }
 
 // post makes an entry that the caller has checked. It needs l.mu.
@@ -114,7 +115,7 @@ func (l *Ledger) Summarise() error {
 	return l.store.Submit(&batch)()
 }
 
-func checkAmount(amount agreement.Money) error {
+func checkAmount(amount api.Money) error {
 	if amount <= 0 || amount > MaxAmount {
 		return agreement.Invalid.In("amount", "%v is not from 0.01 to %v", amount, MaxAmount)
 	}
@@ -123,7 +124,7 @@ func checkAmount(amount agreement.Money) error {
 
 // checkSpending refuses what an account cannot or may not pay. Repaid is the part
 // that pays off a debt; the rest must leave enough for those that remain. It needs l.mu.
-func (l *Ledger) checkSpending(name string, amount, repaid agreement.Money) error {
+func (l *Ledger) checkSpending(name string, amount, repaid api.Money) error {
 	h, err := l.open(name)
 	if err != nil {
 		return agreement.InsufficientFunds.Fault("this takes %v, and %s has no account: open one, and ask an admin for a deposit", amount, name)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/market/ledger"
 	"parley.example/parley/negotiation"
@@ -49,13 +50,13 @@ func (b *bank) want(code agreement.Code, err error) {
 	}
 }
 
-func (b *bank) pay(client negotiation.Client, kind ledger.Kind, to string, amount agreement.Money, key string) error {
+func (b *bank) pay(client negotiation.Client, kind ledger.Kind, to string, amount api.Money, key string) error {
 	_, err := b.Pay(b.t.Context(), client, kind, "alice", ledger.Payment{To: to, Amount: amount, Memo: "=1+1"}, key)
 	return err
 }
 
 // has checks alice's account in memory and after a restart.
-func (b *bank) has(balance, owes agreement.Money) {
+func (b *bank) has(balance, owes api.Money) {
 	b.t.Helper()
 	reopened, err := ledger.Open(b.store, time.Now)
 	b.want("", err)
@@ -97,7 +98,7 @@ func TestKeysLimitsAndClosing(t *testing.T) {
 	b.want("", b.pay(alice, ledger.Transfer, "bob", 100, "k"))
 	b.want("", b.pay(alice, ledger.Transfer, "bob", 100, "k"))
 	b.want(agreement.KeyReused, b.pay(alice, ledger.Transfer, "bob", 200, "k"))
-	_, err := b.SetLimits(t.Context(), admin, "alice", ledger.Limits{Balance: new(agreement.Money(10000)), Transfer: new(agreement.Money(5000))})
+	_, err := b.SetLimits(t.Context(), admin, "alice", ledger.Limits{Balance: new(api.Money(10000)), Transfer: new(api.Money(5000))})
 	b.want("", err)
 	b.want(agreement.OverLimit, b.pay(admin, ledger.Deposit, "", 101, ""))
 	b.want(agreement.OverLimit, b.pay(alice, ledger.Withdrawal, "", 5001, ""))

@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/negotiation"
 )
@@ -26,9 +27,9 @@ type keyUse struct {
 
 // Payment is a request to move money.
 type Payment struct {
-	To     string          `json:"to,omitempty"` // of a transfer
-	Amount agreement.Money `json:"amount"`
-	Memo   string          `json:"memo,omitempty"`
+	To     string    `json:"to,omitempty"` // of a transfer
+	Amount api.Money `json:"amount"`
+	Memo   string    `json:"memo,omitempty"`
 }
 
 // Pay makes a Deposit to an account, or a Withdrawal or Transfer from it, and
@@ -86,7 +87,7 @@ func (l *Ledger) draw(e *Entry, account string, p Payment) error {
 		e.move(mint, Purse(account), p.Amount)
 		return l.checkReceiving(account, p.Amount)
 	}
-	debt, repaid := debtOf(account, p.To), agreement.Money(0)
+	debt, repaid := debtOf(account, p.To), api.Money(0)
 	if e.Kind == Transfer {
 		repaid = min(p.Amount, l.books.in(debt))
 	}
@@ -103,7 +104,7 @@ func (l *Ledger) draw(e *Entry, account string, p Payment) error {
 }
 
 // checkReceiving needs l.mu.
-func (l *Ledger) checkReceiving(name string, amount agreement.Money) error {
+func (l *Ledger) checkReceiving(name string, amount api.Money) error {
 	h, err := l.open(name)
 	if err != nil || h.Limits.Balance == nil {
 		return err

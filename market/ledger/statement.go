@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/grow"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/negotiation"
@@ -20,20 +21,20 @@ const maxLines = 100_000
 
 // Line is what one entry did to one account. Its amounts are signed changes.
 type Line struct {
-	Receipt  uint64          `json:"receipt"`
-	Time     time.Time       `json:"time"`
-	Kind     Kind            `json:"kind"`
-	With     []string        `json:"with,omitempty"` // the other accounts that paid it, or that it paid
-	Memo     string          `json:"memo,omitempty"`
-	Amount   agreement.Money `json:"amount"`
-	Escrowed agreement.Money `json:"escrowed,omitzero"`
-	Owes     agreement.Money `json:"owes,omitzero"`
+	Receipt  uint64    `json:"receipt"`
+	Time     time.Time `json:"time"`
+	Kind     Kind      `json:"kind"`
+	With     []string  `json:"with,omitempty"` // the other accounts that paid it, or that it paid
+	Memo     string    `json:"memo,omitempty"`
+	Amount   api.Money `json:"amount"`
+	Escrowed api.Money `json:"escrowed,omitzero"`
+	Owes     api.Money `json:"owes,omitzero"`
 }
 
 // lines returns the entry's line for each account that it moves.
 func (e *Entry) lines() map[string]*Line {
 	all := make(map[string]*Line, 2)
-	note := func(p, other Purse, amount agreement.Money) {
+	note := func(p, other Purse, amount api.Money) {
 		owner := p.owner()
 		if owner == "" {
 			return
@@ -63,16 +64,16 @@ func (e *Entry) lines() map[string]*Line {
 
 // Statement is an account's history over a period.
 type Statement struct {
-	Account string          `json:"account"`
-	Opening agreement.Money `json:"opening"`
-	Closing agreement.Money `json:"closing"`
-	Rows    []Row           `json:"lines"`
+	Account string    `json:"account"`
+	Opening api.Money `json:"opening"`
+	Closing api.Money `json:"closing"`
+	Rows    []Row     `json:"lines"`
 }
 
 // Row is a line, and the balance after it.
 type Row struct {
 	Line
-	Balance agreement.Money `json:"balance"`
+	Balance api.Money `json:"balance"`
 }
 
 // Statement returns the lines from one time up to another, in Unix seconds.

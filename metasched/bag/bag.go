@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/metasched/bag/mapping"
 	"parley.example/parley/metasched/workflow"
 )
@@ -45,7 +46,7 @@ var heuristics = map[string]func(*mapping.Problem) *mapping.Plan{"best": mapping
 type Bag struct {
 	agreement.Bag
 	workflow.Task // what all tasks have in common
-	budget        *agreement.Money
+	budget        *api.Money
 	promises      []workflow.Promise
 
 	size    int

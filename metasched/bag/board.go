@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"parley.example/parley/adapters"
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/metasched"
 	"parley.example/parley/negotiation"
@@ -115,9 +115,9 @@ func (s *step) update(h *history, change func()) {
 		h.Active = nil
 	}
 	switch tally.Running += min(1, len(h.Active)); h.Phase {
-	case agreement.Succeeded:
+	case api.Succeeded:
 		tally.Succeeded++
-	case agreement.Failed:
+	case api.Failed:
 		tally.Failed++
 		s.Emit(TaskFailed, "%s: %s", s.name(h.Task), h.Reason)
 	}
@@ -169,7 +169,7 @@ func (p *Provider) Vacate(t *metasched.Tenancy) error {
 func (s *step) close() {
 	for _, task := range slices.Sorted(maps.Keys(s.running)) {
 		h := s.running[task]
-		s.update(h, func() { h.Phase = agreement.Cancelled })
+		s.update(h, func() { h.Phase = api.Cancelled })
 	}
 	for i := range s.Groups {
 		s.Groups[i].Skipped += s.Groups[i].Open()
@@ -188,13 +188,13 @@ func (s *step) hopeless() bool {
 
 // judge gives the verdicts on the guarantees, as soon as they are known.
 func (s *step) judge() {
-	state, party, evidence := agreement.Fulfilled, negotiation.ConsumerParty, ""
+	state, party, evidence := api.Fulfilled, negotiation.ConsumerParty, ""
 	switch total := s.total(); {
 	case total.Failed > 0:
-		state, evidence = agreement.Violated, fmt.Sprintf("%d of its tasks failed", total.Failed)
+		state, evidence = api.Violated, fmt.Sprintf("%d of its tasks failed", total.Failed)
 		s.Problem = evidence
 	case total.Open() > 0 && (s.Now() >= s.Deadline && s.Aim != most && !s.BestEffort || s.Stuck > 0 && s.hopeless()):
-		state, evidence = agreement.Violated, fmt.Sprintf("%d of its tasks were not done in time", total.Open())
+		state, evidence = api.Violated, fmt.Sprintf("%d of its tasks were not done in time", total.Open())
 		if s.pace() > 1 {
 			evidence += fmt.Sprintf(": they take %.1f times as long as they should", s.pace()*margin)
 		} else if !s.overrunning() {
@@ -206,7 +206,7 @@ func (s *step) judge() {
 	}
 	for i, promise := range s.promises {
 		g := &s.Guarantees[i]
-		if g.State == agreement.NotDetermined && (state == agreement.Fulfilled || promise.ByEnd) {
+		if g.State == api.NotDetermined && (state == api.Fulfilled || promise.ByEnd) {
 			g.State = state
 			s.Judge(g.Name, state, party, evidence)
 		}
@@ -281,18 +281,18 @@ func (s *step) weigh(h *history, st *stint, outcome metasched.Outcome, printed [
 		}
 	}
 	if h.Failures > s.Retries || h.Mishaps >= maxMishaps {
-		h.Phase = agreement.Failed
+		h.Phase = api.Failed
 	}
 }
 
 // vote accepts a result that needs no second, or that agrees with an earlier one.
 func (s *step) vote(h *history, r result) {
 	if !s.Compare || slices.ContainsFunc(h.Results, func(other result) bool { return other.Digest == r.Digest }) {
-		h.Phase, h.Reason = agreement.Succeeded, ""
+		h.Phase, h.Reason = api.Succeeded, ""
 		if len(h.Results) > 1 {
 			h.Reason = "one of its three runs printed something else"
 		}
 	} else if h.Results = append(h.Results, r); len(h.Results) == maxResults {
-		h.Phase, h.Reason = agreement.Failed, fmt.Sprintf("no two of its %d runs printed the same", maxResults)
+		h.Phase, h.Reason = api.Failed, fmt.Sprintf("no two of its %d runs printed the same", maxResults)
 	}
 }

@@ -7,7 +7,7 @@ import (
 	"sort"
 
 	"parley.example/parley/adapters"
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/metasched"
 	"parley.example/parley/metasched/bag/mapping"
 	"parley.example/parley/slottable"
@@ -44,7 +44,7 @@ type layout struct {
 	*mapping.Plan
 	blocks []metasched.Block // for the lanes that it uses and does not hold
 	end    int64
-	cost   agreement.Money
+	cost   api.Money
 }
 
 // lay places the first n tasks, so that their blocks end by a deadline.
@@ -160,7 +160,7 @@ func (s *survey) aimed(deadline int64) layout {
 }
 
 // points returns ways to run all tasks, from the earliest to the cheapest.
-func (s *survey) points() (all []agreement.Point) {
+func (s *survey) points() (all []api.Point) {
 	const steps = 5
 	n := len(s.tasks)
 	soonest := s.soonest(slottable.Never)
@@ -175,7 +175,7 @@ func (s *survey) points() (all []agreement.Point) {
 			l = s.thrifty(n, s.origin+int64(math.Ceil(from*math.Pow(to/from, float64(i)/steps))))
 		}
 		if l.Unplaced == 0 && (i == 0 || l.cost < all[len(all)-1].Cost) {
-			all = append(all, agreement.Point{End: utc(l.end), Cost: l.cost})
+			all = append(all, api.Point{End: utc(l.end), Cost: l.cost})
 		}
 	}
 	return all

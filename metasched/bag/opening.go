@@ -6,7 +6,7 @@ import (
 	"sort"
 
 	"parley.example/parley/adapters"
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/metasched"
 	"parley.example/parley/slottable"
 )
@@ -127,7 +127,7 @@ func (b *Bag) openings(v *venue, tasks []int, pace float64, within slottable.Spa
 	least, room := length(shortest), int64(min(maxLanes, len(tasks)))
 	limit, abreast := maxOpenings, int64(1)
 	if v.Unlisted {
-		abreast = max(1, view.Free(adapters.Instant(adapters.Idle))[agreement.Nodes])
+		abreast = max(1, view.Free(adapters.Instant(adapters.Idle))[api.Nodes])
 		limit = int(min(maxLanes, maxOpenings*abreast))
 	}
 	for lanes := 0; len(all) < limit && lanes < maxLanes && view.Admit(&b.Demand, least) == nil; {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/xsd"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/metasched"
@@ -186,10 +187,10 @@ func (pr *proposal) vet(err error) error {
 }
 
 // Quote implements negotiation.Provider.
-func (p *Provider) Quote(ctx context.Context, r negotiation.Request) (agreement.Status, error) {
+func (p *Provider) Quote(ctx context.Context, r negotiation.Request) (api.Status, error) {
 	pr, err := p.propose(ctx, r)
 	if err != nil {
-		return agreement.Status{}, err
+		return api.Status{}, err
 	}
 	status, err := p.host.QuoteBlocks(ctx, r, pr.blocks, pr.budget)
 	if err != nil {
@@ -205,11 +206,11 @@ func (p *Provider) Quote(ctx context.Context, r negotiation.Request) (agreement.
 const maxAttempts = 3
 
 // Prepare implements negotiation.Provider.
-func (p *Provider) Prepare(ctx context.Context, r negotiation.Request) (*negotiation.Change, agreement.Status, error) {
+func (p *Provider) Prepare(ctx context.Context, r negotiation.Request) (*negotiation.Change, api.Status, error) {
 	for attempt := 1; ; attempt++ {
 		pr, err := p.propose(ctx, r)
 		if err != nil {
-			return nil, agreement.Status{}, err
+			return nil, api.Status{}, err
 		}
 		change, status, err := p.host.PrepareBlocks(ctx, r, pr.blocks, pr.budget)
 		if err == nil {
@@ -228,7 +229,7 @@ func (p *Provider) Counter(ctx context.Context, r negotiation.Request) ([]negoti
 }
 
 // Describe implements negotiation.Provider.
-func (p *Provider) Describe(r *negotiation.Record) (agreement.Status, error) {
+func (p *Provider) Describe(r *negotiation.Record) (api.Status, error) {
 	status, err := p.host.Describe(r)
 	if err != nil {
 		return status, err

@@ -9,6 +9,7 @@ import (
 	"strconv"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/metasched"
 	"parley.example/parley/negotiation"
@@ -25,10 +26,10 @@ func historyKey(id string, task int) string { return fmt.Sprintf("%s.%07d", id, 
 // summary is how a bag stands.
 type summary struct {
 	// Admitted is how many tasks, in order of merit, it is to run.
-	Admitted   int                         `json:"admitted"`
-	Groups     []agreement.GroupTally      `json:"groups"`
-	Guarantees []agreement.GuaranteeStatus `json:"guarantees,omitempty"`
-	Problem    string                      `json:"problem,omitempty"`
+	Admitted   int                   `json:"admitted"`
+	Groups     []api.GroupTally      `json:"groups"`
+	Guarantees []api.GuaranteeStatus `json:"guarantees,omitempty"`
+	Problem    string                `json:"problem,omitempty"`
 	// Spent is the seconds that its runs have taken, and Allowed what was planned for those.
 	Spent   float64 `json:"spent,omitzero"`
 	Allowed float64 `json:"allowed,omitzero"`
@@ -40,7 +41,7 @@ type summary struct {
 func (b *Bag) newSummary(admitted int) *summary {
 	s := &summary{Admitted: admitted}
 	for _, name := range b.groups {
-		s.Groups = append(s.Groups, agreement.GroupTally{Name: name})
+		s.Groups = append(s.Groups, api.GroupTally{Name: name})
 	}
 	for i, task := range b.byMerit() {
 		g := &s.Groups[b.group(task)]
@@ -49,12 +50,12 @@ func (b *Bag) newSummary(admitted int) *summary {
 		}
 	}
 	for _, promise := range b.promises {
-		s.Guarantees = append(s.Guarantees, agreement.GuaranteeStatus{Name: promise.Name, State: agreement.NotDetermined})
+		s.Guarantees = append(s.Guarantees, api.GuaranteeStatus{Name: promise.Name, State: api.NotDetermined})
 	}
 	return s
 }
 
-func (s *summary) total() (sum agreement.Tally) {
+func (s *summary) total() (sum api.Tally) {
 	for _, g := range s.Groups {
 		sum.Tasks, sum.Running, sum.Succeeded = sum.Tasks+g.Tasks, sum.Running+g.Running, sum.Succeeded+g.Succeeded
 		sum.Failed, sum.Skipped = sum.Failed+g.Failed, sum.Skipped+g.Skipped
@@ -71,8 +72,8 @@ func (s *summary) pace() float64 {
 }
 
 // complete adds the bag to the status of its blocks.
-func (s *summary) complete(blocks agreement.Status) agreement.Status {
-	blocks.Bag, blocks.Guarantees, blocks.Problem = &agreement.BagStatus{Tally: s.total()}, s.Guarantees, cmp.Or(s.Obstacle, s.Problem, blocks.Problem)
+func (s *summary) complete(blocks api.Status) api.Status {
+	blocks.Bag, blocks.Guarantees, blocks.Problem = &api.BagStatus{Tally: s.total()}, s.Guarantees, cmp.Or(s.Obstacle, s.Problem, blocks.Problem)
 	if len(s.Groups) > 1 {
 		blocks.Bag.Groups = s.Groups
 	}
@@ -81,13 +82,13 @@ func (s *summary) complete(blocks agreement.Status) agreement.Status {
 
 // history is what has happened to a task.
 type history struct {
-	Task     int             `json:"task"`
-	Phase    agreement.Phase `json:"phase,omitempty"` // once it is final
-	Attempts int             `json:"attempts"`
-	Failures int             `json:"failures,omitzero"` // its own
-	Mishaps  int             `json:"mishaps,omitzero"`  // its sites'
-	Active   []*stint        `json:"active,omitempty"`
-	Results  []result        `json:"results,omitempty"`
+	Task     int       `json:"task"`
+	Phase    api.Phase `json:"phase,omitempty"` // once it is final
+	Attempts int       `json:"attempts"`
+	Failures int       `json:"failures,omitzero"` // its own
+	Mishaps  int       `json:"mishaps,omitzero"`  // its sites'
+	Active   []*stint  `json:"active,omitempty"`
+	Results  []result  `json:"results,omitempty"`
 	// Last is the attempt that counts, or else the latest.
 	Last     metasched.Attempt `json:"last"`
 	ExitCode *int              `json:"exit_code,omitzero"`
@@ -115,7 +116,7 @@ type result struct {
 const pageTasks = 5000
 
 // Tasks returns how a bag's tasks stand, after the first so many, and whether more follow.
-func (p *Provider) Tasks(status agreement.Status, after int) (page []agreement.BagTask, more bool, err error) {
+func (p *Provider) Tasks(status api.Status, after int) (page []api.BagTask, more bool, err error) {
 	b, err := p.shelved(status.ID)
 	if err != nil {
 		return nil, false, err
@@ -126,9 +127,9 @@ func (p *Provider) Tasks(status agreement.Status, after int) (page []agreement.B
 	}
 	after = min(max(0, after), b.size)
 	for task := after; task < min(b.size, after+pageTasks); task++ {
-		page = append(page, agreement.BagTask{Name: b.name(task), Group: b.groups[b.group(task)], Phase: agreement.Waiting})
+		page = append(page, api.BagTask{Name: b.name(task), Group: b.groups[b.group(task)], Phase: api.Waiting})
 		if b.rank[task] >= s.Admitted || status.State.Final() {
-			page[task-after].Phase = agreement.Skipped
+			page[task-after].Phase = api.Skipped
 		}
 	}
 	within := store.Range{Prefix: status.ID + ".", After: historyKey(status.ID, after-1), Limit: pageTasks}
@@ -137,7 +138,7 @@ func (p *Provider) Tasks(status agreement.Status, after int) (page []agreement.B
 			t := &page[h.Task-after]
 			t.Phase, t.Site, t.Attempts, t.ExitCode, t.Reason = cmp.Or(h.Phase, t.Phase), h.Last.Site, h.Attempts, h.ExitCode, h.Reason
 			if len(h.Active) > 0 {
-				t.Phase = agreement.Running
+				t.Phase = api.Running
 			}
 		}
 		return nil

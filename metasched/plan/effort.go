@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"parley.example/parley/adapters"
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/slottable"
 )
 
@@ -69,7 +69,7 @@ func (m *meter) ask(site int, d *adapters.Demand) {
 func (p *problem) startMeter() {
 	p.meter = meter{nodes: make([]int, len(p.Sites))}
 	for i, capacity := range p.capacities() {
-		nodes := int(capacity[agreement.Nodes])
+		nodes := int(capacity[api.Nodes])
 		if p.meter.nodes[i] = nodes / nodesPerStep; nodes > 0 && p.Sites[i].View.NextChange(p.Now) != slottable.Never {
 			p.meter.nodes[i] = nodes * stepsPerBookedNode
 		}

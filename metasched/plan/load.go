@@ -7,7 +7,7 @@ import (
 	"sort"
 
 	"parley.example/parley/adapters"
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 )
 
 // maxSupplyChanges bounds how far a site's bookings are read. Past that it counts
@@ -40,9 +40,9 @@ func (s supply) reach(start int64, work float64) int64 {
 }
 
 // capacities returns what each open site has when it is idle.
-func (p *problem) capacities() []agreement.Amounts {
+func (p *problem) capacities() []api.Amounts {
 	if p.capacity == nil {
-		p.capacity = make([]agreement.Amounts, len(p.Sites))
+		p.capacity = make([]api.Amounts, len(p.Sites))
 		for i, s := range p.Sites {
 			if s.Closed == nil {
 				p.capacity[i] = s.View.Free(idle)
@@ -55,7 +55,7 @@ func (p *problem) capacities() []agreement.Amounts {
 // loads returns the load on each resource that a task needs, with its supply read
 // up to the given time.
 func (p *problem) loads(until int64) []load {
-	names, used := []string{agreement.Cores, agreement.Memory}, make([]bool, len(p.Sites))
+	names, used := []string{api.Cores, api.Memory}, make([]bool, len(p.Sites))
 	for _, group := range p.free {
 		for _, i := range group {
 			for _, r := range p.tasks[i].Demand.Resources {
@@ -117,14 +117,14 @@ func (p *problem) leastClaims() []func(*adapters.Demand) adapters.Claim {
 			claim, _ := p.Sites[i].View.Pick(d, idle)
 			return claim
 		}
-		if _, wholeNodes := capacity[agreement.Nodes]; !wholeNodes {
+		if _, wholeNodes := capacity[api.Nodes]; !wholeNodes {
 			least[i] = pick
 			continue
 		}
 		// What a demand takes depends on the nodes that it gets. A site picks its
 		// smallest first, unless it is sparing those with other resources.
 		smallest := int64(1)
-		if len(capacity) == len([]string{agreement.Nodes, agreement.Cores}) {
+		if len(capacity) == len([]string{api.Nodes, api.Cores}) {
 			smallest = pick(&adapters.Demand{Nodes: 1}).Cores
 		}
 		least[i] = func(d *adapters.Demand) adapters.Claim {
@@ -138,8 +138,8 @@ func (p *problem) leastClaims() []func(*adapters.Demand) adapters.Claim {
 func (p *problem) supplies(names []string, used []bool, until int64) []supply {
 	changes := map[int64][]float64{}
 	for site, capacity := range p.capacities() {
-		var was agreement.Amounts
-		left := min(maxSupplyChanges, len(p.tasks)) / (1 + int(capacity[agreement.Nodes])/16)
+		var was api.Amounts
+		left := min(maxSupplyChanges, len(p.tasks)) / (1 + int(capacity[api.Nodes])/16)
 		for at, done := p.Now, !used[site]; !done; left-- {
 			free, view := capacity, p.Sites[site].View
 			if done = left == 0 || at >= until; !done {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/metasched/workflow"
 )
 
@@ -25,7 +26,7 @@ type problem struct {
 
 	stuck    []int // the group on which the last failed pass gave up
 	meter    meter
-	capacity []agreement.Amounts // by site; nil until it is asked for
+	capacity []api.Amounts // by site; nil until it is asked for
 }
 
 // option is a site at which a task could run.

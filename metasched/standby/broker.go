@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/metasched"
 	"parley.example/parley/slottable"
 )
@@ -31,7 +32,7 @@ type broker struct {
 
 // option is a configuration as it would be provided.
 type option struct {
-	agreement.Provision
+	api.Provision
 	Installed Configuration `json:"installed"`
 	// Percent is the hundredths of a core that are enforced, or zero for whole cores.
 	Percent int64 `json:"percent,omitzero"`
@@ -45,7 +46,7 @@ type option struct {
 // none does, with all that it can use. The margin is what the bound leaves over.
 func (b *broker) size(c *Configuration, site *metasched.Outlook, within float64) option {
 	past := b.experience(c)
-	o := option{Installed: *c, outlook: site, Provision: agreement.Provision{
+	o := option{Installed: *c, outlook: site, Provision: api.Provision{
 		Configuration: c.Name, Site: c.Site, Quality: c.Quality, Compute: c.Seconds, Samples: len(past),
 		Dispatch: dispatchTime + float64(site.StartDelay), Eviction: float64(site.Eviction), Staging: c.StagingSeconds,
 	}}
@@ -119,7 +120,7 @@ func (b *broker) pick(t Terms) ([]option, error) {
 		}
 		return cmp.Or(cmp.Compare(x.price, y.price), quality, cmp.Compare(x.held(), y.held()))
 	})
-	if len(fit) > 0 && t.Redundancy == agreement.Single {
+	if len(fit) > 0 && t.Redundancy == api.Single {
 		return fit[:1], nil
 	}
 	for _, second := range fit {

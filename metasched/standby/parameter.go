@@ -14,6 +14,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/xsd"
 )
 
@@ -170,7 +171,7 @@ func (c *Configuration) programs(values Values) (all programs, err error) {
 		}
 		p := &agreement.Program{Executable: words[0], Arguments: words[1:]}
 		for _, name := range slices.Sorted(maps.Keys(c.Environment)) {
-			p.Environment = append(p.Environment, agreement.Setting{Name: name, Value: c.Environment[name]})
+			p.Environment = append(p.Environment, api.Setting{Name: name, Value: c.Environment[name]})
 		}
 		p, problem := p.Expand(value)
 		err = cmp.Or(err, problem)

@@ -15,6 +15,7 @@ import (
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/metasched"
 	"parley.example/parley/negotiation"
@@ -92,22 +93,22 @@ type standby struct {
 	Open []int `json:"open,omitempty"`
 }
 
-func (s *standby) complete(blocks agreement.Status) agreement.Status {
+func (s *standby) complete(blocks api.Status) api.Status {
 	t := s.Terms
-	blocks.Standby = &agreement.StandbyStatus{
+	blocks.Standby = &api.StandbyStatus{
 		Application: s.Application.Name, From: utc(t.From), Until: utc(t.Until), Within: t.Within, Redundancy: t.Redundancy,
 		Runs: s.Runs, Met: s.Met, Missed: s.Missed,
 	}
 	for _, o := range s.Options {
 		blocks.Standby.Provisions = append(blocks.Standby.Provisions, o.Provision)
 	}
-	state := agreement.NotDetermined
+	state := api.NotDetermined
 	if s.Missed > 0 {
-		state = agreement.Violated
+		state = api.Violated
 	} else if s.Met > 0 {
-		state = agreement.Fulfilled
+		state = api.Fulfilled
 	}
-	blocks.Guarantees = []agreement.GuaranteeStatus{{Name: t.Guarantee, State: state}}
+	blocks.Guarantees = []api.GuaranteeStatus{{Name: t.Guarantee, State: state}}
 	return blocks
 }
 
@@ -178,13 +179,13 @@ func (p *Provider) arrange(ctx context.Context, r negotiation.Request) (*standby
 	return b.propose(t)
 }
 
-func (p *Provider) quote(ctx context.Context, r negotiation.Request, s *standby, blocks []metasched.Block) (agreement.Status, error) {
+func (p *Provider) quote(ctx context.Context, r negotiation.Request, s *standby, blocks []metasched.Block) (api.Status, error) {
 	status, err := p.host.QuoteBlocks(ctx, r, blocks, s.Terms.Budget)
 	return s.complete(status), err
 }
 
 // Quote implements negotiation.Provider.
-func (p *Provider) Quote(ctx context.Context, r negotiation.Request) (status agreement.Status, err error) {
+func (p *Provider) Quote(ctx context.Context, r negotiation.Request) (status api.Status, err error) {
 	s, blocks, err := p.arrange(ctx, r)
 	if err == nil {
 		status, err = p.quote(ctx, r, s, blocks)
@@ -193,10 +194,10 @@ func (p *Provider) Quote(ctx context.Context, r negotiation.Request) (status agr
 }
 
 // Prepare implements negotiation.Provider.
-func (p *Provider) Prepare(ctx context.Context, r negotiation.Request) (*negotiation.Change, agreement.Status, error) {
+func (p *Provider) Prepare(ctx context.Context, r negotiation.Request) (*negotiation.Change, api.Status, error) {
 	s, blocks, err := p.arrange(ctx, r)
 	if err != nil {
-		return nil, agreement.Status{}, p.withAlternative(ctx, r, err)
+		return nil, api.Status{}, p.withAlternative(ctx, r, err)
 	}
 	change, status, err := p.host.PrepareBlocks(ctx, r, blocks, s.Terms.Budget)
 	if err != nil {
@@ -242,7 +243,7 @@ func (p *Provider) Counter(ctx context.Context, r negotiation.Request) (all []ne
 }
 
 // Describe implements negotiation.Provider.
-func (p *Provider) Describe(r *negotiation.Record) (agreement.Status, error) {
+func (p *Provider) Describe(r *negotiation.Record) (api.Status, error) {
 	status, err := p.host.Describe(r)
 	s, problem := standbys.Get(p.config.Store, r.ID)
 	if err = cmp.Or(err, problem); err != nil {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/metasched"
 )
@@ -31,15 +32,15 @@ func runKey(id string, number int) string { return fmt.Sprintf("%s.%09d", id, nu
 
 // Trigger begins a run of an agreement, which the caller has checked to be the
 // client's. A repeated key gives the run that it began.
-func (p *Provider) Trigger(ctx context.Context, id, key string, given Values) (agreement.Run, error) {
+func (p *Provider) Trigger(ctx context.Context, id, key string, given Values) (api.Run, error) {
 	triggered := p.config.Now().UTC()
 	s, err := p.standby(id)
 	if err != nil {
-		return agreement.Run{}, err
+		return api.Run{}, err
 	}
 	values, err := s.vet(given, key)
 	if err != nil {
-		return agreement.Run{}, err
+		return api.Run{}, err
 	}
 	number, err := p.earlier(id, key, values)
 	if number == 0 && err == nil {
@@ -60,13 +61,13 @@ func (p *Provider) Trigger(ctx context.Context, id, key string, given Values) (a
 		})
 	}
 	if err != nil {
-		return agreement.Run{}, err
+		return api.Run{}, err
 	}
 	r, err := runs.Get(p.config.Store, runKey(id, number))
 	if errors.Is(err, store.ErrNotFound) {
-		return agreement.Run{}, agreement.WrongState.In("agreement "+id, "it is not in force, so it takes no triggers")
+		return api.Run{}, agreement.WrongState.In("agreement "+id, "it is not in force, so it takes no triggers")
 	} else if err != nil {
-		return agreement.Run{}, err
+		return api.Run{}, err
 	}
 	return r.Run, nil
 }
@@ -120,7 +121,7 @@ func (p *Provider) run(id string, number int) (*run, error) {
 }
 
 // Runs returns a page of an agreement's runs, after the one with a number, and whether more follow.
-func (p *Provider) Runs(id string, after int) (page []agreement.Run, more bool, err error) {
+func (p *Provider) Runs(id string, after int) (page []api.Run, more bool, err error) {
 	if _, err := p.standby(id); err != nil {
 		return nil, false, err
 	}
@@ -132,14 +133,14 @@ func (p *Provider) Runs(id string, after int) (page []agreement.Run, more bool, 
 }
 
 // Progress returns how a run stands, with the milestones that any attempt at it has reached.
-func (p *Provider) Progress(ctx context.Context, id string, number int) (agreement.Run, error) {
+func (p *Provider) Progress(ctx context.Context, id string, number int) (api.Run, error) {
 	s, err := p.standby(id)
 	if err != nil {
-		return agreement.Run{}, err
+		return api.Run{}, err
 	}
 	r, err := p.run(id, number)
 	if err != nil {
-		return agreement.Run{}, err
+		return api.Run{}, err
 	}
 	var printed []byte
 	for i := 0; len(s.Application.Milestones) > 0 && i < len(r.Attempts); i++ {
@@ -147,7 +148,7 @@ func (p *Provider) Progress(ctx context.Context, id string, number int) (agreeme
 		printed = append(printed, text...)
 	}
 	for _, m := range s.Application.Milestones {
-		r.Milestones = append(r.Milestones, agreement.Milestone{Name: m.Name, Reached: bytes.Contains(printed, []byte(m.Prints))})
+		r.Milestones = append(r.Milestones, api.Milestone{Name: m.Name, Reached: bytes.Contains(printed, []byte(m.Prints))})
 	}
 	return r.Run, nil
 }
@@ -162,9 +163,9 @@ func (p *Provider) Output(ctx context.Context, id string, number int) ([]byte, e
 }
 
 // Terminate ends a run, unless it has ended.
-func (p *Provider) Terminate(ctx context.Context, id string, number int) (agreement.Run, error) {
+func (p *Provider) Terminate(ctx context.Context, id string, number int) (api.Run, error) {
 	if _, err := p.run(id, number); err != nil {
-		return agreement.Run{}, err
+		return api.Run{}, err
 	}
 	err := p.host.Visit(ctx, Family, id, func(_ context.Context, t *metasched.Tenancy) (int64, error) {
 		s, err := p.begin(t)
@@ -178,7 +179,7 @@ func (p *Provider) Terminate(ctx context.Context, id string, number int) (agreem
 	})
 	r, problem := p.run(id, number)
 	if err = cmp.Or(err, problem); err != nil {
-		return agreement.Run{}, err
+		return api.Run{}, err
 	}
 	return r.Run, nil
 }

@@ -9,6 +9,7 @@ import (
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/metasched"
 	"parley.example/parley/negotiation"
 )
@@ -24,7 +25,7 @@ const limitFactor, limitSeconds = 10, 60
 
 // run is one use of a standby.
 type run struct {
-	agreement.Run
+	api.Run
 	Values Values `json:"values,omitempty"`
 	// Slot is until when the capacity is its own. It is zero while it waits for its turn.
 	Slot     time.Time `json:"slot,omitzero"`
@@ -108,7 +109,7 @@ func (s *step) slot() time.Duration { return duration(cmp.Or(s.Terms.Within, s.O
 
 // admit adds a run. One that comes too soon waits for its turn, outside the guarantee.
 func (s *step) admit(triggered time.Time, values Values) (number int, err error) {
-	r := &run{Run: agreement.Run{Number: s.standby.Runs + 1, Phase: agreement.Waiting, Triggered: triggered}, Values: values}
+	r := &run{Run: api.Run{Number: s.standby.Runs + 1, Phase: api.Waiting, Triggered: triggered}, Values: values}
 	switch holder := s.holder(); {
 	case triggered.After(utc(s.Terms.Until)):
 		return 0, agreement.WrongState.In("agreement "+s.id, "its window closed at %s", utc(s.Terms.Until).Format(time.RFC3339))
@@ -177,13 +178,13 @@ func (s *step) pursue(r *run) int64 {
 	overdue, waits := begun.Add(duration(first.Overhead()+1)), false
 	for i := range s.Options {
 		healthy := slices.ContainsFunc(r.Attempts, func(at attempt) bool { return !at.Over && (at.Begun || s.now.Before(overdue)) })
-		if slices.ContainsFunc(r.Attempts, func(at attempt) bool { return at.Option == i }) || s.Terms.Redundancy == agreement.Backup && (healthy || waits) {
+		if slices.ContainsFunc(r.Attempts, func(at attempt) bool { return at.Option == i }) || s.Terms.Redundancy == api.Backup && (healthy || waits) {
 			continue
 		}
 		waits = s.launch(r, i, begun) || waits
 	}
 	if !waits && !slices.ContainsFunc(r.Attempts, func(at attempt) bool { return !at.Over }) {
-		s.conclude(r, agreement.Failed, s.now)
+		s.conclude(r, api.Failed, s.now)
 		return s.Now() + 1
 	}
 	if slices.ContainsFunc(r.Attempts, func(at attempt) bool { return at.unheard }) {
@@ -192,7 +193,7 @@ func (s *step) pursue(r *run) int64 {
 	if s.now.After(r.Due) && !r.Due.IsZero() && r.Verdict == "" {
 		s.judge(r, s.now)
 	}
-	if waits || r.Phase != agreement.Running {
+	if waits || r.Phase != api.Running {
 		return s.Now() + 1
 	} else if s.now.Before(r.Slot) {
 		return r.Slot.Unix() + 1
@@ -223,8 +224,8 @@ func (s *step) launch(r *run, index int, begun time.Time) (waits bool) {
 	} else if o.Percent > 0 {
 		order.Share = &adapters.Share{Percent: o.Percent, Until: r.Slot}
 	}
-	if r.Attempts = append(r.Attempts, attempt{Attempt: s.Start(place, order), Option: index}); r.Phase == agreement.Waiting {
-		r.Phase, r.Site = agreement.Starting, o.Site
+	if r.Attempts = append(r.Attempts, attempt{Attempt: s.Start(place, order), Option: index}); r.Phase == api.Waiting {
+		r.Phase, r.Site = api.Starting, o.Site
 	}
 	return false
 }
@@ -238,7 +239,7 @@ func (s *step) follow(r *run) {
 		}
 		outcome := s.Follow(at.Attempt)
 		if at.Over = outcome.Over(); outcome.Stage >= adapters.Running && !at.Begun {
-			at.Begun, r.Phase, r.Began = true, agreement.Running, cmp.Or(r.Began, s.now)
+			at.Begun, r.Phase, r.Began = true, api.Running, cmp.Or(r.Began, s.now)
 		}
 		if !at.Over {
 			at.unheard = at.Begun && outcome.Stage < adapters.Running
@@ -257,19 +258,19 @@ func (s *step) follow(r *run) {
 		}
 		o := s.Options[at.Option]
 		s.learn(&s.Change().Writes, experienceKey(s.standby.Application.Name, &o.Installed), max(0, ended.Sub(r.Began).Seconds()-o.Staging)/o.Compute)
-		s.conclude(r, agreement.Succeeded, ended)
+		s.conclude(r, api.Succeeded, ended)
 	}
 }
 
 func (s *step) cancel(r *run) {
 	if r.Verdict == "" && (r.Due.IsZero() || !s.now.After(r.Due)) {
-		r.Verdict = agreement.Uncovered
+		r.Verdict = api.Uncovered
 	}
-	s.conclude(r, agreement.Cancelled, s.now)
+	s.conclude(r, api.Cancelled, s.now)
 }
 
 // conclude ends a run, and any attempt at it that goes on.
-func (s *step) conclude(r *run, phase agreement.Phase, ended time.Time) {
+func (s *step) conclude(r *run, phase api.Phase, ended time.Time) {
 	for i := range r.Attempts {
 		if at := &r.Attempts[i]; !at.Over {
 			at.Over = true
@@ -286,18 +287,18 @@ func (s *step) conclude(r *run, phase agreement.Phase, ended time.Time) {
 func (s *step) judge(r *run, at time.Time) {
 	switch late := !r.Due.IsZero() && at.After(r.Due); {
 	case r.Outside != "":
-		r.Verdict = agreement.Uncovered
-	case r.Phase == agreement.Succeeded && !late:
-		r.Verdict, r.Party, r.Cause = agreement.Met, "", ""
+		r.Verdict = api.Uncovered
+	case r.Phase == api.Succeeded && !late:
+		r.Verdict, r.Party, r.Cause = api.Met, "", ""
 		s.Met++
-		s.Judge(s.Terms.Guarantee, agreement.Fulfilled, "", "")
+		s.Judge(s.Terms.Guarantee, api.Fulfilled, "", "")
 	default:
 		if r.Cause == "" {
 			r.Party, r.Cause = negotiation.ProviderParty, s.delay(r, at)
 		}
-		r.Verdict = agreement.Missed
+		r.Verdict = api.Missed
 		s.Missed++
-		s.Judge(s.Terms.Guarantee, agreement.Violated, r.Party, fmt.Sprintf("run %d: %s", r.Number, r.Cause))
+		s.Judge(s.Terms.Guarantee, api.Violated, r.Party, fmt.Sprintf("run %d: %s", r.Number, r.Cause))
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/xmltree"
 	"parley.example/parley/agreement/xsd"
 	"parley.example/parley/metasched/workflow"
@@ -18,7 +19,7 @@ type Terms struct {
 	From, Until int64
 	// Within is in seconds, and is zero if only the quality matters.
 	Within float64
-	Budget *agreement.Money
+	Budget *api.Money
 	// Guarantee names the term that promises Within or, failing that, the window.
 	Guarantee string
 }
@@ -81,7 +82,7 @@ func readTerms(offer *agreement.Document, now int64) (t Terms, err error) {
 	case err != nil:
 	case standbys != 1 || len(workflow.ChoicePoints(offer)) > 0:
 		err = agreement.Invalid.In("Terms", "an offer for an application has one p:Standby, and no choices")
-	case t.Redundancy != agreement.Single && t.Redundancy != agreement.Backup && t.Redundancy != agreement.Replica:
+	case t.Redundancy != api.Single && t.Redundancy != api.Backup && t.Redundancy != api.Replica:
 		err = agreement.Invalid.In("Standby", "its redundancy must be none, backup or replica")
 	case t.Until <= max(now, t.From) || t.Until-max(now, t.From) > workflow.MaxSeconds:
 		err = agreement.BadWindow.In("Window", "it needs a deadline, until which runs may be triggered, after its start and the service's time of %s", utc(now).Format(time.RFC3339))

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/xmltree"
 	"parley.example/parley/slottable"
 )
@@ -106,7 +107,7 @@ func (t *Task) readResources(job *agreement.Job) error {
 	for _, resource := range job.Resources {
 		same := func(other agreement.Resource) bool { return other.Name == resource.Name }
 		switch {
-		case resource.Name == agreement.Cores || resource.Name == agreement.Nodes || resource.Name == agreement.Memory:
+		case resource.Name == api.Cores || resource.Name == api.Nodes || resource.Name == api.Memory:
 			return agreement.Invalid.In(t.Place(), "%q is not a named resource: it has a field of its own", resource.Name)
 		case slices.ContainsFunc(d.Resources, same):
 			return agreement.Invalid.In(t.Place(), "it asks for %.60q twice", resource.Name)

@@ -8,6 +8,7 @@ import (
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/slottable"
 )
 
@@ -36,7 +37,7 @@ type Workflow struct {
 	Chosen, Declined []string
 	Utility          float64
 	Repeat           *agreement.Repeat // nil if it runs once
-	Budget           *agreement.Money  // nil if it has none
+	Budget           *api.Money        // nil if it has none
 	Leases           agreement.Leases
 
 	// firstDeadline is the earliest deadline, and firstDeadlineAt its place.

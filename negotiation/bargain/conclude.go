@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/soap"
 	"parley.example/parley/negotiation"
 )
@@ -92,10 +93,10 @@ func (s *Service) requireAcceptable(r *record, o *agreement.NegotiationOffer) er
 	return r.requireOpen()
 }
 
-func (s *Service) realise(ctx context.Context, client negotiation.Client, r *record, o *agreement.NegotiationOffer, creation negotiation.Creation) (agreement.Status, error) {
+func (s *Service) realise(ctx context.Context, client negotiation.Client, r *record, o *agreement.NegotiationOffer, creation negotiation.Creation) (api.Status, error) {
 	switch {
 	case creation.Callback != nil && (o.Hold != "" || r.Renegotiates != nil):
-		return agreement.Status{}, agreement.Invalid.Fault("a held offer or a renegotiation is decided at once: use CreateAgreement")
+		return api.Status{}, agreement.Invalid.Fault("a held offer or a renegotiation is decided at once: use CreateAgreement")
 	case o.Hold != "":
 		return s.config.Agreements.Accept(ctx, client, o.Hold)
 	case r.Renegotiates != nil:

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/guarantee"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/negotiation"
@@ -40,23 +41,23 @@ func (Provider) Counter(context.Context, negotiation.Request) ([]negotiation.Cou
 }
 
 // Quote implements negotiation.Provider.
-func (Provider) Quote(_ context.Context, r negotiation.Request) (agreement.Status, error) {
+func (Provider) Quote(_ context.Context, r negotiation.Request) (api.Status, error) {
 	return outlineOf(r.Offer).status(r.Record), nil
 }
 
 // Prepare implements negotiation.Provider.
-func (Provider) Prepare(_ context.Context, r negotiation.Request) (*negotiation.Change, agreement.Status, error) {
-	r.Record.State = agreement.Observed
+func (Provider) Prepare(_ context.Context, r negotiation.Request) (*negotiation.Change, api.Status, error) {
+	r.Record.State = api.Observed
 	change, o := negotiation.ChangeOf(r.Record), outlineOf(r.Offer)
 	outlines.Put(&change.Writes, r.Record.ID, o)
 	return change, o.status(r.Record), nil
 }
 
 // Describe implements negotiation.Provider.
-func (p Provider) Describe(r *negotiation.Record) (agreement.Status, error) {
+func (p Provider) Describe(r *negotiation.Record) (api.Status, error) {
 	o, err := outlines.Get(p.Store, r.ID)
 	if err != nil {
-		return agreement.Status{}, err
+		return api.Status{}, err
 	}
 	return o.status(r), nil
 }
@@ -82,15 +83,15 @@ func outlineOf(offer *agreement.Document) *outline {
 	return o
 }
 
-func (o *outline) status(r *negotiation.Record) agreement.Status {
-	s := agreement.Status{Start: time.Unix(r.Created, 0).UTC()}
+func (o *outline) status(r *negotiation.Record) api.Status {
+	s := api.Status{Start: time.Unix(r.Created, 0).UTC()}
 	if r.Ended != 0 {
 		s.End = time.Unix(r.Ended, 0).UTC()
 	} else if r.Expires != 0 {
 		s.End = time.Unix(r.Expires, 0).UTC()
 	}
 	for _, name := range o.Opaque {
-		s.Guarantees = append(s.Guarantees, agreement.GuaranteeStatus{Name: name, State: agreement.NotDetermined})
+		s.Guarantees = append(s.Guarantees, api.GuaranteeStatus{Name: name, State: api.NotDetermined})
 		s.Warnings = append(s.Warnings, fmt.Sprintf("guarantee %q is never judged or assessed: its objective is not an expression", name))
 	}
 	return s

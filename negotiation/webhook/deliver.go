@@ -13,7 +13,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/negotiation"
 	"parley.example/parley/negotiation/outbox"
 )
@@ -34,7 +34,7 @@ func (s *Service) follow(ctx context.Context, h *hook, feed *negotiation.Feed) e
 }
 
 // deliver sends an event until the receiver takes it.
-func (s *Service) deliver(ctx context.Context, h *hook, e agreement.Event) error {
+func (s *Service) deliver(ctx context.Context, h *hook, e api.Event) error {
 	body, err := json.Marshal(e)
 	if err != nil {
 		return err

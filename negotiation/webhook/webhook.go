@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/egress"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/negotiation"
@@ -30,7 +31,7 @@ const (
 )
 
 type record struct {
-	agreement.Webhook
+	api.Webhook
 	Owner string `json:"owner"`
 	Admin bool   `json:"admin,omitzero"`
 	Key   []byte `json:"key"`
@@ -96,27 +97,27 @@ func (s *Service) start(r record, feed *negotiation.Feed) {
 }
 
 // Create registers a webhook for the events from now on, and returns it with its secret.
-func (s *Service) Create(client negotiation.Client, request agreement.WebhookRequest) (agreement.Webhook, error) {
+func (s *Service) Create(client negotiation.Client, request api.WebhookRequest) (api.Webhook, error) {
 	if len(request.URL) > maxURL {
-		return agreement.Webhook{}, agreement.Invalid.In("url", "it is longer than %d bytes", maxURL)
+		return api.Webhook{}, agreement.Invalid.In("url", "it is longer than %d bytes", maxURL)
 	} else if err := s.config.Allowed.Check(request.URL); err != nil {
-		return agreement.Webhook{}, agreement.Invalid.In("url", "%v", err)
+		return api.Webhook{}, agreement.Invalid.In("url", "%v", err)
 	}
 	feed, err := s.config.Agreements.Feed(client, request.EventFilter, negotiation.FromNow)
 	if err != nil {
-		return agreement.Webhook{}, err
+		return api.Webhook{}, err
 	}
-	made := agreement.Webhook{ID: s.config.NewID(), WebhookRequest: request, Position: feed.Position}
+	made := api.Webhook{ID: s.config.NewID(), WebhookRequest: request, Position: feed.Position}
 	r := record{made, client.Name, client.Admin, make([]byte, 32)}
 	rand.Read(r.Key)
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if len(s.owned(client)) >= maxPerClient {
-		return agreement.Webhook{}, agreement.TooMany.Fault("you have %d webhooks, which is the limit: delete one", maxPerClient)
+		return api.Webhook{}, agreement.TooMany.Fault("you have %d webhooks, which is the limit: delete one", maxPerClient)
 	}
 	if err := s.save(&r)(); err != nil {
-		return agreement.Webhook{}, err
+		return api.Webhook{}, err
 	}
 	s.start(r, feed)
 	made.Secret = secretPrefix + base64.StdEncoding.EncodeToString(r.Key)
@@ -130,31 +131,31 @@ func (s *Service) save(r *record) store.Receipt {
 }
 
 // List returns the client's webhooks, oldest first.
-func (s *Service) List(client negotiation.Client) []agreement.Webhook {
+func (s *Service) List(client negotiation.Client) []api.Webhook {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.owned(client)
 }
 
 // owned needs s.mu.
-func (s *Service) owned(client negotiation.Client) []agreement.Webhook {
-	var all []agreement.Webhook
+func (s *Service) owned(client negotiation.Client) []api.Webhook {
+	var all []api.Webhook
 	for _, h := range s.hooks {
 		if h.Owner == client.Name {
 			all = append(all, h.Webhook)
 		}
 	}
-	slices.SortFunc(all, func(a, b agreement.Webhook) int { return cmp.Compare(a.ID, b.ID) })
+	slices.SortFunc(all, func(a, b api.Webhook) int { return cmp.Compare(a.ID, b.ID) })
 	return all
 }
 
 // Delete removes one of the client's webhooks, and returns it.
-func (s *Service) Delete(client negotiation.Client, id string) (agreement.Webhook, error) {
+func (s *Service) Delete(client negotiation.Client, id string) (api.Webhook, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	h := s.hooks[id]
 	if h == nil || h.Owner != client.Name && !client.Admin {
-		return agreement.Webhook{}, agreement.NotFound.Fault("there is no webhook %.60q", id)
+		return api.Webhook{}, agreement.NotFound.Fault("there is no webhook %.60q", id)
 	}
 	h.stop()
 	delete(s.hooks, id)

@@ -3,13 +3,13 @@ package team
 import (
 	"net/url"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/negotiation"
 	"parley.example/parley/registry"
 )
 
 // Resource returns a machine in the registry's terms.
-func Resource(m agreement.Machine) registry.Resource {
+func Resource(m api.Machine) registry.Resource {
 	return registry.Resource{CPUs: registry.Of(m.CPUs), GHz: registry.Of(m.GHz), MemoryMB: registry.Of(m.MemoryMB), DiskGB: registry.Of(m.DiskGB), Software: m.Software}
 }
 
@@ -25,7 +25,7 @@ func (s *Service) Advertisements() (all []registry.Advertisement) {
 		if leader := t.Leader(); leader != nil {
 			least := leader.Machine
 			for _, m := range t.Members {
-				least = agreement.Machine{
+				least = api.Machine{
 					CPUs: min(least.CPUs, m.Machine.CPUs), GHz: min(least.GHz, m.Machine.GHz), MemoryMB: min(least.MemoryMB, m.Machine.MemoryMB),
 					DiskGB: min(least.DiskGB, m.Machine.DiskGB), Software: t.Needs.Software,
 				}

@@ -4,13 +4,13 @@ import (
 	"fmt"
 	"time"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/slottable"
 )
 
 // Shifts returns the spans between two times in which a member works. Hours that
 // end before they begin run over midnight.
-func Shifts(m agreement.Membership, from, to int64) ([]slottable.Span, error) {
+func Shifts(m api.Membership, from, to int64) ([]slottable.Span, error) {
 	to = min(to, m.Until.Unix())
 	if m.Hours == "" {
 		return clip(nil, slottable.Span{Start: from, End: to}, from, to), nil
@@ -51,7 +51,7 @@ func clip(all []slottable.Span, shift slottable.Span, from, to int64) []slottabl
 }
 
 // Works reports whether a member works throughout a span.
-func Works(m agreement.Membership, span slottable.Span) bool {
+func Works(m api.Membership, span slottable.Span) bool {
 	shifts, _ := Shifts(m, span.Start, span.End) // a member's hours have been checked
 	return len(shifts) == 1 && shifts[0] == span
 }

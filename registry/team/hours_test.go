@@ -5,12 +5,12 @@ import (
 	"testing"
 	"time"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 )
 
 func TestNightShiftsKeepLocalTimeAcrossAClockChange(t *testing.T) {
 	from := time.Date(2031, 3, 29, 3, 0, 0, 0, time.UTC)
-	m := agreement.Membership{Hours: "23:50-08:15", Zone: "Europe/Warsaw", Until: from.Add(45 * time.Hour)}
+	m := api.Membership{Hours: "23:50-08:15", Zone: "Europe/Warsaw", Until: from.Add(45 * time.Hour)}
 	shifts, err := Shifts(m, from.Unix(), from.Unix()+horizon)
 	var spans []string
 	for _, s := range shifts {
@@ -28,8 +28,8 @@ func TestNightShiftsKeepLocalTimeAcrossAClockChange(t *testing.T) {
 }
 
 func ExampleWage() {
-	rates := agreement.Rates{Base: agreement.Machine{CPUs: 1, GHz: 1.5, MemoryMB: 512, DiskGB: 10}, Processor: 100, Memory: 40, Disk: 10, Share: 0.9}
-	machine := agreement.Machine{CPUs: 1, GHz: 3, MemoryMB: 256, DiskGB: 20}
+	rates := api.Rates{Base: api.Machine{CPUs: 1, GHz: 1.5, MemoryMB: 512, DiskGB: 10}, Processor: 100, Memory: 40, Disk: 10, Share: 0.9}
+	machine := api.Machine{CPUs: 1, GHz: 3, MemoryMB: 256, DiskGB: 20}
 	fmt.Println(Value(rates, machine), Wage(rates, machine))
 	// Output: 2.40 2.16
 }

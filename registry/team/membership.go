@@ -13,6 +13,7 @@ import (
 	"parley.example/parley/adapters/agent"
 	"parley.example/parley/adapters/wire"
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/xmltree"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/negotiation"
@@ -35,8 +36,8 @@ func (s *Service) Recover(_ context.Context, lifecycle negotiation.Lifecycle) er
 	return nil
 }
 
-func (s *Service) read(r negotiation.Request) (m agreement.Member, err error) {
-	m = agreement.Member{ID: r.Record.ID, Team: strings.TrimPrefix(r.Record.Template, agreement.TeamFamily+"/"), Owner: r.Record.Owner}
+func (s *Service) read(r negotiation.Request) (m api.Member, err error) {
+	m = api.Member{ID: r.Record.ID, Team: strings.TrimPrefix(r.Record.Template, agreement.TeamFamily+"/"), Owner: r.Record.Owner}
 	content := r.Offer.SoleTerm("Membership")
 	if content == nil {
 		return m, agreement.UnknownTerm.In("Terms", "an offer to a team has one term: a description that holds a p:Membership")
@@ -69,7 +70,7 @@ func (s *Service) Check(r negotiation.Request) error {
 }
 
 // vet returns why a team does not take a member. It needs the lock.
-func (t *Site) vet(m agreement.Member) error {
+func (t *Site) vet(m api.Member) error {
 	size, was := 0, t.service.members[m.ID]
 	for _, other := range t.service.members {
 		if other.Team != t.Name || other == was {
@@ -95,7 +96,7 @@ func (t *Site) vet(m agreement.Member) error {
 }
 
 // vetChange lets a member change its time, but not what clients have booked.
-func (t *Site) vetChange(was *member, m agreement.Member) error {
+func (t *Site) vetChange(was *member, m api.Member) error {
 	if m.Name != was.Name || meets(m.Machine, was.Machine) != nil || meets(was.Machine, m.Machine) != nil {
 		return agreement.Invalid.Fault("a member cannot change its name or its machine: leave, and join again")
 	}
@@ -108,12 +109,12 @@ func (t *Site) vetChange(was *member, m agreement.Member) error {
 }
 
 // Allows reports whether a member runs a client's programs.
-func Allows(m agreement.Membership, client string) bool {
+func Allows(m api.Membership, client string) bool {
 	return slices.Contains(m.Allow, "*") || slices.Contains(m.Allow, client)
 }
 
 // propose returns the member of an offer, and the wage that its team would pay.
-func (s *Service) propose(ctx context.Context, r negotiation.Request) (m agreement.Member, wage agreement.Money, err error) {
+func (s *Service) propose(ctx context.Context, r negotiation.Request) (m api.Member, wage api.Money, err error) {
 	if m, err = s.read(r); err != nil {
 		return m, 0, err
 	} else if !s.config.Registered(m.Owner) {
@@ -153,24 +154,24 @@ func (s *Service) propose(ctx context.Context, r negotiation.Request) (m agreeme
 	return m, min(max(0, *answer.Wage), m.Value), nil
 }
 
-func statusOf(m agreement.Member, from int64) agreement.Status {
-	return agreement.Status{Start: time.Unix(from, 0).UTC(), End: m.Until, Member: &m}
+func statusOf(m api.Member, from int64) api.Status {
+	return api.Status{Start: time.Unix(from, 0).UTC(), End: m.Until, Member: &m}
 }
 
 // Quote implements negotiation.Provider.
-func (s *Service) Quote(ctx context.Context, r negotiation.Request) (agreement.Status, error) {
+func (s *Service) Quote(ctx context.Context, r negotiation.Request) (api.Status, error) {
 	m, wage, err := s.propose(ctx, r)
 	if err != nil || m.Wage != nil && *m.Wage <= wage {
 		return statusOf(m, r.Record.Created), err
 	}
 	m.Wage = &wage
 	fault := agreement.DoesNotFit.In("team "+m.Team, "it pays %s an hour", wage)
-	offer, err := m.Offer(m.Team)
+	offer, err := agreement.MembershipOffer(m.Membership, m.Team)
 	if err != nil {
-		return agreement.Status{}, err
+		return api.Status{}, err
 	}
 	fault.Alternative = &agreement.Agreement{Offer: offer, Status: statusOf(m, r.Record.Created)}
-	return agreement.Status{}, fault
+	return api.Status{}, fault
 }
 
 // Counter implements negotiation.Provider. Its counter-offer is the team's proposal.
@@ -180,7 +181,7 @@ func (s *Service) Counter(ctx context.Context, r negotiation.Request) ([]negotia
 }
 
 // Prepare implements negotiation.Provider.
-func (s *Service) Prepare(ctx context.Context, r negotiation.Request) (*negotiation.Change, agreement.Status, error) {
+func (s *Service) Prepare(ctx context.Context, r negotiation.Request) (*negotiation.Change, api.Status, error) {
 	status, err := s.Quote(ctx, r)
 	if err != nil {
 		return nil, status, err
@@ -195,7 +196,7 @@ func (s *Service) Prepare(ctx context.Context, r negotiation.Request) (*negotiat
 	if err != nil {
 		return nil, status, err
 	}
-	r.Record.State, r.Record.Due = agreement.Observed, terms.Until.Unix()
+	r.Record.State, r.Record.Due = api.Observed, terms.Until.Unix()
 	change, m := negotiation.ChangeOf(r.Record), s.members[terms.ID]
 	members.Put(&change.Writes, terms.ID, &terms)
 	rosters.Put(&change.Writes, terms.ID, &struct{}{})
@@ -220,10 +221,10 @@ func (s *Service) Prepare(ctx context.Context, r negotiation.Request) (*negotiat
 }
 
 // Describe implements negotiation.Provider.
-func (s *Service) Describe(r *negotiation.Record) (agreement.Status, error) {
+func (s *Service) Describe(r *negotiation.Record) (api.Status, error) {
 	stored, err := members.Get(s.config.Store, r.ID)
 	if err != nil {
-		return agreement.Status{}, err
+		return api.Status{}, err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -236,7 +237,7 @@ func (s *Service) Describe(r *negotiation.Record) (agreement.Status, error) {
 
 // Advance implements negotiation.Provider. Only the end of the term is ever due.
 func (s *Service) Advance(_ context.Context, r *negotiation.Record) (*negotiation.Change, error) {
-	r.State = agreement.Complete
+	r.State = api.Complete
 	return s.End(r)
 }
 
@@ -249,9 +250,9 @@ func (s *Service) End(r *negotiation.Record) (*negotiation.Change, error) {
 // dismiss ends a membership through the fault of the team or of the worker, which is the consumer.
 func (s *Service) dismiss(ctx context.Context, id, reason, party string) error {
 	return s.lifecycle.Update(ctx, id, func(r *negotiation.Record) (*negotiation.Change, error) {
-		r.State, r.Problem = agreement.Complete, reason
+		r.State, r.Problem = api.Complete, reason
 		change := s.end(r, party)
-		change.Verdicts = []negotiation.Verdict{{Record: r, Guarantee: promise, State: agreement.Violated, Party: party, Evidence: reason}}
+		change.Verdicts = []negotiation.Verdict{{Record: r, Guarantee: promise, State: api.Violated, Party: party, Evidence: reason}}
 		return change, nil
 	})
 }
@@ -268,7 +269,7 @@ func (s *Service) end(r *negotiation.Record, atFault string) *negotiation.Change
 			delete(s.members, m.ID)
 			broken := t.abandon(b, m) || atFault == negotiation.ConsumerParty
 			// A term in which it never answered, or that it spent down, earns nothing.
-			if conduct := s.conduct[m.Owner]; broken || r.State == agreement.Complete && atFault == "" && m.Pings > m.Lost && !m.Down {
+			if conduct := s.conduct[m.Owner]; broken || r.State == api.Complete && atFault == "" && m.Pings > m.Lost && !m.Down {
 				conduct.count(!broken)
 				s.conduct[m.Owner] = conduct
 				conducts.Put(b, m.Owner, &conduct)

@@ -7,7 +7,7 @@ import (
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/adapters/agent"
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/negotiation"
 	"parley.example/parley/slottable"
@@ -15,8 +15,8 @@ import (
 
 // crewOfOne returns a team in memory, and its member.
 func crewOfOne() (*Site, *member) {
-	m := &member{link: agent.NewLink(), active: true, Member: agreement.Member{ID: "1", Team: "crew", Owner: "olga", Membership: agreement.Membership{
-		Name: "laptop", Machine: agreement.Machine{CPUs: 1}, Until: time.Now().Add(time.Hour).Truncate(time.Second), Allow: []string{"alice"},
+	m := &member{link: agent.NewLink(), active: true, Member: api.Member{ID: "1", Team: "crew", Owner: "olga", Membership: api.Membership{
+		Name: "laptop", Machine: api.Machine{CPUs: 1}, Until: time.Now().Add(time.Hour).Truncate(time.Second), Allow: []string{"alice"},
 	}}}
 	s := &Service{
 		config: Config{Now: time.Now, Registered: func(string) bool { return true }},

@@ -15,6 +15,7 @@ import (
 	"parley.example/parley/adapters"
 	"parley.example/parley/adapters/agent"
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/negotiation"
 	"parley.example/parley/templates"
@@ -22,11 +23,11 @@ import (
 
 // The package's tables.
 const (
-	charters store.Table[charter]          = "teams"         // by name
-	members  store.Table[agreement.Member] = "team-members"  // by agreement
-	rosters  store.Table[struct{}]         = "team-rosters"  // by agreement, while it is live
-	bookings store.Table[booking]          = "team-bookings" // by key
-	conducts store.Table[Conduct]          = "team-conduct"  // by client
+	charters store.Table[charter]    = "teams"         // by name
+	members  store.Table[api.Member] = "team-members"  // by agreement
+	rosters  store.Table[struct{}]   = "team-rosters"  // by agreement, while it is live
+	bookings store.Table[booking]    = "team-bookings" // by key
+	conducts store.Table[Conduct]    = "team-conduct"  // by client
 )
 
 // Config is what a Service is made of.
@@ -73,7 +74,7 @@ type charter struct {
 
 // member is a live membership.
 type member struct {
-	agreement.Member
+	api.Member
 	link *agent.Link
 	// active is unset while it is being admitted, or is only held.
 	active bool
@@ -208,13 +209,13 @@ type Status struct {
 	Founder string `json:"founder"`
 	Term    int    `json:"term"`
 	Conduct
-	Reputation float64            `json:"reputation"`
-	Members    []agreement.Member `json:"members"`
+	Reputation float64      `json:"reputation"`
+	Members    []api.Member `json:"members"`
 }
 
 // Leader returns the member that leads, or nil.
-func (s Status) Leader() *agreement.Member {
-	if i := slices.IndexFunc(s.Members, func(m agreement.Member) bool { return m.Role == agreement.Leader }); i >= 0 {
+func (s Status) Leader() *api.Member {
+	if i := slices.IndexFunc(s.Members, func(m api.Member) bool { return m.Role == api.Leader }); i >= 0 {
 		return &s.Members[i]
 	}
 	return nil
@@ -240,14 +241,14 @@ func (t *Site) crew() []*member {
 	return all
 }
 
-func (t *Site) describe(m *member) agreement.Member {
+func (t *Site) describe(m *member) api.Member {
 	shown := m.Member
-	shown.Role, shown.Reputation = agreement.Worker, t.service.conduct[m.Owner].Reputation()
+	shown.Role, shown.Reputation = api.Worker, t.service.conduct[m.Owner].Reputation()
 	switch m.ID {
 	case t.Leader:
-		shown.Role = agreement.Leader
+		shown.Role = api.Leader
 	case t.Mirror:
-		shown.Role = agreement.Mirror
+		shown.Role = api.Mirror
 	}
 	return shown
 }

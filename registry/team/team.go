@@ -16,6 +16,7 @@ import (
 	"strings"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 )
 
 // SitePrefix and a team's name make the name of its site. No configured site has a colon.
@@ -28,11 +29,11 @@ const (
 
 // Description is what a team's founder decides.
 type Description struct {
-	Name    string            `json:"name"`
-	Needs   agreement.Machine `json:"needs"`
-	Limit   int               `json:"limit"` // of members
-	Rates   agreement.Rates   `json:"rates"`
-	Testing Testing           `json:"testing"`
+	Name    string      `json:"name"`
+	Needs   api.Machine `json:"needs"`
+	Limit   int         `json:"limit"` // of members
+	Rates   api.Rates   `json:"rates"`
+	Testing Testing     `json:"testing"`
 	// MinReputation is the least that a worker's owner must have.
 	MinReputation float64 `json:"min_reputation"`
 }
@@ -53,7 +54,7 @@ type Testing struct {
 // Default returns the description of a team that takes any machine and pays nothing.
 func Default(name string) Description {
 	return Description{
-		Name: name, Limit: 100, MinReputation: 0.25, Rates: agreement.Rates{Base: agreement.Machine{CPUs: 1, GHz: 1, MemoryMB: 1024, DiskGB: 1}, Share: 0.9},
+		Name: name, Limit: 100, MinReputation: 0.25, Rates: api.Rates{Base: api.Machine{CPUs: 1, GHz: 1, MemoryMB: 1024, DiskGB: 1}, Share: 0.9},
 		Testing: Testing{IntervalMS: 2000, MaxReplyMS: 2000, DownAfter: 5, Pings: 30, MaxLoss: 50, Tests: 8, ToPass: 4},
 	}
 }
@@ -72,7 +73,7 @@ func (d *Description) check() error {
 	case !(min(r.Share, d.MinReputation) >= 0 && max(r.Share, d.MinReputation) <= 1):
 		return agreement.Invalid.Fault("rates.share and min_reputation must be from 0 to 1")
 	case min(r.Processor, r.Memory, r.Disk) < 0 || max(r.Processor, r.Memory, r.Disk) > maxAmount:
-		return agreement.Invalid.In("rates", "each must be from 0 to %s", agreement.Money(maxAmount))
+		return agreement.Invalid.In("rates", "each must be from 0 to %s", api.Money(maxAmount))
 	case !(min(float64(r.Base.CPUs), r.Base.GHz, float64(r.Base.MemoryMB), r.Base.DiskGB) >= 0.01):
 		return agreement.Invalid.In("rates.base", "its cpus, ghz, memory_mb and disk_gb must be above zero")
 	case t.IntervalMS < 100 || min(t.MaxReplyMS, t.DownAfter, t.Pings, t.Tests) < 1 || max(t.IntervalMS, t.MaxReplyMS, t.Tests) > 60_000:
@@ -86,7 +87,7 @@ func (d *Description) check() error {
 	return nil
 }
 
-func checkMachine(m agreement.Machine) error {
+func checkMachine(m api.Machine) error {
 	amounts := []float64{float64(m.CPUs), m.GHz, float64(m.MemoryMB), m.DiskGB}
 	if !(slices.Min(amounts) >= 0 && slices.Max(amounts) <= maxAmount) || len(m.Software) > 64 {
 		return fmt.Errorf("its amounts must be from 0 to %d, with at most 64 names of software", maxAmount)
@@ -95,7 +96,7 @@ func checkMachine(m agreement.Machine) error {
 }
 
 // meets returns what a machine lacks of some needs, or nil.
-func meets(m, needs agreement.Machine) error {
+func meets(m, needs api.Machine) error {
 	var lacking []string
 	for _, need := range []struct {
 		what       string
@@ -118,15 +119,15 @@ func meets(m, needs agreement.Machine) error {
 
 // Value returns what an hour of a machine is worth: each of its processors, memory
 // and disk, over that of the base machine, times what that costs.
-func Value(r agreement.Rates, m agreement.Machine) agreement.Money {
-	power := func(m agreement.Machine) float64 { return float64(m.CPUs) * m.GHz }
-	return agreement.Money(min(1<<36, math.Round(power(m)/power(r.Base)*float64(r.Processor)+
+func Value(r api.Rates, m api.Machine) api.Money {
+	power := func(m api.Machine) float64 { return float64(m.CPUs) * m.GHz }
+	return api.Money(min(1<<36, math.Round(power(m)/power(r.Base)*float64(r.Processor)+
 		float64(m.MemoryMB)/float64(r.Base.MemoryMB)*float64(r.Memory)+m.DiskGB/r.Base.DiskGB*float64(r.Disk))))
 }
 
 // Wage is what a leader offers unless it has a function of its own: the worker's share of the value.
-func Wage(r agreement.Rates, m agreement.Machine) agreement.Money {
-	return agreement.Money(math.Round(r.Share * float64(Value(r, m))))
+func Wage(r api.Rates, m api.Machine) api.Money {
+	return api.Money(math.Round(r.Share * float64(Value(r, m))))
 }
 
 // Conduct counts the agreements that somebody has kept and broken.

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/negotiation"
 )
 
@@ -31,10 +32,10 @@ func ParseWeights(text string, defaults Weights) (Weights, error) {
 
 // Proposal is how a team would do a job.
 type Proposal struct {
-	Team       string           `json:"team"`
-	Score      float64          `json:"score"`
-	Reputation float64          `json:"reputation"`
-	Plan       agreement.Status `json:"plan"`
+	Team       string     `json:"team"`
+	Score      float64    `json:"score"`
+	Reputation float64    `json:"reputation"`
+	Plan       api.Status `json:"plan"`
 	// Offer can be booked as it is.
 	Offer string `json:"offer"`
 }
@@ -64,7 +65,7 @@ func (s *Service) Tender(ctx context.Context, client negotiation.Client, weights
 		tender.Proposals = append(tender.Proposals, Proposal{Team: t.Name, Reputation: t.Reputation, Plan: a.Status, Offer: string(a.Offer.XML())})
 	}
 	for i, score := range Rank(tender.Proposals,
-		Criterion[Proposal]{w["cost"], func(p Proposal) float64 { return -float64(*cmp.Or(p.Plan.Cost, new(agreement.Money))) }},
+		Criterion[Proposal]{w["cost"], func(p Proposal) float64 { return -float64(*cmp.Or(p.Plan.Cost, new(api.Money))) }},
 		Criterion[Proposal]{w["end"], func(p Proposal) float64 { return -float64(p.Plan.End.Unix()) }},
 		Criterion[Proposal]{w["reputation"], func(p Proposal) float64 { return p.Reputation }},
 	) {

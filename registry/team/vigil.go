@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"parley.example/parley/adapters/wire"
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/negotiation"
 	"parley.example/parley/slottable"
@@ -129,7 +129,7 @@ func (s *Service) regroup(ctx context.Context, t *Site, edit func(*store.Batch))
 		return nil
 	})
 	if s.config.Changed(t.SiteName()); err == nil && news != "" {
-		err = s.lifecycle.Apply(ctx, &negotiation.Change{Events: []agreement.Event{{Type: Led, Detail: news}}})
+		err = s.lifecycle.Apply(ctx, &negotiation.Change{Events: []api.Event{{Type: Led, Detail: news}}})
 	}
 	s.logFailure(err)
 }

@@ -9,7 +9,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 )
 
 const maxLine = 75 // bytes
@@ -43,7 +43,7 @@ func (f *file) text(name, value string) {
 func (f *file) time(name string, t time.Time) { f.line(name, t.UTC().Format("20060102T150405Z")) }
 
 // Write returns a calendar with an event for each booking.
-func Write(name string, bookings []agreement.Booking, now time.Time) []byte {
+func Write(name string, bookings []api.Booking, now time.Time) []byte {
 	var f file
 	f.line("BEGIN", "VCALENDAR")
 	f.line("VERSION", "2.0")
@@ -52,7 +52,7 @@ func Write(name string, bookings []agreement.Booking, now time.Time) []byte {
 	f.line("REFRESH-INTERVAL;VALUE=DURATION", "PT15M")
 	for _, b := range bookings {
 		status := "CONFIRMED"
-		if b.State == agreement.Pending {
+		if b.State == api.Pending {
 			status = "TENTATIVE"
 		}
 		f.line("BEGIN", "VEVENT")

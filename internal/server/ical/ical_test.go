@@ -6,12 +6,12 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 )
 
 func TestANameStaysText(t *testing.T) {
 	long := strings.Repeat("é世", 60)
-	file := string(Write("mine", []agreement.Booking{{Agreement: "a", Name: "x,y;z\\\r\nEND:VEVENT\r\x00\u2028" + long}}, time.Time{}))
+	file := string(Write("mine", []api.Booking{{Agreement: "a", Name: "x,y;z\\\r\nEND:VEVENT\r\x00\u2028" + long}}, time.Time{}))
 	for line := range strings.SplitSeq(file, "\r\n") {
 		if len(line) > 75 || !utf8.ValidString(line) || strings.ContainsAny(line, "\r\n") {
 			t.Errorf("the line %q", line)

@@ -5,7 +5,7 @@ package auctiontest
 import (
 	"testing"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/market/auction"
 )
 
@@ -15,7 +15,7 @@ func Order(side auction.Side, id string, node auction.Node) auction.Order {
 }
 
 // Price returns a pointer to an amount.
-func Price(minor int) *agreement.Money { return new(agreement.Money(minor)) }
+func Price(minor int) *api.Money { return new(api.Money(minor)) }
 
 // Leaf returns one of an order's leaves.
 func Leaf(order *auction.Order, number int) *auction.Node {
@@ -40,7 +40,7 @@ func Clear(t testing.TB, m auction.Mechanism, book []auction.Order) *auction.Out
 		ask  *auction.Node
 		slot int
 	}
-	orders, sold, paid := ByID(book), map[cell]int64{}, map[string]agreement.Money{}
+	orders, sold, paid := ByID(book), map[cell]int64{}, map[string]api.Money{}
 	for _, trade := range outcome.Trades {
 		bid, ask := orders[trade.Bid], orders[trade.Ask]
 		wanted, offered := Leaf(bid, trade.BidLeaf), Leaf(ask, trade.AskLeaf)

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/market/auction"
 	"parley.example/parley/market/combinatorial"
 )
@@ -86,7 +87,7 @@ func (n names) check(m auction.Mechanism, side auction.Side, id string, node auc
 }
 
 func (j *job) node() (auction.Node, error) {
-	node := auction.Node{Value: (*agreement.Money)(j.Value), Parallel: j.Parallel}
+	node := auction.Node{Value: (*api.Money)(j.Value), Parallel: j.Parallel}
 	sound := j.Value != nil && len(j.Parts) > 0
 	for _, part := range j.Parts {
 		sound = sound && part.Length > 0
@@ -102,7 +103,7 @@ func (b *combinatorialBook) orders(m auction.Mechanism, n names) (orders []aucti
 	for _, supplier := range b.Suppliers {
 		var ask auction.Node
 		for _, bundle := range supplier.Bundles {
-			leaf := auction.Node{Goods: bundle.Resources, Units: 1, From: bundle.From, To: bundle.To, Price: (*agreement.Money)(bundle.Price)}
+			leaf := auction.Node{Goods: bundle.Resources, Units: 1, From: bundle.From, To: bundle.To, Price: (*api.Money)(bundle.Price)}
 			if err := n.check(m, auction.Ask, bundle.ID, leaf); err != nil {
 				return nil, err
 			}

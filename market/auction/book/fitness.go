@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"maps"
 
-	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/market/auction"
 	"parley.example/parley/market/fitness"
 )
@@ -59,8 +59,8 @@ func (b *fitnessBook) clear() (Result, error) {
 	}
 	var orders []auction.Order
 	add := func(side auction.Side, who bargainer, area *auction.Area, service *auction.Service) {
-		order := who.order(side, auction.Node{Units: who.Units, To: b.Slots, Price: (*agreement.Money)(who.Price)})
-		order.Bargain = &auction.Bargain{Opening: (*agreement.Money)(who.Opening), Beta: who.Beta, Area: area, Service: service}
+		order := who.order(side, auction.Node{Units: who.Units, To: b.Slots, Price: (*api.Money)(who.Price)})
+		order.Bargain = &auction.Bargain{Opening: (*api.Money)(who.Opening), Beta: who.Beta, Area: area, Service: service}
 		orders = append(orders, order)
 	}
 	for _, a := range b.Areas {

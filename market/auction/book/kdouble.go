@@ -2,6 +2,7 @@ package book
 
 import (
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/market/auction"
 	"parley.example/parley/market/kdouble"
 )
@@ -47,7 +48,7 @@ func (b *kDoubleBook) clear() (Result, error) {
 		orders []kDoubleOrder
 	}{{auction.Ask, b.Asks}, {auction.Bid, b.Bids}} {
 		for _, o := range list.orders {
-			orders = append(orders, o.order(list.side, auction.Node{Units: o.Units, From: o.From, To: o.To, Span: o.Span, Price: (*agreement.Money)(o.Price)}))
+			orders = append(orders, o.order(list.side, auction.Node{Units: o.Units, From: o.From, To: o.To, Span: o.Span, Price: (*api.Money)(o.Price)}))
 			if order := &orders[len(orders)-1]; o.Length != nil {
 				if order.Length = *o.Length; order.Length == 0 {
 					return nil, order.Refuse(agreement.Invalid, "its length must be at least 1")

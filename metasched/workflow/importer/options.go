@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/xsd"
 	"parley.example/parley/metasched/workflow"
 )
@@ -117,7 +118,7 @@ func (o *Options) relate(key, text string, values []string) error {
 		o.bag = cmp.Or(o.bag, &bagRequest{})
 		return o.bag.set(key, values)
 	case "budget":
-		amount, err := agreement.ParseMoney(text)
+		amount, err := api.ParseMoney(text)
 		o.Relations = append(o.Relations, agreement.Budget{Amount: amount})
 		return err
 	case "retries":

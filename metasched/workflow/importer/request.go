@@ -12,21 +12,22 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/xsd"
 	"parley.example/parley/metasched/workflow"
 )
 
 // request is Parley's own JSON form of an offer.
 type request struct {
-	Name      string           `json:"name"`
-	Template  string           `json:"template"`
-	NotBefore instant          `json:"not_before"`
-	Deadline  instant          `json:"deadline"`
-	Tasks     []task           `json:"tasks"`
-	Together  [][]string       `json:"together"`
-	Flexible  bool             `json:"flexible"`
-	Budget    *agreement.Money `json:"budget"`
-	Bag       *bagRequest      `json:"bag"`
+	Name      string      `json:"name"`
+	Template  string      `json:"template"`
+	NotBefore instant     `json:"not_before"`
+	Deadline  instant     `json:"deadline"`
+	Tasks     []task      `json:"tasks"`
+	Together  [][]string  `json:"together"`
+	Flexible  bool        `json:"flexible"`
+	Budget    *api.Money  `json:"budget"`
+	Bag       *bagRequest `json:"bag"`
 }
 
 // RequestType is that of the JSON request, for describing it.
@@ -205,7 +206,7 @@ func (t *task) add(draft *agreement.Draft, options Options) error {
 	if len(t.Command) > 0 {
 		p := &agreement.Program{Executable: t.Command[0], Arguments: t.Command[1:], Directory: t.Directory, Staging: t.Staging}
 		for _, name := range slices.Sorted(maps.Keys(t.Environment)) {
-			p.Environment = append(p.Environment, agreement.Setting{Name: name, Value: t.Environment[name]})
+			p.Environment = append(p.Environment, api.Setting{Name: name, Value: t.Environment[name]})
 		}
 		draft.SetProgram(term, p)
 	} else if len(t.Environment)+len(t.Directory)+len(t.Staging) > 0 {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/xsd"
 )
 
@@ -50,7 +51,7 @@ func Revise(current agreement.Agreement, data []byte, c Change) (*agreement.Docu
 	case !relative && !c.amends():
 		return nil, agreement.Malformed.Fault("nothing is to change: send a new offer, or a parameter such as extend")
 	}
-	byService := map[string]agreement.TaskStatus{} // the last, if it recurs
+	byService := map[string]api.TaskStatus{} // the last, if it recurs
 	for _, t := range current.Status.Tasks {
 		byService[cmp.Or(t.Service, t.Name)] = t
 	}
@@ -81,7 +82,7 @@ func Revise(current agreement.Agreement, data []byte, c Change) (*agreement.Docu
 }
 
 // extend lengthens tasks, and moves the deadlines that they or their successors would miss.
-func (c Change) extend(draft *agreement.Draft, end time.Time, byService map[string]agreement.TaskStatus) {
+func (c Change) extend(draft *agreement.Draft, end time.Time, byService map[string]api.TaskStatus) {
 	firstEnd := end
 	for name, t := range byService {
 		if slices.Contains(c.Tasks, name) || len(c.Tasks) == 0 && t.End.Equal(end) {

@@ -16,6 +16,7 @@ import (
 	"parley.example/parley/adapters"
 	"parley.example/parley/adapters/agent"
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/client"
 	"parley.example/parley/registry"
 	"parley.example/parley/registry/team"
@@ -24,17 +25,17 @@ import (
 // Worker offers one machine.
 type Worker struct {
 	// Terms has neither a wage nor an end, which is Term from now.
-	Terms agreement.Membership
+	Terms api.Membership
 	Term  time.Duration
 	Renew bool
 	// LeastWage is for an hour. The teams are not told it.
-	LeastWage agreement.Money
+	LeastWage api.Money
 	// Only, if set, names the teams to ask. It never asks those in Distrust, or with less than MinReputation.
 	Only, Distrust []string
 	MinReputation  float64
 	Weights        team.Weights
 	// Pricing, if set, replaces team.Wage while it leads.
-	Pricing func(context.Context, agreement.Rates, agreement.Membership) (agreement.Money, error)
+	Pricing func(context.Context, api.Rates, api.Membership) (api.Money, error)
 
 	Service *client.Client
 	// Channel returns the way to a membership's link.
@@ -50,22 +51,22 @@ func DefaultWeights() team.Weights { return team.Weights{"wage": 2, "reputation"
 // proposal is a team's answer to the call.
 type proposal struct {
 	team               team.Status
-	wage               agreement.Money
+	wage               api.Money
 	negotiation, offer string
 }
 
 // join returns the machine's membership: the one that it has, or else the best that it can get.
-func (w *Worker) join(ctx context.Context) (agreement.Status, error) {
+func (w *Worker) join(ctx context.Context) (api.Status, error) {
 	for status, err := range w.Service.LiveAgreements(ctx) {
 		if err != nil {
 			return status, err
-		} else if status.Member != nil && status.Member.Name == w.Terms.Name && status.State == agreement.Observed {
+		} else if status.Member != nil && status.Member.Name == w.Terms.Name && status.State == api.Observed {
 			return w.resume(ctx, status)
 		}
 	}
 	teams, err := w.find(ctx)
 	if err != nil {
-		return agreement.Status{}, err
+		return api.Status{}, err
 	}
 	var proposals []proposal
 	var refusals []error
@@ -94,12 +95,12 @@ func (w *Worker) join(ctx context.Context) (agreement.Status, error) {
 	} else if len(teams) == 0 {
 		refusals = append(refusals, errors.New("none that has room needs such a machine"))
 	}
-	return agreement.Status{}, agreement.DoesNotFit.Fault("no team takes %s: %v", w.Terms.Name, errors.Join(refusals...))
+	return api.Status{}, agreement.DoesNotFit.Fault("no team takes %s: %v", w.Terms.Name, errors.Join(refusals...))
 }
 
 // resume takes a membership up again, at its wage and until its end. The team is told
 // of other changes, or it would book work that the machine then refuses.
-func (w *Worker) resume(ctx context.Context, status agreement.Status) (_ agreement.Status, err error) {
+func (w *Worker) resume(ctx context.Context, status api.Status) (_ api.Status, err error) {
 	was, terms := status.Member, w.Terms
 	terms.Until, terms.Wage = was.Until, was.Wage
 	resumed := status
@@ -142,7 +143,7 @@ func (w *Worker) call(ctx context.Context, t team.Status) (proposal, error) {
 	}
 	terms := w.Terms
 	terms.Until = time.Now().Add(w.Term)
-	offer, err := terms.Offer(t.Name)
+	offer, err := agreement.MembershipOffer(terms, t.Name)
 	if err != nil {
 		return proposal{}, err
 	}

@@ -13,6 +13,7 @@ import (
 	"parley.example/parley/adapters/agent"
 	"parley.example/parley/adapters/wire"
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/client"
 	"parley.example/parley/registry/team"
 )
@@ -61,13 +62,13 @@ func (w *Worker) Run(ctx context.Context) error {
 type shift struct {
 	*Worker
 	mu    sync.Mutex
-	terms agreement.Membership
-	role  agreement.Role
+	terms api.Membership
+	role  api.Role
 	term  int
 }
 
 // check returns the agreement as it now stands, extended if it is to be.
-func (s *shift) check(ctx context.Context, was agreement.Status) agreement.Status {
+func (s *shift) check(ctx context.Context, was api.Status) api.Status {
 	status, err := s.Service.Get(ctx, was.ID)
 	if err == nil && s.Renew && !status.State.Final() && time.Until(status.Member.Until) < s.Term/2 {
 		status, err = Extend(ctx, s.Service, status, s.Term)
@@ -83,7 +84,7 @@ func (s *shift) check(ctx context.Context, was agreement.Status) agreement.Statu
 }
 
 // Extend lengthens a membership, at its wage.
-func Extend(ctx context.Context, service *client.Client, status agreement.Status, by time.Duration) (agreement.Status, error) {
+func Extend(ctx context.Context, service *client.Client, status api.Status, by time.Duration) (api.Status, error) {
 	if status.Member == nil {
 		return status, agreement.Invalid.Fault("%s is not a membership of a team", status.ID)
 	}
@@ -92,8 +93,8 @@ func Extend(ctx context.Context, service *client.Client, status agreement.Status
 	return amend(ctx, service, status, terms)
 }
 
-func amend(ctx context.Context, service *client.Client, status agreement.Status, terms agreement.Membership) (agreement.Status, error) {
-	offer, err := terms.Offer(status.Member.Team)
+func amend(ctx context.Context, service *client.Client, status api.Status, terms api.Membership) (api.Status, error) {
+	offer, err := agreement.MembershipOffer(terms, status.Member.Team)
 	if err != nil {
 		return status, err
 	}
@@ -115,7 +116,7 @@ func (s *shift) obey(ctx context.Context, c agent.Command) wire.Response {
 	return response
 }
 
-func (s *shift) note(role agreement.Role, term int) {
+func (s *shift) note(role api.Role, term int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if term >= s.term && role != s.role {
@@ -125,7 +126,7 @@ func (s *shift) note(role agreement.Role, term int) {
 	s.term = max(s.term, term)
 }
 
-func (s *shift) price(ctx context.Context, p *wire.Pricing) (*agreement.Money, error) {
+func (s *shift) price(ctx context.Context, p *wire.Pricing) (*api.Money, error) {
 	if p == nil {
 		return nil, errors.New("there is nothing to price")
 	} else if s.Pricing == nil {

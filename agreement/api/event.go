@@ -1,9 +1,7 @@
-package agreement
+package api
 
 import (
 	"time"
-
-	"github.com/beevik/etree"
 )
 
 // EventType says what an event is about.
@@ -53,18 +51,4 @@ type Webhook struct {
 	Position uint64 `json:"position"`
 	// Problem says why the last attempt failed.
 	Problem string `json:"problem,omitempty"`
-}
-
-// Element returns the webhook as a p:Webhook.
-func (w Webhook) Element() *etree.Element {
-	e := Parley.New("Webhook")
-	e.CreateAttr("id", w.ID)
-	e.CreateAttr("url", w.URL)
-	setOptional(e, "agreement", w.Agreement)
-	setOptional(e, "secret", w.Secret)
-	setOptional(e, "problem", w.Problem)
-	for _, prefix := range w.Types {
-		Parley.AddText(e, "Type", prefix)
-	}
-	return e
 }

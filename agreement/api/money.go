@@ -1,4 +1,4 @@
-package agreement
+package api
 
 import (
 	"fmt"
@@ -66,13 +66,4 @@ func (m *Money) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
 		*m, err = ParseMoney(token.String())
 	}
 	return err
-}
-
-// tidyMoney reads an amount that is not negative.
-func tidyMoney(text string) (string, error) {
-	m, err := ParseMoney(text)
-	if err == nil && m < 0 {
-		err = fmt.Errorf("%s is negative", m)
-	}
-	return text, err
 }

@@ -1,4 +1,4 @@
-package agreement
+package api
 
 import "time"
 

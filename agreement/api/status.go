@@ -1,4 +1,9 @@
-package agreement
+// Package api holds the JSON types of Parley's HTTP API: statuses and their
+// states, money, calendars, reports and events. It knows nothing of XML; package
+// agreement writes these types as elements.
+//
+// The JSON names are part of the API, and some of these types are stored as they are.
+package api
 
 import "time"
 
@@ -118,6 +123,12 @@ type Environment struct {
 	Task      TaskStatus `json:"task"`
 }
 
+// Setting is an environment variable.
+type Setting struct {
+	Name  string `json:"name"`
+	Value string `json:"value"`
+}
+
 // Amounts maps the names of resources to quantities.
 type Amounts map[string]int64
 
@@ -143,12 +154,6 @@ const (
 type GuaranteeStatus struct {
 	Name  string         `json:"name"`
 	State GuaranteeState `json:"state"`
-}
-
-// Agreement is a set of terms and how they stand.
-type Agreement struct {
-	Status Status
-	Offer  *Document
 }
 
 // Page is one part of a list. Next is the URL of the following part, or nil.

@@ -1,11 +1,8 @@
-package agreement
+package api
 
 import (
-	"strconv"
 	"strings"
 	"time"
-
-	"github.com/beevik/etree"
 )
 
 // The parties to a guarantee.
@@ -57,39 +54,4 @@ func (a Assessment) Owed() string {
 		return a.Remedy
 	}
 	return strings.Join(strings.Fields(a.Amount.String()+" "+a.Unit+" "+a.Remedy), " ")
-}
-
-// Element returns the violation as a p:Violation.
-func (v Violation) Element() *etree.Element {
-	e := newFinding("Violation", v.ID, v.Guarantee, v.Time)
-	e.CreateAttr("party", v.Party)
-	if v.Importance != 0 {
-		e.CreateAttr("importance", strconv.FormatInt(v.Importance, 10))
-	}
-	Parley.AddText(e, "Evidence", v.Evidence)
-	for _, a := range v.Penalties {
-		e.AddChild(a.Element())
-	}
-	return e
-}
-
-// Element returns the assessment as a p:Assessment.
-func (a Assessment) Element() *etree.Element {
-	e := newFinding("Assessment", a.ID, a.Guarantee, a.Time)
-	e.CreateAttr("kind", string(a.Kind))
-	e.CreateAttr("payer", a.Payer)
-	e.CreateAttr("amount", a.Amount.String())
-	e.CreateAttr("posted", a.Posted.String())
-	setOptional(e, "unit", a.Unit)
-	setOptional(e, "remedy", a.Remedy)
-	e.CreateAttr("interval", a.Interval)
-	return e
-}
-
-func newFinding(tag, id, guarantee string, at time.Time) *etree.Element {
-	e := Parley.New(tag)
-	e.CreateAttr("id", id)
-	e.CreateAttr("guarantee", guarantee)
-	setTime(e, "time", at)
-	return e
 }
