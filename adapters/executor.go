@@ -93,9 +93,10 @@ const (
 	Absent  Stage = iota // it was never launched
 	Waiting              // for the scheduler to start it
 	Running
-	Exited   // with a Code
-	Killed   // at its deadline, or when it was cancelled
-	Vanished // through a fault of the site
+	Exited    // with a Code
+	Killed    // at its time limit, or by Executor.Cancel
+	Vanished  // through a fault of the site, or an act of its admin
+	Cancelled // by its own user, with the scheduler's tools: the client pays, and it is not run again
 )
 
 // Progress is how a run stands.
@@ -104,6 +105,11 @@ type Progress struct {
 	Code  int
 	// Began and Ended are in Unix milliseconds, if it is over and the site knows them.
 	Began, Ended int64
+	// Reason is the scheduler's account of why the run waits, or of how it ended. It
+	// is a clause such as "Slurm ended its job as NODE_FAIL", and may be empty.
+	Reason string `json:",omitzero"`
+	// Blocked is set if the run is Waiting, and will not start unless somebody acts.
+	Blocked bool `json:",omitzero"`
 }
 
 // Over reports whether the run has ended.

@@ -5,11 +5,12 @@ import (
 	"strings"
 
 	"parley.example/parley/adapters"
+	"parley.example/parley/adapters/passwd"
 )
 
 // Check implements adapters.Checker.
 func (b Book) Check(ctx context.Context, users []adapters.User) []adapters.Finding {
-	return append(b.Desk.Examine(ctx), CheckUsers(ctx, users)...)
+	return append(b.Desk.Examine(ctx), CheckUsers(users)...)
 }
 
 // Found returns the first line of a tool's output as a finding, or else its error.
@@ -22,12 +23,12 @@ func Found(subject, output string, err error) adapters.Finding {
 }
 
 // CheckUsers says of each user whether this machine knows it.
-func CheckUsers(ctx context.Context, users []adapters.User) (all []adapters.Finding) {
+func CheckUsers(users []adapters.User) (all []adapters.Finding) {
 	for _, u := range users {
 		finding := adapters.Finding{Subject: "user " + u.Name, Detail: "known to this machine"}
-		// Unlike a lookup without cgo, id also asks the directory service.
-		if _, err := (Runner{}).Run(ctx, "id", "--", u.Name); err != nil {
-			finding.Detail, finding.Failed = "this machine has no such user", true
+		if _, err := passwd.Lookup(u.Name); err != nil {
+			finding.Detail = err.Error()
+			finding.Failed = true
 		}
 		all = append(all, finding)
 	}

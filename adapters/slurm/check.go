@@ -3,7 +3,6 @@ package slurm
 import (
 	"context"
 	"fmt"
-	"os/user"
 	"regexp"
 	"strconv"
 	"strings"
@@ -11,6 +10,7 @@ import (
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/adapters/command"
+	"parley.example/parley/adapters/passwd"
 )
 
 // maxSkew is how many seconds the controller's clock may differ from this machine's.
@@ -31,7 +31,7 @@ func (c *Cluster) Check(ctx context.Context, users []adapters.User) []adapters.F
 		return []adapters.Finding{{Subject: "version", Detail: err.Error(), Failed: true}}
 	}
 	all := []adapters.Finding{{Subject: "version", Detail: "Slurm " + firstGroup(versionLine, config)}, c.checkRights(ctx, firstGroup(ownerLine, config)), c.checkClock(ctx)}
-	return append(all, command.CheckUsers(ctx, users)...)
+	return append(all, command.CheckUsers(users)...)
 }
 
 func firstGroup(pattern *regexp.Regexp, text string) string {
@@ -42,18 +42,18 @@ func firstGroup(pattern *regexp.Regexp, text string) string {
 }
 
 func (c *Cluster) checkRights(ctx context.Context, slurmUser string) adapters.Finding {
-	me, err := user.Current()
+	me, err := passwd.Lookup("")
 	if err != nil {
 		return adapters.Finding{Subject: "rights", Detail: err.Error(), Failed: true}
 	}
-	if me.Uid == "0" || me.Uid == slurmUser {
-		return adapters.Finding{Subject: "rights", Detail: me.Username + " is root or the SlurmUser"}
+	if me.UID == 0 || fmt.Sprint(me.UID) == slurmUser {
+		return adapters.Finding{Subject: "rights", Detail: me.Name + " is root or the SlurmUser"}
 	}
-	level, _ := c.tools.Run(ctx, "sacctmgr", "--noheader", "--parsable2", "show", "user", me.Username, "format=AdminLevel") // a failure shows no level
+	level, _ := c.tools.Run(ctx, "sacctmgr", "--noheader", "--parsable2", "show", "user", me.Name, "format=AdminLevel") // a failure shows no level
 	if level = strings.TrimSpace(level); level == "Operator" || level == "Administrator" {
-		return adapters.Finding{Subject: "rights", Detail: me.Username + " has the level " + level}
+		return adapters.Finding{Subject: "rights", Detail: me.Name + " has the level " + level}
 	}
-	return adapters.Finding{Subject: "rights", Detail: me.Username + " is not root, the SlurmUser or an operator, so it cannot reserve", Failed: true}
+	return adapters.Finding{Subject: "rights", Detail: me.Name + " is not root, the SlurmUser or an operator, so it cannot reserve", Failed: true}
 }
 
 func (c *Cluster) checkClock(ctx context.Context) adapters.Finding {

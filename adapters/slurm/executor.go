@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"parley.example/parley/adapters"
@@ -86,6 +85,7 @@ func (e Executor) Launch(ctx context.Context, r *adapters.Run) error {
 	if err != nil {
 		return err
 	}
+	defer e.watch.wake(r.User.Name)
 	sbatch := e.tools
 	sbatch.Credential, sbatch.Input, sbatch.Env = w.Credential, w.Script(), w.Environment()
 	for _, s := range e.Environment(r.Reservation, r.User) {
@@ -100,71 +100,10 @@ func (e Executor) Launch(ctx context.Context, r *adapters.Run) error {
 	return err
 }
 
-// job is one of our runs as Slurm lists it.
-type job struct {
-	id, state string
-	end       int64 // zero until it has started
-}
-
-// Poll implements adapters.Executor.
-func (e Executor) Poll(ctx context.Context, runs []*adapters.Run) ([]adapters.Progress, error) {
-	out, err := e.tools.Run(ctx, "squeue", "--noheader", "--all", "--states=all", "--sort=-i", "--format=%i|%T|%e|%u|%j")
-	if err != nil {
-		return nil, err
-	}
-	jobs := map[string]job{} // by user and name; the first that was submitted
-	for line := range strings.Lines(out) {
-		if f := strings.SplitN(strings.TrimSpace(line), "|", 4); len(f) == 4 {
-			jobs[f[3]] = job{f[0], f[1], new(command.Numbers).Int(f[2])}
-		}
-	}
-	all := make([]adapters.Progress, len(runs))
-	for i, r := range runs {
-		if all[i], err = e.progress(ctx, r, jobs[r.User.Name+"|"+r.Key]); err != nil {
-			return nil, err
-		}
-	}
-	return all, nil
-}
-
-func (e Executor) progress(ctx context.Context, r *adapters.Run, j job) (adapters.Progress, error) {
-	switch j.state {
-	case "PENDING", "CONFIGURING":
-		return adapters.Progress{Stage: adapters.Waiting}, nil
-	case "RUNNING", "SUSPENDED", "STOPPED":
-		if time.Now().Unix() >= r.Deadline {
-			return adapters.Progress{Stage: adapters.Running}, e.Cancel(ctx, r)
-		}
-		var err error
-		if j.end > 0 && j.end < r.Deadline {
-			_, err = e.tools.Run(ctx, "scontrol", "update", "JobId="+j.id, "EndTime="+timestamp(r.Deadline+60))
-		}
-		if err != nil && strings.Contains(err.Error(), "already finished") {
-			err = nil // since it was listed
-		}
-		return adapters.Progress{Stage: adapters.Running}, err
-	}
-	// Without accounting, Slurm forgets a job five minutes after its end. The
-	// run's own records are still there.
-	w, err := e.workspace(r)
-	if err != nil {
-		return adapters.Progress{}, err
-	}
-	p, err := w.Outcome(ctx)
-	switch {
-	case j.state == "COMPLETING" && (p.Stage != adapters.Exited || p.Code != 0): // only its last state tells a failure from a cancellation
-		p = adapters.Progress{Stage: adapters.Running}
-	case j.state == "" && p.Stage != adapters.Vanished, p.Stage == adapters.Exited && j.state != "CANCELLED" && j.state != "TIMEOUT":
-	case time.Now().Unix() >= r.Deadline:
-		p.Stage = adapters.Killed
-	default:
-		p.Stage = adapters.Vanished
-	}
-	return p, err
-}
-
 // Cancel implements adapters.Executor.
 func (e Executor) Cancel(ctx context.Context, r *adapters.Run) error {
+	e.watch.noteCancelled(r.Key)
+	defer e.watch.wake(r.User.Name)
 	_, err := e.tools.Run(ctx, "scancel", "--quiet", "--user="+r.User.Name, "--name="+r.Key)
 	return err
 }

@@ -33,6 +33,7 @@ type Config struct {
 type Cluster struct {
 	config Config
 	tools  command.Runner
+	watch  jobWatch
 }
 
 var _ adapters.Scheduler = (*Cluster)(nil)
@@ -51,7 +52,7 @@ func New(config Config) (*Cluster, error) {
 	if config.Conf != "" {
 		env = append(env, "SLURM_CONF="+config.Conf)
 	}
-	return &Cluster{config, command.Runner{Dir: config.Bin, Env: env, Timeout: config.Timeout}}, nil
+	return &Cluster{config: config, tools: command.Runner{Dir: config.Bin, Env: env, Timeout: config.Timeout}}, nil
 }
 
 // Reserve implements adapters.Scheduler.
@@ -180,6 +181,7 @@ func (c *Cluster) Release(ctx context.Context, key string) error {
 		} else if !command.Says(refusal, "is in use") {
 			return true, refusal
 		}
+		c.watch.noteCancelled(key)
 		if _, err := c.tools.Run(ctx, "scancel", "--quiet", "--reservation="+key); err != nil {
 			return true, err
 		}

@@ -9,10 +9,10 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"os/user"
 	"path/filepath"
-	"strconv"
 	"syscall"
+
+	"parley.example/parley/adapters/passwd"
 )
 
 // path is the PATH of a run.
@@ -28,31 +28,19 @@ type Account struct {
 // Lookup returns the account of that name or, for "", the service's own. It
 // fails if the service could not act as it.
 func Lookup(name string) (Account, error) {
-	u, err := user.Current()
-	if name != "" {
-		u, err = user.Lookup(name)
-	}
+	user, err := passwd.Lookup(name)
 	if err != nil {
 		return Account{}, fmt.Errorf("the account %q: %w", name, err)
 	}
-	a, uid := Account{Name: u.Username, Home: u.HomeDir}, number(u.Uid)
-	if int(uid) == os.Geteuid() {
-		return a, nil
+	account := Account{Name: user.Name, Home: user.Home}
+	if int(user.UID) == os.Geteuid() {
+		return account, nil
 	}
 	if os.Geteuid() != 0 {
-		return a, fmt.Errorf("the service does not run as root, so it cannot act as %s", name)
+		return account, fmt.Errorf("the service does not run as root, so it cannot act as %s", name)
 	}
-	a.Credential = &syscall.Credential{Uid: uid, Gid: number(u.Gid)}
-	groups, err := u.GroupIds()
-	for _, group := range groups {
-		a.Credential.Groups = append(a.Credential.Groups, number(group))
-	}
-	return a, err
-}
-
-func number(id string) uint32 {
-	n, _ := strconv.ParseUint(id, 10, 32) // ids are numbers on every Unix
-	return uint32(n)
+	account.Credential = &syscall.Credential{Uid: user.UID, Gid: user.GID, Groups: user.GroupIDs}
+	return account, nil
 }
 
 // Environment returns a clean environment for the account.

@@ -35,13 +35,15 @@ func (w Workspace) Script() string {
 	return fmt.Sprintf(`#!/bin/sh
 %smkdir %s && cd %[2]s && mkfifo output || exit %d
 # The program may signal its whole process group. It cannot start until the logger, which by then ignores that, opens the pipe.
-trap : TERM INT HUP
+signalled=
+trap signalled=1 TERM INT HUP
 { trap '' TERM INT HUP; exec <output; set --; command -v stdbuf >/dev/null && set -- stdbuf -o0; "$@" head -c %d >log; cat >/dev/null; } &
 logger=$!
 (
 trap : TERM INT HUP
 %s) </dev/null >output 2>&1
 code=$?
+[ -z "$signalled" ] || : >signalled
 # A process left in the background may keep the output open.
 (sleep 1; kill -KILL $logger) >/dev/null 2>&1 &
 wait $logger

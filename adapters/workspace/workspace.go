@@ -94,16 +94,52 @@ func (w Workspace) Log(ctx context.Context) ([]byte, error) {
 	return w.read(ctx, fmt.Sprintf("[ ! -f %s ] || head -c %d %[1]s", quote(w.records()+"/log"), adapters.MaxLog))
 }
 
+// Record is what a run's script has noted of it.
+type Record struct {
+	Begun bool
+	// Ended is set once the script has noted the program's exit Code, which it did at EndedAt.
+	Ended   bool
+	Code    int
+	EndedAt int64
+	// Signalled is set if the script was told to stop while the program ran. A Code
+	// of zero may then mean only that the program stopped cleanly.
+	Signalled bool
+}
+
+// Record reads a run's records.
+func (w Workspace) Record(ctx context.Context) (Record, error) {
+	const script = `[ -d %s ] || exit 0
+cd %[1]s && echo begun || exit
+[ ! -f exit ] || ending="$(date -r exit +%%s) $(head -c 9 exit)"
+[ ! -f signalled ] || echo signalled
+echo "$ending"`
+	out, err := w.read(ctx, fmt.Sprintf(script, quote(w.records())))
+	if err != nil {
+		return Record{}, err
+	}
+	text, begun := strings.CutPrefix(string(out), "begun\n")
+	text, signalled := strings.CutPrefix(text, "signalled\n")
+	record := Record{Begun: begun, Signalled: signalled}
+	_, unreadable := fmt.Sscan(text, &record.EndedAt, &record.Code)
+	record.Ended = unreadable == nil
+	return record, nil
+}
+
+// Progress says how a run stands that its site no longer knows.
+func (r Record) Progress() adapters.Progress {
+	switch {
+	case r.Ended:
+		return adapters.Progress{Stage: adapters.Exited, Code: r.Code}
+	case r.Begun:
+		return adapters.Progress{Stage: adapters.Vanished}
+	}
+	return adapters.Progress{Stage: adapters.Absent}
+}
+
 // Outcome says from its records how a run stands that its site no longer knows.
 func (w Workspace) Outcome(ctx context.Context) (adapters.Progress, error) {
-	out, err := w.read(ctx, fmt.Sprintf("[ ! -d %s ] || { echo begun; [ ! -f %[1]s/exit ] || head -c 9 %[1]s/exit; }", quote(w.records())))
-	text, begun := strings.CutPrefix(string(out), "begun\n")
-	if code, notNumber := strconv.Atoi(strings.TrimSpace(text)); notNumber == nil {
-		return adapters.Progress{Stage: adapters.Exited, Code: code}, err
-	} else if begun {
-		return adapters.Progress{Stage: adapters.Vanished}, err
-	}
-	return adapters.Progress{Stage: adapters.Absent}, err
+	record, err := w.Record(ctx)
+	return record.Progress(), err
 }
 
 // Fetch downloads the run's inputs that have an HTTP source, for its script to

@@ -113,6 +113,20 @@ func (s *Slurm) Run(tool string, args ...string) string {
 	return string(out)
 }
 
+// Tools returns a folder of Slurm's tools, in which some first run a piece of shell
+// script. There, $real is the path of the tool itself.
+func (s *Slurm) Tools(before map[string]string) string {
+	s.t.Helper()
+	dir := s.t.TempDir()
+	for _, tool := range []string{"sacct", "sacctmgr", "sbatch", "scancel", "scontrol", "sdiag", "sinfo", "squeue"} {
+		script := fmt.Sprintf("#!/bin/sh\nreal=%s\n%s\nexec $real \"$@\"\n", Program(s.t, tool), before[tool])
+		if err := os.Chmod(Write(s.t, dir, tool, script), 0o755); err != nil {
+			s.t.Fatal(err)
+		}
+	}
+	return dir
+}
+
 // Reservations returns the fields of each reservation, by its name, as scontrol shows them.
 func (s *Slurm) Reservations() map[string]map[string]string {
 	s.t.Helper()

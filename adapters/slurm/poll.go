@@ -1,0 +1,189 @@
+package slurm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"parley.example/parley/adapters"
+	"parley.example/parley/adapters/command"
+	"parley.example/parley/adapters/workspace"
+)
+
+const (
+	// accountingLag is how many seconds the accounting database is given to learn of a job's end.
+	accountingLag = 30
+	// closeToDeadline is how many seconds before its deadline a run is looked at in every poll.
+	closeToDeadline = 30
+	// longestEpilog is how many seconds a success waits for Slurm to confirm it. A job
+	// whose node has died may be COMPLETING for ever.
+	longestEpilog = 5
+)
+
+// Poll implements adapters.Executor.
+func (e Executor) Poll(ctx context.Context, runs []*adapters.Run) ([]adapters.Progress, error) {
+	byUser := map[string][]*adapters.Run{}
+	for _, r := range runs {
+		byUser[r.User.Name] = append(byUser[r.User.Name], r)
+	}
+	jobs := map[string]map[string]job{}
+	for user, theirs := range byUser {
+		var err error
+		jobs[user], err = e.jobsOf(ctx, user, theirs)
+		if err != nil {
+			return nil, err
+		}
+	}
+	all := make([]adapters.Progress, len(runs))
+	for i, r := range runs {
+		progress, err := e.progress(ctx, r, jobs[r.User.Name][r.Key])
+		if err != nil {
+			// Trouble with one run must not hide the others. Waiting claims nothing of this one.
+			progress = adapters.Progress{Stage: adapters.Waiting, Reason: fmt.Sprint("its state cannot be read: ", err)}
+		}
+		all[i] = progress
+	}
+	return all, ctx.Err()
+}
+
+// jobsOf returns the jobs of one user's runs, by key. Asked for one user, the
+// controller sends only that user's jobs; asked for several, it sends the whole queue.
+func (e Executor) jobsOf(ctx context.Context, user string, runs []*adapters.Run) (map[string]job, error) {
+	now := time.Now()
+	recent := e.watch.recent(user, now)
+	needsNews := func(r *adapters.Run) bool {
+		phase := recent[r.Key].phase()
+		return phase != pending && phase != executing || now.Unix() >= r.Deadline-closeToDeadline
+	}
+	if !slices.ContainsFunc(runs, needsNews) {
+		return recent, nil
+	}
+	out, err := e.tools.Run(ctx, "squeue", "--noheader", "--all", "--states=all", "--sort=i", "--user="+user, "--Format="+ownJobFormat)
+	if err != nil {
+		return nil, err
+	}
+	wanted := map[string]bool{}
+	for _, r := range runs {
+		wanted[r.Key] = true
+	}
+	jobs := parseOwnJobs(out, wanted)
+	e.watch.store(user, jobs, now)
+	return jobs, nil
+}
+
+func (e Executor) progress(ctx context.Context, r *adapters.Run, j job) (adapters.Progress, error) {
+	overdue := time.Now().Unix() >= r.Deadline
+	switch {
+	case j.phase() == executing && overdue:
+		return adapters.Progress{Stage: adapters.Running}, e.Cancel(ctx, r)
+	case j.phase() == executing:
+		e.extend(ctx, r, j)
+		return adapters.Progress{Stage: adapters.Running}, nil
+	case j.phase() == pending && overdue:
+		return j.waiting(), e.Cancel(ctx, r)
+	case j.phase() == pending && !j.requeued:
+		return j.waiting(), nil
+	}
+	w, err := e.workspace(r)
+	if err != nil {
+		return adapters.Progress{}, err
+	}
+	record, err := w.Record(ctx)
+	if err != nil && j.state != "COMPLETED" {
+		return adapters.Progress{}, err
+	}
+	switch {
+	case j.phase() == pending:
+		return e.afterRequeue(ctx, r, j, record)
+	case j.phase() == finishing && exitedCleanly(record) && time.Now().Unix() > j.end+longestEpilog:
+		return record.Progress(), nil
+	case j.phase() == finishing: // only its last state tells a failure from a cancellation
+		return adapters.Progress{Stage: adapters.Running}, nil
+	case j.phase() == forgotten:
+		return e.afterPurge(ctx, r, record)
+	case j.state == "CANCELLED" && !j.succeededFirst(record):
+		j.canceller, err = e.whoCancelled(ctx, r, j)
+	default:
+		err = nil
+	}
+	return j.outcome(record), err
+}
+
+// extend raises the time limit of a running job to just past its run's deadline.
+// If Slurm refuses, the next poll asks again.
+func (e Executor) extend(ctx context.Context, r *adapters.Run, j job) {
+	if j.end == 0 || j.end >= r.Deadline {
+		return
+	}
+	if _, err := e.tools.Run(ctx, "scontrol", "update", "JobId="+j.id, "EndTime="+timestamp(r.Deadline+60)); err == nil {
+		e.watch.wake(r.User.Name)
+	}
+}
+
+// afterRequeue judges a job that Slurm has put back in the queue. If its script had
+// begun, it would not run the program a second time, so the job is cancelled.
+func (e Executor) afterRequeue(ctx context.Context, r *adapters.Run, j job, record workspace.Record) (adapters.Progress, error) {
+	if !record.Begun {
+		return j.waiting(), nil
+	}
+	progress := record.Progress()
+	if !record.Ended || record.Signalled {
+		progress = adapters.Progress{Stage: adapters.Vanished, Reason: fmt.Sprintf("Slurm stopped and requeued its job %s", j.id)}
+	}
+	return progress, e.Cancel(ctx, r)
+}
+
+// afterPurge judges a run that the controller does not know. It forgets a job
+// MinJobAge after its end, but the accounting database and the run's records do not.
+func (e Executor) afterPurge(ctx context.Context, r *adapters.Run, record workspace.Record) (adapters.Progress, error) {
+	now := time.Now().Unix()
+	if !record.Begun && now < r.Claim.Start+e.Timing().StartDelay { // it is about to be launched
+		return record.Progress(), nil
+	}
+	j, err := e.accounted(ctx, r)
+	if err == nil && j.phase() == finished {
+		if e.cancelledByParley(r, j) {
+			j.canceller = byParley
+		}
+		return j.outcome(record), nil
+	}
+	progress := record.Progress()
+	if record.Begun && (!record.Ended || record.Signalled && record.Code != 0) && now >= r.Deadline {
+		progress = adapters.Progress{Stage: adapters.Killed}
+	}
+	return progress, nil
+}
+
+// accounted returns a run's job as the accounting database has it.
+func (e Executor) accounted(ctx context.Context, r *adapters.Run) (job, error) {
+	since := min(r.Claim.Start, time.Now().Unix()) - day
+	out, err := e.tools.Run(ctx, "sacct", "--noheader", "--parsable2", "--allocations", "--user="+r.User.Name, "--name="+r.Key,
+		"--starttime="+timestamp(max(0, since)), "--format="+accountedFormat)
+	return parseAccounted(out), err
+}
+
+func (e Executor) cancelledByParley(r *adapters.Run, j job) bool {
+	return j.end >= r.Deadline || e.watch.wasCancelled(r.Key) || e.watch.wasCancelled(r.Reservation)
+}
+
+// whoCancelled asks the accounting database, since only that records it. Without
+// one, a cancellation is the user's unless the job's reservation has gone too.
+func (e Executor) whoCancelled(ctx context.Context, r *adapters.Run, j job) (canceller, error) {
+	if e.cancelledByParley(r, j) {
+		return byParley, nil
+	}
+	accounted, err := e.accounted(ctx, r)
+	if accounted.state == "CANCELLED" {
+		return accounted.canceller, nil
+	}
+	if !command.Says(err, "storage is disabled") && time.Now().Unix() < j.end+accountingLag {
+		return byItsUser, errors.New("the accounting database does not yet say who cancelled its job")
+	}
+	_, err = e.readBack(ctx, r.Reservation)
+	if errors.Is(err, command.ErrNotFound) {
+		return byAdmin, nil
+	}
+	return byItsUser, err
+}
