@@ -119,21 +119,23 @@ func (s *Server) quiesce() {
 	}
 }
 
-func (s *Server) reload(ctx context.Context, next *Config) {
+// reload fails only if the store turns out damaged.
+func (s *Server) reload(ctx context.Context, next *Config) error {
 	defer s.gate.open()
 	was := s.config
 	if s.config = next; s.instance.Load() == nil {
 		s.tls.Store(next.tls)
 		s.log.Info("the configuration is reloaded, for when this replica takes over")
-		return
+		return nil
 	}
 	s.quiesce()
 	if err := errors.Join(s.close(), s.open(ctx)); err != nil {
 		s.log.Error("the configuration stays as it was", "error", err)
 		if s.config = was; s.replica == nil {
-			s.openPatiently(ctx)
+			return s.openPatiently(ctx)
 		}
-		return
+		return nil
 	}
 	s.log.Info("the configuration is reloaded")
+	return nil
 }

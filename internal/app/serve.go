@@ -70,7 +70,7 @@ func Listen(ctx context.Context, config *Config, log *slog.Logger) (*Server, err
 		err = errors.Join(err, s.replica.redis.Resign(ctx), s.replica.redis.Close())
 	}
 	if err != nil {
-		return nil, errors.Join(err, s.listener.Close())
+		return nil, errors.Join(config.explainDamage(err), s.listener.Close())
 	}
 	return s, nil
 }
@@ -168,6 +168,7 @@ func (s *Server) Serve(ctx context.Context) error {
 	served := make(chan error, 1)
 	go func() { served <- web.Serve(s.listener) }()
 	for ctx.Err() == nil {
+		var damage error
 		var failed, vacant <-chan struct{}
 		if s.instance.Load() != nil {
 			failed = s.store.Failed()
@@ -176,17 +177,17 @@ func (s *Server) Serve(ctx context.Context) error {
 		}
 		select {
 		case <-failed:
-			s.log.Error("the store has failed", "error", errors.Join(s.store.Submit(&store.Batch{})(), s.close()))
-			if s.replica == nil {
-				s.openPatiently(ctx)
-			}
+			damage = s.rebuild(ctx)
 		case <-vacant:
 			s.takeOver(ctx)
 		case next := <-s.reloads:
-			s.reload(ctx, next)
+			damage = s.reload(ctx, next)
 		case err := <-served:
 			return errors.Join(err, s.close())
 		case <-ctx.Done():
+		}
+		if damage != nil {
+			return errors.Join(s.config.explainDamage(damage), web.Close())
 		}
 	}
 	var err error
@@ -198,17 +199,34 @@ func (s *Server) Serve(ctx context.Context) error {
 	return errors.Join(err, web.Shutdown(drain), s.close())
 }
 
-func (s *Server) openPatiently(ctx context.Context) {
+// rebuild closes a store that has failed, and opens an embedded one again. It gives up only on a damaged file.
+func (s *Server) rebuild(ctx context.Context) error {
+	cause := errors.Join(s.store.Submit(&store.Batch{})(), s.close())
+	if errors.Is(cause, store.ErrDamaged) {
+		return cause
+	}
+	s.log.Error("the store has failed", "error", cause)
+	if s.replica != nil {
+		return nil
+	}
+	return s.openPatiently(ctx)
+}
+
+// openPatiently tries until the store opens, ctx ends, or the file turns out damaged.
+func (s *Server) openPatiently(ctx context.Context) error {
 	for {
 		select {
 		case <-time.After(reopenPause):
 		case <-ctx.Done():
-			return
+			return nil
 		}
 		err := s.open(ctx)
 		if err == nil {
 			s.log.Info("the service is rebuilt from its store")
-			return
+			return nil
+		}
+		if errors.Is(err, store.ErrDamaged) {
+			return err
 		}
 		s.log.Error("cannot open the store", "error", err)
 	}

@@ -21,6 +21,14 @@ import (
 // StoreFile returns the place of the embedded store in a data folder.
 func StoreFile(dataDir string) string { return filepath.Join(dataDir, "parley.db") }
 
+// explainDamage adds the file's name and the way to restore it to an error that reports damage.
+func (c *Config) explainDamage(err error) error {
+	if !errors.Is(err, store.ErrDamaged) {
+		return err
+	}
+	return fmt.Errorf(`%w. Move %s away, and run "parley restore BACKUP" with this configuration`, err, StoreFile(c.Data))
+}
+
 func (c *Config) checkStore() (err error) {
 	if c.Store != "" {
 		if c.redis, err = store.ParseRedisAddress(c.Store); err != nil {
@@ -37,7 +45,7 @@ func (c *Config) checkStore() (err error) {
 func (c *Config) Backup(ctx context.Context, w io.Writer) error {
 	address, err := c.backUpAtRest(ctx, w)
 	if !errors.Is(err, store.ErrInUse) {
-		return err
+		return c.explainDamage(err)
 	} else if address == "" {
 		return fmt.Errorf("the store is being restored or taken over: try again: %w", err)
 	}
@@ -86,7 +94,11 @@ func (c *Config) backUpAtRest(ctx context.Context, w io.Writer) (address string,
 		}
 		return c.scheme() + net.JoinHostPort(host, port), err
 	}
-	return "", errors.Join(backUp(opened), opened.Close())
+	err = opened.Checked()
+	if err == nil {
+		err = backUp(opened)
+	}
+	return "", errors.Join(err, opened.Close())
 }
 
 // FetchBackup writes a running service's backup to w, and checks it on the way.
@@ -120,7 +132,7 @@ func (c *Config) Restore(ctx context.Context, backup io.ReadSeeker) (err error) 
 		opened, err = redis.Acquire(ctx, "")
 	}
 	if err != nil {
-		return err
+		return c.explainDamage(err)
 	}
 	defer context.AfterFunc(ctx, func() { _ = opened.Close() })()
 	return errors.Join(store.Restore(opened, backup), opened.Close())

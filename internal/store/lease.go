@@ -13,13 +13,16 @@ import (
 const (
 	// leaseTime is how long a silent writer keeps the others waiting.
 	leaseTime = 2 * time.Second
-	// trustTime is how long a writer counts on a lease, from when it asked for it.
-	// The rest is for clocks that differ in rate.
-	trustTime = leaseTime * 9 / 10
 	renewal   = leaseTime / 8
 	// inspection is how often a writer looks at Redis's settings again.
 	inspection = 5 * time.Second
 )
+
+// trustedUntil returns how long a writer counts on a lease that it asked for at some
+// time. The rest of the term is for clocks that differ in rate.
+func trustedUntil(asked time.Time, term time.Duration) *time.Time {
+	return new(asked.Add(term * 9 / 10))
+}
 
 // ErrDeposed reports that a writer's lease has ended.
 var ErrDeposed = errors.New("this replica has lost the writer's lease")
@@ -60,7 +63,8 @@ return {id, epoch}`
 // Acquire makes this process the writer under a new epoch, or returns ErrInUse.
 // The others find it at url. The lease is kept until the Tenure fails or is closed.
 func (r *Redis) Acquire(ctx context.Context, url string) (*Tenure, error) {
-	t := &Tenure{reader: redisReader{r.address.connect()}, holder: r.holder, sentinel: r.address.sentinel}
+	t := &Tenure{reader: redisReader{r.address.connect()}, holder: r.holder, address: r.address}
+	t.term.Store(int64(leaseTime))
 	t.queue = newQueue(t.write)
 	context.AfterFunc(t.sound, func() { _ = t.reader.client.Close() }) // which ends the calls that hang
 	known, _ := r.storeID.Load().(string)                              // so that an emptied Redis is not served as a new store
@@ -89,14 +93,14 @@ func (t *Tenure) begin(ctx context.Context, url, knownID string) error {
 	} else if err != nil {
 		return err
 	}
-	t.trusted.Store(new(asked.Add(trustTime)))
+	t.trusted.Store(trustedUntil(asked, leaseTime))
 	t.StoreID = granted[0]
 	_, err = fmt.Sscan(granted[1], &t.Epoch)
 	return err
 }
 
 func (t *Tenure) inspect(ctx context.Context) error {
-	replicas, err := inspect(ctx, t.reader.client, t.sentinel)
+	replicas, err := inspect(ctx, t.reader.client, t.address)
 	if err == nil {
 		t.replicas.Store(int64(replicas))
 	}
@@ -111,18 +115,43 @@ func (t *Tenure) keep() {
 		case <-t.Failed():
 			return
 		}
-		ctx, cancel := context.WithDeadline(t.sound, *t.trusted.Load())
-		asked := time.Now()
-		err := t.fenced(ctx, command{"PEXPIRE", leaseKey, leaseTime.Milliseconds()})
+		err := t.renew()
 		if err == nil && time.Since(inspected) > inspection {
-			inspected, err = asked, t.inspect(ctx)
+			inspected = time.Now()
+			err = t.inspectAgain()
 		}
-		if cancel(); err != nil {
+		if err != nil {
 			_ = t.fail(fmt.Errorf("renew the lease: %w", err))
 			return
 		}
-		t.trusted.Store(new(asked.Add(trustTime)))
 	}
+}
+
+// inspectAgain gives up when the lease does. No large write starts meanwhile, which would outlast that.
+func (t *Tenure) inspectAgain() error {
+	t.renewing.Lock()
+	defer t.renewing.Unlock()
+	ctx, cancel := context.WithDeadline(t.sound, *t.trusted.Load())
+	defer cancel()
+	return t.inspect(ctx)
+}
+
+// renew makes the lease last for its term from now, which may shorten it.
+func (t *Tenure) renew() error {
+	t.renewing.Lock()
+	defer t.renewing.Unlock()
+	term := time.Duration(t.term.Load())
+	until := trustedUntil(time.Now(), term)
+	if until.Before(*t.trusted.Load()) {
+		t.trusted.Store(until)
+	}
+	ctx, cancel := context.WithDeadline(t.sound, *t.trusted.Load())
+	defer cancel()
+	if err := t.fenced(ctx, command{"PEXPIRE", leaseKey, term.Milliseconds()}); err != nil {
+		return err
+	}
+	t.trusted.Store(until)
+	return nil
 }
 
 // Held returns an error if the lease may have passed to another. It asks only the clock.

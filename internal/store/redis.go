@@ -1,11 +1,13 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"net/url"
+	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -41,7 +43,11 @@ type Redis struct {
 type RedisAddress struct {
 	shown    string // without secrets
 	sentinel bool
-	connect  func() *redis.Client
+	// managed is the admin's word that the settings which Redis hides are safe.
+	// minReplicas then stands for the setting min-replicas-to-write.
+	managed     bool
+	minReplicas int
+	connect     func() *redis.Client
 }
 
 func (a RedisAddress) String() string { return a.shown }
@@ -55,6 +61,10 @@ func ParseRedisAddress(text string) (RedisAddress, error) {
 		return RedisAddress{}, errors.New("it must be a URL such as redis://:PASSWORD@host:6379/0, with any signs in the password percent-encoded")
 	}
 	a := RedisAddress{shown: u.Scheme + "://" + u.Host + u.Path, sentinel: u.Query().Has("master_name")}
+	if err := a.takeOwnParameters(u); err != nil {
+		return a, err
+	}
+	text = u.String()
 	// A call is never repeated: after a lost reply, that would apply a write twice.
 	if a.sentinel {
 		o, err := redis.ParseFailoverURL(text)
@@ -74,13 +84,31 @@ func ParseRedisAddress(text string) (RedisAddress, error) {
 	return a, nil
 }
 
+// takeOwnParameters reads the parameters that are Parley's, and removes them from u.
+func (a *RedisAddress) takeOwnParameters(u *url.URL) (err error) {
+	query := u.Query()
+	if a.managed, err = strconv.ParseBool(cmp.Or(query.Get("managed"), "false")); err != nil {
+		return errors.New("managed must be true or false")
+	}
+	if a.minReplicas, err = strconv.Atoi(cmp.Or(query.Get("min_replicas"), "0")); err != nil || a.minReplicas < 0 {
+		return errors.New("min_replicas must be a whole number")
+	}
+	if query.Has("min_replicas") && !a.managed {
+		return errors.New("min_replicas goes with managed=true; otherwise set min-replicas-to-write in redis.conf")
+	}
+	query.Del("managed")
+	query.Del("min_replicas")
+	u.RawQuery = query.Encode()
+	return nil
+}
+
 // OpenRedis connects to a Redis, and refuses one that could lose what it has
 // acknowledged, or whose records are too new.
 func OpenRedis(ctx context.Context, address RedisAddress) (*Redis, error) {
 	r := &Redis{redisReader: redisReader{address.connect()}, address: address, holder: rand.Text()}
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	_, err := inspect(ctx, r.client, address.sentinel)
+	_, err := inspect(ctx, r.client, address)
 	if err == nil {
 		err = checkFormat(r)
 	}

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,17 +23,36 @@ var safeSettings = [][2]string{
 const minReplicas = "min-replicas-to-write"
 
 // inspect refuses an unsafe Redis, and returns how many of its replicas must have each write.
-func inspect(ctx context.Context, client *redis.Client, sentinel bool) (replicas int, err error) {
-	info := client.InfoMap(ctx, "replication")
+func inspect(ctx context.Context, client *redis.Client, address RedisAddress) (replicas int, err error) {
+	info := client.InfoMap(ctx)
 	if err := info.Err(); err != nil {
 		return 0, err
-	} else if info.Item("Replication", "role") != "master" {
+	}
+	if info.Item("Replication", "role") != "master" {
 		return 0, errors.New("it is not a Redis master: name the master or, with ?master_name=, its Sentinels")
 	}
-	settings, err := client.ConfigGet(ctx, "*").Result()
-	if err != nil {
-		return 0, fmt.Errorf("cannot see whether it keeps what it acknowledges: allow CONFIG GET: %w", err)
+	connected, _ := strconv.Atoi(info.Item("Replication", "connected_slaves"))
+	if address.sentinel {
+		connected = max(connected, 1)
 	}
+	majority := (connected + 1) / 2
+
+	settings, err := client.ConfigGet(ctx, "*").Result()
+	if _, refused := errors.AsType[redis.Error](err); err != nil && !refused {
+		return 0, err
+	}
+	switch _, shown := settings["appendfsync"]; {
+	case shown:
+		replicas, err = checkSettings(settings, majority)
+		return max(replicas, address.minReplicas), err
+	case address.managed:
+		return address.minReplicas, checkManaged(info, address.minReplicas, majority)
+	}
+	return 0, fmt.Errorf("cannot see whether it keeps what it acknowledges (%.100v): allow CONFIG GET or, "+
+		"if its provider promises that, add ?managed=true to the URL", cmp.Or(err, errors.New("it hides appendfsync")))
+}
+
+func checkSettings(settings map[string]string, majority int) (replicas int, err error) {
 	var changes []string
 	for _, s := range safeSettings {
 		if name, safe := s[0], s[1]; settings[name] != safe {
@@ -41,15 +61,31 @@ func inspect(ctx context.Context, client *redis.Client, sentinel bool) (replicas
 	}
 	// The count comes from a setting, since a master that is cut off sees no replicas to wait for.
 	replicas, _ = strconv.Atoi(settings[minReplicas])
-	connected, _ := strconv.Atoi(info.Item("Replication", "connected_slaves"))
-	if sentinel {
-		connected = max(connected, 1)
-	}
-	if majority := (connected + 1) / 2; replicas < majority {
+	if replicas < majority {
 		changes = append(changes, fmt.Sprintf(`"%s %d" (it is %d)`, minReplicas, majority, replicas))
 	}
 	if len(changes) > 0 {
 		return 0, fmt.Errorf("this Redis could lose acknowledged writes: in redis.conf, set %s", strings.Join(changes, ", "))
 	}
 	return replicas, nil
+}
+
+// checkManaged checks all that INFO shows of a Redis that hides its settings.
+func checkManaged(info *redis.InfoCmd, replicas, majority int) error {
+	var changes []string
+	if info.Item("Memory", "maxmemory_policy") != "noeviction" {
+		changes = append(changes, "set its eviction policy to noeviction")
+	}
+	if info.Item("Cluster", "cluster_enabled") == "1" {
+		changes = append(changes, "turn its cluster mode off")
+	}
+	if replicas < majority {
+		changes = append(changes, fmt.Sprintf("add min_replicas=%d to the URL", majority))
+	} else if replicas == 0 && info.Item("Persistence", "aof_enabled") != "1" {
+		changes = append(changes, "turn its append-only file on, or give it replicas")
+	}
+	if len(changes) > 0 {
+		return fmt.Errorf("this Redis could lose acknowledged writes: %s", strings.Join(changes, "; "))
+	}
+	return nil
 }

@@ -2,6 +2,7 @@ package store_test
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 	"syscall"
 	"testing"
@@ -129,5 +130,69 @@ func TestWritesWaitForReplicasAndOutliveTheMaster(t *testing.T) {
 	next := acquire(t, shared)
 	if _, err := notes.Get(next, "kept"); err != nil || next.Epoch <= s.Epoch || next.StoreID != s.StoreID {
 		t.Errorf("after the failover: %v, and the epoch went from %d to %d", err, s.Epoch, next.Epoch)
+	}
+}
+
+// largeBatch has keys that differ in few places, as those of one agreement's tasks do.
+func largeBatch(writes int) *store.Batch {
+	var b store.Batch
+	for i := range writes {
+		b.Put("tasks", fmt.Sprintf("01936b2e-7c1a-7def-8a55-3f0c2d9e4b17/%08d", i), fmt.Appendf(nil, "%200d", i))
+	}
+	return &b
+}
+
+func TestALargeWriteKeepsTheLease(t *testing.T) {
+	server := testenv.StartRedis(t)
+	s := acquire(t, connect(t, server.URL()))
+	// Redis holds the write back for longer than a plain lease, as a slow one would.
+	landed := s.Submit(largeBatch(200_000))
+	testenv.Eventually(t, "the lease is longer", func() bool {
+		return server.Client.PTTL(t.Context(), "parley:lease").Val() > 5*time.Second
+	})
+	must(t, server.Client.Do(t.Context(), "CLIENT", "PAUSE", 2500).Err())
+	must(t, errors.Join(landed(), s.Verify()))
+	testenv.Eventually(t, "the lease is short again", func() bool {
+		return server.Client.PTTL(t.Context(), "parley:lease").Val() <= 2*time.Second
+	})
+}
+
+func TestAReplacedWriterLandsNoLargeWrite(t *testing.T) {
+	server := testenv.StartRedis(t)
+	one := connect(t, server.URL())
+	old := acquire(t, one)
+	must(t, one.Resign(t.Context()))
+	next := acquire(t, connect(t, server.URL()))
+	if err := old.Submit(largeBatch(10_000))(); !errors.Is(err, store.ErrDeposed) {
+		t.Errorf("the old writer's write gave %v", err)
+	}
+	if found, err := next.Scan("tasks", store.Range{Limit: 1}); len(found) > 0 || err != nil {
+		t.Errorf("found %v, %v", found, err)
+	}
+}
+
+func TestARedisThatHidesItsSettingsNeedsTheAdminsWord(t *testing.T) {
+	const hide = `rename-command CONFIG ""`
+	durable := testenv.StartRedis(t, hide)
+	volatile := testenv.StartRedis(t, hide, "appendonly no")
+	replicated := testenv.StartRedis(t, hide, "appendonly no")
+	testenv.StartRedis(t, "replicaof "+replicated.HostAndPort())
+	replicated.AwaitReplicas(1)
+	evicting := testenv.StartRedis(t, hide, "maxmemory-policy volatile-lru")
+	open := testenv.StartRedis(t, "appendfsync everysec")
+	for url, want := range map[string]string{
+		durable.URL():                      "add ?managed=true",
+		volatile.URL() + "?managed=true":   "append-only file",
+		replicated.URL() + "?managed=true": "min_replicas=1",
+		evicting.URL() + "?managed=true":   "noeviction",
+		open.URL() + "?managed=true":       "appendfsync always",
+	} {
+		if _, err := dial(t, url); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", url, err, want)
+		}
+	}
+	for _, url := range []string{durable.URL() + "?managed=true", replicated.URL() + "?managed=true&min_replicas=1"} {
+		s := acquire(t, connect(t, url))
+		must(t, errors.Join(put(s, "kept", 1)(), s.Submit(largeBatch(10_000))()))
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -22,9 +24,11 @@ type Tenure struct {
 
 	reader   redisReader
 	holder   string
-	sentinel bool
+	address  RedisAddress
 	replicas atomic.Int64              // how many of Redis's must have each write
 	trusted  atomic.Pointer[time.Time] // until when the lease is surely ours
+	term     atomic.Int64              // the lease's length, as a time.Duration; longer during a large write
+	renewing sync.Mutex
 }
 
 // command is a Redis command and its arguments.
@@ -62,17 +66,67 @@ func (t *Tenure) fenced(ctx context.Context, commands ...command) error {
 func (t *Tenure) run(ctx context.Context, script string, args ...any) *redis.Cmd {
 	pipe := t.reader.client.Pipeline() // WAIT covers only its own connection
 	result := pipe.Eval(ctx, script, []string{leaseKey, lineageKey}, args...)
-	wanted, reached := t.replicas.Load(), redis.NewIntCmd(ctx)
+	if err := t.replicate(ctx, pipe); err != nil {
+		result.SetErr(err)
+	}
+	return result
+}
+
+// replicate sends a pipeline, and waits until Redis's replicas have all that its connection wrote.
+func (t *Tenure) replicate(ctx context.Context, pipe redis.Pipeliner) error {
+	wanted := t.replicas.Load()
+	reached := redis.NewIntCmd(ctx, "WAIT", wanted, time.Duration(t.term.Load()).Milliseconds()*3/4)
 	if wanted > 0 {
-		reached = redis.NewIntCmd(ctx, "WAIT", wanted, (leaseTime * 3 / 4).Milliseconds())
 		_ = pipe.Process(ctx, reached) // which only queues it
 	}
 	if _, err := pipe.Exec(ctx); err != nil {
-		result.SetErr(err)
-	} else if reached.Val() < wanted {
-		result.SetErr(fmt.Errorf("a write reached %d of Redis's replicas, and needs %d", reached.Val(), wanted))
+		return err
 	}
-	return result
+	if reached.Val() < wanted {
+		return fmt.Errorf("a write reached %d of Redis's replicas, and needs %d", reached.Val(), wanted)
+	}
+	return nil
+}
+
+// Redis does nothing else during a write, and so renews no lease. These say how long a
+// slow Redis may take, and from what length on a write is large.
+const (
+	timePerWrite = 50 * time.Microsecond
+	timePerByte  = 100 * time.Nanosecond
+	largeWrite   = leaseTime / 8
+)
+
+// writeLarge lengthens the lease by the time that a write may take. It sends a transaction,
+// since a script is several times slower, and has Redis refuse all other calls after 5 s.
+func (t *Tenure) writeLarge(commands []command, allowance time.Duration) error {
+	t.term.Store(int64(min(leaseTime+allowance, callTime)))
+	defer t.term.Store(int64(leaseTime))
+	if err := t.renew(); err != nil {
+		return err
+	}
+	ctx := t.sound
+	// Whoever acquires the lease changes the lineage, and Redis then drops the transaction.
+	err := t.reader.client.Watch(ctx, func(tx *redis.Tx) error {
+		lease, err := tx.HGetAll(ctx, leaseKey).Result()
+		if err != nil {
+			return err
+		}
+		if lease["holder"] != t.holder || lease["epoch"] != strconv.FormatUint(t.Epoch, 10) {
+			return ErrDeposed
+		}
+		transaction := tx.TxPipeline()
+		for _, c := range commands {
+			transaction.Do(ctx, c...)
+		}
+		if _, err := transaction.Exec(ctx); err != nil {
+			return err
+		}
+		return t.replicate(ctx, tx.Pipeline())
+	}, lineageKey)
+	if errors.Is(err, redis.TxFailedErr) {
+		return ErrDeposed
+	}
+	return err
 }
 
 func (t *Tenure) write(writes []write) error {
@@ -87,7 +141,9 @@ func (t *Tenure) write(writes []write) error {
 		commands[i] = append(commands[i], args...)
 	}
 	var values, keys string
+	var allowance time.Duration
 	for i, w := range writes {
+		allowance += timePerWrite + time.Duration(len(w.key)+len(w.value))*timePerByte
 		if i == 0 || w.table != writes[i-1].table {
 			values, keys = valuesPrefix+w.table, keysPrefix+w.table
 			add("SADD", tablesKey, w.table)
@@ -102,6 +158,9 @@ func (t *Tenure) write(writes []write) error {
 			add("HSET", values, w.key, w.value)
 			add("ZADD", keys, "0", w.key)
 		}
+	}
+	if allowance > largeWrite {
+		return t.writeLarge(commands, allowance)
 	}
 	return t.fenced(t.sound, commands...)
 }
