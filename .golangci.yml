@@ -57,6 +57,8 @@ linters:
             - parley.example/parley/internal/store
             - parley.example/parley/templates
             - parley.example/parley/internal/agenda
+            - parley.example/parley/internal/cache
+            - parley.example/parley/internal/idempotency
             - parley.example/parley/internal/egress
             - parley.example/parley/internal/keyed
             - parley.example/parley/negotiation

@@ -1,0 +1,32 @@
+package cache_test
+
+import (
+	"testing"
+
+	"parley.example/parley/internal/cache"
+)
+
+func TestTheLeastRecentlyUsedGoOnceTheWeightIsPassed(t *testing.T) {
+	c := cache.New[rune, bool](10)
+	expect := func(want string) {
+		t.Helper()
+		kept := ""
+		for _, key := range "abcd" {
+			if _, ok := c.Get(key); ok {
+				kept += string(key)
+			}
+		}
+		if kept != want {
+			t.Errorf("kept %q, want %q", kept, want)
+		}
+	}
+	c.Put('a', true, 5)
+	c.Put('b', true, 5)
+	c.Put('b', true, 5)
+	expect("ab")
+	c.Get('a')
+	c.Put('c', true, 1)
+	expect("ac")
+	c.Put('d', true, 11)
+	expect("d")
+}
