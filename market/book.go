@@ -48,7 +48,8 @@ func (b *book) maxLoad(side auction.Side) int64 {
 }
 
 func (b *book) claimOf(o *Order) claim {
-	c, mechanism := claim{side: o.Side, period: o.Period.Unix(), from: auction.MaxSlots}, b.description.Mechanism
+	c := claim{side: o.Side, period: o.Period.Unix(), from: auction.MaxSlots}
+	mechanism := b.description.Mechanism
 	for _, leaf := range o.Leaves() {
 		c.from, c.to = min(c.from, leaf.From), max(c.to, leaf.To)
 		switch {
@@ -82,7 +83,8 @@ func starts(bid *auction.Order) (n int64) {
 
 // check refuses an order that there is no room for, or that could meet its trader's own.
 func (b *book) check(o *Order) error {
-	c, own := b.claimOf(o), b.reserved[o.Trader]
+	c := b.claimOf(o)
+	own := b.reserved[o.Trader]
 	for id, other := range own {
 		if other.side != c.side && other.period == c.period && other.from < c.to && c.from < other.to {
 			return agreement.Invalid.Fault("nobody trades with themselves: your %s %s is for some of the same slots", other.side, id)
@@ -115,7 +117,8 @@ func (b *book) put(o *Order) {
 	if !reserved {
 		return // its end has overtaken this
 	}
-	if b.orders[o.ID] = o; !o.Open {
+	b.orders[o.ID] = o
+	if !o.Open {
 		delete(b.orders, o.ID)
 		delete(b.reserved[o.Trader], o.ID)
 		b.count[c.side]--

@@ -59,7 +59,8 @@ func (s *Server) Buy(ctx context.Context, n Need) (won bool, spent api.Money, er
 	case e.Abandoned:
 		return false, 0, agreement.DoesNotFit.Fault("the bid was withdrawn")
 	}
-	e.key, e.need = key, n.ID
+	e.key = key
+	e.need = n.ID
 	if o != nil && o.abroad() {
 		if err := s.learnFrom(e, o); err != nil {
 			return false, 0, err
@@ -149,7 +150,8 @@ func (s *Server) bid(ctx context.Context, e *errand, n *Need) error {
 		return agreement.DoesNotFit.Fault("%s%s", strings.Join(causes, "; "), s.referral(ctx, n))
 	}
 	if e.Until == 0 {
-		if e.Until = lastChance(all); e.Until == 0 {
+		e.Until = lastChance(all)
+		if e.Until == 0 {
 			kinds := map[bool]string{false: "combinatorial", true: "k-double or combinatorial"}
 			return lost("no " + kinds[n.Elastic] + " market is trading a time that would do")
 		}
@@ -194,10 +196,12 @@ func (s *Server) postFirst(ctx context.Context, e *errand, all []*prospect) erro
 	var refusals []string
 	for _, p := range all {
 		next := *e
-		next.RaiseAt, next.Bids = 0, map[string]int{}
+		next.RaiseAt = 0
+		next.Bids = map[string]int{}
 		maps.Copy(next.Bids, e.Bids)
 		// A round gives only quotes, so nothing is lost in one.
-		if next.Bids[p.Name]++; !p.capped && p.Clearing.Rounds == 0 {
+		next.Bids[p.Name]++
+		if !p.capped && p.Clearing.Rounds == 0 {
 			next.RaiseAt = p.current().Clearings + 1
 		}
 		if p.abroad != nil {

@@ -47,13 +47,18 @@ func (s *Server) step(ctx context.Context, m *market) (next int64, err error) {
 		return 0, err
 	}
 	m.mu.Lock()
-	st, arrived, now, schedule := m.state, m.arrived, s.now(), m.Clearing
+	st := m.state
+	arrived := m.arrived
+	now := s.now()
+	schedule := m.Clearing
 	// A round is played on time even if nothing has changed, since that ends the rounds.
 	waiting := arrived > 0 || st.Rounds.Played > 0
 	m.mu.Unlock()
-	if next = m.closes(st.Period); st.Closed {
+	next = m.closes(st.Period)
+	if st.Closed {
 		return negotiation.NotDue, nil
-	} else if schedule.Seconds > 0 && waiting {
+	}
+	if schedule.Seconds > 0 && waiting {
 		next = min(next, (st.Cleared/schedule.Seconds+1)*schedule.Seconds)
 	}
 	if now < next && (schedule.Orders == 0 || arrived < schedule.Orders) {
@@ -74,7 +79,8 @@ func (s *Server) Close(ctx context.Context, client negotiation.Client, name stri
 		if st.Closed {
 			return nil
 		}
-		st.Closed, st.Quotes = true, nil
+		st.Closed = true
+		st.Quotes = nil
 		if err := s.lifecycle.Apply(ctx, m.become(st, m.event(Closed, "it was closed"))); err != nil {
 			return err
 		}
@@ -85,7 +91,9 @@ func (s *Server) Close(ctx context.Context, client negotiation.Client, name stri
 // clear decides who trades, stores that, and settles it. It needs m.turn.
 func (s *Server) clear(ctx context.Context, m *market) error {
 	m.mu.Lock()
-	st, arrived, now := m.state, m.arrived, s.now()
+	st := m.state
+	arrived := m.arrived
+	now := s.now()
 	m.mu.Unlock()
 	if st.Closed {
 		return m.errClosed()
@@ -101,7 +109,9 @@ func (s *Server) clear(ctx context.Context, m *market) error {
 	if last || m.Clearing.Rounds == 0 {
 		st.Unsettled = outcome.Trades
 	}
-	st.Clearings, st.Cleared, st.Quotes = st.Clearings+1, now, outcome.Quotes
+	st.Clearings = st.Clearings + 1
+	st.Cleared = now
+	st.Quotes = outcome.Quotes
 	c := &negotiation.Change{}
 	if len(f.orders) > 0 {
 		f.report(c, &st)
@@ -121,8 +131,10 @@ func (s *Server) clear(ctx context.Context, m *market) error {
 
 // endPeriod moves a state on to the next period that can still be traded.
 func (m *market) endPeriod(c *negotiation.Change, st *state, now int64) {
-	st.Rounds, st.Quotes = auction.Rounds{}, nil
-	if st.Closed = !m.Repeat; st.Closed {
+	st.Rounds = auction.Rounds{}
+	st.Quotes = nil
+	st.Closed = !m.Repeat
+	if st.Closed {
 		c.Events = append(c.Events, m.event(Closed, "its period has been traded"))
 		return
 	}
@@ -150,11 +162,14 @@ func newFloor(m *market, orders []*Order) *floor {
 // play clears the floor, and reports whether that was the last of its rounds.
 // Rounds begin once there are both bids and asks.
 func (f *floor) play(rounds *auction.Rounds) (outcome *auction.Outcome, final bool, err error) {
-	book, sides := make([]auction.Order, len(f.orders)), map[auction.Side]bool{}
+	book := make([]auction.Order, len(f.orders))
+	sides := map[auction.Side]bool{}
 	for i, o := range f.orders {
-		book[i], sides[o.Side] = o.Order, true
+		book[i] = o.Order
+		sides[o.Side] = true
 	}
-	if rounds.Limit = f.market.Clearing.Rounds; rounds.Limit > 0 && (len(sides) == 2 || rounds.Played > 0) {
+	rounds.Limit = f.market.Clearing.Rounds
+	if rounds.Limit > 0 && (len(sides) == 2 || rounds.Played > 0) {
 		return rounds.Play(f, book)
 	}
 	outcome, err = f.Clear(book)
@@ -169,7 +184,8 @@ func (f *floor) Clear(book []auction.Order) (*auction.Outcome, error) {
 	for i := range book {
 		if o := *f.byID[book[i].ID]; o.Side == auction.Ask {
 			o.Deals = slices.Clone(o.Deals)
-			asks, offered[o.Site] = append(asks, &o), true
+			asks = append(asks, &o)
+			offered[o.Site] = true
 		}
 	}
 	sites := slices.Sorted(maps.Keys(offered))
@@ -179,7 +195,8 @@ func (f *floor) Clear(book []auction.Order) (*auction.Outcome, error) {
 		if o := f.byID[bid.ID]; o.Side == auction.Bid {
 			key := strings.Join(slices.DeleteFunc(slices.Clone(sites), func(site string) bool { return !o.takes(site) }), " ")
 			if _, known := places[key]; !known {
-				places[key], groups = len(groups), append(groups, nil)
+				places[key] = len(groups)
+				groups = append(groups, nil)
 			}
 			groups[places[key]] = append(groups[places[key]], bid)
 		}
@@ -190,7 +207,8 @@ func (f *floor) Clear(book []auction.Order) (*auction.Outcome, error) {
 		if err != nil {
 			return nil, err
 		}
-		if all.Trades = append(all.Trades, outcome.Trades...); i == 0 {
+		all.Trades = append(all.Trades, outcome.Trades...)
+		if i == 0 {
 			all.Quotes = outcome.Quotes
 		}
 	}
@@ -200,10 +218,13 @@ func (f *floor) Clear(book []auction.Order) (*auction.Outcome, error) {
 
 // pass clears some bids against some asks, to whose deals it adds.
 func (f *floor) pass(book []auction.Order, asks []*Order) (*auction.Outcome, error) {
-	origins, byID := map[string][]int{}, map[string]*Order{}
+	origins := map[string][]int{}
+	byID := map[string]*Order{}
 	for _, ask := range asks {
 		if rest, from := f.market.unsold(ask); len(from) > 0 {
-			book, origins[ask.ID], byID[ask.ID] = append(book, rest), from, ask
+			book = append(book, rest)
+			origins[ask.ID] = from
+			byID[ask.ID] = ask
 		}
 	}
 	// An ask that is sold in shreds can outgrow what was admitted. It must not stop the rest.

@@ -63,7 +63,9 @@ func (s *Server) prepareCommission(ctx context.Context, r negotiation.Request, c
 	if err != nil {
 		return nil, api.Status{}, err
 	}
-	t.ID, t.Trader, r.Record.Due = r.Record.ID, r.Record.Owner, s.now()
+	t.ID = r.Record.ID
+	t.Trader = r.Record.Owner
+	r.Record.Due = s.now()
 	o := &Order{Ticket: t, Market: c.Site + "/" + c.Market, Posted: instant(s.now()), Open: true, Escrow: t.Limit()}
 	change := negotiation.ChangeOf(r.Record)
 	recordErrand(ctx, change, o)
@@ -74,7 +76,8 @@ func (s *Server) prepareCommission(ctx context.Context, r negotiation.Request, c
 
 func (c *commission) recall(now int64, why string) {
 	if c.Recalled == 0 {
-		c.Recalled, c.Problem = now, why
+		c.Recalled = now
+		c.Problem = why
 	}
 }
 
@@ -179,12 +182,14 @@ func (s *Server) visitCommission(ctx context.Context, o *Order, c *commission) (
 	}
 	if peer == nil {
 		return there, errors.New("the site is no longer configured")
-	} else if err := s.capacity.MayChangeSites(); err != nil {
+	}
+	if err := s.capacity.MayChangeSites(); err != nil {
 		return there, err
 	}
 	err = peer.visit(ctx, func(ctx context.Context, service *client.Client) (err error) {
 		if c.Agreement == "" {
-			if c.Agreement, err = c.place(ctx, service, o); err != nil {
+			c.Agreement, err = c.place(ctx, service, o)
+			if err != nil {
 				return err
 			}
 		}
@@ -211,7 +216,8 @@ func (c *commission) place(ctx context.Context, service *client.Client, o *Order
 	for a, err := range service.LiveAgreements(ctx) {
 		if err != nil {
 			return "", fmt.Errorf("look for the bid: %s", err.Error()) // not a refusal of it
-		} else if a.Name == nameThere(o) {
+		}
+		if a.Name == nameThere(o) {
 			return a.ID, nil
 		}
 	}
@@ -219,7 +225,10 @@ func (c *commission) place(ctx context.Context, service *client.Client, o *Order
 		return "", errNotThere
 	}
 	t := o.Ticket
-	t.ID, t.Trader, t.Sites, t.AllOrNone = "", "", []string{c.SiteThere}, true
+	t.ID = ""
+	t.Trader = ""
+	t.Sites = []string{c.SiteThere}
+	t.AllOrNone = true
 	offer, err := t.offer(nameThere(o), Family+"/"+c.Market)
 	if err != nil {
 		return "", err
@@ -259,7 +268,8 @@ func (s *Server) takeDeals(change *negotiation.Change, o *Order, c *commission, 
 	}
 	blocks := make([]Block, len(deals))
 	for i := range deals {
-		deals[i].Site, blocks[i] = c.Site, deals[i].Block
+		deals[i].Site = c.Site
+		blocks[i] = deals[i].Block
 	}
 	err := into(change)(s.capacity.LeaseAbroad(o.ID, c.Site, o.Trader, o.Need, blocks))
 	if err == nil {
@@ -271,11 +281,16 @@ func (s *Server) takeDeals(change *negotiation.Change, o *Order, c *commission, 
 // conclude adds to a change the end of a commission's trading: it pays for any deals, and the rest returns.
 func (s *Server) conclude(change *negotiation.Change, r *negotiation.Record, o *Order, c *commission) error {
 	payments := map[string]api.Money{}
-	if o.Open = false; len(o.Deals) > 0 {
-		r.State, r.Problem, r.Due, payments[c.Payee] = api.Observed, "", s.describe(o).End.Unix(), o.Total()
+	o.Open = false
+	if len(o.Deals) > 0 {
+		r.State = api.Observed
+		r.Problem = ""
+		r.Due = s.describe(o).End.Unix()
+		payments[c.Payee] = o.Total()
 	} else {
 		c.Problem = cmp.Or(c.Problem, "it ended there without a trade")
-		r.State, r.Problem = api.Rejected, c.Problem
+		r.State = api.Rejected
+		r.Problem = c.Problem
 	}
 	orders.Put(&change.Writes, o.ID, o)
 	commissions.Put(&change.Writes, o.ID, c)
@@ -298,7 +313,8 @@ func (c *commission) fills(deals []Deal, limit api.Money) bool {
 		if !within || d.Site != c.SiteThere || d.Amounts[api.Cores] <= 0 || d.Price < 0 || d.Price > limit {
 			return false
 		}
-		limit, lacking = limit-d.Price, lacking-coreSeconds(d.Block)
+		limit = limit - d.Price
+		lacking = lacking - coreSeconds(d.Block)
 	}
 	return lacking <= 0
 }

@@ -34,7 +34,8 @@ func (s *Server) Depth(name string) (Depth, error) {
 	m, err := s.market(name)
 	if err != nil {
 		return Depth{}, err
-	} else if m.Mechanism == Fitness || m.Clearing.Rounds > 0 || m.Clearing == (Schedule{}) {
+	}
+	if m.Mechanism == Fitness || m.Clearing.Rounds > 0 || m.Clearing == (Schedule{}) {
 		return Depth{Sealed: true}, nil
 	}
 	bids, asks := map[float64]float64{}, map[float64]float64{}

@@ -74,7 +74,8 @@ func validName(name string) bool { return agreement.IsName(name, "_.-") }
 
 // complete fills in the defaults, and checks all but the mechanism's settings.
 func (d *Description) complete(now int64) error {
-	d.Kind, d.SlotSeconds = cmp.Or(d.Kind, Exchange), cmp.Or(d.SlotSeconds, 3600)
+	d.Kind = cmp.Or(d.Kind, Exchange)
+	d.SlotSeconds = cmp.Or(d.SlotSeconds, 3600)
 	d.LeadSeconds = cmp.Or(d.LeadSeconds, 60)
 	switch c := d.Clearing; {
 	case !validName(d.Name):
@@ -124,7 +125,8 @@ func (d *Description) build() (auction.Mechanism, error) {
 		if config.Slots != 0 || config.Goods != (auction.Goods{}) {
 			return nil, agreement.Invalid.In("bargaining", "slots and goods belong beside it, not in it")
 		}
-		config.Slots, config.Goods = d.Slots, d.Goods
+		config.Slots = d.Slots
+		config.Goods = d.Goods
 		return fitness.New(config)
 	}
 	return nil, agreement.Invalid.In("mechanism", "it must be %q, %q or %q", KDouble, Combinatorial, Fitness)

@@ -43,7 +43,8 @@ func (s *Server) run(ctx context.Context, e errand, client string, m *market, t 
 
 func recordErrand(ctx context.Context, c *negotiation.Change, o *Order) {
 	if e, ok := ctx.Value(errandKey{}).(errand); ok {
-		e.Order, o.Need = o.ID, e.need
+		e.Order = o.ID
+		o.Need = e.need
 		errands.Put(&c.Writes, e.key, &e)
 	}
 }
@@ -53,7 +54,8 @@ func (s *Server) errand(key string) (*errand, *Order, error) {
 	e, err := errands.Get(s.config.Store, key)
 	if errors.Is(err, store.ErrNotFound) {
 		return &errand{}, nil, nil
-	} else if err != nil || e.Order == "" {
+	}
+	if err != nil || e.Order == "" {
 		return e, nil, err
 	}
 	o, err := orders.Get(s.config.Store, e.Order)

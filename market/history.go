@@ -47,7 +47,8 @@ func (s *sample) merge(o sample) {
 		*s = cmp.Or(*s, o)
 		return
 	}
-	weight, gap := s.Weight+o.Weight, o.Mean-s.Mean
+	weight := s.Weight + o.Weight
+	gap := o.Mean - s.Mean
 	*s = sample{
 		s.Count + o.Count, weight, s.Weight2 + o.Weight2, s.Mean + gap*o.Weight/weight,
 		s.Spread + o.Spread + gap*gap*s.Weight*o.Weight/weight, min(s.Min, o.Min), max(s.Max, o.Max),
@@ -107,7 +108,8 @@ func (d *Description) quantity(n *auction.Node) (total float64) {
 
 // report adds a clearing's tape and event to the change that stores it.
 func (f *floor) report(c *negotiation.Change, st *state) {
-	m, t := f.market, tape{Time: st.Cleared, Hours: map[int]*sample{}}
+	m := f.market
+	t := tape{Time: st.Cleared, Hours: map[int]*sample{}}
 	for _, o := range f.orders {
 		if o.Side == auction.Bid {
 			t.Demand += m.quantity(&o.Node)

@@ -68,7 +68,8 @@ func newMarket(c charter, st state) (*market, error) {
 	m := &market{charter: c, state: st, wake: make(chan struct{}, 1)}
 	m.book = newBook(&m.Description)
 	var err error
-	if m.mechanism, err = c.build(); err != nil {
+	m.mechanism, err = c.build()
+	if err != nil {
 		return nil, err
 	}
 	m.learned, err = learn(slices.Concat(c.Runs, st.Measured))
@@ -139,8 +140,11 @@ func (m *market) status(client negotiation.Client) Status {
 		Period: st.Period, Closes: instant(m.closes(st.Period)), Round: st.Rounds.Played, Clearings: st.Clearings,
 		Bids: m.book.count[auction.Bid], Asks: m.book.count[auction.Ask], Quotes: st.Quotes,
 	}
-	if status.Runs = slices.Concat(m.Runs, st.Measured); !m.governedBy(client) {
-		status.Opener, status.Traders, status.Runs = "", nil, nil
+	status.Runs = slices.Concat(m.Runs, st.Measured)
+	if !m.governedBy(client) {
+		status.Opener = ""
+		status.Traders = nil
+		status.Runs = nil
 	}
 	return status
 }

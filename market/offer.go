@@ -52,7 +52,8 @@ func (t *Ticket) offer(name, template string) (*agreement.Document, error) {
 	if err != nil {
 		return nil, agreement.Invalid.Fault("%v", err)
 	}
-	draft, content := agreement.NewDraft(name, template), agreement.Parley.New("Order")
+	draft := agreement.NewDraft(name, template)
+	content := agreement.Parley.New("Order")
 	content.SetText(string(text))
 	draft.AddDescription(service, content)
 	return draft.Offer()
@@ -63,7 +64,8 @@ func readTicket(offer *agreement.Document) (t Ticket, err error) {
 	content := offer.SoleTerm("Order")
 	if content == nil {
 		return t, agreement.UnknownTerm.In("Terms", "an offer to a market has one term: a description that holds a p:Order")
-	} else if err := json.Unmarshal([]byte(xmltree.Text(content)), &t, json.RejectUnknownMembers(true)); err != nil {
+	}
+	if err := json.Unmarshal([]byte(xmltree.Text(content)), &t, json.RejectUnknownMembers(true)); err != nil {
 		return t, agreement.Invalid.At(content, "%v", err)
 	}
 	return t, nil

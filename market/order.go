@@ -72,7 +72,8 @@ func (o *Order) takes(site string) bool { return len(o.Sites) == 0 || slices.Con
 
 // block returns what so many units of a leaf are at a site.
 func (d *Description) block(period time.Time, leaf *auction.Node, units int64, from, to int) Block {
-	b, goods := Block{d.slotStart(period, from), d.slotStart(period, to), api.Amounts{}}, d.goodsOf(leaf)
+	b := Block{d.slotStart(period, from), d.slotStart(period, to), api.Amounts{}}
+	goods := d.goodsOf(leaf)
 	for name, each := range map[string]int64{api.Cores: goods.CPU.Units, Storage: goods.Storage.Units} {
 		if each > 0 { // the product saturates, and no site has that much
 			b.Amounts[name] = int64(min(api.Money(each).Times(units), 1<<53))
@@ -94,8 +95,12 @@ func (d *Description) unsold(ask *Order) (rest auction.Order, origins []int) {
 			}
 		}
 		for _, layer := range layers(free) {
-			layer.From, layer.To, layer.Goods, layer.Price = layer.From+leaf.From, layer.To+leaf.From, leaf.Goods, leaf.Price
-			rest.Or, origins = append(rest.Or, layer), append(origins, i)
+			layer.Price = leaf.Price
+			layer.Goods = leaf.Goods
+			layer.To = layer.To + leaf.From
+			layer.From = layer.From + leaf.From
+			rest.Or = append(rest.Or, layer)
+			origins = append(origins, i)
 		}
 	}
 	if len(rest.Or) == 1 {
@@ -112,13 +117,16 @@ func layers(units []int64) (all []auction.Node) {
 		for height > n {
 			top := &open[len(open)-1]
 			cut := min(top.Units, height-n)
-			all, height = append(all, auction.Node{Units: cut, From: top.From, To: slot}), height-cut
-			if top.Units -= cut; top.Units == 0 {
+			all = append(all, auction.Node{Units: cut, From: top.From, To: slot})
+			height = height - cut
+			top.Units -= cut
+			if top.Units == 0 {
 				open = open[:len(open)-1]
 			}
 		}
 		if n > height {
-			open, height = append(open, auction.Node{Units: n - height, From: slot}), n
+			open = append(open, auction.Node{Units: n - height, From: slot})
+			height = n
 		}
 	}
 	return all

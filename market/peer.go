@@ -89,13 +89,16 @@ func (p Peer) prospects(ctx context.Context, there *client.Client, n *Need, shun
 			continue
 		}
 		l := &listing{peer: p, name: status.Name, asks: status.Asks}
-		if l.depth, err = client.Do[Depth](ctx, there, "GET", marketPath(l.name)+"/book", nil, nil); err != nil {
+		l.depth, err = client.Do[Depth](ctx, there, "GET", marketPath(l.name)+"/book", nil, nil)
+		if err != nil {
 			return all, err
 		}
 		for _, one := range here {
-			one.abroad, all = l, append(all, one)
+			all = append(all, one)
+			one.abroad = l
 		}
-		if listed++; listed == maxListings {
+		listed++
+		if listed == maxListings {
 			break
 		}
 	}
@@ -106,7 +109,8 @@ func (p Peer) prospects(ctx context.Context, there *client.Client, n *Need, shun
 // nil if the market is not trading, or is not one that could be opened here.
 func (p Peer) mirror(status Status, now int64) *market {
 	d := status.Description
-	d.Start, d.Traders = status.Period, nil // the peer knows us by another name
+	d.Start = status.Period
+	d.Traders = nil // the peer knows us by another name
 	if status.Closed || d.Start.IsZero() || d.Mechanism == Fitness || d.complete(now) != nil {
 		return nil
 	}

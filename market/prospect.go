@@ -63,7 +63,8 @@ func prospects(n *Need, markets []*market) (all []*prospect) {
 func (m *market) unitSizes(n *Need, shape Shape, period time.Time) []int64 {
 	if each := m.goodsOf(&auction.Node{}).CPU.Units; m.Mechanism == KDouble && n.Elastic && each > 0 {
 		return []int64{each}
-	} else if m.Mechanism != Combinatorial {
+	}
+	if m.Mechanism != Combinatorial {
 		return nil
 	}
 	sizes := map[int64]bool{shape.Cores: true}
@@ -125,7 +126,8 @@ func (p *prospect) asked() map[int]api.Money {
 	}
 	offered := p.onOffer(p.shape.Site, p.state.Period)
 	slices.SortFunc(offered, func(a, b *auction.Node) int { return cmp.Compare(*a.Price, *b.Price) })
-	prices, units := map[int]api.Money{}, make([]int64, p.Slots)
+	prices := map[int]api.Money{}
+	units := make([]int64, p.Slots)
 	covered := func(start int, price api.Money) {
 		if _, cheaper := prices[start]; !cheaper {
 			prices[start] = price
@@ -143,7 +145,8 @@ func (p *prospect) asked() map[int]api.Money {
 				continue
 			}
 			short := units[slot] < p.leaf.Units
-			if units[slot] += leaf.Units; !short || units[slot] < p.leaf.Units {
+			units[slot] += leaf.Units
+			if !short || units[slot] < p.leaf.Units {
 				continue
 			}
 			for start := max(0, slot-p.leaf.Length+1); start <= min(slot, p.Slots-p.leaf.Length); start++ {
@@ -161,7 +164,8 @@ func (p *prospect) asked() map[int]api.Money {
 func (s *Server) going(p *prospect, asked map[int]api.Money) (map[int]float64, error) {
 	prices := make(map[int]float64, len(asked))
 	for start, price := range asked {
-		if prices[start] = float64(price); p.abroad != nil && p.abroad.depth.Sealed {
+		prices[start] = float64(price)
+		if p.abroad != nil && p.abroad.depth.Sealed {
 			prices[start] = math.Inf(1) // there is nothing to go by, and no second try
 		}
 	}
@@ -223,7 +227,8 @@ func (s *Server) price(p *prospect, lost int) error {
 		if leaf.Price == nil {
 			bid := min(math.Ceil(max(1, going[start])*margin*math.Pow(raise, float64(lost))), float64(most))
 			k := *cmp.Or(p.K, new(0.5))
-			leaf.Price, p.capped = new(api.Money(bid)), bid == float64(most)
+			leaf.Price = new(api.Money(bid))
+			p.capped = bid == float64(most)
 			p.expected = (k*bid+(1-k)*min(bid, going[start]))*float64(quantity) + float64(rest)
 		}
 		leaf.From, leaf.To = start, start+leaf.Length

@@ -38,7 +38,9 @@ func (s *Server) admit(r negotiation.Request) (*market, *Order, error) {
 	case !t.Period.IsZero() && !t.Period.Equal(st.Period):
 		return nil, nil, agreement.WrongState.In("period", "the market is trading the one from %s", st.Period.Format(time.RFC3339))
 	default:
-		t.ID, t.Trader, t.Period = cmp.Or(r.Record.ID, "new"), r.Record.Owner, st.Period
+		t.ID = cmp.Or(r.Record.ID, "new")
+		t.Trader = r.Record.Owner
+		t.Period = st.Period
 	}
 	m.inform(&t)
 	if err := cmp.Or(m.checkTrader(t.Trader, t.Side), m.mechanism.Admit(&t.Order), s.checkSites(&t), t.checkAllOrNone()); err != nil {
@@ -88,7 +90,8 @@ func (m *market) inform(t *Ticket) {
 	}
 	if load := t.Bargain.Service; load != nil {
 		given := load.Fitness
-		load.Work, load.Fitness = cmp.Or(load.Work, m.learned.Work(t.Workload)), m.learned.Fitness(t.Workload)
+		load.Work = cmp.Or(load.Work, m.learned.Work(t.Workload))
+		load.Fitness = m.learned.Fitness(t.Workload)
 		maps.Copy(load.Fitness, given)
 	}
 }
@@ -125,7 +128,8 @@ func (s *Server) Prepare(ctx context.Context, r negotiation.Request) (*negotiati
 		return nil, api.Status{}, err
 	}
 	m.mu.Lock()
-	if err = m.book.check(o); err == nil {
+	err = m.book.check(o)
+	if err == nil {
 		m.book.reserve(o)
 	}
 	m.mu.Unlock()
@@ -177,7 +181,8 @@ func into(c *negotiation.Change) func(*negotiation.Change, error) error {
 
 // save adds an order to a change, and to the book once that is durable.
 func (m *market) save(c *negotiation.Change, o *Order) {
-	if orders.Put(&c.Writes, o.ID, o); o.Open {
+	orders.Put(&c.Writes, o.ID, o)
+	if o.Open {
 		c.Writes.Put(openOrders, o.ID, nil)
 	} else {
 		c.Writes.Delete(openOrders, o.ID)
@@ -196,7 +201,8 @@ func (s *Server) Describe(r *negotiation.Record) (api.Status, error) {
 	o, err := orders.Get(s.config.Store, r.ID)
 	if errors.Is(err, store.ErrNotFound) { // it was refused before it was an order
 		return api.Status{}, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return api.Status{}, err
 	}
 	return s.describe(o), nil
@@ -214,7 +220,8 @@ func (s *Server) describe(o *Order) (status api.Status) {
 		} else if !now.Before(d.Start) {
 			task.State = api.Ready
 		}
-		if status.Tasks = append(status.Tasks, task); i == 0 || d.Start.Before(status.Start) {
+		status.Tasks = append(status.Tasks, task)
+		if i == 0 || d.Start.Before(status.Start) {
 			status.Start = d.Start
 		}
 		if d.End.After(status.End) {

@@ -50,10 +50,12 @@ func (s *Server) Forget(r *negotiation.Record, b *store.Batch) error {
 	o, err := orders.Get(s.config.Store, r.ID)
 	if errors.Is(err, store.ErrNotFound) {
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
-	st, key := state{}, buyKey(o.Need)
+	st := state{}
+	key := buyKey(o.Need)
 	if !o.abroad() {
 		st = s.marketOf(o).current()
 	}

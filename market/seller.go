@@ -62,14 +62,16 @@ func (s *Server) offerIdle(ctx context.Context, m *market, seller Seller, period
 		t.Bargain = &auction.Bargain{Area: &auction.Area{Speed: seller.Speed}}
 	}
 	for _, leaf := range layers(idle) {
-		if leaf.Goods = goods; m.Mechanism == Combinatorial && seller.Bundle == 0 {
+		leaf.Goods = goods
+		if m.Mechanism == Combinatorial && seller.Bundle == 0 {
 			leaf.Goods.CPU.Units, leaf.Units = leaf.Units, 1
 		}
 		// The allowance keeps an exact price from being rounded up by a float's error.
 		leaf.Price = new(api.Money(math.Ceil(seller.Price*m.unitHours(leaf.Goods, 1, 1) - 1e-6)))
 		t.Or = append(t.Or, leaf)
 	}
-	switch t.Or = t.Or[:min(len(t.Or), maxLots)]; len(t.Or) {
+	t.Or = t.Or[:min(len(t.Or), maxLots)]
+	switch len(t.Or) {
 	case 0:
 		return nil
 	case 1:
@@ -80,7 +82,8 @@ func (s *Server) offerIdle(ctx context.Context, m *market, seller Seller, period
 
 // idleCores returns the cores that are free throughout each slot of a period.
 func (s *Server) idleCores(ctx context.Context, m *market, site string, period time.Time) ([]int64, error) {
-	idle, end := slices.Repeat([]int64{math.MaxInt64}, m.Slots), m.slotStart(period, m.Slots)
+	idle := slices.Repeat([]int64{math.MaxInt64}, m.Slots)
+	end := m.slotStart(period, m.Slots)
 	for from := period; from.Before(end); {
 		stretches, err := s.capacity.Idle(ctx, site, from, end)
 		if err != nil {

@@ -102,7 +102,8 @@ func New(config Config) *Server {
 
 // Connect gives the server the parts that are themselves made with it.
 func (s *Server) Connect(agreements Agreements, capacity Capacity) {
-	s.agreements, s.capacity = agreements, capacity
+	s.agreements = agreements
+	s.capacity = capacity
 }
 
 func (s *Server) now() int64 { return s.config.Now().Unix() }
@@ -192,7 +193,8 @@ func (s *Server) Open(ctx context.Context, client negotiation.Client, d Descript
 	for _, other := range s.all() {
 		if other.Name == d.Name {
 			return Status{}, agreement.WrongState.In("name", "there is a market %s already", d.Name)
-		} else if other.Opener == client.Name && !other.current().Closed {
+		}
+		if other.Opener == client.Name && !other.current().Closed {
 			open++
 		}
 	}

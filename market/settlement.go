@@ -65,7 +65,8 @@ func (s *Server) inChunks(ctx context.Context, m *market, all []*Order, add func
 		err := negotiation.ErrStale
 		for errors.Is(err, negotiation.ErrStale) { // a trader has asked to withdraw meanwhile
 			c := &chunk{s, m, &negotiation.Change{}, map[string]*Order{}}
-			if err = c.build(some, add); err == nil {
+			err = c.build(some, add)
+			if err == nil {
 				err = s.lifecycle.Apply(ctx, c.change)
 			} else {
 				undo(ctx, c.change)
@@ -119,7 +120,9 @@ func (c *chunk) ask(id string) (*Order, error) {
 
 // fill gives a bid its leases and has it pay or, if a site refuses one, neither.
 func (c *chunk) fill(ctx context.Context, bid Order, trades []auction.Trade) error {
-	asks, lots, deals := map[string]*Order{}, map[string][]Block{}, make([]Deal, len(trades))
+	asks := map[string]*Order{}
+	lots := map[string][]Block{}
+	deals := make([]Deal, len(trades))
 	for i, t := range trades {
 		if asks[t.Ask] == nil {
 			ask, err := c.ask(t.Ask)
@@ -143,8 +146,10 @@ func (c *chunk) fill(ctx context.Context, bid Order, trades []auction.Trade) err
 	c.change.Merge(leases)
 	payments := map[string]api.Money{}
 	for i, t := range trades {
-		ask, deal := asks[t.Ask], deals[i]
-		ask.Deals, c.asks[t.Ask] = append(ask.Deals, deal), ask
+		ask := asks[t.Ask]
+		deal := deals[i]
+		c.asks[t.Ask] = ask
+		ask.Deals = append(ask.Deals, deal)
 		deal.Leaf = t.BidLeaf
 		bid.Deals = append(bid.Deals, deal)
 		payments[t.Seller] += t.Price
@@ -168,7 +173,8 @@ func (c *chunk) advance(o *Order, problem string) error {
 	}
 	switch {
 	case len(o.Deals) == 0:
-		r.State, r.Problem = api.Rejected, problem
+		r.State = api.Rejected
+		r.Problem = problem
 	case r.State.Terminating():
 		r.State = api.ObservedAndTerminating
 	default:

@@ -26,32 +26,42 @@ type Creation struct {
 	Hold *Hold
 }
 
+func (c *Creation) keyedRequest() []byte {
+	if c.Key == "" {
+		return nil
+	}
+	return keyedRequest(fmt.Sprintf("%t %t %v ", c.Pending, c.Hold != nil, c.Callback), c.Offer.Source())
+}
+
 // Quote says how an offer would be met, or gives the refusal that Create would.
 // If renegotiates is not empty, the offer would replace that agreement's terms.
 func (s *Service) Quote(ctx context.Context, client Client, offer *agreement.Document, renegotiates string) (agreement.Agreement, error) {
-	request, template, err := s.admit(client, offer, renegotiates)
+	request, template, err := s.validate(client, offer, renegotiates)
 	if err != nil {
 		return agreement.Agreement{}, err
 	}
+	request.Abandoned = ctx.Done()
 	status, err := s.provider(request.Record).Quote(ctx, request)
 	if err != nil {
-		return agreement.Agreement{}, vetAlternative(err, request.Record, template)
+		return agreement.Agreement{}, completeAlternative(err, request.Record, template)
 	}
-	status, err = s.presentPlan(request.Record, status)
+	status, err = s.monitor.presentPlan(request.Record, status)
 	return agreement.Agreement{Status: status, Offer: offer}, err
 }
 
 // Counter returns offers near to one that Quote refused, which the template
 // allows and the provider could meet.
 func (s *Service) Counter(ctx context.Context, client Client, offer *agreement.Document, renegotiates string) ([]Counter, error) {
-	request, template, err := s.admit(client, offer, renegotiates)
+	request, template, err := s.validate(client, offer, renegotiates)
 	if err != nil {
 		return nil, err
 	}
+	request.Abandoned = ctx.Done()
 	all, err := s.provider(request.Record).Counter(ctx, request)
 	var allowed []Counter
 	for _, c := range all {
-		if c.Status = request.Record.quoted(c.Status); template.Comply(c.Offer) == nil {
+		c.Status = request.Record.quoteStatus(c.Status)
+		if template.Comply(c.Offer) == nil {
 			allowed = append(allowed, c)
 		}
 	}
@@ -60,28 +70,31 @@ func (s *Service) Counter(ctx context.Context, client Client, offer *agreement.D
 
 // Create makes an agreement of an offer, or refuses it and leaves nothing held.
 func (s *Service) Create(ctx context.Context, client Client, c Creation) (agreement.Agreement, error) {
-	source := c.Offer.Source()
-	attempt, err := s.beginAttempt(ctx, client, c.Key, fmt.Appendf(nil, "%t %t %v ", c.Pending, c.Hold != nil, c.Callback), source)
+	attempt, err := s.keys.Begin(ctx, client.Name, c.Key, c.keyedRequest())
 	if err != nil {
 		return agreement.Agreement{}, err
 	}
-	defer attempt.end()
-	if attempt.earlier != "" {
-		status, err := s.Get(client, attempt.earlier)
+	defer attempt.End()
+	if attempt.Earlier != nil {
+		status, err := s.Get(client, attempt.Earlier.Agreement)
 		return agreement.Agreement{Status: status, Offer: c.Offer}, err
 	}
 
-	giveBack, err := s.takePlace(client)
-	if err != nil {
-		return agreement.Agreement{}, err
+	if !client.Admin && s.config.MaxOpen > 0 {
+		release, err := s.live.reserve(client.Name, s.config.MaxOpen)
+		if err != nil {
+			return agreement.Agreement{}, err
+		}
+		defer release()
 	}
-	defer giveBack()
-	request, template, err := s.admit(client, c.Offer, "")
+	request, template, err := s.validate(client, c.Offer, "")
 	if err != nil {
 		return agreement.Agreement{}, err
 	}
 	r := request.Record
-	r.ID, r.PriorEvent = s.config.NewID(), s.latestEvent()
+	r.ID = s.config.NewID()
+	r.PriorEvent = s.events.Last()
+	request.Abandoned = ctx.Done()
 	// A client that hangs up must not leave a commit half done.
 	ctx = context.WithoutCancel(ctx)
 	var change *Change
@@ -95,14 +108,14 @@ func (s *Service) Create(ctx context.Context, client Client, c Creation) (agreem
 		change, status, err = s.prepare(ctx, request)
 	}
 	if err != nil {
-		return agreement.Agreement{}, vetAlternative(err, r, template)
+		return agreement.Agreement{}, completeAlternative(err, r, template)
 	}
-	change.Writes.Put(offers, r.ID, source)
-	attempt.remember(&change.Writes, r.ID)
+	change.Writes.Put(offers, r.ID, c.Offer.Source())
+	attempt.Record(&change.Writes, keyResult{r.ID})
 	if err := s.Apply(ctx, change); err != nil {
 		return agreement.Agreement{}, err
 	}
-	status, err = s.present(r, status)
+	status, err = s.monitor.present(r, status)
 	return agreement.Agreement{Status: status, Offer: c.Offer}, err
 }
 
@@ -113,9 +126,9 @@ func (s *Service) prepare(ctx context.Context, request Request) (*Change, api.St
 	return change, status, err
 }
 
-// admit checks an offer against its template. The request is for a new
+// validate checks an offer against its template. The request that it returns is for a new
 // agreement, unless renegotiates names one.
-func (s *Service) admit(client Client, offer *agreement.Document, renegotiates string) (Request, *templates.Template, error) {
+func (s *Service) validate(client Client, offer *agreement.Document, renegotiates string) (Request, *templates.Template, error) {
 	template, err := s.comply(offer)
 	if err != nil {
 		return Request{}, nil, err
@@ -129,7 +142,7 @@ func (s *Service) admit(client Client, offer *agreement.Document, renegotiates s
 		return request, template, err
 	}
 	r := &Record{
-		State: api.Pending, Owner: client.Name, Template: template.ID, Provider: s.providerName(template, offer),
+		State: api.Pending, Owner: client.Name, Template: template.ID, Provider: s.config.providerName(template, offer),
 		Created: s.now(), Due: NotDue,
 	}
 	return Request{Offer: offer, Record: r}, template, s.adopt(r, offer)
@@ -149,33 +162,36 @@ func (s *Service) comply(offer *agreement.Document) (*templates.Template, error)
 // adopt copies into a record what the lifecycle needs of its offer.
 func (s *Service) adopt(r *Record, offer *agreement.Document) error {
 	const place = "Context/ExpirationTime"
-	r.Name, r.Notes, r.Expires = offer.Name, offer.Context.Notes, 0
+	r.Name = offer.Name
+	r.Notes = offer.Context.Notes
+	r.Expires = 0
 	switch expiry := offer.Context.Expiration; {
 	case len(offer.Name) > maxName:
 		return agreement.Invalid.In("Name", "it is longer than %d bytes", maxName)
 	case expiry.IsZero():
 	case !expiry.Zoned:
-		return agreement.BadWindow.In(place, "%s has no time zone: add Z or an offset (the service's time is %s)", expiry, s.clock())
+		return agreement.BadWindow.In(place, "%s has no time zone: add Z or an offset (the service's time is %s)", expiry, formatClock(s.config.Now()))
 	case expiry.Time.Unix() <= s.now():
-		return agreement.BadWindow.In(place, "%s has passed (the service's time is %s)", expiry, s.clock())
+		return agreement.BadWindow.In(place, "%s has passed (the service's time is %s)", expiry, formatClock(s.config.Now()))
 	default:
 		r.Expires = expiry.Time.Unix()
 	}
 	return r.adoptTerms(offer)
 }
 
-// quoted is complete for a plan that is not an agreement.
-func (r *Record) quoted(s api.Status) api.Status { return r.plan().complete(s) }
+// quoteStatus completes the status of a plan. It has no id, since nothing is stored.
+func (r *Record) quoteStatus(s api.Status) api.Status { return r.asQuote().complete(s) }
 
-func (r *Record) plan() *Record {
+// asQuote returns a copy of the record with only the fields that a quote shows.
+func (r *Record) asQuote() *Record {
 	return &Record{State: api.Pending, Owner: r.Owner, Template: r.Template, Name: r.Name, Notes: r.Notes}
 }
 
-// vetAlternative completes the alternative of a refusal, or drops it if the
+// completeAlternative completes the alternative of a refusal, or drops it if the
 // template would not allow it.
-func vetAlternative(err error, r *Record, template *templates.Template) error {
+func completeAlternative(err error, r *Record, template *templates.Template) error {
 	if fault, ok := errors.AsType[*agreement.Fault](err); ok && fault.Alternative != nil {
-		fault.Alternative.Status = r.quoted(fault.Alternative.Status)
+		fault.Alternative.Status = r.quoteStatus(fault.Alternative.Status)
 		if template.Comply(fault.Alternative.Offer) != nil {
 			fault.Alternative = nil
 		}

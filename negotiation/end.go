@@ -19,7 +19,8 @@ func (s *Service) advance(ctx context.Context, key string) error {
 		case r.State.Terminating():
 			return s.finishTermination(ctx, r)
 		case r.Hold != nil:
-			if r.Problem = "the hold lapsed"; r.Hold.Approval {
+			r.Problem = "the hold lapsed"
+			if r.Hold.Approval {
 				r.Problem = "no admin approved it in time"
 			}
 			return s.end(r, api.Rejected)
@@ -35,8 +36,10 @@ func (s *Service) advance(ctx context.Context, key string) error {
 	})
 }
 
+// end returns the change that gives an agreement a final state and frees what it holds.
 func (s *Service) end(r *Record, final api.State) (*Change, error) {
-	if r.State = final; r.Undecided {
+	r.State = final
+	if r.Undecided {
 		return ChangeOf(r), nil
 	}
 	return s.provider(r).End(r)
@@ -57,12 +60,14 @@ func (s *Service) Terminate(ctx context.Context, client Client, id string) (api.
 		if r.Hold != nil && r.Hold.Approval && client.Name != r.Owner {
 			r.Problem = "an admin refused it"
 		}
-		r.State, r.Ending = r.State+"AndTerminating", s.now()
+		r.State = r.State + "AndTerminating"
+		r.Ending = s.now()
 		return ChangeOf(r), nil
 	})
-	if err == nil {
-		err = s.Update(ctx, id, func(r *Record) (*Change, error) { return s.finishTermination(ctx, r) })
+	if err != nil {
+		return api.Status{}, err
 	}
+	err = s.Update(ctx, id, func(r *Record) (*Change, error) { return s.finishTermination(ctx, r) })
 	if err != nil {
 		return api.Status{}, err
 	}
@@ -73,8 +78,8 @@ func (s *Service) Terminate(ctx context.Context, client Client, id string) (api.
 	return status, err
 }
 
-// finishTermination is the second phase. The work may have ended first, or the
-// provider may refuse.
+// finishTermination acts on a stored request to terminate. The work may turn out to have ended
+// first, and the provider may refuse.
 func (s *Service) finishTermination(ctx context.Context, r *Record) (*Change, error) {
 	if !r.State.Terminating() {
 		return nil, nil
@@ -82,17 +87,18 @@ func (s *Service) finishTermination(ctx context.Context, r *Record) (*Change, er
 	if r.State.Agreed() && r.Due <= r.Ending {
 		// Catch up with what happened before the request, which may be the end.
 		change, err := s.provider(r).Advance(ctx, r)
-		if err == nil {
-			err = s.Apply(ctx, change)
+		if err != nil {
+			return nil, err
 		}
-		if err != nil || r.State.Final() {
+		if err := s.Apply(ctx, change); err != nil || r.State.Final() {
 			return nil, err
 		}
 	}
 	ended := *r
 	change, err := s.end(&ended, api.Terminated)
 	if refusal, ok := errors.AsType[*agreement.Fault](err); ok {
-		if r.Problem = refusal.Error(); r.State.Agreed() {
+		r.Problem = refusal.Error()
+		if r.State.Agreed() {
 			r.State = api.Observed
 		} else {
 			r.State = api.Pending

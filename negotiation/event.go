@@ -1,17 +1,9 @@
 package negotiation
 
 import (
-	"errors"
-	"fmt"
-	"time"
-
+	"parley.example/parley/agreement"
 	"parley.example/parley/agreement/api"
-	"parley.example/parley/internal/store"
-)
-
-const (
-	events   store.Table[Event]  = "events" // by eventKey
-	counters store.Table[uint64] = "counters"
+	"parley.example/parley/negotiation/feed"
 )
 
 type (
@@ -21,39 +13,30 @@ type (
 	Event = api.Event
 )
 
-// Event returns an event about the agreement. It gets its ID and Time when its
-// change is applied.
-func (r *Record) Event(kind EventType, detail string) Event {
-	return Event{Type: kind, Agreement: r.ID, Owner: r.Owner, Detail: detail}
+// Event returns an event about the agreement. The event gets its ID and Time when
+// its change is applied.
+func (r *Record) Event(kind api.EventType, detail string) api.Event {
+	return api.Event{Type: kind, Agreement: r.ID, Owner: r.Owner, Detail: detail}
 }
 
-func eventKey(id uint64) string { return fmt.Sprintf("%020d", id) }
-
-func readLastEvent(r store.Reader) (uint64, error) {
-	last, err := counters.Get(r, string(events))
-	if errors.Is(err, store.ErrNotFound) {
-		return 0, nil
-	} else if err != nil {
-		return 0, err
+// Feed returns a reader of the events that the client may see and the filter
+// selects. After is an event's id, feed.FromNow, or empty for all.
+func (s *Service) Feed(client Client, filter api.EventFilter, after string) (*feed.Reader, error) {
+	if filter.Everyone && !client.Admin {
+		return nil, agreement.Forbidden.Fault("only an admin may follow everyone's events")
 	}
-	return *last, nil
-}
-
-// latestEvent returns an id that all events yet to be logged are above.
-func (s *Service) latestEvent() uint64 {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.lastEvent
-}
-
-// logEvents needs s.mu.
-func (s *Service) logEvents(b *store.Batch, happened []Event, now int64) {
-	for _, e := range happened {
-		s.lastEvent++
-		e.ID, e.Time = s.lastEvent, time.Unix(now, 0).UTC()
-		events.Put(b, eventKey(e.ID), &e)
+	if filter.Agreement == "" || feed.IsPublicSubject(filter.Agreement) {
+		return s.events.Reader(client.Name, filter, after)
 	}
-	if len(happened) > 0 {
-		counters.Put(b, string(events), &s.lastEvent)
+	r, err := s.record(client, filter.Agreement)
+	if err != nil {
+		return nil, err
 	}
+	filter.Everyone = false // one agreement has one owner
+	reader, err := s.events.Reader(r.Owner, filter, after)
+	if err != nil {
+		return nil, err
+	}
+	reader.Position = max(reader.Position, r.PriorEvent)
+	return reader, nil
 }

@@ -3,7 +3,6 @@ package negotiation
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"time"
 
@@ -14,7 +13,8 @@ import (
 // Limits on holds.
 const (
 	MaxHoldSeconds = 15 * 60
-	MaxOpenHolds   = 10 // for each client
+	MaxOpenHolds   = 10  // for each client
+	maxGroup       = 255 // bytes in the name of a group
 )
 
 // Hold makes an offer binding for a short time: its agreement has all that it
@@ -28,24 +28,18 @@ type Hold struct {
 	Approval bool `json:"approval,omitzero"`
 }
 
-// roomForHold needs s.mu.
-func (s *Service) roomForHold(owner string) error {
-	if len(s.holds[owner]) >= MaxOpenHolds {
-		return agreement.TooMany.Fault("you have %d open holds, which is the limit: accept or release one", MaxOpenHolds)
-	}
-	return nil
+func errTooManyHolds() error {
+	return agreement.TooMany.Fault("you have %d open holds, which is the limit: accept or release one", MaxOpenHolds)
 }
 
 func (s *Service) prepareHold(ctx context.Context, request Request, hold *Hold) (*Change, api.Status, error) {
 	r := request.Record
-	s.mu.Lock()
-	err := s.roomForHold(r.Owner) // checked again when it is applied
-	s.mu.Unlock()
-	if hold.Seconds < 1 || hold.Seconds > MaxHoldSeconds || len(hold.Group) > maxKey {
-		err = agreement.Invalid.Fault("a hold lasts from 1 to %d s, and its group's name has at most %d bytes", MaxHoldSeconds, maxKey)
+	if hold.Seconds < 1 || hold.Seconds > MaxHoldSeconds || len(hold.Group) > maxGroup {
+		return nil, api.Status{}, agreement.Invalid.Fault("a hold lasts from 1 to %d s, and its group's name has at most %d bytes", MaxHoldSeconds, maxGroup)
 	}
-	if err != nil {
-		return nil, api.Status{}, err
+	// This check saves the planning. The limit is enforced when the change is applied.
+	if len(s.live.holdsOf(r.Owner)) >= MaxOpenHolds {
+		return nil, api.Status{}, errTooManyHolds()
 	}
 	r.Hold = &Hold{Group: hold.Group}
 	change, status, err := s.prepare(ctx, request)
@@ -59,20 +53,15 @@ func (s *Service) prepareHold(ctx context.Context, request Request, hold *Hold) 
 		return nil, status, agreement.WrongState.Fault("this offer cannot be decided at once, so it cannot be held")
 	}
 	// The clock counts whole seconds, and the client is owed all of them.
-	r.State, r.Hold.Until = api.Pending, s.config.Now().Add(time.Second-1).Unix()+hold.Seconds
+	r.State = api.Pending
+	r.Hold.Until = s.config.Now().Add(time.Second-1).Unix() + hold.Seconds
 	return change, status, nil
-}
-
-func (s *Service) openHolds(owner string) []string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return slices.Sorted(maps.Keys(s.holds[owner]))
 }
 
 // Holds returns the client's open holds, oldest first.
 func (s *Service) Holds(client Client) ([]api.Status, error) {
 	var all []api.Status
-	for _, id := range s.openHolds(client.Name) {
+	for _, id := range s.live.holdsOf(client.Name) {
 		switch status, err := s.Get(client, id); {
 		case agreement.CodeOf(err) == agreement.NotFound: // it is not durable yet
 		case err != nil:
@@ -86,15 +75,8 @@ func (s *Service) Holds(client Client) ([]api.Status, error) {
 
 // Approvals returns, to an admin, the agreements that wait for one to accept them.
 func (s *Service) Approvals(admin Client) ([]api.Status, error) {
-	var ids []string
-	s.mu.Lock()
-	for _, open := range s.holds {
-		ids = slices.AppendSeq(ids, maps.Keys(open))
-	}
-	s.mu.Unlock()
-	slices.Sort(ids)
 	var all []api.Status
-	for _, id := range ids {
+	for _, id := range s.live.allHolds() {
 		if r, err := s.record(admin, id); err == nil && r.Hold != nil && r.Hold.Approval {
 			status, err := s.Get(admin, id)
 			if err != nil {
@@ -128,8 +110,10 @@ func (s *Service) Accept(ctx context.Context, client Client, id string) (api.Sta
 			return s.end(r, api.Rejected)
 		}
 		r.AcceptedLate = len(planned.Tasks) > 0 && planned.Start.Unix()+1 < s.now()
-		change, group := ChangeOf(r), r.Hold.Group
-		r.State, r.Hold = api.Observed, nil
+		change := ChangeOf(r)
+		group := r.Hold.Group
+		r.State = api.Observed
+		r.Hold = nil
 		if group == "" {
 			return change, nil
 		}
@@ -146,11 +130,12 @@ func (s *Service) Accept(ctx context.Context, client Client, id string) (api.Sta
 }
 
 func (s *Service) releaseGroup(change *Change, accepted *Record, group string) error {
-	for _, id := range s.openHolds(accepted.Owner) {
+	for _, id := range s.live.holdsOf(accepted.Owner) {
 		sibling, err := ReadRecord(s.config.Store, id)
 		if agreement.CodeOf(err) == agreement.NotFound {
 			continue
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 		if id == accepted.ID || sibling.State.Final() || sibling.Hold == nil || sibling.Hold.Group != group {
@@ -168,7 +153,7 @@ func (s *Service) releaseGroup(change *Change, accepted *Record, group string) e
 
 // ReleaseGroup releases all of the client's open holds in a group.
 func (s *Service) ReleaseGroup(ctx context.Context, owner, group string) error {
-	for _, id := range s.openHolds(owner) {
+	for _, id := range s.live.holdsOf(owner) {
 		err := s.release(ctx, id, func(h *Hold) bool { return h.Group == group })
 		if err != nil && agreement.CodeOf(err) != agreement.NotFound {
 			return err

@@ -6,59 +6,35 @@ import (
 	"errors"
 	"fmt"
 
-	"parley.example/parley/agreement"
 	"parley.example/parley/internal/store"
 )
 
-const successes store.Table[success] = "idempotency" // by ownedKey(client, key)
+const keysTable = "idempotency"
 
-// maxKey bounds an idempotency key, in bytes.
-const maxKey = 255
-
-// success is what a client's idempotency key was first used for.
-type success struct {
-	Agreement string            `json:"agreement"`
-	Digest    [sha256.Size]byte `json:"digest"`
+// keyResult is the agreement that a request with an idempotency key made or changed.
+type keyResult struct {
+	Agreement string `json:"agreement"`
 }
 
-// attempt is the sole use, for a while, of an idempotency key.
-type attempt struct {
-	key     string // empty if the client gave none
-	digest  [sha256.Size]byte
-	earlier string // the agreement that the key has already made
-	end     func()
+func (k keyResult) String() string { return "the agreement " + k.Agreement }
+
+// keyedRequest returns the bytes that must be the same each time that a key is
+// used. Digests of them are stored, so their form must not change.
+func keyedRequest(operation string, body []byte) []byte {
+	return fmt.Appendf(nil, "%s%x", operation, sha256.Sum256(body))
 }
 
-// beginAttempt waits for any other call with the same key. The caller must end
-// the attempt that it returns. Manner and request say what is asked.
-func (s *Service) beginAttempt(ctx context.Context, client Client, key string, manner, request []byte) (attempt, error) {
-	if key == "" {
-		return attempt{end: func() {}}, nil
-	}
-	if len(key) > maxKey {
-		return attempt{}, agreement.Malformed.In("Idempotency-Key", "it is longer than %d bytes", maxKey)
-	}
-	a := attempt{key: ownedKey(client.Name, key), digest: sha256.Sum256(fmt.Appendf(manner, "%x", sha256.Sum256(request)))}
-	var err error
-	if a.end, err = s.creating.Lock(ctx, a.key); err != nil {
-		return attempt{}, err
-	}
-	first, err := successes.Get(s.config.Store, a.key)
-	switch {
-	case errors.Is(err, store.ErrNotFound):
-		return a, nil
-	case err == nil && first.Digest == a.digest:
-		a.earlier = first.Agreement
-		return a, nil
-	case err == nil:
-		err = agreement.KeyReused.In("Idempotency-Key", "it was used for another request, on the agreement %s: use a new key", first.Agreement)
-	}
-	a.end()
-	return attempt{}, err
-}
-
-func (a attempt) remember(b *store.Batch, id string) {
-	if a.key != "" {
-		successes.Put(b, a.key, &success{id, a.digest})
-	}
+// forgetKeys drops the idempotency keys whose agreements are gone. Newest is the
+// last id that retention looked at, so every later agreement is still there.
+func (s *Service) forgetKeys(ctx context.Context, newest string) error {
+	return s.keys.Sweep(ctx, s.config.Store, func(k keyResult) (bool, error) {
+		if newest != "" && k.Agreement > newest || s.live.has(k.Agreement) {
+			return false, nil
+		}
+		_, err := s.config.Store.Get(string(records), k.Agreement)
+		if errors.Is(err, store.ErrNotFound) {
+			return true, nil
+		}
+		return false, err
+	})
 }

@@ -4,11 +4,14 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"parley.example/parley/agreement"
 	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/guarantee"
 	"parley.example/parley/internal/agenda"
+	"parley.example/parley/internal/cache"
+	"parley.example/parley/internal/idempotency"
 	"parley.example/parley/internal/store"
 )
 
@@ -16,8 +19,44 @@ import (
 // harm, so these timers are never withdrawn.
 const reviews = "reviews"
 
-// monitor adds to a change what follows from it for the guarantees.
-func (s *Service) monitor(c *Change) error {
+// Monitor judges the guarantees of agreements, and records violations, penalties
+// and rewards. It takes no lock of its own: what it remembers of an agreement is
+// written only in a change of that agreement.
+type Monitor struct {
+	agreements watchedLifecycle
+	store      store.Reader
+	now        func() time.Time
+	settle     func(*Record, *api.Assessment) *Change // see Config.Settle
+	keys       *idempotency.Keys[keyResult]
+	timers     *agenda.Agenda
+	compiled   *cache.Cache[revisionKey, *terms]
+}
+
+// watchedLifecycle is the lifecycle, as the monitor needs it.
+type watchedLifecycle interface {
+	Lifecycle
+	Get(client Client, id string) (api.Status, error)
+	record(client Client, id string) (*Record, error)
+	describe(r *Record) (api.Status, error)
+}
+
+func newMonitor(config Config, agreements watchedLifecycle, keys *idempotency.Keys[keyResult]) *Monitor {
+	return &Monitor{
+		agreements: agreements,
+		store:      config.Store,
+		now:        config.Now,
+		settle:     config.Settle,
+		keys:       keys,
+		timers:     agenda.New(config.Store, reviews, config.Now, config.Log),
+		compiled:   cache.New[revisionKey, *terms](maxCached),
+	}
+}
+
+// run holds each review as it falls due, until ctx ends.
+func (m *Monitor) run(ctx context.Context) { m.timers.Run(ctx, m.reviewDue) }
+
+// amend adds to a change what follows from it for the guarantees.
+func (m *Monitor) amend(c *Change) error {
 	if c.reviewed {
 		return nil
 	}
@@ -27,41 +66,44 @@ func (s *Service) monitor(c *Change) error {
 	}
 	for _, r := range c.Records {
 		if r.Watch.On && r.Watch.Began == 0 && r.State.Agreed() {
-			r.Watch.Began = s.now()
+			r.Watch.Began = m.now().Unix()
 		}
-		// The provider can describe the agreement only once the change has landed.
+		// The review follows at once, but not in this change: the provider can describe
+		// the agreement only once the change has landed.
 		if r.Watch.Began != 0 && (r.Watch.Standing || r.State.Final()) {
-			s.reviewAt(c, r, 0)
+			m.reviewAt(c, r, 0)
 		}
 		if len(verdicts[r.ID]) == 0 {
 			continue
 		}
-		v, err := s.openReview(r, c)
+		v, err := m.openReview(r, c)
 		if err != nil {
 			return err
 		}
 		for _, verdict := range verdicts[r.ID] {
-			v.hear(verdict)
+			v.takeVerdict(verdict)
 		}
 		v.save()
 	}
 	return nil
 }
 
-func (s *Service) reviewAt(c *Change, r *Record, due int64) {
+// reviewAt adds to a change a timer for a review of the agreement.
+func (m *Monitor) reviewAt(c *Change, r *Record, due int64) {
 	c.Writes.Put(reviews, agenda.Key(due, r.ID), nil)
-	c.Merge(&Change{After: func(context.Context) { s.reviewing.WakeBy(due) }})
+	c.Merge(&Change{After: func(context.Context) { m.timers.WakeBy(due) }})
 }
 
 // reviewDue handles a timer: it judges the standing guarantees, and closes intervals.
-func (s *Service) reviewDue(ctx context.Context, key string) error {
+func (m *Monitor) reviewDue(ctx context.Context, key string) error {
 	_, id := agenda.Split(key)
 	decide := func(r *Record) (*Change, error) {
 		c := &Change{reviewed: true}
-		if c.Writes.Delete(reviews, key); !r.State.Final() {
+		c.Writes.Delete(reviews, key)
+		if !r.State.Final() {
 			c.Records = []*Record{r}
 		}
-		v, err := s.openReview(r, c)
+		v, err := m.openReview(r, c)
 		if err != nil || v.log.Closed {
 			return c, err
 		}
@@ -78,32 +120,33 @@ func (s *Service) reviewDue(ctx context.Context, key string) error {
 		v.save()
 		return c, nil
 	}
-	r, err := ReadRecord(s.config.Store, id)
+	r, err := ReadRecord(m.store, id)
 	switch {
 	case agreement.CodeOf(err) == agreement.NotFound: // the timer has outlived retention
 		c := &Change{}
 		c.Writes.Delete(reviews, key)
-		return s.Apply(ctx, c)
+		return m.agreements.Apply(ctx, c)
 	case err != nil:
 		return err
 	case !r.State.Final():
-		return s.Update(ctx, id, decide) // if it ends first, the timer is still there
+		return m.agreements.Update(ctx, id, decide) // if it ends first, the timer is still there
 	}
 	// Nothing else changes an agreement that has ended.
 	c, err := decide(r)
 	if err != nil {
 		return err
 	}
-	return s.Apply(ctx, c)
+	return m.agreements.Apply(ctx, c)
 }
 
 // present completes a provider's status, and adds the states of the guarantees
 // that have expressions.
-func (s *Service) present(r *Record, status api.Status) (api.Status, error) {
-	if status = r.complete(status); !r.Watch.On || r.Undecided {
+func (m *Monitor) present(r *Record, status api.Status) (api.Status, error) {
+	status = r.complete(status)
+	if !r.Watch.On || r.Undecided {
 		return status, nil
 	}
-	v, err := s.openReview(r, nil)
+	v, err := m.openReview(r, nil)
 	if err != nil {
 		return status, err
 	}
@@ -125,32 +168,34 @@ func (s *Service) present(r *Record, status api.Status) (api.Status, error) {
 	return status, nil
 }
 
-// presentPlan is present for a plan that is not an agreement.
-func (s *Service) presentPlan(r *Record, status api.Status) (api.Status, error) {
-	plan := r.plan()
-	plan.Watch, plan.terms = r.Watch, r.terms
+// presentPlan completes the status of a quote, as present does that of an agreement.
+func (m *Monitor) presentPlan(r *Record, status api.Status) (api.Status, error) {
+	plan := r.asQuote()
+	plan.Watch = r.Watch
+	plan.terms = r.terms
 	plan.decline(status)
-	return s.present(plan, status)
+	return m.present(plan, status)
 }
 
 // Violations returns a page of an agreement's violations, oldest first, from
 // after the one with a given id, and whether more follow.
-func (s *Service) Violations(client Client, id, after string) ([]api.Violation, bool, error) {
-	return readFindings(s, violations, client, id, after)
+func (m *Monitor) Violations(client Client, id, after string) ([]api.Violation, bool, error) {
+	return readFindings(m, violations, client, id, after)
 }
 
-// Assessments is Violations for the penalties and rewards that have fallen due.
-func (s *Service) Assessments(client Client, id, after string) ([]api.Assessment, bool, error) {
-	return readFindings(s, assessments, client, id, after)
+// Assessments returns a page of the penalties and rewards that have fallen due, in the same
+// way as Violations.
+func (m *Monitor) Assessments(client Client, id, after string) ([]api.Assessment, bool, error) {
+	return readFindings(m, assessments, client, id, after)
 }
 
 const pageFindings = 1000
 
-func readFindings[T any](s *Service, table store.Table[T], client Client, id, after string) (page []T, more bool, err error) {
-	if _, err := s.record(client, id); err != nil {
+func readFindings[T any](m *Monitor, table store.Table[T], client Client, id, after string) (page []T, more bool, err error) {
+	if _, err := m.agreements.record(client, id); err != nil {
 		return nil, false, err
 	}
-	err = table.Each(s.config.Store, store.Range{Prefix: id + ".", After: after, Limit: pageFindings + 1}, func(_ string, item *T) error {
+	err = table.Each(m.store, store.Range{Prefix: id + ".", After: after, Limit: pageFindings + 1}, func(_ string, item *T) error {
 		page = append(page, *item)
 		return nil
 	})
@@ -163,4 +208,20 @@ func readLogbook(r store.Reader, id string) (*logbook, error) {
 		return &logbook{Tallies: map[string]*guarantee.Tally{}, Latest: map[string]reading{}}, nil
 	}
 	return log, err
+}
+
+// forget adds to b the removal of the monitor's records of a finished agreement.
+// It returns ErrNeeded while the agreement's last review, which may find a penalty, is still to come.
+func (m *Monitor) forget(r *Record, b *store.Batch) error {
+	if r.Watch.On && r.Watch.Began != 0 {
+		log, err := readLogbook(m.store, r.ID)
+		if err != nil {
+			return err
+		}
+		if !log.Closed {
+			return ErrNeeded
+		}
+	}
+	logbooks.Delete(b, r.ID)
+	return errors.Join(violations.DeleteAll(b, m.store, r.ID+"."), assessments.DeleteAll(b, m.store, r.ID+"."))
 }

@@ -40,7 +40,7 @@ func TestOnlyTheObligatedPartysFaultIsPaidForAndOnlyOnce(t *testing.T) {
 	if err := blame(stale, negotiation.ProviderParty); !errors.Is(err, negotiation.ErrStale) {
 		t.Fatal(err)
 	}
-	found, _, _ := f.Violations(alice, id, "")
+	found, _, _ := f.Monitor().Violations(alice, id, "")
 	paid, _ := f.store.Scan("paid", store.Range{})
 	if len(found) != 2 || len(found[0].Penalties) != 0 || len(found[1].Penalties) != 1 ||
 		len(paid) != 1 || paid[0].Key != found[1].Penalties[0].ID || string(paid[0].Value) != "ServiceProvider 5.00 EUR" {

@@ -37,7 +37,9 @@ func (s *Service) postpone(request Request, callback *Callback) (*Change, error)
 		}
 	}
 	r := request.Record
-	r.Undecided, r.Due, r.Callback = true, r.Created, callback
+	r.Undecided = true
+	r.Due = r.Created
+	r.Callback = callback
 	return ChangeOf(r), s.provider(r).Check(request)
 }
 
@@ -48,7 +50,8 @@ func (s *Service) decide(ctx context.Context, r *Record) (*Change, error) {
 		return nil, err
 	}
 	prepared := *r
-	prepared.Undecided, prepared.Due = false, NotDue
+	prepared.Undecided = false
+	prepared.Due = NotDue
 	change, _, err := s.prepare(context.WithoutCancel(ctx), Request{Offer: offer, Record: &prepared})
 	fault, refused := errors.AsType[*agreement.Fault](err)
 	switch {
@@ -57,14 +60,17 @@ func (s *Service) decide(ctx context.Context, r *Record) (*Change, error) {
 	case fault.Code == agreement.Unavailable && s.now() < r.Created+decisionPatience:
 		r.Due = s.now() + decisionRetry
 	default:
-		r.State, r.Problem = api.Rejected, string(fault.Code)+": "+fault.Error()
+		r.State = api.Rejected
+		r.Problem = string(fault.Code) + ": " + fault.Error()
 	}
 	return ChangeOf(r), nil
 }
 
-// announce adds the callback, if a step decides a pending agreement that has one.
-func (s *Service) announce(b *store.Batch, was api.State, r *Record) {
-	if r.Callback != nil && !was.Agreed() && (r.State.Agreed() || r.State == api.Rejected) {
+// queueCallback adds the callback to b, if a transition decides a pending agreement that has one.
+func (s *Service) queueCallback(b *store.Batch, t transition) {
+	r := t.record
+	decided := !t.from.Agreed() && (r.State.Agreed() || r.State == api.Rejected)
+	if decided && r.Callback != nil {
 		s.outbox.Put(b, r.ID, r.Callback.message(r))
 	}
 }

@@ -5,6 +5,9 @@
 // Service applies them. A provider takes what it needs in memory before it
 // returns a change, and gives things back only in the change's After: then no
 // order of batches can store two promises of the same thing.
+//
+// The Service has two parts with state of their own. The Monitor judges
+// guarantees, and package feed keeps the events.
 package negotiation
 
 import (
@@ -57,6 +60,10 @@ type Request struct {
 	Record *Record
 	// Prior is set if Record is a live agreement, whose terms Offer is to replace.
 	Prior *agreement.Document
+	// Abandoned is closed once the caller has gone, and is nil if no caller waits. A
+	// provider may then stop planning and return context.Canceled. Prepare's context
+	// does not end with the caller, since a commit must not be left half done.
+	Abandoned <-chan struct{}
 }
 
 // Counter is a counter-offer and its plan.
@@ -73,7 +80,8 @@ func CounterOf(refusal error, concession agreement.Concession) ([]Counter, error
 	fault, ok := errors.AsType[*agreement.Fault](refusal)
 	if !ok {
 		return nil, refusal
-	} else if fault.Alternative == nil {
+	}
+	if fault.Alternative == nil {
 		return nil, nil
 	}
 	return []Counter{{Agreement: *fault.Alternative, Concession: concession, Reason: fault.Error()}}, nil
@@ -97,7 +105,7 @@ type Change struct {
 	// may have landed, neither runs.
 	Undo func(context.Context)
 
-	reviewed bool // it is the monitor's own
+	reviewed bool // the monitor made this change, and need not amend it
 }
 
 // The parties that may be at fault.
@@ -119,16 +127,19 @@ type Verdict struct {
 
 // Merge makes another change part of c.
 func (c *Change) Merge(other *Change) {
-	c.Records, c.Events = append(c.Records, other.Records...), append(c.Events, other.Events...)
+	c.Records = append(c.Records, other.Records...)
+	c.Events = append(c.Events, other.Events...)
 	c.Verdicts = append(c.Verdicts, other.Verdicts...)
 	c.Writes.Append(&other.Writes)
-	c.After, c.Undo = both(c.After, other.After), both(c.Undo, other.Undo)
+	c.After = both(c.After, other.After)
+	c.Undo = both(c.Undo, other.Undo)
 }
 
 func both(first, second func(context.Context)) func(context.Context) {
 	if first == nil {
 		return second
-	} else if second == nil {
+	}
+	if second == nil {
 		return first
 	}
 	return func(ctx context.Context) {

@@ -16,8 +16,8 @@ const (
 	pageTasks      = 5000
 )
 
-// record returns an agreement that the client may see. Another client's does
-// not exist.
+// record returns an agreement that the client may see. Another client's agreement is reported
+// as not found.
 func (s *Service) record(client Client, id string) (*Record, error) {
 	r, err := ReadRecord(s.config.Store, id)
 	if err == nil && r.Owner != client.Name && !client.Admin {
@@ -38,18 +38,29 @@ func (s *Service) ProviderOf(client Client, id string) (string, error) {
 // Get says how one of the client's agreements stands.
 func (s *Service) Get(client Client, id string) (api.Status, error) {
 	r, err := s.record(client, id)
-	for err == nil {
-		status, describeErr := s.describe(r)
-		if describeErr == nil {
-			status, describeErr = s.present(r, status)
-		}
-		// The provider's records agree with ours if no change landed in between.
-		described := r.Version
-		if r, err = ReadRecord(s.config.Store, id); err == nil && r.Version == described {
-			return status, describeErr
-		}
+	if err != nil {
+		return api.Status{}, err
 	}
-	return api.Status{}, err
+	for {
+		status, statusErr := s.status(r)
+		latest, err := ReadRecord(s.config.Store, id)
+		if err != nil {
+			return api.Status{}, err
+		}
+		// The provider's records agree with r only if no change landed in between.
+		if latest.Version == r.Version {
+			return status, statusErr
+		}
+		r = latest
+	}
+}
+
+func (s *Service) status(r *Record) (api.Status, error) {
+	status, err := s.describe(r)
+	if err != nil {
+		return status, err
+	}
+	return s.monitor.present(r, status)
 }
 
 // Offer returns the offer from which one of the client's agreements was made.
@@ -65,27 +76,40 @@ type Query struct {
 	After    string // the last id of the page before
 	Live     bool   // only those that have not ended
 	Everyone bool   // not only the client's own; for admins
-	Newest   bool   // first
+	Newest   bool   // the newest first
 }
 
-// ids yields those in a table's keys after a prefix, in the query's order.
+// ids yields the agreement ids that follow a prefix in a table's keys, in the query's order.
 func (q Query) ids(r store.Reader, table, prefix string) iter.Seq2[string, error] {
+	if q.Newest {
+		return newestFirst(r, table, prefix, q.After)
+	}
 	return func(yield func(string, error) bool) {
-		within := store.Range{Prefix: prefix}
-		if !q.Newest {
-			within.After = prefix + q.After
-		}
-		var older []string // a store is read only forwards
-		for entry, err := range store.All(r, table, within) {
-			if id := strings.TrimPrefix(entry.Key, prefix); err != nil || !q.Newest {
-				if !yield(id, err) {
-					return
-				}
-			} else if q.After == "" || id < q.After {
-				older = append(older, id)
+		for entry, err := range store.All(r, table, store.Range{Prefix: prefix, After: prefix + q.After}) {
+			if !yield(strings.TrimPrefix(entry.Key, prefix), err) {
+				return
 			}
 		}
-		for _, id := range slices.Backward(older) {
+	}
+}
+
+// newestFirst yields the ids that are older than before, or all if that is empty.
+// It collects them first, since a store is read only forwards.
+func newestFirst(r store.Reader, table, prefix, before string) iter.Seq2[string, error] {
+	return func(yield func(string, error) bool) {
+		var ids []string
+		for entry, err := range store.All(r, table, store.Range{Prefix: prefix}) {
+			if err != nil {
+				yield("", err)
+				return
+			}
+			id := strings.TrimPrefix(entry.Key, prefix)
+			if before != "" && id >= before {
+				break
+			}
+			ids = append(ids, id)
+		}
+		for _, id := range slices.Backward(ids) {
 			if !yield(id, nil) {
 				return
 			}
@@ -95,18 +119,21 @@ func (q Query) ids(r store.Reader, table, prefix string) iter.Seq2[string, error
 
 // List returns a page of agreements, by default oldest first, and whether more follow.
 func (s *Service) List(client Client, q Query) (page []api.Status, more bool, err error) {
-	table, prefix := owned, ownedKey(client.Name, "")
+	table := owned
+	prefix := ownedKey(client.Name, "")
 	if q.Everyone {
 		if !client.Admin {
 			return nil, false, agreement.Forbidden.Fault("only an admin may list everyone's agreements")
 		}
-		table, prefix = string(records), ""
+		table = string(records)
+		prefix = ""
 	}
 	tasks := 0
 	for id, err := range q.ids(s.config.Store, table, prefix) {
 		if err != nil {
 			return nil, false, err
-		} else if q.Live && !s.isLive(id) {
+		}
+		if q.Live && !s.live.has(id) {
 			continue
 		}
 		if len(page) == pageAgreements || tasks >= pageTasks {
@@ -115,10 +142,12 @@ func (s *Service) List(client Client, q Query) (page []api.Status, more bool, er
 		status, err := s.Get(client, id)
 		if agreement.CodeOf(err) == agreement.NotFound { // it has just been forgotten
 			continue
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, false, err
 		}
-		page, tasks = append(page, status), tasks+len(status.Tasks)
+		page = append(page, status)
+		tasks = tasks + len(status.Tasks)
 	}
 	return page, false, nil
 }
@@ -128,11 +157,4 @@ func (s *Service) describe(r *Record) (api.Status, error) {
 		return api.Status{}, nil
 	}
 	return s.provider(r).Describe(r)
-}
-
-func (s *Service) isLive(id string) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	_, live := s.live[id]
-	return live
 }

@@ -58,6 +58,8 @@ type Record struct {
 	Watch Watch `json:"watch,omitzero"`
 	// Compensated is what the provider has been charged in penalties.
 	Compensated api.Money `json:"compensated,omitzero"`
+	// Liable names, by guarantee, the client who pays the provider's penalties.
+	Liable map[string]string `json:"liable,omitempty"`
 	// PriorEvent is an id that all of the agreement's events are above.
 	PriorEvent uint64 `json:"prior_event,omitzero"`
 
@@ -128,13 +130,19 @@ func notFound(id string) error { return agreement.NotFound.Fault("there is no ag
 
 // complete adds what the record knows to a provider's status.
 func (r *Record) complete(s api.Status) api.Status {
-	s.ID, s.Name, s.State, s.Template, s.Owner = r.ID, r.Name, r.State, r.Template, r.Owner
+	s.ID = r.ID
+	s.Name = r.Name
+	s.State = r.State
+	s.Template = r.Template
+	s.Owner = r.Owner
 	s.Notes = append(r.Notes[:len(r.Notes):len(r.Notes)], s.Notes...)
 	if r.Problem != "" {
 		s.Problem = r.Problem
 	}
-	if s.Revision = r.Revision; r.Hold != nil {
-		s.Expires, s.NeedsApproval = time.Unix(r.Hold.Until, 0).UTC(), r.Hold.Approval
+	s.Revision = r.Revision
+	if r.Hold != nil {
+		s.Expires = time.Unix(r.Hold.Until, 0).UTC()
+		s.NeedsApproval = r.Hold.Approval
 	}
 	if r.ID != "" {
 		s.Created = time.Unix(r.Created, 0).UTC()

@@ -27,22 +27,25 @@ func (s *Service) Renegotiate(ctx context.Context, client Client, id string, rev
 	if _, err := s.record(client, id); err != nil {
 		return api.Status{}, err
 	}
-	attempt, err := s.beginAttempt(ctx, client, revision.Key, []byte(id), revision.Request)
+	attempt, err := s.keys.Begin(ctx, client.Name, revision.Key, keyedRequest(id, revision.Request))
 	if err != nil {
 		return api.Status{}, err
 	}
-	defer attempt.end()
-	if attempt.earlier != "" {
+	defer attempt.End()
+	if attempt.Earlier != nil {
 		return s.Get(client, id)
 	}
-	ctx, revised := context.WithoutCancel(ctx), false
+	abandoned := ctx.Done()
+	ctx = context.WithoutCancel(ctx)
+	revised := false
 	err = s.Update(ctx, id, func(r *Record) (*Change, error) {
-		change, err := s.revise(ctx, r, revision)
-		if err == nil {
-			attempt.remember(&change.Writes, id)
-			change.Merge(&Change{After: func(context.Context) { revised = true }})
+		change, err := s.revise(ctx, r, revision, abandoned)
+		if err != nil {
+			return nil, err
 		}
-		return change, err
+		attempt.Record(&change.Writes, keyResult{id})
+		change.Merge(&Change{After: func(context.Context) { revised = true }})
+		return change, nil
 	})
 	if err != nil {
 		return api.Status{}, err
@@ -58,7 +61,7 @@ func notRenegotiable(id string, state api.State) error {
 	return agreement.WrongState.In("agreement "+id, "it is %s, and only one that is Observed can be renegotiated", state)
 }
 
-func (s *Service) revise(ctx context.Context, r *Record, revision Revision) (*Change, error) {
+func (s *Service) revise(ctx context.Context, r *Record, revision Revision, abandoned <-chan struct{}) (*Change, error) {
 	if r.State != api.Observed {
 		return nil, notRenegotiable(r.ID, r.State)
 	}
@@ -82,9 +85,10 @@ func (s *Service) revise(ctx context.Context, r *Record, revision Revision) (*Ch
 	if err != nil {
 		return nil, err
 	}
+	request.Abandoned = abandoned
 	change, _, err := s.prepare(ctx, request)
 	if err != nil {
-		return nil, vetAlternative(err, r, template)
+		return nil, completeAlternative(err, r, template)
 	}
 	change.Writes.Put(offers, priorOffer(r), prior.Source())
 	change.Writes.Put(offers, r.ID, offer.Source())
@@ -93,7 +97,8 @@ func (s *Service) revise(ctx context.Context, r *Record, revision Revision) (*Ch
 	return change, nil
 }
 
-// revision returns the request that would give an agreement new terms. It reads the prior ones if they are nil.
+// revision returns the request that would give an agreement new terms. If prior is nil, it
+// reads the current terms from the store.
 func (s *Service) revision(r *Record, prior, offer *agreement.Document, template *templates.Template) (_ Request, err error) {
 	if r.State != api.Observed {
 		return Request{}, notRenegotiable(r.ID, r.State)
@@ -101,11 +106,12 @@ func (s *Service) revision(r *Record, prior, offer *agreement.Document, template
 	if template.ID != r.Template {
 		return Request{}, agreement.Invalid.In("Context/TemplateId", "the agreement is on the template %q, and cannot move to %q", r.Template, template.ID)
 	}
-	if r.Provider == BagProvider || agreement.BagTerm(offer.Terms) != nil {
-		return Request{}, agreement.WrongState.In("agreement "+r.ID, "a bag cannot be renegotiated: book another")
+	if claimant := s.config.claimantOf(offer); claimant != "" && claimant != r.Provider {
+		return Request{}, agreement.WrongState.In("agreement "+r.ID, "it cannot become a %s: book one instead", claimant)
 	}
 	if prior == nil {
-		if prior, err = ReadOffer(s.config.Store, r.ID); err != nil {
+		prior, err = ReadOffer(s.config.Store, r.ID)
+		if err != nil {
 			return Request{}, err
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"time"
 
 	"parley.example/parley/agreement/api"
@@ -27,70 +26,45 @@ var ErrNeeded = errors.New("the agreement is still needed")
 func (s *Service) Forget(ctx context.Context, before time.Time) error {
 	// Ids sort by time, so the search needs no index, which every booking would pay for.
 	newest := ""
-	var failures []error // one bad agreement must not keep all later ones
+	var failure error // the first one; one bad agreement must not keep all later ones
 	err := records.Sweep(ctx, s.config.Store, store.Range{}, func(b *store.Batch, id string, r *Record) (bool, error) {
-		if newest = id; r.State.Final() && r.Ended < before.Unix() {
-			if own, err := s.forget(r); err == nil {
-				b.Append(own)
-				s.forgotten.Add(1)
-			} else if !errors.Is(err, ErrNeeded) && len(failures) == 0 {
-				failures = append(failures, fmt.Errorf("forget %s: %w", id, err))
-			}
+		newest = id
+		further := r.Created < before.Unix()
+		if !r.State.Final() || r.Ended >= before.Unix() {
+			return further, nil
 		}
-		return r.Created < before.Unix(), nil
+		removal, err := s.removalOf(r)
+		switch {
+		case err == nil:
+			b.Append(removal)
+			s.forgotten.Add(1)
+		case failure == nil && !errors.Is(err, ErrNeeded):
+			failure = fmt.Errorf("forget %s: %w", id, err)
+		}
+		return further, nil
 	})
 	if err != nil {
 		return err
 	}
-	return errors.Join(append(failures, s.forgetKeys(ctx, newest), s.forgetEvents(ctx, before))...)
+	return errors.Join(failure, s.forgetKeys(ctx, newest), s.events.Forget(ctx, before))
 }
 
-func (s *Service) forget(r *Record) (*store.Batch, error) {
+// removalOf returns the writes that remove a finished agreement and all its records.
+func (s *Service) removalOf(r *Record) (*store.Batch, error) {
 	b := &store.Batch{}
-	if r.Watch.On && r.Watch.Began != 0 {
-		if log, err := readLogbook(s.config.Store, r.ID); err != nil {
-			return nil, err
-		} else if !log.Closed { // its last review may yet find a penalty
-			return nil, ErrNeeded
-		}
+	if err := s.monitor.forget(r, b); err != nil {
+		return nil, err
 	}
 	records.Delete(b, r.ID)
-	logbooks.Delete(b, r.ID)
 	b.Delete(owned, ownedKey(r.Owner, r.ID))
 	b.Delete(offers, r.ID)
 	for revision := range r.Revision {
 		b.Delete(offers, priorOffer(&Record{ID: r.ID, Revision: revision}))
 	}
-	err := errors.Join(violations.DeleteAll(b, s.config.Store, r.ID+"."), assessments.DeleteAll(b, s.config.Store, r.ID+"."))
-	if provider, ok := s.provider(r).(Forgetter); ok && err == nil {
-		err = provider.Forget(r, b)
+	if provider, ok := s.provider(r).(Forgetter); ok {
+		return b, provider.Forget(r, b)
 	}
-	return b, err
-}
-
-// forgetKeys drops the idempotency keys whose agreements are gone. None after newest is.
-func (s *Service) forgetKeys(ctx context.Context, newest string) error {
-	return successes.Sweep(ctx, s.config.Store, store.Range{}, func(b *store.Batch, key string, first *success) (bool, error) {
-		if newest != "" && first.Agreement > newest || s.isLive(first.Agreement) {
-			return true, nil
-		}
-		_, err := s.config.Store.Get(string(records), first.Agreement)
-		if errors.Is(err, store.ErrNotFound) {
-			successes.Delete(b, key)
-			return true, nil
-		}
-		return true, err
-	})
-}
-
-func (s *Service) forgetEvents(ctx context.Context, before time.Time) error {
-	return events.Sweep(ctx, s.config.Store, store.Range{}, func(b *store.Batch, key string, e *Event) (bool, error) {
-		old := e.Time.Unix() < before.Unix()
-		if old {
-			events.Delete(b, key)
-		}
-		return old, nil
-	})
+	return b, nil
 }
 
 // Census is the lifecycle in numbers.
@@ -101,10 +75,5 @@ type Census struct {
 
 // Census counts without reading the store.
 func (s *Service) Census() Census {
-	c := Census{Live: map[api.State]int{api.Pending: 0, api.Observed: 0}, Forgotten: s.forgotten.Load()}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	maps.Copy(c.Live, s.inState)
-	c.Events = s.lastEvent
-	return c
+	return Census{Live: s.live.countByState(), Events: s.events.Last(), Forgotten: s.forgotten.Load()}
 }

@@ -5,17 +5,17 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"parley.example/parley/agreement"
 	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/agenda"
 	"parley.example/parley/internal/egress"
+	"parley.example/parley/internal/idempotency"
 	"parley.example/parley/internal/keyed"
 	"parley.example/parley/internal/store"
+	"parley.example/parley/negotiation/feed"
 	"parley.example/parley/negotiation/outbox"
 	"parley.example/parley/templates"
 )
@@ -24,13 +24,13 @@ import (
 type Config struct {
 	Store     store.Store
 	Templates *templates.Catalog
-	// Providers are keyed by the part of a template's id before any slash. An id
-	// with none of its own is served by the default template's or, if neither the
-	// template nor the offer has a job, by MonitoredTemplate's.
+	// Providers are keyed by the part of a template's id before any slash. A template
+	// with no provider of its own is served by the default template's provider or, if
+	// neither the template nor the offer has a job, by MonitoredTemplate's. See also Claimant.
 	Providers map[string]Provider
 	// Settle, if set, returns the change that pays a penalty or a reward, or nil.
-	// That lands with the assessment or not at all; if it is undone, the same ID may
-	// come again. The amount is whatever the offer said. Settle is not called for
+	// The change lands with the assessment or not at all; if it is undone, the same ID
+	// may come again. The amount is whatever the offer said. Settle is not called for
 	// monitored agreements, to which Parley is no party, and must not call the Service.
 	Settle func(*Record, *api.Assessment) *Change
 	// Allowed is where callbacks may go, and Transport carries them.
@@ -50,49 +50,41 @@ type Client struct {
 }
 
 // Service runs the lifecycle. It is safe for concurrent use.
+//
+// Its locks are taken in this order: an idempotency key, an agreement's turn, any
+// lock of a provider, the live set's, the event log's.
 type Service struct {
-	config Config
+	config  Config
+	live    *liveSet
+	events  *feed.Log
+	monitor *Monitor
+	keys    *idempotency.Keys[keyResult]
+	timers  *agenda.Agenda
+	outbox  *outbox.Outbox
 
-	// mu makes checking a change and queueing its batch one step.
-	mu        sync.Mutex
-	live      map[string]head
-	holds     map[string]map[string]bool // the ids of open holds, by owner
-	open      tally[string]              // live agreements and offers under way, by owner
-	inState   tally[api.State]
-	lastEvent uint64
-
-	updating keyed.Locks // by agreement
-	creating keyed.Locks // by idempotency key
-	agenda   *agenda.Agenda
-	outbox   *outbox.Outbox
-
-	reviewing *agenda.Agenda
-	compiled  termCache
-	landed    signal // raised when a change is durable
-	forgotten atomic.Uint64
+	turns     keyed.Locks   // by agreement; held for an update
+	forgotten atomic.Uint64 // counts the agreements that retention has dropped
 }
 
 // Open rebuilds the service and its providers from the store.
 func Open(ctx context.Context, config Config) (*Service, error) {
-	s := &Service{
-		config: config, live: map[string]head{}, holds: map[string]map[string]bool{},
-		open: tally[string]{}, inState: tally[api.State]{},
-		agenda:    agenda.New(config.Store, string(heads), config.Now, config.Log),
-		reviewing: agenda.New(config.Store, reviews, config.Now, config.Log),
-		compiled:  termCache{entries: map[revisionKey]*terms{}},
-		outbox:    outbox.New(config.Store, config.Allowed.Client(config.Transport), config.Now, config.Log),
-	}
-	err := heads.Each(config.Store, store.Range{}, func(key string, h *head) error {
-		_, id := agenda.Split(key)
-		s.remember(id, *h)
-		return nil
-	})
+	live, err := readLiveSet(config.Store)
 	if err != nil {
 		return nil, err
 	}
-	if s.lastEvent, err = readLastEvent(config.Store); err != nil {
+	events, err := feed.Open(ctx, config.Store)
+	if err != nil {
 		return nil, err
 	}
+	s := &Service{
+		config: config,
+		live:   live,
+		events: events,
+		keys:   idempotency.New[keyResult](config.Store, keysTable),
+		timers: agenda.New(config.Store, string(heads), config.Now, config.Log),
+		outbox: outbox.New(config.Store, config.Allowed.Client(config.Transport), config.Now, config.Log),
+	}
+	s.monitor = newMonitor(config, s, s.keys)
 	for name, p := range config.Providers {
 		if err := p.Recover(ctx, s); err != nil {
 			return nil, fmt.Errorf("recover the %s provider: %w", name, err)
@@ -101,6 +93,9 @@ func Open(ctx context.Context, config Config) (*Service, error) {
 	return s, nil
 }
 
+// Monitor returns the part of the service that judges guarantees.
+func (s *Service) Monitor() *Monitor { return s.monitor }
+
 // Run keeps the agreements' timers and runs the providers, until ctx ends.
 func (s *Service) Run(ctx context.Context) {
 	var group sync.WaitGroup
@@ -108,40 +103,14 @@ func (s *Service) Run(ctx context.Context) {
 		group.Go(func() { p.Run(ctx) })
 	}
 	group.Go(func() { s.outbox.Run(ctx) })
-	group.Go(func() { s.reviewing.Run(ctx, s.reviewDue) })
-	s.agenda.Run(ctx, s.advance)
+	group.Go(func() { s.monitor.run(ctx) })
+	s.timers.Run(ctx, s.advance)
 	group.Wait()
 }
 
 func (s *Service) now() int64 { return s.config.Now().Unix() }
 
-// BagProvider serves the offers that have a bag of tasks, on any template for workflows.
-const BagProvider = "bag"
-
-func (s *Service) providerName(template *templates.Template, offer *agreement.Document) string {
-	name, _, _ := strings.Cut(template.ID, "/")
-	own := s.config.Providers[name] != nil
-	if (!own || name == agreement.DefaultTemplate) && s.config.Providers[BagProvider] != nil && agreement.BagTerm(offer.Terms) != nil {
-		return BagProvider
-	} else if own {
-		return name
-	}
-	if s.config.Providers[MonitoredTemplate] != nil && !describesWork(template.Document) && !describesWork(offer) {
-		return MonitoredTemplate
-	}
-	return agreement.DefaultTemplate
-}
-
-func describesWork(d *agreement.Document) bool {
-	for term := range agreement.TermsOf[*agreement.Description](d.Terms) {
-		if agreement.JSDL.Has(term.Content()) || term.TimeConstraint() != nil {
-			return true
-		}
-	}
-	return false
-}
-
 func (s *Service) provider(r *Record) Provider { return s.config.Providers[r.Provider] }
 
-// clock words the service's time, for a client whose own may be wrong.
-func (s *Service) clock() string { return s.config.Now().UTC().Format(time.RFC3339) }
+// formatClock returns the service's time for a message, since a client's own clock may be wrong.
+func formatClock(now time.Time) string { return now.UTC().Format(time.RFC3339) }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/go-json-experiment/json"
 	"github.com/google/uuid"
 
 	"parley.example/parley/agreement"
@@ -136,21 +137,56 @@ func (a *Advertisement) completeNeeds(h *ontology.Hierarchy) error {
 	return needs.complete(h, false, "needs.")
 }
 
-// Advertise adds an advertisement. One that is repeated with the same key replaces the first.
+// Advertise adds an advertisement. A request that is repeated with the same key
+// returns the first one's advertisement, for as long as that is listed.
 func (r *Registry) Advertise(ctx context.Context, client negotiation.Client, a Advertisement, key string) (*Advertisement, error) {
-	if a.ID = r.config.NewID(); key != "" {
-		a.ID = uuid.NewSHA1(uuid.Nil, []byte(client.Name+"/"+key)).String()
+	if key == "" {
+		a.ID = r.config.NewID()
+		return r.put(ctx, client, a, false, &store.Batch{})
 	}
-	return r.put(ctx, client, a, false)
+	// An expired advertisement must give up its key first.
+	if err := r.sweep(); err != nil {
+		return nil, err
+	}
+	request, err := json.Marshal(a, json.Deterministic(true))
+	if err != nil {
+		return nil, agreement.Invalid.Fault("%v", err)
+	}
+	// The id follows from the key and stands in for it, so the key can be dropped with the advertisement.
+	a.ID = uuid.NewSHA1(uuid.Nil, []byte(client.Name+"/"+key)).String()
+	attempt, err := r.keys.Begin(ctx, keyScope, a.ID, request)
+	if err != nil {
+		return nil, err
+	}
+	defer attempt.End()
+	if attempt.Earlier != nil {
+		return r.current(a.ID)
+	}
+	var b store.Batch
+	attempt.Record(&b, keyResult{a.ID})
+	return r.put(ctx, client, a, false, &b)
 }
+
+const (
+	keysTable = "advertisement-keys"
+	keyScope  = "advertisement"
+)
+
+// keyResult is the advertisement that a request with an idempotency key made.
+type keyResult struct {
+	Advertisement string `json:"advertisement"`
+}
+
+func (k keyResult) String() string { return "the advertisement " + k.Advertisement }
 
 // Replace changes or renews one of the client's advertisements.
 func (r *Registry) Replace(ctx context.Context, client negotiation.Client, id string, a Advertisement) (*Advertisement, error) {
 	a.ID = id
-	return r.put(ctx, client, a, true)
+	return r.put(ctx, client, a, true, &store.Batch{})
 }
 
-func (r *Registry) put(ctx context.Context, client negotiation.Client, a Advertisement, replace bool) (*Advertisement, error) {
+// put stores an advertisement, together with the writes in b. If replace is set, it must exist already.
+func (r *Registry) put(ctx context.Context, client negotiation.Client, a Advertisement, replace bool, b *store.Batch) (*Advertisement, error) {
 	if err := r.sweep(); err != nil {
 		return nil, err
 	}
@@ -159,9 +195,12 @@ func (r *Registry) put(ctx context.Context, client negotiation.Client, a Adverti
 		return nil, err
 	}
 	defer unlock()
-	if old, err := r.owned(client, a.ID); err == nil {
+	switch old, err := r.owned(client, a.ID); {
+	case err == nil:
 		a.Revision = old.Revision + 1
-	} else if a.Revision = 1; replace || agreement.CodeOf(err) != agreement.NotFound {
+	case !replace && agreement.CodeOf(err) == agreement.NotFound:
+		a.Revision = 1
+	default:
 		return nil, err
 	}
 	a.Owner = client.Name
@@ -170,9 +209,8 @@ func (r *Registry) put(ctx context.Context, client negotiation.Client, a Adverti
 	} else if err := r.admit(client, &a); err != nil {
 		return nil, err
 	}
-	var b store.Batch
-	advertisements.Put(&b, a.ID, &a)
-	if err := r.config.Store.Submit(&b)(); err != nil {
+	advertisements.Put(b, a.ID, &a)
+	if err := r.config.Store.Submit(b)(); err != nil {
 		return nil, err
 	}
 	r.enter(&a, false)
@@ -230,6 +268,7 @@ func (r *Registry) Withdraw(ctx context.Context, client negotiation.Client, id s
 func (r *Registry) drop(b *store.Batch, ids ...string) error {
 	for _, id := range ids {
 		advertisements.Delete(b, id)
+		r.keys.Forget(b, keyScope, id)
 	}
 	if err := r.config.Store.Submit(b)(); err != nil {
 		return err

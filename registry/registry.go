@@ -16,6 +16,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"parley.example/parley/internal/idempotency"
 	"parley.example/parley/internal/keyed"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/registry/ontology"
@@ -36,6 +37,7 @@ type Config struct {
 type Registry struct {
 	config  Config
 	classes atomic.Pointer[ontology.Hierarchy]
+	keys    *idempotency.Keys[keyResult]
 
 	polling sync.Mutex
 	sources map[string]*source
@@ -64,7 +66,8 @@ type Registry struct {
 // Open rebuilds the registry from its store.
 func Open(config Config) (*Registry, error) {
 	r := &Registry{
-		config: config, sources: map[string]*source{}, claims: map[string]rdf.Claim{}, unlinked: map[string][]rdf.Triple{},
+		config: config, keys: idempotency.New[keyResult](config.Store, keysTable),
+		sources: map[string]*source{}, claims: map[string]rdf.Claim{}, unlinked: map[string][]rdf.Triple{},
 		index: newIndex(), own: map[string]*Advertisement{}, parties: map[string]*party{}, due: math.MaxInt64,
 	}
 	if err := r.loadGraphs(); err != nil {

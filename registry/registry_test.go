@@ -224,6 +224,32 @@ func TestOntologies(t *testing.T) {
 	w.finds(`{"find": "providers", "request": {"resource": {"type": "ComputeNode"}}}`, "")
 }
 
+func TestAKeyIsRefusedForAnotherAdvertisementUntilTheFirstIsGone(t *testing.T) {
+	w := newWorld(t)
+	post := func(name string) (*registry.Advertisement, error) {
+		a := parse[registry.Advertisement](w, `{"kind": "offer", "resource": {"cpus": 1}}`)
+		a.Name = name
+		return w.Advertise(t.Context(), as("alice"), a, "key")
+	}
+	first, err := post("first")
+	w.check(err)
+	w.restart()
+	if _, err := post("second"); agreement.CodeOf(err) != agreement.KeyReused {
+		t.Errorf("another body under the key gave %v", err)
+	}
+	again, err := post("first")
+	w.check(err)
+	if again.ID != first.ID || again.Revision != first.Revision {
+		t.Errorf("the repeat gave %+v, not %+v", again, first)
+	}
+	w.finds(`{"find": "providers"}`, "first")
+
+	w.now = first.Expires
+	_, err = post("second")
+	w.check(err)
+	w.finds(`{"find": "providers"}`, "second")
+}
+
 func TestLifeOfAnAdvertisement(t *testing.T) {
 	w := newWorld(t)
 	w.register("bob", "{}")

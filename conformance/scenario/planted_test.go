@@ -29,7 +29,7 @@ var plantedBugs = []struct{ name, file, sound, broken, breach string }{
 	},
 	{
 		"commit: the idempotency key is not in the batch", "negotiation/create.go",
-		"attempt.remember(&change.Writes, r.ID)", "",
+		"attempt.Record(&change.Writes, keyResult{r.ID})", "",
 		"two effects under one key|more agreements than",
 	},
 	{

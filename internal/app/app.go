@@ -147,7 +147,7 @@ func (p Parts) openDeals(ctx context.Context, s *server.Services) (err error) {
 	s.Agreements, err = negotiation.Open(ctx, negotiation.Config{
 		Providers: map[string]negotiation.Provider{
 			agreement.DefaultTemplate:     s.Sites,
-			negotiation.BagProvider:       s.Bags,
+			bag.Name:                      s.Bags,
 			standby.Family:                s.Standbys,
 			market.Family:                 s.Markets,
 			agreement.TeamFamily:          s.Teams,

@@ -9,7 +9,6 @@ import (
 	"parley.example/parley/agreement"
 	"parley.example/parley/agreement/api"
 	"parley.example/parley/metasched/standby"
-	"parley.example/parley/negotiation"
 )
 
 func (s *server) applicationRoutes() []route {
@@ -94,7 +93,7 @@ func (s *server) listBagTasks(c *call) error {
 	if err != nil {
 		return err
 	} else if status.Bag == nil {
-		return agreement.WrongState.In("agreement "+status.ID, "it is not a %s: its tasks are in the agreement itself", negotiation.BagProvider)
+		return agreement.WrongState.In("agreement "+status.ID, "it is not a bag: its tasks are in the agreement itself")
 	}
 	return answerCounted(c, func(after int) ([]api.BagTask, bool, error) { return s.Bags.Tasks(status, after) })
 }

@@ -15,7 +15,7 @@ import (
 
 	"parley.example/parley/agreement"
 	"parley.example/parley/agreement/api"
-	"parley.example/parley/negotiation"
+	"parley.example/parley/negotiation/feed"
 )
 
 const (
@@ -25,7 +25,7 @@ const (
 	readerPatience = 30 * time.Second
 )
 
-func (s *server) feed(c *call) (feed *negotiation.Feed, err error) {
+func (s *server) eventReader(c *call) (reader *feed.Reader, err error) {
 	filter := api.EventFilter{Types: strings.FieldsFunc(strings.Join(c.query["type"], ","), func(r rune) bool { return r == ',' })}
 	c.query.Del("type")
 	filter.Agreement = c.take("agreement")
@@ -41,7 +41,7 @@ func (s *server) feed(c *call) (feed *negotiation.Feed, err error) {
 
 func (s *server) streamEvents(c *call) error {
 	c.preferJSON()
-	feed, err := s.feed(c)
+	reader, err := s.eventReader(c)
 	if err == nil {
 		err = s.linger(c)
 	}
@@ -62,7 +62,7 @@ func (s *server) streamEvents(c *call) error {
 	header.Set("Connection", "close") // no later request inherits the deadline
 	header.Set("X-Accel-Buffering", "no")
 	// A reader that is cut off before its first event still learns where to resume.
-	for text := fmt.Appendf(nil, "id: %d\n\n", feed.Position); ctx.Err() == nil && text != nil && s.Directory.Current(&c.caller); text = s.nextEvents(ctx, feed) {
+	for text := fmt.Appendf(nil, "id: %d\n\n", reader.Position); ctx.Err() == nil && text != nil && s.Directory.Current(&c.caller); text = s.nextEvents(ctx, reader) {
 		_ = control.SetWriteDeadline(time.Now().Add(readerPatience)) // not every writer has deadlines
 		if _, err := c.writer.Write(text); err != nil || control.Flush() != nil {
 			break
@@ -72,10 +72,10 @@ func (s *server) streamEvents(c *call) error {
 }
 
 // nextEvents returns what to write next, or nil if the stream is over.
-func (s *server) nextEvents(ctx context.Context, feed *negotiation.Feed) (text []byte) {
+func (s *server) nextEvents(ctx context.Context, reader *feed.Reader) (text []byte) {
 	wait, cancel := context.WithTimeout(ctx, heartbeat)
 	defer cancel()
-	events, err := feed.Next(wait)
+	events, err := reader.Next(wait)
 	if errors.Is(err, context.DeadlineExceeded) {
 		return []byte(":\n\n")
 	} else if err != nil && ctx.Err() == nil {

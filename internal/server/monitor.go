@@ -13,7 +13,7 @@ func (s *server) measure(c *call) error {
 	if err != nil {
 		return err
 	}
-	status, err := s.Agreements.Measure(c.context(), c.client, c.pathValue("id"), c.idempotencyKey(), body)
+	status, err := s.Agreements.Monitor().Measure(c.context(), c.client, c.pathValue("id"), c.idempotencyKey(), body)
 	if err != nil {
 		return err
 	}
@@ -21,7 +21,7 @@ func (s *server) measure(c *call) error {
 }
 
 func (s *server) listViolations(c *call) error {
-	page, more, err := s.Agreements.Violations(c.client, c.pathValue("id"), c.take("after"))
+	page, more, err := s.Agreements.Monitor().Violations(c.client, c.pathValue("id"), c.take("after"))
 	if err != nil {
 		return err
 	}
@@ -33,7 +33,7 @@ func (s *server) listViolations(c *call) error {
 }
 
 func (s *server) listAssessments(c *call) error {
-	page, more, err := s.Agreements.Assessments(c.client, c.pathValue("id"), c.take("after"))
+	page, more, err := s.Agreements.Monitor().Assessments(c.client, c.pathValue("id"), c.take("after"))
 	if err != nil {
 		return err
 	}

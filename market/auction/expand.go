@@ -129,7 +129,8 @@ func (e *expansion) block(n *Node, from, to, length int) []Part {
 	if e.spent() {
 		return nil
 	}
-	if e.pieces += n.Units; e.spent() {
+	e.pieces += n.Units
+	if e.spent() {
 		return nil
 	}
 	return slices.Repeat([]Part{{e.leaf, n.Goods, from, to, length}}, int(n.Units))

@@ -18,7 +18,8 @@ type Rounds struct {
 // Play clears one round. Its outcome is final if nobody has changed an order
 // since the round before, or if this is the last that Limit allows.
 func (r *Rounds) Play(m Mechanism, book []Order) (outcome *Outcome, final bool, err error) {
-	if outcome, err = m.Clear(book); err != nil {
+	outcome, err = m.Clear(book)
+	if err != nil {
 		return nil, false, err
 	}
 	hash := sha256.New()
@@ -26,6 +27,7 @@ func (r *Rounds) Play(m Mechanism, book []Order) (outcome *Outcome, final bool, 
 		return nil, false, fmt.Errorf("recording the round: %w", err)
 	}
 	previous := string(r.Digest)
-	r.Played, r.Digest = r.Played+1, hash.Sum(nil)
+	r.Played = r.Played + 1
+	r.Digest = hash.Sum(nil)
 	return outcome, r.Played >= r.Limit || previous == string(r.Digest), nil
 }

@@ -88,7 +88,8 @@ func AdmitBook(m Mechanism, book []Order) error {
 		if err := m.Admit(order); err != nil {
 			return err
 		}
-		if total = total.Plus(m.Exposure(order)); total > maxBookWorth {
+		total = total.Plus(m.Exposure(order))
+		if total > maxBookWorth {
 			return agreement.Invalid.Fault("the amounts are too large: all bids together may come to at most %v", maxBookWorth)
 		}
 	}
@@ -97,7 +98,8 @@ func AdmitBook(m Mechanism, book []Order) error {
 
 // checkIDs sorts hashes first, which for a large book is much faster than a map.
 func checkIDs(book []Order) error {
-	hashes, hash := make([]uint64, len(book)), fnv.New64a()
+	hashes := make([]uint64, len(book))
+	hash := fnv.New64a()
 	var id []byte
 	for i := range book {
 		id = append(id[:0], book[i].ID...)
@@ -105,7 +107,8 @@ func checkIDs(book []Order) error {
 		hash.Write(id)
 		hashes[i] = hash.Sum64()
 	}
-	if slices.Sort(hashes); len(slices.Compact(hashes)) == len(book) {
+	slices.Sort(hashes)
+	if len(slices.Compact(hashes)) == len(book) {
 		return nil
 	}
 	seen := map[string]bool{}
@@ -128,10 +131,12 @@ type inspection struct {
 }
 
 func (in *inspection) node(n *Node, above Forms, parallel bool, depth int) error {
-	if in.pieces++; in.pieces > MaxPieces || depth > maxDepth {
+	in.pieces++
+	if in.pieces > MaxPieces || depth > maxDepth {
 		return errExpands
 	}
-	own, children := n.forms(above), n.Children()
+	own := n.forms(above)
+	children := n.Children()
 	in.used |= own
 	if err := n.checkAmounts(above&FormValue != 0); err != nil {
 		return err
@@ -196,7 +201,8 @@ func (in *inspection) leaf(n *Node) error {
 	case (n.Span == AtLeast) != (n.MaxLength != 0), n.Span == AtLeast && (n.Length == 0 || n.MaxLength < n.Length):
 		return errors.New(`the span "at-least" goes with a "length" and a "max_length" that is no shorter`)
 	}
-	if in.pieces += n.Longest(); in.pieces > MaxPieces {
+	in.pieces += n.Longest()
+	if in.pieces > MaxPieces {
 		return errExpands
 	}
 	return nil

@@ -22,7 +22,8 @@ func (s *solver) admit(c int, weight float64) {
 
 // rebuild allocates from nothing, to the most profitable consumers first.
 func (s *solver) rebuild() {
-	order, profits := make([]int, len(s.consumers)), make([]float64, len(s.consumers))
+	order := make([]int, len(s.consumers))
+	profits := make([]float64, len(s.consumers))
 	for c := range order {
 		order[c] = c
 		s.grant(c, award{})
@@ -40,7 +41,8 @@ func (s *solver) polish() {
 	for c := range s.consumers {
 		had := s.awards[c]
 		s.grant(c, award{})
-		if s.admit(c, 0); s.awards[c].surplus < had.surplus || s.awards[c].job == nil {
+		s.admit(c, 0)
+		if s.awards[c].surplus < had.surplus || s.awards[c].job == nil {
 			s.grant(c, had)
 		}
 	}
@@ -58,12 +60,14 @@ type change struct {
 func (s *solver) anneal(limit int64, bound float64) {
 	const movesPerConsumer, heat = 600, 0.015
 	s.restore()
-	start, moves := s.steps, movesPerConsumer*len(s.consumers)
+	start := s.steps
+	moves := movesPerConsumer * len(s.consumers)
 	scale := heat * float64(s.record) / float64(len(s.consumers))
 	var changes []change
 	for move := 0; move < moves && s.steps < limit && !s.beaten(bound); move++ {
 		left := 1 - max(float64(move)/float64(moves), float64(s.steps-start)/float64(limit-start))
-		before, weight := s.welfare, 0.5+s.random.Float64()/2
+		before := s.welfare
+		weight := 0.5 + s.random.Float64()/2
 		if s.random.IntN(4) == 0 {
 			weight = 0
 		}

@@ -39,7 +39,8 @@ func (s *solver) branch(limit int64) bool {
 	if s.beaten(bound) {
 		return true
 	}
-	if s.rebuild(); s.beaten(bound) {
+	s.rebuild()
+	if s.beaten(bound) {
 		return true
 	}
 	tolls := slices.Clone(s.tolls)
@@ -97,7 +98,8 @@ func (s *solver) undecided() (found *job) {
 	for _, c := range s.consumers {
 		for _, j := range c.jobs {
 			if doubt := math.Min(j.share, 1-j.share); doubt > leastDoubt && doubt*float64(j.value) > most {
-				found, most = j, doubt*float64(j.value)
+				found = j
+				most = doubt * float64(j.value)
 			}
 		}
 	}
@@ -116,7 +118,9 @@ func (s *solver) conflict() (taker seat, at int, contested bool) {
 			for slot := seat.start; slot < seat.end(); slot++ {
 				cell := s.cell(seat.bundle, slot)
 				if stake := (1 + s.tolls[cell]) * float64(seat.part.Length); s.demand[cell] > 1 && stake > highest {
-					taker, at, highest = seat, slot, stake
+					taker = seat
+					at = slot
+					highest = stake
 				}
 			}
 		}
@@ -135,7 +139,8 @@ func (s *solver) conflict() (taker seat, at int, contested bool) {
 		dropped = false
 		for cell, takers := range s.demand {
 			if takers == 0 && s.tolls[cell] > 0 {
-				s.tolls[cell], dropped = 0, true
+				s.tolls[cell] = 0
+				dropped = true
 			}
 		}
 		s.sumTolls()

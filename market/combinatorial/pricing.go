@@ -120,12 +120,16 @@ func (pr *pricing) listed(s seat, x []float64) float64 {
 
 // violated returns the constraint that x breaks by most.
 func (pr *pricing) violated(x []float64) (worst cut, found bool) {
-	gap, w, most := len(x)-1, make([]float64, len(x)), 1e-7+1e-12*pr.ceiling
+	gap := len(x) - 1
+	w := make([]float64, len(x))
+	most := 1e-7 + 1e-12*pr.ceiling
 	// require takes the constraint that has been built in w, plus so many gaps.
 	require := func(gaps int, floor float64) {
 		w[gap] += float64(gaps)
 		if short := floor - dot(w, x); short > most {
-			worst, most, found = cut{slices.Clone(w), floor}, short, true
+			worst = cut{slices.Clone(w), floor}
+			most = short
+			found = true
 		}
 		clear(w)
 	}
@@ -133,7 +137,8 @@ func (pr *pricing) violated(x []float64) (worst cut, found bool) {
 	for item := range gap {
 		w[item] = -1
 		require(0, -pr.ceiling)
-		if w[item] = 1; item != 0 && item != len(pr.classes[0]) {
+		w[item] = 1
+		if item != 0 && item != len(pr.classes[0]) {
 			w[item-1] = -1 // a better class costs no less
 		}
 		require(0, 0)
@@ -204,23 +209,30 @@ func (pr *pricing) charge(won award) []api.Money {
 	if won.job == nil {
 		return nil
 	}
-	gap, w := pr.x[len(pr.x)-1], make([]float64, len(pr.x))
+	gap := pr.x[len(pr.x)-1]
+	w := make([]float64, len(pr.x))
 	pr.addJob(w, won.job, 1)
 	own := dot(w, pr.x)
 	var listed, least, most float64
 	low, high := make([]float64, len(won.seats)), make([]float64, len(won.seats))
 	for i, s := range won.seats {
-		items, reserve := pr.listed(s, pr.x), float64(pr.reserve(s))
-		low[i], high[i] = max(reserve, items-gap), max(reserve, items+gap)
-		listed, least, most = listed+items, least+low[i], most+high[i]
+		items := pr.listed(s, pr.x)
+		reserve := float64(pr.reserve(s))
+		low[i] = max(reserve, items-gap)
+		high[i] = max(reserve, items+gap)
+		listed = listed + items
+		least = least + low[i]
+		most = most + high[i]
 	}
 	total := min(max((own+listed)/2, own-gap, least), own+gap, most, float64(won.job.value))
 	share := max(0, total-least) / max(most-least, 1e-9)
-	prices, left := make([]api.Money, len(won.seats)), won.surplus
+	prices := make([]api.Money, len(won.seats))
+	left := won.surplus
 	for i, s := range won.seats {
 		premium := math.Round(low[i]+share*(high[i]-low[i])) - float64(pr.reserve(s))
 		paid := api.Money(min(max(0, premium), float64(left)))
-		prices[i], left = pr.reserve(s)+paid, left-paid
+		prices[i] = pr.reserve(s) + paid
+		left = left - paid
 	}
 	return prices
 }

@@ -35,14 +35,17 @@ func (s *solver) respond(c int, v view, floor float64) ([]seat, float64) {
 func (s *solver) seatJob(j *job, v view, ceiling float64) (total float64, ok bool) {
 	s.seating = s.seating[:0]
 	for i := range j.blocks {
-		b, before := &j.blocks[i], len(s.seating)
+		b := &j.blocks[i]
+		before := len(s.seating)
 		least := ceiling - total
 		for start := b.first; start <= b.last; start++ {
 			if cost, ok := s.seatBlock(b, start, v, least); ok {
-				least, s.seating = cost, append(s.seating[:before], s.trial...)
+				least = cost
+				s.seating = append(s.seating[:before], s.trial...)
 			}
 		}
-		if ok = len(s.seating) > before; !ok {
+		ok = len(s.seating) > before
+		if !ok {
 			break
 		}
 		total += least
@@ -79,9 +82,11 @@ func (s *solver) seatBlock(b *block, start int, v view, ceiling float64) (total 
 // cheapest returns the bundle that serves a part for least, or -1 if none is
 // under the ceiling. It looks only at the bundles of each word that the mask has.
 func (s *solver) cheapest(p *part, start int, v view, ceiling float64, mask uint64) (int, float64) {
-	end, length := start+p.Length, float64(p.Length)
+	end := start + p.Length
+	length := float64(p.Length)
 	before, after := s.sums[s.cell(0, start):], s.sums[s.cell(0, end):]
-	found, steps := -1, 4
+	found := -1
+	steps := 4
 	for w, word := range p.bundles {
 		if s.prices[w*64]*length >= ceiling {
 			break // later bundles cost more before any toll
@@ -95,7 +100,8 @@ func (s *solver) cheapest(p *part, start int, v view, ceiling float64, mask uint
 		for ; word != 0; word &= word - 1 {
 			b := w*64 + bits.TrailingZeros64(word)
 			if cost := s.prices[b]*length + v.weight*(after[b]-before[b]); cost < ceiling && s.allowed(seat{p, b, start}) {
-				found, ceiling = b, cost
+				found = b
+				ceiling = cost
 			}
 		}
 	}

@@ -16,10 +16,13 @@ func minimise(costs, corner []float64, violated func(x []float64) (cut, bool)) [
 	n := len(costs)
 	x := append([]float64(nil), corner...)
 	// Moving along edges[i] loosens the ith tight constraint, and costs duals[i].
-	edges, duals, slopes := make([][]float64, n), make([]float64, n), make([]float64, n)
+	edges := make([][]float64, n)
+	duals := make([]float64, n)
+	slopes := make([]float64, n)
 	for i, cost := range costs {
 		edges[i] = make([]float64, n)
-		edges[i][i], duals[i] = math.Copysign(1, cost), math.Abs(cost)
+		edges[i][i] = math.Copysign(1, cost)
+		duals[i] = math.Abs(cost)
 	}
 	for range 50 * n { // ties can cycle
 		c, ok := violated(x)

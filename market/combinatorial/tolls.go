@@ -51,7 +51,8 @@ func (s *solver) haggle(limit int64) {
 func byJob(seats []seat) (jobs [][]seat) {
 	for start, end := 0, 1; end <= len(seats); end++ {
 		if end == len(seats) || seats[end].part.job != seats[start].part.job {
-			jobs, start = append(jobs, seats[start:end]), end
+			jobs = append(jobs, seats[start:end])
+			start = end
 		}
 	}
 	return jobs
@@ -87,13 +88,17 @@ func (s *solver) relax() (bound float64) {
 // that gave the lowest.
 func (s *solver) tighten(rounds int, limit int64) float64 {
 	const memory, patience = 0.7, 8
-	best, tolls := math.Inf(1), slices.Clone(s.tolls)
-	pace, stalled := 1.0, 0
+	best := math.Inf(1)
+	tolls := slices.Clone(s.tolls)
+	pace := 1.0
+	stalled := 0
 	clear(s.direction)
 	for round := 0; round == 0 || round < rounds && s.steps < limit; round++ {
 		bound := s.relax()
-		if stalled++; bound < best {
-			best, stalled = bound, 0
+		stalled++
+		if bound < best {
+			best = bound
+			stalled = 0
 			copy(tolls, s.tolls)
 		} else if stalled%patience == 0 {
 			pace /= 2

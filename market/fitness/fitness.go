@@ -44,8 +44,10 @@ type Auction struct {
 
 // New checks a market's description.
 func New(config Config) (*Auction, error) {
-	config.Goods, config.Ticks = cmp.Or(config.Goods, auction.OneCPU), cmp.Or(config.Ticks, 100)
-	config.TopPrice, config.TopFit = cmp.Or(config.TopPrice, 5), cmp.Or(config.TopFit, 5)
+	config.Goods = cmp.Or(config.Goods, auction.OneCPU)
+	config.Ticks = cmp.Or(config.Ticks, 100)
+	config.TopPrice = cmp.Or(config.TopPrice, 5)
+	config.TopFit = cmp.Or(config.TopFit, 5)
 	if min(config.Ticks, config.TopPrice, config.TopFit) < 0 || config.Ticks > maxTicks {
 		return nil, agreement.Invalid.Fault("ticks, top_price and top_fit must be positive, and ticks at most %d", maxTicks)
 	}
@@ -65,7 +67,8 @@ func (a *Auction) Admit(order *auction.Order) error {
 	if err := a.rules.Admit(order); err != nil {
 		return err
 	}
-	b, sells := order.Bargain, order.Side == auction.Ask
+	b := order.Bargain
+	sells := order.Side == auction.Ask
 	complaint := ""
 	switch {
 	case order.To-order.From != a.config.Slots:

@@ -33,36 +33,49 @@ func ratio(part, whole float64) float64 {
 func (p *period) measures() (m Measures) {
 	var work, bestFit, fit, dealtWork, costs, speed, power, interactive, needed float64
 	for _, service := range p.services {
-		s, best := service.Bargain.Service, 0.0
+		s := service.Bargain.Service
+		best := 0.0
 		for _, area := range p.areas {
 			best = max(best, fitnessOf(s, area.Bargain.Area))
 		}
-		work, bestFit = work+s.Work, bestFit+best*s.Work
+		work = work + s.Work
+		bestFit = bestFit + best*s.Work
 	}
 	m.Areas = make([]AreaMeasure, len(p.areas))
 	byAgent := map[*agent]*AreaMeasure{}
 	for i, area := range p.areas {
-		m.Areas[i].Ask, byAgent[area] = area.ID, &m.Areas[i]
+		byAgent[area] = &m.Areas[i]
+		m.Areas[i].Ask = area.ID
 	}
 	for _, d := range p.deals {
-		s, area, threads := d.service.Bargain.Service, d.area.Bargain.Area, float64(d.threads)
-		fitness, profit := fitnessOf(s, area), int64(d.price-d.cost())
-		fit, dealtWork, costs = fit+fitness*s.Work, dealtWork+s.Work, costs+float64(d.cost())
-		speed, power = speed+area.Speed*threads, power+fitness*area.Speed*threads
+		s := d.service.Bargain.Service
+		area := d.area.Bargain.Area
+		threads := float64(d.threads)
+		fitness := fitnessOf(s, area)
+		profit := int64(d.price - d.cost())
+		fit = fit + fitness*s.Work
+		dealtWork = dealtWork + s.Work
+		costs = costs + float64(d.cost())
+		speed = speed + area.Speed*threads
+		power = power + fitness*area.Speed*threads
 		if s.Type == auction.Interactive {
 			interactive += area.Speed * threads
 			needed += (s.Rate + threads*headroom(s)) / fitness
 		}
 		m.Interests += profit
 		own := byAgent[d.area]
-		own.Threads, own.Share, own.Interests = own.Threads+d.threads, own.Share+s.Work, own.Interests+profit
+		own.Threads = own.Threads + d.threads
+		own.Share = own.Share + s.Work
+		own.Interests = own.Interests + profit
 	}
 	for i := range m.Areas {
 		m.Areas[i].Share = ratio(m.Areas[i].Share, dealtWork)
 	}
 	m.DealingRate = ratio(float64(len(p.deals)), float64(len(p.services)))
-	m.AverageFitness, m.FitRate = ratio(fit, work), ratio(fit, bestFit)
+	m.AverageFitness = ratio(fit, work)
+	m.FitRate = ratio(fit, bestFit)
 	m.PremiumRate = ratio(costs+float64(m.Interests), costs)
-	m.ResourceUse, m.Vacancy = ratio(power, speed), ratio(interactive-needed, interactive)
+	m.ResourceUse = ratio(power, speed)
+	m.Vacancy = ratio(interactive-needed, interactive)
 	return m
 }

@@ -89,7 +89,8 @@ func newPeriod(config *Config, book []auction.Order) (*period, error) {
 }
 
 func (p *period) bargain() {
-	random, queue := rand.New(rand.NewPCG(p.Seed, 0)), slices.Concat(p.areas, p.services)
+	random := rand.New(rand.NewPCG(p.Seed, 0))
+	queue := slices.Concat(p.areas, p.services)
 	for tick := range p.Ticks + 1 {
 		p.elapsed = float64(tick) / float64(p.Ticks)
 		queue = slices.DeleteFunc(queue, func(a *agent) bool { return a.partners == 0 })
@@ -107,9 +108,11 @@ func (p *period) bargain() {
 }
 
 func (p *period) reprice(a *agent) {
-	weights, now := p.Buyers, situation{elapsed: p.elapsed, partners: float64(a.partners) / float64(len(p.areas))}
+	weights := p.Buyers
+	now := situation{elapsed: p.elapsed, partners: float64(a.partners) / float64(len(p.areas))}
 	if a.Side == auction.Ask {
-		weights, now.partners = p.Sellers, float64(a.partners)/float64(len(p.services))
+		weights = p.Sellers
+		now.partners = float64(a.partners) / float64(len(p.services))
 		now.sold = 1 - float64(a.left)/float64(a.Units)
 	}
 	rest := 1 - p.concession(weights, cmp.Or(a.Bargain.Beta, 1), now)
@@ -130,12 +133,14 @@ func (p *period) propose(a *agent) (best *match) {
 		}
 		return m.area.price
 	}
-	seen, top := 0, p.cheapest[:0]
+	seen := 0
+	top := p.cheapest[:0]
 	for _, m := range a.matches {
 		if !m.possible() {
 			continue
 		}
-		if seen++; seen <= p.TopFit {
+		seen++
+		if seen <= p.TopFit {
 			consider(m)
 		}
 		at := len(top)

@@ -45,8 +45,10 @@ type Strategy struct {
 
 // settle fills in the defaults, and checks the rest.
 func (s *Strategy) settle() error {
-	s.Weighting, s.Curve = cmp.Or(s.Weighting, Dynamic), cmp.Or(s.Curve, Polynomial)
-	s.Sellers, s.Buyers = cmp.Or(s.Sellers, Weights{Time: 3, Partners: 1}), cmp.Or(s.Buyers, Weights{Time: 2, Partners: 1})
+	s.Weighting = cmp.Or(s.Weighting, Dynamic)
+	s.Curve = cmp.Or(s.Curve, Polynomial)
+	s.Sellers = cmp.Or(s.Sellers, Weights{Time: 3, Partners: 1})
+	s.Buyers = cmp.Or(s.Buyers, Weights{Time: 2, Partners: 1})
 	switch {
 	case s.Weighting != Dynamic && s.Weighting != Static:
 		return agreement.Invalid.In("strategy", "it must be %q or %q", Dynamic, Static)

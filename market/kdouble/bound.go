@@ -12,22 +12,28 @@ import (
 // starts at the lanes' quotes, and moves the prices against excess demand.
 func (p *placer) bound(limit int64) api.Money {
 	const rounds, patience = 400, 10
-	prices, rounded := make([]float64, len(p.lanes)), make([]api.Money, len(p.lanes))
+	prices := make([]float64, len(p.lanes))
+	rounded := make([]api.Money, len(p.lanes))
 	excess := make([]float64, len(p.lanes))
 	for slot := range prices {
 		lane := &p.lanes[slot]
-		if prices[slot] = float64(lane.next()); len(lane.heaps[sell][in]) == 0 {
+		prices[slot] = float64(lane.next())
+		if len(lane.heaps[sell][in]) == 0 {
 			prices[slot] = float64(min(lane.mth(), auction.MaxWorth))
 		}
 	}
-	best, pace, stalled := api.Overflow, 1.0, 0
+	best := api.Overflow
+	pace := 1.0
+	stalled := 0
 	for round := 0; round == 0 || round < rounds && p.steps < limit && best > p.welfare; round++ {
 		for slot, price := range prices {
 			rounded[slot] = api.Money(math.Round(price))
 		}
 		total := p.surplus(rounded, excess)
-		if stalled++; total < best {
-			best, stalled = total, 0
+		stalled++
+		if total < best {
+			best = total
+			stalled = 0
 		} else if stalled%patience == 0 {
 			pace /= 2
 		}

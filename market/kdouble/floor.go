@@ -62,12 +62,14 @@ func newFloor(book []auction.Order, slots int) (*floor, error) {
 	}
 	entries := 1 // a rank cannot negate entry 0
 	for i := range f.claims {
-		c, longest := &f.claims[i], int32(0)
+		c := &f.claims[i]
+		longest := int32(0)
 		for _, l := range f.leaves[c.first:c.end] {
 			longest = max(longest, l.length)
 		}
 		c.entry = int32(entries)
-		if entries += int(longest); entries > maxEntries {
+		entries += int(longest)
+		if entries > maxEntries {
 			return nil, agreement.TooLarge.Fault("the orders cover more than %d slots between them", maxEntries)
 		}
 	}
@@ -88,8 +90,12 @@ func (f *floor) addClaims(n *auction.Node, base *leaf) {
 	first := len(f.leaves)
 	for _, node := range n.Leaves() {
 		l := *base
-		l.price, l.units, l.scattered = *node.Price, node.Units, node.Span == auction.AnySlots
-		l.from, l.to, l.length = int32(node.From), int32(node.To), int32(node.Longest())
+		l.price = *node.Price
+		l.units = node.Units
+		l.scattered = node.Span == auction.AnySlots
+		l.from = int32(node.From)
+		l.to = int32(node.To)
+		l.length = int32(node.Longest())
 		f.leaves = append(f.leaves, l)
 		base.number++
 	}
@@ -103,7 +109,8 @@ type spot struct {
 }
 
 func (s *spot) window(leaf, start, length int32) {
-	s.leaf, s.slots = leaf, s.slots[:0]
+	s.leaf = leaf
+	s.slots = s.slots[:0]
 	for slot := range length {
 		s.slots = append(s.slots, start+slot)
 	}
@@ -113,7 +120,8 @@ func (f *floor) entriesOf(c *claim) []entry { return f.entries[c.entry : c.entry
 
 // locate sets s to where a claim is.
 func (f *floor) locate(c *claim, s *spot) {
-	s.leaf, s.slots = f.entries[c.entry].leaf, s.slots[:0]
+	s.leaf = f.entries[c.entry].leaf
+	s.slots = s.slots[:0]
 	for _, e := range f.entriesOf(c) {
 		s.slots = append(s.slots, e.slot)
 	}

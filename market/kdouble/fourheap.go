@@ -49,7 +49,8 @@ func (l *lane) insert(side int, id int32, price api.Money, units int64) api.Mone
 		r.key = -price
 	}
 	for units > 0 {
-		rival, partner := l.heaps[side][in], l.heaps[1-side][out]
+		rival := l.heaps[side][in]
+		partner := l.heaps[1-side][out]
 		displaces := len(rival) > 0 && r.before(rival[0].negated())
 		matches := len(partner) > 0 && r.key+partner[0].key <= 0
 		var moved int64
@@ -70,7 +71,8 @@ func (l *lane) insert(side int, id int32, price api.Money, units int64) api.Mone
 
 // withdraw removes a bid's entry, and returns the change in welfare.
 func (l *lane) withdraw(id int32) api.Money {
-	before, e := l.welfare, l.entries[id]
+	before := l.welfare
+	e := l.entries[id]
 	for heap, units := range e.units {
 		if units > 0 {
 			l.take(buy, heap, int(l.entries[id].place[heap]), units)
@@ -117,7 +119,8 @@ func (l *lane) add(side, heap int, r rank, units int64) {
 		l.welfare += r.key * api.Money(units)
 	}
 	e := &l.entries[r.entry()]
-	if e.units[heap] += units; e.units[heap] == units {
+	e.units[heap] += units
+	if e.units[heap] == units {
 		h := &l.heaps[side][heap]
 		*h = append(*h, r)
 		l.sift(*h, heap, len(*h)-1, r)
@@ -130,7 +133,8 @@ func (l *lane) take(side, heap, at int, units int64) {
 		l.welfare -= h[at].key * api.Money(units)
 	}
 	e := &l.entries[h[at].entry()]
-	if e.units[heap] -= units; e.units[heap] == 0 {
+	e.units[heap] -= units
+	if e.units[heap] == 0 {
 		last := len(h) - 1
 		l.heaps[side][heap] = h[:last]
 		if at < last {
@@ -143,7 +147,8 @@ func (l *lane) take(side, heap, at int, units int64) {
 // has four children, which share a cache line and halve the moves.
 func (l *lane) sift(h []rank, heap, at int, r rank) {
 	put := func(r rank, to int) {
-		h[at], l.entries[r.entry()].place[heap] = r, int32(at)
+		h[at] = r
+		l.entries[r.entry()].place[heap] = int32(at)
 		at = to
 	}
 	for at > 0 && r.before(h[(at-1)/4]) {

@@ -27,7 +27,8 @@ type pair struct {
 
 func (a *Auction) settle(f *floor, outcome *auction.Outcome) {
 	outcome.Quotes = make([]auction.Quote, len(f.lanes))
-	pairs, welfare := make([][]pair, len(f.lanes)), make([]api.Money, len(f.lanes))
+	pairs := make([][]pair, len(f.lanes))
+	welfare := make([]api.Money, len(f.lanes))
 	f.inParallel(len(f.lanes), func(from, to int) {
 		for slot := from; slot < to; slot++ {
 			outcome.Quotes[slot] = a.quote(&f.lanes[slot], slot)
@@ -41,7 +42,8 @@ func (a *Auction) settle(f *floor, outcome *auction.Outcome) {
 	outcome.Trades = make([]auction.Trade, len(sorted))
 	f.inParallel(len(sorted), func(from, to int) {
 		for i, p := range sorted[from:to] {
-			b, s := &f.leaves[p.bid], &f.leaves[p.ask]
+			b := &f.leaves[p.bid]
+			s := &f.leaves[p.ask]
 			bid, ask := &f.book[b.order], &f.book[s.order]
 			outcome.Trades[from+i] = auction.Trade{
 				Bid: bid.ID, Buyer: bid.Trader, BidLeaf: int(b.number),
@@ -68,7 +70,9 @@ func (a *Auction) match(f *floor, whole *lane) (pairs []pair, welfare api.Money)
 	pairs = make([]pair, 0, len(whole.heaps[buy][in])+len(whole.heaps[sell][in]))
 	for _, lane := range f.separate(whole) {
 		welfare += lane.welfare
-		low, high, first := lane.next(), lane.mth(), len(pairs)
+		low := lane.next()
+		high := lane.mth()
+		first := len(pairs)
 		pairs = f.uncross(f.pair(lane, pairs), first)
 		for i := first; i < len(pairs); i++ {
 			if !a.uniform {
@@ -127,7 +131,8 @@ func (f *floor) separate(whole *lane) []*lane {
 	for side, heaps := range whole.heaps {
 		for _, ranks := range heaps {
 			for _, r := range ranks {
-				l, to := f.leafOf(r), 1-side
+				l := f.leafOf(r)
+				to := 1 - side
 				if l.seller == trader {
 					to = side
 				}
@@ -153,7 +158,8 @@ func (f *floor) dominant(l *lane) int32 {
 	}
 	for _, r := range l.heaps[sell][in] {
 		if seller := f.leafOf(r).seller; won[seller] > 0 {
-			if won[seller] += f.entries[r.entry()].units[in]; won[seller] > volume {
+			won[seller] += f.entries[r.entry()].units[in]
+			if won[seller] > volume {
 				return seller
 			}
 		}
@@ -171,10 +177,12 @@ func (f *floor) pair(l *lane, pairs []pair) []pair {
 		bid, ask := &f.entries[bids[b].entry()], &f.entries[asks[a].entry()]
 		units := min(bid.units[in], ask.units[in])
 		pairs = append(pairs, pair{bid.leaf, ask.leaf, bid.slot, units, 0})
-		if bid.units[in] -= units; bid.units[in] == 0 {
+		bid.units[in] -= units
+		if bid.units[in] == 0 {
 			b--
 		}
-		if ask.units[in] -= units; ask.units[in] == 0 {
+		ask.units[in] -= units
+		if ask.units[in] == 0 {
 			a--
 		}
 	}
@@ -192,7 +200,8 @@ func (f *floor) uncross(pairs []pair, first int) []pair {
 	for i, end := first, len(pairs); i < end; i++ {
 		trader := f.leaves[pairs[i].ask].seller
 		for f.leaves[pairs[i].bid].seller == trader && pairs[i].units > 0 {
-			own, other := &pairs[i], &pairs[first+searched[trader]]
+			own := &pairs[i]
+			other := &pairs[first+searched[trader]]
 			if other.units == 0 || f.leaves[other.bid].seller == trader || f.leaves[other.ask].seller == trader {
 				searched[trader]++
 				continue

@@ -77,7 +77,9 @@ func (p *placer) choose(c *claim, gain func(*leaf, int32) api.Money, best *spot)
 				best.window(i, start, l.length)
 			}
 		} else if slots, sum := p.bestSlots(l); sum > most {
-			most, best.leaf, best.slots = sum, i, append(best.slots[:0], slots...)
+			most = sum
+			best.leaf = i
+			best.slots = append(best.slots[:0], slots...)
 		}
 	}
 	return most
@@ -92,7 +94,8 @@ func (p *placer) bestWindow(l *leaf) (start int32, most api.Money) {
 		sum += p.gains[slot]
 		if first := slot + 1 - l.length; first >= l.from {
 			if sum > most || most == 0 && p.lanes[slot].top(sell, out, -1) == l.price {
-				start, most = first, sum
+				start = first
+				most = sum
 			}
 			sum -= p.gains[first]
 		}
@@ -169,10 +172,13 @@ func (p *placer) anneal(limit int64, bound api.Money) {
 	if near == nil {
 		return
 	}
-	best, start, moves := p.welfare, p.steps, movesPerClaim*len(p.flexible)
+	best := p.welfare
+	start := p.steps
+	moves := movesPerClaim * len(p.flexible)
 	scale := heat * float64(bound) / float64(len(p.claims))
 	for move := 0; move < moves && p.steps < limit && best < bound; move++ {
-		before, mark := p.welfare, len(journal)
+		before := p.welfare
+		mark := len(journal)
 		c := p.flexible[p.random.IntN(len(p.flexible))]
 		record(c)
 		vacated := journal[mark].from.slots
@@ -188,7 +194,8 @@ func (p *placer) anneal(limit int64, bound api.Money) {
 		left := 1 - max(float64(move)/float64(moves), float64(p.steps-start)/float64(limit-start))
 		switch {
 		case p.welfare >= best:
-			best, journal = p.welfare, journal[:0]
+			best = p.welfare
+			journal = journal[:0]
 		case float64(p.welfare-before) < scale*max(0, left)*math.Log(p.random.Float64()):
 			rewind(mark)
 		}
@@ -202,7 +209,8 @@ func (p *placer) neighbours(steps int64) [][]*claim {
 	near := make([][]*claim, len(p.lanes))
 	for _, c := range p.flexible {
 		for _, l := range p.leaves[c.first:c.end] {
-			if steps -= 16 * int64(l.to-l.from); steps < 0 {
+			steps -= 16 * int64(l.to-l.from)
+			if steps < 0 {
 				return nil
 			}
 			for slot := l.from; slot < l.to; slot++ {

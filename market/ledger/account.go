@@ -7,6 +7,7 @@ import (
 
 	"parley.example/parley/agreement"
 	"parley.example/parley/agreement/api"
+	"parley.example/parley/internal/idempotency"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/negotiation"
 )
@@ -42,7 +43,8 @@ func (l *Ledger) open(name string) (*holding, error) {
 	h := l.books.Accounts[name]
 	if h == nil || name == "" {
 		return nil, noAccount(name)
-	} else if h.Closed {
+	}
+	if h.Closed {
 		return nil, agreement.WrongState.Fault("the account %s is closed", name)
 	}
 	return h, nil
@@ -85,7 +87,8 @@ func validName(name string) bool { return agreement.IsName(name, "_.@-") }
 func (l *Ledger) OpenAccount(ctx context.Context, client negotiation.Client, name string) (Account, error) {
 	if !validName(name) {
 		return Account{}, agreement.Invalid.In("name", "%.70q is not a client's name", name)
-	} else if !sees(client, name) {
+	}
+	if !sees(client, name) {
 		return Account{}, agreement.Forbidden.Fault("only an admin may open another client's account")
 	}
 	return l.administer(ctx, client, &Entry{Kind: Opening, Account: name}, func() error { return nil })
@@ -120,7 +123,7 @@ func (l *Ledger) SetLimits(ctx context.Context, client negotiation.Client, name 
 }
 
 func (l *Ledger) administer(ctx context.Context, client negotiation.Client, e *Entry, check func() error) (Account, error) {
-	if err := l.commit(ctx, e, nil, check); err != nil {
+	if err := l.commit(ctx, e, idempotency.Attempt[keyResult]{}, check); err != nil {
 		return Account{}, err
 	}
 	return l.Account(client, e.Account)

@@ -59,14 +59,17 @@ func auditAccount(r store.Reader, name string, h *holding) error {
 			record, err := negotiation.ReadRecord(r, id)
 			if err != nil {
 				return fmt.Errorf("%s holds %v: %w", purse, amount, err)
-			} else if record.State.Final() || record.Owner != name {
+			}
+			if record.State.Final() || record.Owner != name {
 				return fmt.Errorf("%s holds %v, and that agreement is %s's and %s", purse, amount, record.Owner, record.State)
 			}
 		}
 	}
 	rest := h.account(name)
 	err := lines.Each(r, store.Range{Prefix: name + "\x00"}, func(_ string, line *Line) error {
-		rest.Balance, rest.Escrowed, rest.Owes = rest.Balance-line.Amount, rest.Escrowed-line.Escrowed, rest.Owes-line.Owes
+		rest.Balance = rest.Balance - line.Amount
+		rest.Escrowed = rest.Escrowed - line.Escrowed
+		rest.Owes = rest.Owes - line.Owes
 		return nil
 	})
 	if err == nil && name != "" && rest.Balance|rest.Escrowed|rest.Owes != 0 {

@@ -129,7 +129,8 @@ func (b *books) in(p Purse) api.Money {
 // add opens the owner's account if need be, so that nobody's earnings are turned away.
 func (b *books) add(p Purse, amount api.Money) {
 	h := b.holding(p.owner())
-	if h.Purses[p] += amount; h.Purses[p] == 0 {
+	h.Purses[p] += amount
+	if h.Purses[p] == 0 {
 		delete(h.Purses, p)
 	}
 	h.count(p, amount)

@@ -32,7 +32,8 @@ func (l *Ledger) Settle(id, client string, payments map[string]api.Money) (*nego
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	escrow := escrowOf(client, id)
-	e, left := &Entry{Kind: Settlement, Memo: "agreement " + id}, l.books.in(escrow)
+	e := &Entry{Kind: Settlement, Memo: "agreement " + id}
+	left := l.books.in(escrow)
 	for _, payee := range slices.Sorted(maps.Keys(payments)) {
 		amount := payments[payee]
 		if amount < 0 || amount > left || !validName(payee) {
@@ -41,7 +42,8 @@ func (l *Ledger) Settle(id, client string, payments map[string]api.Money) (*nego
 		e.move(escrow, Purse(payee), amount)
 		left -= amount
 	}
-	if e.move(escrow, Purse(client), left); len(e.Moves) == 0 {
+	e.move(escrow, Purse(client), left)
+	if len(e.Moves) == 0 {
 		return &negotiation.Change{}, nil
 	}
 	return l.post(e), nil

@@ -14,7 +14,7 @@ import (
 
 	"parley.example/parley/agreement"
 	"parley.example/parley/agreement/api"
-	"parley.example/parley/internal/keyed"
+	"parley.example/parley/internal/idempotency"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/negotiation"
 )
@@ -32,7 +32,7 @@ const (
 type Ledger struct {
 	store store.Store
 	now   func() time.Time
-	keys  keyed.Locks // by idempotency key
+	keys  *idempotency.Keys[keyResult]
 
 	mu         sync.Mutex
 	books      *books
@@ -47,13 +47,14 @@ func Open(s store.Store, now func() time.Time) (*Ledger, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Ledger{store: s, now: now, books: b, unsettled: map[uint64]bool{}, incoming: map[string]api.Money{}}, nil
+	return &Ledger{store: s, now: now, keys: idempotency.New[keyResult](s, keysTable), books: b, unsettled: map[uint64]bool{}, incoming: map[string]api.Money{}}, nil
 }
 
 // post makes an entry that the caller has checked. It needs l.mu.
 func (l *Ledger) post(e *Entry) *negotiation.Change {
 	l.books.Through++
-	e.ID, e.Time = l.books.Through, l.now().UTC().Truncate(time.Second)
+	e.ID = l.books.Through
+	e.Time = l.now().UTC().Truncate(time.Second)
 	l.unsettled[e.ID] = true
 	l.books.administer(e)
 	for _, m := range e.Moves {

@@ -2,28 +2,26 @@ package ledger
 
 import (
 	"context"
-	"crypto/sha256"
-	"errors"
 	"fmt"
 	"unicode/utf8"
 
 	"parley.example/parley/agreement"
 	"parley.example/parley/agreement/api"
-	"parley.example/parley/internal/store"
+	"parley.example/parley/internal/idempotency"
 	"parley.example/parley/negotiation"
 )
 
-const keys store.Table[keyUse] = "ledger-keys" // by client and idempotency key
+const keysTable = "ledger-keys"
 
-// maxText bounds a memo and an idempotency key, in bytes.
+// maxText bounds a memo, in bytes.
 const maxText = 255
 
-// keyUse is what an idempotency key was first used for.
-type keyUse struct {
-	key    string
-	Entry  uint64            `json:"entry"`
-	Digest [sha256.Size]byte `json:"digest"`
+// keyResult is the entry that a payment with an idempotency key made.
+type keyResult struct {
+	Entry uint64 `json:"entry"`
 }
+
+func (k keyResult) String() string { return fmt.Sprint("the receipt ", k.Entry) }
 
 // Payment is a request to move money.
 type Payment struct {
@@ -35,32 +33,24 @@ type Payment struct {
 // Pay makes a Deposit to an account, or a Withdrawal or Transfer from it, and
 // returns the receipt. A client's repeated key gives the first receipt again.
 func (l *Ledger) Pay(ctx context.Context, client negotiation.Client, kind Kind, account string, p Payment, key string) (*Entry, error) {
-	if err := p.check(client, kind, account, key); err != nil {
+	if err := p.check(client, kind, account); err != nil {
 		return nil, err
 	}
-	var use *keyUse
-	if key != "" {
-		use = &keyUse{key: client.Name + "\x00" + key, Digest: sha256.Sum256(fmt.Appendf(nil, "%s %q %q", kind, account, p))}
-		unlock, err := l.keys.Lock(ctx, use.key)
-		if err != nil {
-			return nil, err
-		}
-		defer unlock()
-		switch first, err := keys.Get(l.store, use.key); {
-		case errors.Is(err, store.ErrNotFound):
-		case err != nil:
-			return nil, err
-		case first.Digest != use.Digest:
-			return nil, agreement.KeyReused.In("Idempotency-Key", "it was used for another payment, with the receipt %d: use a new key", first.Entry)
-		default:
-			return journal.Get(l.store, entryKey(first.Entry))
-		}
+	// Digests of this text are stored, so its form must not change.
+	request := fmt.Appendf(nil, "%s %q %q", kind, account, p)
+	attempt, err := l.keys.Begin(ctx, client.Name, key, request)
+	if err != nil {
+		return nil, err
+	}
+	defer attempt.End()
+	if attempt.Earlier != nil {
+		return journal.Get(l.store, entryKey(attempt.Earlier.Entry))
 	}
 	e := &Entry{Kind: kind, Memo: p.Memo}
-	return e, l.commit(ctx, e, use, func() error { return l.draw(e, account, p) })
+	return e, l.commit(ctx, e, attempt, func() error { return l.draw(e, account, p) })
 }
 
-func (p Payment) check(client negotiation.Client, kind Kind, account, key string) error {
+func (p Payment) check(client negotiation.Client, kind Kind, account string) error {
 	switch {
 	case !sees(client, account):
 		return noAccount(account)
@@ -72,8 +62,8 @@ func (p Payment) check(client negotiation.Client, kind Kind, account, key string
 		return agreement.Invalid.In("to", "a transfer names the account that is paid, and nothing else does")
 	case p.To == account:
 		return agreement.Invalid.In("to", "an account cannot pay itself")
-	case max(len(p.Memo), len(key)) > maxText || !utf8.ValidString(p.Memo):
-		return agreement.Invalid.Fault("a memo and an idempotency key are text of at most %d bytes", maxText)
+	case len(p.Memo) > maxText || !utf8.ValidString(p.Memo):
+		return agreement.Invalid.Fault("a memo is text of at most %d bytes", maxText)
 	}
 	return checkAmount(p.Amount)
 }
@@ -87,7 +77,8 @@ func (l *Ledger) draw(e *Entry, account string, p Payment) error {
 		e.move(mint, Purse(account), p.Amount)
 		return l.checkReceiving(account, p.Amount)
 	}
-	debt, repaid := debtOf(account, p.To), api.Money(0)
+	debt := debtOf(account, p.To)
+	repaid := api.Money(0)
 	if e.Kind == Transfer {
 		repaid = min(p.Amount, l.books.in(debt))
 	}
@@ -117,17 +108,14 @@ func (l *Ledger) checkReceiving(name string, amount api.Money) error {
 
 // commit makes an entry that belongs to no agreement durable, if check, which
 // runs under l.mu, allows it.
-func (l *Ledger) commit(ctx context.Context, e *Entry, use *keyUse, check func() error) error {
+func (l *Ledger) commit(ctx context.Context, e *Entry, attempt idempotency.Attempt[keyResult], check func() error) error {
 	l.mu.Lock()
 	if err := check(); err != nil {
 		l.mu.Unlock()
 		return err
 	}
 	c := l.post(e)
-	if use != nil {
-		use.Entry = e.ID
-		keys.Put(&c.Writes, use.key, use)
-	}
+	attempt.Record(&c.Writes, keyResult{e.ID})
 	// Queued under the lock, so that no entry lands before the opening of its account.
 	receipt := l.store.Submit(&c.Writes)
 	l.mu.Unlock()

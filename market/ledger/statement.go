@@ -119,7 +119,8 @@ func (l *Ledger) Receipt(client negotiation.Client, name string, id uint64) (*En
 	e, err := journal.Get(l.store, entryKey(id))
 	if errors.Is(err, store.ErrNotFound) || err == nil && (!sees(client, name) || e.lines()[name] == nil) {
 		return nil, agreement.NotFound.Fault("the account %.70q has no receipt %d", name, id)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	e.Moves = slices.DeleteFunc(e.Moves, func(m Move) bool { return m.From.owner() != name && m.To.owner() != name })

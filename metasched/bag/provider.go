@@ -38,7 +38,7 @@ var _ negotiation.Provider = (*Provider)(nil)
 // New returns a provider that books through host.
 func New(host *metasched.Provider, r store.Reader, now func() time.Time) *Provider {
 	p := &Provider{host: host, store: r, now: now, boards: map[string]*board{}}
-	host.Host(negotiation.BagProvider, p)
+	host.Host(Name, p)
 	return p
 }
 
@@ -93,6 +93,9 @@ type proposal struct {
 }
 
 func (p *Provider) propose(ctx context.Context, r negotiation.Request) (*proposal, error) {
+	if r.Prior != nil {
+		return nil, agreement.WrongState.In("agreement "+r.Record.ID, "a bag cannot be renegotiated: book another")
+	}
 	b, err := p.read(r.Offer)
 	if err != nil {
 		return nil, err

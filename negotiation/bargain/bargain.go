@@ -98,7 +98,8 @@ func (s *Service) load(client negotiation.Client, id string) (*record, error) {
 	r, err := negotiations.Get(s.config.Store, id)
 	if errors.Is(err, store.ErrNotFound) || err == nil && r.Owner != client.Name {
 		return nil, agreement.NotFound.Fault("there is no negotiation %.60q", id)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	r.Open = r.Open && s.config.Now().Before(r.Expires)

@@ -61,7 +61,8 @@ func (s *Service) conclude(ctx context.Context, client negotiation.Client, id st
 		if err != nil {
 			return err
 		}
-		if made.Offer, err = agreement.Parse([]byte(o.Offer)); err != nil {
+		made.Offer, err = agreement.Parse([]byte(o.Offer))
+		if err != nil {
 			return err
 		}
 		if r.Accepted == o.ID && r.Agreement != "" {
@@ -73,11 +74,14 @@ func (s *Service) conclude(ctx context.Context, client negotiation.Client, id st
 		}
 		// Every offer of a negotiation has the same key, so that even a crash
 		// before it is closed cannot make two agreements of it.
-		creation.Offer, creation.Key = made.Offer, "negotiation "+r.ID
-		if made.Status, err = s.realise(ctx, client, r, o, creation); err != nil {
+		creation.Offer = made.Offer
+		creation.Key = "negotiation " + r.ID
+		made.Status, err = s.realise(ctx, client, r, o, creation)
+		if err != nil {
 			return err
 		}
-		r.Accepted, r.Agreement = o.ID, made.Status.ID
+		r.Accepted = o.ID
+		r.Agreement = made.Status.ID
 		return s.close(ctx, r)
 	})
 	return made, err

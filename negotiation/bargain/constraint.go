@@ -42,14 +42,16 @@ func compileConstraints(o *agreement.NegotiationOffer) (constraints, error) {
 			return nil, err
 		}
 		c := constraint{Item: item}
-		if all = append(all, c); !agreement.Neg.Is(e, "Item") {
+		all = append(all, c)
+		if !agreement.Neg.Is(e, "Item") {
 			continue
 		}
 		kind := agreement.Neg.Attr(e, "Type")
 		if kind != "Required" && kind != "Optional" {
 			return nil, agreement.Invalid.At(e, "neg:Type must be Required or Optional")
 		}
-		if c.importance, err = xsd.ParseWhole(cmp.Or(agreement.Neg.Attr(e, "Importance"), "0")); err != nil {
+		c.importance, err = xsd.ParseWhole(cmp.Or(agreement.Neg.Attr(e, "Importance"), "0"))
+		if err != nil {
 			return nil, agreement.Invalid.At(e, "neg:Importance: %v", err)
 		}
 		c.optional = kind == "Optional"

@@ -24,7 +24,8 @@ func (s *Service) Negotiate(ctx context.Context, client negotiation.Client, id s
 		answers := r.answers(o.ID)
 		if isNew {
 			var err error
-			if answers, err = s.answer(ctx, client, r, o); err != nil {
+			answers, err = s.answer(ctx, client, r, o)
+			if err != nil {
 				return err
 			}
 			r.Offers = append(r.Offers, answers...)
@@ -56,7 +57,9 @@ func (s *Service) receive(ctx context.Context, client negotiation.Client, id str
 			return err
 		}
 		for _, o := range sent {
-			o.ID, o.Creator, o.State = cmp.Or(o.ID, offerKey(id, len(r.Offers))), agreement.Initiator, cmp.Or(o.State, agreement.Advisory)
+			o.ID = cmp.Or(o.ID, offerKey(id, len(r.Offers)))
+			o.Creator = agreement.Initiator
+			o.State = cmp.Or(o.State, agreement.Advisory)
 			earlier := r.offer(o.ID)
 			switch {
 			case !o.State.Valid():
@@ -151,21 +154,29 @@ func (s *Service) answer(ctx context.Context, client negotiation.Client, r *reco
 	}
 
 	answers, broken, err := s.rank(r, o, options, own)
-	if err == nil && o.HoldFor > 0 {
-		if answers, err = s.bind(ctx, client, r, answers, o.HoldFor); agreement.CodeOf(err) != "" {
-			refusal, err = err, nil
+	if err != nil {
+		return nil, err
+	}
+	if o.HoldFor > 0 {
+		answers, err = s.bind(ctx, client, r, answers, o.HoldFor)
+		switch {
+		case agreement.CodeOf(err) != "":
+			refusal = err
+		case err != nil:
+			return answers, err
 		}
 	}
-	if err == nil && len(answers) == 0 {
-		rejection := &agreement.NegotiationOffer{State: agreement.Declined, Offer: o.Offer}
+	if len(answers) == 0 {
 		refusal = cmp.Or[error](refusal, agreement.NotCompliant.Fault("the offer breaks its own constraints"))
-		broken = append([]string{fmt.Sprint(agreement.CodeOf(refusal), ": ", refusal)}, broken...)
-		rejection.Reason, answers = strings.Join(broken, "; "), append(answers, rejection)
+		reasons := append([]string{fmt.Sprint(agreement.CodeOf(refusal), ": ", refusal)}, broken...)
+		answers = append(answers, &agreement.NegotiationOffer{State: agreement.Declined, Offer: o.Offer, Reason: strings.Join(reasons, "; ")})
 	}
 	for i, a := range answers {
-		a.ID, a.CounterOfferTo, a.Creator = offerKey(r.ID, len(r.Offers)+i), o.ID, agreement.Responder
+		a.ID = offerKey(r.ID, len(r.Offers)+i)
+		a.CounterOfferTo = o.ID
+		a.Creator = agreement.Responder
 	}
-	return answers, err
+	return answers, nil
 }
 
 // options returns the offer itself if it can be met. Otherwise it returns the
@@ -203,8 +214,10 @@ func (s *Service) rank(r *record, o *agreement.NegotiationOffer, options []negot
 		if err != nil {
 			return nil, nil, err
 		}
-		if dropped = append(dropped, broken...); len(broken) == 0 {
-			answers, penalties[a] = append(answers, a), penalty
+		dropped = append(dropped, broken...)
+		if len(broken) == 0 {
+			answers = append(answers, a)
+			penalties[a] = penalty
 		}
 	}
 	slices.SortStableFunc(answers, func(a, b *agreement.NegotiationOffer) int { return cmp.Compare(penalties[a], penalties[b]) })
@@ -228,10 +241,13 @@ func (s *Service) bind(ctx context.Context, client negotiation.Client, r *record
 		if _, refused := errors.AsType[*agreement.Fault](err); refused {
 			refusals = append(refusals, err)
 			continue
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
 		}
-		a.Hold, a.Expires, a.Plan = hold.Status.ID, hold.Status.Expires, &hold.Status
+		a.Hold = hold.Status.ID
+		a.Expires = hold.Status.Expires
+		a.Plan = &hold.Status
 		held = append(held, a)
 	}
 	if len(held) == 0 && len(refusals) > 0 {

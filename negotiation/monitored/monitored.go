@@ -48,7 +48,8 @@ func (Provider) Quote(_ context.Context, r negotiation.Request) (api.Status, err
 // Prepare implements negotiation.Provider.
 func (Provider) Prepare(_ context.Context, r negotiation.Request) (*negotiation.Change, api.Status, error) {
 	r.Record.State = api.Observed
-	change, o := negotiation.ChangeOf(r.Record), outlineOf(r.Offer)
+	change := negotiation.ChangeOf(r.Record)
+	o := outlineOf(r.Offer)
 	outlines.Put(&change.Writes, r.Record.ID, o)
 	return change, o.status(r.Record), nil
 }

@@ -47,7 +47,8 @@ func (m *Message) Send(ctx context.Context, client *http.Client) error {
 	response, err := once.Do(request)
 	if failed, ok := errors.AsType[*url.Error](err); ok {
 		return failed.Err // the URL may be the receiver's secret
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	defer response.Body.Close()
@@ -87,7 +88,8 @@ func (o *Outbox) deliver(ctx context.Context, key string) error {
 	m, err := table.Get(o.store, key)
 	if errors.Is(err, store.ErrNotFound) {
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	var b store.Batch

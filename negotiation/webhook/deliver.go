@@ -14,14 +14,14 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"parley.example/parley/agreement/api"
-	"parley.example/parley/negotiation"
+	"parley.example/parley/negotiation/feed"
 	"parley.example/parley/negotiation/outbox"
 )
 
 // follow delivers a feed until ctx ends or the store fails.
-func (s *Service) follow(ctx context.Context, h *hook, feed *negotiation.Feed) error {
+func (s *Service) follow(ctx context.Context, h *hook, reader *feed.Reader) error {
 	for {
-		events, err := feed.Next(ctx)
+		events, err := reader.Next(ctx)
 		if err != nil {
 			return err
 		}
@@ -42,7 +42,8 @@ func (s *Service) deliver(ctx context.Context, h *hook, e api.Event) error {
 	for attempts := 1; ; attempts++ {
 		m := outbox.Message{Address: h.URL, Body: body, Header: sign(h.Key, e.ID, s.config.Now(), body)}
 		err := m.Send(ctx, s.client)
-		if s.note(h, e.ID, err); err == nil {
+		s.note(h, e.ID, err)
+		if err == nil {
 			return nil
 		}
 		select {
@@ -53,21 +54,26 @@ func (s *Service) deliver(ctx context.Context, h *hook, e api.Event) error {
 	}
 }
 
-// note records how an attempt went. It does not wait for the store: a position
-// that is lost only has events sent again.
+// note records how an attempt went. It does not wait for the store: if a position
+// is lost, some events are only sent again.
 func (s *Service) note(h *hook, event uint64, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err != nil {
 		h.Problem = strings.ToValidUTF8(err.Error(), "?")
-	} else if h.Position, h.Problem = event, ""; s.hooks[h.ID] != nil {
+		return
+	}
+	h.Position = event
+	h.Problem = ""
+	if s.hooks[h.ID] != nil { // a deleted webhook must not be stored again
 		s.save(&h.record)
 	}
 }
 
 // sign returns the headers of the Standard Webhooks convention.
 func sign(key []byte, event uint64, now time.Time, body []byte) http.Header {
-	id, timestamp := strconv.FormatUint(event, 10), strconv.FormatInt(now.Unix(), 10)
+	id := strconv.FormatUint(event, 10)
+	timestamp := strconv.FormatInt(now.Unix(), 10)
 	mac := hmac.New(sha256.New, key)
 	fmt.Fprintf(mac, "%s.%s.%s", id, timestamp, body)
 	return http.Header{

@@ -20,6 +20,7 @@ import (
 	"parley.example/parley/internal/egress"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/negotiation"
+	"parley.example/parley/negotiation/feed"
 )
 
 const table store.Table[record] = "webhooks" // by id
@@ -70,11 +71,12 @@ func Start(ctx context.Context, config Config) (*Service, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s, table.Each(config.Store, store.Range{}, func(_ string, r *record) error {
-		feed, err := config.Agreements.Feed(negotiation.Client{Name: r.Owner, Admin: r.Admin}, r.EventFilter, strconv.FormatUint(r.Position, 10))
-		if err == nil {
-			s.start(*r, feed)
+		reader, err := config.Agreements.Feed(negotiation.Client{Name: r.Owner, Admin: r.Admin}, r.EventFilter, strconv.FormatUint(r.Position, 10))
+		if err != nil {
+			return err
 		}
-		return err
+		s.start(*r, reader)
+		return nil
 	})
 }
 
@@ -85,12 +87,12 @@ func (s *Service) Wait() {
 }
 
 // start needs s.mu.
-func (s *Service) start(r record, feed *negotiation.Feed) {
+func (s *Service) start(r record, reader *feed.Reader) {
 	ctx, stop := context.WithCancel(s.ctx)
 	h := &hook{r, stop}
 	s.hooks[r.ID] = h
 	s.group.Go(func() {
-		if err := s.follow(ctx, h, feed); ctx.Err() == nil {
+		if err := s.follow(ctx, h, reader); ctx.Err() == nil {
 			s.config.Log.Error("a webhook has stopped", "id", r.ID, "error", err)
 		}
 	})
@@ -100,14 +102,15 @@ func (s *Service) start(r record, feed *negotiation.Feed) {
 func (s *Service) Create(client negotiation.Client, request api.WebhookRequest) (api.Webhook, error) {
 	if len(request.URL) > maxURL {
 		return api.Webhook{}, agreement.Invalid.In("url", "it is longer than %d bytes", maxURL)
-	} else if err := s.config.Allowed.Check(request.URL); err != nil {
+	}
+	if err := s.config.Allowed.Check(request.URL); err != nil {
 		return api.Webhook{}, agreement.Invalid.In("url", "%v", err)
 	}
-	feed, err := s.config.Agreements.Feed(client, request.EventFilter, negotiation.FromNow)
+	reader, err := s.config.Agreements.Feed(client, request.EventFilter, feed.FromNow)
 	if err != nil {
 		return api.Webhook{}, err
 	}
-	made := api.Webhook{ID: s.config.NewID(), WebhookRequest: request, Position: feed.Position}
+	made := api.Webhook{ID: s.config.NewID(), WebhookRequest: request, Position: reader.Position}
 	r := record{made, client.Name, client.Admin, make([]byte, 32)}
 	rand.Read(r.Key)
 
@@ -119,7 +122,7 @@ func (s *Service) Create(client negotiation.Client, request api.WebhookRequest) 
 	if err := s.save(&r)(); err != nil {
 		return api.Webhook{}, err
 	}
-	s.start(r, feed)
+	s.start(r, reader)
 	made.Secret = secretPrefix + base64.StdEncoding.EncodeToString(r.Key)
 	return made, nil
 }

@@ -40,13 +40,17 @@ func Clear(t testing.TB, m auction.Mechanism, book []auction.Order) *auction.Out
 		ask  *auction.Node
 		slot int
 	}
-	orders, sold, paid := ByID(book), map[cell]int64{}, map[string]api.Money{}
+	orders := ByID(book)
+	sold := map[cell]int64{}
+	paid := map[string]api.Money{}
 	for _, trade := range outcome.Trades {
 		bid, ask := orders[trade.Bid], orders[trade.Ask]
-		wanted, offered := Leaf(bid, trade.BidLeaf), Leaf(ask, trade.AskLeaf)
+		wanted := Leaf(bid, trade.BidLeaf)
+		offered := Leaf(ask, trade.AskLeaf)
 		paid[bid.ID] += trade.Price
 		for slot := trade.From; slot < trade.To; slot++ {
-			if sold[cell{offered, slot}] += trade.Units; sold[cell{offered, slot}] > offered.Units {
+			sold[cell{offered, slot}] += trade.Units
+			if sold[cell{offered, slot}] > offered.Units {
 				t.Fatalf("oversold: %+v", trade)
 			}
 		}

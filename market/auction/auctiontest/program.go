@@ -47,7 +47,8 @@ func (p *Program) Add(sum string, most, weight float64, variable string) {
 		p.rows = map[string]*row{}
 	}
 	if p.rows[sum] == nil {
-		p.rows[sum], p.names = &row{most: most}, append(p.names, sum)
+		p.rows[sum] = &row{most: most}
+		p.names = append(p.names, sum)
 	}
 	fmt.Fprintf(&p.rows[sum].terms, "%+f %s\n", weight, variable)
 }

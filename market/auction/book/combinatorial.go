@@ -119,7 +119,8 @@ func (b *combinatorialBook) orders(m auction.Mechanism, n names) (orders []aucti
 		var bid auction.Node
 		for _, job := range consumer.Jobs {
 			node, err := job.node()
-			if err = cmp.Or(err, n.check(m, auction.Bid, job.ID, node)); err != nil {
+			err = cmp.Or(err, n.check(m, auction.Bid, job.ID, node))
+			if err != nil {
 				return nil, err
 			}
 			bid.Xor = append(bid.Xor, node)
@@ -152,7 +153,9 @@ func (b *combinatorialBook) clear() (Result, error) {
 	result := &combinatorialResult{Summary: summarise(outcome), Payments: payments(outcome, orders)}
 	for _, t := range outcome.Trades {
 		trade := n.leaves[t.Bid][t.BidLeaf]
-		trade.Bundle, trade.Start, trade.Price = n.leaves[t.Ask][t.AskLeaf].Bundle, t.From, int64(t.Price)
+		trade.Bundle = n.leaves[t.Ask][t.AskLeaf].Bundle
+		trade.Start = t.From
+		trade.Price = int64(t.Price)
 		result.Trades = append(result.Trades, trade)
 	}
 	slices.SortFunc(result.Trades, func(a, b partTrade) int { return cmp.Or(cmp.Compare(a.Job, b.Job), a.Part-b.Part) })

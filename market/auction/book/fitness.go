@@ -70,7 +70,8 @@ func (b *fitnessBook) clear() (Result, error) {
 	}
 	for _, s := range b.Services {
 		given := s.Fitness
-		s.Work, s.Fitness = cmp.Or(s.Work, learned.Work(s.ID)), learned.Fitness(s.ID)
+		s.Work = cmp.Or(s.Work, learned.Work(s.ID))
+		s.Fitness = learned.Fitness(s.ID)
 		maps.Copy(s.Fitness, given)
 		add(auction.Bid, s.bargainer, nil, &s.Service)
 	}

@@ -50,7 +50,8 @@ func (b *kDoubleBook) clear() (Result, error) {
 		for _, o := range list.orders {
 			orders = append(orders, o.order(list.side, auction.Node{Units: o.Units, From: o.From, To: o.To, Span: o.Span, Price: (*api.Money)(o.Price)}))
 			if order := &orders[len(orders)-1]; o.Length != nil {
-				if order.Length = *o.Length; order.Length == 0 {
+				order.Length = *o.Length
+				if order.Length == 0 {
 					return nil, order.Refuse(agreement.Invalid, "its length must be at least 1")
 				}
 			}

@@ -23,44 +23,47 @@ const (
 //
 // An admin may always measure. The owner may only where Parley is no party,
 // since it could otherwise earn penalties with figures of its own making.
-func (s *Service) Measure(ctx context.Context, client Client, id, key string, body []byte) (api.Status, error) {
-	r, err := s.record(client, id)
+func (m *Monitor) Measure(ctx context.Context, client Client, id, key string, body []byte) (api.Status, error) {
+	r, err := m.agreements.record(client, id)
 	if err != nil {
 		return api.Status{}, err
-	} else if !client.Admin && r.Provider != MonitoredTemplate {
+	}
+	if !client.Admin && r.Provider != MonitoredTemplate {
 		return api.Status{}, agreement.Forbidden.Fault("the service is a party to this agreement, so only an admin may send its measurements")
 	}
 	batch, err := agreement.ParseMeasurements(body)
 	if err != nil {
 		return api.Status{}, err
 	}
-	attempt, err := s.beginAttempt(ctx, client, key, []byte("measure "+id), body)
+	attempt, err := m.keys.Begin(ctx, client.Name, key, keyedRequest("measure "+id, body))
 	if err != nil {
 		return api.Status{}, err
 	}
-	defer attempt.end()
-	taken := attempt.earlier != ""
+	defer attempt.End()
+	if attempt.Earlier != nil {
+		return m.agreements.Get(client, id)
+	}
+	taken := false
+	err = m.agreements.Update(context.WithoutCancel(ctx), id, func(r *Record) (*Change, error) {
+		expired := r.Expires != 0 && r.Expires <= m.now().Unix()
+		if expired || !r.State.Agreed() {
+			return nil, nil
+		}
+		c := &Change{Records: []*Record{r}, reviewed: true, After: func(context.Context) { taken = true }}
+		attempt.Record(&c.Writes, keyResult{id})
+		v, err := m.openReview(r, c)
+		if err != nil {
+			return nil, err
+		}
+		return c, v.measure(slices.Clone(batch))
+	})
+	if err != nil {
+		return api.Status{}, err
+	}
 	if !taken {
-		err = s.Update(context.WithoutCancel(ctx), id, func(r *Record) (*Change, error) {
-			if !r.State.Agreed() || r.Expires != 0 && r.Expires <= s.now() {
-				return nil, nil
-			}
-			c := &Change{Records: []*Record{r}, reviewed: true, After: func(context.Context) { taken = true }}
-			attempt.remember(&c.Writes, id)
-			v, err := s.openReview(r, c)
-			if err != nil {
-				return nil, err
-			}
-			return c, v.measure(slices.Clone(batch))
-		})
+		return api.Status{}, agreement.WrongState.In("agreement "+id, "it is not in force, so it takes no measurements")
 	}
-	if err == nil && !taken {
-		err = agreement.WrongState.In("agreement "+id, "it is not in force, so it takes no measurements")
-	}
-	if err != nil {
-		return api.Status{}, err
-	}
-	return s.Get(client, id)
+	return m.agreements.Get(client, id)
 }
 
 func (v *review) measure(batch []agreement.Measurement) error {
@@ -92,7 +95,8 @@ func (v *review) measure(batch []agreement.Measurement) error {
 			if !concerns {
 				continue
 			}
-			if judgements++; judgements > maxJudgements {
+			judgements++
+			if judgements > maxJudgements {
 				return agreement.TooLarge.Fault("the batch has guarantees judged more than %d times: split it", maxJudgements)
 			}
 			if state := a.Judge(values); observes || state == api.NotDetermined {
@@ -113,9 +117,10 @@ func (v *review) putInOrder(batch []agreement.Measurement) error {
 		}
 	}
 	for i, m := range batch {
-		switch batch[i].Time = m.Time.UTC(); {
+		batch[i].Time = m.Time.UTC()
+		switch {
 		case m.Time.After(v.now.Add(maxSkew)):
-			return agreement.Invalid.In("time", "%s is in the future (the service's time is %s)", m.Time.Format(time.RFC3339), v.clock())
+			return agreement.Invalid.In("time", "%s is in the future (the service's time is %s)", m.Time.Format(time.RFC3339), formatClock(v.monitor.now()))
 		case m.Time.IsZero() || m.Time.After(v.now):
 			batch[i].Time = v.now
 		case m.Time.Unix() < v.r.Watch.Began:
@@ -136,7 +141,8 @@ func (v *review) take(m agreement.Measurement, values guarantee.Values) (err err
 		if variable == nil {
 			return refuse("the agreement has no such variable that takes measurements")
 		}
-		if values[variable], err = variable.Read(raw); err != nil {
+		values[variable], err = variable.Read(raw)
+		if err != nil {
 			return refuse("%v", err)
 		}
 		if latest := v.log.Latest[name].Time; m.Time.Before(latest) {

@@ -26,9 +26,9 @@ const (
 	GuaranteeAssessed EventType = "guarantee.assessment"
 )
 
-// logbook is what the monitor remembers of an agreement. Until the agreement
-// ends it is written only with the record, whose version thus guards it: that is
-// why nothing is assessed twice.
+// logbook is what the monitor remembers of an agreement. Until the agreement ends, the logbook
+// is written only together with the agreement's record. The record's version check therefore
+// keeps anything from being assessed twice.
 type logbook struct {
 	Tallies map[string]*guarantee.Tally `json:"tallies"` // by guarantee
 	Latest  map[string]reading          `json:"latest"`  // by pushed variable
@@ -45,7 +45,7 @@ type reading struct {
 
 // review is one look at an agreement's guarantees. It adds its findings to a change.
 type review struct {
-	*Service
+	monitor  *Monitor
 	r        *Record
 	change   *Change
 	now      time.Time
@@ -55,23 +55,26 @@ type review struct {
 	findings int
 }
 
-func (s *Service) openReview(r *Record, c *Change) (v *review, err error) {
-	v = &review{Service: s, r: r, change: c, now: s.config.Now().UTC(), log: &logbook{}}
+func (m *Monitor) openReview(r *Record, c *Change) (v *review, err error) {
+	v = &review{monitor: m, r: r, change: c, now: m.now().UTC(), log: &logbook{}}
 	if r.Ended != 0 {
 		v.now = time.Unix(r.Ended, 0).UTC()
 	}
 	if !r.Watch.On {
 		return v, nil
 	}
-	if v.terms, err = s.terms(r); err != nil {
+	v.terms, err = m.terms(r)
+	if err != nil {
 		return nil, err
 	}
-	if v.log, err = readLogbook(s.config.Store, r.ID); err != nil {
+	v.log, err = readLogbook(m.store, r.ID)
+	if err != nil {
 		return nil, err
 	}
 	for _, t := range v.terms.inForce(r) {
 		a := t.Open(v.log.Tallies[t.Name], time.Unix(r.Watch.Began, 0))
-		v.accounts, v.log.Tallies[t.Name] = append(v.accounts, a), a.Tally
+		v.accounts = append(v.accounts, a)
+		v.log.Tallies[t.Name] = a.Tally
 	}
 	return v, nil
 }
@@ -89,12 +92,12 @@ func (v *review) save() {
 		}
 	}
 	if next != NotDue && !v.r.State.Final() {
-		v.reviewAt(v.change, v.r, next)
+		v.monitor.reviewAt(v.change, v.r, next)
 	}
 }
 
-// hear takes in a provider's verdict.
-func (v *review) hear(verdict Verdict) {
+// takeVerdict takes in a provider's verdict.
+func (v *review) takeVerdict(verdict Verdict) {
 	violated := verdict.State == api.Violated
 	v.log.Admitted = v.log.Admitted || violated && verdict.Party == ProviderParty
 	v.emit(GuaranteeChanged, verdict.Guarantee+" is "+string(verdict.State))
@@ -114,7 +117,7 @@ func (v *review) locate() (guarantee.Values, error) {
 	if len(v.terms.paths) == 0 {
 		return guarantee.Values{}, nil
 	}
-	status, err := v.describe(v.r)
+	status, err := v.monitor.agreements.describe(v.r)
 	return v.terms.locate(v.r.complete(status)), err
 }
 
@@ -179,7 +182,8 @@ func (v *review) enter(a guarantee.Account, state api.GuaranteeState) {
 func (v *review) violate(a guarantee.Account, at time.Time, party, evidence string) {
 	found := &api.Violation{ID: v.newID(), Time: at, Guarantee: a.Name, Importance: a.Importance, Party: party, Evidence: evidence}
 	v.emit(GuaranteeViolated, fmt.Sprintf("%s was violated by the %s: %s", a.Name, party, evidence)).Violation = found
-	if a.Blamed = party == a.Obligated; a.Blamed {
+	a.Blamed = party == a.Obligated
+	if a.Blamed {
 		due := a.Observe(at, true)
 		v.record(due)
 		found.Penalties = slices.DeleteFunc(due, func(d api.Assessment) bool { return d.Kind != api.Penalty })
@@ -191,8 +195,8 @@ func (v *review) violate(a guarantee.Account, at time.Time, party, evidence stri
 func (v *review) record(due []api.Assessment) {
 	for i := range due {
 		due[i].ID = v.newID()
-		if v.config.Settle != nil && due[i].Amount > 0 && v.r.Provider != MonitoredTemplate {
-			if payment := v.config.Settle(v.r, &due[i]); payment != nil {
+		if v.monitor.settle != nil && due[i].Amount > 0 && v.r.Provider != MonitoredTemplate {
+			if payment := v.monitor.settle(v.r, &due[i]); payment != nil {
 				v.change.Merge(payment)
 			}
 		}
@@ -202,7 +206,8 @@ func (v *review) record(due []api.Assessment) {
 	}
 }
 
-// newID is unique because a version of a record is reviewed to effect only once.
+// newID returns an id for a finding. It is unique, because only one review of each version of
+// a record can land.
 func (v *review) newID() string {
 	v.findings++
 	return fmt.Sprintf("%s.%010d.%07d", v.r.ID, v.r.Version, v.findings)

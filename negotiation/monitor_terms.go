@@ -4,7 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
+
+	"github.com/beevik/etree"
 
 	"parley.example/parley/agreement"
 	"parley.example/parley/agreement/api"
@@ -46,9 +47,7 @@ func compileTerms(offer *agreement.Document) (*terms, error) {
 			if v.Pushed() || t.paths[v] != nil {
 				continue
 			}
-			if t.paths[v], err = location.Compile(v.Location); err == nil {
-				_, err = t.paths[v].Select(offer.Root(), budget)
-			}
+			t.paths[v], err = compileLocation(v.Location, offer, budget)
 			if err != nil {
 				return nil, agreement.Invalid.In(fmt.Sprintf("variable %.60q", v.Name), "its Location: %v", err)
 			}
@@ -57,9 +56,21 @@ func compileTerms(offer *agreement.Document) (*terms, error) {
 	return t, nil
 }
 
-// adoptTerms refuses an offer whose guarantees cannot be watched.
+// compileLocation also tries the path on the offer, so that one that costs too much is refused at once.
+func compileLocation(element *etree.Element, offer *agreement.Document, budget *location.Budget) (*location.Path, error) {
+	path, err := location.Compile(element)
+	if err != nil {
+		return nil, err
+	}
+	_, err = path.Select(offer.Root(), budget)
+	return path, err
+}
+
+// adoptTerms notes in the record what the monitor has to do for an offer. It refuses
+// an offer whose guarantees cannot be watched.
 func (r *Record) adoptTerms(offer *agreement.Document) (err error) {
-	if r.terms, err = compileTerms(offer); r.terms == nil {
+	r.terms, err = compileTerms(offer)
+	if r.terms == nil {
 		r.Watch = Watch{Began: r.Watch.Began}
 		return err
 	}
@@ -92,7 +103,8 @@ func (t *terms) locate(status api.Status) guarantee.Values {
 	if len(t.paths) == 0 {
 		return values
 	}
-	root, budget := agreement.Agreement{Status: status, Offer: t.offer}.Element(), templates.NewBudget()
+	root := agreement.Agreement{Status: status, Offer: t.offer}.Element()
+	budget := templates.NewBudget()
 	for v, path := range t.paths {
 		if nodes, _ := path.Select(root, budget); len(nodes) > 0 {
 			if value, err := v.Parse(strings.TrimSpace(nodes[0].Value())); err == nil {
@@ -103,7 +115,8 @@ func (t *terms) locate(status api.Status) guarantee.Values {
 	return values
 }
 
-// maxCached bounds the offers whose terms are kept compiled, in bytes.
+// maxCached bounds the offers whose terms are kept compiled, in bytes. The cache spares a
+// stream of measurements from parsing the offer each time.
 const maxCached = 8 << 20
 
 type revisionKey struct {
@@ -111,55 +124,27 @@ type revisionKey struct {
 	revision int
 }
 
-// termCache spares a stream of measurements from parsing the offer each time.
-type termCache struct {
-	mu      sync.Mutex
-	entries map[revisionKey]*terms
-	bytes   int
-}
-
-func (c *termCache) get(key revisionKey) *terms {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.entries[key]
-}
-
-// put makes room by dropping entries at random.
-func (c *termCache) put(key revisionKey, t *terms) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for k, old := range c.entries {
-		if c.bytes <= maxCached {
-			break
-		}
-		c.bytes -= len(old.offer.Source())
-		delete(c.entries, k)
-	}
-	if c.entries[key] == nil {
-		c.entries[key], c.bytes = t, c.bytes+len(t.offer.Source())
-	}
-}
-
 // terms returns the guarantees of an agreement that is watched.
-func (s *Service) terms(r *Record) (*terms, error) {
+func (m *Monitor) terms(r *Record) (*terms, error) {
 	if r.terms != nil {
 		return r.terms, nil
 	}
 	key := revisionKey{r.ID, r.Revision}
-	if t := s.compiled.get(key); t != nil {
+	if t, ok := m.compiled.Get(key); ok {
 		return t, nil
 	}
-	offer, err := ReadOffer(s.config.Store, r.ID)
+	offer, err := ReadOffer(m.store, r.ID)
 	// If it has been renegotiated since r was read, r's own offer is now the prior one.
-	if prior, err := ReadOffer(s.config.Store, priorOffer(r)); err == nil {
+	if prior, err := ReadOffer(m.store, priorOffer(r)); err == nil {
 		offer = prior
 	}
 	if offer == nil {
 		return nil, err
 	}
 	t, err := compileTerms(offer)
-	if err == nil {
-		s.compiled.put(key, t)
+	if err != nil {
+		return nil, err
 	}
-	return t, err
+	m.compiled.Put(key, t, len(offer.Source()))
+	return t, nil
 }
