@@ -103,7 +103,8 @@ func (p *Provider) AddSite(config Site) {
 	s := p.newSite(config)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.known.Store(new(append(slices.Clip(p.sites()), s))); p.tending {
+	others := slices.DeleteFunc(slices.Clone(p.sites()), func(other *site) bool { return other.Name == s.Name })
+	if p.known.Store(new(append(others, s))); p.tending {
 		p.tend(s)
 	}
 }

@@ -92,6 +92,13 @@ func (s *Service) Create(ctx context.Context, client Client, c Creation) (agreem
 		return agreement.Agreement{}, err
 	}
 	r := request.Record
+	source := c.Offer.Source()
+	r.setSize(api.Status{}, source)
+	releaseTasks, err := s.reserveTasks(client, r.Size)
+	if err != nil {
+		return agreement.Agreement{}, err
+	}
+	defer releaseTasks()
 	r.ID = s.config.NewID()
 	r.PriorEvent = s.events.Last()
 	request.Abandoned = ctx.Done()
@@ -110,7 +117,8 @@ func (s *Service) Create(ctx context.Context, client Client, c Creation) (agreem
 	if err != nil {
 		return agreement.Agreement{}, completeAlternative(err, r, template)
 	}
-	change.Writes.Put(offers, r.ID, c.Offer.Source())
+	r.setSize(status, source)
+	change.Writes.Put(offers, r.ID, source)
 	attempt.Record(&change.Writes, keyResult{r.ID})
 	if err := s.Apply(ctx, change); err != nil {
 		return agreement.Agreement{}, err
@@ -129,6 +137,10 @@ func (s *Service) prepare(ctx context.Context, request Request) (*Change, api.St
 // validate checks an offer against its template. The request that it returns is for a new
 // agreement, unless renegotiates names one.
 func (s *Service) validate(client Client, offer *agreement.Document, renegotiates string) (Request, *templates.Template, error) {
+	tasks, err := s.weigh(client, offer)
+	if err != nil {
+		return Request{}, nil, err
+	}
 	template, err := s.comply(offer)
 	if err != nil {
 		return Request{}, nil, err
@@ -143,7 +155,7 @@ func (s *Service) validate(client Client, offer *agreement.Document, renegotiate
 	}
 	r := &Record{
 		State: api.Pending, Owner: client.Name, Template: template.ID, Provider: s.config.providerName(template, offer),
-		Created: s.now(), Due: NotDue,
+		Created: s.now(), Due: NotDue, Size: tasks,
 	}
 	return Request{Offer: offer, Record: r}, template, s.adopt(r, offer)
 }

@@ -25,7 +25,7 @@ func (s *Service) advance(ctx context.Context, key string) error {
 			}
 			return s.end(r, api.Rejected)
 		case r.Due <= now && r.Undecided:
-			return s.decide(ctx, r)
+			return s.decideInTurn(ctx, r)
 		case r.Due <= now && (r.Expires == 0 || r.Due <= r.Expires):
 			return s.provider(r).Advance(ctx, r)
 		case r.State == api.Pending:

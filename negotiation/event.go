@@ -28,7 +28,7 @@ func (s *Service) Feed(client Client, filter api.EventFilter, after string) (*fe
 	if filter.Agreement == "" || feed.IsPublicSubject(filter.Agreement) {
 		return s.events.Reader(client.Name, filter, after)
 	}
-	r, err := s.record(client, filter.Agreement)
+	r, err := s.ownRecord(client, filter.Agreement)
 	if err != nil {
 		return nil, err
 	}

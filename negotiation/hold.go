@@ -77,7 +77,7 @@ func (s *Service) Holds(client Client) ([]api.Status, error) {
 func (s *Service) Approvals(admin Client) ([]api.Status, error) {
 	var all []api.Status
 	for _, id := range s.live.allHolds() {
-		if r, err := s.record(admin, id); err == nil && r.Hold != nil && r.Hold.Approval {
+		if r, err := s.ownRecord(admin, id); err == nil && r.Hold != nil && r.Hold.Approval {
 			status, err := s.Get(admin, id)
 			if err != nil {
 				return nil, err

@@ -16,11 +16,13 @@ import (
 // of the store by the batches that are queued.
 type liveSet struct {
 	// mu makes checking a change and queueing its batch one step.
-	mu      sync.Mutex
-	heads   map[string]head
-	holds   map[string]map[string]bool // the ids of open holds, by owner
-	byOwner counts[string]             // live agreements, and offers that are being decided
-	byState counts[api.State]
+	mu       sync.Mutex
+	heads    map[string]head
+	holds    map[string]map[string]bool // the ids of open holds, by owner
+	byOwner  counts[string]             // live agreements, and offers that are being decided
+	tasks    counts[string]             // their sizes, by owner
+	byState  counts[api.State]
+	deciding counts[string] // large pending offers that wait or are being planned, by owner
 }
 
 // counts keeps no key whose count is zero.
@@ -34,7 +36,10 @@ func (c counts[K]) add(key K, n int) {
 }
 
 func readLiveSet(r store.Reader) (*liveSet, error) {
-	l := &liveSet{heads: map[string]head{}, holds: map[string]map[string]bool{}, byOwner: counts[string]{}, byState: counts[api.State]{}}
+	l := &liveSet{
+		heads: map[string]head{}, holds: map[string]map[string]bool{},
+		byOwner: counts[string]{}, tasks: counts[string]{}, byState: counts[api.State]{}, deciding: counts[string]{},
+	}
 	err := heads.Each(r, store.Range{}, func(key string, h *head) error {
 		_, id := agenda.Split(key)
 		l.add(id, *h)
@@ -47,6 +52,7 @@ func readLiveSet(r store.Reader) (*liveSet, error) {
 func (l *liveSet) add(id string, h head) {
 	l.heads[id] = h
 	l.byOwner.add(h.Owner, 1)
+	l.tasks.add(h.Owner, h.Size)
 	l.byState.add(h.State, 1)
 	if h.Holder == "" {
 		return
@@ -61,6 +67,7 @@ func (l *liveSet) add(id string, h head) {
 func (l *liveSet) remove(id string, h head) {
 	delete(l.heads, id)
 	l.byOwner.add(h.Owner, -1)
+	l.tasks.add(h.Owner, -h.Size)
 	l.byState.add(h.State, -1)
 	delete(l.holds[h.Holder], id)
 }
@@ -140,6 +147,29 @@ func (l *liveSet) reserve(owner string, limit int) (release func(), err error) {
 		defer l.mu.Unlock()
 		l.byOwner.add(owner, -1)
 	}, nil
+}
+
+// reserveTasks is reserve for an offer's tasks.
+func (l *liveSet) reserveTasks(owner string, tasks, limit int) (release func(), err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if open := l.tasks[owner]; open+tasks > limit {
+		return nil, agreement.TooMany.Fault("your open agreements have %d tasks, and %d more would pass the limit of %d: end one", open, tasks, limit)
+	}
+	l.tasks.add(owner, tasks)
+	return func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.tasks.add(owner, -tasks)
+	}, nil
+}
+
+// countDeciding adds to an owner's pending offers that are being decided, and returns how many they then are.
+func (l *liveSet) countDeciding(owner string, n int) int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.deciding.add(owner, n)
+	return l.deciding[owner]
 }
 
 func (l *liveSet) has(id string) bool {

@@ -37,6 +37,7 @@ type watchedLifecycle interface {
 	Lifecycle
 	Get(client Client, id string) (api.Status, error)
 	record(client Client, id string) (*Record, error)
+	ownRecord(client Client, id string) (*Record, error)
 	describe(r *Record) (api.Status, error)
 }
 
@@ -192,7 +193,7 @@ func (m *Monitor) Assessments(client Client, id, after string) ([]api.Assessment
 const pageFindings = 1000
 
 func readFindings[T any](m *Monitor, table store.Table[T], client Client, id, after string) (page []T, more bool, err error) {
-	if _, err := m.agreements.record(client, id); err != nil {
+	if _, err := m.agreements.ownRecord(client, id); err != nil {
 		return nil, false, err
 	}
 	err = table.Each(m.store, store.Range{Prefix: id + ".", After: after, Limit: pageFindings + 1}, func(_ string, item *T) error {

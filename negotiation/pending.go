@@ -52,7 +52,8 @@ func (s *Service) decide(ctx context.Context, r *Record) (*Change, error) {
 	prepared := *r
 	prepared.Undecided = false
 	prepared.Due = NotDue
-	change, _, err := s.prepare(context.WithoutCancel(ctx), Request{Offer: offer, Record: &prepared})
+	change, status, err := s.prepare(context.WithoutCancel(ctx), Request{Offer: offer, Record: &prepared})
+	prepared.setSize(status, offer.Source())
 	fault, refused := errors.AsType[*agreement.Fault](err)
 	switch {
 	case !refused || ctx.Err() != nil:

@@ -16,9 +16,18 @@ const (
 	pageTasks      = 5000
 )
 
-// record returns an agreement that the client may see. Another client's agreement is reported
-// as not found.
+// record is ownRecord, once the client may do work of the agreement's size.
 func (s *Service) record(client Client, id string) (*Record, error) {
+	r, err := s.ownRecord(client, id)
+	if err != nil {
+		return nil, err
+	}
+	return r, client.Charge(r.Size)
+}
+
+// ownRecord returns an agreement that the client may see. Another client's agreement is
+// reported as not found.
+func (s *Service) ownRecord(client Client, id string) (*Record, error) {
 	r, err := ReadRecord(s.config.Store, id)
 	if err == nil && r.Owner != client.Name && !client.Admin {
 		return nil, notFound(id)
@@ -28,7 +37,7 @@ func (s *Service) record(client Client, id string) (*Record, error) {
 
 // ProviderOf returns the name of the provider of one of the client's agreements.
 func (s *Service) ProviderOf(client Client, id string) (string, error) {
-	r, err := s.record(client, id)
+	r, err := s.ownRecord(client, id)
 	if err != nil {
 		return "", err
 	}
@@ -41,9 +50,14 @@ func (s *Service) Get(client Client, id string) (api.Status, error) {
 	if err != nil {
 		return api.Status{}, err
 	}
+	return s.latestStatus(r)
+}
+
+// latestStatus says how an agreement stands, given a record of it that may be out of date.
+func (s *Service) latestStatus(r *Record) (api.Status, error) {
 	for {
 		status, statusErr := s.status(r)
-		latest, err := ReadRecord(s.config.Store, id)
+		latest, err := ReadRecord(s.config.Store, r.ID)
 		if err != nil {
 			return api.Status{}, err
 		}
@@ -139,7 +153,7 @@ func (s *Service) List(client Client, q Query) (page []api.Status, more bool, er
 		if len(page) == pageAgreements || tasks >= pageTasks {
 			return page, true, nil
 		}
-		status, err := s.Get(client, id)
+		status, size, err := s.listed(client, id, tasks)
 		if agreement.CodeOf(err) == agreement.NotFound { // it has just been forgotten
 			continue
 		}
@@ -147,9 +161,22 @@ func (s *Service) List(client Client, q Query) (page []api.Status, more bool, er
 			return nil, false, err
 		}
 		page = append(page, status)
-		tasks = tasks + len(status.Tasks)
+		tasks += size
 	}
 	return page, false, nil
+}
+
+// listed returns the status and the size of an agreement that is to join a page of some tasks.
+func (s *Service) listed(client Client, id string, tasks int) (api.Status, int, error) {
+	r, err := s.ownRecord(client, id)
+	if err != nil {
+		return api.Status{}, 0, err
+	}
+	if err := client.Charge(tasks + r.Size); err != nil {
+		return api.Status{}, 0, err
+	}
+	status, err := s.latestStatus(r)
+	return status, max(r.Size, len(status.Tasks)), err
 }
 
 func (s *Service) describe(r *Record) (api.Status, error) {

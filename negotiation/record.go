@@ -46,6 +46,7 @@ type Record struct {
 	Due      int64     `json:"due"`            // when to call Provider.Advance
 	Expires  int64     `json:"expires,omitzero"`
 	Revision int       `json:"revision,omitzero"`
+	Size     int       `json:"size,omitzero"` // what it costs to keep and to read, in tasks
 
 	// Undecided is set as long as the provider has not prepared the offer.
 	Undecided bool      `json:"undecided,omitzero"`
@@ -87,11 +88,12 @@ type head struct {
 	State   api.State `json:"state"`
 	Due     int64     `json:"due"`
 	Owner   string    `json:"owner"`
+	Size    int       `json:"size,omitzero"`
 	Holder  string    `json:"holder,omitempty"` // the owner of an open hold
 }
 
 func (r *Record) head() head {
-	h := head{Version: r.Version, State: r.State, Due: r.wakeAt(), Owner: r.Owner}
+	h := head{Version: r.Version, State: r.State, Due: r.wakeAt(), Owner: r.Owner, Size: r.Size}
 	if r.Hold != nil {
 		h.Holder = r.Owner
 	}

@@ -39,7 +39,7 @@ func (s *Service) Renegotiate(ctx context.Context, client Client, id string, rev
 	ctx = context.WithoutCancel(ctx)
 	revised := false
 	err = s.Update(ctx, id, func(r *Record) (*Change, error) {
-		change, err := s.revise(ctx, r, revision, abandoned)
+		change, err := s.revise(ctx, client, r, revision, abandoned)
 		if err != nil {
 			return nil, err
 		}
@@ -61,7 +61,7 @@ func notRenegotiable(id string, state api.State) error {
 	return agreement.WrongState.In("agreement "+id, "it is %s, and only one that is Observed can be renegotiated", state)
 }
 
-func (s *Service) revise(ctx context.Context, r *Record, revision Revision, abandoned <-chan struct{}) (*Change, error) {
+func (s *Service) revise(ctx context.Context, client Client, r *Record, revision Revision, abandoned <-chan struct{}) (*Change, error) {
 	if r.State != api.Observed {
 		return nil, notRenegotiable(r.ID, r.State)
 	}
@@ -77,6 +77,22 @@ func (s *Service) revise(ctx context.Context, r *Record, revision Revision, aban
 	if err != nil {
 		return nil, err
 	}
+	tasks, err := s.weigh(client, offer)
+	if err != nil {
+		return nil, err
+	}
+	source := offer.Source()
+	was := r.Size
+	r.Size = tasks
+	r.setSize(api.Status{}, source)
+	if err := client.Charge(r.Size); err != nil { // the answer reads as much, and must not be refused after the change
+		return nil, err
+	}
+	release, err := s.reserveTasks(client, r.Size-was)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
 	template, err := s.comply(offer)
 	if err != nil {
 		return nil, err
@@ -86,12 +102,13 @@ func (s *Service) revise(ctx context.Context, r *Record, revision Revision, aban
 		return nil, err
 	}
 	request.Abandoned = abandoned
-	change, _, err := s.prepare(ctx, request)
+	change, plan, err := s.prepare(ctx, request)
 	if err != nil {
 		return nil, completeAlternative(err, r, template)
 	}
 	change.Writes.Put(offers, priorOffer(r), prior.Source())
-	change.Writes.Put(offers, r.ID, offer.Source())
+	change.Writes.Put(offers, r.ID, source)
+	r.setSize(plan, source)
 	r.Revision++
 	change.Events = append(change.Events, r.Event(Renegotiated, fmt.Sprint("revision ", r.Revision)))
 	return change, nil

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"parley.example/parley/agreement"
 	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/agenda"
 	"parley.example/parley/internal/egress"
@@ -41,12 +42,17 @@ type Config struct {
 	Log       *slog.Logger
 	// MaxOpen bounds the live agreements of each client but an admin, unless it is zero.
 	MaxOpen int
+	// MaxTasks likewise bounds their tasks, as SizeOf counts them.
+	MaxTasks int
+	SizeOf   func(offer *agreement.Document) Size
 }
 
 // Client is who is asking.
 type Client struct {
 	Name  string
 	Admin bool
+	// Meter, if set, is charged before a call plans or reads much.
+	Meter Meter
 }
 
 // Service runs the lifecycle. It is safe for concurrent use.
@@ -63,6 +69,7 @@ type Service struct {
 	outbox  *outbox.Outbox
 
 	turns     keyed.Locks   // by agreement; held for an update
+	decisions keyed.Locks   // by owner; held while a large pending offer is decided
 	forgotten atomic.Uint64 // counts the agreements that retention has dropped
 }
 

@@ -171,7 +171,7 @@ func TestOIDC(t *testing.T) {
 	issuer := httptest.NewServer(provider)
 	defer issuer.Close()
 	provider.SetIssuer(issuer.URL)
-	s := serve(t, fmt.Sprintf("groups: {fusion: []}\noidc: [{issuer: %q, audience: parley, realm: uni, groups: {/vo/fusion: fusion}, admins: [root@uni]}]", issuer.URL))
+	s := serve(t, fmt.Sprintf("groups: {fusion: []}\noidc: [{issuer: %q, audience: [parley, portal], realm: uni, groups: {/vo/fusion: fusion}, admins: [root@uni]}]", issuer.URL))
 	type claims = map[string]any
 	as := func(signer *rsa.PrivateKey, own claims) *service {
 		all := claims{"iss": issuer.URL, "aud": "parley", "sub": "alice", "exp": time.Now().Unix() + 600}
@@ -183,6 +183,8 @@ func TestOIDC(t *testing.T) {
 	as(key, claims{"sub": "admin"}).expect(0, `admin@uni\nrole +client`, "whoami")
 	as(key, claims{"sub": "root"}).expect(0, `role +admin`, "whoami")
 	as(key, claims{"sub": "auth0|17"}).expect(0, `id-[0-9a-f]{24}@uni`, "whoami")
+	as(key, claims{"aud": []string{"other", "portal"}}).expect(0, "alice@uni", "whoami")
+	as(key, claims{"aud": []string{}}).expect(1, "audience", "whoami")
 	as(key, claims{"aud": "other"}).expect(1, "audience", "whoami")
 	as(key, claims{"exp": 1000}).expect(1, "expired", "whoami")
 	as(key, claims{"iss": issuer.URL + "/other"}).expect(1, "not from an issuer", "whoami")

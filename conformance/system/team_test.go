@@ -177,3 +177,29 @@ func TestWorkerComesBackOnOtherTerms(t *testing.T) {
 	expect(t, "the log of the second attempt", alice.log(alice.await(booked), "task"), "done\n")
 	alice.expectOutput(0, "team:crew lost its run", "watch", booked.ID)
 }
+
+// disbandWhileBooked returns a paid booking at a team that was then disbanded.
+func disbandWhileBooked(t *testing.T) (*service, api.Status) {
+	s := serve(t, "")
+	s.foundTeam("crew", `"rates": {"processor": "2"}, "testing": {"interval_ms": 200}`)
+	s.startWorker("w", "crew")
+	s.fund("alice", "100")
+	start := time.Now().Add(time.Hour).UTC().Format(time.RFC3339)
+	booked := s.as("alice").status("book", "--site=team:crew", "--for=1h", "--not-before="+start)
+	s.expectOutput(0, "crew", "team", "disband", "crew")
+	return s, booked
+}
+
+func TestDisbandingCostsOnlyTheTeamItsReputation(t *testing.T) {
+	s, _ := disbandWhileBooked(t)
+	s.foundTeam("crew", `"testing": {"interval_ms": 200}`)
+	expect(t, "what the team broke: a membership and a booking", output[team.Status](s, "team", "show", "crew").Broken, 2)
+	again := s.as("w").command(s.workerArguments("again", "--min-reputation=0")...)
+	if err := again.Start(); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _, _ = again.Process.Kill(), again.Wait() })
+	testenv.Eventually(t, "the worker is back", func() bool { return s.member("crew", "again").Pings > 0 })
+	expect(t, "the worker's reputation", s.member("crew", "again").Reputation, 0.5)
+	s.as("alice").expectOutput(0, "team:crew", "quote", "--site=team:crew", "--for=1m")
+}

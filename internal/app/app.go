@@ -51,6 +51,8 @@ type Parts struct {
 	Identity  identity.Config
 	Limits    admission.Limits
 	MaxOpen   int
+	MaxTasks  int
+	MaxTeams  int
 	Retention Retention
 	Trail     *trail.Trail // nil to keep none
 	// Lease, if set, returns an error unless the service is still the store's writer.
@@ -154,6 +156,7 @@ func (p Parts) openDeals(ctx context.Context, s *server.Services) (err error) {
 			negotiation.MonitoredTemplate: monitored.Provider{Store: p.Store},
 		},
 		Store: p.Store, Templates: s.Templates, Allowed: p.Allowed, Transport: p.Transport, Settle: s.Sites.Post, MaxOpen: p.MaxOpen,
+		MaxTasks: p.MaxTasks, SizeOf: sizeOf,
 		Now: p.Now, NewID: newID, Log: p.Log,
 	})
 	if err != nil {

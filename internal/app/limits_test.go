@@ -6,7 +6,7 @@ import (
 )
 
 func TestLimitsThatAreNotGivenKeepTheirDefaults(t *testing.T) {
-	for _, text := range []string{"", "limits:\n  # rate: 5\n", "limits: {rate: }", "limits: {rate: 500}"} {
+	for _, text := range []string{"", "limits:\n  # rate: 5\n", "limits: {rate: }", "limits: {rate: 500}", "oidc: [{issuer: 'https://login.example', audience: one, realm: uni}]"} {
 		if c, err := ParseConfig([]byte("data: d\n"+text), t.TempDir()); err != nil || c.Limits != defaultLimits {
 			t.Errorf("%q: %v, %+v", text, err, c)
 		}

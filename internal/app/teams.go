@@ -13,7 +13,7 @@ import (
 // openTeams makes a site of each team, now and as they are founded.
 func openTeams(parts Parts, catalog *templates.Catalog, directory *registry.Registry, workflows *metasched.Provider) (*team.Service, error) {
 	return team.Open(team.Config{
-		Store: parts.Store, Templates: catalog, Now: parts.Now, Log: parts.Log, Changed: workflows.Resurvey,
+		Store: parts.Store, Templates: catalog, Now: parts.Now, Log: parts.Log, Changed: workflows.Resurvey, MaxTeams: parts.MaxTeams,
 		Founded: func(t *team.Site) {
 			workflows.AddSite(metasched.Site{Name: t.SiteName(), Kind: "team", Adapter: t, Executor: t, Speed: 1, Volunteers: true})
 		},

@@ -39,6 +39,7 @@ func (c *console) serveCommand() *cobra.Command {
 		if *verbose {
 			log = c.logger(slog.LevelDebug)
 		}
+		app.FitMemory()
 		server, err := app.Listen(cmd.Context(), config, log)
 		if err != nil {
 			return err

@@ -135,14 +135,21 @@ func (s *server) takeTurn(c *call) (err error) {
 		return s.linger(c)
 	}
 	c.leave, err = s.gate.Enter(c.context(), c.lane())
-	if c.shed = err != nil; !c.shed {
-		c.bounded, c.cancel = context.WithTimeout(c.context(), requestTime)
+	if err != nil {
+		c.shed = true
+		return err
 	}
-	return err
+	c.bounded, c.cancel = context.WithTimeout(c.context(), requestTime)
+	c.ticket = s.gate.Ticket(c.bounded, c.lane())
+	c.client.Meter = c.ticket
+	return nil
 }
 
 // linger gives up a request's turn and its time limit. A handler calls it before it waits for long.
 func (s *server) linger(c *call) (err error) {
+	if c.ticket != nil {
+		c.ticket.Close()
+	}
 	if c.leave != nil {
 		c.leave()
 	}

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"errors"
@@ -21,6 +20,7 @@ import (
 	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/xmltree"
 	"parley.example/parley/agreement/xsd"
+	"parley.example/parley/internal/server/admission"
 	"parley.example/parley/internal/server/identity"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/metasched/workflow/importer"
@@ -31,12 +31,6 @@ const (
 	xmlType     = "application/xml; charset=utf-8"
 	jsonType    = "application/json"
 	problemType = "application/problem+json"
-
-	// A document's tree takes some twenty times its bytes, so only a few large
-	// ones are worked on at once.
-	largeDocument     = 4 << 20
-	maxLargeDocuments = 2
-	gzipMark          = "\x1f"
 
 	// sendTime is how long a client may take to read an answer.
 	sendTime = 2 * time.Minute
@@ -52,15 +46,19 @@ type call struct {
 	member  string             // set for a worker
 	query   url.Values         // the parameters that no handler has taken yet
 
-	bounded context.Context // set while the request has its turn, and a time limit
-	shed    bool            // it was turned away for load
+	bounded context.Context   // set while the request has its turn, and a time limit
+	ticket  *admission.Ticket // set once the request has its turn
+	shed    bool              // it was turned away for load
 	refusal agreement.Code
 
-	cleanUp, leave, cancel func()
+	leave, cancel func()
 }
 
 func (c *call) finish() {
-	for _, step := range []func(){c.cleanUp, c.leave, c.cancel} {
+	if c.ticket != nil {
+		c.ticket.Close()
+	}
+	for _, step := range []func(){c.leave, c.cancel} {
 		if step != nil {
 			step()
 		}
@@ -103,35 +101,6 @@ func (c *call) takeSeconds(name string, otherwise int64) (int64, error) {
 
 func (c *call) idempotencyKey() string { return c.request.Header.Get("Idempotency-Key") }
 
-// document returns the request's body, unzipped.
-func (s *server) document(c *call) ([]byte, error) {
-	// A client's documents that may be large take turns, so that it has only one in memory, and leaves others a place.
-	body, unlock := bufio.NewReaderSize(c.request.Body, 16), func() {}
-	if opening, _ := body.Peek(1); c.request.ContentLength < 0 || c.request.ContentLength > largeDocument || string(opening) == gzipMark {
-		var err error
-		if unlock, err = s.uploading.Lock(c.context(), c.caller.Subject); err != nil {
-			return nil, err
-		}
-	}
-	c.cleanUp = unlock
-	data, err := importer.Read(body)
-	if err != nil || len(data) <= largeDocument {
-		c.cleanUp = nil
-		unlock()
-		return data, err
-	}
-	select {
-	case s.largeDocuments <- struct{}{}:
-		c.cleanUp = func() {
-			<-s.largeDocuments
-			unlock()
-		}
-		return data, nil
-	case <-c.context().Done():
-		return nil, c.context().Err()
-	}
-}
-
 // wantsJSON reports whether the client names JSON before, or without, XML.
 func (c *call) wantsJSON() bool {
 	before, _, _ := strings.Cut(strings.ToLower(c.request.Header.Get("Accept")), "xml")
@@ -139,6 +108,9 @@ func (c *call) wantsJSON() bool {
 }
 
 func (c *call) send(status int, contentType string, body []byte) {
+	if c.ticket != nil {
+		c.ticket.Answer()
+	}
 	header := c.writer.Header()
 	header.Set("Content-Type", contentType)
 	header.Set("Content-Length", strconv.Itoa(len(body)))

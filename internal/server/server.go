@@ -17,7 +17,6 @@ import (
 	"parley.example/parley/adapters/agent"
 	"parley.example/parley/agreement"
 	"parley.example/parley/internal/fence"
-	"parley.example/parley/internal/keyed"
 	"parley.example/parley/internal/server/admission"
 	"parley.example/parley/internal/server/identity"
 	"parley.example/parley/internal/server/trail"
@@ -69,12 +68,10 @@ type Services struct {
 
 type server struct {
 	Services
-	fences         fence.Gate
-	largeDocuments chan struct{} // a place for each that may be worked on at once
-	uploading      keyed.Locks   // by subject
-	gate           *admission.Gate
-	metrics        *metrics
-	refusalLines   *rate.Limiter // how many refusals the log takes that are not audited
+	fences       fence.Gate
+	gate         *admission.Gate
+	metrics      *metrics
+	refusalLines *rate.Limiter // how many refusals the log takes that are not audited
 }
 
 type route struct {
@@ -140,7 +137,7 @@ func (s *server) table() []route {
 
 // New returns the handler for all routes.
 func New(services Services) http.Handler {
-	s := &server{Services: services, fences: fence.Gate{Store: services.Store}, largeDocuments: make(chan struct{}, maxLargeDocuments)}
+	s := &server{Services: services, fences: fence.Gate{Store: services.Store}}
 	s.gate, s.refusalLines = admission.New(services.Limits), rate.NewLimiter(10, 100)
 	s.metrics = s.newMetrics()
 	router := mux.NewRouter().UseEncodedPath()

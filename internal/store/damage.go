@@ -17,7 +17,7 @@ import (
 var ErrDamaged = errors.New("the file is damaged")
 
 // damaged returns an ErrDamaged with its evidence.
-func damaged(evidence error) error { return fmt.Errorf("%w (%.200v)", ErrDamaged, evidence) }
+func damaged(evidence error) error { return fmt.Errorf("%w (%.200s)", ErrDamaged, evidence.Error()) }
 
 // guarded calls use, which reads the mapped file. On a bad page bbolt panics, and
 // past the file's end it faults. Both become an ErrDamaged.

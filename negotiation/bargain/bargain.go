@@ -28,12 +28,15 @@ const (
 	// offerLife is how long a counter-offer that nothing holds is worth answering.
 	offerLife = 5 * time.Minute
 	maxOffers = 1000
+	// maxBytes is the length of its offers from which it takes no more. Each call reads them all.
+	maxBytes = 64 << 20
 )
 
 type record struct {
 	agreement.Negotiation        // without its offers
 	Owner                 string `json:"owner"`
 	Count                 int    `json:"count"`              // of offers
+	Bytes                 int    `json:"bytes,omitzero"`     // of its offers' terms
 	Accepted              string `json:"accepted,omitempty"` // the offer that became its agreement
 }
 
@@ -86,6 +89,7 @@ func (s *Service) save(r *record, added []*agreement.NegotiationOffer) error {
 	for _, o := range added {
 		offers.Put(&b, offerKey(r.ID, r.Count), o)
 		r.Count++
+		r.Bytes += len(o.Offer)
 	}
 	bare := *r
 	bare.Offers = nil
@@ -100,6 +104,9 @@ func (s *Service) load(client negotiation.Client, id string) (*record, error) {
 		return nil, agreement.NotFound.Fault("there is no negotiation %.60q", id)
 	}
 	if err != nil {
+		return nil, err
+	}
+	if err := client.Charge(r.Bytes / negotiation.BytesPerTask); err != nil {
 		return nil, err
 	}
 	r.Open = r.Open && s.config.Now().Before(r.Expires)
@@ -120,6 +127,12 @@ func (s *Service) Get(client negotiation.Client, id string) (*agreement.Negotiat
 
 // inTurn calls act with a negotiation that nobody else is changing.
 func (s *Service) inTurn(ctx context.Context, client negotiation.Client, id string, act func(*record) error) error {
+	// A call that waited for its meter under the lock would hold up the very call that it waits for.
+	if r, err := negotiations.Get(s.config.Store, id); err == nil && r.Owner == client.Name {
+		if err := client.Charge(r.Bytes / negotiation.BytesPerTask); err != nil {
+			return err
+		}
+	}
 	unlock, err := s.turns.Lock(ctx, id)
 	if err != nil {
 		return err
@@ -130,6 +143,15 @@ func (s *Service) inTurn(ctx context.Context, client negotiation.Client, id stri
 		return err
 	}
 	return act(r)
+}
+
+// full reports whether the offers, with those that are not stored yet, have reached maxBytes.
+func (r *record) full() bool {
+	length := 0
+	for _, o := range r.Offers {
+		length += len(o.Offer)
+	}
+	return length >= maxBytes
 }
 
 func (r *record) requireOpen() error {

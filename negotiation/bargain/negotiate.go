@@ -70,6 +70,8 @@ func (s *Service) receive(ctx context.Context, client negotiation.Client, id str
 				return agreement.Invalid.In("OfferId", "another offer is called %q", o.ID)
 			case len(r.Offers) >= maxOffers:
 				return agreement.TooMany.Fault("the negotiation has %d offers, which is the limit: open another", maxOffers)
+			case earlier == nil && r.full():
+				return agreement.TooMany.Fault("the negotiation's offers have %d MiB, which is the limit: open another", maxBytes>>20)
 			case earlier == nil:
 				r.Offers = append(r.Offers, o)
 			}
@@ -142,6 +144,12 @@ func (s *Service) checkParent(ctx context.Context, client negotiation.Client, r 
 // answer returns our counter-offers to one of the client's offers.
 func (s *Service) answer(ctx context.Context, client negotiation.Client, r *record, o *agreement.NegotiationOffer) ([]*agreement.NegotiationOffer, error) {
 	terms, own, refusal := s.examine(ctx, client, r, o)
+	if refusal == nil {
+		// A refusal for load is no answer to the offer, and so must come first.
+		if err := s.config.Agreements.AwaitTurn(client, terms); err != nil {
+			return nil, err
+		}
+	}
 	if o.State == agreement.Declined {
 		return nil, nil
 	}

@@ -257,26 +257,52 @@ func (s *Service) dismiss(ctx context.Context, id, reason, party string) error {
 	})
 }
 
+// departure is the end of a membership, and what that adds to its owner's conduct. It is
+// stored with the end itself. The totals cannot be, since the lifecycle may land two ends in either order.
+type departure struct {
+	Member  api.Member `json:"member"`
+	Conduct Conduct    `json:"conduct"`
+}
+
 func (s *Service) end(r *negotiation.Record, atFault string) *negotiation.Change {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	m := s.members[r.ID]
+	if m == nil { // another change has just ended it, so this one will be refused as stale
+		return negotiation.ChangeOf(r)
+	}
+	t := s.teams[m.Team]
+	d := &departure{Member: m.Member}
+	switch {
+	case t.Disbanded || atFault == api.ProviderParty: // the worker could not help it
+	case atFault == api.ConsumerParty || len(t.bookedOn(m.Name)) > 0:
+		d.Conduct.Broken = 1
+	case r.State == api.Complete && m.Pings > m.Lost && !m.Down: // a term in which it never answered earns nothing
+		d.Conduct.Kept = 1
+	}
 	change := negotiation.ChangeOf(r)
 	rosters.Delete(&change.Writes, r.ID)
+	departures.Put(&change.Writes, r.ID, d)
 	change.After = func(ctx context.Context) {
-		s.mu.Lock()
-		m := s.members[r.ID]
-		t := s.teams[m.Team]
-		s.mu.Unlock()
-		s.regroup(ctx, t, func(b *store.Batch) {
-			delete(s.members, m.ID)
-			broken := t.abandon(b, m) || atFault == negotiation.ConsumerParty
-			// A term in which it never answered, or that it spent down, earns nothing.
-			if conduct := s.conduct[m.Owner]; broken || r.State == api.Complete && atFault == "" && m.Pings > m.Lost && !m.Down {
-				conduct.count(!broken)
-				s.conduct[m.Owner] = conduct
-				conducts.Put(b, m.Owner, &conduct)
-			}
-		})
+		s.regroup(ctx, t, func(b *store.Batch) { s.depart(b, d) })
 	}
 	return change
+}
+
+// depart takes a member off its team, and moves its departure into the totals. It needs the lock.
+func (s *Service) depart(b *store.Batch, d *departure) {
+	m := d.Member
+	delete(s.members, m.ID)
+	departures.Delete(b, m.ID)
+	s.teams[m.Team].abandon(b, m)
+	if d.Conduct == (Conduct{}) {
+		return
+	}
+	conduct := s.conduct[m.Owner]
+	conduct.Kept += d.Conduct.Kept
+	conduct.Broken += d.Conduct.Broken
+	s.conduct[m.Owner] = conduct
+	conducts.Put(b, m.Owner, &conduct)
 }
 
 // Forget implements negotiation.Forgetter.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
@@ -23,11 +22,12 @@ import (
 
 // The package's tables.
 const (
-	charters store.Table[charter]    = "teams"         // by name
-	members  store.Table[api.Member] = "team-members"  // by agreement
-	rosters  store.Table[struct{}]   = "team-rosters"  // by agreement, while it is live
-	bookings store.Table[booking]    = "team-bookings" // by key
-	conducts store.Table[Conduct]    = "team-conduct"  // by client
+	charters   store.Table[charter]    = "teams"           // by name
+	members    store.Table[api.Member] = "team-members"    // by agreement
+	rosters    store.Table[struct{}]   = "team-rosters"    // by agreement, while it is live
+	bookings   store.Table[booking]    = "team-bookings"   // by key
+	conducts   store.Table[Conduct]    = "team-conduct"    // by client
+	departures store.Table[departure]  = "team-departures" // by agreement, until it is counted
 )
 
 // Config is what a Service is made of.
@@ -36,7 +36,10 @@ type Config struct {
 	Templates *templates.Catalog
 	// Registered reports whether a client is a provider in the registry.
 	Registered func(client string) bool
-	// Founded is told of each team's site, and Changed whenever its workers change.
+	// MaxTeams bounds the teams of each founder but an admin, unless it is zero.
+	MaxTeams int
+	// Founded is told of each team's site, and again if the team is founded anew. Changed is
+	// told whenever its workers change, and when it is disbanded.
 	Founded func(*Site)
 	Changed func(site string)
 	Now     func() time.Time
@@ -55,7 +58,7 @@ type Service struct {
 	founding sync.Mutex
 	// mu guards all teams. Their own batches are queued under it, so those land in order.
 	mu      sync.Mutex
-	teams   map[string]*Site
+	teams   map[string]*Site   // one that is disbanded stays until its last member has left
 	members map[string]*member // by agreement; also those that are being admitted
 	conduct map[string]Conduct // by client
 }
@@ -85,22 +88,46 @@ type member struct {
 func Open(config Config) (*Service, error) {
 	s := &Service{config: config, teams: map[string]*Site{}, members: map[string]*member{}, conduct: map[string]Conduct{}}
 	s.running, s.stop = context.WithCancel(context.Background())
+	if err := s.load(); err != nil {
+		return nil, err
+	}
+	err := s.change(func(b *store.Batch) error {
+		// The service stopped before it had counted these.
+		err := departures.Each(config.Store, store.Range{}, func(_ string, d *departure) error {
+			s.depart(b, d)
+			return nil
+		})
+		for _, t := range s.teams {
+			t.retire(b)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.teams)) {
+		config.Founded(s.teams[name])
+	}
+	return s, nil
+}
+
+func (s *Service) load() error {
 	all := store.Range{}
-	return s, errors.Join(
-		charters.Each(config.Store, all, func(_ string, c *charter) error {
-			config.Founded(s.newSite(*c))
+	return errors.Join(
+		charters.Each(s.config.Store, all, func(_ string, c *charter) error {
+			s.newSite(*c)
 			return nil
 		}),
-		bookings.Each(config.Store, all, func(key string, b *booking) error {
+		bookings.Each(s.config.Store, all, func(key string, b *booking) error {
 			s.teams[b.Team].book[key] = b
 			return nil
 		}),
-		conducts.Each(config.Store, all, func(client string, c *Conduct) error {
+		conducts.Each(s.config.Store, all, func(client string, c *Conduct) error {
 			s.conduct[client] = *c
 			return nil
 		}),
-		rosters.Each(config.Store, all, func(id string, _ *struct{}) error {
-			m, err := members.Get(config.Store, id)
+		rosters.Each(s.config.Store, all, func(id string, _ *struct{}) error {
+			m, err := members.Get(s.config.Store, id)
 			if err == nil {
 				s.members[id] = &member{Member: *m, link: agent.NewLink(), active: true}
 			}
@@ -143,16 +170,25 @@ func (s *Service) Found(client negotiation.Client, d Description) (Status, error
 	}
 	s.founding.Lock()
 	defer s.founding.Unlock()
+	// A disbanded team's charter is read from the store, which must have its last change.
+	if err := s.config.Store.Submit(&store.Batch{})(); err != nil {
+		return Status{}, err
+	}
 	var founded *Site
 	err := s.change(func(b *store.Batch) error {
+		c, err := s.charterFor(client, d.Name)
+		if err != nil {
+			return err
+		}
 		t := s.teams[d.Name]
 		if t == nil {
-			t = s.newSite(charter{Description: d, Founder: client.Name})
-			founded = t
-		} else if t.Founder != client.Name && !client.Admin {
-			return agreement.Forbidden.Fault("another client has founded a team called %s", d.Name)
+			t = s.newSite(c)
 		}
-		t.Description, t.Disbanded = d, false
+		if t.Disbanded {
+			founded = t
+		}
+		t.Description = d
+		t.Disbanded = false
 		charters.Put(b, d.Name, &t.charter)
 		return nil
 	})
@@ -168,11 +204,43 @@ func (s *Service) Found(client negotiation.Client, d Description) (Status, error
 	return s.Team(client, d.Name)
 }
 
+// charterFor returns the charter of a team that the client may found or describe. That of
+// a team which never was is marked as disbanded. It needs s.mu.
+func (s *Service) charterFor(client negotiation.Client, name string) (charter, error) {
+	c := charter{Description: Description{Name: name}, Founder: client.Name, Disbanded: true}
+	if t := s.teams[name]; t != nil {
+		c = t.charter
+	} else if stored, err := charters.Get(s.config.Store, name); err == nil {
+		c = *stored
+	} else if !errors.Is(err, store.ErrNotFound) {
+		return c, err
+	}
+	switch {
+	case client.Admin:
+	case c.Founder != client.Name:
+		return c, agreement.Forbidden.Fault("another client has founded a team called %s", name)
+	case c.Disbanded && s.config.MaxTeams > 0 && s.foundedBy(client.Name) >= s.config.MaxTeams:
+		return c, agreement.TooMany.Fault("you have %d teams, which is the limit: disband one", s.config.MaxTeams)
+	}
+	return c, nil
+}
+
+// foundedBy counts a client's teams. It needs s.mu.
+func (s *Service) foundedBy(client string) (teams int) {
+	for _, t := range s.teams {
+		if t.Founder == client && !t.Disbanded {
+			teams++
+		}
+	}
+	return teams
+}
+
 func errUnregistered(client string) error {
 	return agreement.Forbidden.Fault("%s is not in the registry: run \"parley registry register provider\"", client)
 }
 
-// Disband ends one of the client's teams, and its memberships. Its name stays its founder's, with its reputation.
+// Disband ends one of the client's teams, with its memberships and bookings, which count as
+// broken by the team. Its site then reports adapters.ErrGone. Its name stays its founder's, with its reputation.
 func (s *Service) Disband(ctx context.Context, client negotiation.Client, name string) (Status, error) {
 	s.founding.Lock()
 	defer s.founding.Unlock()
@@ -185,10 +253,17 @@ func (s *Service) Disband(ctx context.Context, client negotiation.Client, name s
 			return agreement.Forbidden.Fault("only its founder may disband %s", name)
 		}
 		status = t.status(client)
-		t.Disbanded, t.Broken = true, t.Broken+len(status.Members)
+		t.Disbanded = true
+		t.Broken += len(status.Members)
 		charters.Put(b, name, &t.charter)
+		t.retire(b)
 		return nil
 	})
+	if err != nil {
+		return Status{}, err
+	}
+	s.config.Changed(status.Site)
+	ctx = context.WithoutCancel(ctx)
 	for _, m := range status.Members {
 		err = errors.Join(err, s.dismissDisbanded(ctx, m.ID))
 	}
@@ -198,8 +273,28 @@ func (s *Service) Disband(ctx context.Context, client negotiation.Client, name s
 	return status, err
 }
 
+// retire breaks off the bookings of a team that is disbanded. Once it has no member
+// either, only the store remembers it. It needs the lock.
+func (t *Site) retire(batch *store.Batch) {
+	if !t.Disbanded {
+		return
+	}
+	for _, b := range t.book {
+		b.Failed = b.Failed || b.End > t.service.now()
+		t.close(batch, b)
+	}
+	for _, m := range t.service.members {
+		if m.Team == t.Name {
+			return
+		}
+	}
+	if t.service.teams[t.Name] == t {
+		delete(t.service.teams, t.Name)
+	}
+}
+
 func (s *Service) dismissDisbanded(ctx context.Context, id string) error {
-	return s.dismiss(ctx, id, "its team was disbanded", negotiation.ProviderParty)
+	return s.dismiss(ctx, id, disbandedError{}.Error(), negotiation.ProviderParty)
 }
 
 // Status is a team as others see it.
@@ -286,4 +381,8 @@ func (s *Service) Link(client negotiation.Client, id string) (*agent.Link, error
 	return nil, agreement.NotFound.Fault("%s has no live membership %.60q", client.Name, id)
 }
 
-var errDisbanded = fmt.Errorf("its team was disbanded: %w", adapters.ErrGone)
+// disbandedError is an adapters.ErrGone whose words are only the reason.
+type disbandedError struct{}
+
+func (disbandedError) Error() string { return "its team was disbanded" }
+func (disbandedError) Unwrap() error { return adapters.ErrGone }

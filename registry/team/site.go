@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"parley.example/parley/adapters"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/slottable"
 )
@@ -51,19 +52,22 @@ func (t *Site) bookedOn(machine string) []*booking {
 	})
 }
 
-// abandon marks what a member that is gone or down was booked for, and reports whether there is any.
-func (t *Site) abandon(batch *store.Batch, m *member) (booked bool) {
+// abandon marks as failed what a member was booked for: all of it if the member has left,
+// and what has begun if it is only down. It needs the lock.
+func (t *Site) abandon(batch *store.Batch, m api.Member) {
+	left := t.service.members[m.ID] == nil
 	for _, b := range t.bookedOn(m.Name) {
-		if gone := t.service.members[m.ID] == nil; gone || b.Start <= t.service.now() {
-			if b.Failed, booked = true, true; gone {
-				left := map[string]string{m.Name: m.Owner}
-				maps.Copy(left, b.Left)
-				b.Left = left
-			}
-			bookings.Put(batch, b.Key, b)
+		if !left && b.Start > t.service.now() {
+			continue
 		}
+		b.Failed = true
+		if left {
+			owners := map[string]string{m.Name: m.Owner}
+			maps.Copy(owners, b.Left)
+			b.Left = owners
+		}
+		bookings.Put(batch, b.Key, b)
 	}
-	return booked
 }
 
 // close drops a booking, and counts it in the team's conduct if it began or failed. It needs the lock.
@@ -80,6 +84,9 @@ func (t *Site) close(batch *store.Batch, b *booking) {
 func (t *Site) Survey(context.Context) (*adapters.Survey, error) {
 	survey := &adapters.Survey{Policy: &adapters.Policy{Horizon: horizon, MaxReservations: maxMembers}, Clients: []string{}}
 	return survey, t.service.change(func(batch *store.Batch) error {
+		if t.Disbanded {
+			return disbandedError{}
+		}
 		now, listed := t.service.now(), map[string]bool{}
 		for _, m := range t.crew() {
 			listed[m.Name] = true
@@ -106,13 +113,10 @@ func (t *Site) Survey(context.Context) (*adapters.Survey, error) {
 				}
 			}
 		}
-		switch {
-		case len(survey.Nodes) > 0:
-			return nil
-		case t.Disbanded:
-			return errDisbanded
+		if len(survey.Nodes) == 0 {
+			return errors.New("its team has no member")
 		}
-		return errors.New("its team has no member")
+		return nil
 	})
 }
 
@@ -141,6 +145,9 @@ func (t *Site) member(machine string) *member {
 
 // put stores a booking, if its members are there for it. It needs the lock.
 func (t *Site) put(batch *store.Batch, b *booking) error {
+	if t.Disbanded {
+		return disbandedError{}
+	}
 	span := slottable.Span{Start: min(max(b.Start, t.service.now()), b.End-1), End: b.End}
 	for _, host := range b.Hosts {
 		switch m := t.member(host); {

@@ -14,6 +14,9 @@ import (
 	"parley.example/parley/negotiation"
 )
 
+// maxTendered bounds the tasks in all proposals of a tender, which are in memory together.
+const maxTendered = 100_000
+
 // Weights says how much each criterion counts in the choice among proposals.
 type Weights map[string]float64
 
@@ -54,6 +57,7 @@ func (s *Service) Tender(ctx context.Context, client negotiation.Client, weights
 	if err != nil {
 		return tender, err
 	}
+	tasks := 0
 	for _, t := range s.Teams(client) {
 		a, err := quote(ctx, t.Site)
 		if fault, refused := errors.AsType[*agreement.Fault](err); refused {
@@ -62,7 +66,15 @@ func (s *Service) Tender(ctx context.Context, client negotiation.Client, weights
 		} else if err != nil {
 			return tender, err
 		}
-		tender.Proposals = append(tender.Proposals, Proposal{Team: t.Name, Reputation: t.Reputation, Plan: a.Status, Offer: string(a.Offer.XML())})
+		offer := string(a.Offer.XML())
+		tasks += max(len(a.Status.Tasks), len(offer)/negotiation.BytesPerTask)
+		if tasks > maxTendered {
+			return tender, agreement.TooLarge.Fault("the proposals have more than %d tasks together: ask single teams for quotes", maxTendered)
+		}
+		if err := client.Charge(tasks); err != nil {
+			return tender, err
+		}
+		tender.Proposals = append(tender.Proposals, Proposal{Team: t.Name, Reputation: t.Reputation, Plan: a.Status, Offer: offer})
 	}
 	for i, score := range Rank(tender.Proposals,
 		Criterion[Proposal]{w["cost"], func(p Proposal) float64 { return -float64(*cmp.Or(p.Plan.Cost, new(api.Money))) }},

@@ -56,12 +56,13 @@ func (s *Service) watch(m *member) {
 // ping takes one interval, and reports whether to go on.
 func (s *Service) ping(ctx context.Context, m *member) bool {
 	s.mu.Lock()
-	t, live := s.teams[m.Team], s.members[m.ID] == m
-	testing, request := t.Testing, wire.Request{Op: wire.Ping, Role: t.describe(m).Role, Term: t.Term}
-	s.mu.Unlock()
-	if !live {
+	if s.members[m.ID] != m {
+		s.mu.Unlock()
 		return false
 	}
+	t := s.teams[m.Team]
+	testing, request := t.Testing, wire.Request{Op: wire.Ping, Role: t.describe(m).Role, Term: t.Term}
+	s.mu.Unlock()
 	began, next := time.Now(), time.After(time.Duration(testing.IntervalMS)*time.Millisecond)
 	timed, cancel := context.WithTimeout(ctx, time.Duration(testing.MaxReplyMS)*time.Millisecond)
 	_, err := m.link.Ask(timed, request)
@@ -79,7 +80,7 @@ func (s *Service) ping(ctx context.Context, m *member) bool {
 	if changed || !led && err == nil {
 		s.regroup(ctx, t, func(b *store.Batch) {
 			if m.Down {
-				t.abandon(b, m)
+				t.abandon(b, m.Member)
 			}
 		})
 	}
@@ -121,11 +122,15 @@ func (m *member) record(t Testing, took time.Duration, answered, onDuty bool) (v
 func (s *Service) regroup(ctx context.Context, t *Site, edit func(*store.Batch)) {
 	var news string
 	err := s.change(func(b *store.Batch) error {
+		if s.teams[t.Name] != t { // it has retired, and its name may be in use again
+			return nil
+		}
 		edit(b)
 		if t.appoint() {
 			news = fmt.Sprintf("%s is led by %s in term %d", t.Name, s.members[t.Leader].Name, t.Term)
 		}
 		charters.Put(b, t.Name, &t.charter)
+		t.retire(b)
 		return nil
 	})
 	if s.config.Changed(t.SiteName()); err == nil && news != "" {

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
 	"parley.example/parley/agreement"
@@ -18,9 +19,9 @@ import (
 // Limits are described in docs/limits.md. One that is zero does not bind.
 type Limits struct {
 	// Of each client.
-	Rate, Burst, AtOnce, Waiting, Streams int
+	Rate, Burst, AtOnce, MediumAtOnce, Waiting, Streams int
 	// Of all together.
-	TotalAtOnce, TotalWaiting int
+	TotalAtOnce, TotalLargeAtOnce, TotalWaiting int
 	// Patience is how long a request may wait for its turn.
 	Patience time.Duration
 }
@@ -44,7 +45,8 @@ const (
 type Gate struct {
 	limits Limits
 	cores  int
-	lap    time.Duration // a running mean; only the request that is circling uses it
+	large  *semaphore.Weighted // the service's places for large requests
+	lap    time.Duration       // a running mean; only the request that is circling uses it
 
 	mu       sync.Mutex
 	lanes    map[Client]*lane
@@ -66,13 +68,14 @@ type Load struct{ Working, Waiting, Streams int }
 type lane struct {
 	Client
 	bucket           *rate.Limiter
+	medium, large    *semaphore.Weighted // its places for such requests
 	working, streams int
 	waiting          []chan bool // each is told at its turn whether to circle
 }
 
 // New returns a gate that nothing has entered.
 func New(limits Limits) *Gate {
-	for _, limit := range []*int{&limits.AtOnce, &limits.Waiting, &limits.Streams, &limits.TotalAtOnce, &limits.TotalWaiting} {
+	for _, limit := range []*int{&limits.AtOnce, &limits.MediumAtOnce, &limits.TotalLargeAtOnce, &limits.Waiting, &limits.Streams, &limits.TotalAtOnce, &limits.TotalWaiting} {
 		if *limit == 0 {
 			*limit = math.MaxInt
 		}
@@ -80,7 +83,10 @@ func New(limits Limits) *Gate {
 	if limits.Patience == 0 {
 		limits.Patience = math.MaxInt64
 	}
-	return &Gate{limits: limits, cores: runtime.GOMAXPROCS(0), lanes: map[Client]*lane{}, tidyAt: minLanes}
+	return &Gate{
+		limits: limits, cores: runtime.GOMAXPROCS(0), large: semaphore.NewWeighted(int64(limits.TotalLargeAtOnce)),
+		lanes: map[Client]*lane{}, tidyAt: minLanes,
+	}
 }
 
 // Load returns the present load.
@@ -103,7 +109,7 @@ func (g *Gate) lane(client Client) *lane {
 		}
 		g.tidyAt = max(minLanes, 2*len(g.lanes))
 	}
-	l := &lane{Client: client}
+	l := &lane{Client: client, medium: semaphore.NewWeighted(int64(g.limits.MediumAtOnce)), large: semaphore.NewWeighted(1)}
 	if g.lanes[client] = l; g.limits.Rate > 0 && !client.Exempt {
 		l.bucket = rate.NewLimiter(rate.Limit(g.limits.Rate), max(1, g.limits.Burst))
 	}

@@ -42,6 +42,18 @@ func (f *file) text(name, value string) {
 
 func (f *file) time(name string, t time.Time) { f.line(name, t.UTC().Format("20060102T150405Z")) }
 
+// zoneUTC adds a component that shows nothing. A calendar must have at least one component.
+func (f *file) zoneUTC() {
+	f.line("BEGIN", "VTIMEZONE")
+	f.line("TZID", "UTC")
+	f.line("BEGIN", "STANDARD")
+	f.line("DTSTART", "19700101T000000")
+	f.line("TZOFFSETFROM", "+0000")
+	f.line("TZOFFSETTO", "+0000")
+	f.line("END", "STANDARD")
+	f.line("END", "VTIMEZONE")
+}
+
 // Write returns a calendar with an event for each booking.
 func Write(name string, bookings []api.Booking, now time.Time) []byte {
 	var f file
@@ -50,6 +62,9 @@ func Write(name string, bookings []api.Booking, now time.Time) []byte {
 	f.line("PRODID", "-//Parley//Calendar//EN")
 	f.text("X-WR-CALNAME", name)
 	f.line("REFRESH-INTERVAL;VALUE=DURATION", "PT15M")
+	if len(bookings) == 0 {
+		f.zoneUTC()
+	}
 	for _, b := range bookings {
 		status := "CONFIRMED"
 		if b.State == api.Pending {

@@ -21,3 +21,10 @@ func TestANameStaysText(t *testing.T) {
 		t.Errorf("no %q in\n%s", want, file)
 	}
 }
+
+func TestAnEmptyCalendarHasAComponentAndNoEvent(t *testing.T) {
+	file := string(Write("mine", nil, time.Time{}))
+	if !strings.Contains(file, "\r\nBEGIN:VTIMEZONE\r\n") || strings.Contains(file, "VEVENT") {
+		t.Error(file)
+	}
+}

@@ -18,6 +18,7 @@ import (
 	"github.com/coreos/go-oidc/v3/oidc"
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	"go.yaml.in/yaml/v4"
 	"golang.org/x/time/rate"
 
 	"parley.example/parley/agreement"
@@ -27,7 +28,7 @@ import (
 // Issuer is an OpenID Connect provider whose users are clients, each named NAME@REALM.
 type Issuer struct {
 	URL         string            `yaml:"issuer"`
-	Audience    string            `yaml:"audience"`
+	Audiences   Audiences         `yaml:"audience"`
 	Realm       string            `yaml:"realm"`
 	NameClaim   string            `yaml:"name_claim"`
 	GroupsClaim string            `yaml:"groups_claim"`
@@ -35,6 +36,20 @@ type Issuer struct {
 	Admins      []string          `yaml:"admins"`
 	CAFile      string            `yaml:"ca_file"`
 }
+
+// Audiences are the ids that an issuer knows this service by. A token needs one of them.
+type Audiences []string
+
+// UnmarshalYAML takes a list, or one id.
+func (a *Audiences) UnmarshalYAML(node *yaml.Node) error {
+	if node.Kind == yaml.ScalarNode {
+		*a = Audiences{node.Value}
+		return nil
+	}
+	return node.Decode((*[]string)(a))
+}
+
+func (a Audiences) has(id string) bool { return slices.Contains(a, id) }
 
 const (
 	issuerTimeout = 5 * time.Second
@@ -62,14 +77,14 @@ func (d *Directory) addIssuer(issuer Issuer, groups map[string][]string) error {
 	switch {
 	case err != nil || !isSafe(u):
 		return errors.New("issuer must start with https://, or with http:// for loopback")
-	case issuer.Audience == "":
-		return errors.New("set audience to the id that the issuer knows this service by")
+	case len(issuer.Audiences) == 0 || issuer.Audiences.has(""):
+		return errors.New("set audience to the id that the issuer knows this service by, or to a list of them")
 	case !validRealm.MatchString(issuer.Realm):
 		return errors.New("set realm, which ends its users' names, to 1 to 32 of a-z, 0-9, '.' and '-'")
 	}
 	for _, other := range d.issuers {
 		if other.URL == issuer.URL || other.Realm == issuer.Realm {
-			return errors.New("another has the same issuer or realm")
+			return errors.New("another has the same issuer or realm: for several audiences, give one entry a list, as in audience: [a, b]")
 		}
 	}
 	for _, group := range issuer.Groups {
@@ -116,7 +131,7 @@ func (v *verifier) discover(ctx context.Context, now func() time.Time) (*oidc.ID
 	if !now().Before(v.renewAt) {
 		var provider *oidc.Provider
 		if provider, v.err = oidc.NewProvider(oidc.ClientContext(context.WithoutCancel(ctx), v.web), v.URL); v.err == nil {
-			v.keys, v.renewAt = provider.Verifier(&oidc.Config{ClientID: v.Audience, Now: now}), now().Add(keyLife)
+			v.keys, v.renewAt = provider.Verifier(&oidc.Config{SkipClientIDCheck: true, Now: now}), now().Add(keyLife)
 		} else {
 			v.renewAt = now().Add(2 * issuerTimeout)
 		}
@@ -143,6 +158,9 @@ func (d *Directory) byOIDC(ctx context.Context, bearer string) (Caller, error) {
 	token, err := keys.Verify(ctx, bearer)
 	if err != nil {
 		return Caller{}, agreement.Unauthenticated.Fault("the token is not valid: %.300v", err)
+	}
+	if !slices.ContainsFunc(token.Audience, v.Audiences.has) {
+		return Caller{}, agreement.Unauthenticated.Fault("the token is not valid: its audience is %.200q, and must have one of %q", token.Audience, v.Audiences)
 	}
 	return v.caller(claims, token.Expiry)
 }

@@ -1,0 +1,34 @@
+package app
+
+import (
+	"math"
+	"os"
+	"runtime/debug"
+	"syscall"
+
+	"parley.example/parley/internal/cgroup"
+)
+
+// largeRequestMemory is the most that one request was seen to need, with some room.
+const largeRequestMemory = 1500 << 20
+
+// FitMemory has the collector keep the heap within the cap that the process or its control
+// group is under. It would otherwise let the heap grow to twice what is in use. GOMEMLIMIT overrides this.
+func FitMemory() {
+	limit := cgroup.MemoryLimit()
+	var data syscall.Rlimit
+	if syscall.Getrlimit(syscall.RLIMIT_DATA, &data) == nil && data.Cur < uint64(limit) {
+		limit = int64(data.Cur)
+	}
+	if limit < math.MaxInt64 && os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(limit / 10 * 6)
+	}
+}
+
+// largeAtOnce returns how many large requests the service works on at once: two, if its memory allows.
+func largeAtOnce() int {
+	if debug.SetMemoryLimit(-1) < 2*largeRequestMemory {
+		return 1
+	}
+	return 2
+}
