@@ -18,7 +18,7 @@ func Audit(r store.Reader) error {
 	if err != nil {
 		return err
 	}
-	traded, err := readBygones(r)
+	traded, err := readForgotten(r)
 	if err != nil {
 		return err
 	}
@@ -38,8 +38,11 @@ func Audit(r store.Reader) error {
 		}
 		return nil
 	})
-	if err == nil && traded.Paid != traded.Received {
-		err = fmt.Errorf("bids paid %v, and asks got %v", traded.Paid, traded.Received)
+	if err != nil {
+		return err
 	}
-	return err
+	if traded.Paid != traded.Received {
+		return fmt.Errorf("bids paid %v, and asks got %v", traded.Paid, traded.Received)
+	}
+	return nil
 }

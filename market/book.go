@@ -12,8 +12,8 @@ const (
 	maxLots      = 1000 // the leaves of one ask
 )
 
-// book is a market's open orders. An order has its room reserved from before it
-// is stored until its end is, and can trade only while it is among the orders.
+// book is a market's open orders. Room is reserved for an order from before it is stored until
+// its end is stored. It can trade only while it is in the map of orders.
 type book struct {
 	description *Description
 	orders      map[string]*Order
@@ -67,8 +67,9 @@ func (b *book) claimOf(o *Order) claim {
 	return c
 }
 
+// starts counts the possible starts of all parts of a combinatorial bid.
 func starts(bid *auction.Order) (n int64) {
-	choices, _ := auction.Expand(bid) // it has been admitted
+	choices, _ := auction.Expand(bid) // the mechanism has checked the bid
 	for _, choice := range choices {
 		for _, alternative := range choice {
 			for _, block := range alternative.Blocks {
@@ -115,7 +116,7 @@ func (b *book) reserve(o *Order) {
 func (b *book) put(o *Order) {
 	c, reserved := b.reserved[o.Trader][o.ID]
 	if !reserved {
-		return // its end has overtaken this
+		return // the change that ended the order has landed first
 	}
 	b.orders[o.ID] = o
 	if !o.Open {

@@ -29,9 +29,10 @@ type Level struct {
 	Quantity float64 `json:"quantity"`
 }
 
-// Depth returns the book of a market that trades as it goes. That of any other is sealed.
-func (s *Server) Depth(name string) (Depth, error) {
-	m, err := s.market(name)
+// Depth returns the book of a market that trades as it goes. Any other market's book is
+// sealed.
+func (x *Exchange) Depth(name string) (Depth, error) {
+	m, err := x.market(name)
 	if err != nil {
 		return Depth{}, err
 	}
@@ -86,12 +87,12 @@ type Tick struct {
 }
 
 // Ticks returns the clearings from one time up to another, merged so that they are few enough to draw.
-func (s *Server) Ticks(name string, from, to int64) (ticks []Tick, err error) {
-	var tapes []tape
-	err = s.eachTape(name, from, to, func(t *tape) {
-		tapes = append(tapes, tape{Time: t.Time, Supply: t.Supply, Demand: t.Demand, Prices: t.Prices})
+func (x *Exchange) Ticks(name string, from, to int64) (ticks []Tick, err error) {
+	var reports []clearingReport
+	err = x.eachClearing(name, from, to, func(t *clearingReport) {
+		reports = append(reports, clearingReport{Time: t.Time, Supply: t.Supply, Demand: t.Demand, Prices: t.Prices})
 	})
-	for run := range slices.Chunk(tapes, len(tapes)/maxTicks+1) {
+	for run := range slices.Chunk(reports, len(reports)/maxTicks+1) {
 		var prices sample
 		for _, t := range run {
 			prices.merge(t.Prices)

@@ -27,7 +27,7 @@ type Kind string
 
 // The kinds of market.
 const (
-	Exchange Kind = "exchange" // anyone asks and bids
+	TwoSided Kind = "exchange" // anyone asks and bids
 	Forward  Kind = "forward"  // only the opener asks
 	Reverse  Kind = "reverse"  // only the opener bids
 )
@@ -74,14 +74,14 @@ func validName(name string) bool { return agreement.IsName(name, "_.-") }
 
 // complete fills in the defaults, and checks all but the mechanism's settings.
 func (d *Description) complete(now int64) error {
-	d.Kind = cmp.Or(d.Kind, Exchange)
+	d.Kind = cmp.Or(d.Kind, TwoSided)
 	d.SlotSeconds = cmp.Or(d.SlotSeconds, 3600)
 	d.LeadSeconds = cmp.Or(d.LeadSeconds, 60)
 	switch c := d.Clearing; {
 	case !validName(d.Name):
 		return agreement.Invalid.In("name", "it must be 1 to 64 letters, digits, '_', '.' and '-'")
-	case !slices.Contains([]Kind{Exchange, Forward, Reverse}, d.Kind):
-		return agreement.Invalid.In("kind", "it must be %q, %q or %q", Exchange, Forward, Reverse)
+	case !slices.Contains([]Kind{TwoSided, Forward, Reverse}, d.Kind):
+		return agreement.Invalid.In("kind", "it must be %q, %q or %q", TwoSided, Forward, Reverse)
 	case d.Slots < 1 || d.Slots > auction.MaxSlots:
 		return agreement.Invalid.In("slots", "it must be from 1 to %d", auction.MaxSlots)
 	case d.SlotSeconds < 1 || d.SlotSeconds > horizon/int64(d.Slots):
@@ -102,7 +102,7 @@ func (d *Description) complete(now int64) error {
 	return nil
 }
 
-// build is the factory: it sets up the mechanism that the description names.
+// build sets up the mechanism that the description names, and checks its settings.
 func (d *Description) build() (auction.Mechanism, error) {
 	switch {
 	case d.Mechanism != KDouble && (d.K != nil || d.Pricing != ""):
@@ -132,6 +132,7 @@ func (d *Description) build() (auction.Mechanism, error) {
 	return nil, agreement.Invalid.In("mechanism", "it must be %q, %q or %q", KDouble, Combinatorial, Fitness)
 }
 
+// learn returns an estimator that has seen the measured runs.
 func learn(runs []fitness.Run) (*fitness.Estimator, error) {
 	if len(runs) > maxRuns {
 		return nil, agreement.TooLarge.In("runs", "a market keeps at most %d", maxRuns)

@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 	"strings"
+
+	"parley.example/parley/market/auction"
 )
 
 // Finder is the registry, as the buying agent needs it.
@@ -19,21 +21,28 @@ type Finder interface {
 // maxReferrals bounds the markets that a refusal names.
 const maxReferrals = 3
 
-// find returns the markets that the registry has for a need.
-func (s *Server) find(ctx context.Context, n *Need) (found []*market, err error) {
-	names, err := s.config.Finder.Here(ctx, n)
+// localMarkets returns the open markets here that trade a need's time and admit its client.
+func (b *Buyer) localMarkets(ctx context.Context, n *Need) (found []*Status, err error) {
+	names, err := b.finder.Here(ctx, n)
+	if err != nil {
+		return nil, err
+	}
 	for _, name := range names {
-		if m, err := s.market(name); err == nil {
-			found = append(found, m)
+		m, err := b.exchange.fullStatus(name)
+		if err != nil {
+			return nil, err
+		}
+		if !m.Closed && m.checkTrader(m.Opener, n.Client, auction.Bid) == nil {
+			found = append(found, &m)
 		}
 	}
-	return found, err
+	return found, nil
 }
 
 // referral tells a client where else it could bid. The agent bids only at
 // the Peers, where this service has an account that it may spend from.
-func (s *Server) referral(ctx context.Context, n *Need) string {
-	addresses := s.config.Finder.Elsewhere(ctx, n)
+func (b *Buyer) referral(ctx context.Context, n *Need) string {
+	addresses := b.finder.Elsewhere(ctx, n)
 	if len(addresses) == 0 {
 		return ""
 	}
@@ -41,7 +50,6 @@ func (s *Server) referral(ctx context.Context, n *Need) string {
 }
 
 // Trading reports whether any market is open, or one could be found elsewhere.
-func (s *Server) Trading() bool {
-	return s.config.Finder.Federated() || slices.ContainsFunc(s.config.Peers, Peer.buys) ||
-		slices.ContainsFunc(s.all(), func(m *market) bool { return !m.current().Closed })
+func (b *Buyer) Trading() bool {
+	return b.finder.Federated() || slices.ContainsFunc(b.remote.peers, Peer.buys) || len(b.exchange.open()) > 0
 }

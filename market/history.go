@@ -12,13 +12,13 @@ import (
 	"parley.example/parley/negotiation"
 )
 
-const history store.Table[tape] = "market-history" // by historyKey and the clearing's number
+const history store.Table[clearingReport] = "market-history" // by historyKey and the clearing's number
 
 func historyKey(name string, at int64) string { return fmt.Sprintf("%s\x00%019d", name, max(0, at)) }
 
-// tape is what is public of one clearing. Quantities are in unit-hours: of
-// cores or, in goods that have none, of storage.
-type tape struct {
+// clearingReport is the public record of one clearing. Quantities are in unit-hours of cores
+// or, for goods that have no cores, of storage.
+type clearingReport struct {
 	Time   int64           `json:"time"`
 	Supply float64         `json:"supply"`
 	Demand float64         `json:"demand"`
@@ -106,10 +106,10 @@ func (d *Description) quantity(n *auction.Node) (total float64) {
 	return total
 }
 
-// report adds a clearing's tape and event to the change that stores it.
+// report adds a clearing's clearingReport and event to the change that stores it.
 func (f *floor) report(c *negotiation.Change, st *state) {
 	m := f.market
-	t := tape{Time: st.Cleared, Hours: map[int]*sample{}}
+	t := clearingReport{Time: st.Cleared, Hours: map[int]*sample{}}
 	for _, o := range f.orders {
 		if o.Side == auction.Bid {
 			t.Demand += m.quantity(&o.Node)
@@ -155,11 +155,11 @@ type Information struct {
 
 var errEnough = errors.New("read far enough")
 
-func (s *Server) eachTape(name string, from, to int64, visit func(*tape)) error {
-	if _, err := s.market(name); err != nil {
+func (x *Exchange) eachClearing(name string, from, to int64, visit func(*clearingReport)) error {
+	if _, err := x.market(name); err != nil {
 		return err
 	}
-	err := history.Each(s.config.Store, store.Range{Prefix: name + "\x00", After: historyKey(name, from)}, func(_ string, t *tape) error {
+	err := history.Each(x.store, store.Range{Prefix: name + "\x00", After: historyKey(name, from)}, func(_ string, t *clearingReport) error {
 		if t.Time >= to {
 			return errEnough
 		}
@@ -173,10 +173,10 @@ func (s *Server) eachTape(name string, from, to int64, visit func(*tape)) error 
 }
 
 // Information sums up the clearings from one time up to another, in Unix seconds.
-func (s *Server) Information(name string, from, to int64) (Information, error) {
+func (x *Exchange) Information(name string, from, to int64) (Information, error) {
 	var prices, supply, demand, waits sample
 	var hours [24]sample
-	err := s.eachTape(name, from, to, func(t *tape) {
+	err := x.eachClearing(name, from, to, func(t *clearingReport) {
 		prices.merge(t.Prices)
 		waits.merge(t.Waits)
 		supply.add(t.Supply, 1)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/market/auction"
 	"parley.example/parley/market/fitness"
@@ -16,29 +17,29 @@ import (
 
 // The markets' tables, by name.
 const (
-	charters store.Table[charter] = "markets"
-	states   store.Table[state]   = "market-states"
+	specs  store.Table[spec]  = "markets"
+	states store.Table[state] = "market-states"
 )
 
 // The events of a market. They have no owner, name no trader, and have the
 // market's template id in place of an agreement's.
 const (
-	Opened  negotiation.EventType = "market.opened"
-	Quoted  negotiation.EventType = "market.quoted"  // a clearing made no trades
-	Cleared negotiation.EventType = "market.cleared" // it made some
-	Closed  negotiation.EventType = "market.closed"
+	Opened  api.EventType = "market.opened"
+	Quoted  api.EventType = "market.quoted"  // a clearing made no trades
+	Cleared api.EventType = "market.cleared" // it made some
+	Closed  api.EventType = "market.closed"
 )
 
-// charter is what does not change in a market.
-type charter struct {
+// spec is the part of a market that never changes.
+type spec struct {
 	Description
 	Opener  string `json:"opener"`
 	ByAdmin bool   `json:"by_admin,omitzero"`
 }
 
-// state is what does.
+// state is the part of a market that its clearings change.
 type state struct {
-	Period    time.Time       `json:"period"` // the start of the one that is traded
+	Period    time.Time       `json:"period"` // the start of the period that is being traded
 	Closed    bool            `json:"closed,omitzero"`
 	Clearings int64           `json:"clearings"`
 	Cleared   int64           `json:"cleared"` // when it last cleared, or opened
@@ -49,8 +50,9 @@ type state struct {
 	Unsettled []auction.Trade `json:"unsettled,omitempty"`
 }
 
+// market is one auction, and its book.
 type market struct {
-	charter
+	spec
 	mechanism auction.Mechanism
 	wake      chan struct{}
 
@@ -64,8 +66,8 @@ type market struct {
 	arrived int // orders, since the last clearing
 }
 
-func newMarket(c charter, st state) (*market, error) {
-	m := &market{charter: c, state: st, wake: make(chan struct{}, 1)}
+func newMarket(c spec, st state) (*market, error) {
+	m := &market{spec: c, state: st, wake: make(chan struct{}, 1)}
 	m.book = newBook(&m.Description)
 	var err error
 	m.mechanism, err = c.build()
@@ -76,14 +78,34 @@ func newMarket(c charter, st state) (*market, error) {
 	return m, err
 }
 
+// readMarket returns a stored market, with an empty book.
+func readMarket(r store.Reader, name string) (*market, error) {
+	c, err := specs.Get(r, name)
+	if err != nil {
+		return nil, err
+	}
+	st, err := states.Get(r, name)
+	if err != nil {
+		return nil, err
+	}
+	return newMarket(*c, *st)
+}
+
+// finished reports whether the market has closed, and has nothing left to settle.
+func (m *market) finished() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.state.Closed && len(m.state.Unsettled) == 0 && m.book.count[auction.Bid]+m.book.count[auction.Ask] == 0
+}
+
 func (m *market) current() state {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.state
 }
 
-// become returns the change that gives the market a new state. It needs m.turn.
-func (m *market) become(st state, events ...negotiation.Event) *negotiation.Change {
+// changeState returns the change that gives the market a new state. It needs m.turn.
+func (m *market) changeState(st state, events ...api.Event) *negotiation.Change {
 	c := &negotiation.Change{Events: events, After: func(context.Context) {
 		m.mu.Lock()
 		defer m.mu.Unlock()
@@ -93,25 +115,25 @@ func (m *market) become(st state, events ...negotiation.Event) *negotiation.Chan
 	return c
 }
 
-func (m *market) event(kind negotiation.EventType, format string, args ...any) negotiation.Event {
-	return negotiation.Event{Type: kind, Agreement: m.templateID(), Detail: fmt.Sprintf(format, args...)}
+func (m *market) event(kind api.EventType, format string, args ...any) api.Event {
+	return api.Event{Type: kind, Agreement: marketTemplate(m.Name), Detail: fmt.Sprintf(format, args...)}
 }
 
 // closes returns when trading for a period ends.
-func (m *market) closes(period time.Time) int64 { return period.Unix() - m.LeadSeconds }
+func (d *Description) closes(period time.Time) int64 { return period.Unix() - d.LeadSeconds }
 
-func (m *market) governedBy(client negotiation.Client) bool {
+func (m *market) administeredBy(client negotiation.Client) bool {
 	return client.Admin || client.Name == m.Opener
 }
 
-// checkTrader refuses a client that may not take a side.
-func (m *market) checkTrader(name string, side auction.Side) error {
+// checkTrader refuses a client that may not take a side in a market with this description and opener.
+func (d *Description) checkTrader(opener, client string, side auction.Side) error {
 	switch {
-	case name == m.Opener:
-	case len(m.Traders) > 0 && !slices.Contains(m.Traders, name):
-		return agreement.Forbidden.Fault("%s is not among the traders of the market %s", name, m.Name)
-	case m.Kind == Forward && side == auction.Ask, m.Kind == Reverse && side == auction.Bid:
-		return agreement.Forbidden.Fault("%s is a %s auction, in which only its opener may %s", m.Name, m.Kind, side)
+	case client == opener:
+	case len(d.Traders) > 0 && !slices.Contains(d.Traders, client):
+		return agreement.Forbidden.Fault("%s is not among the traders of the market %s", client, d.Name)
+	case d.Kind == Forward && side == auction.Ask, d.Kind == Reverse && side == auction.Bid:
+		return agreement.Forbidden.Fault("%s is a %s auction, in which only its opener may %s", d.Name, d.Kind, side)
 	}
 	return nil
 }
@@ -124,24 +146,33 @@ type Status struct {
 	Closed    bool            `json:"closed"`
 	Period    time.Time       `json:"period"`
 	Closes    time.Time       `json:"closes"`
-	Round     int             `json:"round,omitzero"` // how many have been played
+	Round     int             `json:"round,omitzero"` // how many rounds have been played
 	Clearings int64           `json:"clearings"`
 	Bids      int             `json:"bids"`
 	Asks      int             `json:"asks"`
 	Quotes    []auction.Quote `json:"quotes"`
+
+	openedByAdmin bool
 }
 
-func (m *market) status(client negotiation.Client) Status {
+// status returns how the market stands, with the names that only its opener sees.
+func (m *market) status() Status {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	st := &m.state
 	status := Status{
-		Description: m.Description, Opener: m.Opener, Template: m.templateID(), Closed: st.Closed,
+		Description: m.Description, Opener: m.Opener, Template: marketTemplate(m.Name), Closed: st.Closed,
 		Period: st.Period, Closes: instant(m.closes(st.Period)), Round: st.Rounds.Played, Clearings: st.Clearings,
-		Bids: m.book.count[auction.Bid], Asks: m.book.count[auction.Ask], Quotes: st.Quotes,
+		Bids: m.book.count[auction.Bid], Asks: m.book.count[auction.Ask], Quotes: st.Quotes, openedByAdmin: m.ByAdmin,
 	}
 	status.Runs = slices.Concat(m.Runs, st.Measured)
-	if !m.governedBy(client) {
+	return status
+}
+
+// statusFor returns as much of the market's status as a client may see.
+func (m *market) statusFor(client negotiation.Client) Status {
+	status := m.status()
+	if !m.administeredBy(client) {
 		status.Opener = ""
 		status.Traders = nil
 		status.Runs = nil
@@ -149,19 +180,23 @@ func (m *market) status(client negotiation.Client) Status {
 	return status
 }
 
-// Measure adds runs, from which a fitness market learns what later orders leave out.
-func (s *Server) Measure(ctx context.Context, client negotiation.Client, name string, runs []fitness.Run) (Status, error) {
-	return s.govern(ctx, client, name, func(ctx context.Context, m *market) error {
+// Measure adds measured runs to a fitness market, which estimates from them the figures that
+// later orders leave out.
+func (x *Exchange) Measure(ctx context.Context, client negotiation.Client, name string, runs []fitness.Run) (Status, error) {
+	return x.administer(ctx, client, name, func(ctx context.Context, m *market) error {
 		if m.Mechanism != Fitness {
 			return agreement.Invalid.Fault("runs are for the fitness auction")
 		}
 		st := m.current()
+		if st.Closed {
+			return m.errClosed()
+		}
 		st.Measured = slices.Concat(st.Measured, runs)
 		learned, err := learn(slices.Concat(m.Runs, st.Measured))
 		if err != nil {
 			return err
 		}
-		if err := s.lifecycle.Apply(ctx, m.become(st)); err != nil {
+		if err := x.lifecycle.Apply(ctx, m.changeState(st)); err != nil {
 			return err
 		}
 		m.mu.Lock()

@@ -3,6 +3,7 @@ package market
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 
@@ -16,35 +17,41 @@ import (
 // service names the one service of an order's agreement.
 const service = "order"
 
-func (m *market) templateID() string { return Family + "/" + m.Name }
+func marketTemplate(name string) string { return Family + "/" + name }
 
-// publish adds a template for orders. One that is there already is an admin's, with
-// constraints of its own. The id needs no escaping, since a market's name is a plain word.
-func (s *Server) publish(id string, goods auction.Goods) error {
-	if _, err := s.config.Templates.Get(id); err == nil {
+// marketName undoes marketTemplate.
+func marketName(template string) string { return strings.TrimPrefix(template, Family+"/") }
+
+// publish adds a template for orders. If the template exists, an admin has published it with
+// constraints of their own, and it is kept. The id needs no escaping, since a market's name is
+// a plain word.
+func (s *services) publish(id string, goods auction.Goods) error {
+	if _, err := s.templates.Get(id); err == nil {
 		return nil
 	}
 	sample, _ := json.Marshal(goods) // numbers always encode
-	_, _, err := s.config.Templates.Put(id, templates.Simple(id, service,
+	_, _, err := s.templates.Put(id, templates.Simple(id, service,
 		fmt.Sprintf(`<p:Order>{"side": "bid", "goods": %s, "units": 1, "from": 0, "to": 1, "price": "0.00"}</p:Order>`, sample), ""))
 	return err
 }
 
 // Post makes a pending agreement of a ticket. Key is as in a negotiation.Creation.
-func (s *Server) Post(ctx context.Context, client negotiation.Client, name string, t *Ticket, key string) (agreement.Agreement, error) {
-	m, err := s.market(name)
+func (x *Exchange) Post(ctx context.Context, client negotiation.Client, name string, t *Ticket, key string) (agreement.Agreement, error) {
+	m, err := x.market(name)
 	if err != nil {
 		return agreement.Agreement{}, err
 	}
-	return s.post(ctx, client, name, m.templateID(), t, key)
+	return x.post(ctx, client, name, marketTemplate(m.Name), t, negotiation.Creation{Key: key})
 }
 
-func (s *Server) post(ctx context.Context, client negotiation.Client, market, template string, t *Ticket, key string) (agreement.Agreement, error) {
+// post offers a ticket in a client's name. It sets the creation's Offer.
+func (s *services) post(ctx context.Context, client negotiation.Client, market, template string, t *Ticket, c negotiation.Creation) (agreement.Agreement, error) {
 	offer, err := t.offer(fmt.Sprintf("%.3s in %s", t.Side, market), template)
 	if err != nil {
 		return agreement.Agreement{}, err
 	}
-	return s.agreements.Create(ctx, client, negotiation.Creation{Offer: offer, Key: key})
+	c.Offer = offer
+	return s.agreements.Create(ctx, client, c)
 }
 
 func (t *Ticket) offer(name, template string) (*agreement.Document, error) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"parley.example/parley/agreement"
@@ -27,7 +28,7 @@ type Ticket struct {
 	auction.Order
 	Site  string   `json:"site,omitempty"`  // where an ask's capacity is
 	Sites []string `json:"sites,omitempty"` // where a bid may be filled; anywhere, if empty
-	// Period is the start of the one that the order is for: by default, that now traded.
+	// Period is the start of the period that the order is for. The default is the one being traded.
 	Period time.Time `json:"period,omitzero"`
 	// AllOrNone keeps a bid, which must be an Xor of leaves with a Length, from being partly filled.
 	AllOrNone bool `json:"all_or_none,omitzero"`
@@ -35,8 +36,8 @@ type Ticket struct {
 	Workload string `json:"workload,omitempty"`
 }
 
-// Order is a ticket that a market has taken. One that is on a book is replaced,
-// never changed.
+// Order is a ticket that a market has taken. An order on a book is never changed in place; a
+// changed copy replaces it.
 type Order struct {
 	Ticket
 	Market string    `json:"market"`
@@ -65,12 +66,49 @@ func (o *Order) Total() (total api.Money) {
 	return total
 }
 
+// status says how the order's agreement stands. Each deal shows as a task.
+func (o *Order) status(now time.Time) (status api.Status) {
+	for i, d := range o.Deals {
+		task := api.TaskStatus{
+			Name: fmt.Sprint("lease-", i+1), Service: service, State: api.NotReady,
+			Site: d.Site, Start: d.Start, End: d.End, Resources: d.Amounts,
+		}
+		if !now.Before(d.End) {
+			task.State = api.Completed
+		} else if !now.Before(d.Start) {
+			task.State = api.Ready
+		}
+		status.Tasks = append(status.Tasks, task)
+		if i == 0 || d.Start.Before(status.Start) {
+			status.Start = d.Start
+		}
+		if d.End.After(status.End) {
+			status.End = d.End
+		}
+	}
+	if len(o.Deals) > 0 && o.Side == auction.Bid {
+		status.Cost = new(o.Total())
+	} else if len(o.Deals) > 0 {
+		status.Notes = append(status.Notes, fmt.Sprintf("sold for %v", o.Total()))
+	}
+	if o.Open && o.Escrow > 0 {
+		status.Notes = append(status.Notes, fmt.Sprintf("backed by %v in escrow", o.Escrow))
+	}
+	return status
+}
+
+// indivisible reports whether a bid must be filled wholly or not at all.
+func (o *Order) indivisible() bool { return o.Need != "" || o.AllOrNone }
+
+// remote reports whether the order is a bid at a peer, whose Market is SITE/NAME.
+func (o *Order) remote() bool { return strings.Contains(o.Market, "/") }
+
 // lot names the capacity behind a leaf of an ask.
 func (o *Order) lot(leaf int) string { return fmt.Sprint(o.ID, ".", leaf) }
 
 func (o *Order) takes(site string) bool { return len(o.Sites) == 0 || slices.Contains(o.Sites, site) }
 
-// block returns what so many units of a leaf are at a site.
+// block returns the resources and the time that so many units of a leaf stand for.
 func (d *Description) block(period time.Time, leaf *auction.Node, units int64, from, to int) Block {
 	b := Block{d.slotStart(period, from), d.slotStart(period, to), api.Amounts{}}
 	goods := d.goodsOf(leaf)
@@ -82,8 +120,8 @@ func (d *Description) block(period time.Time, leaf *auction.Node, units int64, f
 	return b
 }
 
-// unsold returns what is left of an ask, and the leaf that each of its own
-// comes from. It has no leaves if all is sold.
+// unsold returns the part of an ask that is not sold yet. Origins has, for each leaf of that
+// part, the index of the ask's leaf that it comes from. It is empty if all is sold.
 func (d *Description) unsold(ask *Order) (rest auction.Order, origins []int) {
 	rest = ask.Order
 	rest.Node = auction.Node{}
@@ -97,8 +135,8 @@ func (d *Description) unsold(ask *Order) (rest auction.Order, origins []int) {
 		for _, layer := range layers(free) {
 			layer.Price = leaf.Price
 			layer.Goods = leaf.Goods
-			layer.To = layer.To + leaf.From
-			layer.From = layer.From + leaf.From
+			layer.To += leaf.From
+			layer.From += leaf.From
 			rest.Or = append(rest.Or, layer)
 			origins = append(origins, i)
 		}
@@ -109,7 +147,7 @@ func (d *Description) unsold(ask *Order) (rest auction.Order, origins []int) {
 	return rest, origins
 }
 
-// layers cuts the units that each slot has into leaves, each as long as it can be.
+// layers cuts a number of units for each slot into leaves, each as long as it can be.
 func layers(units []int64) (all []auction.Node) {
 	var open []auction.Node
 	var height int64
@@ -118,7 +156,7 @@ func layers(units []int64) (all []auction.Node) {
 			top := &open[len(open)-1]
 			cut := min(top.Units, height-n)
 			all = append(all, auction.Node{Units: cut, From: top.From, To: slot})
-			height = height - cut
+			height -= cut
 			top.Units -= cut
 			if top.Units == 0 {
 				open = open[:len(open)-1]
@@ -133,8 +171,8 @@ func layers(units []int64) (all []auction.Node) {
 }
 
 // Order returns one of the client's orders in a market.
-func (s *Server) Order(client negotiation.Client, name, id string) (*Order, error) {
-	o, err := orders.Get(s.config.Store, id)
+func (x *Exchange) Order(client negotiation.Client, name, id string) (*Order, error) {
+	o, err := orders.Get(x.store, id)
 	if errors.Is(err, store.ErrNotFound) || err == nil && (o.Market != name || o.Trader != client.Name && !client.Admin) {
 		return nil, agreement.NotFound.Fault("there is no order %.60q in the market %.70q", id, name)
 	}
@@ -142,15 +180,15 @@ func (s *Server) Order(client negotiation.Client, name, id string) (*Order, erro
 }
 
 // Orders returns the client's open orders in a market, oldest first.
-func (s *Server) Orders(client negotiation.Client, name string) ([]*Order, error) {
-	m, err := s.market(name)
+func (x *Exchange) Orders(client negotiation.Client, name string) ([]*Order, error) {
+	m, err := x.market(name)
 	if err != nil {
 		return nil, err
 	}
 	return m.orders(func(o *Order) bool { return o.Trader == client.Name }), nil
 }
 
-// orders returns the chosen ones on the book, oldest first.
+// orders returns the chosen orders on the book, oldest first.
 func (m *market) orders(chosen func(*Order) bool) (all []*Order) {
 	m.mu.Lock()
 	for _, o := range m.book.orders {

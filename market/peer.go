@@ -10,12 +10,8 @@ import (
 	"parley.example/parley/agreement/client"
 )
 
-const (
-	// peerPatience bounds all the calls of one look at a peer.
-	peerPatience = 5 * time.Second
-	// maxListings bounds the markets that are considered at one peer. Each costs a call, and plans.
-	maxListings = 10
-)
+// peerPatience bounds all the calls of one look at a peer.
+const peerPatience = 5 * time.Second
 
 // Peer is a site of another Parley, where this service has an account.
 type Peer struct {
@@ -36,10 +32,10 @@ func (p Peer) visit(ctx context.Context, work func(context.Context, *client.Clie
 	return p.Visit(ctx, work)
 }
 
-// peer returns the one behind a site, or nil.
-func (s *Server) peer(site string) *Peer {
-	if i := slices.IndexFunc(s.config.Peers, func(p Peer) bool { return p.Site == site }); i >= 0 {
-		return &s.config.Peers[i]
+// peer returns the peer that has a site, or nil if the site is not a peer's.
+func (rb *remoteBidder) peer(site string) *Peer {
+	if i := slices.IndexFunc(rb.peers, func(p Peer) bool { return p.Site == site }); i >= 0 {
+		return &rb.peers[i]
 	}
 	return nil
 }
@@ -47,79 +43,76 @@ func (s *Server) peer(site string) *Peer {
 // listing is what a peer shows any trader of one of its markets.
 type listing struct {
 	peer  Peer
-	name  string // there
+	name  string // as the peer calls the market
 	asks  int
 	depth Depth
 }
 
 func marketPath(name string) string { return "/v1/markets/" + name }
 
-// scout returns a need's prospects at the peers, and words for those that did not answer.
-func (s *Server) scout(ctx context.Context, n *Need, shunned map[string]string) (all []*prospect, silent []string) {
-	for _, p := range s.config.Peers {
+// prospects returns a need's prospects at the peers, and a message for each peer that did not answer.
+func (rb *remoteBidder) prospects(ctx context.Context, n *Need, excluded map[string]string) (all []*prospect, unread []string) {
+	for _, p := range rb.peers {
 		part := n.at(func(site string) bool { return site == p.Site })
 		if !p.buys() || len(part.Shapes) == 0 {
 			continue
 		}
 		err := p.visit(ctx, func(ctx context.Context, there *client.Client) error {
-			found, err := p.prospects(ctx, there, part, shunned, s.now())
+			found, err := p.prospects(ctx, there, part, excluded, rb.now())
 			all = append(all, found...)
 			return err
 		})
 		if err != nil {
-			s.config.Log.Warn("cannot read a peer's markets", "site", p.Site, "error", err)
-			silent = append(silent, "the markets of "+p.Site+" could not be read")
+			rb.log.Warn("cannot read a peer's markets", "site", p.Site, "error", err)
+			unread = append(unread, "the markets of "+p.Site+" could not be read")
 		}
 	}
-	return all, silent
+	return all, unread
 }
 
-func (p Peer) prospects(ctx context.Context, there *client.Client, n *Need, shunned map[string]string, now int64) (all []*prospect, err error) {
-	listed := 0
+// prospects returns a need's prospects at one peer. With an error, it returns those found so far.
+func (p Peer) prospects(ctx context.Context, there *client.Client, n *Need, excluded map[string]string, now int64) (all []*prospect, err error) {
 	for status, err := range client.List[Status](ctx, there, "/v1/markets") {
 		if err != nil {
 			return all, err
 		}
 		m := p.mirror(status, now)
-		if m == nil || shunned[m.Name] != "" {
+		if m == nil || excluded[m.Name] != "" {
 			continue
 		}
-		here := slices.DeleteFunc(prospects(n, []*market{m}), func(one *prospect) bool { return len(one.starts()) == 0 })
-		if len(here) == 0 {
-			continue
+		var found []*prospect
+		for _, shape := range n.Shapes {
+			found = append(found, newProspects(m, n, shape, nil)...)
 		}
+		found = slices.DeleteFunc(found, func(one *prospect) bool { return len(one.starts()) == 0 })
 		l := &listing{peer: p, name: status.Name, asks: status.Asks}
-		l.depth, err = client.Do[Depth](ctx, there, "GET", marketPath(l.name)+"/book", nil, nil)
-		if err != nil {
-			return all, err
+		if len(found) > 0 && l.asks > 0 {
+			l.depth, err = client.Do[Depth](ctx, there, "GET", marketPath(l.name)+"/book", nil, nil)
+			if err != nil {
+				return all, err
+			}
 		}
-		for _, one := range here {
+		for _, one := range found {
+			one.remote = l
 			all = append(all, one)
-			one.abroad = l
-		}
-		listed++
-		if listed == maxListings {
-			break
 		}
 	}
 	return all, nil
 }
 
-// mirror returns a peer's market with an empty book, under the name SITE/NAME. It is
-// nil if the market is not trading, or is not one that could be opened here.
-func (p Peer) mirror(status Status, now int64) *market {
+// mirror returns a peer's market under the name SITE/NAME. It returns nil if the buyer
+// cannot bid there, or if the description is not one that could be opened here.
+func (p Peer) mirror(status Status, now int64) *Status {
 	d := status.Description
 	d.Start = status.Period
-	d.Traders = nil // the peer knows us by another name
-	if status.Closed || d.Start.IsZero() || d.Mechanism == Fitness || d.complete(now) != nil {
+	if status.Closed || d.Start.IsZero() || d.Mechanism == Fitness || d.Kind == Reverse || d.complete(now) != nil {
+		return nil
+	}
+	if _, err := d.build(); err != nil {
 		return nil
 	}
 	d.Name = p.Site + "/" + d.Name
-	m, err := newMarket(charter{Description: d}, state{Period: d.Start, Clearings: status.Clearings})
-	if err != nil {
-		return nil
-	}
-	return m
+	return &Status{Description: d, Period: d.Start, Closes: instant(d.closes(d.Start)), Clearings: status.Clearings}
 }
 
 // asked returns the least that a prospect could cost, for a unit and a slot. A book
@@ -138,12 +131,12 @@ func (l *listing) asked(p *prospect) map[int]api.Money {
 	return prices
 }
 
-// commission returns the terms on which a prospect at a peer is bid for.
-func (p *prospect) commission(raiseAt int64) *commission {
-	peer := p.abroad.peer
-	c := &commission{Site: peer.Site, SiteThere: peer.SiteThere, Market: p.abroad.name, Payee: peer.Owner, Closes: p.closes(p.state.Period), RaiseAt: raiseAt}
+// remoteBid returns the terms on which a prospect at a peer is bid for.
+func (p *prospect) remoteBid(raiseAt int64) *remoteBid {
+	peer := p.remote.peer
+	bid := &remoteBid{Site: peer.Site, SiteThere: peer.SiteThere, Market: p.remote.name, Payee: peer.Owner, Closes: p.market.Closes.Unix(), RaiseAt: raiseAt}
 	for _, leaf := range p.leaves {
-		c.Blocks = append(c.Blocks, p.block(p.state.Period, &leaf, leaf.Units, leaf.From, leaf.To))
+		bid.Blocks = append(bid.Blocks, p.market.block(p.market.Period, &leaf, leaf.Units, leaf.From, leaf.To))
 	}
-	return c
+	return bid
 }

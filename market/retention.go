@@ -2,8 +2,6 @@ package market
 
 import (
 	"errors"
-	"fmt"
-	"time"
 
 	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/store"
@@ -11,10 +9,11 @@ import (
 	"parley.example/parley/negotiation"
 )
 
-// The two sides of a trade are forgotten at different times, so Audit needs the sums of those that are gone.
-const bygones store.Table[turnover] = "market-bygones" // under bygoneKey
+// forgottenTurnover has one record, under turnoverKey. The two sides of a trade are
+// forgotten at different times, so Audit needs the sums of the orders that are gone.
+const forgottenTurnover store.Table[turnover] = "market-bygones"
 
-const bygoneKey = "turnover"
+const turnoverKey = "turnover"
 
 type turnover struct {
 	Paid     api.Money `json:"paid"`
@@ -23,7 +22,7 @@ type turnover struct {
 
 func (t *turnover) add(o *Order) {
 	switch {
-	case o.abroad(): // its ask is in another ledger
+	case o.remote(): // its ask is in another ledger
 	case o.Side == auction.Bid:
 		t.Paid += o.Total()
 	default:
@@ -31,54 +30,66 @@ func (t *turnover) add(o *Order) {
 	}
 }
 
-func readBygones(r store.Reader) (*turnover, error) {
-	t, err := bygones.Get(r, bygoneKey)
+func readForgotten(r store.Reader) (*turnover, error) {
+	t, err := forgottenTurnover.Get(r, turnoverKey)
 	if errors.Is(err, store.ErrNotFound) {
 		return &turnover{}, nil
 	}
 	return t, err
 }
 
-func buyKey(need string) string { return "buy/" + need }
-
-func sellKey(site, market string, period time.Time) string {
-	return fmt.Sprintf("sell/%s/%s/%d", site, market, period.Unix())
-}
-
 // Forget implements negotiation.Forgetter. The ledger and the history of prices stay.
-func (s *Server) Forget(r *negotiation.Record, b *store.Batch) error {
-	o, err := orders.Get(s.config.Store, r.ID)
+func (p *Provider) Forget(r *negotiation.Record, b *store.Batch) error {
+	reader := p.services.store
+	o, err := orders.Get(reader, r.ID)
 	if errors.Is(err, store.ErrNotFound) {
 		return nil
 	}
 	if err != nil {
 		return err
 	}
-	st := state{}
-	key := buyKey(o.Need)
-	if !o.abroad() {
-		st = s.marketOf(o).current()
+	st := &state{}
+	if !o.remote() {
+		st, err = states.Get(reader, o.Market)
+		if err != nil {
+			return err
+		}
 	}
-	if o.Side == auction.Ask {
-		key = sellKey(o.Site, o.Market, o.Period)
-	}
-	e, _, err := s.errand(key)
-	if err == nil && s.forgotten == nil {
-		s.forgotten, err = readBygones(s.config.Store)
-	}
-	// An agent that forgot its order would post another.
-	mayRepeat := o.Need != "" && !s.orphaned(o) || o.Side == auction.Ask && !st.Closed && !o.Period.Before(st.Period)
-	switch {
-	case err != nil:
-		return err
-	case len(st.Unsettled) > 0 || e.Order == o.ID && mayRepeat:
+	if len(st.Unsettled) > 0 {
 		return negotiation.ErrNeeded
-	case e.Order == o.ID:
-		errands.Delete(b, key)
+	}
+	if err := p.forgetAgentOrder(o, st, b); err != nil {
+		return err
+	}
+	if p.forgotten == nil {
+		p.forgotten, err = readForgotten(reader)
+		if err != nil {
+			return err
+		}
 	}
 	orders.Delete(b, o.ID)
-	commissions.Delete(b, o.ID)
-	s.forgotten.add(o)
-	bygones.Put(b, bygoneKey, s.forgotten)
+	remoteBids.Delete(b, o.ID)
+	p.forgotten.add(o)
+	forgottenTurnover.Put(b, turnoverKey, p.forgotten)
+	return nil
+}
+
+// forgetAgentOrder adds to b the removal of an agent's record of an order, if one posted it.
+// It returns ErrNeeded if the agent would then post the order again.
+func (p *Provider) forgetAgentOrder(o *Order, st *state, b *store.Batch) error {
+	key := buyKey(o.Need)
+	wouldRepeat := o.Need != "" && !p.services.orphaned(o)
+	if o.Side == auction.Ask {
+		key = sellKey(o.Site, o.Market, o.Period)
+		wouldRepeat = !st.Closed && !o.Period.Before(st.Period)
+	}
+	a, _, err := readAgentOrder(p.services.store, key)
+	if err != nil || a.Order != o.ID {
+		return err
+	}
+	if wouldRepeat {
+		return negotiation.ErrNeeded
+	}
+	agentOrders.Delete(b, key)
 	return nil
 }

@@ -24,7 +24,13 @@ type Creation struct {
 	Callback *Callback
 	// Hold, if set, makes the agreement lapse unless it is accepted in time.
 	Hold *Hold
+	// Prepare, if set, is called in place of the provider's. It lets a provider that makes
+	// an offer in a client's name act on more than the offer says. It does not go with Pending or Hold.
+	Prepare PrepareFunc
 }
+
+// PrepareFunc does the work of Provider.Prepare.
+type PrepareFunc func(context.Context, Request) (*Change, api.Status, error)
 
 func (c *Creation) keyedRequest() []byte {
 	if c.Key == "" {
@@ -111,6 +117,8 @@ func (s *Service) Create(ctx context.Context, client Client, c Creation) (agreem
 		change, status, err = s.prepareHold(ctx, request, c.Hold)
 	case c.Pending:
 		change, err = s.postpone(request, c.Callback)
+	case c.Prepare != nil:
+		change, status, err = c.Prepare(ctx, request)
 	default:
 		change, status, err = s.prepare(ctx, request)
 	}

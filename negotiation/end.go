@@ -60,7 +60,7 @@ func (s *Service) Terminate(ctx context.Context, client Client, id string) (api.
 		if r.Hold != nil && r.Hold.Approval && client.Name != r.Owner {
 			r.Problem = "an admin refused it"
 		}
-		r.State = r.State + "AndTerminating"
+		r.State += "AndTerminating"
 		r.Ending = s.now()
 		return ChangeOf(r), nil
 	})

@@ -36,7 +36,7 @@ import (
 type Parts struct {
 	Store            store.Store
 	Sites            []metasched.Site
-	Sellers          []market.Seller
+	Sellers          []market.SellingSite
 	PeerSites        []market.Peer
 	Bandwidth        func(from, to string) float64
 	Reconcile, Grace time.Duration
@@ -136,11 +136,12 @@ func (p Parts) openDeals(ctx context.Context, s *server.Services) (err error) {
 		Penalties: p.Penalties, Lease: p.Lease, Now: p.Now, Log: p.Log,
 		NewKey: func() string { return strings.ToLower(rand.Text()[:keyLength]) },
 	})
-	s.Markets = market.New(market.Config{
+	markets := market.New(market.Config{
 		Store: p.Store, Ledger: s.Ledger, Templates: s.Templates, Sellers: p.Sellers, Peers: p.PeerSites,
 		Finder: finder{s.Registry, len(p.Peers) > 0}, Now: p.Now, Log: p.Log,
 	})
-	s.Sites.Connect(s.Ledger, procurer{s.Markets})
+	s.Markets = markets.Exchange
+	s.Sites.Connect(s.Ledger, procurer{markets.Buyer})
 	s.Standbys = standby.New(s.Sites, standby.Config{Store: p.Store, Templates: s.Templates, Now: p.Now})
 	s.Bags = bag.New(s.Sites, p.Store, p.Now)
 	if s.Teams, err = openTeams(p, s.Templates, s.Registry, s.Sites); err != nil {
@@ -151,7 +152,7 @@ func (p Parts) openDeals(ctx context.Context, s *server.Services) (err error) {
 			agreement.DefaultTemplate:     s.Sites,
 			bag.Name:                      s.Bags,
 			standby.Family:                s.Standbys,
-			market.Family:                 s.Markets,
+			market.Family:                 markets,
 			agreement.TeamFamily:          s.Teams,
 			negotiation.MonitoredTemplate: monitored.Provider{Store: p.Store},
 		},
@@ -162,7 +163,7 @@ func (p Parts) openDeals(ctx context.Context, s *server.Services) (err error) {
 	if err != nil {
 		return err
 	}
-	s.Markets.Connect(s.Agreements, capacity{s.Sites})
+	markets.Connect(s.Agreements, capacity{s.Sites})
 	s.Negotiations = bargain.New(bargain.Config{Store: p.Store, Agreements: s.Agreements, Templates: s.Templates, Now: p.Now, NewID: newID})
 	advertise(s.Registry, p.Location, s.Sites, s.Markets, s.Standbys)
 	s.Registry.Include(agreement.TeamFamily, s.Teams.Advertisements)

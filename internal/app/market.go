@@ -39,10 +39,10 @@ func (c *sellConfig) check(kind string) error {
 // pricePerMinorUnit is how many millionths make a minor unit.
 const pricePerMinorUnit = 10_000
 
-func (c *Config) sellers() (all []market.Seller) {
+func (c *Config) sellers() (all []market.SellingSite) {
 	for _, site := range c.Sites {
 		if sell := site.Sell; sell != nil {
-			all = append(all, market.Seller{
+			all = append(all, market.SellingSite{
 				Site: site.Name, Owner: cmp.Or(site.Owner, adminName), Market: sell.Market, Speed: *cmp.Or(site.Speed, new(1.0)),
 				Price: float64(*sell.Price) / pricePerMinorUnit, Cores: int64(*cmp.Or(sell.Cores, new(count))), Bundle: int64(sell.Bundle),
 			})
@@ -112,7 +112,7 @@ func (c capacity) Idle(ctx context.Context, site string, from, to time.Time) ([]
 }
 
 // procurer serves workflows from the buying agent.
-type procurer struct{ *market.Server }
+type procurer struct{ *market.Buyer }
 
 func (p procurer) Procure(ctx context.Context, n metasched.Need) (metasched.Procurement, error) {
 	need := market.Need{

@@ -40,7 +40,7 @@ func openRegistry(parts Parts) (*registry.Registry, error) {
 }
 
 // advertise names the parts of the service that advertise themselves.
-func advertise(r *registry.Registry, location string, sites *metasched.Provider, markets *market.Server, standbys *standby.Provider) {
+func advertise(r *registry.Registry, location string, sites *metasched.Provider, markets *market.Exchange, standbys *standby.Provider) {
 	r.Include(standby.Family, func() (all []registry.Advertisement) {
 		for _, a := range standbys.Applications(negotiation.Client{}) { // those that are open to all
 			all = append(all, registry.Advertisement{Kind: registry.Application, Name: a.Name, Owner: a.Owner, Description: a.Description, URL: "/v1/applications/" + a.Name})
@@ -54,10 +54,8 @@ func advertise(r *registry.Registry, location string, sites *metasched.Provider,
 		return all
 	})
 	r.Include(market.Family, func() (all []registry.Advertisement) {
-		for _, m := range markets.Markets(negotiation.Client{}) {
-			if !m.Closed {
-				all = append(all, marketAdvertisement(m, location))
-			}
+		for _, m := range markets.OpenMarkets() {
+			all = append(all, marketAdvertisement(m, location))
 		}
 		return all
 	})
@@ -74,7 +72,7 @@ func siteAdvertisement(o metasched.Offering) registry.Advertisement {
 	}}}
 }
 
-var marketKinds = map[market.Kind]registry.Kind{market.Exchange: registry.ThirdParty, market.Forward: registry.Offer, market.Reverse: registry.Request}
+var marketKinds = map[market.Kind]registry.Kind{market.TwoSided: registry.ThirdParty, market.Forward: registry.Offer, market.Reverse: registry.Request}
 
 // marketAdvertisement names no resource, since what is for sale changes with every order.
 func marketAdvertisement(m market.Status, location string) registry.Advertisement {

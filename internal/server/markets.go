@@ -10,7 +10,7 @@ import (
 func (s *server) marketRoutes() []route {
 	return []route{
 		{"POST", "/v1/markets", clients, s.openMarket},
-		{"GET", "/v1/markets", clients, func(c *call) error { return answerList(c, s.Markets.Markets(c.client)) }},
+		{"GET", "/v1/markets", clients, func(c *call) error { return answerAll[market.Status](c)(s.Markets.Markets(c.client)) }},
 		{"GET", "/v1/markets/{name}", clients, func(c *call) error {
 			return answer[market.Status](c, http.StatusOK)(s.Markets.Market(c.client, c.pathValue("name")))
 		}},

@@ -42,7 +42,7 @@ type Services struct {
 	Sites        *metasched.Provider
 	Standbys     *standby.Provider
 	Bags         *bag.Provider
-	Markets      *market.Server
+	Markets      *market.Exchange
 	Ledger       *ledger.Ledger
 	Registry     *registry.Registry
 	Teams        *team.Service

@@ -27,7 +27,7 @@ func (r *Rounds) Play(m Mechanism, book []Order) (outcome *Outcome, final bool, 
 		return nil, false, fmt.Errorf("recording the round: %w", err)
 	}
 	previous := string(r.Digest)
-	r.Played = r.Played + 1
+	r.Played++
 	r.Digest = hash.Sum(nil)
 	return outcome, r.Played >= r.Limit || previous == string(r.Digest), nil
 }

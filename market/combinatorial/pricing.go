@@ -220,9 +220,9 @@ func (pr *pricing) charge(won award) []api.Money {
 		reserve := float64(pr.reserve(s))
 		low[i] = max(reserve, items-gap)
 		high[i] = max(reserve, items+gap)
-		listed = listed + items
-		least = least + low[i]
-		most = most + high[i]
+		listed += items
+		least += low[i]
+		most += high[i]
 	}
 	total := min(max((own+listed)/2, own-gap, least), own+gap, most, float64(won.job.value))
 	share := max(0, total-least) / max(most-least, 1e-9)
@@ -232,7 +232,7 @@ func (pr *pricing) charge(won award) []api.Money {
 		premium := math.Round(low[i]+share*(high[i]-low[i])) - float64(pr.reserve(s))
 		paid := api.Money(min(max(0, premium), float64(left)))
 		prices[i] = pr.reserve(s) + paid
-		left = left - paid
+		left -= paid
 	}
 	return prices
 }

@@ -38,8 +38,8 @@ func (p *period) measures() (m Measures) {
 		for _, area := range p.areas {
 			best = max(best, fitnessOf(s, area.Bargain.Area))
 		}
-		work = work + s.Work
-		bestFit = bestFit + best*s.Work
+		work += s.Work
+		bestFit += best * s.Work
 	}
 	m.Areas = make([]AreaMeasure, len(p.areas))
 	byAgent := map[*agent]*AreaMeasure{}
@@ -53,20 +53,20 @@ func (p *period) measures() (m Measures) {
 		threads := float64(d.threads)
 		fitness := fitnessOf(s, area)
 		profit := int64(d.price - d.cost())
-		fit = fit + fitness*s.Work
-		dealtWork = dealtWork + s.Work
-		costs = costs + float64(d.cost())
-		speed = speed + area.Speed*threads
-		power = power + fitness*area.Speed*threads
+		fit += fitness * s.Work
+		dealtWork += s.Work
+		costs += float64(d.cost())
+		speed += area.Speed * threads
+		power += fitness * area.Speed * threads
 		if s.Type == auction.Interactive {
 			interactive += area.Speed * threads
 			needed += (s.Rate + threads*headroom(s)) / fitness
 		}
 		m.Interests += profit
 		own := byAgent[d.area]
-		own.Threads = own.Threads + d.threads
-		own.Share = own.Share + s.Work
-		own.Interests = own.Interests + profit
+		own.Threads += d.threads
+		own.Share += s.Work
+		own.Interests += profit
 	}
 	for i := range m.Areas {
 		m.Areas[i].Share = ratio(m.Areas[i].Share, dealtWork)

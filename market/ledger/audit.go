@@ -67,13 +67,16 @@ func auditAccount(r store.Reader, name string, h *holding) error {
 	}
 	rest := h.account(name)
 	err := lines.Each(r, store.Range{Prefix: name + "\x00"}, func(_ string, line *Line) error {
-		rest.Balance = rest.Balance - line.Amount
-		rest.Escrowed = rest.Escrowed - line.Escrowed
-		rest.Owes = rest.Owes - line.Owes
+		rest.Balance -= line.Amount
+		rest.Escrowed -= line.Escrowed
+		rest.Owes -= line.Owes
 		return nil
 	})
-	if err == nil && name != "" && rest.Balance|rest.Escrowed|rest.Owes != 0 {
-		err = fmt.Errorf("the statement of %s is out by %+v", name, rest)
+	if err != nil {
+		return err
 	}
-	return err
+	if name != "" && rest.Balance|rest.Escrowed|rest.Owes != 0 {
+		return fmt.Errorf("the statement of %s is out by %+v", name, rest)
+	}
+	return nil
 }
