@@ -74,7 +74,8 @@ func (c *conformer) content(e *etree.Element, r *rule) error {
 
 func (c *conformer) children(e *etree.Element, r *rule) error {
 	var filled uint64 // a bit for each slot
-	ordered, last := true, 0
+	ordered := true
+	last := 0
 	for child := range xmltree.Children(e) {
 		i, name := r.slotOf(child)
 		switch {
@@ -87,7 +88,8 @@ func (c *conformer) children(e *etree.Element, r *rule) error {
 			child.Tag = name
 		}
 		filled |= 1 << i
-		ordered, last = ordered && i >= last, i
+		ordered = ordered && i >= last
+		last = i
 	}
 	if !ordered {
 		c.repaired(e, "put the children in the schema's order")
@@ -195,12 +197,15 @@ func (c *conformer) attribute(e *etree.Element, i int, r *rule, want attrRule) e
 	}
 	prefix := ""
 	if r.space == WSAG {
-		if prefix = given.Space; prefix == "" {
+		prefix = given.Space
+		if prefix == "" {
 			prefix = WSAG.PrefixAt(e)
 		}
 	}
 	a := &e.Attr[i]
-	a.Space, a.Key, a.Value = prefix, want.name, value
+	a.Space = prefix
+	a.Key = want.name
+	a.Value = value
 	if a.Space != given.Space || a.Key != given.Key {
 		c.repaired(e, "read the attribute %s as %s", given.FullKey(), a.FullKey())
 	}

@@ -86,7 +86,8 @@ func (c *conformer) adopt(e, child *etree.Element) {
 	default:
 		return
 	}
-	given, name := child.FullTag(), xmltree.NameOf(child)
+	given := child.FullTag()
+	name := xmltree.NameOf(child)
 	switch synonym := synonyms[[2]string{e.Tag, name.Local}]; {
 	case synonym != "" && name.Space == WSAG.URI:
 		child.Tag = synonym
@@ -131,7 +132,8 @@ func (c *conformer) keepAsNote(e *etree.Element) {
 
 // serviceTerm makes a term hold one element of another namespace.
 func (c *conformer) serviceTerm(e *etree.Element) error {
-	text, first := xmltree.Text(e), xmltree.FirstChild(e)
+	text := xmltree.Text(e)
+	first := xmltree.FirstChild(e)
 	if first == nil {
 		if err := Unfilled(text); err != nil {
 			return Invalid.At(e, "%v", err)
@@ -227,7 +229,8 @@ func (c *conformer) dropEmpty(e *etree.Element, names ...string) {
 func (c *conformer) drop(e *etree.Element, why string, doomed func(*etree.Element) bool) {
 	e.Child = slices.DeleteFunc(e.Child, func(token etree.Token) bool {
 		child, ok := token.(*etree.Element)
-		if ok = ok && doomed(child); ok {
+		ok = ok && doomed(child)
+		if ok {
 			c.repaired(child, "%s", why)
 		}
 		return ok
@@ -237,7 +240,8 @@ func (c *conformer) drop(e *etree.Element, why string, doomed func(*etree.Elemen
 
 // item mends the constraints of the ISA group's tools, and Velocity's escapes.
 func (c *conformer) item(e *etree.Element) {
-	constraint, location := WSAG.Find(e, "ItemConstraint"), WSAG.Find(e, "Location")
+	constraint := WSAG.Find(e, "ItemConstraint")
+	location := WSAG.Find(e, "Location")
 	if XS.Find(constraint, "restriction") != nil {
 		wrap(constraint, XS, "simpleType")
 		c.repaired(constraint, "supplied the missing simpleType")

@@ -132,7 +132,9 @@ func readContext(e *etree.Element) Context {
 // WithTemplateID returns a copy of a template that has the given id.
 func (d *Document) WithTemplateID(id string) *Document {
 	named := *d
-	named.ID, named.root, named.source = id, d.root.Copy(), nil
+	named.ID = id
+	named.root = d.root.Copy()
+	named.source = nil
 	named.Terms = readCompositor(All, WSAG.Find(named.root, "Terms", "All"))
 	named.root.Attr = slices.DeleteFunc(named.root.Attr, isTemplateID)
 	WSAG.SetAttr(named.root, "TemplateId", id)

@@ -143,7 +143,8 @@ func (d *Draft) RemoveService(service string) {
 
 // SetRelation gives the whole offer a relation, in place of any of its kind.
 func (d *Draft) SetRelation(r Relation) {
-	kind, replaced := Parley.New("Kind"), false
+	kind := Parley.New("Kind")
+	replaced := false
 	r.write(kind)
 	tag := xmltree.FirstChild(kind).Tag
 	for g := range TermsOf[*Guarantee](d.Terms()) {
@@ -200,7 +201,8 @@ func (d *Draft) AddGuarantee(name string, scope []string, relations ...Relation)
 // SetWindow gives the whole offer the bounds that w has, in place of those
 // that it had. Windows over some of the services stay.
 func (d *Draft) SetWindow(w Window) {
-	terms, found := d.Terms(), false
+	terms := d.Terms()
+	found := false
 	for g := range TermsOf[*Guarantee](terms) {
 		for e := range Parley.Children(g.Objective, "Window") {
 			if len(g.Scope) == 0 && g.element.Parent() == terms.element {
@@ -211,7 +213,8 @@ func (d *Draft) SetWindow(w Window) {
 	}
 	// The time constraint of a lone service is the window of the whole offer.
 	for service := range TermsOf[*Description](terms) {
-		if d.descriptions(service.Service); len(d.services) == 1 && service.TimeConstraint() != nil {
+		d.descriptions(service.Service)
+		if len(d.services) == 1 && service.TimeConstraint() != nil {
 			w.setBounds(service.Content())
 			found = true
 		}

@@ -60,7 +60,8 @@ func (j *Job) quantities() [7]quantity {
 // Job returns the JSDL job that the term holds, or nil.
 func (d *Description) Job() *Job {
 	definition := d.Content()
-	description, j := definition, &Job{}
+	description := definition
+	j := &Job{}
 	switch {
 	case JSDL.Is(definition, "JobDefinition"):
 		description = JSDL.Find(definition, "JobDescription")

@@ -44,14 +44,18 @@ func ParseMeasurements(data []byte) ([]Measurement, error) {
 }
 
 func (m *Measurement) read(item jsontext.Value) error {
-	err := json.Unmarshal(item, &m.Values)
-	// No variable's value is an object, so one may be called "values".
-	if err == nil && m.Values["values"].Kind() == '{' {
-		m.Values = nil
-		err = json.Unmarshal(item, m, json.RejectUnknownMembers(true))
+	if err := json.Unmarshal(item, &m.Values); err != nil {
+		return err
 	}
-	if err == nil && len(m.Values) == 0 {
+	// No variable's value is an object, so a variable may be called "values".
+	if m.Values["values"].Kind() == '{' {
+		m.Values = nil
+		if err := json.Unmarshal(item, m, json.RejectUnknownMembers(true)); err != nil {
+			return err
+		}
+	}
+	if len(m.Values) == 0 {
 		return errors.New("it has no values")
 	}
-	return err
+	return nil
 }

@@ -93,7 +93,8 @@ func ReadCreateRequest(e *etree.Element) (*CreateRequest, error) {
 		if slices.Contains(understood, xmltree.NameOf(extension)) {
 			r.Negotiation = ReadEndpoint(Neg.Find(extension, "ResponderNegotiationEPR")).ID()
 			r.Renegotiates = ReadEndpoint(Neg.Find(extension, "ResponderAgreementEPR")).ID()
-			if r.Negotiated = xmltree.Text(Neg.Find(extension, "NegotiationOfferContext", "CounterOfferTo")); r.Negotiated == "" {
+			r.Negotiated = xmltree.Text(Neg.Find(extension, "NegotiationOfferContext", "CounterOfferTo"))
+			if r.Negotiated == "" {
 				return nil, Invalid.At(extension, "NegotiationOfferContext/CounterOfferTo is missing")
 			}
 		}

@@ -96,7 +96,8 @@ func ReadNegotiationContext(e *etree.Element) (*Negotiation, error) {
 		if err := CheckExtensions(e); err != nil {
 			return nil, err
 		}
-		if e = Neg.Find(e, "NegotiationContext"); e == nil {
+		e = Neg.Find(e, "NegotiationContext")
+		if e == nil {
 			return nil, Invalid.In("InitiateNegotiationInput", "NegotiationContext is missing")
 		}
 	}
@@ -105,7 +106,8 @@ func ReadNegotiationContext(e *etree.Element) (*Negotiation, error) {
 	}
 	n := &Negotiation{}
 	if again := Neg.Find(e, "NegotiationType", "Renegotiation"); again != nil {
-		if n.Renegotiates = ReadEndpoint(Neg.Find(again, "ResponderAgreementEPR")); n.Renegotiates == nil {
+		n.Renegotiates = ReadEndpoint(Neg.Find(again, "ResponderAgreementEPR"))
+		if n.Renegotiates == nil {
 			return nil, Invalid.At(again, "ResponderAgreementEPR is missing")
 		}
 	}
@@ -137,14 +139,16 @@ func ReadNegotiationOffers(e *etree.Element) ([]*NegotiationOffer, error) {
 		if err := CheckExtensions(e); err != nil {
 			return nil, err
 		}
-		if elements = slices.Collect(Neg.Children(e, "NegotiationOffer")); len(elements) == 0 {
+		elements = slices.Collect(Neg.Children(e, "NegotiationOffer"))
+		if len(elements) == 0 {
 			return nil, Invalid.At(e, "NegotiationOffer is missing")
 		}
 	}
 	offers := make([]*NegotiationOffer, len(elements))
 	for i, element := range elements {
 		var err error
-		if offers[i], err = readNegotiationOffer(element); err != nil {
+		offers[i], err = readNegotiationOffer(element)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -162,7 +166,8 @@ func readNegotiationOffer(e *etree.Element) (*NegotiationOffer, error) {
 		o.State = OfferState(state.Tag)
 	}
 	var err error
-	if o.Expires, err = readExpiration(context); err != nil {
+	o.Expires, err = readExpiration(context)
+	if err != nil {
 		return nil, err
 	}
 	if hold := Parley.Find(context, "Hold"); hold != nil {
@@ -183,7 +188,8 @@ func readNegotiationOffer(e *etree.Element) (*NegotiationOffer, error) {
 	Neg.Remove(root, "NegotiationOfferContext")
 	Neg.Remove(root, "NegotiationConstraints")
 	root.Attr = slices.DeleteFunc(root.Attr, func(a etree.Attr) bool { return a.Key == "OfferId" })
-	root.Space, root.Tag = WSAG.PrefixAt(root), string(OfferKind)
+	root.Space = WSAG.PrefixAt(root)
+	root.Tag = string(OfferKind)
 	terms, err := FromTree(root, nil)
 	if err != nil {
 		return nil, err
@@ -213,7 +219,8 @@ func (o *NegotiationOffer) Element(name string) (*etree.Element, error) {
 	if err != nil {
 		return nil, err
 	}
-	root.Space, root.Tag = Neg.PrefixAt(root), name
+	root.Space = Neg.PrefixAt(root)
+	root.Tag = name
 	Neg.SetAttr(root, "OfferId", o.ID)
 	context := Neg.Add(root, "NegotiationOfferContext")
 	Neg.AddText(context, "CounterOfferTo", o.CounterOfferTo)
@@ -236,10 +243,11 @@ func (o *NegotiationOffer) Element(name string) (*etree.Element, error) {
 		return root, nil
 	}
 	constraints, err := ReadXML([]byte(o.Constraints))
-	if err == nil {
-		root.AddChild(constraints)
+	if err != nil {
+		return root, err
 	}
-	return root, err
+	root.AddChild(constraints)
+	return root, nil
 }
 
 func addExpiration(context *etree.Element, t time.Time) {
@@ -284,7 +292,8 @@ func (n *Negotiation) Element(templates []*Document) (*etree.Element, error) {
 	Neg.AddText(context, "AgreementResponder", string(Responder))
 	for _, t := range templates {
 		e := xmltree.Graft(root, t.root)
-		e.Space, e.Tag = Neg.PrefixAt(e), "NegotiableTemplate"
+		e.Space = Neg.PrefixAt(e)
+		e.Tag = "NegotiableTemplate"
 	}
 	return root, addOffers(root, "NegotiationOffer", n.Offers)
 }

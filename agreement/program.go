@@ -108,7 +108,8 @@ func (p *Program) Expand(value func(name string) (string, error)) (_ *Program, e
 			inner := match[1 : len(match)-1]
 			if match[0] == '$' {
 				return match
-			} else if inner[0] == '{' {
+			}
+			if inner[0] == '{' {
 				return inner
 			}
 			v, problem := value(inner)
@@ -118,7 +119,9 @@ func (p *Program) Expand(value func(name string) (string, error)) (_ *Program, e
 	}
 	plain := func(text string) string { return text }
 	c := *p
-	c.Arguments, c.Environment, c.Staging = slices.Clone(p.Arguments), slices.Clone(p.Environment), slices.Clone(p.Staging)
+	c.Arguments = slices.Clone(p.Arguments)
+	c.Environment = slices.Clone(p.Environment)
+	c.Staging = slices.Clone(p.Staging)
 	for _, path := range c.paths() {
 		expand(path, plain)
 	}
@@ -196,8 +199,10 @@ func (r *Reference) Gate() *Gate {
 
 // AddGate adds a ServiceReference, under the given name, to a service.
 func (d *Draft) AddGate(name, service string, g Gate) {
-	e, outcome := d.addTerm("ServiceReference", name), "Succeeded"
-	if WSAG.SetAttr(e, "ServiceName", service); g.OnFailure {
+	e := d.addTerm("ServiceReference", name)
+	outcome := "Succeeded"
+	WSAG.SetAttr(e, "ServiceName", service)
+	if g.OnFailure {
 		outcome = "Failed"
 	}
 	Parley.Add(e, outcome).CreateAttr("agreement", g.Agreement)

@@ -19,7 +19,8 @@ type Agreement struct {
 
 // Element returns the agreement as AgreementProperties. Its Offer must be set.
 func (a Agreement) Element() *etree.Element {
-	offer, s := a.Offer.root, a.Status
+	offer := a.Offer.root
+	s := a.Status
 	root := etree.NewElement("AgreementProperties")
 	root.Space = offer.Space
 	for _, attr := range offer.Attr {

@@ -56,7 +56,8 @@ func (r Range) Limit() float64 {
 func (r Range) String() string {
 	parts := make([]string, len(r))
 	for i, in := range r {
-		if parts[i] = short(in.Low); in.High != in.Low && !math.IsNaN(in.Low) {
+		parts[i] = short(in.Low)
+		if in.High != in.Low && !math.IsNaN(in.Low) {
 			parts[i] += " to " + short(in.High)
 		}
 	}
@@ -75,7 +76,8 @@ func readRange(e *etree.Element) Range {
 	for part := range xmltree.Children(e) {
 		switch part.Tag {
 		case "Exact":
-			n, epsilon := checked(xsd.ParseDouble, xmltree.Text(part)), checked(xsd.ParseDouble, xmltree.Attr(part, "epsilon"))
+			n := checked(xsd.ParseDouble, xmltree.Text(part))
+			epsilon := checked(xsd.ParseDouble, xmltree.Attr(part, "epsilon"))
 			r = append(r, Interval{n - epsilon, n + epsilon})
 		case "LowerBoundedRange":
 			r = append(r, Interval{readBound(part, +1), math.Inf(1)})

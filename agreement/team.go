@@ -15,7 +15,8 @@ func MembershipOffer(m api.Membership, team string) (*Document, error) {
 	if err != nil {
 		return nil, Invalid.Fault("%v", err)
 	}
-	draft, content := NewDraft(m.Name+" in "+team, TeamFamily+"/"+team), Parley.New("Membership")
+	draft := NewDraft(m.Name+" in "+team, TeamFamily+"/"+team)
+	content := Parley.New("Membership")
 	content.SetText(string(text))
 	draft.AddDescription("membership", content)
 	return draft.Offer()

@@ -150,8 +150,11 @@ func checked[T any](parse func(string) (T, error), text string) T {
 // tidyMoney reads an amount that is not negative.
 func tidyMoney(text string) (string, error) {
 	m, err := api.ParseMoney(text)
-	if err == nil && m < 0 {
-		err = fmt.Errorf("%s is negative", m)
+	if err != nil {
+		return text, err
 	}
-	return text, err
+	if m < 0 {
+		return text, fmt.Errorf("%s is negative", m)
+	}
+	return text, nil
 }

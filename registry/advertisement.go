@@ -206,7 +206,8 @@ func (r *Registry) put(ctx context.Context, client negotiation.Client, a Adverti
 	a.Owner = client.Name
 	if err := cmp.Or(a.complete(r.classes.Load()), a.checkListing(r.config.Now())); err != nil {
 		return nil, err
-	} else if err := r.admit(client, &a); err != nil {
+	}
+	if err := r.admit(client, &a); err != nil {
 		return nil, err
 	}
 	advertisements.Put(b, a.ID, &a)
@@ -232,7 +233,9 @@ func (a *Advertisement) checkListing(now time.Time) error {
 func (r *Registry) admit(client negotiation.Client, a *Advertisement) error {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	switch p, role := r.parties[client.Name], kinds[a.Kind].role; {
+	p := r.parties[client.Name]
+	role := kinds[a.Kind].role
+	switch {
 	case p == nil || p.Roles == nil || role != "" && !slices.Contains(p.Roles, role):
 		return agreement.Forbidden.Fault("register as a %[1]s first: parley registry register %[1]s", cmp.Or(role, Provider))
 	case p.owned >= maxOwned && a.Revision == 1 && !client.Admin:
@@ -294,7 +297,8 @@ func (r *Registry) current(id string) (*Advertisement, error) {
 	r.mu.RUnlock()
 	if a != nil && live {
 		return new(*a), nil
-	} else if live {
+	}
+	if live {
 		if a, err := advertisements.Get(r.config.Store, id); !errors.Is(err, store.ErrNotFound) {
 			return a, err
 		}
@@ -305,12 +309,19 @@ func (r *Registry) current(id string) (*Advertisement, error) {
 // Advertisements returns the client's own that come after an id, at most limit of them.
 func (r *Registry) Advertisements(client negotiation.Client, after string, limit int) (page []*Advertisement, err error) {
 	ids := r.idsWhere(func(e *entry) bool { return e.owner.Name == client.Name && e.id > after })
-	for slices.Sort(ids); len(ids) > 0 && len(page) < limit; ids = ids[1:] {
-		if a, err := r.current(ids[0]); err == nil {
-			page = append(page, a)
-		} else if agreement.CodeOf(err) == "" {
+	slices.Sort(ids)
+	for _, id := range ids {
+		if len(page) == limit {
+			break
+		}
+		a, err := r.current(id)
+		if agreement.CodeOf(err) == agreement.NotFound { // it has expired
+			continue
+		}
+		if err != nil {
 			return nil, err
 		}
+		page = append(page, a)
 	}
 	return page, nil
 }

@@ -157,7 +157,8 @@ func (r *Registry) Agent(client negotiation.Client, name string) (*Agent, error)
 func (a *Agent) seenBy(client negotiation.Client) *Agent {
 	seen := *a
 	if a.Name != client.Name && !client.Admin {
-		seen.Preferences, seen.Choices = Preferences{}, nil
+		seen.Preferences = Preferences{}
+		seen.Choices = nil
 	}
 	return &seen
 }

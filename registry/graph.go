@@ -42,15 +42,19 @@ func readGraph(name string, document []byte) ([]rdf.Triple, error) {
 // readGraphs parses all that are stored but one. Uploads are rare, so no parsed copy is kept.
 func (r *Registry) readGraphs(except string) (all map[string][]rdf.Triple, err error) {
 	all = map[string][]rdf.Triple{}
-	if all[builtinName], err = readGraph(builtinName, ontology.Turtle); err != nil {
+	all[builtinName], err = readGraph(builtinName, ontology.Turtle)
+	if err != nil {
 		return nil, err
 	}
 	for entry, err := range store.All(r.config.Store, graphs, store.Range{}) {
-		if err == nil && entry.Key != except {
-			all[entry.Key], err = readGraph(entry.Key, entry.Value)
-		}
 		if err != nil {
 			return nil, err
+		}
+		if entry.Key != except {
+			all[entry.Key], err = readGraph(entry.Key, entry.Value)
+			if err != nil {
+				return nil, err
+			}
 		}
 	}
 	return all, nil
@@ -74,7 +78,8 @@ func (r *Registry) PutGraph(name string, document []byte) (Graph, error) {
 	triples, err := readGraph(name, document)
 	if err != nil {
 		return Graph{}, err
-	} else if len(triples) == 0 {
+	}
+	if len(triples) == 0 {
 		return Graph{}, agreement.Invalid.In(name, "the document has no triples; to remove a graph, delete it")
 	}
 	var b store.Batch
@@ -86,7 +91,8 @@ func (r *Registry) PutGraph(name string, document []byte) (Graph, error) {
 func (r *Registry) DeleteGraph(name string) (Graph, error) {
 	if name == builtinName {
 		return Graph{}, agreement.Invalid.Fault("the graph %q is built in", name)
-	} else if _, err := r.Document(name); err != nil {
+	}
+	if _, err := r.Document(name); err != nil {
 		return Graph{}, err
 	}
 	var b store.Batch
@@ -98,10 +104,10 @@ func (r *Registry) changeGraph(b *store.Batch, name string, triples []rdf.Triple
 	r.changing.Lock()
 	defer r.changing.Unlock()
 	others, err := r.readGraphs(name)
-	if err == nil {
-		err = r.config.Store.Submit(b)()
-	}
 	if err != nil {
+		return err
+	}
+	if err := r.config.Store.Submit(b)(); err != nil {
 		return err
 	}
 	r.link(graphKey+name, triples)

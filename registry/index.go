@@ -106,7 +106,8 @@ func (x *index) add(a *Advertisement, owner *party) {
 		e.extra = &extra{operations: a.Operations}
 	}
 	owner.owned++
-	x.places[a.ID], x.shelves[a.Kind] = place{unique.Make(a.Kind), len(x.shelves[a.Kind])}, append(x.shelves[a.Kind], e)
+	x.places[a.ID] = place{unique.Make(a.Kind), len(x.shelves[a.Kind])}
+	x.shelves[a.Kind] = append(x.shelves[a.Kind], e)
 }
 
 func (x *index) remove(id string) {
@@ -117,7 +118,8 @@ func (x *index) remove(id string) {
 	shelf := x.shelves[p.kind.Value()]
 	last := len(shelf) - 1
 	shelf[p.at].owner.owned--
-	shelf[p.at], x.places[shelf[last].id] = shelf[last], p
+	x.places[shelf[last].id] = p
+	shelf[p.at] = shelf[last]
 	x.shelves[p.kind.Value()] = slices.Delete(shelf, last, last+1)
 	delete(x.places, id)
 }
@@ -148,7 +150,8 @@ func venueOf(m *Market) venue {
 		opens: unixOr(m.Opens, -always), closes: unixOr(m.Closes, always),
 	}
 	if m.Withdrawal != nil {
-		if v.withdrawal = -1; *m.Withdrawal {
+		v.withdrawal = -1
+		if *m.Withdrawal {
 			v.withdrawal = 1
 		}
 	}
@@ -169,10 +172,12 @@ func bundleOf(o *Order, number func(ontology.Class) int32) bundle {
 		b.all = make([]row, n)
 	}
 	for i := range lots {
-		l, r := &lots[i], &b.rows()[i]
+		l := &lots[i]
+		r := &b.rows()[i]
 		*r = row{class: number(l.Resource.class()), from: unixOr(l.From, -always), to: unixOr(l.To, always), seconds: l.Slots * l.slotSeconds(), rate: math.NaN()}
 		for m, a := range l.amounts() {
-			r.low[m], r.high[m] = float32(a.Min), float32(a.most())
+			r.low[m] = float32(a.Min)
+			r.high[m] = float32(a.most())
 		}
 		if l.Price != nil {
 			r.rate = float64(*l.Price) * 3600 / float64(l.slotSeconds())

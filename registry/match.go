@@ -30,7 +30,8 @@ func (x *index) probe(o *Order, h *ontology.Hierarchy, now int64) *probe {
 	lots, _ := o.Lots()
 	for _, l := range lots {
 		class := l.Resource.class()
-		below, above := h.Narrower(class), h.Broader(class)
+		below := h.Narrower(class)
+		above := h.Broader(class)
 		for s := range p.suits {
 			p.suits[s] = append(p.suits[s], make([]bool, len(x.classes)))
 		}
@@ -64,12 +65,14 @@ func (p *probe) meets(b *bundle, s stance) (rate float64, ok bool) {
 	for i := range int(p.count) {
 		for j := range theirs {
 			if p.fits(i, &theirs[j], s) {
-				if m.edges[i] |= 1 << j; rate == 0 || theirs[j].rate < rate {
+				m.edges[i] |= 1 << j
+				if rate == 0 || theirs[j].rate < rate {
 					rate = theirs[j].rate
 				}
 			}
 		}
-		if m.seen = 0; m.augment(int8(i)) {
+		m.seen = 0
+		if m.augment(int8(i)) {
 			pairs--
 		}
 	}
@@ -86,7 +89,8 @@ type matching struct {
 func (m *matching) augment(i int8) bool {
 	for j := 0; m.edges[i]>>j != 0; j++ {
 		if (m.edges[i]&^m.seen)>>j&1 != 0 {
-			if m.seen |= 1 << j; m.partner[j] == 0 || m.augment(m.partner[j]-1) {
+			m.seen |= 1 << j
+			if m.partner[j] == 0 || m.augment(m.partner[j]-1) {
 				m.partner[j] = i + 1
 				return true
 			}

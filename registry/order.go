@@ -123,10 +123,13 @@ func (o *Order) complete(h *ontology.Hierarchy, offered bool) error {
 	lots, connective := o.Lots()
 	if connective == "" {
 		return o.Lot.complete(h, offered, "")
-	} else if !o.empty() || len(lots) != len(o.And)+len(o.Or)+len(o.Xor) || len(lots) > maxLots {
+	}
+	if !o.empty() || len(lots) != len(o.And)+len(o.Or)+len(o.Xor) || len(lots) > maxLots {
 		return agreement.Invalid.In(connective, "an order is one lot, or one list of at most %d under and, or or xor, with nothing beside it", maxLots)
 	}
-	o.And, o.Or, o.Xor = slices.Clone(o.And), slices.Clone(o.Or), slices.Clone(o.Xor) // the caller's stay as they are
+	o.And = slices.Clone(o.And)
+	o.Or = slices.Clone(o.Or)
+	o.Xor = slices.Clone(o.Xor) // the caller's stay as they are
 	lots, _ = o.Lots()
 	for i := range lots {
 		if err := lots[i].complete(h, offered, fmt.Sprintf("%s[%d].", connective, i)); err != nil {
@@ -140,7 +143,8 @@ func (l *Lot) complete(h *ontology.Hierarchy, offered bool, place string) (err e
 	for i, a := range l.amounts() {
 		if a.Min < 0 || a.Min > min(a.most(), maxAmount) {
 			return agreement.Invalid.In(place+measures[i].field, "it must be from 0 to %g, and min cannot be above max", maxAmount)
-		} else if offered && a.Max != nil {
+		}
+		if offered && a.Max != nil {
 			return agreement.Invalid.In(place+measures[i].field, "an offer says what there is: write a number, not bounds")
 		}
 	}
@@ -154,7 +158,8 @@ func (l *Lot) complete(h *ontology.Hierarchy, offered bool, place string) (err e
 	case len(l.Resource.Software) > maxSoftware || slices.ContainsFunc(l.Resource.Software, tooLong):
 		return agreement.Invalid.In(place+"software", "it takes at most %d names of %d bytes", maxSoftware, maxName)
 	case l.Resource.Type != "":
-		if l.Resource.Type, err = h.Resolve(l.Resource.Type); err != nil {
+		l.Resource.Type, err = h.Resolve(l.Resource.Type)
+		if err != nil {
 			return agreement.Invalid.In(place+"type", "%v", err)
 		}
 	}

@@ -35,14 +35,16 @@ func (r *Registry) askPeers(ctx context.Context, q Query, answer *Answer) {
 	ctx, cancel := context.WithTimeout(ctx, peerTimeout)
 	defer cancel()
 	q.Peers = false
-	found, failures := make([][]Match, len(r.config.Peers)), make([]error, len(r.config.Peers))
+	found := make([][]Match, len(r.config.Peers))
+	failures := make([]error, len(r.config.Peers))
 	var group sync.WaitGroup
 	for i, p := range r.config.Peers {
 		group.Go(func() { found[i], failures[i] = p.ask(ctx, r.config.Web, q) })
 	}
 	group.Wait()
 	for i, p := range r.config.Peers {
-		if answer.Items = append(answer.Items, found[i]...); failures[i] != nil {
+		answer.Items = append(answer.Items, found[i]...)
+		if failures[i] != nil {
 			answer.Unanswered = append(answer.Unanswered, fmt.Sprintf("%s: %v", p.URL, failures[i]))
 		}
 	}
@@ -85,7 +87,8 @@ func (p Peer) ask(ctx context.Context, web *http.Client, q Query) ([]Match, erro
 	}
 	for i := range answer.Items {
 		m := &answer.Items[i]
-		if m.Origin = base; strings.HasPrefix(m.URL, "/") {
+		m.Origin = base
+		if strings.HasPrefix(m.URL, "/") {
 			m.URL = base + m.URL
 		}
 	}

@@ -21,7 +21,8 @@ func (r *Registry) Annotate(wsdl string, given service.Annotations) (service.Ann
 	if err != nil {
 		return given, agreement.Malformed.In("wsdl", "%v", err)
 	}
-	if given, err = d.Annotate(given, r.classes.Load()); err != nil {
+	given, err = d.Annotate(given, r.classes.Load())
+	if err != nil {
 		return given, agreement.Invalid.In("annotations", "%v", err)
 	}
 	return given, nil
@@ -39,15 +40,21 @@ func (a *Advertisement) completeProfile(h *ontology.Hierarchy) (err error) {
 		if err != nil {
 			return agreement.Malformed.In("wsdl", "%v", err)
 		}
-		if a.Operations, err = d.Profile(a.Annotations, h); err != nil {
+		a.Operations, err = d.Profile(a.Annotations, h)
+		if err != nil {
 			return agreement.Invalid.In("annotations", "%v", err)
 		}
-		a.Name, a.URL, a.Description = cmp.Or(a.Name, d.Name), cmp.Or(a.URL, d.URL), cmp.Or(a.Description, fmt.Sprintf("%.*s", maxText/utf8.UTFMax, d.Documentation))
+		a.Name = cmp.Or(a.Name, d.Name)
+		a.URL = cmp.Or(a.URL, d.URL)
+		a.Description = cmp.Or(a.Description, fmt.Sprintf("%.*s", maxText/utf8.UTFMax, d.Documentation))
 	}
-	a.WSDL, a.Annotations, a.Operations = "", service.Annotations{}, slices.Clone(a.Operations)
+	a.WSDL = ""
+	a.Annotations = service.Annotations{}
+	a.Operations = slices.Clone(a.Operations)
 	for i := range a.Operations {
 		op := &a.Operations[i]
-		if op.Inputs, op.Outputs, err = resolveSignature(h, op.Inputs, op.Outputs); err != nil {
+		op.Inputs, op.Outputs, err = resolveSignature(h, op.Inputs, op.Outputs)
+		if err != nil {
 			return err
 		}
 	}
@@ -60,7 +67,8 @@ func resolveSignature(h *ontology.Hierarchy, inputs, outputs []ontology.Class) (
 		return nil, nil, agreement.TooLarge.Fault("an operation may have %d inputs and outputs", maxParameters)
 	}
 	for i := range all {
-		if all[i], err = h.Resolve(all[i]); err != nil {
+		all[i], err = h.Resolve(all[i])
+		if err != nil {
 			return nil, nil, agreement.Invalid.Fault("%v", err)
 		}
 	}

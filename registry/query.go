@@ -88,14 +88,16 @@ func (r *Registry) completeQuery(q *Query) (err error) {
 		if err != nil {
 			return err
 		}
-		if q.Like = ""; a.Kind == Request {
+		q.Like = ""
+		if a.Kind == Request {
 			q.Request = &a.Order
 		} else {
 			q.Offer = &a.Order
 		}
 	}
 	h := r.classes.Load()
-	switch q.Limit = cmp.Or(q.Limit, defaultLimit); {
+	q.Limit = cmp.Or(q.Limit, defaultLimit)
+	switch {
 	case (&Query{Find: q.Find}).kinds() == nil:
 		return agreement.Invalid.In("find", "it must be markets, providers, consumers, services, applications or teams")
 	case q.Initiator != "" && initiators[q.Initiator] == "":
@@ -111,9 +113,10 @@ func (r *Registry) completeQuery(q *Query) (err error) {
 		q.Request = new(*q.Request)
 		err = q.Request.complete(h, false)
 	}
-	if err == nil {
-		q.Inputs, q.Outputs, err = resolveSignature(h, q.Inputs, q.Outputs)
+	if err != nil {
+		return err
 	}
+	q.Inputs, q.Outputs, err = resolveSignature(h, q.Inputs, q.Outputs)
 	return cmp.Or(err, q.Market.check())
 }
 
@@ -128,7 +131,8 @@ func (r *Registry) Find(ctx context.Context, client negotiation.Client, q Query)
 		a, err := r.current(c.id)
 		if agreement.CodeOf(err) == agreement.NotFound || err == nil && a.Revision != c.revision {
 			continue // it has just changed
-		} else if err != nil {
+		}
+		if err != nil {
 			return answer, err
 		}
 		m := Match{Score: c.score, Operation: c.operation, Advertisement: *a}
@@ -153,7 +157,8 @@ type sieve struct {
 }
 
 func (r *Registry) search(asker string, q *Query) []candidate {
-	h, now := r.classes.Load(), r.now()
+	h := r.classes.Load()
+	now := r.now()
 	s := sieve{name: wordOf(q.Name)}
 	if q.Family != "" {
 		s.prefix = q.Family + "/"
@@ -170,7 +175,8 @@ func (r *Registry) search(asker string, q *Query) []candidate {
 	s.offering = q.Offer != nil
 	best := podium{limit: q.Limit, oneEach: q.Find == Providers || q.Find == Consumers}
 	for _, kind := range q.kinds() {
-		ranking, shelf := r.newRanking(asker, kind), r.index.shelves[kind]
+		ranking := r.newRanking(asker, kind)
+		shelf := r.index.shelves[kind]
 		stance := cmp.Or(map[Kind]stance{Request: demands, ThirdParty: trades}[kind], supplies)
 		for i := range shelf {
 			e := &shelf[i]
@@ -179,7 +185,10 @@ func (r *Registry) search(asker string, q *Query) []candidate {
 			}
 			var c candidate
 			if s.passes(e, stance, &c) {
-				c.id, c.revision, c.owner, c.score = e.id, e.revision, e.owner, ranking.score(e.owner)
+				c.score = ranking.score(e.owner)
+				c.owner = e.owner
+				c.revision = e.revision
+				c.id = e.id
 				best.offer(&c)
 			}
 		}
@@ -191,13 +200,16 @@ func (r *Registry) search(asker string, q *Query) []candidate {
 func (s *sieve) passes(e *entry, as stance, c *candidate) (ok bool) {
 	if e.expires <= s.now || e.market.closes <= s.now || s.market != nil && !s.market.admits(&e.market) {
 		return false
-	} else if s.name != (word{}) && s.name != e.name || !strings.HasPrefix(e.id, s.prefix) {
+	}
+	if s.name != (word{}) && s.name != e.name || !strings.HasPrefix(e.id, s.prefix) {
 		return false
 	}
 	if s.signature != nil {
 		if e.extra == nil {
 			return false
-		} else if c.degree, c.operation = s.signature.Match(e.extra.operations); c.degree == service.Fail {
+		}
+		c.degree, c.operation = s.signature.Match(e.extra.operations)
+		if c.degree == service.Fail {
 			return false
 		}
 	}
@@ -206,7 +218,8 @@ func (s *sieve) passes(e *entry, as stance, c *candidate) (ok bool) {
 		if e.extra == nil || e.extra.needs == nil {
 			return false
 		}
-		order, as = e.extra.needs, demands
+		order = e.extra.needs
+		as = demands
 	}
 	if e.market.exists && e.count == 1 && e.first[0].class == 0 && math.IsNaN(e.first[0].rate) {
 		as = trades // a market that names no resource and no price takes any

@@ -118,7 +118,8 @@ func (r *Registry) catchUp() {
 	r.queueing.Unlock()
 	for key, triples := range changes {
 		r.graph.Remove(r.claims[key])
-		if r.claims[key] = r.graph.Add(triples); len(triples) == 0 {
+		r.claims[key] = r.graph.Add(triples)
+		if len(triples) == 0 {
 			delete(r.claims, key)
 		}
 	}
@@ -177,7 +178,8 @@ func (r *Registry) idsWhere(test func(*entry) bool) (ids []string) {
 // sweep deletes what has expired. Typed queries skip that anyway, so only SPARQL and writers wait for it.
 func (r *Registry) sweep() error {
 	r.mu.RLock()
-	now, due := r.now(), r.due
+	now := r.now()
+	due := r.due
 	r.mu.RUnlock()
 	if now < due {
 		return nil

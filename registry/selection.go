@@ -131,7 +131,8 @@ func (p *podium) offer(c *candidate) {
 	at := len(p.ranked)
 	for i := 0; p.oneEach && i < len(p.ranked); i++ {
 		if p.ranked[i].owner == c.owner {
-			if at = i; !c.before(&p.ranked[i]) {
+			at = i
+			if !c.before(&p.ranked[i]) {
 				return
 			}
 			break
@@ -161,14 +162,16 @@ func (r *Registry) Choose(client negotiation.Client, id string) (*Agent, error) 
 	chooser, err := r.Agent(client, client.Name)
 	if err != nil {
 		return nil, err
-	} else if a.Owner == client.Name {
+	}
+	if a.Owner == client.Name {
 		return nil, agreement.Invalid.Fault("the advertisement %s is your own", id)
 	}
 	now := r.now()
 	bond, again := chooser.Choices[a.Owner]
 	if again && now < bond.At+halfLife {
 		return chooser, nil
-	} else if !again {
+	}
+	if !again {
 		bond.Preference = *cmp.Or(chooser.Preferences.Default, new(neutral))
 	}
 	r.mu.RLock()
@@ -176,7 +179,8 @@ func (r *Registry) Choose(client negotiation.Client, id string) (*Agent, error) 
 	r.mu.RUnlock()
 	chooser.Satisfaction += learningRate * (chooser.preference(chosen.Name, a.Kind) - chooser.Satisfaction)
 	chosen.Satisfaction += learningRate * (chosen.preference(chooser.Name, a.Kind) - chosen.Satisfaction)
-	chosen.Load, chosen.LoadAt = chosen.load(now)+1, now
+	chosen.Load = chosen.load(now) + 1
+	chosen.LoadAt = now
 	choices := map[string]Bond{}
 	maps.Copy(choices, chooser.Choices)
 	if len(choices) >= maxPreferences && !again {
@@ -184,6 +188,7 @@ func (r *Registry) Choose(client negotiation.Client, id string) (*Agent, error) 
 			return cmp.Or(cmp.Compare(choices[a].At, choices[b].At), strings.Compare(a, b))
 		}))
 	}
-	choices[a.Owner], chooser.Choices = Bond{bond.Preference + learningRate*(1-bond.Preference), now}, choices
+	chooser.Choices = choices
+	choices[a.Owner] = Bond{bond.Preference + learningRate*(1-bond.Preference), now}
 	return chooser, r.save(chooser, &chosen)
 }

@@ -28,14 +28,17 @@ func (r *Registry) refresh() {
 	r.polling.Lock()
 	defer r.polling.Unlock()
 	for family, s := range r.sources {
-		listed, now := make(map[string]Advertisement, len(s.last)), r.config.Now()
+		listed := make(map[string]Advertisement, len(s.last))
+		now := r.config.Now()
 		for _, a := range s.list() {
 			if !a.Expires.IsZero() && !a.Expires.After(now) {
 				continue
 			}
-			a.ID, a.Revision = family+"/"+a.Name, 0
+			a.ID = family + "/" + a.Name
+			a.Revision = 0
 			a.Owner = cmp.Or(a.Owner, a.ID)
-			if listed[a.ID] = a; !reflect.DeepEqual(a, s.last[a.ID]) {
+			listed[a.ID] = a
+			if !reflect.DeepEqual(a, s.last[a.ID]) {
 				r.publish(a)
 			}
 		}

@@ -56,7 +56,8 @@ func (w *writer) time(subject rdf.Term, property string, t time.Time) {
 }
 
 func (w *writer) amount(subject rdf.Term, property string, a Amount) {
-	if w.number(subject, property, a.Min); a.Max != nil {
+	w.number(subject, property, a.Min)
+	if a.Max != nil {
 		w.add(subject, property+"Max", rdf.Number(*a.Max))
 	}
 }
@@ -95,7 +96,8 @@ func (w *writer) market(node rdf.Term, m *Market) {
 }
 
 func (a *Advertisement) triples() []rdf.Triple {
-	w, self := &writer{triples: make([]rdf.Triple, 0, 32)}, rdf.Named(advertisementIRI+a.ID)
+	w := &writer{triples: make([]rdf.Triple, 0, 32)}
+	self := rdf.Named(advertisementIRI + a.ID)
 	w.class(self, ontology.Class(kinds[a.Kind].class))
 	w.add(self, "owner", rdf.Named(agentIRI+a.Owner))
 	w.text(self, "name", a.Name)
@@ -136,7 +138,8 @@ func (a *Advertisement) triples() []rdf.Triple {
 }
 
 func (a *Agent) triples() []rdf.Triple {
-	w, self := &writer{}, rdf.Named(agentIRI+a.Name)
+	w := &writer{}
+	self := rdf.Named(agentIRI + a.Name)
 	for _, role := range a.Roles {
 		w.class(self, ontology.Class(strings.ToUpper(string(role[:1]))+string(role[1:])))
 	}

@@ -37,7 +37,8 @@ func (s *search) walk(n *node, f floors) bool {
 	}
 	first := n.covering(s.from)
 	if first > 0 {
-		if s.start = Never; f.metBy(n.row(first - 1)[1:]) {
+		s.start = Never
+		if f.metBy(n.row(first - 1)[1:]) {
 			s.start = s.from
 		}
 	}
@@ -64,13 +65,16 @@ func (s *search) walk(n *node, f floors) bool {
 }
 
 func (s *search) walkLeaf(rows []int64, f floors) bool {
-	start, from, length := s.start, s.from, s.length
+	start := s.start
+	from := s.from
+	length := s.length
 	for k := 0; k < len(rows); k += 1 + len(f) {
 		if rows[k]-start >= length {
 			s.start = start
 			return true
 		}
-		if start = min(start, max(rows[k], from)); !f.metBy(rows[k+1:]) {
+		start = min(start, max(rows[k], from))
+		if !f.metBy(rows[k+1:]) {
 			start = Never
 		}
 	}

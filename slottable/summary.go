@@ -33,7 +33,8 @@ func (n *node) summarise() *summary {
 			continue
 		}
 		child := n.children[i].summarise()
-		s.last, s.maxMisses = child.last, missGrowth*max(missGrowth, child.maxMisses)
+		s.last = child.last
+		s.maxMisses = missGrowth * max(missGrowth, child.maxMisses)
 		for r := range s.runs {
 			s.runs[r].append(&child.runs[r], n.before(i, r))
 		}
@@ -89,7 +90,8 @@ func (s *summary) remember(f floors, length int64) {
 	if s.maxMisses == 0 {
 		return
 	}
-	known, width := s.knownMisses(), 1+len(f)
+	known := s.knownMisses()
+	width := 1 + len(f)
 	misses := make([]int64, 0, len(known)+width)
 	for ; len(known) > 0; known = known[width:] {
 		if known[0] < length || !f.metBy(known[1:]) {

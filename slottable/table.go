@@ -120,7 +120,8 @@ func (t *Table) lowest(resource int, span Span) int64 {
 // for length, which must be positive. It returns Never if need exceeds the
 // capacity.
 func (t *Table) Earliest(from, length int64, need Amounts) int64 {
-	f, needed := make(floors, 0, 8), 0 // on the stack, for most tables
+	f := make(floors, 0, 8)
+	needed := 0 // on the stack, for most tables
 	for r, capacity := range t.capacity {
 		switch {
 		case r >= len(need) || need[r] == 0:
@@ -128,7 +129,8 @@ func (t *Table) Earliest(from, length int64, need Amounts) int64 {
 		case need[r] > capacity:
 			return Never
 		default:
-			f, needed = append(f, need[r]-capacity), needed+1
+			f = append(f, need[r]-capacity)
+			needed++
 		}
 	}
 	s := search{from: from, length: length, joint: needed > 1, start: from}

@@ -119,7 +119,8 @@ func (n *node) add(c *change) *node {
 		n.deleteRow(i)
 		return nil
 	}
-	if n.describe(i); upper != nil {
+	n.describe(i)
+	if upper != nil {
 		n.children = slices.Insert(n.children, i+1, upper)
 		n.insertRow(i + 1)
 		n.describe(i + 1)
@@ -165,7 +166,9 @@ func (n *node) deleteRow(i int) { n.rows = slices.Delete(n.rows, i*n.width, (i+1
 
 // raise adds sign times amounts to all the levels from a row on.
 func (n *node) raise(from int, amounts []int64, sign int64) {
-	rows, width, resources := n.rows, n.width, n.resources()
+	rows := n.rows
+	width := n.width
+	resources := n.resources()
 	for r, units := range amounts {
 		for column := 1 + r; units != 0 && column < width; column += resources {
 			for k := from*width + column; k < len(rows); k += width {
@@ -189,7 +192,10 @@ func (n *node) split() *node {
 
 // describe fills in the row of a child that is not empty.
 func (n *node) describe(i int) {
-	row, resources, rows, width := n.row(i), n.resources(), n.children[i].rows, n.children[i].width
+	row := n.row(i)
+	resources := n.resources()
+	rows := n.children[i].rows
+	width := n.children[i].width
 	row[0] = rows[0]
 	for r := range resources {
 		low := Never
@@ -219,7 +225,8 @@ func (n *node) firstAfter(after int64) int64 {
 // lowest returns a resource's lowest level during span, in a subtree whose steps
 // all come before until.
 func (n *node) lowest(resource int, span Span, until int64) int64 {
-	low, i := Never, n.covering(span.Start)
+	low := Never
+	i := n.covering(span.Start)
 	if n.at(0) > span.Start {
 		low = 0
 	}

@@ -32,7 +32,8 @@ func capOf(facets *facet.Restriction, branch location.Branch) (taskCap, bool) {
 		if step == agreement.JSDL.Name("HostName") || step == agreement.JSDL.Name("CandidateHosts") {
 			return c, true
 		}
-		if c.quantity = quantities[step]; c.quantity != nil {
+		c.quantity = quantities[step]
+		if c.quantity != nil {
 			// A cap that allows whatever can be booked need not be checked.
 			return c, c.broken(agreement.Interval{Low: 1, High: c.quantity.ceiling}) != ""
 		}
@@ -73,7 +74,8 @@ func (c taskCap) selection(root *etree.Element, budget *location.Budget) (func(*
 		return func(*etree.Element) bool { return true }, nil
 	}
 	nodes, err := c.scope.Select(root, budget)
-	selected, above := map[*etree.Element]bool{}, map[*etree.Element]bool{}
+	selected := map[*etree.Element]bool{}
+	above := map[*etree.Element]bool{}
 	for _, node := range nodes {
 		selected[node.Element] = true
 		for e := node.Element; e != nil && !above[e]; e = e.Parent() {
@@ -95,7 +97,8 @@ func (c taskCap) broken(in agreement.Interval) string {
 	low, high := c.quantity.clamp(in.Low), c.quantity.clamp(in.High)
 	broken := c.facets.Check(xsd.FormatDouble(high), "double")
 	if len(broken) == 0 && low != high {
-		if broken = c.facets.Check(xsd.FormatDouble(low), "double"); len(broken) == 0 && !c.facets.IsInterval() {
+		broken = c.facets.Check(xsd.FormatDouble(low), "double")
+		if len(broken) == 0 && !c.facets.IsInterval() {
 			return "a rule that only exact values can meet"
 		}
 	}

@@ -68,9 +68,10 @@ func OpenCatalog(s store.Store) (*Catalog, error) {
 	}
 	all := maps.Clone(builtin)
 	for entry, err := range store.All(s, table, store.Range{}) {
-		if err == nil {
-			all[entry.Key], err = parseAs(entry.Key, entry.Value)
+		if err != nil {
+			return nil, fmt.Errorf("load the template %q: %w", entry.Key, err)
 		}
+		all[entry.Key], err = parseAs(entry.Key, entry.Value)
 		if err != nil {
 			return nil, fmt.Errorf("load the template %q: %w", entry.Key, err)
 		}
@@ -114,7 +115,8 @@ func (c *Catalog) List() []*Template {
 
 // For returns the template that an offer names: by id, else by name, else the default.
 func (c *Catalog) For(offer *agreement.Document) (*Template, error) {
-	id, name := offer.Context.TemplateID, offer.Context.TemplateName
+	id := offer.Context.TemplateID
+	name := offer.Context.TemplateName
 	if id == "" && name != "" {
 		named := slices.DeleteFunc(c.List(), func(t *Template) bool { return t.Name != name })
 		if len(named) != 1 {
@@ -131,11 +133,13 @@ func (c *Catalog) For(offer *agreement.Document) (*Template, error) {
 
 // Put publishes a template, and reports whether its id is new.
 func (c *Catalog) Put(id string, data []byte) (t *Template, created bool, err error) {
-	if t, err = parseAs(id, data); err != nil {
+	t, err = parseAs(id, data)
+	if err != nil {
 		return nil, false, err
 	}
 	err = c.change(func(all map[string]*Template, b *store.Batch) error {
-		created, all[id] = all[id] == nil, t
+		created = all[id] == nil
+		all[id] = t
 		b.Put(table, id, data)
 		return nil
 	})
@@ -151,7 +155,8 @@ func (c *Catalog) Delete(id string) error {
 		if all[id] == c.builtin[id] {
 			return agreement.Invalid.Fault("the template %q is built in: it can be replaced, but not deleted", id)
 		}
-		if delete(all, id); c.builtin[id] != nil {
+		delete(all, id)
+		if c.builtin[id] != nil {
 			all[id] = c.builtin[id]
 		}
 		b.Delete(table, id)

@@ -42,9 +42,11 @@ func CompileItem(e, sample *etree.Element) (*Item, error) {
 	}
 	it := &Item{Name: cmp.Or(e.SelectAttrValue("Name", ""), "an unnamed item"), multiplicity: "0_TO_N"}
 	var err error
-	if it.path, err = location.Compile(agreement.WSAG.Find(e, "Location")); err == nil {
-		_, err = it.path.Select(sample, NewBudget())
+	it.path, err = location.Compile(agreement.WSAG.Find(e, "Location"))
+	if err != nil {
+		return nil, agreement.Invalid.At(e, "its Location: %v", err)
 	}
+	_, err = it.path.Select(sample, NewBudget())
 	if err != nil {
 		return nil, agreement.Invalid.At(e, "its Location: %v", err)
 	}

@@ -27,7 +27,8 @@ func tasksOf(offer *agreement.Document) []*task {
 		if t.job != nil {
 			tasks = append(tasks, t)
 		} else if c := term.TimeConstraint(); c != nil {
-			t.job, t.minutes = &agreement.Job{}, c.Minutes
+			t.job = &agreement.Job{}
+			t.minutes = c.Minutes
 			timed = append(timed, t)
 		}
 	}
@@ -45,7 +46,8 @@ func tasksOf(offer *agreement.Document) []*task {
 	}
 	for name, constraint := range longest {
 		for _, t := range byService[name] {
-			t.minutes, t.terms = constraint.minutes, append(t.terms, constraint.terms...)
+			t.minutes = constraint.minutes
+			t.terms = append(t.terms, constraint.terms...)
 		}
 	}
 	return tasks
@@ -90,7 +92,8 @@ func (q *quantity) describe(in agreement.Interval) string {
 func whole(r agreement.Range) agreement.Range {
 	var kept agreement.Range
 	for _, in := range r {
-		if low, high := math.Ceil(max(1, in.Low)), math.Floor(in.High); low <= high {
+		low, high := math.Ceil(max(1, in.Low)), math.Floor(in.High)
+		if low <= high {
 			kept = append(kept, agreement.Interval{Low: low, High: high})
 		}
 	}

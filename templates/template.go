@@ -53,7 +53,8 @@ func Compile(doc *agreement.Document) (*Template, error) {
 // value found, and the rule.
 func (t *Template) Breaches(offer *agreement.Document) []string {
 	var breaches []string
-	if want, got := t.Context.Responder, offer.Context.Responder; want != "" && got != "" && got != want {
+	want, got := t.Context.Responder, offer.Context.Responder
+	if want != "" && got != "" && got != want {
 		breaches = append(breaches, fmt.Sprintf("AgreementResponder is %q, not %q", got, want))
 	}
 	var tasks []*task

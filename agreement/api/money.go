@@ -62,8 +62,9 @@ func (m Money) MarshalJSONTo(encoder *jsontext.Encoder) error {
 // UnmarshalJSONFrom reads a string or a number.
 func (m *Money) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
 	token, err := decoder.ReadToken()
-	if err == nil {
-		*m, err = ParseMoney(token.String())
+	if err != nil {
+		return err
 	}
+	*m, err = ParseMoney(token.String())
 	return err
 }

@@ -62,7 +62,8 @@ func (s *StandbyStatus) remarks() []string {
 	}
 	all := []string{fmt.Sprintf("Runs of %s from %s to %s, %s", s.Application, s.From.Format(time.RFC3339), s.Until.Format(time.RFC3339), promise)}
 	for i, p := range s.Provisions {
-		role, size := "Configuration", "whole cores"
+		role := "Configuration"
+		size := "whole cores"
 		if i > 0 {
 			role = "As a " + string(s.Redundancy) + ", configuration"
 		}

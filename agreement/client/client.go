@@ -43,8 +43,11 @@ type Client struct {
 // is empty if a certificate stands for the client: see UseTLS.
 func New(baseURL, token string) *Client {
 	c := retryablehttp.NewClient()
-	c.Logger, c.HTTPClient.Timeout = nil, timeout
-	c.RetryMax, c.RetryWaitMin, c.RetryWaitMax = 2, 200*time.Millisecond, 5*time.Second
+	c.Logger = nil
+	c.HTTPClient.Timeout = timeout
+	c.RetryMax = 2
+	c.RetryWaitMin = 200 * time.Millisecond
+	c.RetryWaitMax = 5 * time.Second
 	c.ErrorHandler = retryablehttp.PassthroughErrorHandler
 	c.CheckRetry = func(ctx context.Context, response *http.Response, err error) (bool, error) {
 		if err == nil && response.StatusCode == http.StatusInternalServerError {

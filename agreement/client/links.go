@@ -26,8 +26,9 @@ func (c *Client) CalendarLink(ctx context.Context) (Link, error) {
 // link completes the answer's address, since a service does not know by which name it is reached.
 func (c *Client) link(ctx context.Context, path string) (Link, error) {
 	link, err := Do[Link](ctx, c, http.MethodPost, path, nil, nil)
-	if err == nil {
-		link.URL = c.base + link.URL
+	if err != nil {
+		return link, err
 	}
-	return link, err
+	link.URL = c.base + link.URL
+	return link, nil
 }

@@ -56,7 +56,8 @@ func (c *Client) Events(ctx context.Context, filter api.EventFilter, after strin
 			}
 			if err == nil {
 				more := readEvents(bufio.NewScanner(response.Body), query, yield)
-				if response.Body.Close(); !more {
+				response.Body.Close()
+				if !more {
 					return
 				}
 				chances = maxReconnects
@@ -88,7 +89,8 @@ func readEvents(lines *bufio.Scanner, query url.Values, yield func(api.Event, er
 		case "data":
 			data = append(data, value...)
 		case "": // only now is the event known to be whole
-			if query.Set("after", id); len(data) == 0 {
+			query.Set("after", id)
+			if len(data) == 0 {
 				continue
 			}
 			var e api.Event

@@ -25,13 +25,15 @@ func (t TLS) Load() (*tls.Config, error) {
 	config := &tls.Config{}
 	if t.CAFile != "" {
 		text, err := os.ReadFile(t.CAFile)
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(text) {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(text) {
 			return nil, fmt.Errorf("the authorities in %s: %w", t.CAFile, cmp.Or(err, errors.New("it has no certificate in PEM")))
 		}
 	}
 	if t.CertFile == "" && t.KeyFile != "" {
 		return nil, fmt.Errorf("the key %s needs its certificate", t.KeyFile)
-	} else if t.CertFile != "" {
+	}
+	if t.CertFile != "" {
 		pair, err := tls.LoadX509KeyPair(t.CertFile, cmp.Or(t.KeyFile, t.CertFile))
 		if err != nil {
 			return nil, fmt.Errorf("the certificate %s and its key, in PEM with no passphrase: %w", t.CertFile, err)

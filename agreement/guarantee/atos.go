@@ -102,7 +102,8 @@ func (s *Set) compileConstraint(constraint string, g *agreement.Guarantee) (*pre
 	}
 	if v == nil {
 		return nil, unknownVariable(name)
-	} else if operator.operands != 0 && (v.kind == text || v.kind == boolean) {
+	}
+	if operator.operands != 0 && (v.kind == text || v.kind == boolean) {
 		return nil, fmt.Errorf("%.60q is %s, and %s compares numbers", name, v.kind, parts[2])
 	}
 	holds := func(values Values) (bool, error) { return operator.holds(values[v].number, operands), nil }
@@ -116,20 +117,23 @@ func readAtosPenalties(value *etree.Element) ([]clause, error) {
 	for e := range atosSpace.Children(value, "Penalty") {
 		attr := func(e *etree.Element, name string) string { return strings.TrimSpace(e.SelectAttrValue(name, "")) }
 		count, err := xsd.ParseWhole(cmp.Or(attr(value, "count"), "1"))
-		var within xsd.Duration
-		if err == nil {
-			within, err = xsd.ParseDuration(cmp.Or(attr(value, "duration"), "PT0S"))
+		if err != nil {
+			return nil, agreement.Invalid.At(value, "%v", err)
+		}
+		within, err := xsd.ParseDuration(cmp.Or(attr(value, "duration"), "PT0S"))
+		if err != nil {
+			return nil, agreement.Invalid.At(value, "%v", err)
 		}
 		c := clause{kind: api.Penalty, unit: attr(e, "unit"), remedy: attr(e, "type")}
-		if err == nil {
-			c.burst, err = newBurst(count, within)
-		}
+		c.burst, err = newBurst(count, within)
 		if err != nil {
 			return nil, agreement.Invalid.At(value, "%v", err)
 		}
 		owed := cmp.Or(attr(e, "expression"), attr(e, "value"))
-		if c.amount, err = api.ParseMoney(owed); err != nil || c.amount < 0 {
-			c.amount, c.remedy = 0, strings.Join(strings.Fields(c.remedy+" "+owed+" "+c.unit), " ")
+		c.amount, err = api.ParseMoney(owed)
+		if err != nil || c.amount < 0 {
+			c.amount = 0
+			c.remedy = strings.Join(strings.Fields(c.remedy+" "+owed+" "+c.unit), " ")
 		}
 		if validity := attr(e, "validity"); validity != "" {
 			c.remedy += " for " + validity

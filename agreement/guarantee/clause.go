@@ -83,7 +83,8 @@ func (b burst) add(recent *[]time.Time, at time.Time) bool {
 	if b.within != (period{}) {
 		*recent = slices.DeleteFunc(*recent, b.within.after(at, -1).After)
 	}
-	if *recent = append(*recent, at); int64(len(*recent)) < b.count {
+	*recent = append(*recent, at)
+	if int64(len(*recent)) < b.count {
 		return false
 	}
 	*recent = nil
@@ -123,12 +124,16 @@ func readClauses(values *etree.Element) ([]clause, error) {
 
 func readClause(e *etree.Element) (c clause, err error) {
 	content := func(path ...string) string { return xmltree.Text(agreement.WSAG.Find(e, path...)) }
-	if c.kind, c.unit = api.Penalty, content("ValueUnit"); e.Tag == "Reward" {
+	c.kind = api.Penalty
+	c.unit = content("ValueUnit")
+	if e.Tag == "Reward" {
 		c.kind = api.Reward
 	}
-	if c.amount, err = api.ParseMoney(content("ValueExpression")); err != nil {
+	c.amount, err = api.ParseMoney(content("ValueExpression"))
+	if err != nil {
 		return c, fmt.Errorf("its ValueExpression: %w", err)
-	} else if c.amount < 0 {
+	}
+	if c.amount < 0 {
 		return c, errors.New("its ValueExpression is negative")
 	}
 	if count := content("AssessmentInterval", "Count"); count != "" {
@@ -139,8 +144,12 @@ func readClause(e *etree.Element) (c clause, err error) {
 	if err != nil {
 		return c, err
 	}
-	if c.every, err = newPeriod(length); err == nil && c.every == (period{}) {
-		err = errors.New("its TimeInterval is zero")
+	c.every, err = newPeriod(length)
+	if err != nil {
+		return c, err
 	}
-	return c, err
+	if c.every == (period{}) {
+		return c, errors.New("its TimeInterval is zero")
+	}
+	return c, nil
 }

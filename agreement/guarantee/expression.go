@@ -94,7 +94,8 @@ func (s *Set) compileExpression(source string, scope []string) (*predicate, erro
 		return nil, broken(err)
 	}
 	var found inspector
-	if ast.Walk(&tree.Node, &found); found.refused {
+	ast.Walk(&tree.Node, &found)
+	if found.refused {
 		return nil, fmt.Errorf("the expression %.80q has a function or a declaration: use operators only", p.text)
 	}
 	for _, name := range found.names {

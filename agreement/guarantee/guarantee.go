@@ -56,11 +56,13 @@ func Compile(offer *agreement.Document) (*Set, error) {
 		clauses, err := readClauses(g.Values)
 		if err != nil {
 			return nil, err
-		} else if !IsExpression(g) && len(clauses) == 0 {
+		}
+		if !IsExpression(g) && len(clauses) == 0 {
 			continue
 		}
 		if s == nil {
-			if s, err = declare(offer); err != nil {
+			s, err = declare(offer)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -86,7 +88,8 @@ func (s *Set) add(g *agreement.Guarantee, clauses []clause) error {
 	t := &Term{Name: g.Name, Obligated: cmp.Or(g.Obligated, api.ProviderParty), clauses: clauses}
 	// The grammar has checked the form, and a huge one saturates.
 	t.Importance, _ = strconv.ParseInt(xmltree.Text(agreement.WSAG.Find(g.Values, "Importance")), 10, 64)
-	if s.Terms = append(s.Terms, t); !IsExpression(g) {
+	s.Terms = append(s.Terms, t)
+	if !IsExpression(g) {
 		return nil
 	}
 	var err error
@@ -111,7 +114,8 @@ func (s *Set) add(g *agreement.Guarantee, clauses []clause) error {
 	if err != nil {
 		return agreement.Invalid.At(g.Condition, "%v", err)
 	}
-	if t.Variables = slices.Clone(t.objective.variables); t.condition != nil {
+	t.Variables = slices.Clone(t.objective.variables)
+	if t.condition != nil {
 		for _, v := range t.condition.variables {
 			if !slices.Contains(t.Variables, v) {
 				t.Variables = append(t.Variables, v)
@@ -128,7 +132,8 @@ func (s *Set) checkNames(offer *agreement.Document) error {
 		uses[t.Name] = 1
 	}
 	for g := range agreement.TermsOf[*agreement.Guarantee](offer.Terms) {
-		if uses[g.Name] *= 2; uses[g.Name] > 2 {
+		uses[g.Name] *= 2
+		if uses[g.Name] > 2 {
 			return agreement.Invalid.At(g.Element(), "another GuaranteeTerm has the same name")
 		}
 	}

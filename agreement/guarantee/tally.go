@@ -51,10 +51,13 @@ func (t *Term) Open(tally *Tally, began time.Time) Account {
 		clauses += fmt.Sprintln(c.kind, c.count, c.every, c.burst)
 	}
 	if tally.Objective != objective {
-		tally.State, tally.Objective, tally.Breaches = api.NotDetermined, objective, make([][]time.Time, len(t.policies))
+		tally.State = api.NotDetermined
+		tally.Objective = objective
+		tally.Breaches = make([][]time.Time, len(t.policies))
 	}
 	if tally.Clauses != clauses {
-		tally.Clauses, tally.Meters = clauses, make([]meter, len(t.clauses))
+		tally.Clauses = clauses
+		tally.Meters = make([]meter, len(t.clauses))
 	}
 	return Account{t, tally, began.UTC()}
 }
@@ -107,7 +110,8 @@ func (a Account) observe(at time.Time, violated bool, counts func(clause) bool) 
 		if owed := violated && c.kind == api.Penalty || !violated && c.kind == api.Reward && m.Seen == c.count; owed && !m.Settled {
 			due = append(due, a.assess(c, m, at))
 		}
-		if m.Settled = m.Settled || violated; m.Seen == c.count {
+		m.Settled = m.Settled || violated
+		if m.Seen == c.count {
 			*m = meter{Index: m.Index + 1}
 		}
 	}
@@ -120,7 +124,8 @@ func (a Account) Close(at time.Time, complete bool) []api.Assessment {
 	var due []api.Assessment
 	for i, c := range a.clauses {
 		if m := &a.Meters[i]; c.earning(m) && (complete || !at.Before(c.every.after(a.Began, m.Index+1))) {
-			due, m.Settled = append(due, a.assess(c, m, at)), true
+			due = append(due, a.assess(c, m, at))
+			m.Settled = true
 		}
 	}
 	return due

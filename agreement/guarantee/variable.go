@@ -74,15 +74,18 @@ func declare(offer *agreement.Document) (*Set, error) {
 			v := &Variable{Name: given.Name, service: p.Service, kind: metrics[metric]}
 			otherwise := number
 			if path := xmltree.Text(given.Location); pathForm.MatchString(path) {
-				v.Location, otherwise = xmltree.Detach(given.Location), text
+				v.Location = xmltree.Detach(given.Location)
+				otherwise = text
 				xmltree.SetText(v.Location, strings.ReplaceAll(path, "$this", "/*"))
 			}
 			if v.kind == "" {
 				v.kind = otherwise
 			}
-			if first := s.Pushed[v.Name]; v.Pushed() && first != nil && first.kind != v.kind {
+			first := s.Pushed[v.Name]
+			if v.Pushed() && first != nil && first.kind != v.kind {
 				return nil, agreement.Invalid.At(p.Element(), "the variable %.60q is declared twice, with different metrics", v.Name)
-			} else if v.Pushed() && first == nil {
+			}
+			if v.Pushed() && first == nil {
 				s.Pushed[v.Name] = v
 			}
 			s.declared[v.Name] = append(s.declared[v.Name], v)
@@ -111,7 +114,8 @@ func unknownVariable(name string) error {
 
 // Read returns the value that a measurement gives.
 func (v *Variable) Read(raw jsontext.Value) (Value, error) {
-	content, k := string(raw), raw.Kind()
+	content := string(raw)
+	k := raw.Kind()
 	fits := k == '0'
 	switch v.kind {
 	case boolean:
@@ -128,7 +132,8 @@ func (v *Variable) Read(raw jsontext.Value) (Value, error) {
 
 // Parse returns the value that a document's text gives.
 func (v *Variable) Parse(content string) (value Value, err error) {
-	if value.text = content; len(content) > maxValue {
+	value.text = content
+	if len(content) > maxValue {
 		return value, errors.New("it is too long")
 	}
 	switch v.kind {
@@ -136,7 +141,8 @@ func (v *Variable) Parse(content string) (value Value, err error) {
 		value.truth, err = xsd.ParseBoolean(content)
 	case instant:
 		var at xsd.DateTime
-		if at, err = xsd.ParseDateTime(content); !at.Zoned {
+		at, err = xsd.ParseDateTime(content)
+		if !at.Zoned {
 			err = errors.Join(err, errors.New("it has no zone"))
 		}
 		value.number = float64(at.Time.UnixMilli()) / 1000

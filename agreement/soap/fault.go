@@ -73,13 +73,16 @@ const FaultAction = wsrf + "fault"
 
 // Refuse returns the envelope that answers the message with a fault.
 func (m *Message) Refuse(f *Fault, now time.Time) *etree.Element {
-	ns, detail := m.Version.Namespace(), f.Cause.Element(now)
+	ns := m.Version.Namespace()
+	detail := f.Cause.Element(now)
 	if f.Name != "" {
-		detail.Space, detail.Tag = f.Space.PrefixAt(detail), f.Name
+		detail.Space = f.Space.PrefixAt(detail)
+		detail.Tag = f.Name
 	}
 	body := ns.New("Fault", agreement.WSA)
 	envelope := m.Reply(f.action(), body)
-	code, subcode := ns.Prefix+":"+string(f.code(m.Version)), agreement.WSA.Prefix+":"+f.Subcode
+	code := ns.Prefix + ":" + string(f.code(m.Version))
+	subcode := agreement.WSA.Prefix + ":" + f.Subcode
 	if m.Version == V11 {
 		if f.Subcode != "" {
 			code = subcode

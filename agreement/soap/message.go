@@ -46,7 +46,9 @@ func (m *Message) Read(data []byte) error {
 	ns := m.Version.Namespace()
 	header := ns.Find(root, "Header")
 	text := func(name string) string { return xmltree.Text(agreement.WSA.Find(header, name)) }
-	m.Action, m.ID, m.RelatesTo = text("Action"), text("MessageID"), text("RelatesTo")
+	m.Action = text("Action")
+	m.ID = text("MessageID")
+	m.RelatesTo = text("RelatesTo")
 	if err := m.checkHeader(header); err != nil {
 		return err
 	}

@@ -110,12 +110,14 @@ func IsDeclaration(a etree.Attr) bool { return a.Space == "xmlns" || a.Space == 
 // Resolve returns the URI that prefix stands for at e, or "". The empty prefix
 // stands for the default namespace.
 func Resolve(e *etree.Element, prefix string) string {
-	space, key := "xmlns", prefix
+	space := "xmlns"
+	key := prefix
 	switch prefix {
 	case "xml":
 		return XML
 	case "":
-		space, key = "", "xmlns"
+		space = ""
+		key = "xmlns"
 	}
 	for ; e != nil; e = e.Parent() {
 		for i := range e.Attr {

@@ -37,9 +37,11 @@ func Read(data []byte) (*etree.Element, error) {
 	}
 	doc := etree.NewDocument()
 	doc.ReadSettings = etree.ReadSettings{CharsetReader: decodeCharset, PreserveDuplicateAttrs: true, MaxDepth: MaxDepth}
-	if _, err := doc.ReadFrom(bytes.NewReader(WithoutBOM(data))); errors.Is(err, etree.ErrMaxDepth) {
+	_, err := doc.ReadFrom(bytes.NewReader(WithoutBOM(data)))
+	if errors.Is(err, etree.ErrMaxDepth) {
 		return nil, fmt.Errorf("%w: nested more than %d levels deep", ErrTooLarge, MaxDepth)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, locate(data, err)
 	}
 	root, err := soleRoot(doc)
@@ -77,9 +79,11 @@ func NewDecoder(data []byte) *xml.Decoder {
 // locate finds the line of a syntax error, which etree leaves out.
 func locate(data []byte, cause error) error {
 	for decoder := NewDecoder(data); ; {
-		if _, err := decoder.Token(); errors.Is(err, io.EOF) {
+		_, err := decoder.Token()
+		if errors.Is(err, io.EOF) {
 			return cause
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -109,7 +113,8 @@ func soleRoot(doc *etree.Document) (*etree.Element, error) {
 }
 
 func checkNames(e *etree.Element, attrsAbove int) error {
-	if attrsAbove += len(e.Attr); attrsAbove > MaxAttrs {
+	attrsAbove += len(e.Attr)
+	if attrsAbove > MaxAttrs {
 		return fmt.Errorf("%w: %s: more than %d attributes here and above", ErrTooLarge, Path(e), MaxAttrs)
 	}
 	if e.Space != "" && Resolve(e, e.Space) == "" {

@@ -21,7 +21,8 @@ func Write(e *etree.Element) []byte {
 // Indent lays out the elements below e, one to a line.
 func Indent(e *etree.Element) {
 	settings := etree.NewIndentSettings()
-	settings.Spaces, settings.PreserveLeafWhitespace = 2, true
+	settings.Spaces = 2
+	settings.PreserveLeafWhitespace = true
 	e.IndentWithSettings(settings)
 }
 

@@ -25,10 +25,13 @@ func ParseDateTime(text string) (DateTime, error) {
 	if parts == nil {
 		return DateTime{}, fmt.Errorf("%.40q is not a time such as 2031-03-03T10:00:00Z", text)
 	}
-	date, clock, zone := parts[1], parts[2], parts[3]
+	date := parts[1]
+	clock := parts[2]
+	zone := parts[3]
 	var carry time.Duration
 	if rest, ok := strings.CutPrefix(clock, "24:"); ok && strings.Trim(rest, "0:.") == "" {
-		clock, carry = "00:00:00", 24*time.Hour
+		clock = "00:00:00"
+		carry = 24 * time.Hour
 	}
 	zoned := zone != ""
 	if !zoned {
@@ -81,7 +84,8 @@ func ParseDuration(text string) (Duration, error) {
 func (d Duration) String() string {
 	text := "P"
 	if d.Months < 0 || d.Seconds < 0 {
-		text, d = "-P", Duration{-d.Months, -d.Seconds}
+		text = "-P"
+		d = Duration{-d.Months, -d.Seconds}
 	}
 	if d.Months != 0 {
 		text += FormatDouble(d.Months) + "M"

@@ -58,10 +58,14 @@ func MeasureBreadth(ctx context.Context, binary string, names []string, scale fl
 			continue
 		}
 		n := max(2, int(float64(s.size)*scale))
-		small, large := &trial{n: n}, &trial{n: 10 * n}
+		small := &trial{n: n}
+		large := &trial{n: 10 * n}
 		for _, t := range []*trial{small, large} {
 			if _, err := withService(ctx, binary, s.sites, func(service Service) error {
-				t.Service, t.ctx, t.binary, t.random = service, ctx, binary, 11
+				t.Service = service
+				t.ctx = ctx
+				t.binary = binary
+				t.random = 11
 				s.run(t)
 				return t.err
 			}); err != nil {
@@ -109,7 +113,10 @@ func (t *trial) measure(feature, via string, most int, work func()) {
 	const enough = 60 // ms
 	t.settle()
 	// Reading the metrics allocates too, so two readings in a row say how much.
-	idle, bytes, began, calls := t.allocated(), t.allocated(), t.settle(), 0
+	idle := t.allocated()
+	bytes := t.allocated()
+	began := t.settle()
+	calls := 0
 	for ; calls == 0 || calls < most && t.spent()-began < enough; calls++ {
 		work()
 	}
@@ -124,7 +131,8 @@ func (t *trial) settle() float64 {
 	for range most {
 		time.Sleep(pause)
 		was := spent
-		if spent = t.spent(); spent-was < quiet {
+		spent = t.spent()
+		if spent-was < quiet {
 			break
 		}
 	}
@@ -142,7 +150,8 @@ func (t *trial) spent() float64 {
 	const processClock, childrenTicks, tick = 2, 13, 10
 	var own unix.Timespec
 	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", t.pid))
-	if err = errors.Join(err, unix.ClockGettime(int32(^t.pid<<3|processClock), &own)); err != nil {
+	err = errors.Join(err, unix.ClockGettime(int32(^t.pid<<3|processClock), &own))
+	if err != nil {
 		t.fail(fmt.Errorf("cannot read the service's processor time, which needs Linux: %w", err))
 		return 0
 	}
@@ -156,7 +165,8 @@ func (t *trial) spent() float64 {
 
 func (t *trial) command(args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(t.ctx, t.binary, args...)
-	cmd.Env, cmd.Dir = []string{"PARLEY_URL=" + t.URL, "PARLEY_TOKEN=" + t.Token, "PATH=" + os.Getenv("PATH"), "HOME=" + t.data}, t.data
+	cmd.Env = []string{"PARLEY_URL=" + t.URL, "PARLEY_TOKEN=" + t.Token, "PATH=" + os.Getenv("PATH"), "HOME=" + t.data}
+	cmd.Dir = t.data
 	return cmd
 }
 
@@ -165,8 +175,10 @@ func (t *trial) cli(words, input string) string {
 	if t.err != nil {
 		return ""
 	}
-	cmd, remarks := t.command(strings.Fields(MeteredCommand+" "+words)...), new(strings.Builder)
-	cmd.Stdin, cmd.Stderr = strings.NewReader(input), remarks
+	cmd := t.command(strings.Fields(MeteredCommand + " " + words)...)
+	remarks := new(strings.Builder)
+	cmd.Stdin = strings.NewReader(input)
+	cmd.Stderr = remarks
 	out, err := cmd.Output()
 	if err != nil {
 		t.fail(fmt.Errorf("parley %s: %w: %.400s", words, err, remarks))

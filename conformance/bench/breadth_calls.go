@@ -90,11 +90,13 @@ func (t *trial) read(feature string, w ways) {
 func (t *trial) offering(verb, document string) ways {
 	w := ways{request: "POST /v1/quotes", xml: true, words: verb + " -", body: document}
 	offer, err := importer.Import([]byte(document), importer.Options{})
-	if t.fail(err); err == nil {
+	t.fail(err)
+	if err == nil {
 		w.offer = string(offer.XML())
 	}
 	if verb == "book" {
-		w.request, w.soap = "POST /v1/agreements", func() string {
+		w.request = "POST /v1/agreements"
+		w.soap = func() string {
 			return t.soap("factory", soap.CreateAgreement, w.offer)
 		}
 	}
@@ -142,7 +144,8 @@ func (t *trial) follow(id, text string) {
 	service := client.New(t.URL, t.Token)
 	defer service.Close()
 	stream, err := service.Download(t.ctx, "/v1/events?agreement="+id)
-	if t.fail(err); err != nil {
+	t.fail(err)
+	if err != nil {
 		return
 	}
 	defer stream.Close()

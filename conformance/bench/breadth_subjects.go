@@ -72,19 +72,23 @@ func (t *trial) templates() {
 	t.fail(os.WriteFile(filepath.Join(t.data, "strict.xml"), []byte(text), 0o600))
 	t.json("PUT /v1/templates/strict", text)
 	w := t.offering("quote", `{"template": "strict", `+t.workflow()[1:])
-	w.request, w.words, w.body = w.request+"?effort=fast", "template check strict.xml -", ""
+	w.request += "?effort=fast"
+	w.words = "template check strict.xml -"
+	w.body = ""
 	t.read("comply", w)
 }
 
 func (t *trial) negotiations() {
 	// The deadline is too early, so that there are counter-offers to find.
 	w := t.offering("negotiate", fmt.Sprintf(`{"deadline": %q, %s`, time.Now().UTC().Add(25*time.Hour).Format(time.RFC3339), t.workflow()[1:]))
-	w.request, w.soap = "POST /v1/negotiations", func() string {
+	w.request = "POST /v1/negotiations"
+	w.soap = func() string {
 		id := anID.FindString(t.json("POST /v1/negotiations", ""))
 		offer, err := (&agreement.NegotiationOffer{
 			ID: "first", CounterOfferTo: "workflow-workflow", Creator: agreement.Initiator, State: agreement.Advisory, Offer: w.offer,
 		}).Element("NegotiationOffer")
-		if t.fail(err); err != nil {
+		t.fail(err)
+		if err != nil {
 			return ""
 		}
 		return t.soap("negotiations/"+id, soap.Negotiate, string(xmltree.Write(offer)))
@@ -166,7 +170,8 @@ func (t *trial) markets() {
 		t.json("POST /v1/markets", fmt.Sprintf(`{"name": %q, "mechanism": %[1]q, "slots": 24}`, mechanism))
 		order := func(side string, least int64) func(int) string {
 			return func(int) string {
-				from, goods := t.random.upTo(16), ""
+				from := t.random.upTo(16)
+				goods := ""
 				if mechanism != "k-double" {
 					goods = `"goods": {"cpu": {"units": 1}}, `
 				}
@@ -223,17 +228,22 @@ func (t *trial) ontologies() {
 
 func (t *trial) tenders() {
 	me, err := user.Current()
-	if t.fail(err); err != nil {
+	t.fail(err)
+	if err != nil {
 		return
 	}
 	t.cli("registry register provider", "")
 	for _, name := range []string{"north", "south"} {
 		t.cli("team found -", `{"name": "`+name+`"}`)
 		worker := t.command("worker", "--name", name, "--team", name, "--cpus=8", "--for=300d", "--allow=admin", "--run-as", me.Username, "--state", name)
-		if t.fail(worker.Start()); t.err != nil {
+		t.fail(worker.Start())
+		if t.err != nil {
 			return
 		}
-		defer func() { _, _ = worker.Process.Kill(), worker.Wait() }() // which reports the kill
+		defer func() {
+			_ = worker.Process.Kill()
+			_ = worker.Wait()
+		}() // which reports the kill
 		t.await("GET /v1/teams/"+name, `"pings":1`)
 	}
 	t.read("tender", ways{request: "POST /v1/tenders", words: "team tender -", body: `{"tasks": [` +

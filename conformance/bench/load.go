@@ -53,7 +53,8 @@ func drive(ctx context.Context, callers, n int, call func(ctx context.Context, i
 
 // randomOffers returns one-task offers in XML, for up to 128 cores and for 10 minutes to 12 hours.
 func randomOffers() ([]string, error) {
-	offers, random := make([]string, 4096), splitMix(7)
+	offers := make([]string, 4096)
+	random := splitMix(7)
 	for i := range offers {
 		offer, err := importer.Import(nil, importer.Options{Cores: random.upTo(units), For: time.Duration(599+random.upTo(longest-599)) * time.Second})
 		if err != nil {

@@ -41,7 +41,8 @@ type grid struct {
 // newGrid returns three unequal sites. With whole nodes, the largest has 1,024.
 // A loaded site has about half of its time taken, in 2,000 random bookings.
 func newGrid(wholeNodes, loaded bool) grid {
-	g, random := grid{name: "idle"}, splitMix(5)
+	g := grid{name: "idle"}
+	random := splitMix(5)
 	if loaded {
 		g.name = "loaded"
 	}
@@ -54,14 +55,16 @@ func newGrid(wholeNodes, loaded bool) grid {
 	}{{32, 1}, {16, 1.5}, {8, 0.75}} {
 		survey := &adapters.Survey{Pool: &adapters.Pool{Nodes: s.cores, CoresPerNode: 1}}
 		if wholeNodes && i == 0 {
-			s.cores, survey = 1024, &adapters.Survey{}
+			s.cores = 1024
+			survey = &adapters.Survey{}
 			for n := range s.cores {
 				survey.Nodes = append(survey.Nodes, adapters.Node{Name: fmt.Sprint("n", n), Cores: 1})
 			}
 		}
 		view := adapters.NewView(survey, adapters.Policy{}, nil, nil, 0)
 		for at := int64(0); loaded && at < 2000*150; at += 150 {
-			d, length := &adapters.Demand{Cores: random.upTo(s.cores / 2)}, random.upTo(600)
+			d := &adapters.Demand{Cores: random.upTo(s.cores / 2)}
+			length := random.upTo(600)
 			start := view.Earliest(d, at, length)
 			claim, _ := view.Pick(d, slottable.Span{Start: start, End: start + length})
 			view.Occupy(claim)
@@ -83,7 +86,8 @@ func (g grid) measure(name string, w *workflow.Workflow, efforts ...plan.Effort)
 		if err != nil {
 			return result, fmt.Errorf("%s: %w", name, err)
 		}
-		result.Bound, result.Efforts = p.Bound, append(result.Efforts, Outcome{effort.String(), p.End, millis(took)})
+		result.Bound = p.Bound
+		result.Efforts = append(result.Efforts, Outcome{effort.String(), p.End, millis(took)})
 	}
 	return result, nil
 }
@@ -142,14 +146,17 @@ func MeasureLarge(tasks int, wholeNodes bool, effort plan.Effort) ([]Plan, error
 // generate returns 20 layers of tasks that take up to ten minutes, each waiting
 // for up to 100 MB from each of a few in the layer before.
 func generate(tasks int, parents, cores int64) *workflow.Workflow {
-	w, random, width := &workflow.Workflow{}, splitMix(6), (tasks+19)/20
+	w := &workflow.Workflow{}
+	random := splitMix(6)
+	width := (tasks + 19) / 20
 	for i := range tasks {
 		t := newTask(i, random.upTo(600))
 		t.Demand.Cores = random.upTo(cores)
 		for k := int64(0); k < parents && i >= width; k++ {
 			t.After = append(t.After, workflow.Edge{From: i - i%width - int(random.upTo(int64(width))), Bytes: random.upTo(100e6)})
 		}
-		w.Tasks, w.Groups = append(w.Tasks, t), append(w.Groups, []int{i})
+		w.Tasks = append(w.Tasks, t)
+		w.Groups = append(w.Groups, []int{i})
 	}
 	return w
 }

@@ -55,9 +55,16 @@ func MeasurePSPLIB(dir string) ([]PSPLIB, error) {
 			if o.Length < optimum || p.Bound > optimum {
 				return nil, fmt.Errorf("%s: a plan of %d with a bound of %d contradicts the optimum of %d", path, o.Length, p.Bound, optimum)
 			}
-			r, gap, n := &results[i], 100*float64(o.Length-optimum)/float64(optimum), float64(len(paths))
-			r.Effort, r.Instances, r.MeanGap, r.Mean = o.Effort, len(paths), r.MeanGap+gap/n, r.Mean+o.Planning/n
-			if r.WorstGap, r.Slowest = max(r.WorstGap, gap), max(r.Slowest, o.Planning); gap == 0 {
+			r := &results[i]
+			gap := 100 * float64(o.Length-optimum) / float64(optimum)
+			n := float64(len(paths))
+			r.Effort = o.Effort
+			r.Instances = len(paths)
+			r.MeanGap += gap / n
+			r.Mean += o.Planning / n
+			r.WorstGap = max(r.WorstGap, gap)
+			r.Slowest = max(r.Slowest, o.Planning)
+			if gap == 0 {
 				r.Optimal++
 			}
 		}
@@ -78,10 +85,13 @@ func findInstances(dir string) (paths []string, optima map[string]int64, err err
 		}
 		return nil
 	})
-	if err == nil && paths == nil {
-		err = fmt.Errorf("there is no .sm file under %s", dir)
+	if err != nil {
+		return paths, optima, err
 	}
-	return paths, optima, err
+	if paths == nil {
+		return paths, optima, fmt.Errorf("there is no .sm file under %s", dir)
+	}
+	return paths, optima, nil
 }
 
 // optimumRow is a file's name, and a whole number in the next cell.
@@ -93,7 +103,8 @@ func readOptima(path string, optima map[string]int64) error {
 		return err
 	}
 	for _, row := range optimumRow.FindAllStringSubmatch(string(data), -1) {
-		if optima[row[1]], err = strconv.ParseInt(row[2], 10, 64); err != nil {
+		optima[row[1]], err = strconv.ParseInt(row[2], 10, 64)
+		if err != nil {
 			return fmt.Errorf("%s: %w", path, err)
 		}
 	}
@@ -132,11 +143,14 @@ func readInstance(path string) (*workflow.Workflow, plan.Site, error) {
 		return nil, plan.Site{}, err
 	}
 	text := string(data)
-	relations, jobs, capacity := section(text, "PRECEDENCE RELATIONS:"), section(text, "REQUESTS/DURATIONS:"), section(text, "RESOURCEAVAILABILITIES:")
+	relations := section(text, "PRECEDENCE RELATIONS:")
+	jobs := section(text, "REQUESTS/DURATIONS:")
+	capacity := section(text, "RESOURCEAVAILABILITIES:")
 	if len(jobs) < 3 || len(relations) != len(jobs) || len(capacity) != 1 {
 		return nil, plan.Site{}, errNotSingleMode
 	}
-	pool, w := &adapters.Pool{Resources: api.Amounts{}}, &workflow.Workflow{}
+	pool := &adapters.Pool{Resources: api.Amounts{}}
+	w := &workflow.Workflow{}
 	for r, amount := range capacity[0] {
 		pool.Resources[fmt.Sprint("r", r)] = amount
 	}
@@ -157,7 +171,8 @@ func readInstance(path string) (*workflow.Workflow, plan.Site, error) {
 				t.After = append(t.After, workflow.Edge{From: from})
 			}
 		}
-		w.Tasks, w.Groups = append(w.Tasks, t), append(w.Groups, []int{i})
+		w.Tasks = append(w.Tasks, t)
+		w.Groups = append(w.Groups, []int{i})
 	}
 	return w, plan.Site{Name: "site", Speed: 1, View: adapters.NewView(&adapters.Survey{Pool: pool}, adapters.Policy{}, nil, nil, 0)}, nil
 }

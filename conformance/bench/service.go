@@ -48,10 +48,13 @@ func (s Service) exchange(ctx context.Context, method, path string, header http.
 	}
 	defer response.Body.Close()
 	answer, err := io.ReadAll(response.Body)
-	if err == nil && response.StatusCode >= http.StatusMultipleChoices {
-		err = fmt.Errorf("%s %s: %s: %.400s", method, path, response.Status, answer)
+	if err != nil {
+		return response.Header, answer, err
 	}
-	return response.Header, answer, err
+	if response.StatusCode >= http.StatusMultipleChoices {
+		return response.Header, answer, fmt.Errorf("%s %s: %s: %.400s", method, path, response.Status, answer)
+	}
+	return response.Header, answer, nil
 }
 
 // withService runs a parley binary on a temporary folder and a free port for as
@@ -68,20 +71,22 @@ func withService(ctx context.Context, binary, sites string, use func(Service) er
 	}
 	process := exec.CommandContext(ctx, binary, "serve", "--json", "--config", config)
 	log, err := process.StderrPipe()
-	if err == nil {
-		err = process.Start()
-	}
 	if err != nil {
 		return 0, err
 	}
+	if err := process.Start(); err != nil {
+		return 0, err
+	}
 	s, err := awaitService(log, filepath.Join(dir, "data"))
-	if s.pid = process.Process.Pid; err == nil {
+	s.pid = process.Process.Pid
+	if err == nil {
 		err = use(s)
 	}
 	_ = process.Process.Kill() // it may have ended already
 	_ = process.Wait()         // which reports the kill
 	if usage, ok := process.ProcessState.SysUsage().(*syscall.Rusage); ok {
-		if peak = usage.Maxrss; runtime.GOOS != "darwin" {
+		peak = usage.Maxrss
+		if runtime.GOOS != "darwin" {
 			peak *= 1024
 		}
 	}

@@ -49,7 +49,8 @@ func (b *book) add(i int) error     { return b.Reserve(b.held[i].Span, slottable
 
 // fill places a request for each of held, at its earliest fit.
 func fill(held []booking) *book {
-	b, random := &book{slottable.New(units), held}, splitMix(1)
+	b := &book{slottable.New(units), held}
+	random := splitMix(1)
 	for i := range held {
 		r := random.request()
 		start := b.fit(r)
@@ -102,7 +103,8 @@ func MeasureSlotTable(spans int) (SlotTable, error) {
 			}
 		})
 	}
-	result.Add, result.Remove = micros(adding)/float64(rounds*batch), micros(removing)/float64(rounds*batch)
+	result.Add = micros(adding) / float64(rounds*batch)
+	result.Remove = micros(removing) / float64(rounds*batch)
 	return result, err
 }
 
@@ -136,7 +138,8 @@ func MeasureFits(spans int) ([]Fits, error) {
 }
 
 func measureChurn(spans int) (float64, error) {
-	b, random := fill(make([]booking, spans)), splitMix(4)
+	b := fill(make([]booking, spans))
+	random := splitMix(4)
 	var err error
 	return each(queries/5, func() {
 		i := int(random.next() % uint64(spans))
@@ -148,7 +151,8 @@ func measureChurn(spans int) (float64, error) {
 
 // measureFits draws each request's amounts from a few shapes or, with none, afresh.
 func measureFits(spans, resources, shapes int) (Fits, error) {
-	table, random := slottable.New(slices.Repeat([]int64{units}, resources)...), splitMix(1)
+	table := slottable.New(slices.Repeat([]int64{units}, resources)...)
+	random := splitMix(1)
 	type query struct {
 		need   slottable.Amounts
 		length int64

@@ -52,7 +52,8 @@ func OpenSlurm(ctx context.Context, conf string) (*Slurm, error) {
 // Measure books one-hour reservations of 8 nodes, 100 to an hour, and then times
 // more of 4 nodes, spread over those hours. It deletes them all afterwards.
 func (s *Slurm) Measure(ctx context.Context, booked int) (Agreements, error) {
-	tomorrow, made := time.Now().UTC().Add(24*time.Hour).Truncate(time.Hour), make([]bool, booked+slurmMeasured)
+	tomorrow := time.Now().UTC().Add(24 * time.Hour).Truncate(time.Hour)
+	made := make([]bool, booked+slurmMeasured)
 	name := func(i int) string { return fmt.Sprint("ReservationName=bench", i) }
 	lasting := context.WithoutCancel(ctx) // a create that is cut short could not be undone
 	create := func(ctx context.Context, i, hour, nodes int) error {

@@ -72,7 +72,8 @@ func MeasureShares(ctx context.Context, binary string, length time.Duration, run
 			}
 			for _, share := range []int64{10, 20, 30, 50, 70, 90} {
 				trial, err := e.try(ctx, fmt.Sprint("spin-", loaded, "-", share), work, seconds, share, runs)
-				if trial.Loaded = loaded; err != nil {
+				trial.Loaded = loaded
+				if err != nil {
 					return err
 				}
 				all = append(all, trial)
@@ -109,8 +110,11 @@ func (e shareExperiment) book(ctx context.Context, name string, work int64, seco
 	text, err := json.Marshal(standby.Application{Name: name, Configurations: []standby.Configuration{
 		{Site: "here", Seconds: seconds, Command: []string{e.binary, SpinCommand, strconv.FormatInt(work, 10)}},
 	}})
-	if err == nil {
-		_, err = client.Do[standby.Application](ctx, e.Client, "PUT", "/v1/applications/"+name, nil, text)
+	if err != nil {
+		return status, err
+	}
+	if _, err := client.Do[standby.Application](ctx, e.Client, "PUT", "/v1/applications/"+name, nil, text); err != nil {
+		return status, err
 	}
 	ask := func(send func(context.Context, client.Offer) (api.Status, error), within float64) (api.Status, error) {
 		offer, err := standby.Terms{Until: time.Now().Add(24 * time.Hour).Unix(), Within: within}.Offer(name, name)
@@ -119,9 +123,7 @@ func (e shareExperiment) book(ctx context.Context, name string, work int64, seco
 		}
 		return send(ctx, client.Offer{Document: offer.XML()})
 	}
-	if err == nil {
-		status, err = ask(e.Quote, 0)
-	}
+	status, err = ask(e.Quote, 0)
 	if err != nil {
 		return status, err
 	}
@@ -136,26 +138,32 @@ func (e shareExperiment) load(ctx context.Context) (stop func(), err error) {
 	const forever = 1 << 40
 	var started []*exec.Cmd
 	var rival api.Status
-	for range 2 * runtime.NumCPU() {
-		cmd := exec.CommandContext(ctx, e.binary, SpinCommand, fmt.Sprint(forever))
-		if err = cmd.Start(); err == nil {
-			started = append(started, cmd)
-		}
-	}
-	if err == nil && runtime.NumCPU() > 1 {
-		if rival, err = e.book(ctx, "rival", forever, time.Hour.Seconds(), 100); err == nil {
-			_, err = e.Trigger(ctx, rival.ID, "", nil)
-		}
-	}
-	return func() {
+	stop = func() {
 		for _, cmd := range started {
-			_, _ = cmd.Process.Kill(), cmd.Wait() // which reports the kill
+			_ = cmd.Process.Kill()
+			_ = cmd.Wait() // which reports the kill
 		}
 		// A run outlives the service, so it is ended first.
 		if _, err := e.Terminate(context.WithoutCancel(ctx), rival.ID); err == nil {
 			time.Sleep(time.Second)
 		}
-	}, err
+	}
+	for range 2 * runtime.NumCPU() {
+		cmd := exec.CommandContext(ctx, e.binary, SpinCommand, fmt.Sprint(forever))
+		if err := cmd.Start(); err != nil {
+			return stop, err
+		}
+		started = append(started, cmd)
+	}
+	if runtime.NumCPU() == 1 {
+		return stop, nil
+	}
+	rival, err = e.book(ctx, "rival", forever, time.Hour.Seconds(), 100)
+	if err != nil {
+		return stop, err
+	}
+	_, err = e.Trigger(ctx, rival.ID, "", nil)
+	return stop, err
 }
 
 func (e shareExperiment) try(ctx context.Context, name string, work int64, seconds float64, share int64, runs int) (ShareTrial, error) {
@@ -169,10 +177,11 @@ func (e shareExperiment) try(ctx context.Context, name string, work int64, secon
 	var squares float64
 	for range runs {
 		run, err := e.Trigger(ctx, status.ID, "", nil)
-		if err == nil {
-			time.Sleep(time.Duration(0.9 * promised.Compute * float64(time.Second))) // asking would take from it
-			run, err = e.AwaitRun(ctx, status.ID, run.Number)
+		if err != nil {
+			return t, err
 		}
+		time.Sleep(time.Duration(0.9 * promised.Compute * float64(time.Second))) // asking would take from it
+		run, err = e.AwaitRun(ctx, status.ID, run.Number)
 		if err != nil {
 			return t, err
 		}
@@ -180,10 +189,14 @@ func (e shareExperiment) try(ctx context.Context, name string, work int64, secon
 			t.Met++
 		}
 		took := run.Ended.Sub(run.Triggered).Seconds()
-		starts, t.Mean, squares = append(starts, run.Began.Sub(run.Triggered).Seconds()), t.Mean+took/float64(runs), squares+took*took/float64(runs)
+		starts = append(starts, run.Began.Sub(run.Triggered).Seconds())
+		t.Mean += took / float64(runs)
+		squares += took * took / float64(runs)
 	}
 	slices.Sort(starts)
-	t.Deviation, t.Start, t.LatestStart = math.Sqrt(max(0, squares-t.Mean*t.Mean))/t.Mean, starts[runs/2], starts[runs-1]
+	t.Deviation = math.Sqrt(max(0, squares-t.Mean*t.Mean)) / t.Mean
+	t.Start = starts[runs/2]
+	t.LatestStart = starts[runs-1]
 	_, err = e.Terminate(ctx, status.ID)
 	return t, err
 }

@@ -54,7 +54,8 @@ func (m *meter) note(change func()) {
 
 func rateOf(latencies []time.Duration, over time.Duration) Rate {
 	n := len(latencies)
-	if slices.Sort(latencies); n == 0 {
+	slices.Sort(latencies)
+	if n == 0 {
 		return Rate{}
 	}
 	return Rate{PerSecond: float64(n) / over.Seconds(), Median: millis(latencies[n/2]), P99: millis(latencies[n*99/100])}
@@ -86,9 +87,15 @@ func (s Service) watch(ctx context.Context, length time.Duration, m *meter, call
 			}
 			m.note(func() {
 				part := time.Since(last)
-				sample.Refusal, sample.Bystander = rateOf(m.refusals, part), rateOf(m.bystander, part)
-				sample.Seconds, sample.Served, sample.Refused = time.Since(began).Seconds(), float64(m.served)/part.Seconds(), sample.Refusal.PerSecond
-				m.served, m.refusals, m.bystander, last = 0, nil, nil, time.Now()
+				sample.Refusal = rateOf(m.refusals, part)
+				sample.Bystander = rateOf(m.bystander, part)
+				sample.Seconds = time.Since(began).Seconds()
+				sample.Served = float64(m.served) / part.Seconds()
+				sample.Refused = sample.Refusal.PerSecond
+				m.served = 0
+				m.refusals = nil
+				m.bystander = nil
+				last = time.Now()
 			})
 			report(sample)
 		}
@@ -160,14 +167,15 @@ func MeasureSoak(ctx context.Context, binary string, length time.Duration, repor
 			callers = append(callers, func(ctx context.Context) error {
 				// A reservation that has begun stays in its site's history for the week.
 				later := time.Now().UTC().Add(time.Hour).Format(time.RFC3339)
+				defer m.note(func() { m.served += 3 })
 				made, err := service.Book(ctx, client.Offer{Document: []byte(offers[int(serial.Add(1))%len(offers)]), Parameters: map[string][]string{"not_before": {later}}})
-				if err == nil {
-					_, err = service.Get(ctx, made.ID)
+				if err != nil {
+					return err
 				}
-				if err == nil {
-					_, err = service.Terminate(ctx, made.ID)
+				if _, err := service.Get(ctx, made.ID); err != nil {
+					return err
 				}
-				m.note(func() { m.served += 3 })
+				_, err = service.Terminate(ctx, made.ID)
 				return err
 			})
 		}
@@ -232,7 +240,9 @@ func chain(tasks int) []byte {
 
 // press returns a caller that sends at a steady rate, whatever becomes of its earlier calls.
 func (s Service) press(m *meter, workflow []byte, perSecond float64, underWay int) func(context.Context) error {
-	places, failed, next := make(chan struct{}, underWay), make(chan error, 1), time.Now()
+	places := make(chan struct{}, underWay)
+	failed := make(chan error, 1)
+	next := time.Now()
 	return func(ctx context.Context) error {
 		next = next.Add(time.Duration(float64(time.Second) / perSecond))
 		time.Sleep(time.Until(next))

@@ -48,22 +48,29 @@ func (e *Experiment) Run(ctx context.Context, progress func(done, total int)) (R
 		}
 	}
 	var mu sync.Mutex
-	shapes, done := len(results[0]), 0
+	shapes := len(results[0])
+	done := 0
 	sums := make([]outcome, shapes*len(strategies))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(runtime.GOMAXPROCS(0))
 	for n := range e.Runs * len(sums) {
 		group.Go(func() error {
-			run, k := n/len(sums), n%len(sums)
-			r, cell, sum := e.newReplay(strategies[k/shapes]), &results[k/shapes][k%shapes], &sums[k]
-			r.workflow, r.arrivals = r.newWorkflow(cell.CPUs, cell.Minutes), e.arrivals(run)
+			run := n / len(sums)
+			k := n % len(sums)
+			r := e.newReplay(strategies[k/shapes])
+			cell := &results[k/shapes][k%shapes]
+			sum := &sums[k]
+			r.workflow = r.newWorkflow(cell.CPUs, cell.Minutes)
+			r.arrivals = e.arrivals(run)
 			if err := r.run(ctx); err != nil {
 				return err
 			}
 			mu.Lock()
 			defer mu.Unlock()
 			*sum = outcome{sum.turnarounds + r.turnarounds, sum.chains + r.chains, sum.waits + r.waits, sum.jobs + r.jobs, sum.missed + r.missed}
-			cell.Turnaround, cell.Wait, cell.Missed = hours(sum.turnarounds, sum.chains), hours(sum.waits, sum.jobs), sum.missed
+			cell.Turnaround = hours(sum.turnarounds, sum.chains)
+			cell.Wait = hours(sum.waits, sum.jobs)
+			cell.Missed = sum.missed
 			done++
 			progress(done, e.Runs*len(sums))
 			return nil
@@ -85,7 +92,8 @@ func hours(seconds, count int64) float64 { return float64(seconds) / float64(max
 // Summary returns the mean of a strategy's cells with the sum of their missed
 // promises, and the least gain among them.
 func Summary(row []Cell) (mean Cell, leastGain float64) {
-	mean, leastGain = Cell{Strategy: row[0].Strategy, WaitAlone: row[0].WaitAlone}, row[0].Gain
+	mean = Cell{Strategy: row[0].Strategy, WaitAlone: row[0].WaitAlone}
+	leastGain = row[0].Gain
 	for _, c := range row {
 		n := float64(len(row))
 		mean.Turnaround += c.Turnaround / n

@@ -45,7 +45,8 @@ func (r *replay) newWorkflow(cpus, minutes int64) *workflow.Workflow {
 		if !r.anySite {
 			t.Sites = []string{siteName(r.home(i))}
 		}
-		w.Tasks, w.Groups = append(w.Tasks, t), append(w.Groups, []int{i})
+		w.Tasks = append(w.Tasks, t)
+		w.Groups = append(w.Groups, []int{i})
 	}
 	return w
 }
@@ -61,7 +62,8 @@ func (r *replay) run(ctx context.Context) error {
 		}
 	}
 	for _, s := range r.sites {
-		r.waits, r.jobs = r.waits+s.waits, r.jobs+s.count
+		r.waits += s.waits
+		r.jobs += s.count
 	}
 	return nil
 }
@@ -100,7 +102,8 @@ func (r *replay) step() error {
 	}
 	if len(r.arrivals) > 0 && r.arrivals[0] == r.now {
 		c := &chain{arrival: r.now}
-		r.arrivals, r.active = r.arrivals[1:], append(r.active, c)
+		r.arrivals = r.arrivals[1:]
+		r.active = append(r.active, c)
 		if !r.books {
 			r.submit(c)
 		} else if err := r.book(c); err != nil {
@@ -113,7 +116,8 @@ func (r *replay) step() error {
 		}
 	}
 	for i, s := range r.sites {
-		if s.backfill(r.now); s.idle < 0 {
+		s.backfill(r.now)
+		if s.idle < 0 {
 			return fmt.Errorf("site %d is overbooked by %d CPUs", i, -s.idle)
 		}
 	}
@@ -136,8 +140,10 @@ func (r *replay) taskEnded(c *chain) {
 	if r.books && r.now > c.promised[c.done].End {
 		r.missed++
 	}
-	if c.done++; c.done == len(r.workflow.Tasks) {
-		r.turnarounds, r.chains = r.turnarounds+r.now-c.arrival, r.chains+1
+	c.done++
+	if c.done == len(r.workflow.Tasks) {
+		r.turnarounds = r.turnarounds + r.now - c.arrival
+		r.chains++
 		r.active = slices.DeleteFunc(r.active, func(other *chain) bool { return other == c })
 	} else if !r.books {
 		r.ready = append(r.ready, c)

@@ -56,13 +56,15 @@ func New(log *swf.Log, o Options) (*Experiment, error) {
 	if len(o.CPUs) == 0 {
 		o.CPUs = []int64{min(8, o.SiteCPUs), min(16, o.SiteCPUs), min(32, o.SiteCPUs), min(64, o.SiteCPUs)}
 	}
-	o.CPUs, o.Minutes = slices.Compact(slices.Sorted(slices.Values(o.CPUs))), slices.Compact(slices.Sorted(slices.Values(o.Minutes)))
+	o.CPUs = slices.Compact(slices.Sorted(slices.Values(o.CPUs)))
+	o.Minutes = slices.Compact(slices.Sorted(slices.Values(o.Minutes)))
 	if err := o.check(); err != nil {
 		return nil, err
 	}
 	e := &Experiment{Options: o, jobs: make([][]swf.Job, o.Sites)}
 	origin := e.cut(log.Jobs[0].Submit, log.Jobs[len(log.Jobs)-1].Submit)
-	if e.Chains = max(1, e.measured.Length()/int64(o.Every.Seconds())); e.Chains > maxChains {
+	e.Chains = max(1, e.measured.Length()/int64(o.Every.Seconds()))
+	if e.Chains > maxChains {
 		return nil, fmt.Errorf("a run would have %d chains, and the limit is %d: let them arrive less often", e.Chains, maxChains)
 	}
 	for _, j := range log.Jobs {
@@ -103,8 +105,10 @@ func (o *Options) check() error {
 func (e *Experiment) cut(first, last int64) (origin int64) {
 	origin = (first/week + 1) * week
 	margin := int64(week)
-	if e.Stretch = (last - origin) / int64(e.Sites) / week * week; e.Stretch < 6*week {
-		origin, e.Stretch = first, (last-first)/int64(e.Sites)+1
+	e.Stretch = (last - origin) / int64(e.Sites) / week * week
+	if e.Stretch < 6*week {
+		origin = first
+		e.Stretch = (last-first)/int64(e.Sites) + 1
 		margin = e.Stretch / 10
 	}
 	e.measured = slottable.Span{Start: margin, End: e.Stretch - margin}

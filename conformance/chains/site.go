@@ -61,7 +61,9 @@ func (s *site) next() int64 {
 func (s *site) finish(now int64, taskEnded func(*chain)) (ended bool) {
 	for n := len(s.running) - 1; n >= 0 && s.running[n].end() == now; n-- {
 		j := &s.running[n]
-		s.running, s.idle, ended = s.running[:n], s.idle+j.cpus, true
+		s.running = s.running[:n]
+		s.idle += j.cpus
+		ended = true
 		if j.reserved {
 			s.release(j.chain.booked[j.chain.done].Claim)
 		} else {
@@ -84,10 +86,14 @@ func (s *site) admit(now int64) {
 }
 
 func (s *site) enqueue(j job) {
-	s.queue, s.settled = append(s.queue, j), s.settled && j.cpus > s.idle
+	s.queue = append(s.queue, j)
+	s.settled = s.settled && j.cpus > s.idle
 }
 
-func (s *site) changed() { s.changes, s.settled = s.changes+1, false }
+func (s *site) changed() {
+	s.changes++
+	s.settled = false
+}
 
 func (s *site) reserve(c adapters.Claim) {
 	s.reserved = append(s.reserved, c)
@@ -131,19 +137,22 @@ func (s *site) backfill(now int64) {
 		}
 		waiting++
 	}
-	s.queue, s.settled = s.queue[:waiting], true
+	s.queue = s.queue[:waiting]
+	s.settled = true
 }
 
 // start runs a job for which the profile has room.
 func (s *site) start(j job, now int64) {
-	j.start, s.idle = now, s.idle-j.cpus
+	j.start = now
+	s.idle -= j.cpus
 	i := len(s.running)
 	for i > 0 && s.running[i-1].end() <= j.end() {
 		i--
 	}
 	s.running = slices.Insert(s.running, i, j)
 	if j.chain == nil && j.submit >= s.measured.Start && j.submit < s.measured.End {
-		s.waits, s.count = s.waits+now-j.submit, s.count+1
+		s.waits = s.waits + now - j.submit
+		s.count++
 	}
 }
 
@@ -151,7 +160,9 @@ func (s *site) start(j job, now int64) {
 // that were submitted by a given time.
 func (s *site) view(now, submittedBy int64) adapters.View {
 	v := &s.survey
-	v.Pool, v.Running, v.Queued = &s.pool, v.Running[:0], v.Queued[:0]
+	v.Pool = &s.pool
+	v.Running = v.Running[:0]
+	v.Queued = v.Queued[:0]
 	for i := range s.running {
 		if j := &s.running[i]; !j.reserved {
 			v.Running = append(v.Running, adapters.Job{Cores: j.cpus, Seconds: j.start + j.estimate - now})

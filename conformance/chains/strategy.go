@@ -44,11 +44,14 @@ func (r *replay) job(c *chain) job {
 
 // submit puts a chain's next task at the tail of a queue.
 func (r *replay) submit(c *chain) {
-	j, best, soonest := r.job(c), r.home(c.done), slottable.Never
+	j := r.job(c)
+	best := r.home(c.done)
+	soonest := slottable.Never
 	for k := 0; r.anySite && k < len(r.sites); k++ {
 		i := r.home(c.done + k)
 		if start := r.sites[i].view(r.now, r.now).Earliest(&adapters.Demand{Cores: j.cpus}, r.now, j.estimate); start < soonest {
-			best, soonest = i, start
+			best = i
+			soonest = start
 		}
 	}
 	r.sites[best].enqueue(j)
@@ -58,13 +61,17 @@ func (r *replay) submit(c *chain) {
 // reports whether any has changed.
 func (r *replay) look(c *chain) (changed bool) {
 	for i, s := range r.sites {
-		state, submittedBy := s.changes, c.arrival
+		state := s.changes
+		submittedBy := c.arrival
 		if r.YieldToAll {
-			state, submittedBy = s.changes-len(s.arrivals), r.now
+			state = s.changes - len(s.arrivals)
+			submittedBy = r.now
 		}
 		wanted := r.anySite || slices.ContainsFunc(c.booked[min(c.started, len(c.booked)):], func(p plan.Placement) bool { return p.Site == i })
 		if c.sites[i].View == nil || wanted && c.seen[i] != state {
-			c.sites[i].View, c.seen[i], changed = s.view(r.now, submittedBy), state, true
+			c.sites[i].View = s.view(r.now, submittedBy)
+			c.seen[i] = state
+			changed = true
 		}
 	}
 	return changed
@@ -76,7 +83,8 @@ func (r *replay) request(c *chain) plan.Request {
 
 // book reserves all of a chain's tasks.
 func (r *replay) book(c *chain) error {
-	c.sites, c.seen = make([]plan.Site, len(r.sites)), make([]int, len(r.sites))
+	c.seen = make([]int, len(r.sites))
+	c.sites = make([]plan.Site, len(r.sites))
 	for i := range c.sites {
 		c.sites[i] = plan.Site{Name: siteName(i), Speed: 1, MinGain: int64(r.MinGain.Seconds())}
 	}
@@ -85,7 +93,8 @@ func (r *replay) book(c *chain) error {
 	if err != nil {
 		return err
 	}
-	c.booked, c.promised = p.Placements, p.Placements
+	c.booked = p.Placements
+	c.promised = p.Placements
 	for _, placed := range c.booked {
 		r.sites[placed.Site].reserve(placed.Claim)
 	}
@@ -109,7 +118,8 @@ func (r *replay) pull(c *chain) {
 		return
 	}
 	for i := c.started; i < len(c.booked); i++ {
-		was, now := c.booked[i], sooner.Placements[i]
+		was := c.booked[i]
+		now := sooner.Placements[i]
 		if was.Start != now.Start {
 			r.sites[was.Site].release(was.Claim)
 			r.sites[now.Site].reserve(now.Claim)

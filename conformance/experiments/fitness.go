@@ -48,11 +48,13 @@ func Fitness(seed uint64) (*Report, error) {
 func (s *study) measure(weighting fitness.Weighting, blind bool, r float64, threads supply) (f figures) {
 	mechanism, err := fitness.New(fitness.Config{Slots: 1, Blind: blind, Seed: s.seed, Strategy: fitness.Strategy{Weighting: weighting}})
 	for _, bids := range s.services {
-		if s.err = cmp.Or(s.err, err); s.err != nil {
+		s.err = cmp.Or(s.err, err)
+		if s.err != nil {
 			break
 		}
 		var result *fitness.Result
-		if result, s.err = mechanism.Run(append(threads.asks(r), bids...)); s.err == nil {
+		result, s.err = mechanism.Run(append(threads.asks(r), bids...))
+		if s.err == nil {
 			f.add(result, bids)
 		}
 	}
@@ -79,7 +81,8 @@ func (f *figures) add(result *fitness.Result, bids []auction.Order) {
 	payments := result.Payments()
 	for _, bid := range bids {
 		level := slices.Index(budgets[:], *bid.Price)
-		if all[level]++; payments[bid.Trader] != 0 {
+		all[level]++
+		if payments[bid.Trader] != 0 {
 			dealt[level]++
 		}
 	}
@@ -99,7 +102,8 @@ func near(a, b float64) bool { return math.Abs(a-b) < 0.005 }
 
 func (s *study) strategies() {
 	columns := []string{"r", "dealing %", "fitness", "fit rate %", "premium %", "interests"}
-	dynamic, static := &Table{Title: "Table 2: dynamic strategies", Columns: columns}, &Table{Title: "Table 3: static strategies", Columns: columns}
+	dynamic := &Table{Title: "Table 2: dynamic strategies", Columns: columns}
+	static := &Table{Title: "Table 3: static strategies", Columns: columns}
 	for tenths := 12.0; tenths <= 30; tenths += 2 {
 		for weighting, t := range map[fitness.Weighting]*Table{fitness.Dynamic: dynamic, fitness.Static: static} {
 			f := s.measure(weighting, false, tenths/10, usualSupply())
@@ -136,7 +140,8 @@ func (s *study) blindness() {
 func (s *study) highOpenings() {
 	t := &Table{Title: "Figures 5 and 6: high opening asks", Columns: []string{"r", "dynamic dealing %", "static dealing %", "dynamic interests", "static interests"}}
 	for _, r := range []float64{1.5, 2, 3, 5, 8, 12, 20, 30, 50, 80, 120, 200} {
-		dynamic, static := s.measure(fitness.Dynamic, false, r, usualSupply()), s.measure(fitness.Static, false, r, usualSupply())
+		dynamic := s.measure(fitness.Dynamic, false, r, usualSupply())
+		static := s.measure(fitness.Static, false, r, usualSupply())
 		t.add(r, dynamic.dealing, static.dealing, dynamic.interests, static.interests)
 	}
 	s.Tables = append(s.Tables, *t)

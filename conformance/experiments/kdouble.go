@@ -43,7 +43,8 @@ func unitOrder(side auction.Side, number int, dollars float64) auction.Order {
 func gaussianAsks(random *rand.Rand, count int, sigma float64) (asks []auction.Order, average float64) {
 	for len(asks) < count {
 		if price := 1 + sigma*random.NormFloat64(); price >= 0 {
-			asks, average = append(asks, unitOrder(auction.Ask, len(asks), price)), average+price/float64(count)
+			asks = append(asks, unitOrder(auction.Ask, len(asks), price))
+			average += price / float64(count)
 		}
 	}
 	return asks, average
@@ -72,10 +73,12 @@ func clearInto(t *Table, x, k float64, book []auction.Order) error {
 	payments := outcome.Payments()
 	for _, order := range book {
 		if received, traded := payments[order.Trader]; traded && order.Side == auction.Ask {
-			paid, sellers = paid+float64(received)/dollar, sellers+float64(received-*order.Price)/dollar
+			paid += float64(received) / dollar
+			sellers += float64(received-*order.Price) / dollar
 		}
 	}
-	trades, welfare := float64(len(outcome.Trades)), float64(outcome.Welfare)/dollar
+	trades := float64(len(outcome.Trades))
+	welfare := float64(outcome.Welfare) / dollar
 	t.add(x, trades, paid/trades, welfare, welfare/trades, welfare/float64(len(book)), sellers, welfare-sellers)
 	return nil
 }
@@ -164,7 +167,8 @@ func clearEvery(m auction.Mechanism, arrivals []auction.Order, batch int) (trade
 		for _, trade := range outcome.Trades {
 			standing = slices.DeleteFunc(standing, func(o auction.Order) bool { return o.ID == trade.Bid || o.ID == trade.Ask })
 		}
-		trades, welfare = trades+float64(len(outcome.Trades)), welfare+float64(outcome.Welfare)/dollar
+		trades += float64(len(outcome.Trades))
+		welfare += float64(outcome.Welfare) / dollar
 	}
 	return trades, welfare, nil
 }
@@ -197,8 +201,10 @@ func varyClearing(r *Report, random *rand.Rand) error {
 	r.chart("clearing-trades", t, plot.Axis{}, plot.Axis{Label: "trades"}, "continuous trades", "delayed trades", "scheduled trades")
 	r.chart("clearing-welfare", t, plot.Axis{}, plot.Axis{Label: "dollars"}, "continuous welfare", "delayed welfare", "scheduled welfare")
 	total := func(column string) float64 { return last(t.column(column)) }
-	trades, best := total("scheduled trades"), total("scheduled welfare")
-	lost, lostDelayed := best-total("continuous welfare"), best-total("delayed welfare")
+	trades := total("scheduled trades")
+	best := total("scheduled welfare")
+	lost := best - total("continuous welfare")
+	lostDelayed := best - total("delayed welfare")
 	r.compare("From scheduled to continuous clearing, trades rise", rises, trades, total("continuous trades"))
 	r.find("Continuous clearing has slightly less welfare", lost > 0, "%s less, of %s", lost, best)
 	r.compare("Clearing every 4 orders still trades more than scheduled clearing", rises, trades, total("delayed trades"))

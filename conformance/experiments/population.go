@@ -58,18 +58,26 @@ func population(random *rand.Rand) (bids []auction.Order) {
 		trait := []string{"io", "media"}[random.IntN(2)]
 		switch {
 		case i < 45:
-			s.Type, s.Work, s.Seconds, s.Late = auction.Interactive, between(0.5, 2), between(0.25, 1), 0.05
+			s.Type = auction.Interactive
+			s.Work = between(0.5, 2)
+			s.Seconds = between(0.25, 1)
+			s.Late = 0.05
 			if random.Float64() < 0.4 {
 				s.Fitness = map[string]float64{trait: between(1.2, 2)}
 			}
 		case i < 57:
-			s.Type, s.Work, s.Fitness = auction.Deadline, between(200, 600), map[string]float64{trait: between(2, 4)}
+			s.Type = auction.Deadline
+			s.Work = between(200, 600)
+			s.Fitness = map[string]float64{trait: between(2, 4)}
 			s.Seconds = s.Work / between(15, 45)
 		default:
-			s.Type, s.Work, s.Fitness = auction.Batch, between(200, 600), map[string]float64{trait: between(2, 4)}
+			s.Type = auction.Batch
+			s.Work = between(200, 600)
+			s.Fitness = map[string]float64{trait: between(2, 4)}
 			s.Power = between(15, 45)
 		}
-		id, budget := "S"+strconv.Itoa(i), budgets[place/28] // 28, 28 and 4
+		id := "S" + strconv.Itoa(i)
+		budget := budgets[place/28] // 28, 28 and 4
 		bids = append(bids, auction.Order{
 			ID: id, Trader: id, Side: auction.Bid,
 			Node:    auction.Node{Units: 500, To: 1, Price: &budget},

@@ -37,7 +37,8 @@ type Table struct {
 func (t *Table) add(row ...float64) { t.Rows = append(t.Rows, row) }
 
 func (t *Table) column(name string) []float64 {
-	values, index := make([]float64, len(t.Rows)), slices.Index(t.Columns, name)
+	values := make([]float64, len(t.Rows))
+	index := slices.Index(t.Columns, name)
 	for i, row := range t.Rows {
 		values[i] = row[index]
 	}

@@ -66,7 +66,8 @@ func (c Chart) SVG() ([]byte, error) {
 		}
 		lines = append(lines, l)
 	}
-	xTicks, yTicks := x.ticks(), y.ticks()
+	xTicks := x.ticks()
+	yTicks := y.ticks()
 	for _, l := range lines {
 		for i, p := range l.Points {
 			l.Points[i] = Point{x.pixel(x.spaced(p[0])), y.pixel(y.spaced(p[1]))}

@@ -151,12 +151,18 @@ func (b *binding) checkCreate(ctx context.Context) error {
 
 func (b *binding) checkTerminate(ctx context.Context) error {
 	id, err := b.book(ctx)
-	for i := 0; i < 2 && err == nil; i++ {
-		if _, err = b.call(ctx, soap.TerminateAgreement, id, reason()); err == nil {
-			err = b.await(ctx, id, api.Terminated)
+	if err != nil {
+		return err
+	}
+	for range 2 {
+		if _, err := b.call(ctx, soap.TerminateAgreement, id, reason()); err != nil {
+			return err
+		}
+		if err := b.await(ctx, id, api.Terminated); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
 func (b *binding) checkRepeat(ctx context.Context) error {

@@ -120,7 +120,8 @@ func (b *binding) send(ctx context.Context, r request) (reply, error) {
 }
 
 func (b *binding) sendSOAP(ctx context.Context, r request) (reply, error) {
-	o, route := r.operation, strings.Replace(r.to.soap, "*", r.id, 1)
+	o := r.operation
+	route := strings.Replace(r.to.soap, "*", r.id, 1)
 	body := cmp.Or(r.body, o.Space.New(o.Input)).Copy()
 	header, content := b.version.Request(agreement.Endpoint{Address: b.base + route}, o.Action(), r.key, body)
 	if r.tamper != nil {
@@ -151,10 +152,13 @@ func (b *binding) sendSOAP(ctx context.Context, r request) (reply, error) {
 }
 
 func (b *binding) readFault(status int, fault *etree.Element) error {
-	ns, bare := b.version.Namespace(), xmltree.Namespace{}
-	code, detail := bare.Find(fault, "faultcode"), bare.Find(fault, "detail")
+	ns := b.version.Namespace()
+	bare := xmltree.Namespace{}
+	code := bare.Find(fault, "faultcode")
+	detail := bare.Find(fault, "detail")
 	if b.version == soap.V12 {
-		code, detail = cmp.Or(ns.Find(fault, "Code", "Subcode", "Value"), ns.Find(fault, "Code", "Value")), ns.Find(fault, "Detail")
+		code = cmp.Or(ns.Find(fault, "Code", "Subcode", "Value"), ns.Find(fault, "Code", "Value"))
+		detail = ns.Find(fault, "Detail")
 	}
 	r := &refusal{status, xmltree.ResolveQName(code, xmltree.Text(code)).Local, xmltree.FirstChild(detail)}
 	switch {
@@ -180,7 +184,8 @@ func (r *run) exchange(ctx context.Context, method, route string, header http.He
 	if err != nil {
 		return response{}, err
 	}
-	if request.Header = header; !anonymous {
+	request.Header = header
+	if !anonymous {
 		header.Set("Authorization", "Bearer "+r.token)
 	}
 	answer, err := r.http.Do(request)
@@ -198,13 +203,15 @@ func (b *binding) make(ctx context.Context, o soap.Operation, body *etree.Elemen
 	if err != nil {
 		return "", err
 	}
-	made, address := agreements, answer.location
+	made := agreements
+	address := answer.location
 	if reference := agreement.ReadEndpoint(xmltree.FirstChild(answer.body)); b.version != "" && reference != nil {
 		address = reference.Address
 	}
 	id := path.Base(address)
 	if o == soap.InitiateNegotiation {
-		made, b.negotiations = negotiations, append(b.negotiations, id)
+		made = negotiations
+		b.negotiations = append(b.negotiations, id)
 	}
 	want := made.rest
 	if b.version != "" {

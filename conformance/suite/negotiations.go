@@ -87,7 +87,8 @@ func (b *binding) bargain(ctx context.Context, renegotiates string, terms *agree
 
 // conclude makes an agreement of the answer, checks it, and returns its id.
 func (b *binding) conclude(ctx context.Context, n bargain) (string, error) {
-	offer, extension := wsag.New("AgreementOffer"), neg.New("NegotiationExtension")
+	offer := wsag.New("AgreementOffer")
+	extension := neg.New("NegotiationExtension")
 	for part := range xmltree.Children(n.counter) {
 		if wsag.Has(part) {
 			xmltree.Graft(offer, part)
@@ -109,9 +110,10 @@ func (b *binding) conclude(ctx context.Context, n bargain) (string, error) {
 
 func (b *binding) agree(ctx context.Context, terms *agreement.Document) error {
 	n, err := b.bargain(ctx, "", terms, agreement.Acceptable)
-	if err == nil {
-		_, err = b.conclude(ctx, n)
+	if err != nil {
+		return err
 	}
+	_, err = b.conclude(ctx, n)
 	return err
 }
 
@@ -141,9 +143,10 @@ func (b *binding) checkReject(ctx context.Context) error {
 
 func (b *binding) checkAdvertise(ctx context.Context) error {
 	id, err := b.open(ctx, "")
-	if err == nil {
-		_, err = b.propose(ctx, soap.Advertise, id, b.offer(length, day))
+	if err != nil {
+		return err
 	}
+	_, err = b.propose(ctx, soap.Advertise, id, b.offer(length, day))
 	if err != nil {
 		return err
 	}
@@ -157,9 +160,10 @@ func (b *binding) checkAdvertise(ctx context.Context) error {
 
 func (b *binding) checkEnd(ctx context.Context) error {
 	id, err := b.open(ctx, "")
-	if err == nil {
-		_, err = b.call(ctx, soap.TerminateNegotiation, id, nil)
+	if err != nil {
+		return err
 	}
+	_, err = b.call(ctx, soap.TerminateNegotiation, id, nil)
 	if err != nil {
 		return err
 	}

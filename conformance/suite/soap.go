@@ -42,7 +42,8 @@ func (b *binding) checkWSDL(ctx context.Context) error {
 	if root.FindElement("//*[@schemaLocation]") != nil || root.FindElement("import") != nil {
 		return errors.New("it imports another file")
 	}
-	wsdl, style := xmltree.Namespace{URI: "http://schemas.xmlsoap.org/wsdl/"}, xmltree.Namespace{URI: "http://schemas.xmlsoap.org/wsdl/soap/"}
+	wsdl := xmltree.Namespace{URI: "http://schemas.xmlsoap.org/wsdl/"}
+	style := xmltree.Namespace{URI: "http://schemas.xmlsoap.org/wsdl/soap/"}
 	if b.version == soap.V12 {
 		style.URI = wsdl.URI + "soap12/"
 	}
@@ -112,9 +113,10 @@ func (b *binding) checkQuery(ctx context.Context) error {
 
 func (b *binding) checkDestroy(ctx context.Context) error {
 	id, err := b.book(ctx)
-	if err == nil {
-		_, err = b.send(ctx, request{operation: soap.Destroy, to: agreements, id: id})
+	if err != nil {
+		return err
 	}
+	_, err = b.send(ctx, request{operation: soap.Destroy, to: agreements, id: id})
 	if err != nil {
 		return err
 	}

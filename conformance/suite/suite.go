@@ -98,13 +98,15 @@ func (b *binding) requirements() []requirement {
 func (b *binding) judge(ctx context.Context, q requirement) Result {
 	result := Result{ID: b.id + "/" + q.id, Requirement: q.text, Verdict: Pass}
 	if q.books && b.noRoom != nil {
-		result.Verdict, result.Reason = Skip, "the endpoint will not book one core for a minute: "+b.noRoom.Error()
+		result.Verdict = Skip
+		result.Reason = "the endpoint will not book one core for a minute: " + b.noRoom.Error()
 		return result
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	if err := q.check(b, ctx); err != nil {
-		result.Verdict, result.Reason = Fail, err.Error()
+		result.Verdict = Fail
+		result.Reason = err.Error()
 	}
 	return result
 }
@@ -113,7 +115,8 @@ func (b *binding) judge(ctx context.Context, q requirement) Result {
 // about room is left for the requirements to meet.
 func (r *run) findRoom(ctx context.Context) error {
 	for _, ahead := range []time.Duration{365 * day, 30 * day} {
-		r.start, r.noRoom = time.Now().UTC().Add(ahead).Truncate(time.Hour), nil
+		r.start = time.Now().UTC().Add(ahead).Truncate(time.Hour)
+		r.noRoom = nil
 		_, err := r.client.Quote(ctx, client.Offer{Document: r.offer(length, day).XML()})
 		if _, unreachable := errors.AsType[*url.Error](err); unreachable {
 			return err

@@ -56,7 +56,8 @@ func Read(source io.Reader) (*Log, error) {
 	source = buffered
 	if magic, _ := buffered.Peek(2); bytes.Equal(magic, []byte{0x1f, 0x8b}) { // the scanner meets any error again
 		var err error
-		if source, err = gzip.NewReader(buffered); err != nil {
+		source, err = gzip.NewReader(buffered)
+		if err != nil {
 			return nil, fmt.Errorf("the gzip data is damaged: %w", err)
 		}
 	}
@@ -108,7 +109,8 @@ func (r *reader) readLine(line string) error {
 		if err != nil || !(math.Abs(value) <= maxValue) {
 			return fmt.Errorf("field %d is %.40q: write a number up to %.0f, or -1 if it is unknown", i+1, fields[i], maxValue)
 		}
-		if values[i] = int64(math.Ceil(value)); value < 0 {
+		values[i] = int64(math.Ceil(value))
+		if value < 0 {
 			values[i] = -1
 		}
 	}
@@ -128,11 +130,14 @@ func (r *reader) add(values *[fieldCount]int64) {
 		r.Skipped++
 		return
 	}
-	if j.Guessed = j.Estimate <= 0; j.Guessed {
+	j.Guessed = j.Estimate <= 0
+	if j.Guessed {
 		j.Estimate = j.Runtime
 	}
-	j.Overran, j.Runtime = j.Runtime > j.Estimate, min(j.Runtime, j.Estimate)
-	r.Jobs, r.atLeast = append(r.Jobs, j), max(r.atLeast, j.CPUs)
+	j.Overran = j.Runtime > j.Estimate
+	j.Runtime = min(j.Runtime, j.Estimate)
+	r.Jobs = append(r.Jobs, j)
+	r.atLeast = max(r.atLeast, j.CPUs)
 }
 
 // readHeader takes the site's size from a comment. Any other comment is free text.

@@ -66,7 +66,8 @@ func (a *Agenda) WakeBy(due int64) {
 func (a *Agenda) Run(ctx context.Context, handle func(ctx context.Context, key string) error) {
 	var group sync.WaitGroup
 	defer group.Wait()
-	running, finished := map[string]bool{}, make(chan string, maxRunning)
+	running := map[string]bool{}
+	finished := make(chan string, maxRunning)
 	for ctx.Err() == nil {
 		a.alarm.Store(math.MaxInt64) // a timer that lands during the scan must wake us
 		now := a.now().Unix()
@@ -86,7 +87,8 @@ func (a *Agenda) Run(ctx context.Context, handle func(ctx context.Context, key s
 		a.alarm.Store(next)
 		select {
 		case id := <-finished:
-			for delete(running, id); len(finished) > 0; {
+			delete(running, id)
+			for len(finished) > 0 {
 				delete(running, <-finished)
 			}
 		case <-time.After(time.Unix(next, 0).Sub(a.now())):

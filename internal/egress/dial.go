@@ -47,10 +47,13 @@ func (l List) Transport() *http.Transport {
 func (l List) dialer(host string) *net.Dialer {
 	return &net.Dialer{Timeout: dialTimeout, Control: func(_, address string, _ syscall.RawConn) error {
 		dialled, err := netip.ParseAddrPort(address)
-		if err == nil && !l.mayLeadTo(host, dialled.Addr().Unmap().WithZone("")) {
-			err = fmt.Errorf("%s leads to a private address outside allowed_networks, so %w", host, ErrNotAllowed)
+		if err != nil {
+			return err
 		}
-		return err
+		if !l.mayLeadTo(host, dialled.Addr().Unmap().WithZone("")) {
+			return fmt.Errorf("%s leads to a private address outside allowed_networks, so %w", host, ErrNotAllowed)
+		}
+		return nil
 	}}
 }
 

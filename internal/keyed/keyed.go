@@ -19,7 +19,8 @@ func (l *Locks) Lock(ctx context.Context, key string) (unlock func(), err error)
 		l.mu.Lock()
 		freed, busy := l.held[key]
 		if !busy {
-			if freed = make(chan struct{}); l.held == nil {
+			freed = make(chan struct{})
+			if l.held == nil {
 				l.held = map[string]chan struct{}{}
 			}
 			l.held[key] = freed

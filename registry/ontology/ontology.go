@@ -55,7 +55,9 @@ func New(graphs ...[]rdf.Triple) *Hierarchy {
 	h := &Hierarchy{wording: map[Class]*Wording{}, up: map[Class][]Class{}, down: map[Class][]Class{}, spellings: map[string][]Class{}}
 	all := slices.DeleteFunc(slices.Concat(graphs...), func(t rdf.Triple) bool { return t[0].Kind != rdf.IRI })
 	for _, t := range all {
-		switch verb, object := t[1].Value, t[2]; {
+		verb := t[1].Value
+		object := t[2]
+		switch {
 		case object.Kind == rdf.Blank && (verb == rdf.RDFS+"subClassOf" || verb == rdf.OWL+"equivalentClass"),
 			t[1] == rdf.Type && (object.Value == rdf.OWL+"Class" || object.Value == rdf.RDFS+"Class"):
 			h.declare(t[0])
@@ -87,7 +89,8 @@ func (h *Hierarchy) declare(t rdf.Term) Class {
 }
 
 func (h *Hierarchy) link(narrow, broad Class) {
-	h.up[narrow], h.down[broad] = append(h.up[narrow], broad), append(h.down[broad], narrow)
+	h.up[narrow] = append(h.up[narrow], broad)
+	h.down[broad] = append(h.down[broad], narrow)
 }
 
 // Classes yields each class, in no order.
@@ -101,7 +104,8 @@ func (h *Hierarchy) Narrower(classes ...Class) Set { return closure(h.down, clas
 
 // Equivalent returns a class and its equivalents.
 func (h *Hierarchy) Equivalent(c Class) Set {
-	same, below := h.Broader(c), h.Narrower(c)
+	same := h.Broader(c)
+	below := h.Narrower(c)
 	maps.DeleteFunc(same, func(other Class, _ bool) bool { return !below[other] })
 	return same
 }
@@ -110,7 +114,8 @@ func closure(edges map[Class][]Class, from []Class) Set {
 	reached := Set{}
 	for queue := slices.Clone(from); len(queue) > 0; queue = queue[1:] {
 		if c := queue[0]; !reached[c] {
-			reached[c], queue = true, append(queue, edges[c]...)
+			reached[c] = true
+			queue = append(queue, edges[c]...)
 		}
 	}
 	return reached

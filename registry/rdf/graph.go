@@ -56,7 +56,9 @@ func (g *Graph) Len() int { return g.size }
 // Add merges triples into the graph. Their blank nodes are new ones.
 func (g *Graph) Add(triples []Triple) (claim Claim) {
 	if g.ids == nil {
-		g.ids, g.clashes, g.shared = map[key]ID{}, map[Term]ID{}, map[int32]int{}
+		g.ids = map[key]ID{}
+		g.clashes = map[Term]ID{}
+		g.shared = map[int32]int{}
 	}
 	blanks := map[string]ID{}
 	for _, t := range triples {
@@ -64,12 +66,17 @@ func (g *Graph) Add(triples []Triple) (claim Claim) {
 		for place, term := range t {
 			if term.Kind != Blank {
 				terms[place] = g.intern(term)
-			} else if terms[place] = blanks[term.Value]; terms[place] == Any {
+				continue
+			}
+			terms[place] = blanks[term.Value]
+			if terms[place] == Any {
 				terms[place] = ID(g.nodes.take())
 				blanks[term.Value] = terms[place]
 			}
 		}
-		if at, n := g.insert(terms), len(claim); n > 0 && claim[n-1].last+1 == at {
+		at := g.insert(terms)
+		n := len(claim)
+		if n > 0 && claim[n-1].last+1 == at {
 			claim[n-1].last = at
 		} else {
 			claim = append(claim, run{at, at})
@@ -101,7 +108,8 @@ func (g *Graph) insert(terms [3]ID) int32 {
 	r.terms = terms
 	for place, id := range terms {
 		n := g.node(id)
-		if r.next[place] = n.first[place]; n.first[place] != 0 && place > 0 {
+		r.next[place] = n.first[place]
+		if n.first[place] != 0 && place > 0 {
 			g.records.at(n.first[place]).prev[place-1] = at
 		}
 		n.first[place] = at
@@ -122,7 +130,8 @@ func (g *Graph) Remove(claim Claim) {
 
 func (g *Graph) release(at int32) {
 	if g.shared[at] > 0 {
-		if g.shared[at]--; g.shared[at] == 0 {
+		g.shared[at]--
+		if g.shared[at] == 0 {
 			delete(g.shared, at)
 		}
 		return
@@ -136,20 +145,26 @@ func (g *Graph) release(at int32) {
 
 func (g *Graph) unlink(at int32, place int) {
 	r := g.records.at(at)
-	n, prev, next := g.node(r.terms[place]), int32(0), r.next[place]
+	n := g.node(r.terms[place])
+	prev := int32(0)
+	next := r.next[place]
 	if place == 0 {
 		for i := n.first[0]; i != at; i = g.records.at(i).next[0] {
 			prev = i
 		}
-	} else if prev = r.prev[place-1]; next != 0 {
-		g.records.at(next).prev[place-1] = prev
+	} else {
+		prev = r.prev[place-1]
+		if next != 0 {
+			g.records.at(next).prev[place-1] = prev
+		}
 	}
 	if prev == 0 {
 		n.first[place] = next
 	} else {
 		g.records.at(prev).next[place] = next
 	}
-	if n.count[place]--; n.count == [3]int32{} {
+	n.count[place]--
+	if n.count == [3]int32{} {
 		if n.value != nil {
 			g.forget(n.value.Term, r.terms[place])
 		}
@@ -184,10 +199,14 @@ type Cursor struct {
 
 // Match returns a cursor that follows the shortest list of the pattern's terms.
 func (g *Graph) Match(pattern [3]ID) Cursor {
-	c, shortest := Cursor{graph: g, pattern: pattern, list: -1, next: g.records.last}, 0
+	c := Cursor{graph: g, pattern: pattern, list: -1, next: g.records.last}
+	shortest := 0
 	for place, id := range pattern {
 		if n := g.Count(place, id); id != Any && (c.list < 0 || n < shortest) {
-			if c.list, shortest, c.next = place, n, 0; n > 0 {
+			c.list = place
+			shortest = n
+			c.next = 0
+			if n > 0 {
 				c.next = g.node(id).first[place]
 			}
 		}
@@ -200,7 +219,8 @@ func (c *Cursor) Next() bool {
 	for p := c.pattern; c.next != 0; {
 		c.at = c.next
 		r := c.graph.records.at(c.at)
-		if c.next--; c.list >= 0 {
+		c.next--
+		if c.list >= 0 {
 			c.next = r.next[c.list]
 		}
 		c.Visited++
@@ -225,10 +245,12 @@ func (s *slab[T]) at(i int32) *T { return &s.pages[uint32(i)/pageSize][uint32(i)
 
 func (s *slab[T]) take() (i int32) {
 	if n := len(s.free); n > 0 {
-		i, s.free = s.free[n-1], s.free[:n-1]
+		i = s.free[n-1]
+		s.free = s.free[:n-1]
 		return i
 	}
-	if s.last++; int(s.last)/pageSize == len(s.pages) {
+	s.last++
+	if int(s.last)/pageSize == len(s.pages) {
 		s.pages = append(s.pages, new([pageSize]T))
 	}
 	return s.last
@@ -236,5 +258,6 @@ func (s *slab[T]) take() (i int32) {
 
 func (s *slab[T]) give(i int32) {
 	var zero T
-	*s.at(i), s.free = zero, append(s.free, i)
+	*s.at(i) = zero
+	s.free = append(s.free, i)
 }

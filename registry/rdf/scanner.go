@@ -89,7 +89,8 @@ var (
 
 // Next moves to the next token.
 func (s *Scanner) Next() {
-	if s.skipSpace(); s.err != nil || s.pos == len(s.text) {
+	s.skipSpace()
+	if s.err != nil || s.pos == len(s.text) {
 		s.Token = Token{}
 		return
 	}
@@ -116,7 +117,8 @@ func (s *Scanner) Next() {
 }
 
 func (s *Scanner) emit(class Class, text string, delimiters int) {
-	s.Token, s.pos = Token{class, text}, s.pos+len(text)+delimiters
+	s.Token = Token{class, text}
+	s.pos = s.pos + len(text) + delimiters
 }
 
 func (s *Scanner) skipSpace() {
@@ -213,7 +215,8 @@ func nameLength(text string, local bool) (length int) {
 		default:
 			return length
 		}
-		if i += size; r != '.' {
+		i += size
+		if r != '.' {
 			length = i
 		}
 	}

@@ -118,9 +118,11 @@ func ValueOf(t Term) Value {
 			return Value{t, Numbers, n}
 		}
 	case "boolean":
-		if b, err := xsd.ParseBoolean(t.Value); err == nil && b {
+		b, err := xsd.ParseBoolean(t.Value)
+		if err == nil && b {
 			return Value{t, Booleans, 1}
-		} else if err == nil {
+		}
+		if err == nil {
 			return Value{t, Booleans, 0}
 		}
 	case "dateTime":

@@ -72,7 +72,8 @@ func NewParser(data []byte, base string) *Parser {
 
 // Nest counts a level of nesting, until the result is called.
 func (p *Parser) Nest() (leave func()) {
-	if p.depth++; p.depth > xmltree.MaxDepth {
+	p.depth++
+	if p.depth > xmltree.MaxDepth {
 		p.Fail("it is nested more than %d levels deep", xmltree.MaxDepth)
 	}
 	return func() { p.depth-- }
@@ -110,7 +111,8 @@ func (p *Parser) Directive() bool {
 
 // Statement reads a subject and what is said of it, up to the dot.
 func (p *Parser) Statement() {
-	bracketed, before := p.Is("["), len(p.Triples)
+	bracketed := p.Is("[")
+	before := len(p.Triples)
 	if (p.Class == Quoted || p.Class == Numeral || p.Class == Word) && p.Verb == nil {
 		p.Want("a subject")
 	}
@@ -203,21 +205,26 @@ func (p *Parser) Term() Term {
 		p.Next()
 		return Term{Kind: Variable, Value: text}
 	case p.Class == Numeral:
-		if p.Next(); strings.ContainsAny(text, "eE") {
+		p.Next()
+		if strings.ContainsAny(text, "eE") {
 			return Typed(text, XSD+"double")
-		} else if strings.Contains(text, ".") {
+		}
+		if strings.Contains(text, ".") {
 			return Typed(text, XSD+"decimal")
 		}
 		return Typed(text, XSD+"integer")
 	case p.Take("true"), p.Take("false"):
 		return Boolean(strings.EqualFold(text, "true"))
 	case p.Class == Quoted:
-		if p.Next(); p.Class == Tag {
+		p.Next()
+		if p.Class == Tag {
 			defer p.Next()
 			return tagged(text, p.Text)
-		} else if p.Take("^^") {
+		}
+		if p.Take("^^") {
 			return Typed(text, p.IRI().Value)
-		} else if p.Is("^") {
+		}
+		if p.Is("^") {
 			p.Fail("a datatype follows ^^, not ^")
 		}
 		return Text(text)

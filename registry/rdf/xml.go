@@ -101,7 +101,8 @@ func (r *xmlReader) child(parent *element) *element {
 }
 
 func (r *xmlReader) noText(text string) {
-	if text = strings.TrimSpace(text); text != "" {
+	text = strings.TrimSpace(text)
+	if text != "" {
 		r.fail("the text %.20q is not the value of a property", text)
 	}
 }
@@ -161,7 +162,8 @@ func (r *xmlReader) blank() Term {
 func (e *element) literal(text string) Term {
 	if datatype, ok := e.syntax["datatype"]; ok {
 		return Typed(text, resolve(e.base, datatype))
-	} else if e.language != "" {
+	}
+	if e.language != "" {
 		return tagged(text, e.language)
 	}
 	return Text(text)
@@ -208,7 +210,8 @@ func (r *xmlReader) node(e *element) Term {
 }
 
 func (r *xmlReader) properties(parent *element, subject Term) {
-	if r.depth++; r.depth > xmltree.MaxDepth {
+	r.depth++
+	if r.depth > xmltree.MaxDepth {
 		r.fail("it is nested more than %d levels deep", xmltree.MaxDepth)
 	}
 	for e, members := r.child(parent), 0; e != nil; e = r.child(parent) {
@@ -216,7 +219,8 @@ func (r *xmlReader) properties(parent *element, subject Term) {
 			members++
 			e.name = RDF + "_" + strconv.Itoa(members)
 		}
-		verb, object := Named(e.name), r.object(e)
+		verb := Named(e.name)
+		object := r.object(e)
 		r.add(subject, verb, object)
 		if id, ok := e.syntax["ID"]; ok {
 			statement := Named(resolve(e.base, "#"+id))
@@ -249,10 +253,12 @@ func (r *xmlReader) object(e *element) Term {
 	}
 	text, child := r.content(e)
 	_, named := e.syntax["resource"]
-	if named = named || e.syntax["nodeID"] != "" || len(e.properties) > 0; child == nil && !named {
+	named = named || e.syntax["nodeID"] != "" || len(e.properties) > 0
+	if child == nil && !named {
 		return e.literal(text)
 	}
-	if r.noText(text); child == nil {
+	r.noText(text)
+	if child == nil {
 		return r.describe(e, "resource")
 	}
 	node := r.node(child)

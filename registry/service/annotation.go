@@ -38,9 +38,11 @@ func (d *Description) Annotate(given Annotations, h *ontology.Hierarchy) (Annota
 		if at < 0 {
 			return given, fmt.Errorf("no operation of the WSDL has a part %.80q in a message %.80q", a.Part, a.Message)
 		}
-		if parts[at].Description = cmp.Or(a.Description, parts[at].Description); a.Type != "" {
+		parts[at].Description = cmp.Or(a.Description, parts[at].Description)
+		if a.Type != "" {
 			var err error
-			if parts[at].Type, err = h.Resolve(a.Type); err != nil {
+			parts[at].Type, err = h.Resolve(a.Type)
+			if err != nil {
 				return given, fmt.Errorf("part %s of %s: %w", a.Part, a.Message, err)
 			}
 		}
@@ -51,7 +53,8 @@ func (d *Description) Annotate(given Annotations, h *ontology.Hierarchy) (Annota
 			if words == nil {
 				words = newLexicon(h, given.Ontology)
 			}
-			if a.Suggestions = words.suggest(a); len(a.Suggestions) > 0 && a.Suggestions[0].Score >= leastScore {
+			a.Suggestions = words.suggest(a)
+			if len(a.Suggestions) > 0 && a.Suggestions[0].Score >= leastScore {
 				a.Type = a.Suggestions[0].Type
 			}
 		}

@@ -92,7 +92,8 @@ func (l *lexicon) normalise(b bag) {
 }
 
 func (l *lexicon) suggest(a *Annotation) (best []Suggestion) {
-	b, scores := bag{}, map[ontology.Class]float64{}
+	b := bag{}
+	scores := map[ontology.Class]float64{}
 	b.add(inName, a.Part)
 	b.add(inAlias, a.schemaType)
 	b.add(inProse, a.Description)

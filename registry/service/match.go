@@ -41,7 +41,8 @@ func NewRequest(h *ontology.Hierarchy, inputs, outputs []ontology.Class) *Reques
 		maps.Copy(r.exact.inputs, h.Equivalent(c))
 	}
 	for _, c := range outputs {
-		r.exact.outputs, r.loose.outputs = append(r.exact.outputs, h.Equivalent(c)), append(r.loose.outputs, h.Narrower(c))
+		r.exact.outputs = append(r.exact.outputs, h.Equivalent(c))
+		r.loose.outputs = append(r.loose.outputs, h.Narrower(c))
 	}
 	return r
 }
@@ -63,12 +64,16 @@ func (t *signatureTest) passes(op *Operation) bool {
 // Match returns the degree and the name of a profile's best operation.
 func (r *Request) Match(profile []Operation) (best Degree, name string) {
 	for i := range profile {
-		if op := &profile[i]; !r.loose.passes(op) {
+		op := &profile[i]
+		if !r.loose.passes(op) {
 			continue
-		} else if r.exact.passes(op) {
+		}
+		if r.exact.passes(op) {
 			return Exact, op.Name
-		} else if best == Fail {
-			best, name = Subsumes, op.Name
+		}
+		if best == Fail {
+			best = Subsumes
+			name = op.Name
 		}
 	}
 	return best, name

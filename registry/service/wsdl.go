@@ -91,11 +91,14 @@ func ReadWSDL(data []byte) (*Description, error) {
 	var wsdl definitions
 	if _, err := xmltree.Read(data); err != nil {
 		return nil, err
-	} else if err := xmltree.NewDecoder(data).Decode(&wsdl); err != nil {
+	}
+	if err := xmltree.NewDecoder(data).Decode(&wsdl); err != nil {
 		return nil, err
-	} else if wsdl.XMLName != (xml.Name{Space: "http://schemas.xmlsoap.org/wsdl/", Local: "definitions"}) {
+	}
+	if wsdl.XMLName != (xml.Name{Space: "http://schemas.xmlsoap.org/wsdl/", Local: "definitions"}) {
 		return nil, fmt.Errorf("the root is <%.40s> of %.80q, not the <definitions> of WSDL 1.1", wsdl.XMLName.Local, wsdl.XMLName.Space)
-	} else if n := len(wsdl.Operations); n == 0 || n > maxParts {
+	}
+	if n := len(wsdl.Operations); n == 0 || n > maxParts {
 		return nil, fmt.Errorf("it needs 1 to %d operations in a portType of its own, since imports are not fetched", maxParts)
 	}
 	d := &Description{
@@ -109,11 +112,13 @@ func ReadWSDL(data []byte) (*Description, error) {
 			at := slices.IndexFunc(wsdl.Messages, func(m message) bool { return m.Name == ref.message })
 			if ref.line == 0 {
 				continue
-			} else if at < 0 {
+			}
+			if at < 0 {
 				return nil, fmt.Errorf("line %d: the message %.80q is not in this document, and imports are not fetched", ref.line, ref.message)
 			}
 			for _, part := range wsdl.unwrap(wsdl.Messages[at].Parts) {
-				if used++; used > maxParts {
+				used++
+				if used > maxParts {
 					return nil, fmt.Errorf("line %d: a service may have at most %d inputs and outputs", ref.line, maxParts)
 				}
 				s.parts[side] = append(s.parts[side], d.index(ref.message, part))
@@ -132,9 +137,11 @@ func (wsdl *definitions) unwrap(parts []component) []component {
 	for _, e := range wsdl.Elements {
 		if e.Name != local(parts[0].Element) {
 			continue
-		} else if e.Type == "" {
+		}
+		if e.Type == "" {
 			return e.Inline
-		} else if at := slices.IndexFunc(wsdl.Types, func(t component) bool { return t.Name == local(e.Type) }); at >= 0 {
+		}
+		if at := slices.IndexFunc(wsdl.Types, func(t component) bool { return t.Name == local(e.Type) }); at >= 0 {
 			return wsdl.Types[at].Fields
 		}
 	}

@@ -50,7 +50,8 @@ func truth(v rdf.Value) (is, known bool) {
 func compare(a, b rdf.Value) int {
 	if order := cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Space, b.Space)); order != 0 {
 		return order
-	} else if a.Space == rdf.Opaque || a.Space == rdf.Strings {
+	}
+	if a.Space == rdf.Opaque || a.Space == rdf.Strings {
 		return cmp.Or(strings.Compare(a.Value, b.Value), strings.Compare(a.Type, b.Type))
 	}
 	return cmp.Compare(a.Number, b.Number)
@@ -65,7 +66,8 @@ func connective(decisive bool) operator {
 		y, knownY := truth(b)
 		if knownX && x == decisive || knownY && y == decisive {
 			return boolean(decisive)
-		} else if knownX && knownY {
+		}
+		if knownX && knownY {
 			return boolean(!decisive)
 		}
 		return rdf.Value{}
@@ -215,7 +217,8 @@ func (p *parser) binary(level int) expression {
 
 func (p *parser) primary() expression {
 	defer p.Nest()()
-	switch p.refuseKeyword(); {
+	p.refuseKeyword()
+	switch {
 	case p.Take("("):
 		defer p.expect(")")
 		return p.expression()
@@ -232,7 +235,8 @@ func (p *parser) primary() expression {
 	if term.Kind == rdf.Variable {
 		slot := p.slot(term)
 		return func(r *run) rdf.Value { return r.value(r.bindings[slot]) }
-	} else if term.Kind == rdf.IRI && p.Is("(") {
+	}
+	if term.Kind == rdf.IRI && p.Is("(") {
 		p.refuse("the function <" + term.Value + ">")
 	}
 	return constant(rdf.ValueOf(term))
@@ -251,7 +255,8 @@ func (p *parser) call() expression {
 	if isUnary {
 		return unary.of(first)
 	}
-	if p.Expect(","); name == "REGEX" {
+	p.Expect(",")
+	if name == "REGEX" {
 		return p.regex(first)
 	}
 	return binaryFunctions[name].of(first, p.expression())

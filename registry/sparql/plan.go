@@ -169,7 +169,8 @@ func (p *planner) optional(g *group) {
 }
 
 func (p *planner) union(groups []*group) {
-	branches, sharing := make([]link, len(groups)), make([]int, len(p.certain))
+	branches := make([]link, len(groups))
+	sharing := make([]int, len(p.certain))
 	for i, g := range groups {
 		var certain []bool
 		branches[i], certain = p.plan(g, p.bound(), false)

@@ -101,7 +101,8 @@ func (p *parser) refuse(what string) {
 
 func (p *parser) refuseKeyword() {
 	if word := strings.ToUpper(p.Text); p.Class == rdf.Word && slices.Contains(unsupported, word) {
-		if p.Next(); p.Is("BY") || p.Is("EXISTS") || p.Is("IN") {
+		p.Next()
+		if p.Is("BY") || p.Is("EXISTS") || p.Is("IN") {
 			word += " " + strings.ToUpper(p.Text)
 		}
 		p.refuse(word)
@@ -116,7 +117,8 @@ func (p *parser) expect(text string) {
 func (p *parser) slot(variable rdf.Term) int {
 	slot := slices.Index(p.query.variables, variable)
 	if slot < 0 {
-		slot, p.query.variables = len(p.query.variables), append(p.query.variables, variable)
+		slot = len(p.query.variables)
+		p.query.variables = append(p.query.variables, variable)
 	}
 	p.mentioned = append(p.mentioned, slot)
 	return slot
@@ -136,7 +138,8 @@ func (p *parser) projection() bool {
 		p.expression()
 		p.refuse("an expression in SELECT")
 	}
-	if p.refuseKeyword(); p.query.selected == nil {
+	p.refuseKeyword()
+	if p.query.selected == nil {
 		p.Want("a variable or *")
 	}
 	return false
@@ -155,12 +158,14 @@ func (p *parser) modifiers() {
 	}
 	if p.Take("LIMIT") {
 		limit, err := strconv.Atoi(p.Text)
-		if p.query.limit = limit; p.Class != rdf.Numeral || err != nil || limit < 0 {
+		p.query.limit = limit
+		if p.Class != rdf.Numeral || err != nil || limit < 0 {
 			p.Want("a whole number")
 		}
 		p.Next()
 	}
-	if p.refuseKeyword(); p.Class != rdf.End {
+	p.refuseKeyword()
+	if p.Class != rdf.End {
 		p.Want("the end")
 	}
 }
@@ -169,11 +174,13 @@ func (p *parser) group() *group {
 	defer p.Nest()()
 	g := &group{}
 	p.count(1)
-	if p.expect("{"); p.Is("SELECT") {
+	p.expect("{")
+	if p.Is("SELECT") {
 		p.refuse("a subquery")
 	}
 	for p.Class != rdf.End && !p.Is("}") {
-		switch p.refuseKeyword(); {
+		p.refuseKeyword()
+		switch {
 		case p.Take("FILTER"):
 			p.mentioned = nil
 			test := p.primary()
@@ -196,17 +203,20 @@ func (p *parser) group() *group {
 }
 
 func (p *parser) count(patterns int) {
-	if p.patterns += patterns; p.patterns > maxPatterns {
+	p.patterns += patterns
+	if p.patterns > maxPatterns {
 		p.Fail("a query may have at most %d patterns and groups", maxPatterns)
 	}
 }
 
 func (p *parser) statement(g *group) {
 	p.Triples = nil
-	if p.Statement(); p.Class != rdf.Word && p.Class != rdf.Mark {
+	p.Statement()
+	if p.Class != rdf.Word && p.Class != rdf.Mark {
 		p.Want(`"." or "}"`)
 	}
-	if p.count(len(p.Triples)); p.Err() != nil {
+	p.count(len(p.Triples))
+	if p.Err() != nil {
 		return
 	}
 	if len(g.parts) == 0 || g.parts[len(g.parts)-1].patterns == nil {
@@ -233,7 +243,8 @@ var pathMarks = map[string]string{
 func (p *parser) verb() rdf.Term {
 	if p.Class == rdf.Var {
 		return p.Term()
-	} else if p.Is("(") {
+	}
+	if p.Is("(") {
 		p.refuse("a path in brackets")
 	}
 	p.refusePath()

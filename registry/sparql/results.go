@@ -36,7 +36,8 @@ var kindNames = [...]string{rdf.Blank: "bnode", rdf.IRI: "uri", rdf.Literal: "li
 // MarshalJSONTo writes a Document.
 func (r *Results) MarshalJSONTo(encoder *jsontext.Encoder) error {
 	var d Document
-	d.Head.Vars, d.Results.Bindings = r.Variables, make([]map[string]Binding, 0, len(r.Rows))
+	d.Head.Vars = r.Variables
+	d.Results.Bindings = make([]map[string]Binding, 0, len(r.Rows))
 	for _, row := range r.Rows {
 		bindings := make(map[string]Binding, len(row))
 		for i, t := range row {

@@ -44,7 +44,8 @@ type row struct {
 func (q *Query) Run(graph *rdf.Graph, limits Limits) (*Results, error) {
 	r := &run{Query: q, graph: graph, limits: limits, bindings: make([]rdf.ID, len(q.variables)), seen: map[string]bool{}}
 	solve, _ := r.plan(q.where, make([]bool, len(q.variables)), false)
-	if solve(r.collect)(); r.order != nil {
+	solve(r.collect)()
+	if r.order != nil {
 		r.sort()
 	}
 	r.rows = r.rows[:min(len(r.rows), q.limit)]
@@ -61,7 +62,8 @@ func (q *Query) Run(graph *rdf.Graph, limits Limits) (*Results, error) {
 			terms[column] = r.value(id).Term
 			size += 64 + len(terms[column].Value)
 		}
-		if results.Rows = append(results.Rows, terms); size > maxHeld {
+		results.Rows = append(results.Rows, terms)
+		if size > maxHeld {
 			r.stop("its answer has more than %d MiB", maxHeld>>20)
 		}
 	}
@@ -79,7 +81,8 @@ func (r *run) stop(format string, limit int) {
 
 // spend counts steps, and reports whether the query may go on.
 func (r *run) spend(steps int) bool {
-	if r.steps += steps; r.steps > r.limits.Steps {
+	r.steps += steps
+	if r.steps > r.limits.Steps {
 		r.stop("it takes more than %d steps", r.limits.Steps)
 	}
 	return r.err == nil
@@ -98,9 +101,11 @@ func (r *run) id(t rdf.Term) rdf.ID {
 func (r *run) value(id rdf.ID) rdf.Value {
 	if id == rdf.Any {
 		return rdf.Value{}
-	} else if id < 0 {
+	}
+	if id < 0 {
 		return rdf.ValueOf(r.foreign[-1-id])
-	} else if v := r.graph.Value(id); v != nil {
+	}
+	if v := r.graph.Value(id); v != nil {
 		return *v
 	}
 	return rdf.Value{Term: rdf.Term{Kind: rdf.Blank, Value: "b" + strconv.Itoa(int(id))}}
@@ -147,9 +152,11 @@ func (r *run) repeats(next row) bool {
 func (r *run) sort() {
 	slices.SortFunc(r.rows, func(a, b row) int {
 		for i, o := range r.order {
-			if order := compare(a.keys[i], b.keys[i]); order != 0 && o.descending {
+			order := compare(a.keys[i], b.keys[i])
+			if order != 0 && o.descending {
 				return -order
-			} else if order != 0 {
+			}
+			if order != 0 {
 				return order
 			}
 		}

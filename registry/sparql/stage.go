@@ -23,7 +23,8 @@ func (r *run) scope(hidden []int, inner link) link {
 		return inner
 	}
 	return func(next stage) stage {
-		saved, own := make([]rdf.ID, len(hidden)), make([]rdf.ID, len(hidden))
+		saved := make([]rdf.ID, len(hidden))
+		own := make([]rdf.ID, len(hidden))
 		solve := inner(func() bool { return r.join(hidden, saved, own, next) })
 		return func() bool {
 			for i, slot := range hidden {
@@ -40,7 +41,8 @@ func (r *run) join(slots []int, ids, before []rdf.ID, next stage) bool {
 	agree := true
 	for i, slot := range slots {
 		if slot >= 0 {
-			if before[i] = r.bindings[slot]; before[i] == rdf.Any {
+			before[i] = r.bindings[slot]
+			if before[i] == rdf.Any {
 				r.bindings[slot] = ids[i]
 			} else if ids[i] != rdf.Any && ids[i] != before[i] {
 				agree = false
@@ -103,9 +105,11 @@ func (r *run) path(p pattern) link {
 		// follow joins the paths that have start in one place, the subject's or the object's.
 		follow := func(ids [3]rdf.ID, place int, start rdf.ID) bool {
 			var before [3]rdf.ID
-			goal, itself := ids[2-place], p.repeat == "*" && (p.slots[0] < 0 || p.slots[2] < 0 || isNode(start))
+			goal := ids[2-place]
+			itself := p.repeat == "*" && (p.slots[0] < 0 || p.slots[2] < 0 || isNode(start))
 			for _, end := range r.reach(start, ids[1], place, itself) {
-				if ids[place], ids[2-place] = start, end; (goal == rdf.Any || goal == end) && !r.join(p.slots[:], ids[:], before[:], next) {
+				ids[place], ids[2-place] = start, end
+				if (goal == rdf.Any || goal == end) && !r.join(p.slots[:], ids[:], before[:], next) {
 					return false
 				}
 			}
@@ -115,7 +119,8 @@ func (r *run) path(p pattern) link {
 			ids := r.fill(constants, &p.slots)
 			if ids[0] != rdf.Any {
 				return follow(ids, 0, ids[0])
-			} else if ids[2] != rdf.Any {
+			}
+			if ids[2] != rdf.Any {
 				return follow(ids, 2, ids[2])
 			}
 			for start := range r.graph.Last() {
@@ -130,14 +135,16 @@ func (r *run) path(p pattern) link {
 
 // reach returns each node that a predicate leads to from start, once, so that cycles end.
 func (r *run) reach(start, predicate rdf.ID, place int, itself bool) []rdf.ID {
-	found, seen := []rdf.ID{start}, map[rdf.ID]bool{start: itself}
+	found := []rdf.ID{start}
+	seen := map[rdf.ID]bool{start: itself}
 	for i := 0; i < len(found) && r.spend(pathSteps); i++ {
 		step := [3]rdf.ID{1: predicate}
 		step[place] = found[i]
 		c := r.graph.Match(step)
 		for c.Next() {
 			if end := c.Terms[2-place]; !seen[end] {
-				seen[end], found = true, append(found, end)
+				seen[end] = true
+				found = append(found, end)
 			}
 		}
 		r.spend(c.Visited)

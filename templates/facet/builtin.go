@@ -87,10 +87,13 @@ func matching(name, source string) func(string) (value, error) {
 	form := sync.OnceValues(func() (*regexp.Regexp, error) { return compilePattern(source) })
 	return func(s string) (value, error) {
 		re, err := form()
-		if err == nil && !re.MatchString(s) {
-			err = fmt.Errorf("%.40q is not an xs:%s", s, name)
+		if err != nil {
+			return text(s), err
 		}
-		return text(s), err
+		if !re.MatchString(s) {
+			return text(s), fmt.Errorf("%.40q is not an xs:%s", s, name)
+		}
+		return text(s), nil
 	}
 }
 

@@ -45,7 +45,8 @@ func Compile(e *etree.Element) (*Restriction, error) {
 	r := &Restriction{spacing: trim, size: 1}
 	if base := xmltree.Attr(e, "base"); base != "" {
 		var err error
-		if r, err = named(e, base); err != nil {
+		r, err = named(e, base)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -84,10 +85,12 @@ func SimpleType(e *etree.Element) (*Restriction, error) {
 	}
 	r := &Restriction{spacing: preserve}
 	add := func(member *Restriction, err error) error {
-		if err == nil {
-			r.members, r.size = append(r.members, member), r.size+member.size
+		if err != nil {
+			return err
 		}
-		return err
+		r.members = append(r.members, member)
+		r.size += member.size
+		return nil
 	}
 	for qname := range strings.FieldsSeq(xmltree.Attr(variety, "itemType") + " " + xmltree.Attr(variety, "memberTypes")) {
 		if err := add(named(variety, qname)); err != nil {
@@ -103,7 +106,9 @@ func SimpleType(e *etree.Element) (*Restriction, error) {
 	case len(r.members) == 0 || variety.Tag == "list" && len(r.members) > 1:
 		return nil, errors.New("a list needs one type, and a union at least one")
 	case variety.Tag == "list":
-		r.item, r.members, r.spacing = r.members[0], nil, collapse
+		r.item = r.members[0]
+		r.members = nil
+		r.spacing = collapse
 	}
 	return r, nil
 }
@@ -118,7 +123,8 @@ func (r *Restriction) add(e *etree.Element, literal string, inherited spacing) e
 	word := strings.TrimSpace(literal)
 	switch e.Tag {
 	case "whiteSpace":
-		if r.spacing = spacing(word); r.spacing != preserve && r.spacing != replace && r.spacing != collapse {
+		r.spacing = spacing(word)
+		if r.spacing != preserve && r.spacing != replace && r.spacing != collapse {
 			return fmt.Errorf("%.40q is not preserve, replace or collapse", literal)
 		}
 	case "enumeration":
@@ -133,7 +139,8 @@ func (r *Restriction) add(e *etree.Element, literal string, inherited spacing) e
 		if err != nil {
 			return fmt.Errorf("%.80q: %w", literal, err)
 		}
-		r.patterns, r.size = append(r.patterns, pattern{literal, form}), r.size+len(literal)/4
+		r.patterns = append(r.patterns, pattern{literal, form})
+		r.size += len(literal) / 4
 	case "length", "minLength", "maxLength", "totalDigits", "fractionDigits":
 		n, err := strconv.ParseUint(strings.TrimPrefix(word, "+"), 10, 31)
 		if err != nil {

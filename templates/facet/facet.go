@@ -58,7 +58,8 @@ func (r *Restriction) IsInterval() bool {
 // Check returns the rules that a text breaks. NodeType names the built-in type
 // that its schema gives it, or is empty.
 func (r *Restriction) Check(text, nodeType string) []string {
-	text, ofNode := r.spacing.apply(text), builtins[nodeType]
+	text = r.spacing.apply(text)
+	ofNode := builtins[nodeType]
 	number := text
 	if nodeType == "double" { // JSDL's 4.0 and 4E0 are the integer 4
 		if n, err := xsd.ParseDouble(text); err == nil {

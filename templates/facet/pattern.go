@@ -47,7 +47,8 @@ type patternReader struct {
 }
 
 func (p *patternReader) fail(format string, args ...any) {
-	if p.rest = ""; p.err == nil {
+	p.rest = ""
+	if p.err == nil {
 		p.err = fmt.Errorf(format, args...)
 	}
 }
@@ -71,7 +72,10 @@ func (p *patternReader) branches() string {
 	for p.rest != "" && p.rest[0] != ')' {
 		if p.accept("|") {
 			out.WriteByte('|')
-		} else if out.WriteString(p.quantified(p.atom())); out.Len() > maxTranslation {
+			continue
+		}
+		out.WriteString(p.quantified(p.atom()))
+		if out.Len() > maxTranslation {
 			p.fail("%w", errPatternSize)
 		}
 	}
@@ -202,7 +206,9 @@ func (p *patternReader) escape() (set runeSet, single bool) {
 	case 'p', 'P':
 		opened := p.accept("{")
 		name, rest, closed := strings.Cut(p.rest, "}")
-		if p.rest, set = rest, property(name); !opened || !closed || set == nil {
+		p.rest = rest
+		set = property(name)
+		if !opened || !closed || set == nil {
 			p.fail("%.40q is not a category or a block that Parley knows", name)
 		}
 	default:

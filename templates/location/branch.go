@@ -34,7 +34,8 @@ func (p *Path) Branches() []Branch {
 			}
 			b.Steps = append(b.Steps, name)
 		}
-		if b.Root = b.Steps[0]; len(steps) > 1 && (steps[0] == "" || steps[0] == "$this") {
+		b.Root = b.Steps[0]
+		if len(steps) > 1 && (steps[0] == "" || steps[0] == "$this") {
 			b.Root = b.Steps[1]
 		}
 		if end := strings.LastIndexByte(side, ']'); end >= 0 {
@@ -49,7 +50,8 @@ func (p *Path) Branches() []Branch {
 // reports whether those pair up.
 func split(text string, separator rune) (parts []string, balanced bool) {
 	var quote rune
-	depth, from := 0, 0
+	depth := 0
+	from := 0
 	for i, r := range text {
 		switch {
 		case r == quote:
@@ -60,11 +62,13 @@ func split(text string, separator rune) (parts []string, balanced bool) {
 		case r == '(' || r == '[':
 			depth++
 		case r == ')' || r == ']':
-			if depth--; depth < 0 {
+			depth--
+			if depth < 0 {
 				return nil, false
 			}
 		case r == separator && depth == 0:
-			parts, from = append(parts, strings.TrimSpace(text[from:i])), i+1
+			parts = append(parts, strings.TrimSpace(text[from:i]))
+			from = i + 1
 		}
 	}
 	return append(parts, strings.TrimSpace(text[from:])), depth == 0 && quote == 0

@@ -71,11 +71,14 @@ var (
 // Compile reads the text of a Location element. Prefixes that it does not
 // declare have their meaning at that element.
 func Compile(e *etree.Element) (*Path, error) {
-	text, namespaces := xmltree.Text(e), map[string]string{}
+	text := xmltree.Text(e)
+	namespaces := map[string]string{}
 	for found := declaration.FindStringSubmatch(text); found != nil; found = declaration.FindStringSubmatch(text) {
-		namespaces[found[1]], text = found[2]+found[3], text[len(found[0]):]
+		namespaces[found[1]] = found[2] + found[3]
+		text = text[len(found[0]):]
 	}
-	if text = strings.TrimSpace(text); text == "" {
+	text = strings.TrimSpace(text)
+	if text == "" {
 		return nil, errors.New("it is missing or empty")
 	}
 	if len(text) > maxLength {
@@ -130,7 +133,8 @@ func (p *Path) Select(root *etree.Element, budget *Budget) (nodes []Node, err er
 	defer func() {
 		// The engine panics on a function that is given the wrong type.
 		if cause := recover(); cause != nil {
-			nodes, err = nil, fmt.Errorf("it cannot be evaluated: %v", cause)
+			nodes = nil
+			err = fmt.Errorf("it cannot be evaluated: %v", cause)
 		}
 	}()
 	compiled, _ := p.expressions.Get().(*xpath.Expr)

@@ -120,7 +120,10 @@ func (n *navigator) MoveTo(other xpath.NodeNavigator) bool {
 	return ok
 }
 
-func (n *navigator) MoveToRoot() { n.token, n.attr = nil, -1 }
+func (n *navigator) MoveToRoot() {
+	n.token = nil
+	n.attr = -1
+}
 
 func (n *navigator) MoveToParent() bool {
 	switch {

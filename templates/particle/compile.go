@@ -42,7 +42,8 @@ type compiler struct {
 }
 
 func (c *compiler) model(e *etree.Element) (*Model, error) {
-	m, top := &Model{}, Find(e)
+	m := &Model{}
+	top := Find(e)
 	for child := range xmltree.Children(e) {
 		var err error
 		switch {
@@ -65,26 +66,31 @@ func (c *compiler) model(e *etree.Element) (*Model, error) {
 
 // particle returns nil for one with maxOccurs="0", which is as if it were not there.
 func (c *compiler) particle(e *etree.Element, m *Model) (p *particle, err error) {
-	if c.particles++; c.particles > maxParticles {
+	c.particles++
+	if c.particles > maxParticles {
 		return nil, fmt.Errorf("it has more than %d particles, or a group that holds itself", maxParticles)
 	}
 	p = &particle{kind: kind(e.Tag)}
-	if p.least, p.most, err = occurs(e); err != nil || p.most == 0 {
+	p.least, p.most, err = occurs(e)
+	if err != nil || p.most == 0 {
 		return nil, err
 	}
 	switch {
 	case !agreement.XS.Has(e):
 	case p.kind == element:
-		if p.element, err = c.declaration(e); err == nil {
-			err = m.declare(p.element)
+		p.element, err = c.declaration(e)
+		if err != nil {
+			return p, err
 		}
+		err = m.declare(p.element)
 		return p, err
 	case p.kind == wildcard:
 		p.namespaces = strings.Fields(e.SelectAttrValue("namespace", "##any"))
 		return p, nil
 	case e.Tag == "group":
 		if ref := xmltree.Attr(e, "ref"); ref != "" {
-			if e = c.group(e, xmltree.ResolveQName(e, ref).Local); e == nil {
+			e = c.group(e, xmltree.ResolveQName(e, ref).Local)
+			if e == nil {
 				return nil, fmt.Errorf("the group %s is not defined: put an xs:group of that name after the ItemConstraint", ref)
 			}
 		}
@@ -140,17 +146,22 @@ func occurs(e *etree.Element) (least, most int, err error) {
 		return int(n)
 	}
 	// A bare maxOccurs="0" is strictly an error, but can only mean "forbidden".
-	if least, most = count("minOccurs"), count("maxOccurs"); err == nil && least > most && e.SelectAttr("minOccurs") != nil {
-		err = fmt.Errorf("minOccurs, %d, is above maxOccurs, %d", least, most)
+	least, most = count("minOccurs"), count("maxOccurs")
+	if err != nil {
+		return least, most, err
 	}
-	return least, most, err
+	if least > most && e.SelectAttr("minOccurs") != nil {
+		return least, most, fmt.Errorf("minOccurs, %d, is above maxOccurs, %d", least, most)
+	}
+	return least, most, nil
 }
 
 // declaration reads an xs:element or an xs:attribute.
 func (c *compiler) declaration(e *etree.Element) (d *declaration, err error) {
 	d = &declaration{name: xmltree.Name{Local: strings.TrimSpace(xmltree.Attr(e, "name"))}, use: xmltree.Attr(e, "use")}
 	if ref := xmltree.Attr(e, "ref"); ref != "" {
-		d.name, d.global = xmltree.ResolveQName(e, ref), true
+		d.name = xmltree.ResolveQName(e, ref)
+		d.global = true
 		if d.name.Space == "" && strings.Contains(ref, ":") {
 			return nil, fmt.Errorf("the prefix of %s is not declared", ref)
 		}

@@ -36,7 +36,8 @@ func (m *matcher) repeat(p *particle, from []int) []int {
 		from = next
 	}
 	// Only the first arrival at a position matters: it has the most rounds left.
-	reached, seen := slices.Clone(from), map[int]bool{}
+	reached := slices.Clone(from)
+	seen := map[int]bool{}
 	for _, at := range from {
 		seen[at] = true
 	}
@@ -45,7 +46,8 @@ func (m *matcher) repeat(p *particle, from []int) []int {
 		from = nil
 		for _, at := range next {
 			if !seen[at] {
-				seen[at], from = true, append(from, at)
+				seen[at] = true
+				from = append(from, at)
 			}
 		}
 		reached = append(reached, from...)
@@ -75,7 +77,8 @@ func (m *matcher) once(p *particle, from []int) (to []int) {
 	default:
 		for _, at := range from {
 			if m.takes(p, at) {
-				to, m.furthest = append(to, at+1), max(m.furthest, at+1)
+				to = append(to, at+1)
+				m.furthest = max(m.furthest, at+1)
 			}
 		}
 	}
@@ -86,7 +89,8 @@ func (m *matcher) anyOrder(parts []*particle, at int) (to []int) {
 	counts := make([]int, len(parts))
 	for ; m.budget.Spend(1 + len(parts)); at++ {
 		m.furthest = max(m.furthest, at)
-		complete, taker := true, -1
+		complete := true
+		taker := -1
 		for i, part := range parts {
 			complete = complete && counts[i] >= part.least
 			if counts[i] < part.most && m.takes(part, at) {
