@@ -7,8 +7,8 @@ import (
 	"parley.example/parley/agreement/xsd"
 )
 
-// Bag has a service's job run once for each row of a table and each combination
-// of some ranges.
+// Bag asks for a service's job to be run many times: once for each row of a table and each
+// combination of some ranges.
 type Bag struct {
 	Ranges []Sweep
 	// Table is comma-separated values, with a line of headings.
@@ -19,7 +19,7 @@ type Bag struct {
 	BestEffort bool
 }
 
-// Sweep is the decimal numbers from one to another, both included.
+// Sweep is a named range of decimal numbers, with both ends included.
 type Sweep struct{ Name, From, To, Step string }
 
 // BagTerm returns the first description that holds a p:Bag, or nil.

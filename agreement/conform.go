@@ -14,8 +14,8 @@ import (
 // maxRepairs bounds the list of repairs, not the repairs.
 const maxRepairs = 50
 
-// conformer checks a tree against the grammar. Where a slip has only one
-// meaning, it mends the tree and keeps a note.
+// conformer checks a tree against the grammar. Where a mistake has only one possible meaning,
+// it repairs the tree and keeps a note.
 type conformer struct {
 	repairs []string
 	unnamed int // terms that have been given a name
@@ -171,7 +171,7 @@ func (c *conformer) attributes(e *etree.Element, r *rule) error {
 			}
 		case name.Space == xmltree.XMLNS || name == XSI.Name("schemaLocation"):
 		case own && r.space != WSAG:
-			// It may be a misspelt requirement. WS-Agreement's own carry none.
+			// An unknown attribute may be a misspelt requirement, unless the element is one of WS-Agreement's own.
 			return UnknownTerm.At(e, "%s has no attribute %s", e.Tag, name.Local)
 		case own || !r.foreignAttr || name.Space == XSI.URI:
 			c.repaired(e, "dropped the attribute %s", e.Attr[i].FullKey())
@@ -187,8 +187,8 @@ func (c *conformer) attributes(e *etree.Element, r *rule) error {
 	return nil
 }
 
-// attribute tidies e's i-th attribute. WS-Agreement's are in its namespace,
-// and those of the other schemas are in none.
+// attribute tidies e's i-th attribute. WS-Agreement's attributes are in its namespace, and the
+// other schemas' attributes are in no namespace.
 func (c *conformer) attribute(e *etree.Element, i int, r *rule, want attrRule) error {
 	given := e.Attr[i]
 	value, err := want.value.read(given.Value)

@@ -14,8 +14,8 @@ import (
 // framework and its descendants write.
 const draftURI = "http://www.ggf.org/namespaces/ws-agreement"
 
-// synonyms gives the standard's name for what other systems call an element,
-// by parent and child.
+// synonyms gives the standard name of an element that other systems name differently. Its keys
+// are a parent's name and the child's.
 var synonyms = map[[2]string]string{
 	{"ServiceProperties", "Variables"}:  "VariableSet",
 	{"KPITarget", "Target"}:             "CustomServiceLevel",
@@ -99,7 +99,7 @@ func (c *conformer) adopt(e, child *etree.Element) {
 	c.repaired(child, "read <%s> as WS-Agreement's %s", given, child.Tag)
 }
 
-// context mends a ServiceProvider that gives a party's name for its role.
+// context repairs a ServiceProvider element that holds a party's name in place of a role.
 func (c *conformer) context(e *etree.Element) {
 	providers := slices.Collect(WSAG.Children(e, "ServiceProvider"))
 	isRole := func(p *etree.Element) bool {
@@ -165,7 +165,7 @@ func (c *conformer) wrapText(e *etree.Element) {
 	c.repaired(e, "wrapped the text %.30q in p:Text", text)
 }
 
-// wrap moves all that e holds into a new child.
+// wrap moves all of e's content into a new child.
 func wrap(e *etree.Element, space xmltree.Namespace, name string) {
 	content := e.Child
 	e.Child = nil
@@ -175,8 +175,8 @@ func wrap(e *etree.Element, space xmltree.Namespace, name string) {
 	e.Child = []etree.Token{wrapper}
 }
 
-// moveChildren appends what from holds to another element, in linear time. The
-// namespaces that the children use must be in scope there.
+// moveChildren appends the children of one element to another, in linear time. The namespaces
+// that the children use must be in scope at their new parent.
 func moveChildren(from, to *etree.Element) {
 	content := slices.Clone(from.Child)
 	for i := range slices.Backward(content) {
@@ -238,7 +238,7 @@ func (c *conformer) drop(e *etree.Element, why string, doomed func(*etree.Elemen
 	e.ReindexChildren()
 }
 
-// item mends the constraints of the ISA group's tools, and Velocity's escapes.
+// item repairs a constraint that the ISA group's tools wrote, and removes Velocity's escapes.
 func (c *conformer) item(e *etree.Element) {
 	constraint := WSAG.Find(e, "ItemConstraint")
 	location := WSAG.Find(e, "Location")

@@ -39,8 +39,8 @@ func (c *conformer) translateJSDL(description *etree.Element) error {
 	return nil
 }
 
-// moveResources mends Grisu's jobs, whose Application holds their totals, some
-// as bare numbers.
+// moveResources repairs a job that Grisu wrote. Grisu puts resource totals in the Application
+// element, some of them as bare numbers.
 func (c *conformer) moveResources(description *etree.Element) {
 	application := JSDL.Find(description, "Application")
 	if application == nil {
@@ -58,8 +58,8 @@ func (c *conformer) moveResources(description *etree.Element) {
 	})
 }
 
-// moveWallTime reads Genesis II's WallclockTime, a range of seconds, as a limit:
-// its top, if it has one.
+// moveWallTime reads Genesis II's WallclockTime, which is a range of seconds. The range's
+// upper bound, if it has one, becomes the job's limit.
 func (c *conformer) moveWallTime(description *etree.Element) {
 	e := genesis.Find(JSDL.Find(description, "Resources"), "WallclockTime")
 	if e == nil {
@@ -78,7 +78,7 @@ func (c *conformer) moveWallTime(description *etree.Element) {
 	if xmltree.Text(limit) == "" {
 		xmltree.SetText(limit, xsd.FormatDouble(seconds))
 	}
-	// One that contradicts the limit stays, as a requirement that nothing reads.
+	// A WallclockTime that contradicts the limit stays in the job, as a requirement that is not understood.
 	if xmltree.Text(limit) == xsd.FormatDouble(seconds) {
 		c.repaired(e, "read as a WallTimeLimit of %.0f s", seconds)
 		e.Parent().RemoveChild(e)

@@ -29,7 +29,7 @@ type Document struct {
 	Name    string
 	Context Context
 	Terms   *Compositor
-	// Repairs lists the slips that were mended to make the document valid.
+	// Repairs lists the mistakes that were repaired to make the document valid.
 	Repairs []string
 
 	root   *etree.Element
@@ -46,7 +46,8 @@ type Context struct {
 	Leases                   Leases
 }
 
-// Leases says whether tasks go in their client's leases. If it is empty, they may.
+// Leases says whether tasks must, or must not, run in their client's leases. The empty value
+// allows either.
 type Leases string
 
 // The choices.
@@ -77,8 +78,8 @@ func ReadXML(data []byte) (*etree.Element, error) {
 	return root, nil
 }
 
-// FromTree is Parse for a tree, which the document takes over. Source is the
-// bytes that the tree was read from, or nil.
+// FromTree does what Parse does, for a tree that is already read. The document takes the tree
+// over. Source is the bytes that the tree was read from, or nil.
 func FromTree(root *etree.Element, source []byte) (*Document, error) {
 	var c conformer
 	c.renameNamespace(root)
@@ -146,8 +147,8 @@ func isTemplateID(a etree.Attr) bool { return a.Key == "TemplateId" && !xmltree.
 // Root returns the document's tree, which the caller must not change.
 func (d *Document) Root() *etree.Element { return d.root }
 
-// Source returns bytes from which Parse gives the same document: those that it
-// was read from, if any.
+// Source returns bytes from which Parse gives the same document. If the document was read from
+// bytes, it returns those.
 func (d *Document) Source() []byte {
 	if d.source != nil {
 		return d.source

@@ -123,7 +123,7 @@ func (d *Draft) FreeSites(term *Description) {
 	JSDL.Remove(JSDL.Find(term.Content(), "JobDescription", "Resources"), "CandidateHosts")
 }
 
-// RemoveService removes a service, and what the guarantees say of it.
+// RemoveService removes a service, and every mention of it in the guarantees.
 func (d *Draft) RemoveService(service string) {
 	remove := func(e *etree.Element) { e.Parent().RemoveChild(e) }
 	for term := range d.Terms().Leaves() {
@@ -158,7 +158,7 @@ func (d *Draft) SetRelation(r Relation) {
 	}
 }
 
-// freeName returns a name for a guarantee that no other has.
+// freeName returns a name that no guarantee of the draft has yet.
 func (d *Draft) freeName(stem string) string {
 	taken := map[string]bool{}
 	for g := range TermsOf[*Guarantee](d.Terms()) {
@@ -179,8 +179,8 @@ func Count(n int64) Range {
 	return Exactly(float64(n))
 }
 
-// AmendJob sets the fields that changes has in one of the draft's jobs. An
-// empty Range that is not nil removes the field.
+// AmendJob copies the fields that are set in changes into one of the draft's jobs. A Range
+// that is empty but not nil removes the field.
 func (d *Draft) AmendJob(term *Description, changes *Job) { changes.write(term.Content()) }
 
 // AddGuarantee adds a guarantee over the services in scope or, if there are
@@ -198,8 +198,8 @@ func (d *Draft) AddGuarantee(name string, scope []string, relations ...Relation)
 	WSAG.Add(e, "BusinessValueList")
 }
 
-// SetWindow gives the whole offer the bounds that w has, in place of those
-// that it had. Windows over some of the services stay.
+// SetWindow sets those bounds of the whole offer that are set in w. It leaves alone any window
+// that covers only some of the services.
 func (d *Draft) SetWindow(w Window) {
 	terms := d.Terms()
 	found := false

@@ -9,7 +9,7 @@ import (
 	"parley.example/parley/agreement/xsd"
 )
 
-// Job is what a JSDL JobDefinition asks for.
+// Job is the requirements of a JSDL JobDefinition.
 type Job struct {
 	Sites     []string // CandidateHosts; empty for any
 	Exclusive bool
@@ -33,7 +33,7 @@ type Resource struct {
 	Amount int64  `json:"amount"`
 }
 
-// Runtime is how long a job takes: at Site or, if that is empty, at speed 1.
+// Runtime is how long a job takes at Site. If Site is empty, it is how long the job takes at speed 1.
 type Runtime struct {
 	Seconds int64
 	Site    string

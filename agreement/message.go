@@ -15,7 +15,7 @@ import (
 // Endpoint is a WS-Addressing endpoint reference.
 type Endpoint struct {
 	Address string `json:"address"`
-	// ReferenceParameters is that element as a document, or empty.
+	// ReferenceParameters is the XML of the endpoint's ReferenceParameters element, or empty.
 	ReferenceParameters string `json:"reference_parameters,omitempty"`
 }
 
@@ -61,11 +61,12 @@ func (p *Endpoint) ID() string {
 // CreateRequest is a request for an agreement.
 type CreateRequest struct {
 	Offer *Document
-	// Pending asks for the decision to be made in the background, and told to
-	// Acceptance, if that is set.
+	// Pending asks for the decision to be made in the background. If Acceptance is set, the
+	// decision is sent there.
 	Pending    bool
 	Acceptance *Endpoint
-	// Negotiated names the offer in a negotiation that Offer is, or answers.
+	// Negotiation and Negotiated identify an offer in a negotiation. Offer is that offer, or an
+	// answer to it.
 	Negotiation, Negotiated string
 	// Renegotiates is the id of an agreement whose terms Offer is to replace.
 	Renegotiates string
@@ -104,8 +105,8 @@ func ReadCreateRequest(e *etree.Element) (*CreateRequest, error) {
 	return r, err
 }
 
-// CheckExtensions refuses a request with a critical extension, which is a child
-// in another namespace, that is not among those understood.
+// CheckExtensions refuses a request that has a critical extension other than the understood
+// ones. A critical extension is a child element in another namespace.
 func CheckExtensions(request *etree.Element, understood ...xmltree.Name) error {
 	own := xmltree.NameOf(request).Space
 	for e := range xmltree.Children(request) {

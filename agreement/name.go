@@ -6,9 +6,9 @@ import (
 	"unicode/utf8"
 )
 
-// IsName reports whether text is up to 64 letters and digits of any script, which
-// after the first may also be some marks. A regular expression for that takes
-// megabytes to compile, at each start of a command.
+// IsName reports whether text is up to 64 letters and digits of any script. After the first
+// character, the given marks are allowed too. It uses no regular expression, since compiling
+// one for this takes megabytes at each start of a command.
 func IsName(text, marks string) bool {
 	for i, r := range text {
 		if !unicode.IsLetter(r) && !unicode.IsNumber(r) && (i == 0 || !strings.ContainsRune(marks, r)) {

@@ -62,9 +62,9 @@ type Negotiation struct {
 	ID      string    `json:"id"`
 	Open    bool      `json:"open"`
 	Expires time.Time `json:"expires,omitzero"`
-	// Renegotiates is the agreement whose terms it may replace, or nil.
+	// Renegotiates is the agreement whose terms the negotiation may replace, or nil.
 	Renegotiates *Endpoint `json:"renegotiates,omitzero"`
-	// Agreement is the id of the agreement that came of it, if any.
+	// Agreement is the id of the agreement in which the negotiation ended, if any.
 	Agreement string              `json:"agreement,omitempty"`
 	Offers    []*NegotiationOffer `json:"offers"`
 }
@@ -76,8 +76,8 @@ type NegotiationOffer struct {
 	Creator        Party      `json:"creator"`
 	State          OfferState `json:"state"`
 	Expires        time.Time  `json:"expires,omitzero"`
-	// HoldFor, in a client's offer, asks for binding answers. Hold is the id of
-	// the hold that makes one of ours binding.
+	// HoldFor, in a client's offer, asks for binding answers. Hold, in a counter-offer, is the id
+	// of the hold that makes it binding.
 	HoldFor    int64       `json:"hold_for,omitzero"` // seconds
 	Hold       string      `json:"hold,omitempty"`
 	Concession Concession  `json:"concession,omitempty"`
@@ -198,8 +198,8 @@ func readNegotiationOffer(e *etree.Element) (*NegotiationOffer, error) {
 	return o, nil
 }
 
-// conformItems mends the slips in negotiation constraints, which are written
-// back. A neg:Item is a template's Item with attributes of its own.
+// conformItems repairs mistakes in negotiation constraints, since those are sent back to the
+// client. A neg:Item is a template's Item with attributes of its own.
 func conformItems(constraints *etree.Element) error {
 	var c conformer
 	item := *grammar[WSAG.Name("Item")]

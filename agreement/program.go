@@ -14,7 +14,7 @@ import (
 	"parley.example/parley/agreement/xsd"
 )
 
-// Program is what a job runs, and the files that it needs and makes.
+// Program is the command that a job runs, and the files that it needs and makes.
 type Program struct {
 	Executable  string        `json:"executable"`
 	Arguments   []string      `json:"arguments,omitempty"`
@@ -99,9 +99,9 @@ func (p *Program) readTransfer(e *etree.Element) bool {
 
 var parameterName = regexp.MustCompile(`\{\{[^{}]*\}\}|\$?\{[\pL_][\pL\pN_]*\}`)
 
-// Expand returns a copy of the program in which each {name} has its value. That
-// stays within its word, and is escaped in an address. ${name} is left alone, and
-// {{name}} gives {name}. The error is the first that value returns.
+// Expand returns a copy of the program in which each {name} is replaced by its value. A value
+// never splits an argument, and is escaped in an address. ${name} is left alone, and {{name}}
+// gives {name}. The error is the first that the function value returns.
 func (p *Program) Expand(value func(name string) (string, error)) (_ *Program, err error) {
 	expand := func(text *string, escape func(string) string) {
 		*text = parameterName.ReplaceAllStringFunc(*text, func(match string) string {

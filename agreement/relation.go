@@ -45,7 +45,7 @@ type Flexible struct{}
 // Budget is the most that the agreement may cost. It allows leasing from markets.
 type Budget struct{ Amount api.Money }
 
-// Retry has a program that fails run again.
+// Retry asks for a program that fails to be run again.
 type Retry struct{ Times int64 }
 
 // ReleaseWhenIdle gives a reservation up once nothing has run in it for a while.

@@ -36,7 +36,7 @@ type Compositor struct {
 	Terms    []Term
 }
 
-// ServiceTerm is what the three kinds of term about a service have in common.
+// ServiceTerm has the fields that Description, Reference and Properties share.
 type ServiceTerm struct {
 	place
 	Name, Service string
@@ -147,8 +147,8 @@ func readGuarantee(e *etree.Element) *Guarantee {
 	return g
 }
 
-// SoleTerm returns the element of Parley's with that name, if that is all that
-// the document's terms hold. Otherwise it returns nil.
+// SoleTerm returns the element with that name in Parley's namespace, if the document's terms
+// hold nothing else. Otherwise it returns nil.
 func (d *Document) SoleTerm(name string) *etree.Element {
 	if terms := slices.Collect(d.Terms.Leaves()); len(terms) == 1 {
 		if term, ok := terms[0].(*Description); ok && Parley.Is(term.Content(), name) {

@@ -53,7 +53,8 @@ func (v *valueType) read(text string) (string, error) {
 // written in, or of Grisu.
 var placeholder = regexp.MustCompile(`^\s*(\$!?\{[\pL_][\w.]*\}|\$!?[\pL_][\w.]*|XXX_\w+_XXX)(?:\s*$|\s+XXX_)`)
 
-// Unfilled returns an error that says so if text is a placeholder, or nil.
+// Unfilled returns an error if text is a template's placeholder that was never filled in, and
+// nil otherwise.
 func Unfilled(text string) error {
 	if found := placeholder.FindStringSubmatch(text); found != nil {
 		return fmt.Errorf("%.60s is a placeholder that was never filled in", found[1])
@@ -138,7 +139,7 @@ func ParseTime(text string) (xsd.DateTime, error) {
 	return xsd.ParseDateTime(text)
 }
 
-// checked reads a value that conform has already passed, or that is absent.
+// checked parses text that the conformer has already checked. Empty text gives the zero value.
 func checked[T any](parse func(string) (T, error), text string) T {
 	var value T
 	if text != "" {

@@ -1,7 +1,7 @@
 package agreement
 
-// vocabulary is the productions of Parley's own terms. terms.xsd says the same
-// to other programs.
+// vocabulary is the grammar of Parley's own terms, in the notation of productions. terms.xsd
+// states the same grammar for other programs.
 var vocabulary = map[string]string{
 	"Resource":         "@name#token @amount#nonNegativeInteger",
 	"Runtime":          "@seconds#nonNegativeInteger @site?#token",

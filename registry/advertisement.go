@@ -43,7 +43,8 @@ const (
 	Team        Kind = "team"
 )
 
-// kinds says who may advertise each kind, if not every agent, and what it is in the ontology.
+// kinds gives, for each kind, its class in the ontology and the role that an agent needs to
+// advertise it, if any.
 var kinds = map[Kind]struct {
 	role               Role
 	class, marketClass string
@@ -67,10 +68,10 @@ type Advertisement struct {
 	URL         string    `json:"url,omitempty"` // where to deal; a path is one on this service
 	Expires     time.Time `json:"expires,omitzero"`
 
-	// Order is what is offered, requested or traded. A team's is its resources.
+	// Order is the resources that are offered, requested or traded. For a team, it is the team's resources.
 	Order
 	Market *Market `json:"market,omitzero"`
-	// Needs is the least machine that a team takes. A team with none is not recruiting.
+	// Needs is the smallest machine that a team takes. It is nil if the team is not recruiting.
 	Needs *Resource `json:"needs,omitzero"`
 
 	Operations []service.Operation `json:"operations,omitempty"`
@@ -207,7 +208,7 @@ func (r *Registry) put(ctx context.Context, client negotiation.Client, a Adverti
 	if err := cmp.Or(a.complete(r.classes.Load()), a.checkListing(r.config.Now())); err != nil {
 		return nil, err
 	}
-	if err := r.admit(client, &a); err != nil {
+	if err := r.authorize(client, &a); err != nil {
 		return nil, err
 	}
 	advertisements.Put(b, a.ID, &a)
@@ -218,7 +219,7 @@ func (r *Registry) put(ctx context.Context, client negotiation.Client, a Adverti
 	return &a, nil
 }
 
-// checkListing checks what is asked only of clients, and sets the expiry.
+// checkListing makes the checks that apply only to clients' advertisements, and sets the expiry.
 func (a *Advertisement) checkListing(now time.Time) error {
 	a.Expires = cmp.Or(a.Expires, now.Add(defaultLife)).UTC().Truncate(time.Second)
 	if !a.Expires.After(now) || a.Expires.After(now.Add(maxLife)) {
@@ -230,7 +231,7 @@ func (a *Advertisement) checkListing(now time.Time) error {
 	return nil
 }
 
-func (r *Registry) admit(client negotiation.Client, a *Advertisement) error {
+func (r *Registry) authorize(client negotiation.Client, a *Advertisement) error {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	p := r.parties[client.Name]
@@ -282,13 +283,14 @@ func (r *Registry) drop(b *store.Batch, ids ...string) error {
 	return nil
 }
 
-// Advertisement returns one that has not expired.
+// Advertisement returns the advertisement with an id, unless it has expired.
 func (r *Registry) Advertisement(id string) (*Advertisement, error) {
 	r.refresh()
 	return r.current(id)
 }
 
-// current returns an advertisement. Only the service's own are whole in memory.
+// current returns an advertisement that has not expired. The service's own advertisements are
+// in memory, and any other is read from the store.
 func (r *Registry) current(id string) (*Advertisement, error) {
 	r.mu.RLock()
 	e := r.index.get(id)
@@ -306,7 +308,8 @@ func (r *Registry) current(id string) (*Advertisement, error) {
 	return nil, agreement.NotFound.Fault("there is no advertisement %.100q; it may have expired", id)
 }
 
-// Advertisements returns the client's own that come after an id, at most limit of them.
+// Advertisements returns up to limit of the client's advertisements, in order of id, from
+// after a given id.
 func (r *Registry) Advertisements(client negotiation.Client, after string, limit int) (page []*Advertisement, err error) {
 	ids := r.idsWhere(func(e *entry) bool { return e.owner.Name == client.Name && e.id > after })
 	slices.Sort(ids)

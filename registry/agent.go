@@ -12,7 +12,8 @@ import (
 
 const agents store.Table[Agent] = "registry-agents" // by name
 
-// maxPreferences bounds the others that an agent names, and those that are remembered for it.
+// maxPreferences bounds the other agents that one agent may state a preference for. It also
+// bounds the learned preferences that are kept for it.
 const maxPreferences = 1000
 
 // Role is a side of a deal.
@@ -63,7 +64,7 @@ func (r *Registry) agent(name string) *Agent {
 	return newcomer(name)
 }
 
-func (r *Registry) become(a *Agent) {
+func (r *Registry) enterAgent(a *Agent) {
 	r.link("/agents/"+a.Name, a.triples())
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -80,7 +81,7 @@ func (r *Registry) save(changed ...*Agent) error {
 		return err
 	}
 	for _, a := range changed {
-		r.become(a)
+		r.enterAgent(a)
 	}
 	return nil
 }
@@ -122,8 +123,8 @@ func (r *Registry) Register(client negotiation.Client, g Registration) (*Agent, 
 	return &a, r.save(&a)
 }
 
-// Unregister removes an agent and its advertisements, for itself or an admin.
-// What was learned of it stays, so that leaving does not shed load.
+// Unregister removes an agent and its advertisements. Only the agent or an admin may. The
+// agent's standing is kept, so that it cannot clear its load by leaving and registering again.
 func (r *Registry) Unregister(client negotiation.Client, name string) (*Agent, error) {
 	if name != client.Name && !client.Admin {
 		return nil, agreement.Forbidden.Fault("only an admin removes another agent")
@@ -140,7 +141,7 @@ func (r *Registry) Unregister(client negotiation.Client, name string) (*Agent, e
 	if err := r.drop(&b, r.idsWhere(func(e *entry) bool { return e.owner.Name == name })...); err != nil {
 		return nil, err
 	}
-	r.become(left)
+	r.enterAgent(left)
 	return a, nil
 }
 
@@ -163,7 +164,7 @@ func (a *Agent) seenBy(client negotiation.Client) *Agent {
 	return &seen
 }
 
-// Agents returns the registered ones, by name.
+// Agents returns the registered agents, by name.
 func (r *Registry) Agents(client negotiation.Client) (all []*Agent) {
 	r.mu.RLock()
 	defer r.mu.RUnlock()

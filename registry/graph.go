@@ -39,7 +39,8 @@ func readGraph(name string, document []byte) ([]rdf.Triple, error) {
 	return triples, nil
 }
 
-// readGraphs parses all that are stored but one. Uploads are rare, so no parsed copy is kept.
+// readGraphs parses all stored graphs except the named one. Uploads are rare, so no parsed
+// copy is kept.
 func (r *Registry) readGraphs(except string) (all map[string][]rdf.Triple, err error) {
 	all = map[string][]rdf.Triple{}
 	all[builtinName], err = readGraph(builtinName, ontology.Turtle)
@@ -69,8 +70,8 @@ func (r *Registry) loadGraphs() error {
 	return err
 }
 
-// PutGraph adds or replaces a graph, in Turtle or RDF/XML. It changes what all
-// types mean, so callers leave it to admins.
+// PutGraph adds or replaces a graph, in Turtle or RDF/XML. A graph can change the meaning of
+// every type, so the caller must allow this only to admins.
 func (r *Registry) PutGraph(name string, document []byte) (Graph, error) {
 	if !agreement.IsName(name, "_.-") || name == builtinName {
 		return Graph{}, agreement.Invalid.Fault("a graph's name is 1 to 64 letters, digits, '_', '.' and '-', and not %q", builtinName)

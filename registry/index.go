@@ -26,7 +26,8 @@ type place struct {
 	at   int
 }
 
-// word is text that is compared in one step, whatever its case. The zero value is none.
+// word is an interned text, which compares in constant time and ignores case. The zero value
+// means that there is no text.
 type word = unique.Handle[string]
 
 func wordOf(text string) word {
@@ -131,7 +132,8 @@ func (x *index) number(c ontology.Class) int32 {
 	return x.classes[c]
 }
 
-// always bounds a time that is left open. The length of all time still fits in an int64.
+// always stands in for a start or an end that is left open. The length from -always to always
+// still fits in an int64.
 const always = 1 << 61
 
 func unixOr(t time.Time, otherwise int64) int64 {

@@ -7,7 +7,7 @@ import (
 	"parley.example/parley/registry/ontology"
 )
 
-// stance is what an advertised order is to the one that is asked about.
+// stance says which side an advertised order takes towards the query's order.
 type stance int8
 
 const (
@@ -16,7 +16,7 @@ const (
 	trades // it only bounds what a market deals in
 )
 
-// probe is a query's order, ready to be tried against many.
+// probe is a query's order, prepared for matching against many advertisements.
 type probe struct {
 	bundle
 	offering bool
@@ -45,8 +45,8 @@ func (x *index) probe(o *Order, h *ontology.Hierarchy, now int64) *probe {
 	return p
 }
 
-// meets reports whether the two orders can deal: each gives a choice of its
-// lots that it allows, and those pair off. It also returns a price, for breaking ties.
+// meets reports whether two orders can make a deal. They can if each allows a choice of its
+// lots such that the two choices pair off. It also returns a price, for breaking ties.
 func (p *probe) meets(b *bundle, s stance) (rate float64, ok bool) {
 	theirs := b.rows()
 	switch {
@@ -120,8 +120,8 @@ func (p *probe) fits(lot int, theirs *row, s stance) bool {
 	return lasts(theirs, ours, p.now)
 }
 
-// serves reports whether an offered lot is what another requests. What an
-// offer leaves out is taken to be nothing, but for its quantity, which is one.
+// serves reports whether an offered lot satisfies a requested lot. An amount that the offer
+// leaves out counts as zero, except its quantity, which counts as one.
 func serves(offer, request *row, now int64) bool {
 	for m, has := range &offer.low {
 		if m == 0 && has == 0 {
@@ -149,7 +149,8 @@ func lasts(offer, request *row, now int64) bool {
 
 func shared(a, b *row, now int64) int64 { return min(a.to, b.to) - max(a.from, b.from, now) }
 
-// admits reports whether a market has the properties that v asks for, and trades at some time that it names.
+// admits reports whether a market has the properties that v asks for, and trades during some
+// of v's time.
 func (v *venue) admits(m *venue) bool {
 	return m.exists && (v.location == word{} || v.location == m.location) && (v.mechanism == word{} || v.mechanism == m.mechanism) &&
 		(v.pricing == word{} || v.pricing == m.pricing) && (v.withdrawal == 0 || v.withdrawal == m.withdrawal) &&

@@ -22,8 +22,8 @@ const (
 	maxAmount   = 1e12
 )
 
-// Amount is a number, or bounds on one. In an offer it is what there is; in a
-// request, a lone number is the least that will do. The zero value says nothing.
+// Amount is a number, or bounds on a number. In an offer it is the amount that is available.
+// In a request, a lone number is a minimum. The zero value means that no amount is stated.
 type Amount struct {
 	Min float64  `json:"min,omitzero"`
 	Max *float64 `json:"max,omitzero"`
@@ -57,7 +57,8 @@ func (a Amount) most() float64 {
 	return *a.Max
 }
 
-// Resource is a compute node, or a cluster of like ones. All but Nodes describes one node.
+// Resource is a compute node, or a cluster of identical nodes. Every field but Nodes describes
+// one node.
 type Resource struct {
 	Type     ontology.Class `json:"type,omitempty"` // a Cluster if it has nodes, and otherwise a ComputeNode
 	Nodes    Amount         `json:"nodes,omitzero"`
@@ -69,7 +70,7 @@ type Resource struct {
 	Software []string       `json:"software,omitempty"`
 }
 
-// Lot is some of one resource, at a time and a price.
+// Lot is a quantity of one resource, with a time and a price.
 type Lot struct {
 	Resource    Resource   `json:"resource,omitzero"`
 	Quantity    Amount     `json:"quantity,omitzero"`
@@ -168,7 +169,7 @@ func (l *Lot) complete(h *ontology.Hierarchy, offered bool, place string) (err e
 
 func (l *Lot) slotSeconds() int64 { return cmp.Or(l.SlotSeconds, 3600) }
 
-// class returns the resource's type. That of one which says nothing is "".
+// class returns the resource's type, or "" if the resource states nothing at all.
 func (r *Resource) class() ontology.Class {
 	switch {
 	case r.Type != "":

@@ -35,7 +35,8 @@ const (
 // Query is a typed question. What it leaves out is not constrained.
 type Query struct {
 	Find Target `json:"find"`
-	// At most one of these says what the asker wants or has. Like is the id of an advertised offer or request.
+	// At most one of Request, Offer and Like is set. It describes the resources that the asker
+	// wants or has. Like is the id of an advertised offer or request.
 	Request *Order `json:"request,omitzero"`
 	Offer   *Order `json:"offer,omitzero"`
 	Like    string `json:"like,omitempty"`
@@ -69,7 +70,7 @@ type Answer struct {
 
 var initiators = map[string]Kind{string(Provider): Offer, string(Consumer): Request, "third-party": ThirdParty}
 
-// kinds returns those that can answer the query.
+// kinds returns the kinds of advertisement that can answer the query.
 func (q *Query) kinds() []Kind {
 	all := map[Target][]Kind{
 		Markets: {Offer, Request, ThirdParty}, Providers: {Offer}, Consumers: {Request}, Services: {Service, Application}, Applications: {Application}, Teams: {Team},

@@ -42,8 +42,8 @@ type Registry struct {
 	polling sync.Mutex
 	sources map[string]*source
 
-	// changing is held across a write: shared, with its key's turn, by one that
-	// changes a single advertisement, and alone by all others.
+	// changing is held across a write. A write of a single advertisement takes it for reading, and
+	// then takes that advertisement's lock in turns. Every other write takes it for writing.
 	changing sync.RWMutex
 	turns    keyed.Locks
 
@@ -52,7 +52,8 @@ type Registry struct {
 	graph   rdf.Graph
 	claims  map[string]rdf.Claim // by an advertisement's id, or by a path such as /agents/alice
 
-	// unlinked has the changes to the triples that came while they were being read.
+	// queueing guards unlinked, which has the changes to the triples that came while a query was
+	// reading them.
 	queueing sync.Mutex
 	unlinked map[string][]rdf.Triple
 
@@ -74,7 +75,7 @@ func Open(config Config) (*Registry, error) {
 		return nil, err
 	}
 	err := agents.Each(config.Store, store.Range{}, func(_ string, a *Agent) error {
-		r.become(a)
+		r.enterAgent(a)
 		return nil
 	})
 	if err != nil {
@@ -98,8 +99,8 @@ func (r *Registry) lock(ctx context.Context, id string) (func(), error) {
 	return func() { unlock(); r.changing.RUnlock() }, nil
 }
 
-// link replaces the triples that are held under a key. It waits for no query:
-// if one is under way, the change is left for whoever next reads or writes.
+// link replaces the triples that are held under a key. It never waits for a query. If a query
+// is under way, the next reader or writer applies the change.
 func (r *Registry) link(key string, triples []rdf.Triple) {
 	r.queueing.Lock()
 	r.unlinked[key] = triples
@@ -161,7 +162,7 @@ func (r *Registry) leave(id string) {
 	delete(r.own, id)
 }
 
-// idsWhere returns those of the stored advertisements that pass a test.
+// idsWhere returns the ids of the stored advertisements that pass a test.
 func (r *Registry) idsWhere(test func(*entry) bool) (ids []string) {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
@@ -175,7 +176,8 @@ func (r *Registry) idsWhere(test func(*entry) bool) (ids []string) {
 	return ids
 }
 
-// sweep deletes what has expired. Typed queries skip that anyway, so only SPARQL and writers wait for it.
+// sweep deletes the advertisements that have expired. Typed queries skip those anyway, so only
+// SPARQL queries and writers call it.
 func (r *Registry) sweep() error {
 	r.mu.RLock()
 	now := r.now()

@@ -27,16 +27,18 @@ type Preferences struct {
 	Default *float64           `json:"default,omitzero"`
 }
 
-// Standing is what the registry has learned of an agent from final choices.
+// Standing is the record that the registry keeps of an agent, from the final choices that
+// clients report.
 type Standing struct {
 	Satisfaction float64 `json:"satisfaction"`
-	// Load counts the times that it was chosen, fading with age, as of LoadAt.
+	// Load counts the times that the agent was chosen, with older choices counting less. It was
+	// last brought up to date at LoadAt.
 	Load    float64         `json:"load"`
 	LoadAt  int64           `json:"load_at,omitzero"`
 	Choices map[string]Bond `json:"choices,omitempty"` // its own, by the other's name
 }
 
-// Bond is what an agent's choices show of its preference for another.
+// Bond is an agent's preference for another agent, as learned from its choices.
 type Bond struct {
 	Preference float64 `json:"preference"`
 	At         int64   `json:"at"`
@@ -70,7 +72,7 @@ func (s *Standing) load(now int64) float64 {
 	return s.Load * math.Exp2(float64(min(0, s.LoadAt-now))/halfLife)
 }
 
-// ranking scores advertisers for one asker, each once.
+// ranking scores advertisers for one asker, and remembers each score.
 type ranking struct {
 	asker  *Agent
 	kind   Kind
@@ -149,9 +151,9 @@ func (p *podium) offer(c *candidate) {
 	p.ranked[at] = *c
 }
 
-// Choose records a client's final choice of an advertisement, and returns the
-// client's agent. Choosing the same advertiser again within an hour changes
-// nothing, so that nobody can bury a rival under load.
+// Choose records a client's final choice of an advertisement, and returns the client's agent.
+// Choosing the same advertiser again within an hour changes nothing, so that nobody can lower
+// a rival's rank by inflating its load.
 func (r *Registry) Choose(client negotiation.Client, id string) (*Agent, error) {
 	a, err := r.Advertisement(id)
 	if err != nil {

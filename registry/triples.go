@@ -11,10 +11,11 @@ import (
 // The IRIs of advertisements and agents are these, followed by the id or the name.
 const advertisementIRI, agentIRI = "urn:parley:advertisement:", "urn:parley:agent:"
 
-// teamVocabulary is that in which agent teams state their needs, so that their queries work unchanged.
+// teamVocabulary is the namespace in which published agent teams state their needs. Using it
+// lets their queries work unchanged.
 const teamVocabulary = "http://Gridagents.sourceforge.net/Grid#"
 
-// writer collects triples. It leaves out what is empty.
+// writer collects triples. It leaves out empty values.
 type writer struct {
 	triples []rdf.Triple
 	blanks  int

@@ -14,8 +14,9 @@ type runs struct {
 // mark ties a time, or a length of time, to a level.
 type mark struct{ level, time int64 }
 
-// append takes in the runs of the next child, which is entered at level. Its falls
-// and open runs outline it: they are all that a run across its borders can see.
+// append adds the runs of the next child, whose first step starts from level. Only the child's
+// falls and open runs are needed, since a run that crosses the child's borders sees nothing
+// else.
 func (r *runs) append(child *runs, level int64) {
 	for _, m := range child.falls {
 		r.extend(level+m.level, m.time)

@@ -5,12 +5,12 @@ package slottable
 // subtree that keeps changing never pays for one.
 const crossingsBeforeSummary = 8
 
-// crossingsPerMiss is how many walks in vain leave one miss. Requests that recur
-// are soon known, and those that do not pay little.
+// crossingsPerMiss is how many fruitless walks through a subtree it takes to record one miss.
+// A request that recurs is thus soon recorded, and one that does not costs little.
 const crossingsPerMiss = 4
 
-// search is a walk through time in quest of a run: a stretch during which no
-// resource's level is under its floor.
+// search walks through time to find a run, which is a stretch during which no resource's level
+// is below its floor.
 type search struct {
 	from, length int64
 	joint        bool  // more than one resource is needed

@@ -6,14 +6,15 @@ import "sync/atomic"
 // them then costs less than the walk that they may save.
 const missGrowth = 4
 
-// summary is what lets a search pass a subtree without looking inside.
+// summary lets a search pass a subtree without looking inside.
 type summary struct {
 	runs []runs // by resource
 	last int64  // the time of the last step
 
-	// Runs of single resources say little when each is free only while another is
-	// not. So a search that walks the subtree in vain may leave a miss: a row of its
-	// length and its floors. No request that is as long and as large fits there.
+	// The runs of single resources say little when each resource is free only while another is
+	// not. A search that walks the subtree in vain may therefore record a miss, which is a row
+	// with its length and its floors. No request that is at least as long and as large fits in the
+	// subtree.
 	misses    atomic.Pointer[[]int64]
 	maxMisses int
 }
@@ -84,8 +85,8 @@ func (s *summary) knownMisses() []int64 {
 	return nil
 }
 
-// remember adds a miss, in place of those that it implies or else of the oldest.
-// If two readers do so at once, one miss is lost, which costs only time.
+// remember adds a miss. It replaces the misses that the new one implies or, if there are none,
+// the oldest. If two readers do so at once, one miss is lost, which costs only time.
 func (s *summary) remember(f floors, length int64) {
 	if s.maxMisses == 0 {
 		return

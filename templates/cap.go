@@ -13,8 +13,8 @@ import (
 	"parley.example/parley/templates/location"
 )
 
-// taskCap holds tasks to what an item means, where the item itself sees only
-// one way of writing it. Whoever limits TotalCPUCount/Exact wants to limit
+// taskCap applies an item's limit to a task however the task states the quantity. An item sees
+// only one way of writing it. A template that limits TotalCPUCount/Exact is meant to limit
 // cores, also when they are asked for as a range or as nodes.
 type taskCap struct {
 	facets   *facet.Restriction
@@ -34,7 +34,7 @@ func capOf(facets *facet.Restriction, branch location.Branch) (taskCap, bool) {
 		}
 		c.quantity = quantities[step]
 		if c.quantity != nil {
-			// A cap that allows whatever can be booked need not be checked.
+			// A cap that allows every amount that can be booked need not be checked.
 			return c, c.broken(agreement.Interval{Low: 1, High: c.quantity.ceiling}) != ""
 		}
 	}
@@ -92,7 +92,7 @@ func (c taskCap) selection(root *etree.Element, budget *location.Budget) (func(*
 	}, err
 }
 
-// broken words the rules that some number in the interval may break.
+// broken describes the rules that some number in the interval may break.
 func (c taskCap) broken(in agreement.Interval) string {
 	low, high := c.quantity.clamp(in.Low), c.quantity.clamp(in.High)
 	broken := c.facets.Check(xsd.FormatDouble(high), "double")

@@ -72,8 +72,8 @@ func CompileItem(e, sample *etree.Element) (*Item, error) {
 	return it, nil
 }
 
-// Check words each way in which the document under root breaks the item. An
-// item that cannot be evaluated within the budget is broken.
+// Check describes each way in which the document under root breaks the item. An item that
+// cannot be evaluated within the budget counts as broken.
 func (it *Item) Check(root *etree.Element, budget *location.Budget) []string {
 	nodes, err := it.path.Select(root, budget)
 	if err != nil {

@@ -58,7 +58,7 @@ type quantity struct {
 	unit    string
 	ceiling float64 // no task is booked with more
 	advice  string  // how to give it a top
-	// of returns all that the task could be given.
+	// of returns every amount that the task could be given.
 	of func(*task) agreement.Range
 }
 
@@ -158,7 +158,7 @@ func (t *task) nodes() agreement.Range {
 	return agreement.Range{{Low: max(1, math.Ceil(least/mostEach)), High: math.Ceil(most / leastEach)}}
 }
 
-// memory counts the least that each range allows, which is what is booked.
+// memory counts the lower bound of each range of memory, since that is the amount that is booked.
 func (t *task) memory() agreement.Range {
 	total, _ := ends(t.job.Memory)
 	each, _ := ends(t.job.MemoryPerNode)

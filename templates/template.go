@@ -11,7 +11,7 @@ import (
 	"parley.example/parley/agreement/xmltree"
 )
 
-// maxBreaches bounds how many a refusal lists, beyond one for each broken item.
+// maxBreaches bounds the breaches that a refusal lists. Each broken item is still listed once.
 const maxBreaches = 100
 
 // Template is a template with its constraints compiled. It is safe for

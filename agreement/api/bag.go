@@ -10,11 +10,11 @@ type BagStatus struct {
 	Tally
 	// Groups is set if the table names any.
 	Groups []GroupTally `json:"groups,omitempty"`
-	// Points, in a quote, are the plans that no other beats in both end and cost.
+	// Points is set in a quote. It lists the plans that no other plan beats in both end and cost.
 	Points []Point `json:"points,omitempty"`
 }
 
-// Tally counts tasks. Those that are not counted otherwise are waiting.
+// Tally counts a bag's tasks by outcome. Any task that no other field counts is waiting.
 type Tally struct {
 	Tasks     int `json:"tasks"`
 	Running   int `json:"running"`
@@ -32,7 +32,7 @@ type GroupTally struct {
 	Tally
 }
 
-// Point is one way to run a bag.
+// Point is the end and the cost of one way to run a bag.
 type Point struct {
 	End  time.Time `json:"end"`
 	Cost Money     `json:"cost"`

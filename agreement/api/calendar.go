@@ -12,15 +12,15 @@ type Calendar struct {
 // SiteCalendar has a number for each step in each of its series.
 type SiteCalendar struct {
 	Name string `json:"name"`
-	// Unit is what is counted: cores or, at a site with none, its first other resource.
+	// Unit names the resource that is counted: cores or, at a site with no cores, its first other resource.
 	Unit     string `json:"unit"`
 	Capacity int64  `json:"capacity"`
 	// Booked is the cores that Parley's reservations hold on average, and Own is the client's part of that.
 	Booked []float64 `json:"booked"`
 	Own    []float64 `json:"own"`
-	// Taken is what is not free throughout a step that is still to come, for any reason.
+	// Taken is the capacity that is not free throughout a future step, for any reason.
 	Taken []int64 `json:"taken"`
-	// Bookings are the client's longest, by start. More counts its others.
+	// Bookings are the client's longest bookings, in order of start. More counts those that are left out.
 	Bookings []Booking `json:"bookings"`
 	More     int       `json:"more"`
 }

@@ -29,7 +29,7 @@ func (e Event) Ends() bool { return e.Type == StateChanged && State(e.Detail).Fi
 // EventFilter selects events. The zero value selects all of the client's own.
 type EventFilter struct {
 	Agreement string `json:"agreement,omitempty"`
-	// Types are prefixes. Public events are selected only by naming one.
+	// Types are prefixes of event types. A public event is selected only if a prefix matches it.
 	Types []string `json:"types,omitempty"`
 	// Everyone selects other clients' events too. It is for admins.
 	Everyone bool `json:"everyone,omitzero"`
@@ -47,7 +47,7 @@ type Webhook struct {
 	WebhookRequest
 	// Secret signs the deliveries. It is shown once, when the webhook is made.
 	Secret string `json:"secret,omitempty"`
-	// Position is the id of an event up to which all have been delivered.
+	// Position is the id of the last event that was delivered. All earlier events were delivered too.
 	Position uint64 `json:"position"`
 	// Problem says why the last attempt failed.
 	Problem string `json:"problem,omitempty"`

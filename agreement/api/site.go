@@ -14,14 +14,14 @@ type Stay struct {
 	Hours
 }
 
-// Hours are core-hours that have passed.
+// Hours counts the core-hours of reservations, up to now.
 type Hours struct {
 	Reserved float64 `json:"reserved_hours"`
 	Used     float64 `json:"used_hours"`
 	Idle     float64 `json:"idle_hours"`
 }
 
-// ClientUse is what one client has had of a site.
+// ClientUse is how much one client has reserved and used at a site.
 type ClientUse struct {
 	Client string `json:"client"`
 	Hours

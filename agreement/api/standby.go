@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// Redundancy is what a second site is held for.
+// Redundancy says how a standby uses a second site.
 type Redundancy string
 
 // The kinds of redundancy.
@@ -15,7 +15,7 @@ const (
 	Replica Redundancy = "replica" // both run, and the first result wins
 )
 
-// StandbyStatus is what a standby promises, how, and what has come of it.
+// StandbyStatus is a standby's promise, the capacity that backs it, and the counts of its runs.
 type StandbyStatus struct {
 	Application string `json:"application"`
 	// From and Until bound the triggers.
@@ -35,7 +35,7 @@ type Provision struct {
 	Configuration string `json:"configuration"`
 	Site          string `json:"site"`
 	Quality       int64  `json:"quality"`
-	// Share is in hundredths of what a core has for applications. Zero means whole cores.
+	// Share is a percentage of the time that one core has for applications. Zero means whole cores.
 	Share int64 `json:"share,omitzero"`
 
 	Dispatch float64 `json:"dispatch"`
@@ -44,7 +44,8 @@ type Provision struct {
 	Compute  float64 `json:"compute"`
 	Margin   float64 `json:"margin"`
 
-	// Confidence is the chance that a run ends in time, as judged from so many Samples.
+	// Confidence is the estimated chance that a run ends in time. Samples counts the runs behind
+	// the estimate.
 	Confidence float64 `json:"confidence"`
 	Samples    int     `json:"samples"`
 }
@@ -88,7 +89,7 @@ type Run struct {
 	// Outside says why the guarantee does not cover it, if it does not.
 	Outside string    `json:"outside,omitempty"`
 	Due     time.Time `json:"due,omitzero"`
-	// Began and Ended are those of the attempt that counts.
+	// Began and Ended are the times of the attempt whose result was taken.
 	Began      time.Time   `json:"began,omitzero"`
 	Ended      time.Time   `json:"ended,omitzero"`
 	Site       string      `json:"site,omitempty"`

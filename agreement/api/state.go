@@ -16,7 +16,8 @@ const (
 	Terminated             State = "Terminated"
 )
 
-// successors has the empty state stand for an agreement that does not exist yet.
+// successors lists the states that may follow each state. The empty state stands for an
+// agreement that does not exist yet.
 var successors = map[State][]State{
 	"":                     {Pending, Observed, Rejected},
 	Pending:                {Observed, Rejected, PendingAndTerminating},
@@ -55,7 +56,7 @@ func (s ServiceState) CanBecome(next ServiceState) bool {
 	return slices.Contains(order[max(0, slices.Index(order, s)):], next)
 }
 
-// GuaranteeState is the state of a guarantee term. Any may follow any other.
+// GuaranteeState is the state of a guarantee term. Any of these states may follow any other.
 type GuaranteeState string
 
 // The states of a guarantee.

@@ -24,7 +24,7 @@ type Status struct {
 	Expires time.Time `json:"expires,omitzero"`
 	// NeedsApproval is set while only an admin can accept it.
 	NeedsApproval bool `json:"needs_approval,omitzero"`
-	// Cost is what it will have cost, leases included. It is nil if nothing has a price.
+	// Cost is the agreement's expected final cost, leases included. It is nil if nothing has a price.
 	Cost *Money `json:"cost,omitzero"`
 	// Revision counts the renegotiations.
 	Revision int `json:"revision,omitzero"`
@@ -59,7 +59,8 @@ func (s Status) Remarks() []string {
 	return nil
 }
 
-// Envelope is a reservation that tasks share, as it stood when the agreement last gained one.
+// Envelope is a reservation that several tasks share. Its figures date from the last time that
+// the agreement gained an envelope.
 type Envelope struct {
 	Site        string    `json:"site"`
 	Reservation string    `json:"reservation,omitempty"`
@@ -77,7 +78,7 @@ func (e Envelope) CoreSeconds() float64 { return float64(e.Cores) * e.End.Sub(e.
 // TaskStatus is where and when a service runs.
 type TaskStatus struct {
 	Name string `json:"name"`
-	// Service is set if it is not Name: each occurrence of a recurring service is a task.
+	// Service is set if it differs from Name. Each occurrence of a recurring service is a task of its own.
 	Service   string       `json:"service,omitempty"`
 	State     ServiceState `json:"state"`
 	Site      string       `json:"site"`
@@ -86,7 +87,7 @@ type TaskStatus struct {
 	Resources Amounts      `json:"resources"`
 	Hosts     []string     `json:"hosts,omitempty"`
 	Leased    bool         `json:"leased,omitzero"` // it runs on capacity that its client has leased
-	// Reservation is the site's own name for it. A quote has none.
+	// Reservation is the site's own name for the task's reservation. It is empty in a quote.
 	Reservation      string           `json:"reservation,omitempty"`
 	ReservationState ReservationState `json:"reservation_state,omitempty"`
 
@@ -96,8 +97,8 @@ type TaskStatus struct {
 	Reason   string `json:"reason,omitempty"` // why it failed, was skipped or was cut short
 }
 
-// Phase is how a task that Parley runs is doing. A bare reservation has one only
-// if it did not simply run its course.
+// Phase is the progress of a task whose program Parley runs. A task with no program has a
+// phase only if it did not simply last until the end of its reservation.
 type Phase string
 
 // The phases of a task.
@@ -117,7 +118,7 @@ func (p Phase) Active() bool { return p == Starting || p == Running }
 // Final reports whether the task is over.
 func (p Phase) Final() bool { return p != "" && p != Waiting && !p.Active() }
 
-// Environment is what points a workflow engine at one task's reservation.
+// Environment is the variables that make a workflow engine submit to one task's reservation.
 type Environment struct {
 	Variables []Setting  `json:"variables"`
 	Task      TaskStatus `json:"task"`
@@ -173,20 +174,20 @@ type SiteStatus struct {
 	Capacity Amounts `json:"capacity"`
 	Free     Amounts `json:"free"`            // now
 	Paused   bool    `json:"paused,omitzero"` // it takes no new bookings
-	// CoresPerNode is that of its smallest node.
+	// CoresPerNode is the number of cores of the site's smallest node.
 	CoresPerNode int64 `json:"cores_per_node,omitzero"`
-	// Route identifies the chain of peers through which it is reached.
+	// Route identifies the chain of peers through which the site is reached.
 	Route []string `json:"route,omitempty"`
-	// Warning is for its admin.
+	// Warning is a message for the site's admin.
 	Warning string `json:"warning,omitempty"`
-	// Prices are for an hour of one unit; of memory, a gibibyte.
+	// Prices are for one unit of each resource for one hour. The unit of memory is a gibibyte.
 	Prices map[string]string `json:"prices,omitempty"`
 	// Unknown names the reservations that have Parley's tag but are not in its
 	// records. Only admins see it.
 	Unknown []string `json:"unknown_reservations,omitempty"`
 }
 
-// Slot is a stretch of time and what stays free throughout it.
+// Slot is a stretch of time, and the resources that stay free throughout it.
 type Slot struct {
 	Start time.Time `json:"start"`
 	End   time.Time `json:"end"`

@@ -5,7 +5,8 @@ import (
 	"time"
 )
 
-// Machine is what a worker brings or, as a team's needs, the least that it takes.
+// Machine describes a worker's computer. In a team's needs, it is the smallest computer that
+// the team takes.
 type Machine struct {
 	CPUs     int64    `json:"cpus,omitzero"`
 	GHz      float64  `json:"ghz,omitzero"`
@@ -14,10 +15,10 @@ type Machine struct {
 	Software []string `json:"software,omitempty"`
 }
 
-// Rates prices a machine by comparison with a base one.
+// Rates prices a machine by comparing it with a base machine.
 type Rates struct {
 	Base Machine `json:"base"`
-	// What an hour of the base machine's processors, memory and disk costs.
+	// Processor, Memory and Disk are the hourly prices of those parts of the base machine.
 	Processor Money `json:"processor"`
 	Memory    Money `json:"memory"`
 	Disk      Money `json:"disk"`
@@ -29,13 +30,14 @@ type Rates struct {
 type Membership struct {
 	Name    string  `json:"name"` // the machine's
 	Machine Machine `json:"machine"`
-	// Hours, such as 23:50-08:15, are those of each day in a Zone. If they are empty, it works all day.
+	// Hours, such as 23:50-08:15, is when the machine works each day, in the time zone Zone. If
+	// Hours is empty, it works all day.
 	Hours string    `json:"hours,omitempty"`
 	Zone  string    `json:"zone,omitempty"`
 	Until time.Time `json:"until"`
 	// Allow lists the clients whose programs it runs; "*" is anyone.
 	Allow []string `json:"allow"`
-	// Wage is for an hour. A call for proposals has none.
+	// Wage is the pay for one hour. It is nil in a call for proposals.
 	Wage *Money `json:"wage,omitzero"`
 }
 
@@ -55,11 +57,12 @@ type Member struct {
 	ID    string `json:"id,omitempty"` // of its agreement
 	Team  string `json:"team"`
 	Owner string `json:"owner"`
-	// Value is what clients pay for an hour of it.
+	// Value is the price that clients pay for an hour of the machine.
 	Value Money `json:"value"`
 	Role  Role  `json:"role,omitempty"`
 	Down  bool  `json:"down,omitzero"`
-	// Pings and Lost count since the service started, and ReplyMS is the mean of the others.
+	// Pings and Lost count since the service started. ReplyMS is the mean time of the pings that
+	// were answered.
 	Pings      int     `json:"pings"`
 	Lost       int     `json:"lost"`
 	ReplyMS    float64 `json:"reply_ms"`

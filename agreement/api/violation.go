@@ -42,13 +42,13 @@ type Assessment struct {
 	Unit      string         `json:"unit,omitempty"`
 	// Posted is how much of it the ledger has charged.
 	Posted Money `json:"posted,omitzero"`
-	// Remedy words what is owed besides, or instead of, an amount.
+	// Remedy describes anything that is owed besides, or instead of, an amount.
 	Remedy string `json:"remedy,omitempty"`
-	// Interval says what it was assessed for.
+	// Interval describes the period or the occurrences for which it was assessed.
 	Interval string `json:"interval"`
 }
 
-// Owed words what the payer owes.
+// Owed describes the amount and the remedy that the payer owes.
 func (a Assessment) Owed() string {
 	if a.Amount == 0 && a.Remedy != "" {
 		return a.Remedy

@@ -142,7 +142,7 @@ func (c *Client) Sites(ctx context.Context) iter.Seq2[api.SiteStatus, error] {
 	return list[api.SiteStatus](ctx, c, "/v1/sites", nil)
 }
 
-// Slots yields what is free at a site between two times.
+// Slots yields the capacity that is free at a site between two times.
 func (c *Client) Slots(ctx context.Context, site string, from, to time.Time) iter.Seq2[api.Slot, error] {
 	query := url.Values{"from": {from.Format(time.RFC3339)}, "to": {to.Format(time.RFC3339)}}
 	return list[api.Slot](ctx, c, "/v1/sites/"+url.PathEscape(site)+"/slots", query)
@@ -192,7 +192,7 @@ func list[T any](ctx context.Context, c *Client, path string, query url.Values) 
 			if page.Next == nil {
 				return
 			}
-			// Only the query is followed, so that the token goes nowhere else.
+			// Only the query of the next page's URL is used, so that the token is never sent to another address.
 			_, next, _ := strings.Cut(*page.Next, "?")
 			r.query, _ = url.ParseQuery(next)
 		}

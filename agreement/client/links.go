@@ -17,13 +17,14 @@ func (c *Client) SignInLink(ctx context.Context) (Link, error) {
 	return c.link(ctx, "/v1/session/links")
 }
 
-// CalendarLink returns an address that reads this client's calendar feed and
-// nothing else. The one before it stops working.
+// CalendarLink returns an address that reads this client's calendar feed and nothing else. Any
+// earlier calendar link stops working.
 func (c *Client) CalendarLink(ctx context.Context) (Link, error) {
 	return c.link(ctx, "/v1/calendar/key")
 }
 
-// link completes the answer's address, since a service does not know by which name it is reached.
+// link asks for a link, and puts the service's address before it. A service does not know the
+// name by which it is reached.
 func (c *Client) link(ctx context.Context, path string) (Link, error) {
 	link, err := Do[Link](ctx, c, http.MethodPost, path, nil, nil)
 	if err != nil {

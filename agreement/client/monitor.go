@@ -37,7 +37,7 @@ func (c *Client) Assessments(ctx context.Context, id string) iter.Seq2[api.Asses
 }
 
 const (
-	// A stream that breaks is opened again at this interval, so many times in a row.
+	// A stream that breaks is opened again after reconnectPause, at most maxReconnects times in a row.
 	reconnectPause = time.Second
 	maxReconnects  = 60
 	maxEvent       = 4 << 20

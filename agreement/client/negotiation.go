@@ -38,8 +38,8 @@ func (c *Client) Accept(ctx context.Context, hold string) (api.Status, error) {
 	return call[api.Status](ctx, c, request{method: "POST", path: "/v1/holds/" + url.PathEscape(hold) + "/accept"})
 }
 
-// Renegotiate gives an agreement new terms. With no document, the parameters
-// change its present ones.
+// Renegotiate gives an agreement new terms. If the offer has no document, its parameters
+// change the present terms.
 func (c *Client) Renegotiate(ctx context.Context, id string, change Offer) (api.Status, error) {
 	return call[api.Status](ctx, c, change.post(agreementPath(id)+"/renegotiation"))
 }

@@ -16,7 +16,7 @@ import (
 
 func runPath(id string, number int) string { return fmt.Sprint(agreementPath(id), "/runs/", number) }
 
-// Trigger begins a run of a standby. Calls with the same key begin one between them.
+// Trigger begins a run of a standby. Calls with the same key begin only one run.
 func (c *Client) Trigger(ctx context.Context, id, key string, parameters map[string]string) (api.Run, error) {
 	body, err := json.Marshal(map[string]map[string]string{"parameters": parameters})
 	if err != nil {

@@ -10,8 +10,8 @@ import (
 
 func taskPath(id, task string) string { return agreementPath(id) + "/tasks/" + url.PathEscape(task) }
 
-// Environment returns the settings that point a workflow engine at a
-// reservation. Site and task say which, and may be empty if that is clear.
+// Environment returns the variables that make a workflow engine submit to a reservation. Site
+// and task choose the reservation, and may be empty if there is no choice.
 func (c *Client) Environment(ctx context.Context, id, site, task string) (api.Environment, error) {
 	query := url.Values{"site": {site}, "task": {task}}
 	return call[api.Environment](ctx, c, request{method: "GET", path: agreementPath(id) + "/environment", query: query})
@@ -28,7 +28,8 @@ func (c *Client) Finish(ctx context.Context, id, task string, exitCode int) (api
 	return call[api.Status](ctx, c, request{method: "POST", path: taskPath(id, task) + "/finish", query: query})
 }
 
-// Attach says that work has begun in a bare task, which then fails unless it is finished in time.
+// Attach says that the client has begun work in a task that has no program. The task then
+// fails unless the client finishes it in time.
 func (c *Client) Attach(ctx context.Context, id, task string) (api.Status, error) {
 	return call[api.Status](ctx, c, request{method: "POST", path: taskPath(id, task) + "/attach"})
 }

@@ -3,8 +3,8 @@ package grow
 
 import "slices"
 
-// Append doubles a list that is full. Go's append adds only a quarter to a long
-// one, and so allocates and copies five times its final size.
+// Append appends an item, and doubles the list's capacity if it is full. Go's append grows a
+// long list by only a quarter, and so allocates and copies five times the final size.
 func Append[T any](list []T, item T) []T {
 	if len(list) == cap(list) {
 		list = slices.Grow(list, len(list)+1)

@@ -96,7 +96,7 @@ func (s *Set) compileConstraint(constraint string, g *agreement.Guarantee) (*pre
 	}
 	v := s.lookUp(name, g.Scope)
 	if v == nil && (operator.operands == 0 || name == xmltree.Text(agreement.WSAG.Find(g.Objective.Parent(), "KPIName"))) {
-		// In this dialect the KPI's name declares it, and so does a test for an alarm.
+		// In this dialect a variable needs no declaration if it is the KPI's name, or is tested for an alarm.
 		v = &Variable{Name: name, kind: number}
 		s.Pushed[name] = v
 	}
@@ -110,8 +110,8 @@ func (s *Set) compileConstraint(constraint string, g *agreement.Guarantee) (*pre
 	return &predicate{strings.TrimSpace(constraint), []*Variable{v}, holds}, nil
 }
 
-// readAtosPenalties reads a CustomBusinessValue: what is owed for each count
-// violations within a duration.
+// readAtosPenalties reads a CustomBusinessValue. Its penalties fall due each time that a given
+// number of violations happen within a given duration.
 func readAtosPenalties(value *etree.Element) ([]clause, error) {
 	var clauses []clause
 	for e := range atosSpace.Children(value, "Penalty") {

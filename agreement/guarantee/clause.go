@@ -63,7 +63,8 @@ func (p period) index(from, to time.Time) int64 {
 	return n
 }
 
-// burst is so many occurrences within a period or, if that is zero, in all.
+// burst is a number of occurrences within a period. If the period is zero, any occurrences
+// count, however far apart.
 type burst struct {
 	count  int64
 	within period
@@ -77,8 +78,8 @@ func newBurst(count int64, within xsd.Duration) (burst, error) {
 	return burst{count, p}, err
 }
 
-// add notes an occurrence, and reports whether it completes a burst. Those that
-// make up one burst never count towards another.
+// add notes an occurrence, and reports whether it completes a burst. The occurrences of one
+// burst never count towards another.
 func (b burst) add(recent *[]time.Time, at time.Time) bool {
 	if b.within != (period{}) {
 		*recent = slices.DeleteFunc(*recent, b.within.after(at, -1).After)

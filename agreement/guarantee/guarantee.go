@@ -25,7 +25,7 @@ type Set struct {
 	Terms []*Term
 	// Pushed has the variables that measurements give, by name.
 	Pushed map[string]*Variable
-	// Notes say what was assumed.
+	// Notes lists the assumptions that were made in reading the guarantees.
 	Notes []string
 
 	declared map[string][]*Variable
@@ -86,7 +86,7 @@ func (s *Set) add(g *agreement.Guarantee, clauses []clause) error {
 		return agreement.TooLarge.Fault("more than %d guarantees have an expression, a penalty or a reward", MaxTerms)
 	}
 	t := &Term{Name: g.Name, Obligated: cmp.Or(g.Obligated, api.ProviderParty), clauses: clauses}
-	// The grammar has checked the form, and a huge one saturates.
+	// The grammar has checked that this is a number. ParseInt caps one that is too large.
 	t.Importance, _ = strconv.ParseInt(xmltree.Text(agreement.WSAG.Find(g.Values, "Importance")), 10, 64)
 	s.Terms = append(s.Terms, t)
 	if !IsExpression(g) {
@@ -125,7 +125,7 @@ func (s *Set) add(g *agreement.Guarantee, clauses []clause) error {
 	return nil
 }
 
-// checkNames makes sure that a name identifies one state.
+// checkNames refuses guarantees that share a name, since their states are reported by name.
 func (s *Set) checkNames(offer *agreement.Document) error {
 	uses := map[string]int{}
 	for _, t := range s.Terms {
@@ -148,9 +148,9 @@ func (t *Term) Standing() bool {
 	return t.Expressed() && !slices.ContainsFunc(t.Variables, (*Variable).Pushed)
 }
 
-// Concerns reports whether a measurement has any variable of the term, and
-// whether it is a new observation of the service. One that only bears on the
-// qualifying condition is not.
+// Concerns reports whether a measurement has any variable of the term, and whether it is a new
+// observation of the service. A measurement that bears only on the qualifying condition is not
+// an observation.
 func (t *Term) Concerns(m agreement.Measurement) (concerns, observes bool) {
 	measured := func(v *Variable) bool { return v.Pushed() && m.Values[v.Name] != nil }
 	if !slices.ContainsFunc(t.Variables, measured) {
@@ -169,7 +169,7 @@ func (t *Term) Judge(values Values) api.GuaranteeState {
 	return t.objective.judge(values)
 }
 
-// Evidence words the objective and the values that break it.
+// Evidence describes the objective and the values that break it.
 func (t *Term) Evidence(values Values) string {
 	parts := []string{t.objective.text + " does not hold"}
 	for _, v := range t.Variables {

@@ -8,12 +8,12 @@ import (
 	"parley.example/parley/agreement/api"
 )
 
-// Tally is what is remembered of a term between observations. The caller stores it.
+// Tally is the state that a term keeps between observations. The caller stores it.
 type Tally struct {
 	State api.GuaranteeState `json:"state"`
 	// Blamed says that the latest violation was the obligated party's fault.
 	Blamed bool `json:"blamed,omitzero"`
-	// Objective and Clauses say what the rest was counted for.
+	// Objective and Clauses identify the version of the term for which the other fields were counted.
 	Objective string `json:"objective,omitempty"`
 	Clauses   string `json:"clauses,omitempty"`
 
@@ -36,9 +36,9 @@ type Account struct {
 	Began time.Time
 }
 
-// Open returns the term's account. The tally may be nil, or that of an earlier
-// revision of the term: what still applies is kept, so that renegotiating does
-// not have an interval assessed again.
+// Open returns the term's account. The tally may be nil, or come from an earlier revision of
+// the term. The counts that still apply are kept, so that a renegotiation does not have an
+// interval assessed again.
 func (t *Term) Open(tally *Tally, began time.Time) Account {
 	if tally == nil {
 		tally = &Tally{State: api.NotDetermined}
@@ -62,8 +62,8 @@ func (t *Term) Open(tally *Tally, began time.Time) Account {
 	return Account{t, tally, began.UTC()}
 }
 
-// Breach notes that the objective did not hold, and reports whether that is a
-// violation. Under a policy it is not, until enough have come together.
+// Breach notes that the objective did not hold, and reports whether that is a violation. If
+// the term has a policy, only enough breaches close together make a violation.
 func (a Account) Breach(at time.Time) bool {
 	violated := len(a.policies) == 0
 	for i, policy := range a.policies {
@@ -72,15 +72,15 @@ func (a Account) Breach(at time.Time) bool {
 	return violated
 }
 
-// Observe counts one use of the service, and returns what falls due, without
-// IDs. A penalty is due at an interval's first violation, and a reward at the
-// end of an interval that had observations and no violation.
+// Observe counts one use of the service, and returns the assessments that fall due, without
+// IDs. A penalty is due at an interval's first violation. A reward is due at the end of an
+// interval that had observations and no violation.
 func (a Account) Observe(at time.Time, violated bool) []api.Assessment {
 	return a.observe(at, violated, func(clause) bool { return true })
 }
 
-// Persist is Observe for a state that has lasted. It counts in each interval of
-// time, but is no new use of the service.
+// Persist notes that a state has lasted since the last observation. The state counts in each
+// interval of time, but does not count as a new use of the service.
 func (a Account) Persist(at time.Time, violated bool) []api.Assessment {
 	return a.observe(at, violated, clause.timed)
 }

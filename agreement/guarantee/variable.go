@@ -21,7 +21,7 @@ import (
 // maxValue bounds a value's text, in bytes.
 const maxValue = 1000
 
-// kind is the type of a variable, worded for a refusal.
+// kind is the type of a variable, in the words that a refusal uses.
 type kind string
 
 const (
@@ -52,7 +52,7 @@ type Variable struct {
 // Pushed reports whether the variable's values come from measurements.
 func (v *Variable) Pushed() bool { return v.Location == nil }
 
-// Value is what a variable is at one time.
+// Value is the value of a variable at one time.
 type Value struct {
 	text   string
 	number float64
@@ -62,8 +62,8 @@ type Value struct {
 // Values has the variables that are known.
 type Values map[*Variable]Value
 
-// pathForm tells a path into the agreement from a label such as qos:Latency or
-// /Latency, which only names what is pushed.
+// pathForm matches a Location that is a path into the agreement. Any other Location, such as
+// qos:Latency or /Latency, is only a label for a variable that measurements give.
 var pathForm = regexp.MustCompile(`\$this\b|^declare\s|^/(/|\*|[\w.-]+:)`)
 
 func declare(offer *agreement.Document) (*Set, error) {

@@ -28,8 +28,8 @@ func VersionOf(contentType string) Version {
 	return V11
 }
 
-// Read fills in the message from an envelope. Its errors are Faults. It keeps
-// what it has learnt by then, so that a refusal can answer the message.
+// Read fills in the message from an envelope. Its errors are Faults. After an error, the
+// fields that were already read stay set, so that a refusal can refer to the message.
 func (m *Message) Read(data []byte) error {
 	root, err := agreement.ReadXML(data)
 	if err != nil {

@@ -17,7 +17,7 @@ const (
 // Name is a name with its namespace's URI.
 type Name struct{ Space, Local string }
 
-// Namespace is a URI and the prefix that we give it when it has none.
+// Namespace is a URI, and the prefix that Parley declares for it if a document has none.
 type Namespace struct{ Prefix, URI string }
 
 // Name returns a name in the namespace.

@@ -50,7 +50,7 @@ func (ns Namespace) AddText(parent *etree.Element, local, text string) *etree.El
 	return e
 }
 
-// Ensure is Find that adds the elements that are missing.
+// Ensure returns the element at a path below e, and adds any elements on the path that are missing.
 func (ns Namespace) Ensure(e *etree.Element, path ...string) *etree.Element {
 	for _, local := range path {
 		child := ns.Find(e, local)

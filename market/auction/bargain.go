@@ -2,9 +2,8 @@ package auction
 
 import "parley.example/parley/agreement/api"
 
-// Bargain is what an order adds in the fitness auction, where an agent moves
-// its price from Opening towards the order's limit. An ask has an Area, and a
-// bid a Service.
+// Bargain is the part of an order that only the fitness auction uses. There an agent moves its
+// price from Opening towards the order's limit. An ask has an Area, and a bid has a Service.
 type Bargain struct {
 	Opening *api.Money `json:"opening,omitzero"` // the limit itself, if nil
 	Beta    float64    `json:"beta,omitzero"`    // above 1 concedes early, below 1 late; 1 if zero

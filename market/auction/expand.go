@@ -109,7 +109,8 @@ func (e *expansion) spans(n *Node) (all []Alternative) {
 	return all
 }
 
-// subsets adds each way to complete chosen with slots from this one on.
+// subsets adds an alternative for each way to complete the chosen slots with slots that are
+// not before from.
 func (e *expansion) subsets(n *Node, from int, chosen []int, all []Alternative) []Alternative {
 	missing := n.Longest() - len(chosen)
 	if missing == 0 {

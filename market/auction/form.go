@@ -2,8 +2,8 @@ package auction
 
 import "math/bits"
 
-// Forms is a set of the things that an order may ask of a mechanism, beyond one
-// priced leaf that takes its whole range.
+// Forms is a set of features that an order may use. The simplest order, one priced leaf that
+// takes its whole range, uses none.
 type Forms uint
 
 // The forms.
@@ -28,7 +28,7 @@ var formNames = [...]string{
 
 func (f Forms) first() string { return formNames[bits.TrailingZeros(uint(f))] }
 
-// forms returns what the node itself uses, given what those above it do.
+// forms returns the features that the node itself uses, given the features of the nodes above it.
 func (n *Node) forms(above Forms) (forms Forms) {
 	add := func(form Forms, used bool) {
 		if used {

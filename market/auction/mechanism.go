@@ -24,8 +24,8 @@ type Mechanism interface {
 
 // Outcome is the result of clearing a book.
 type Outcome struct {
-	// Welfare is what the trades are worth to buyers, less what they cost
-	// sellers. No allocation has more than Bound.
+	// Welfare is the trades' worth to the buyers, less their cost to the sellers. No allocation
+	// has a welfare above Bound.
 	Welfare api.Money `json:"welfare"`
 	Bound   api.Money `json:"bound"`
 	Trades  []Trade   `json:"trades"`

@@ -10,8 +10,8 @@ import (
 	"parley.example/parley/agreement/api"
 )
 
-// Limits. MaxWorth keeps an order exact as a float64, and a book's bids may
-// come to maxBookWorth, so that no sum over its trades overflows.
+// Limits on orders. MaxWorth keeps an order's worth exact as a float64. A book's bids may come
+// to at most maxBookWorth, so that no sum over its trades overflows.
 const (
 	MaxSlots            = 10_000
 	MaxUnits            = 1_000_000_000_000
@@ -22,7 +22,8 @@ const (
 	maxBookWorth api.Money = 1 << 61
 )
 
-// Rules is what a mechanism takes. It holds the checks that all of them make.
+// Rules describes the orders that a mechanism takes. Its methods are the checks that every
+// mechanism makes.
 type Rules struct {
 	Name       string
 	Slots      int
@@ -80,7 +81,7 @@ func (r *Rules) Admit(order *Order) error {
 	return nil
 }
 
-// AdmitBook admits each order, and checks what only the whole book shows.
+// AdmitBook checks each order, and then the limits that apply to the book as a whole.
 func AdmitBook(m Mechanism, book []Order) error {
 	var total api.Money
 	for i := range book {

@@ -36,7 +36,7 @@ func (s *solver) rebuild() {
 	s.polish()
 }
 
-// polish lets each consumer take the best that is free, with no regard to tolls.
+// polish gives each consumer its best job among the free cells, ignoring tolls.
 func (s *solver) polish() {
 	for c := range s.consumers {
 		had := s.awards[c]
@@ -49,14 +49,15 @@ func (s *solver) polish() {
 	s.keep()
 }
 
-// change is what a consumer had before a move.
+// change records a consumer's award before a move, so that the move can be undone.
 type change struct {
 	consumer int
 	had      award
 }
 
-// anneal makes room for one consumer at a time, seats again those who lost
-// theirs, and undoes the move if it loses too much.
+// anneal improves the allocation by simulated annealing. A move makes room for one consumer,
+// and places again the consumers that it evicted. A move that loses too much welfare is
+// undone.
 func (s *solver) anneal(limit int64, bound float64) {
 	const movesPerConsumer, heat = 600, 0.015
 	s.restore()
@@ -106,7 +107,7 @@ func (s *solver) restore() {
 	}
 }
 
-// makeRoom evicts a consumer, and all who sit where one of its jobs might.
+// makeRoom evicts a consumer, and every consumer that holds a cell which one of its jobs might use.
 func (s *solver) makeRoom(c int, changes []change) []change {
 	evict := func(c int) {
 		changes = append(changes, change{c, s.awards[c]})

@@ -106,10 +106,9 @@ func (s *solver) undecided() (found *job) {
 	return found
 }
 
-// conflict returns a seat of the relaxation, and a slot in which another wants
-// the same bundle. While there is none, the relaxation is an allocation, and
-// tolls on unused cells are dropped. When none is left to drop, that allocation
-// is the best of this branch.
+// conflict returns a seat of the relaxation, and a slot in which another seat wants the same
+// bundle. While there is no conflict, the relaxation is an allocation, and the tolls on unused
+// cells are dropped. When no such toll is left, that allocation is the best of this branch.
 func (s *solver) conflict() (taker seat, at int, contested bool) {
 	for dropped := true; dropped; {
 		s.relax()

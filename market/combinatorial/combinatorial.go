@@ -18,13 +18,13 @@ type Config struct {
 	Steps int64 `json:"steps,omitzero"` // effort; if zero, it grows with the book
 }
 
-// Auction is the mechanism.
+// Auction is the combinatorial auction. It implements auction.Mechanism.
 type Auction struct {
 	rules auction.Rules
 	steps int64
 }
 
-// New checks a market's description.
+// New returns the auction for a market, or refuses the market's settings.
 func New(config Config) (*Auction, error) {
 	if config.Steps < 0 {
 		return nil, agreement.Invalid.In("steps", "it cannot be negative")

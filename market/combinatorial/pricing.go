@@ -111,7 +111,7 @@ func (pr *pricing) addSeat(weights []float64, s seat, sign int) {
 	pr.addItems(weights, pr.bundles[s.bundle].goods, sign*s.part.Length)
 }
 
-// listed returns what a seat's bundle comes to at some item prices.
+// listed returns the price of a seat's bundle at the item prices x.
 func (pr *pricing) listed(s seat, x []float64) float64 {
 	var room [2*maxClasses + 1]float64
 	pr.addSeat(room[:], s, 1)
@@ -123,7 +123,7 @@ func (pr *pricing) violated(x []float64) (worst cut, found bool) {
 	gap := len(x) - 1
 	w := make([]float64, len(x))
 	most := 1e-7 + 1e-12*pr.ceiling
-	// require takes the constraint that has been built in w, plus so many gaps.
+	// require considers the constraint whose weights are in w, with the given weight for the gap.
 	require := func(gaps int, floor float64) {
 		w[gap] += float64(gaps)
 		if short := floor - dot(w, x); short > most {
@@ -168,7 +168,7 @@ func (j *job) servable() bool { return j.blocks[0].parts[0].count > 0 }
 // requireOfWinner states that the range which the seats' prices can add up to
 // meets the range which the job may pay.
 func (pr *pricing) requireOfWinner(won award, x, w []float64, require func(gaps int, floor float64)) {
-	// subtractLeast takes away the least that the seats may cost, near x.
+	// subtractLeast subtracts from w the least that the seats may cost at prices near x.
 	subtractLeast := func() (gaps int, reserves float64) {
 		for _, s := range won.seats {
 			if reserve := float64(pr.reserve(s)); pr.listed(s, x)-x[len(x)-1] <= reserve {

@@ -36,7 +36,7 @@ type part struct {
 	job *job
 }
 
-// block is parts that start together, in any slot from first to last.
+// block is a set of parts that start together, in any slot from first to last.
 type block struct {
 	parts       []*part
 	first, last int
@@ -65,7 +65,7 @@ type seat struct {
 
 func (s seat) end() int { return s.start + s.part.Length }
 
-// award is what a consumer wins, which is nothing if job is nil.
+// award is the job and the seats that a consumer wins. If job is nil, it wins nothing.
 type award struct {
 	job     *job
 	seats   []seat
@@ -151,7 +151,7 @@ type want struct {
 	trader string // if it also sells
 }
 
-// fitter shares one set of bundles among all parts that want the same.
+// fitter shares one fit among all parts that want the same goods.
 type fitter struct {
 	*problem
 	book  []auction.Order

@@ -17,9 +17,9 @@ const (
 	proofSteps   = 1_000_000_000
 )
 
-// solver determines the winners. It puts a toll on each cell, which stands for
-// the cell's worth to others. Tolls guide the search for allocations, and bound
-// what any allocation can reach.
+// solver determines the winners, by Lagrangian relaxation. It puts a toll on each cell, which
+// is the multiplier of that cell's constraint and stands for its worth to others. Tolls guide
+// the search for allocations, and bound the welfare of any allocation.
 type solver struct {
 	*problem
 	random *rand.Rand
@@ -77,7 +77,7 @@ func (s *solver) solve(steps int64) api.Money {
 	s.rebuild()
 	bound := s.relax()
 	if !s.beaten(bound) {
-		s.haggle(s.steps + steps/100*35)
+		s.estimateTolls(s.steps + steps/100*35)
 		s.rebuild()
 		bound = min(bound, s.tighten(300, s.steps+steps/10))
 		s.rebuild()
@@ -134,7 +134,8 @@ func (s *solver) award(seats []seat) award {
 	return won
 }
 
-// keep notes the allocation if it is the best yet. A tie may have more trades.
+// keep saves the allocation if it is the best so far. Of two with equal welfare, one may have
+// more trades.
 func (s *solver) keep() {
 	if s.welfare > s.record || s.record == 0 && s.welfare == 0 {
 		s.record = s.welfare

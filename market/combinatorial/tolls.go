@@ -12,10 +12,10 @@ func (s *solver) sumTolls() {
 	s.steps += int64(len(s.tolls))
 }
 
-// haggle finds rough tolls. Each consumer in turn raises the tolls of the cells
-// that it would take, and all tolls fall after each pass. Since the next
-// consumer sees the rise, a few passes spread demand over thousands of bundles.
-func (s *solver) haggle(limit int64) {
+// estimateTolls finds rough tolls. Each consumer in turn raises the tolls of the cells that it
+// would take, and all tolls fall after each pass. Since the next consumer sees the rise, a few
+// passes spread demand over thousands of bundles.
+func (s *solver) estimateTolls(limit int64) {
 	const passes, firstRise, lastRise = 100, 0.1, 0.002
 	var value, slots float64
 	for _, seat := range s.relaxed {
@@ -58,9 +58,9 @@ func byJob(seats []seat) (jobs [][]seat) {
 	return jobs
 }
 
-// relax lets every consumer take what it likes, for the tolls. Their profits
-// plus all tolls bound the welfare. It leaves their seats in relaxed, and each
-// cell's takers in demand.
+// relax lets every consumer take its best cells at their tolls, even if others take them too.
+// The consumers' profits plus all tolls bound the welfare. It leaves their seats in relaxed,
+// and the number of takers of each cell in demand.
 func (s *solver) relax() (bound float64) {
 	clear(s.demand)
 	s.relaxed = s.relaxed[:0]

@@ -40,14 +40,16 @@ func (e *Estimator) Observe(run Run) error {
 // Speed needs runs of the standard service on the class.
 func (e *Estimator) Speed(class string) float64 { return ratio(1, e.seconds[Standard][class].value) }
 
-// Work needs runs of the service, and of the standard one, on the standard class.
+// Work returns the standard units of work in one request to a service. It needs runs of that
+// service and of the standard service, both on the standard class.
 func (e *Estimator) Work(service string) float64 { return e.consumed(service, Standard) }
 
 func (e *Estimator) consumed(service, class string) float64 {
 	return e.seconds[service][class].value * e.Speed(class)
 }
 
-// Fitness is the service's work over what it consumes on each class.
+// Fitness returns, for each class, the service's work divided by the work that it consumes on
+// that class.
 func (e *Estimator) Fitness(service string) map[string]float64 {
 	fitness := map[string]float64{}
 	for class := range e.seconds[service] {

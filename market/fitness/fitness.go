@@ -36,13 +36,13 @@ type Config struct {
 	Strategy
 }
 
-// Auction is the mechanism.
+// Auction is the fitness auction. It implements auction.Mechanism.
 type Auction struct {
 	rules  auction.Rules
 	config Config
 }
 
-// New checks a market's description.
+// New returns the auction for a market, or refuses the market's settings.
 func New(config Config) (*Auction, error) {
 	config.Goods = cmp.Or(config.Goods, auction.OneCPU)
 	config.Ticks = cmp.Or(config.Ticks, 100)
@@ -61,8 +61,8 @@ func New(config Config) (*Auction, error) {
 	return a, a.rules.Check()
 }
 
-// Admit takes one leaf for the whole period, with a Bargain. A bid's units are
-// the most threads that it will rent; it gets those that it needs, or none.
+// Admit takes an order of one leaf for the whole period, with a Bargain. A bid's units are the
+// most threads that it will rent. It gets all the threads that it needs, or none.
 func (a *Auction) Admit(order *auction.Order) error {
 	if err := a.rules.Admit(order); err != nil {
 		return err

@@ -32,7 +32,8 @@ func (m *match) possible() bool { return m.service.left > 0 && m.area.left >= m.
 // margin is the bid less the equivalent price of the ask.
 func (m *match) margin() float64 { return m.service.price - m.area.price/m.fitness }
 
-// rent returns what all the threads come to for the period, at a price for one and a slot.
+// rent returns the cost of all the match's threads for the period, given the price of one
+// thread for one slot.
 func (m *match) rent(price float64) float64 {
 	return price * float64(m.threads) * float64(m.area.To-m.area.From)
 }
@@ -158,8 +159,8 @@ func (p *period) propose(a *agent) (best *match) {
 	return best
 }
 
-// strike deals midway between the ask and what the bid offers for a real
-// thread, and reprices all who lose a partner by it.
+// strike makes a deal at the price midway between the ask and the bid's offer for a real
+// thread. It then reprices every agent that loses a partner by the deal.
 func (p *period) strike(m *match) {
 	price := api.Money(m.rent((m.service.price*m.fitness + m.area.price) / 2))
 	p.deals = append(p.deals, deal{m, min(max(price, m.cost()), m.value())})
@@ -185,12 +186,12 @@ func (p *period) outcome() (outcome auction.Outcome) {
 			Bid: d.service.ID, Buyer: d.service.Trader, Ask: d.area.ID, Seller: d.area.Trader,
 			Goods: p.Goods, Units: d.threads, To: p.Slots, Price: d.price,
 		})
-		// The last deal's equivalent price is the going one.
+		// The quote is the last deal's price for a standard thread.
 		quote.Buy = new(api.Money(math.Round(float64(d.price) / d.rent(d.fitness))))
 		quote.Sell = quote.Buy
 	}
 	outcome.Quotes = []auction.Quote{quote}
-	// No service can do better than on its best area, were that empty.
+	// No service can do better than it would alone on its best area.
 	for _, service := range p.services {
 		var best api.Money
 		for _, m := range service.matches {

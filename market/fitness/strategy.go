@@ -28,7 +28,7 @@ const (
 // exponentialStart is kappa-zero, where the exponential curve begins.
 const exponentialStart = 0.01
 
-// Weights are those of an agent's tactics. Only their ratios matter.
+// Weights says how much each of an agent's tactics counts. Only their ratios matter.
 type Weights struct {
 	Time     float64 `json:"time,omitzero"`     // concede as the period passes
 	Partners float64 `json:"partners,omitzero"` // concede as those who could deal grow few
@@ -64,7 +64,7 @@ func (w Weights) sound() bool {
 	return min(w.Time, w.Partners, w.Vacancy) >= 0 && positive(w.Time+w.Partners+w.Vacancy)
 }
 
-// situation is what an agent sees, each as a share from 0 to 1.
+// situation is the inputs of an agent's tactics, each as a share from 0 to 1.
 type situation struct{ elapsed, partners, sold float64 }
 
 // concession returns how far an agent has gone from its opening to its limit.

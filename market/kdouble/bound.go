@@ -7,9 +7,9 @@ import (
 	"parley.example/parley/market/auction"
 )
 
-// bound returns a welfare that no placement passes. At any prices, traders who
-// could each deal as they liked would gain at least that much between them. It
-// starts at the lanes' quotes, and moves the prices against excess demand.
+// bound returns an upper bound on the welfare of any placement. At any prices, traders who
+// could each deal as they liked would together gain at least the best welfare. It starts at
+// the lanes' quotes, and moves the prices against excess demand.
 func (p *placer) bound(limit int64) api.Money {
 	const rounds, patience = 400, 10
 	prices := make([]float64, len(p.lanes))

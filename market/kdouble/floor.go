@@ -12,7 +12,7 @@ import (
 // maxEntries bounds a book, in leaves times their slots.
 const maxEntries = 20_000_000
 
-// leaf is a leaf of an order, with all that clearing needs close together.
+// leaf is a leaf of an order. It keeps the fields that clearing needs close together in memory.
 type leaf struct {
 	price            api.Money
 	units            int64
@@ -23,7 +23,7 @@ type leaf struct {
 	scattered        bool
 }
 
-// claim is a run of leaves of which at most one is in the lanes.
+// claim is some consecutive leaves that exclude each other: at most one of them is in the lanes.
 type claim struct {
 	first, end int32 // its leaves
 	entry      int32 // the first of its entries

@@ -36,7 +36,7 @@ type Config struct {
 	Steps   int64         `json:"steps,omitzero"`   // effort in moving flexible bids, once all are placed
 }
 
-// Auction is the mechanism.
+// Auction is the k-double auction. It implements auction.Mechanism.
 type Auction struct {
 	rules   auction.Rules
 	k       fraction
@@ -44,7 +44,7 @@ type Auction struct {
 	steps   int64
 }
 
-// New checks a market's description.
+// New returns the auction for a market, or refuses the market's settings.
 func New(config Config) (*Auction, error) {
 	a := &Auction{
 		rules: auction.Rules{

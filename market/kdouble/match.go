@@ -107,9 +107,9 @@ func byBid(slots [][]pair, leaves int) []pair {
 
 func (f *floor) leafOf(r rank) *leaf { return &f.leaves[f.entries[r.entry()].leaf] }
 
-// separate returns the lane itself, unless one trader wins so much on both
-// sides that it would have to trade with itself. The best that can be done then
-// has that trader in every trade: one lane where it buys, and one where it sells.
+// separate splits a lane if one trader wins so much on both sides that it would have to trade
+// with itself. The best allocation then has that trader in every trade, so there is one lane
+// where it buys and one where it sells. Otherwise it returns the lane itself.
 func (f *floor) separate(whole *lane) []*lane {
 	var trader int32
 	if f.twoSided {

@@ -148,8 +148,8 @@ func (p *placer) descend(limit int64) {
 	}
 }
 
-// anneal gets out of places from which no single claim gains by moving. It
-// throws one claim to a random spot, and lets others near it respond.
+// anneal escapes from placements in which no single claim gains by moving. It moves one claim
+// to a random spot, and lets the claims near it respond.
 func (p *placer) anneal(limit int64, bound api.Money) {
 	const movesPerClaim, followers, heat = 1000, 3, 0.03
 	type step struct {

@@ -22,11 +22,11 @@ type Account struct {
 	Limits   Limits    `json:"limits,omitzero"`
 }
 
-// Limits bound an account. One that is nil is not set.
+// Limits bound an account. A nil limit is not set.
 type Limits struct {
-	// Balance is the most that deposits and transfers may bring it to, with its escrows.
+	// Balance is the most that deposits and transfers may bring the account to, counting its escrows.
 	Balance *api.Money `json:"balance,omitzero"`
-	// Transfer is the most that one transfer, withdrawal or escrow may take from it.
+	// Transfer is the most that one transfer, withdrawal or escrow may take from the account.
 	Transfer *api.Money `json:"transfer,omitzero"`
 }
 
@@ -64,11 +64,11 @@ func (l *Ledger) Account(client negotiation.Client, name string) (Account, error
 	}
 	a := h.account(name)
 	l.mu.Unlock()
-	// Memory has the debits of payments that a crash could still undo.
+	// Memory has the debits of payments that a crash could still undo, so wait for those to land.
 	return a, l.store.Submit(&store.Batch{})()
 }
 
-// Accounts returns those that the client may see, by name.
+// Accounts returns the accounts that the client may see, by name.
 func (l *Ledger) Accounts(client negotiation.Client) (all []Account) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -82,8 +82,8 @@ func (l *Ledger) Accounts(client negotiation.Client) (all []Account) {
 
 func validName(name string) bool { return agreement.IsName(name, "_.@-") }
 
-// OpenAccount opens the client's own account or, for an admin, anyone's. One
-// that is open stays as it is.
+// OpenAccount opens the client's own account or, for an admin, anyone's. Opening an open
+// account changes nothing.
 func (l *Ledger) OpenAccount(ctx context.Context, client negotiation.Client, name string) (Account, error) {
 	if !validName(name) {
 		return Account{}, agreement.Invalid.In("name", "%.70q is not a client's name", name)

@@ -22,11 +22,11 @@ func entryKey(id uint64) string { return fmt.Sprintf("%020d", id) }
 
 func lineKey(account string, id uint64) string { return account + "\x00" + entryKey(id) }
 
-// Purse is a place where an amount stands: "alice" is what she can spend,
-// "alice/escrow/ID" what backs an agreement, and "alice/owes/bob" a debt.
+// Purse names one balance. "alice" is the money that she can spend, "alice/escrow/ID" backs an
+// agreement, and "alice/owes/bob" is a debt.
 type Purse string
 
-// The two purses that go below zero, by as much as all others hold.
+// The ledger's own purses. They go below zero by as much as all other purses hold, so the sum is zero.
 const (
 	mint  Purse = "/mint"
 	debts Purse = "/debts"
@@ -70,7 +70,7 @@ type Entry struct {
 	Kind  Kind      `json:"kind"`
 	Memo  string    `json:"memo,omitempty"`
 	Moves []Move    `json:"moves,omitempty"`
-	// Account is the one that is opened, closed or given Limits.
+	// Account names the account that the entry opens, closes or gives Limits.
 	Account string `json:"account,omitempty"`
 	Limits  Limits `json:"limits,omitzero"`
 }
@@ -94,7 +94,7 @@ type books struct {
 	Accounts map[string]*holding `json:"accounts"`
 }
 
-// holding is all that one owner has. No purse in it is empty.
+// holding is all the purses of one owner. Empty purses are left out.
 type holding struct {
 	Closed bool                `json:"closed,omitzero"`
 	Limits Limits              `json:"limits,omitzero"`

@@ -59,8 +59,8 @@ func (l *Ledger) post(e *Entry) *negotiation.Change {
 	l.books.administer(e)
 	for _, m := range e.Moves {
 		l.books.add(m.From, -m.Amount)
-		// An escrow fills at once: only its agreement draws on it, and the
-		// lifecycle keeps that one's changes in order.
+		// An escrow is credited at once. Only its own agreement draws on it, and the lifecycle keeps
+		// that agreement's changes in order.
 		if _, escrow := m.To.backs(); escrow {
 			l.books.add(m.To, m.Amount)
 		}
@@ -123,8 +123,9 @@ func checkAmount(amount api.Money) error {
 	return nil
 }
 
-// checkSpending refuses what an account cannot or may not pay. Repaid is the part
-// that pays off a debt; the rest must leave enough for those that remain. It needs l.mu.
+// checkSpending refuses an amount that an account cannot or may not pay. Repaid is the part of
+// it that pays off a debt. The rest must leave enough to pay the remaining debts. It needs
+// l.mu.
 func (l *Ledger) checkSpending(name string, amount, repaid api.Money) error {
 	h, err := l.open(name)
 	if err != nil {

@@ -106,8 +106,8 @@ func (l *Ledger) checkReceiving(name string, amount api.Money) error {
 	return nil
 }
 
-// commit makes an entry that belongs to no agreement durable, if check, which
-// runs under l.mu, allows it.
+// commit stores an entry that belongs to no agreement. It first calls check under l.mu, and
+// stores nothing if that fails.
 func (l *Ledger) commit(ctx context.Context, e *Entry, attempt idempotency.Attempt[keyResult], check func() error) error {
 	l.mu.Lock()
 	if err := check(); err != nil {

@@ -25,7 +25,7 @@ const (
 const (
 	defaultLife = time.Hour
 	maxLife     = 7 * 24 * time.Hour
-	// offerLife is how long a counter-offer that nothing holds is worth answering.
+	// offerLife is how long a counter-offer with no hold behind it can be answered.
 	offerLife = 5 * time.Minute
 	maxOffers = 1000
 	// maxBytes is the length of its offers from which it takes no more. Each call reads them all.
@@ -60,8 +60,7 @@ type Service struct {
 // New returns the service.
 func New(config Config) *Service { return &Service{config: config} }
 
-// Open starts a negotiation with the expiry and the agreement to renegotiate,
-// if any, that terms names.
+// Open starts a negotiation. Terms may give its expiry, and an agreement to renegotiate.
 func (s *Service) Open(client negotiation.Client, terms *agreement.Negotiation) (*agreement.Negotiation, error) {
 	now := s.config.Now().UTC().Truncate(time.Second)
 	r := &record{Owner: client.Name, Negotiation: agreement.Negotiation{

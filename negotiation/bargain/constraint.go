@@ -10,7 +10,7 @@ import (
 	"parley.example/parley/templates"
 )
 
-// constraints is what an offer asks of the answers to it.
+// constraints is the limits that an offer sets on the answers to it.
 type constraints []constraint
 
 type constraint struct {

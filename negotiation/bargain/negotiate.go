@@ -15,9 +15,9 @@ import (
 
 const maxOfferID = 200
 
-// Negotiate answers each of the client's offers: with itself, as Acceptable, if
-// it can be met; else with counter-offers, the nearest first; else with a
-// Rejected one that says why. An offer that was sent before gets the same answers.
+// Negotiate answers each of the client's offers. An offer that can be met comes back as
+// Acceptable. Any other gets counter-offers, the nearest first, or a Rejected answer that says
+// why there are none. An offer that was sent before gets the same answers.
 func (s *Service) Negotiate(ctx context.Context, client negotiation.Client, id string, sent []*agreement.NegotiationOffer) ([]*agreement.NegotiationOffer, error) {
 	var all []*agreement.NegotiationOffer
 	err := s.receive(ctx, client, id, sent, func(r *record, o *agreement.NegotiationOffer, isNew bool) error {

@@ -35,7 +35,8 @@ func (Provider) Run(context.Context) {}
 // Check implements negotiation.Provider. Any terms will do.
 func (Provider) Check(negotiation.Request) error { return nil }
 
-// Counter implements negotiation.Provider. No offer needs one.
+// Counter implements negotiation.Provider. A monitored offer needs no capacity, so it gets no
+// counter-offers.
 func (Provider) Counter(context.Context, negotiation.Request) ([]negotiation.Counter, error) {
 	return nil, nil
 }

@@ -13,7 +13,7 @@ import (
 	"parley.example/parley/registry/rdf"
 )
 
-// Namespace is that of the resource ontology.
+// Namespace is the namespace of the resource ontology.
 const Namespace = "urn:parley:registry:1#"
 
 // Turtle is the resource ontology.
@@ -40,7 +40,7 @@ func classOf(t rdf.Term) Class { return Class(strings.Clone(strings.TrimPrefix(t
 // Set is some classes.
 type Set map[Class]bool
 
-// Wording is what an ontology says of a class in words.
+// Wording is the text with which an ontology describes a class.
 type Wording struct{ Labels, Comments []string }
 
 // Hierarchy is the named classes of some ontologies. It does not change.
@@ -50,7 +50,8 @@ type Hierarchy struct {
 	spellings map[string][]Class // by their folded local name
 }
 
-// New returns the hierarchy that graphs state together. Classes on a cycle are equivalent.
+// New returns the hierarchy that the graphs state together. Classes on a cycle of subclasses
+// are equivalent.
 func New(graphs ...[]rdf.Triple) *Hierarchy {
 	h := &Hierarchy{wording: map[Class]*Wording{}, up: map[Class][]Class{}, down: map[Class][]Class{}, spellings: map[string][]Class{}}
 	all := slices.DeleteFunc(slices.Concat(graphs...), func(t rdf.Triple) bool { return t[0].Kind != rdf.IRI })

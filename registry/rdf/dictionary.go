@@ -10,7 +10,7 @@ type key uint32
 
 func keyOf(t Term) key { return key(maphash.Comparable(seed, t)) }
 
-// ID returns that of a term, or Any if no triple has it.
+// ID returns a term's ID, or Any if no triple has the term.
 func (g *Graph) ID(t Term) ID {
 	if id := g.ids[keyOf(t)]; id != Any && g.Value(id).Term == t {
 		return id

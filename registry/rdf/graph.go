@@ -5,15 +5,15 @@ import (
 	"strings"
 )
 
-// ID stands for a term in one Graph. Those of its terms are positive.
+// ID stands for a term in one Graph. The ID of every term is positive.
 type ID int32
 
 // Any matches every term.
 const Any ID = 0
 
-// Graph is a set of triples. Each is a record without pointers, linked into the
-// lists of its three terms, so that it comes and goes without a rebuild and the
-// collector never visits it. The zero value is empty. Readers may share a graph,
+// Graph is a set of triples. Each triple is a record that is linked into the lists of its
+// three terms, so it can be added and removed without a rebuild. Records have no pointers, so
+// the garbage collector never visits them. The zero value is empty. Readers may share a graph,
 // but not with a writer.
 type Graph struct {
 	ids     map[key]ID
@@ -29,15 +29,16 @@ type node struct {
 	first, count [3]int32
 }
 
-// record takes 32 bytes. Its subject's list has no backward link: that list is
-// short, or is taken apart from its head.
+// record is one triple, in 32 bytes. The subject's list has no backward link, because that
+// list is either short or taken apart from its head.
 type record struct {
 	terms [3]ID
 	next  [3]int32
 	prev  [2]int32 // in the lists of its predicate and its object
 }
 
-// Claim is the triples of one call to Add. Their records mostly make one run.
+// Claim identifies the triples that one call to Add added, so that they can be removed. It
+// stores runs of consecutive records, and usually has only one.
 type Claim []run
 
 type run struct{ first, last int32 }
@@ -119,7 +120,7 @@ func (g *Graph) insert(terms [3]ID) int32 {
 	return at
 }
 
-// Remove takes out the triples that no other claim has.
+// Remove removes a claim's triples, except those that another claim has too.
 func (g *Graph) Remove(claim Claim) {
 	for _, r := range slices.Backward(claim) {
 		for at := r.last; at >= r.first; at-- {
@@ -172,7 +173,7 @@ func (g *Graph) unlink(at int32, place int) {
 	}
 }
 
-// Last returns an ID that no term's exceeds.
+// Last returns an upper bound on the IDs of the graph's terms.
 func (g *Graph) Last() ID { return ID(g.nodes.last) }
 
 // Value returns the term of an ID, or nil for a blank node. It must not be changed.

@@ -98,7 +98,7 @@ const (
 	Strings
 )
 
-// Value is a term with what it means.
+// Value is a term together with its parsed value.
 type Value struct {
 	Term
 	Space  Space

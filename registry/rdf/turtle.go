@@ -15,10 +15,11 @@ import (
 // MaxTriples bounds a document.
 const MaxTriples = 500_000
 
-// maxNamespace bounds what a short name expands to.
+// maxNamespace bounds the length of the namespace that a prefix stands for.
 const maxNamespace = 1024
 
-// xmlStart tells a tag from the IRI that Turtle may start with, which holds no space.
+// xmlStart matches the start of an XML document. Turtle may start with an IRI in angle
+// brackets, but an IRI holds no space.
 var xmlStart = regexp.MustCompile(`^\s*<(?:[?!]|[\w:.-]+\s)`)
 
 const rdfXML = "application/rdf+xml"
@@ -109,7 +110,7 @@ func (p *Parser) Directive() bool {
 	return true
 }
 
-// Statement reads a subject and what is said of it, up to the dot.
+// Statement reads a subject with its predicates and objects, up to the dot.
 func (p *Parser) Statement() {
 	bracketed := p.Is("[")
 	before := len(p.Triples)
@@ -234,7 +235,7 @@ func (p *Parser) Term() Term {
 	return p.IRI()
 }
 
-// IRI reads one, in brackets or with a prefix.
+// IRI reads an IRI, written in brackets or with a prefix.
 func (p *Parser) IRI() Term {
 	defer p.Next()
 	switch {

@@ -16,11 +16,12 @@ import (
 
 const (
 	xmlNamespace = "http://www.w3.org/XML/1998/namespace"
-	// maxEntity bounds an entity's text, and maxExpansion that of all its uses.
+	// maxEntity bounds an entity's text, and maxExpansion bounds the text of all uses of entities together.
 	maxEntity, maxExpansion = 512, 256 << 20
 )
 
-// Ontology editors abbreviate namespaces as entities, so plain ones are read.
+// entity matches the declaration of a plain entity. Ontology editors use those to abbreviate
+// namespaces.
 var entity = regexp.MustCompile(`<!ENTITY\s+([^\s%]+)\s+(?:"([^"&<]*)"|'([^'&<]*)')\s*>`)
 
 var syntaxAttributes = []string{"about", "ID", "nodeID", "resource", "datatype", "parseType"}

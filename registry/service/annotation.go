@@ -26,7 +26,7 @@ type Annotation struct {
 	schemaType string
 }
 
-// leastScore is that of a suggestion which is taken without asking.
+// leastScore is the lowest score at which a suggestion is taken without asking.
 const leastScore = 0.3
 
 // Annotate returns an annotation for each part: the given one, completed with
@@ -62,7 +62,7 @@ func (d *Description) Annotate(given Annotations, h *ontology.Hierarchy) (Annota
 	return Annotations{given.Ontology, parts}, nil
 }
 
-// Profile returns the service's operations, of which every part must get a type.
+// Profile returns the service's operations. It fails if any part is left without a type.
 func (d *Description) Profile(given Annotations, h *ontology.Hierarchy) ([]Operation, error) {
 	annotated, err := d.Annotate(given, h)
 	if err != nil {

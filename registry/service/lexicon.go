@@ -76,8 +76,8 @@ func newLexicon(h *ontology.Hierarchy, namespace string) *lexicon {
 	return l
 }
 
-// normalise weighs each word by its rarity, and scales the bag to length one. A
-// word that no class has counts as a common one, so that prose does not drown a name.
+// normalise weighs each word by its rarity, and scales the bag to length one. A word that no
+// class has counts as a common word, so that a long description does not outweigh a name.
 func (l *lexicon) normalise(b bag) {
 	var sum float64
 	for word := range b {

@@ -14,7 +14,7 @@ type Operation struct {
 	Outputs []ontology.Class `json:"outputs"`
 }
 
-// Degree is how well an operation serves a request. A greater one is better.
+// Degree is how well an operation serves a request. A greater degree is better.
 type Degree int8
 
 // The degrees.
@@ -26,7 +26,8 @@ const (
 
 func (d Degree) String() string { return [...]string{"fail", "subsumes", "exact"}[d] }
 
-// Request is what a caller can give and what it wants, ready for many matches.
+// Request is the inputs that a caller has and the outputs that it wants, prepared for matching
+// against many services.
 type Request struct{ exact, loose signatureTest }
 
 type signatureTest struct {

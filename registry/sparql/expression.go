@@ -59,7 +59,8 @@ func compare(a, b rdf.Value) int {
 
 type operator func(a, b rdf.Value) rdf.Value
 
-// connective returns || for true and && for false: that value outweighs an error.
+// connective returns the operator || if decisive is true, and && if it is false. An operand
+// with the decisive value outweighs an error in the other.
 func connective(decisive bool) operator {
 	return func(a, b rdf.Value) rdf.Value {
 		x, knownX := truth(a)
@@ -129,7 +130,7 @@ var binaryFunctions = map[string]operator{
 	"CONTAINS": onText(strings.Contains), "STRSTARTS": onText(strings.HasPrefix), "STRENDS": onText(strings.HasSuffix),
 }
 
-// function is one of a single argument, and where it is defined.
+// function is a SPARQL function of one argument, with the values for which it is defined.
 type function struct {
 	takes func(rdf.Value) bool
 	gives func(rdf.Value) rdf.Value
@@ -174,7 +175,7 @@ var negation = function{
 	func(v rdf.Value) rdf.Value { is, _ := truth(v); return boolean(!is) },
 }
 
-// bytesPerStep is how much text is worked through for the price of one step.
+// bytesPerStep is how many bytes of text count as one step of a query's budget.
 const bytesPerStep = 32
 
 func (f function) of(argument expression) expression {

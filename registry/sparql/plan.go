@@ -46,8 +46,9 @@ type planner struct {
 	filters []filter // those not yet placed
 	outer   []bool   // the slots that are known to be bound on entry
 	certain []bool   // those that the group itself has bound so far
-	// A group's answer must not depend on bindings from outside it. Those that
-	// it could see before it binds them itself are hidden, and joined afterwards.
+	// hidden has the slots that are bound outside the group and that the group could read before
+	// it binds them itself. A group's answer must not depend on outside bindings, so these are
+	// unbound while it runs and joined afterwards.
 	hidden []int
 }
 
@@ -102,7 +103,7 @@ func (p *planner) bound() []bool {
 	return bound
 }
 
-// placeFilters adds those whose variables are all bound, so that they cut early.
+// placeFilters adds the filters whose variables are all bound, so that they drop solutions early.
 func (p *planner) placeFilters() {
 	p.filters = slices.DeleteFunc(p.filters, func(f filter) bool {
 		ready := !slices.ContainsFunc(f.slots, func(slot int) bool { return !p.certain[slot] })
@@ -128,7 +129,7 @@ func (p *planner) patterns(left []pattern) {
 	}
 }
 
-// estimate guesses how many solutions a pattern has for each that reaches it.
+// estimate guesses how many solutions a pattern gives for each solution that reaches it.
 func (p *planner) estimate(t pattern, bound []bool) int {
 	given := func(place int) bool { return t.slots[place] < 0 || bound[t.slots[place]] }
 	least := p.graph.Len() + 1

@@ -34,7 +34,7 @@ type ordering struct {
 	descending bool
 }
 
-// group is what stands between braces.
+// group is a graph pattern between braces.
 type group struct {
 	parts   []part
 	filters []filter
@@ -124,7 +124,7 @@ func (p *parser) slot(variable rdf.Term) int {
 	return slot
 }
 
-// projection reads what is selected, and reports whether that is everything.
+// projection reads the selected variables, and reports whether the query selects all of them.
 func (p *parser) projection() bool {
 	if p.Take("*") {
 		return true

@@ -7,7 +7,7 @@ import (
 	"parley.example/parley/registry/rdf"
 )
 
-// Results is a table with a column for each variable. An unbound one has the zero Term.
+// Results is a table with a column for each variable. An unbound variable has the zero Term.
 type Results struct {
 	Variables []string
 	Rows      [][]rdf.Term

@@ -19,7 +19,7 @@ type Limits struct {
 // ErrLimit reports a query that was stopped at one of its Limits.
 var ErrLimit = errors.New("the query is too large")
 
-// maxHeld bounds the bytes of the rows that are held, and those of the answer's text.
+// maxHeld bounds the bytes of the rows that a query holds in memory. It also bounds the answer's text.
 const maxHeld = 64 << 20
 
 type run struct {

@@ -16,7 +16,7 @@ const (
 	preserve spacing = "preserve"
 	replace  spacing = "replace"
 	collapse spacing = "collapse"
-	// trim is for text whose type nobody gave: padding is then taken as layout.
+	// trim is for text that has no declared type. White space around such text is taken as layout.
 	trim spacing = "trim"
 )
 

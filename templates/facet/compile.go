@@ -20,8 +20,8 @@ var standards = []xmltree.Namespace{
 	agreement.WSAG, agreement.JSDL, agreement.POSIX, agreement.HPCPA, agreement.WSAG4J, agreement.Advance, agreement.Parley,
 }
 
-// Named returns the type that a name such as "xs:int" stands for at e, or nil
-// if that type asks nothing more of a document that has been read.
+// Named returns the type that a name such as "xs:int" stands for at e. It returns nil for a
+// type that every parsed document satisfies.
 func Named(e *etree.Element, qname string) (*Restriction, error) {
 	name := xmltree.ResolveQName(e, qname)
 	if t := builtins[name.Local]; t != nil && name.Space == agreement.XS.URI {
@@ -33,7 +33,8 @@ func Named(e *etree.Element, qname string) (*Restriction, error) {
 	return nil, fmt.Errorf("the type %s is not known: spell it out as a simpleType", qname)
 }
 
-// named is Named with a restriction that passes everything in place of nil.
+// named returns the same type as Named, but a restriction that allows everything where Named
+// returns nil.
 func named(e *etree.Element, qname string) (*Restriction, error) {
 	r, err := Named(e, qname)
 	return cmp.Or(r, &Restriction{spacing: trim, size: 1}), err

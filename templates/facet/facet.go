@@ -133,8 +133,9 @@ func (r *Restriction) checkType(text, typed, nodeType string) []string {
 	return nil
 }
 
-// boundType returns the type in which to compare with a bound: the base, else
-// the node's own, else the first ordered type that the bound can be read as.
+// boundType returns the type in which a value is compared with a bound. That is the
+// restriction's base type, or else the node's own type, or else the first ordered type in
+// which the bound can be read.
 func (r *Restriction) boundType(ofNode *primitive, bound string) *primitive {
 	if r.base != nil {
 		return r.base

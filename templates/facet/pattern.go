@@ -140,7 +140,7 @@ func (p *patternReader) quantified(atom string) string {
 	return out.String()
 }
 
-// class reads what follows a [.
+// class reads a character class, after its opening bracket.
 func (p *patternReader) class() runeSet {
 	negated := p.accept("^")
 	set := p.classPart()
@@ -183,7 +183,7 @@ func (p *patternReader) classChar() (set runeSet, single bool) {
 	return runeSet{{r, r}}, true
 }
 
-// escape reads what follows a backslash.
+// escape reads an escape sequence, after its backslash.
 func (p *patternReader) escape() (set runeSet, single bool) {
 	r := p.next()
 	if i := strings.IndexRune(`nrt\|.?*+(){}-[]^`, r); i >= 0 {

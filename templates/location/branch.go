@@ -8,11 +8,11 @@ import (
 	"parley.example/parley/agreement/xmltree"
 )
 
-// Branch is what can be told of one side of a union without evaluating it.
+// Branch describes one alternative of a union of paths, as far as is known without evaluating it.
 type Branch struct {
 	// Root is the name that the root element must have, if the branch gives one.
 	Root xmltree.Name
-	// Steps names each step; one that is not a plain name has the zero Name.
+	// Steps has the name of each step. A step that is not a plain name has the zero Name.
 	Steps []xmltree.Name
 	// Scope is the branch up to its last predicate, or nil if it has none.
 	Scope *Path

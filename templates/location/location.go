@@ -15,7 +15,7 @@ import (
 	"parley.example/parley/agreement/xmltree"
 )
 
-// maxLength bounds a path, since the engine does work that no budget sees.
+// maxLength bounds a path's text, since the XPath engine does some work that no Budget counts.
 const maxLength = 4096
 
 // ErrBudget reports that an evaluation ran out of steps.
@@ -32,7 +32,8 @@ func (b *Budget) Spend(steps int) bool {
 
 // Path is a compiled location. It is safe for concurrent use.
 type Path struct {
-	// expressions holds compiled copies: one must never serve two goroutines at once.
+	// expressions holds compiled copies of the path, since one copy must never serve two
+	// goroutines at once.
 	expressions sync.Pool
 
 	source     string // without the declarations

@@ -47,8 +47,8 @@ func (n *navigator) LocalName() string {
 	}
 }
 
-// Prefix is how the engine matches a name that has none, so a node in a
-// default namespace must not appear to lack one.
+// Prefix implements xpath.NodeNavigator. The engine matches an unprefixed name to any node
+// with no prefix, so a node in a default namespace must appear to have one.
 func (n *navigator) Prefix() string {
 	switch e := n.element(); {
 	case e == nil:

@@ -15,8 +15,8 @@ import (
 	"parley.example/parley/templates/facet"
 )
 
-// maxParticles bounds a model once its groups are spelt out, which also ends a
-// group that holds itself.
+// maxParticles bounds a model once its groups are expanded. The bound also stops the expansion
+// of a group that contains itself.
 const maxParticles = 2000
 
 const unbounded = math.MaxInt32
@@ -64,7 +64,8 @@ func (c *compiler) model(e *etree.Element) (*Model, error) {
 	return m, nil
 }
 
-// particle returns nil for one with maxOccurs="0", which is as if it were not there.
+// particle compiles one particle. It returns nil if maxOccurs is 0, since such a particle is
+// as good as absent.
 func (c *compiler) particle(e *etree.Element, m *Model) (p *particle, err error) {
 	c.particles++
 	if c.particles > maxParticles {

@@ -17,7 +17,7 @@ type matcher struct {
 	budget   *location.Budget
 }
 
-// stepCost is what a particle at a position costs, in steps of a location.
+// stepCost is the budget that trying one particle at one position uses.
 const stepCost = 4
 
 // repeat returns the positions at which p can end, if it starts at one of from.
@@ -132,7 +132,7 @@ func (m *matcher) takes(p *particle, at int) bool {
 	})
 }
 
-// finding says what did not match.
+// finding describes where the content failed to match.
 func (m *matcher) finding() string {
 	if m.furthest < len(m.children) {
 		return "<" + m.children[m.furthest].Local + ">"

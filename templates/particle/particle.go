@@ -17,7 +17,7 @@ import (
 	"parley.example/parley/templates/location"
 )
 
-// maxBreaches bounds how many one check returns.
+// maxBreaches bounds the breaches that one check returns.
 const maxBreaches = 100
 
 // Model is a compiled particle. It is safe for concurrent use.
@@ -108,8 +108,8 @@ func (m *Model) Check(e *etree.Element, budget *location.Budget) []string {
 	return breaches
 }
 
-// CheckValue words each way in which a node's text breaks a restriction. An
-// element that holds others, such as a JSDL range, stands for each value in it.
+// CheckValue describes each way in which a node's text breaks a restriction. For an element
+// that holds others, such as a JSDL range, it checks each value inside.
 func CheckValue(r *facet.Restriction, node location.Node, budget *location.Budget) []string {
 	attr := ""
 	if node.Attr != nil {

@@ -78,7 +78,7 @@ func (n names) take(kind, id string) error {
 	return nil
 }
 
-// check admits one job or bundle alone, so that a refusal names it.
+// check has the mechanism check one job or bundle alone, so that a refusal can name it.
 func (n names) check(m auction.Mechanism, side auction.Side, id string, node auction.Node) error {
 	if err := n.take(string(side), id); err != nil {
 		return err
