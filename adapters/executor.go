@@ -120,3 +120,12 @@ type Environment interface {
 	// Environment returns the variables that do that.
 	Environment(reservation string, user User) []api.Setting
 }
+
+// RemoteEnvironment is an Environment that has to ask its site.
+type RemoteEnvironment interface {
+	AskEnvironment(ctx context.Context, r Reservation, user User) ([]api.Setting, error)
+}
+
+// SchedulerVariable is the variable that holds the name of a site's adapter, such as slurm.
+// At an agent's site, that is the agent's own adapter.
+const SchedulerVariable = "PARLEY_SCHEDULER"

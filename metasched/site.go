@@ -141,6 +141,13 @@ func (s *site) runsAs(client string) (adapters.User, error) {
 	if s.Volunteers { // each checks for itself
 		user, mapped = adapters.User{Name: client}, true
 	}
+	if s.Open { // its agent says whose programs it runs
+		user = adapters.User{Name: client}
+		if err := s.Executor.Permits(user); err != nil {
+			return user, agreement.Forbidden.Fault("does not run programs for the client %s (%v)", client, err)
+		}
+		return user, nil
+	}
 	if !mapped {
 		return user, agreement.Forbidden.Fault("does not run programs for the client %s", client)
 	} else if err := s.barred[client]; err != nil {

@@ -26,10 +26,14 @@ import (
 
 // Config is what the site's admin has decided.
 type Config struct {
+	Kind      string // the name of the scheduler's adapter
 	Scheduler adapters.Scheduler
-	Policy    adapters.Policy
-	Users     map[string]adapters.User // by client
-	State     string                   // the folder for the records and the audit log
+	// Executor, if set, runs the programs of the clients in Execute.
+	Executor Executor
+	Execute  []string
+	Policy   adapters.Policy
+	Users    map[string]adapters.User // by client
+	State    string                   // the folder for the records and the audit log
 	// DryRun has changes checked and logged, and then refused.
 	DryRun bool
 	Now    func() time.Time // the site's clock
@@ -38,13 +42,14 @@ type Config struct {
 
 // Agent carries out those of the service's commands that the site allows.
 type Agent struct {
-	config Config
-	store  store.Store
-	fences fence.Gate
-	skew   atomic.Int64 // seconds that the site's clock is ahead
-	heard  atomic.Int64 // when the service last answered
+	config    Config
+	store     store.Store
+	fences    fence.Gate
+	transfers transfers
+	skew      atomic.Int64 // seconds that the site's clock is ahead
+	heard     atomic.Int64 // when the service last answered
 
-	// mu is held for the whole of a change, so that no two pass a cap together.
+	// mu is held for the whole of a change to a reservation, so that no two pass a cap together.
 	mu      sync.Mutex
 	entries map[string]entry // by key
 	cores   map[string]int64 // by node; nil before the first survey, and empty at a pool
@@ -76,20 +81,31 @@ func (a *Agent) Close() error { return a.store.Close() }
 
 func (a *Agent) now() int64 { return a.config.Now().Unix() }
 
-func changes(op wire.Op) bool { return op != wire.Survey && op != wire.Check }
+// books reports whether an operation changes a reservation, and changes whether it changes anything.
+func books(op wire.Op) bool { return op == wire.Reserve || op == wire.Amend || op == wire.Release }
+
+func changes(op wire.Op) bool {
+	return books(op) || op == wire.Launch || op == wire.Cancel || op == wire.Collect
+}
 
 // obey performs a request of the service's.
 func (a *Agent) obey(ctx context.Context, c Command) wire.Response {
 	ctx, cancel := context.WithTimeout(ctx, commandTime) // the wait for its turn counts
 	defer cancel()
-	if changes(c.Request.Op) {
+	request := c.Request
+	if books(request.Op) {
 		a.mu.Lock()
 		defer a.mu.Unlock()
 	}
 	if err := a.fences.Admit(ctx, "", c.Fence); err != nil {
-		return a.conclude(auditLine{By: byService, Request: c.Request}, wire.Response{}, deny("%v", err))
+		return a.conclude(auditLine{By: byService, Request: request}, wire.Response{}, deny("%v", err))
 	}
-	return a.perform(ctx, byService, c.Request)
+	if (request.Op == wire.Launch || request.Op == wire.Collect) && len(request.Runs) == 1 && request.Runs[0] != nil {
+		return a.transfers.await(ctx, transferKey{request.Op, request.Runs[0].Key}, func(ctx context.Context) wire.Response {
+			return a.perform(ctx, byService, request)
+		})
+	}
+	return a.perform(ctx, byService, request)
 }
 
 // perform carries out a request under audit. It changes nothing that it cannot log first.
@@ -101,6 +117,13 @@ func (a *Agent) perform(ctx context.Context, by origin, request wire.Request) (r
 	}
 	if err == nil {
 		response, err = a.dispatch(ctx, request)
+	}
+	if request.Op == wire.Poll { // there is one each second, for as long as anything runs
+		response.Error = wire.ErrorOf(err)
+		return response
+	}
+	if errors.Is(ctx.Err(), context.Canceled) && err != nil { // a transfer that was cut short has not failed
+		err = ctx.Err()
 	}
 	return a.conclude(line, response, err)
 }
@@ -124,6 +147,7 @@ func (a *Agent) dispatch(ctx context.Context, request wire.Request) (response wi
 	switch request.Op {
 	case wire.Survey:
 		response.Survey, err = a.survey(ctx)
+		response.Execution = a.execution()
 	case wire.Reserve, wire.Amend:
 		response.Reservation = new(adapters.Reservation)
 		*response.Reservation, err = a.book(ctx, request)
@@ -131,6 +155,12 @@ func (a *Agent) dispatch(ctx context.Context, request wire.Request) (response wi
 		response.Released, err = true, a.release(ctx, request.Key)
 	case wire.Check:
 		response.Findings = a.check(ctx)
+	case wire.Poll:
+		response.Progress, err = a.poll(ctx, request.Runs)
+	case wire.Launch, wire.Cancel, wire.Collect, wire.Log:
+		response, err = a.work(ctx, request)
+	case wire.Environment:
+		response.Settings, err = a.environment(request)
 	default:
 		err = deny("the agent does not know %.40q", request.Op)
 	}
@@ -149,7 +179,7 @@ func (a *Agent) check(ctx context.Context) []adapters.Finding {
 		}
 		findings = append(findings, checker.Check(ctx, users)...)
 	}
-	return findings
+	return append(findings, a.checkExecution(ctx)...)
 }
 
 func (a *Agent) clients() []string { return slices.Sorted(maps.Keys(a.config.Users)) }

@@ -24,6 +24,10 @@ type entry struct {
 
 func (e entry) live() bool { return e.Claim.End > 0 }
 
+// isFor reports whether a client may use the reservation. One that the agent only found
+// has no known client, and is left to the scheduler's own list of its users.
+func (e entry) isFor(client string) bool { return e.live() && (e.Client == client || e.Client == "") }
+
 // with returns the entry with another claim. What has been used is not given back.
 func (e entry) with(c adapters.Claim, now int64) entry {
 	past := func(c adapters.Claim) int64 { return c.Cores * max(0, min(now, c.End)-c.Start) }

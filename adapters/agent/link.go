@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"parley.example/parley/adapters"
@@ -59,6 +60,9 @@ type Link struct {
 	wire.Caller
 	waiting chan *call
 	fence   fence.Token
+
+	surveyed  atomic.Bool
+	execution atomic.Pointer[wire.Execution] // from the last survey; nil if the agent runs no programs
 
 	mu       sync.Mutex
 	sent     map[string]*call

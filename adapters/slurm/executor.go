@@ -24,6 +24,8 @@ const defaultStartDelay = 20 * time.Second
 type Executor struct {
 	*Cluster
 	Web *http.Client
+	// Records, if set, reads runs' records for a process that cannot act as their users.
+	Records func(context.Context, *adapters.Run) (workspace.Record, error)
 }
 
 var (

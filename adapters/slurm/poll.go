@@ -86,11 +86,7 @@ func (e Executor) progress(ctx context.Context, r *adapters.Run, j job) (adapter
 	case j.phase() == pending && !j.requeued:
 		return j.waiting(), nil
 	}
-	w, err := e.workspace(r)
-	if err != nil {
-		return adapters.Progress{}, err
-	}
-	record, err := w.Record(ctx)
+	record, err := e.Record(ctx, r)
 	if err != nil && j.state != "COMPLETED" {
 		return adapters.Progress{}, err
 	}

@@ -31,21 +31,31 @@ const (
 	Check   Op = "check"
 )
 
-// The operations of a team's worker: those of an adapters.Executor, and two of its own.
+// The operations of an adapters.Executor, for an agent or a team's worker. Environment
+// is only for an agent, and Ping and Price are only for a worker.
 const (
-	Launch  Op = "launch"
-	Poll    Op = "poll"
-	Cancel  Op = "cancel"
-	Collect Op = "collect"
-	Log     Op = "log"
-	Ping    Op = "ping"
-	Price   Op = "price"
+	Launch      Op = "launch"
+	Poll        Op = "poll"
+	Cancel      Op = "cancel"
+	Collect     Op = "collect"
+	Log         Op = "log"
+	Environment Op = "environment"
+	Ping        Op = "ping"
+	Price       Op = "price"
 )
 
 // Pricing asks a team's leader what to pay an applicant for an hour.
 type Pricing struct {
 	Rates     api.Rates      `json:"rates"`
 	Applicant api.Membership `json:"applicant"`
+}
+
+// Execution says whose programs an agent runs, and with what adapters.Timing.
+type Execution struct {
+	Clients    []string `json:"clients"`
+	StartDelay int64    `json:"start_delay"`
+	MinStay    int64    `json:"min_stay"`
+	PollMS     int64    `json:"poll_ms"`
 }
 
 // Request is one call.
@@ -57,7 +67,7 @@ type Request struct {
 	Key         string               `json:"key,omitzero"`
 	Users       []adapters.User      `json:"users,omitempty"`
 
-	// For a worker.
+	// For an agent or a worker.
 	Runs    []*adapters.Run `json:"runs,omitempty"`
 	Role    api.Role        `json:"role,omitzero"`
 	Term    int             `json:"term,omitzero"`
@@ -72,7 +82,13 @@ type Response struct {
 	Released    bool                  `json:"released,omitzero"`
 	Findings    []adapters.Finding    `json:"findings,omitempty"`
 
-	// From a worker.
+	// From an agent. Execution goes with a survey. Pending says that a launch or a
+	// collection goes on, and is to be asked for again.
+	Execution *Execution    `json:"execution,omitzero"`
+	Pending   bool          `json:"pending,omitzero"`
+	Settings  []api.Setting `json:"settings,omitempty"`
+
+	// From an agent or a worker.
 	Progress []adapters.Progress `json:"progress,omitempty"`
 	Log      []byte              `json:"log,omitempty"`
 	Wage     *api.Money          `json:"wage,omitzero"`

@@ -70,6 +70,14 @@ func (w Workspace) shell(ctx context.Context, script string, stdin io.Reader, st
 	return nil
 }
 
+// MakeRoot makes the account's folder for runs, or says why the account cannot have it.
+func (w Workspace) MakeRoot(ctx context.Context) error {
+	if err := w.shell(ctx, fmt.Sprintf("umask 077; %s && [ -O %s ]", ensure(w.Root), quote(w.Root)), nil, nil); err != nil {
+		return fmt.Errorf("%s cannot have the folder %s: %w", w.Name, w.Root, err)
+	}
+	return nil
+}
+
 // Remove deletes the agreement's shared folder, with any in it that a program made read-only.
 func (w Workspace) Remove(ctx context.Context) error {
 	if _, err := os.Lstat(w.shared()); errors.Is(err, fs.ErrNotExist) {

@@ -24,19 +24,37 @@ type AgentConfig struct {
 	TokenFile  string `yaml:"token_file"`
 	client.TLS `yaml:",inline"`
 	State      string     `yaml:"state"`
+	Allowed    []string   `yaml:"allowed_addresses"`
+	Networks   []string   `yaml:"allowed_networks"`
 	Site       siteConfig `yaml:"site"`
 
+	path  string
 	agent agent.Config
 	web   *agent.Web
 }
 
 // LoadAgentConfig reads an agent's file, and those that it names.
 func LoadAgentConfig(path string) (*AgentConfig, error) {
+	c, err := readAgentConfig(path)
+	if err != nil {
+		return nil, err
+	}
+	if err := cmp.Or(c.chooseExecutor(), c.connect()); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return c, nil
+}
+
+// readAgentConfig reads only the file itself, which users may read too.
+func readAgentConfig(path string) (*AgentConfig, error) {
 	text, err := os.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
 	c := &AgentConfig{}
+	if c.path, err = filepath.Abs(path); err != nil {
+		return nil, err
+	}
 	if err = decode(text, c); err == nil {
 		err = c.build(filepath.Dir(path))
 	}
@@ -56,6 +74,7 @@ func (c *AgentConfig) build(dir string) error {
 		return errors.New("site: speed, owner, prices and sell belong in the service's file")
 	}
 	one := Config{Sites: []siteConfig{c.Site}}
+	one.Sites[0].Execute = nil // the service has it only for built-in sites
 	if err := one.anchor(dir, &c.TokenFile, &c.CAFile, &c.CertFile, &c.KeyFile, &c.State); err != nil {
 		return err
 	}
@@ -70,8 +89,11 @@ func (c *AgentConfig) build(dir string) error {
 	maps.DeleteFunc(site.Users, func(client string, _ adapters.User) bool {
 		return site.Clients != nil && !slices.Contains(site.Clients, client)
 	})
-	c.agent = agent.Config{Scheduler: scheduler, Policy: site.Policy, Users: site.Users, State: c.State, Now: time.Now}
-	return c.connect()
+	c.agent = agent.Config{
+		Kind: site.Kind, Scheduler: scheduler, Policy: site.Policy, Users: site.Users, Execute: c.Site.Execute,
+		State: c.State, Now: time.Now,
+	}
+	return nil
 }
 
 func (c *AgentConfig) connect() error {

@@ -114,8 +114,8 @@ func (c siteConfig) checkKeys(kind string) error {
 	switch other := slices.IndexFunc(kinds, func(k string) bool { return given[k] && k != kind }); {
 	case !slices.Contains(kinds, kind):
 		return fmt.Errorf("there is no adapter %q: use one of %s", kind, strings.Join(kinds, ", "))
-	case kind == "agent" && (other >= 0 || c.Users != nil):
-		return errors.New("users and the scheduler's settings belong in the agent's own file")
+	case kind == "agent" && (other >= 0 || c.Users != nil || c.Execute != nil):
+		return errors.New("users, execute and the scheduler's settings belong in the agent's own file")
 	case other >= 0:
 		return fmt.Errorf("%s is for the adapter %[1]s: set adapter, or remove it", kinds[other])
 	case kind != "builtin" && (c.Nodes > 0 || c.CoresPerNode > 0 || c.MemoryPerNode > 0 || c.Resources != nil || c.Execute != nil || c.RunAs+c.WorkDir != ""):
@@ -133,6 +133,9 @@ func (c *Config) equip(site *metasched.Site, config siteConfig) error {
 	web := c.allowed.Client(c.allowed.Transport())
 	if cluster, ok := site.Adapter.(*slurm.Cluster); ok {
 		site.Executor = slurm.Executor{Cluster: cluster, Web: web}
+	}
+	if link, ok := site.Adapter.(*agent.Link); ok {
+		site.Executor = link
 	}
 	if len(config.Execute) == 0 {
 		return nil

@@ -120,3 +120,21 @@ func Validate(t testing.TB, documents ...[]byte) error {
 	}
 	return fmt.Errorf("xmllint: %w\n%s", err, strings.Join(complaints, ""))
 }
+
+// OpenDir returns a folder that lasts until the test ends, and that every account may enter.
+func OpenDir(t testing.TB) string {
+	t.Helper()
+	dir, err := os.MkdirTemp("/tmp", "parley") //nolint:usetesting // only its owner may enter a test's own
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		if err := os.RemoveAll(dir); err != nil {
+			t.Log(err)
+		}
+	})
+	if err := os.Chmod(dir, 0o755); err != nil {
+		t.Fatal(err)
+	}
+	return dir
+}

@@ -34,7 +34,10 @@ const (
 func (a *Agent) Run(ctx context.Context, service Service) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
+		context.AfterFunc(ctx, a.transfers.cancelAll)
 		Serve(ctx, service, a.config.Log, a.obey, a.measure)
+		a.transfers.cancelAll()
+		a.transfers.running.Wait()
 		return nil
 	})
 	group.Go(func() error {
