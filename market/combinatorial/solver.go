@@ -134,8 +134,8 @@ func (s *solver) award(seats []seat) award {
 	return won
 }
 
-// keep saves the allocation if it is the best so far. Of two with equal welfare, one may have
-// more trades.
+// keep saves the allocation if it is the best so far. While the welfare is zero it saves each
+// one, since a later one may have more trades.
 func (s *solver) keep() {
 	if s.welfare > s.record || s.record == 0 && s.welfare == 0 {
 		s.record = s.welfare
