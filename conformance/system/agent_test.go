@@ -85,6 +85,7 @@ func slurmKeys(cluster *testenv.Slurm) string {
 }
 
 func TestSlurmThroughAnAgent(t *testing.T) {
+	t.Parallel()
 	cluster := testenv.StartSlurm(t, "a", 4, "CPUS=2")
 	g := &grid{service: serve(t, "sites: [{name: a, adapter: agent}]"), clusters: map[string]*testenv.Slurm{"a": cluster}}
 	state := g.startAgent("a", slurmKeys(cluster)+", policy: {max_duration: 2h}")
@@ -118,6 +119,7 @@ func TestSlurmThroughAnAgent(t *testing.T) {
 }
 
 func TestAScriptBehindAnAgent(t *testing.T) {
+	t.Parallel()
 	// The wrapper keeps each reserve waiting for as long as the file "wait" is there.
 	dir := t.TempDir()
 	wrapper := testenv.Write(t, dir, "wrapper", fmt.Sprintf(`cd %s; read -r request
@@ -151,6 +153,7 @@ func TestAScriptBehindAnAgent(t *testing.T) {
 }
 
 func TestAnAgentsTokenSpeaksForItsSiteOnly(t *testing.T) {
+	t.Parallel()
 	s := serve(t, "sites: [{name: a, adapter: agent}, {name: b, adapter: agent}, {name: c, nodes: 1}]")
 	a, c := s.agentToken("a"), s.agentToken("c")
 	for _, try := range []struct {
@@ -174,6 +177,7 @@ func TestAnAgentsTokenSpeaksForItsSiteOnly(t *testing.T) {
 }
 
 func TestAnAgentsFileIsChecked(t *testing.T) {
+	t.Parallel()
 	s := &service{t: t, dir: t.TempDir()}
 	testenv.Write(t, s.dir, "token", "secret")
 	// The state cannot be made, so a file that passed would still dial nothing.

@@ -26,6 +26,7 @@ func serveExample(t *testing.T) *service {
 }
 
 func TestTheCoupledClimateRun(t *testing.T) {
+	t.Parallel()
 	for _, file := range []string{"workflow.xml", "workflow.json"} {
 		s := serveExample(t)
 		path := testenv.Write(t, s.dir, file, future(testenv.Read(t, testenv.Shared(t, "design/examples/"+file))))
@@ -40,6 +41,7 @@ func TestTheCoupledClimateRun(t *testing.T) {
 }
 
 func TestEveryAnswerInXMLIsValid(t *testing.T) {
+	t.Parallel()
 	s := serveExample(t)
 	offer := future(testenv.Read(t, testenv.Shared(t, "design/examples/workflow.xml")))
 	id := s.status("book", testenv.Write(t, s.dir, "offer.xml", offer)).ID
@@ -128,6 +130,7 @@ func expectKept(s *service, ids []string) {
 }
 
 func TestWhatWasAcknowledgedSurvivesKill(t *testing.T) {
+	t.Parallel()
 	s := serve(t, "sites: [{name: one, nodes: 1}]")
 	ids := acknowledged(s, func(status, booked int) bool {
 		if booked >= 300 {
@@ -145,6 +148,7 @@ func TestWhatWasAcknowledgedSurvivesKill(t *testing.T) {
 
 // HEFT gives the two long tasks a site each, and ends after 7 s. The optimum is 6 s.
 func TestEffortAndBound(t *testing.T) {
+	t.Parallel()
 	s := serve(t, "sites: [{name: a, nodes: 1}, {name: b, nodes: 1}]")
 	offer := testenv.Write(t, s.dir, "offer.json", `{"not_before": "`+time.Now().Add(time.Hour).UTC().Format("2006-01-02T15:04:00Z")+`",
 		"tasks": [{"seconds": 3}, {"seconds": 3}, {"seconds": 2}, {"seconds": 2}, {"seconds": 2}]}`)

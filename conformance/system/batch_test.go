@@ -71,6 +71,7 @@ func exists(path string) bool {
 }
 
 func TestFourKindsOfScheduler(t *testing.T) {
+	t.Parallel()
 	cell, cluster, slurm := testenv.StartGridEngine(t), testenv.StartOAR(t), testenv.StartSlurm(t, "a", 2)
 	far, gates := serve(t, "sites: [{name: far, nodes: 2}]"), t.TempDir()
 	gate := func(site string) turnstile { return turnstile(filepath.Join(gates, site)) }
@@ -155,6 +156,7 @@ func TestFourKindsOfScheduler(t *testing.T) {
 }
 
 func TestPBSBehindAnAgent(t *testing.T) {
+	t.Parallel()
 	s := serve(t, "sites: [{name: a, adapter: agent}]")
 	s.startAgent("a", fmt.Sprintf("adapter: pbs, pbs: {bin: %s}, users: {admin: {user: root}}", testenv.MockPBS(t)))
 	s.expectOutput(0, "not yet been run against a real server", "site", "check", "a")

@@ -83,6 +83,7 @@ func (s *service) expectNothingLive() {
 }
 
 func TestConformancePasses(t *testing.T) {
+	t.Parallel()
 	s := serve(t, smallSite)
 	through, validate := s.recorded()
 	results := output[api.Page[suite.Result]](s, "conformance").Items
@@ -97,6 +98,7 @@ func TestConformancePasses(t *testing.T) {
 }
 
 func TestConformanceSkipsWhatCannotBeBooked(t *testing.T) {
+	t.Parallel()
 	s := serve(t, "sites: [{name: link, resources: {bandwidth: 1}}]")
 	if out, status := s.run("conformance"); status != 0 || !regexp.MustCompile(`(?m)^skip +soap11/create .*will not book`).MatchString(out) {
 		t.Errorf("exit status %d\n%s", status, out)
@@ -108,6 +110,7 @@ func TestConformanceSkipsWhatCannotBeBooked(t *testing.T) {
 }
 
 func TestConformanceFailsABrokenEndpoint(t *testing.T) {
+	t.Parallel()
 	replace := func(pattern, with string) func([]byte) []byte {
 		re := regexp.MustCompile(pattern)
 		return func(body []byte) []byte { return re.ReplaceAll(body, []byte(with)) }

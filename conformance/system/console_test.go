@@ -34,6 +34,7 @@ func (s *service) expectState(id string, want api.State) {
 }
 
 func TestConsoleBooksWatchesAndCancels(t *testing.T) {
+	t.Parallel()
 	s := serve(t, consoleSites)
 	b := s.browse()
 	b.see("footer", "You have no bookings")
@@ -75,6 +76,7 @@ func TestConsoleBooksWatchesAndCancels(t *testing.T) {
 }
 
 func TestConsoleBooksNoWorseThanItQuoted(t *testing.T) {
+	t.Parallel()
 	s := serve(t, `sites: [{name: free, nodes: 1, speed: 2}, {name: dear, nodes: 1, prices: {cores: 1}}]`)
 	s.must("POST", "/v1/accounts", "")
 	s.must("POST", "/v1/accounts/admin/deposits", `{"amount": "10"}`)
@@ -97,6 +99,7 @@ func TestConsoleBooksNoWorseThanItQuoted(t *testing.T) {
 }
 
 func TestConsoleInSeveralTabs(t *testing.T) {
+	t.Parallel()
 	s := serve(t, consoleSites)
 	b := s.browse()
 
@@ -122,6 +125,7 @@ func TestConsoleInSeveralTabs(t *testing.T) {
 }
 
 func TestConsoleCalendarNamesShortBookingsAndPausedSites(t *testing.T) {
+	t.Parallel()
 	s := serve(t, consoleSites)
 	s.status("book", "--site", "alpha", "--for", "10m", "--name", "Ten minutes")
 	s.must("PUT", "/v1/sites/beta/pause", "")
@@ -131,6 +135,7 @@ func TestConsoleCalendarNamesShortBookingsAndPausedSites(t *testing.T) {
 }
 
 func TestConsoleKeepsThePlaceInGrowingOutput(t *testing.T) {
+	t.Parallel()
 	s := serve(t, consoleSites)
 	a := s.submit(script("ticker", `for i in $(seq 500); do seq -f "$i.%g" 100; sleep 0.1; done`))
 	s.awaitLog(a, "ticker")
@@ -149,6 +154,7 @@ func TestConsoleKeepsThePlaceInGrowingOutput(t *testing.T) {
 }
 
 func TestConsoleBidsAndApproves(t *testing.T) {
+	t.Parallel()
 	s := serve(t, consoleSites)
 	alice := s.as("alice")
 	s.must("POST", "/v1/markets", `{"name": "spot", "mechanism": "k-double", "slots": 2, "clearing": {"orders": 1}}`)
@@ -195,6 +201,7 @@ func TestConsoleBidsAndApproves(t *testing.T) {
 }
 
 func TestConsoleServesBagsAndStandbys(t *testing.T) {
+	t.Parallel()
 	s := serve(t, consoleSites)
 	s.must("PUT", "/v1/applications/greet", `{"parameters": [{"name": "shot", "type": "integer"}, {"name": "loud", "type": "boolean", "default": true}],
 		"configurations": [{"site": "alpha", "quality": 1, "seconds": 1, "command": ["/bin/echo", "shot {shot} {loud}"]}]}`)
@@ -218,6 +225,7 @@ func TestConsoleServesBagsAndStandbys(t *testing.T) {
 }
 
 func TestConsoleReachesEveryTaskOfALargeWorkflow(t *testing.T) {
+	t.Parallel()
 	s, tasks := serve(t, consoleSites), make([]string, 200)
 	for i := range tasks {
 		tasks[i] = fmt.Sprintf(`{"name": "t%d", "seconds": 60, "after": ["t%d"]}`, i+1, i)
@@ -243,6 +251,7 @@ func TestConsoleReachesEveryTaskOfALargeWorkflow(t *testing.T) {
 }
 
 func TestConsoleFoundsATeam(t *testing.T) {
+	t.Parallel()
 	s := serve(t, "")
 	b := s.as("carol").browse()
 	b.open("teams")
@@ -262,6 +271,7 @@ func TestConsoleFoundsATeam(t *testing.T) {
 }
 
 func TestConsoleKeepsMarkupAsText(t *testing.T) {
+	t.Parallel()
 	const markup = `<em id=made>it's</em> &amp;`
 	s := serve(t, consoleSites)
 	s.must("POST", "/v1/accounts", "")

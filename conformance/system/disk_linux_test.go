@@ -10,6 +10,7 @@ import (
 )
 
 func TestAFullDiskGives503UntilThereIsRoom(t *testing.T) {
+	t.Parallel()
 	s := serve(t, "sites: [{name: one, nodes: 1}]")
 	limitFiles := func(bytes uint64) {
 		if err := unix.Prlimit(s.process.Process.Pid, unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: bytes, Max: unix.RLIM_INFINITY}, nil); err != nil {

@@ -113,6 +113,7 @@ func (h *history) check(t *testing.T) {
 }
 
 func TestTheModelCatchesWhatIsLostOrDoubled(t *testing.T) {
+	t.Parallel()
 	for name, steps := range map[string][]step{
 		"a lost transfer":    {{kind: paid, amount: 5}, {kind: sawBalance}},
 		"a doubled transfer": {{kind: paid, amount: 5}, {kind: sawBalance, amount: 10}},

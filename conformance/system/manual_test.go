@@ -51,20 +51,24 @@ export PARLEY_URL=$(awk '/^Serving at/ {print $3}' demo.log)
 `
 
 func TestTheReadmesCommands(t *testing.T) {
+	t.Parallel()
 	expectAll(t, follow(t, "README.md", startDemo), `Quote \(nothing is held\)`, `Agreement \S+ is Observed`, `/#/sign-in/`)
 }
 
 func TestTheTutorial(t *testing.T) {
+	t.Parallel()
 	expectAll(t, follow(t, "docs/tutorial.md", startDemo), `\(1h 30m\)`, `is Terminated`, `exit status 3`, `1\. elsewhere`, `2\. smaller`, `(?m)^ *3$`, `4 cores at \S+`, `(?m)^49$`)
 }
 
 func TestTheSlurmTutorial(t *testing.T) {
+	t.Parallel()
 	out := follow(t, "docs/tutorial-slurm.md", "", "SLURM_CONF="+testenv.StartSlurm(t, "first", 2).Conf)
 	expectAll(t, out, `ok +rights`, `ReservationName=parley-`, `is Terminated`)
 }
 
 // An example that holds a document is the help's only word on its format.
 func TestTheDocumentsInHelpAreTaken(t *testing.T) {
+	t.Parallel()
 	s := serve(t, "sites: [{name: lab, nodes: 1, execute: [admin]}]")
 	s.must("POST", "/v1/accounts", "")
 	s.must("POST", "/v1/accounts/admin/deposits", `{"amount": "10"}`)

@@ -15,6 +15,7 @@ import (
 )
 
 func TestWorkflowRunsOnLeasedNodes(t *testing.T) {
+	t.Parallel()
 	s := serve(t, `sites:
   - {name: home, nodes: 1, execute: [admin]}
   - {name: farm, nodes: 8, owner: bob, clients: [bob], execute: [admin], sell: {market: spot, price: 90}}

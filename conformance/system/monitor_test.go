@@ -51,6 +51,7 @@ func (s *service) push(id, body string) {
 }
 
 func TestAtosAgreementsHaveTheRightViolations(t *testing.T) {
+	t.Parallel()
 	const (
 		slow     = `{"ResponseTime": 100},`
 		discount = "GT_ResponseTime: 35.00 % discount for P1D"
@@ -99,6 +100,7 @@ func TestAtosAgreementsHaveTheRightViolations(t *testing.T) {
 }
 
 func TestAVariableIsReadFromTheAgreement(t *testing.T) {
+	t.Parallel()
 	offer := string(testenv.Read(t, testenv.Shared(t, "schemas/examples/valid/offer.xml")))
 	offer = strings.ReplaceAll(offer, "2030-", fmt.Sprint(time.Now().Year()+1, "-"))
 	s := serve(t, "sites: [{name: only, nodes: 4, cores_per_node: 8, execute: [admin]}]")
@@ -114,6 +116,7 @@ func TestAVariableIsReadFromTheAgreement(t *testing.T) {
 }
 
 func TestWatchFollowsAnAgreementAcrossAShutdown(t *testing.T) {
+	t.Parallel()
 	s := serve(t, oneSite)
 	id, other := s.bookSLA(), s.bookSLA()
 	watch := s.command("watch", id)
@@ -148,6 +151,7 @@ func TestWatchFollowsAnAgreementAcrossAShutdown(t *testing.T) {
 }
 
 func TestWatchSaysWhetherTheWorkWasDone(t *testing.T) {
+	t.Parallel()
 	s := serve(t, "sites: [{name: only, nodes: 4, execute: [admin]}]")
 	workflow := func(command string, flags ...string) string {
 		file := testenv.Write(t, t.TempDir(), "w.json", `{"tasks": [{"name": "a", "seconds": 60, "command": ["`+command+`"]}]}`)
@@ -168,6 +172,7 @@ func TestWatchSaysWhetherTheWorkWasDone(t *testing.T) {
 }
 
 func TestWebhooksAreSignedAndInOrderAcrossFailures(t *testing.T) {
+	t.Parallel()
 	var mu sync.Mutex
 	var key []byte
 	var taken []string
@@ -216,6 +221,7 @@ func TestWebhooksAreSignedAndInOrderAcrossFailures(t *testing.T) {
 }
 
 func TestAReaderThatStallsHoldsNothingUp(t *testing.T) {
+	t.Parallel()
 	s := serve(t, oneSite)
 	id := s.bookSLA()
 	next, stop := iter.Pull2(client.New(s.url, s.token).Events(t.Context(), api.EventFilter{}, ""))

@@ -22,6 +22,7 @@ import (
 )
 
 func TestMarketIsFoundOnAnotherParley(t *testing.T) {
+	t.Parallel()
 	far := serve(t, "")
 	output[market.Status](far, "market", "open", testenv.Write(t, far.dir, "spot.json", `{"name": "spot", "mechanism": "combinatorial", "slots": 8}`))
 	token := testenv.Write(t, far.dir, "token", far.as("near").token)
@@ -53,6 +54,7 @@ sites: [{name: farm, nodes: 8, clients: [bob]}]
 }
 
 func TestSPARQLProtocol(t *testing.T) {
+	t.Parallel()
 	s := serve(t, "")
 	const path, query = "/v1/registry/sparql", `SELECT ?n { ?a reg:name ?n FILTER(1 + 1 = 2 && true) }`
 	form := url.Values{"query": {query}}.Encode()

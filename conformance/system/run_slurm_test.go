@@ -30,7 +30,7 @@ func startRunningGrid(t *testing.T, names ...string) *grid {
 func diamond(dir string) string {
 	add := `echo $SLURM_JOB_RESERVATION; %s -n 50 numbers | awk '{s += $1} END {print s}' >$PARLEY_TASK`
 	task := func(name, sites, after, text string) string {
-		return fmt.Sprintf(`{%s, "directory": %q, "sites": [%s], "after": [%s]}`, script(name, text), dir, sites, after)
+		return fmt.Sprintf(`{"name": %q, "seconds": 20, "command": ["sh", "-c", %q], "directory": %q, "sites": [%s], "after": [%s]}`, name, text, dir, sites, after)
 	}
 	return `{"tasks": [` + strings.Join([]string{
 		task("split", `"here"`, "", "sleep 3; seq 100 >numbers"),
@@ -73,6 +73,7 @@ func TestDiamondAcrossSlurmAndThisMachine(t *testing.T) {
 }
 
 func TestProgramsThatFillACluster(t *testing.T) {
+	t.Parallel()
 	g := startRunningGrid(t, "a")
 	task := func(name string, seconds int, text, more string) string {
 		return fmt.Sprintf(`"name": %q, "sites": ["a"], "nodes": 4, "seconds": %d, "command": ["sh", "-c", %q]%s`, name, seconds, text, more)

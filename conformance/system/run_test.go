@@ -81,8 +81,10 @@ func expect[T comparable](t testing.TB, what string, got, want T) {
 }
 
 func TestProgramsOnThisMachine(t *testing.T) {
-	t.Setenv("SERVICE_SECRET", "hidden")
-	s := serve(t, oneMachine)
+	t.Parallel()
+	s := configure(t, oneMachine)
+	s.serveEnv = []string{"SERVICE_SECRET=hidden"}
+	s.start()
 
 	t.Run("exit codes, retries and what waits", func(t *testing.T) {
 		a := s.await(s.submit(
@@ -171,6 +173,7 @@ func TestProgramsOnThisMachine(t *testing.T) {
 }
 
 func TestStaging(t *testing.T) {
+	t.Parallel()
 	received := make(chan string, 1)
 	files := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.Method + " " + r.URL.Path {
@@ -210,6 +213,7 @@ func TestStaging(t *testing.T) {
 }
 
 func TestClientsProgramsRunUnderAnotherAccount(t *testing.T) {
+	t.Parallel()
 	if os.Geteuid() != 0 {
 		t.Skip("only root can act as another account")
 	}

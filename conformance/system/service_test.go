@@ -5,12 +5,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -23,7 +25,15 @@ import (
 
 var binary string
 
+// testsAtOnce is the default of -parallel. These tests mostly wait for clocks and
+// daemons, so more of them can run at once than there are cores.
+const testsAtOnce = 10
+
 func TestMain(m *testing.M) {
+	// The command line is parsed later, and so can still override this.
+	if err := flag.Set("test.parallel", strconv.Itoa(testsAtOnce)); err != nil {
+		panic(err)
+	}
 	dir, err := os.MkdirTemp("", "parley-system-")
 	if err != nil {
 		panic(err)
@@ -42,6 +52,7 @@ type service struct {
 	dir, url, token string
 	process         *exec.Cmd
 	env             []string     // more variables for its commands
+	serveEnv        []string     // more variables for the service itself
 	web             *http.Client // if it has TLS
 }
 
@@ -79,6 +90,7 @@ func (s *service) start() {
 	}
 	defer log.Close()
 	s.process = exec.CommandContext(s.t.Context(), binary, "serve", "--config", s.configFile())
+	s.process.Env = append(os.Environ(), s.serveEnv...)
 	s.process.Stderr = log
 	if err := s.process.Start(); err != nil {
 		s.t.Fatal(err)

@@ -35,6 +35,7 @@ func (s *service) expectOutput(exit int, want string, args ...string) {
 }
 
 func TestAnotherParleyKeepsTheContract(t *testing.T) {
+	t.Parallel()
 	far := serve(t, "sites: [{name: far, nodes: 4, cores_per_node: 2, resources: {gpus: 2}}]")
 	site, err := peer.New(peer.Config{URL: far.url, TokenFile: filepath.Join(far.dir, "data", "admin.token"), Site: "far"})
 	if err != nil {
@@ -44,6 +45,7 @@ func TestAnotherParleyKeepsTheContract(t *testing.T) {
 }
 
 func TestBookingAtAnotherParley(t *testing.T) {
+	t.Parallel()
 	far := serve(t, "sites: [{name: far, nodes: 4, cores_per_node: 2}]")
 	near := serve(t, "sites: ["+far.asPeer("partner", "far")+"]")
 	theirs := far.status("book", "--nodes=3", "--for=1h")
@@ -67,6 +69,7 @@ func TestBookingAtAnotherParley(t *testing.T) {
 }
 
 func TestSitesChangeWithoutARestart(t *testing.T) {
+	t.Parallel()
 	s := serve(t, "sites: [{name: a, nodes: 1}]")
 	booked := s.status("book", "--for=1h")
 	out, exit := s.reconfigure("sites: [{name: a, nodes: 1, policy: {max_durration: 1h}}]")
@@ -90,6 +93,7 @@ func TestSitesChangeWithoutARestart(t *testing.T) {
 }
 
 func TestAdministeringSlurm(t *testing.T) {
+	t.Parallel()
 	g := startRunningGrid(t, "a")
 	cluster := g.clusters["a"]
 	g.expectOutput(0, "ok version Slurm", "site", "check", "a")

@@ -38,6 +38,7 @@ func TestAClientsOpenTasksAreCountedAfterExpansion(t *testing.T) {
 }
 
 func TestSmallRequestsThatExpandAreNotPlannedAllAtOnce(t *testing.T) {
+	t.Parallel()
 	s := serve(t, "sites: [{name: local, nodes: 64}]")
 	alice := s.as("alice")
 	quote := func() {

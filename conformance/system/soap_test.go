@@ -21,6 +21,7 @@ import (
 const python = "/usr/bin/python3"
 
 func TestZeepUsesTheWholeProtocol(t *testing.T) {
+	t.Parallel()
 	if err := exec.CommandContext(t.Context(), python, "-c", "import zeep").Run(); err != nil {
 		testenv.Lacking(t, "python3-zeep is not installed")
 	}
@@ -67,6 +68,7 @@ func TestZeepUsesTheWholeProtocol(t *testing.T) {
 }
 
 func TestBadEnvelopesGetValidFaults(t *testing.T) {
+	t.Parallel()
 	s, validate := serve(t, smallSite).recorded()
 	const read = `<GetResourcePropertyDocument xmlns="http://docs.oasis-open.org/wsrf/rp-2"/>`
 	for _, v := range []soap.Version{soap.V11, soap.V12} {

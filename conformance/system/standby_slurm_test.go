@@ -9,6 +9,7 @@ import (
 )
 
 func TestBagAndStandbyOnSlurm(t *testing.T) {
+	t.Parallel()
 	g := startRunningGrid(t, "a")
 	g.expectOutput(0, "where", "app", "publish", testenv.Write(t, g.dir, "where.json", `{"name": "where",
 		"configurations": [{"site": "a", "seconds": 5, "command": ["printenv", "SLURM_JOB_RESERVATION"]}]}`))

@@ -18,6 +18,7 @@ import (
 )
 
 func TestStandbyRunsAnApplication(t *testing.T) {
+	t.Parallel()
 	s := serve(t, "sites: [{name: here, nodes: 1, execute: [admin], shares: {cgroup: /nowhere}}]")
 	s.expectOutput(0, "Parameter word (text)", "app", "publish", testenv.Write(t, s.dir, "echo.json", `{"name": "echo",
 		"parameters": [{"name": "word", "type": "text"}, {"name": "n", "type": "integer", "default": 2}],
@@ -41,6 +42,7 @@ func TestStandbyRunsAnApplication(t *testing.T) {
 }
 
 func TestARunThatEndsWhileTheServiceIsDownHasMetItsBound(t *testing.T) {
+	t.Parallel()
 	s := serve(t, "sites: [{name: here, nodes: 1, execute: [admin]}]")
 	s.run("app", "publish", testenv.Write(t, s.dir, "nap.json", `{"name": "nap", "configurations": [{"site": "here", "seconds": 1, "command": ["sleep", "1"]}]}`))
 	a := s.status("app", "book", "nap", "--within=5s", "--for=1h")
@@ -60,6 +62,7 @@ func TestARunThatEndsWhileTheServiceIsDownHasMetItsBound(t *testing.T) {
 }
 
 func TestAShareIsEnforcedUntilItsSlotEnds(t *testing.T) {
+	t.Parallel()
 	i := slices.IndexFunc(cgroup.Roots, func(g cgroup.Group) bool { return g.Probe() == nil })
 	if i < 0 {
 		testenv.Lacking(t, "no control group can be written to")
@@ -91,6 +94,7 @@ func TestAShareIsEnforcedUntilItsSlotEnds(t *testing.T) {
 }
 
 func TestBagMeetsItsDeadlineOnLeasedNodesThoughOneIsKilled(t *testing.T) {
+	t.Parallel()
 	s := serve(t, `sites:
   - {name: home, nodes: 1, execute: [admin]}
   - {name: farm, nodes: 8, owner: bob, clients: [bob], execute: [admin], sell: {market: spot, price: 90}}
@@ -127,6 +131,7 @@ func TestBagMeetsItsDeadlineOnLeasedNodesThoughOneIsKilled(t *testing.T) {
 }
 
 func TestBagFromASpreadsheetComparesItsResults(t *testing.T) {
+	t.Parallel()
 	s := serve(t, "sites: [{name: here, nodes: 3, execute: [admin]}]")
 	table := testenv.Write(t, s.dir, "sheet.csv", "\ufeffRuns for March;;\r\n\r\nName;Rate;Noise\r\nsteady;0,5;\r\n;;\r\nnoisy;1,25;yes\r\n")
 	done := s.await(s.status("book", "--bag", table, "--for=20s", "--compare", "--", "sh", "-c", `echo "$1" ${2:+$$}`, "sh", "{rate}", "{noise}"))

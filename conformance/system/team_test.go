@@ -57,6 +57,7 @@ func (s *service) foundTeam(name, more string) {
 }
 
 func TestTeamFinishesABagThoughItsLeaderIsKilled(t *testing.T) {
+	t.Parallel()
 	s := serve(t, "")
 	s.foundTeam("crew", `"rates": {"processor": "360"}, "testing": {"interval_ms": 200, "max_reply_ms": 1000, "down_after": 3}`)
 	leader := s.startWorker("w1", "crew")
@@ -103,6 +104,7 @@ func TestTeamFinishesABagThoughItsLeaderIsKilled(t *testing.T) {
 }
 
 func TestWorkerTakesTheBestProposalAndClientsTender(t *testing.T) {
+	t.Parallel()
 	s := serve(t, "")
 	const quick = `"testing": {"interval_ms": 100, "max_reply_ms": 500, "down_after": 2, "pings": 2, "tests": 2, "to_pass": 1}`
 	s.foundTeam("poor", `"rates": {"processor": "1"}, `+quick)
@@ -141,6 +143,7 @@ func TestWorkerTakesTheBestProposalAndClientsTender(t *testing.T) {
 }
 
 func TestTeamKeepsAProgramAndItsFilesOnOneMachine(t *testing.T) {
+	t.Parallel()
 	s := serve(t, "")
 	s.foundTeam("crew", `"limit": 2`)
 	s.startWorker("small", "crew", "--cpus=2")
@@ -157,6 +160,7 @@ func TestTeamKeepsAProgramAndItsFilesOnOneMachine(t *testing.T) {
 }
 
 func TestWorkerComesBackOnOtherTerms(t *testing.T) {
+	t.Parallel()
 	s := serve(t, "")
 	s.foundTeam("crew", `"testing": {"interval_ms": 200, "down_after": 100}`)
 	first, owner, alice := s.startWorker("w", "crew"), s.as("w"), s.as("alice")
@@ -191,6 +195,7 @@ func disbandWhileBooked(t *testing.T) (*service, api.Status) {
 }
 
 func TestDisbandingCostsOnlyTheTeamItsReputation(t *testing.T) {
+	t.Parallel()
 	s, _ := disbandWhileBooked(t)
 	s.foundTeam("crew", `"testing": {"interval_ms": 200}`)
 	expect(t, "what the team broke: a membership and a booking", output[team.Status](s, "team", "show", "crew").Broken, 2)

@@ -14,6 +14,7 @@ import (
 )
 
 func TestWSAG4JsTemplateIsPublishedAndBooked(t *testing.T) {
+	t.Parallel()
 	sample := strings.NewReplacer(
 		"$TOTALRESOURCES", "4", "$STARTTIME", "2200-01-01T10:00:00Z", "$ENDTIME", "2200-01-01T12:00:00Z", "$DURATION", "15",
 	).Replace(string(testenv.Read(t, testenv.Shared(t, "corpus/wsag4j-betaas/sample-template.xml"))))
@@ -62,6 +63,7 @@ func TestWSAG4JsTemplateIsPublishedAndBooked(t *testing.T) {
 }
 
 func TestTheCorpusIsRead(t *testing.T) {
+	t.Parallel()
 	const unfilled = "placeholder that was never filled in"
 	causes := map[string]string{
 		"atos/test_parse_context.xml":                        `"to change in test code" is not one of AgreementInitiator, AgreementResponder`,

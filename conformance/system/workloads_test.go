@@ -207,6 +207,7 @@ func checkCapacity(t *testing.T, booked []api.TaskStatus) {
 
 // All files go to one service, so that each is planned round those before it.
 func TestEveryPublishedWorkflowIsBooked(t *testing.T) {
+	t.Parallel()
 	files := testenv.SharedFiles(t, "workloads/wfformat/*/*", "workloads/dax/*")
 	s := serve(t, threeSites)
 	var all []api.TaskStatus

@@ -4,12 +4,14 @@ package testenv
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
 	"strings"
+	"sync/atomic"
 	"testing"
 )
 
@@ -83,15 +85,33 @@ func Program(t testing.TB, name string) string {
 	return ""
 }
 
-// FreeAddress returns a loopback address at which nothing listens.
+// The ports that FreeAddress hands out. They lie below the range from which systems
+// pick the ports of outgoing connections, which could take a restarting service's port.
+const (
+	firstPort = 30_000
+	portCount = 2_700
+)
+
+// The search starts at random, since the tests of several packages run at once.
+var (
+	portOffset = rand.IntN(portCount)
+	portsTried atomic.Int64
+)
+
+// FreeAddress returns a loopback address at which nothing listens, and which no
+// other test of this process has been given lately.
 func FreeAddress(t testing.TB) string {
 	t.Helper()
-	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
+	for range portCount {
+		port := firstPort + (portOffset+int(portsTried.Add(1)))%portCount
+		listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", fmt.Sprint("127.0.0.1:", port))
+		if err == nil {
+			defer listener.Close()
+			return listener.Addr().String()
+		}
 	}
-	defer listener.Close()
-	return listener.Addr().String()
+	t.Fatal("no port is free")
+	return ""
 }
 
 // Validate checks documents against the standards' schemas and Parley's own,
