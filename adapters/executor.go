@@ -117,8 +117,9 @@ func (p Progress) Over() bool { return p.Stage >= Exited }
 
 // Environment is a Scheduler whose own tools can be pointed at a reservation.
 type Environment interface {
-	// Environment returns the variables that do that.
-	Environment(reservation string, user User) []api.Setting
+	// Environment returns the variables that do that. They give a job a time limit
+	// that ends with the reservation.
+	Environment(r Reservation, user User) []api.Setting
 }
 
 // RemoteEnvironment is an Environment that has to ask its site.

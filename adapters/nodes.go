@@ -5,41 +5,67 @@ import (
 	"iter"
 	"maps"
 	"slices"
-	"sort"
 
 	"parley.example/parley/agreement"
 	"parley.example/parley/agreement/api"
 	"parley.example/parley/slottable"
 )
 
-// nodeView is the view of a site whose nodes are reserved whole. Each has its
+// nodeView is the view of a site whose nodes are reserved by name. Each has its
 // own slot table, because two nodes that are each free half of the time do not
 // make one that is free throughout.
 type nodeView struct {
-	nodes   []Node // smallest first, so that large ones are kept for those who need them
-	index   map[string]int
-	kinds   []int // where each run of nodes that differ only in name ends
+	*roster
 	diaries []diary
 }
 
-func newNodeView(nodes []Node) *nodeView {
-	v := &nodeView{nodes: slices.Clone(nodes), index: make(map[string]int, len(nodes))}
-	slices.SortStableFunc(v.nodes, func(a, b Node) int {
-		return cmp.Or(cmp.Compare(len(a.Resources), len(b.Resources)), cmp.Compare(a.Cores, b.Cores), cmp.Compare(a.Memory, b.Memory))
-	})
-	for i, n := range v.nodes {
+// roster is the part of a nodeView that never changes.
+type roster struct {
+	nodes     []Node // smallest first, so that large ones are kept for those who need them
+	index     map[string]int
+	kinds     []kind
+	divisible bool // new claims may have a part of a node
+}
+
+// kind is a run of nodes that differ only in name.
+type kind struct{ from, to int }
+
+func newNodeView(nodes, neighbours []Node, wholeNodes bool) *nodeView {
+	v := &nodeView{roster: &roster{nodes: slices.Concat(neighbours, nodes), index: make(map[string]int, len(nodes))}}
+	for i := range neighbours {
+		v.nodes[i].neighbour = true
+	}
+	slices.SortStableFunc(v.nodes, func(a, b Node) int { return bySize(&a, &b) })
+	v.diaries = make([]diary, len(v.nodes))
+	blank := map[portion]diary{}
+	for i := range v.nodes {
+		n := &v.nodes[i]
 		v.index[n.Name] = i
-		v.diaries = append(v.diaries, newDiary(n.Cores))
-		if i+1 == len(v.nodes) || !n.resembles(&v.nodes[i+1]) {
-			v.kinds = append(v.kinds, i+1)
+		v.divisible = v.divisible || n.Parts.Cores && !wholeNodes
+		capacity := portion{n.Cores, n.Resources[GPUs]}
+		if _, made := blank[capacity]; !made {
+			blank[capacity] = newDiary(capacity)
 		}
+		v.diaries[i] = blank[capacity]
+		if i == 0 || !n.resembles(&v.nodes[i-1]) {
+			v.kinds = append(v.kinds, kind{from: i})
+		}
+		v.kinds[len(v.kinds)-1].to = i + 1
 	}
 	return v
 }
 
-func (n *Node) resembles(o *Node) bool {
-	return n.Cores == o.Cores && n.Memory == o.Memory && n.Down == o.Down && maps.Equal(n.Resources, o.Resources)
+func bySize(a, b *Node) int {
+	return cmp.Or(cmp.Compare(len(a.Resources), len(b.Resources)), cmp.Compare(a.Cores, b.Cores), cmp.Compare(a.Memory, b.Memory))
 }
+
+func (n *Node) resembles(o *Node) bool {
+	return n.Cores == o.Cores && n.Memory == o.Memory && n.Down == o.Down && n.Grain == o.Grain && n.Parts == o.Parts &&
+		n.neighbour == o.neighbour && maps.Equal(n.Resources, o.Resources) && slices.Equal(n.Partitions, o.Partitions)
+}
+
+// serves reports whether a node is open to the demand, whatever its size.
+func (n *Node) serves(d *Demand) bool { return (!n.neighbour || d.queued) && n.in(d.Partition) }
 
 // suits reports whether a node could be one of those that serve the demand.
 func (n *Node) suits(d *Demand) bool {
@@ -48,23 +74,22 @@ func (n *Node) suits(d *Demand) bool {
 			return false
 		}
 	}
-	return n.Cores >= d.perNode(d.CoresPerNode, d.Cores) &&
+	return n.serves(d) && n.Cores >= d.perNode(d.CoresPerNode, d.Cores) &&
 		(n.Memory == 0 || n.Memory >= d.perNode(d.MemoryPerNode, d.Memory))
 }
 
 // candidates yields the nodes that suit a demand, in order.
 func (v *nodeView) candidates(d *Demand, withDown bool) iter.Seq[int] {
 	return func(yield func(int) bool) {
-		from := 0
-		for _, to := range v.kinds {
-			if n := &v.nodes[from]; (withDown || !n.Down) && n.suits(d) {
-				for i := from; i < to; i++ {
-					if !yield(i) {
-						return
-					}
+		for _, k := range v.kinds {
+			if n := &v.nodes[k.from]; n.Down && !withDown || !n.suits(d) {
+				continue
+			}
+			for i := k.from; i < k.to; i++ {
+				if !yield(i) {
+					return
 				}
 			}
-			from = to
 		}
 	}
 }
@@ -109,14 +134,61 @@ func (v *nodeView) Admit(d *Demand, _ int64) error {
 	if v.enough(d, v.candidates(d, true)) != nil {
 		return agreement.Unavailable.Fault("has too many nodes down")
 	}
-	var suited, cores int64
-	for i := range v.candidates(d, true) {
-		suited, cores = suited+1, cores+v.nodes[i].Cores
+	return v.whyNever(d)
+}
+
+// whyNever names what the site has too little of for a demand.
+func (v *nodeView) whyNever(d *Demand) error {
+	largest := api.Amounts{}
+	suitable := api.Amounts{}
+	for i := range v.nodes {
+		n := &v.nodes[i]
+		if !n.serves(d) {
+			continue
+		}
+		amounts := api.Amounts{api.Nodes: 1, api.Cores: n.Cores, api.Memory: cmp.Or(n.Memory, max(d.Memory, d.MemoryPerNode))}
+		maps.Copy(amounts, n.Resources)
+		for name, amount := range amounts {
+			largest[name] = max(largest[name], amount)
+			if n.suits(d) {
+				suitable[name] += amount
+			}
+		}
 	}
-	return agreement.NeverFits.Fault("has %d suitable nodes, with %d cores in all", suited, cores)
+	onEach := []agreement.Resource{
+		{Name: api.Cores, Amount: d.perNode(d.CoresPerNode, d.Cores)},
+		{Name: api.Memory, Amount: d.perNode(d.MemoryPerNode, d.Memory)},
+	}
+	for _, r := range d.Resources {
+		if largest[r.Name] == 0 {
+			return agreement.NeverFits.Fault("has no %s", r.Name)
+		}
+		onEach = append(onEach, agreement.Resource{Name: r.Name, Amount: d.perNode(0, r.Amount)})
+	}
+	for _, r := range onEach {
+		if r.Amount > largest[r.Name] {
+			return agreement.NeverFits.Fault("has at most %s on a node, not %s", quantity(r.Name, largest[r.Name]), quantity(r.Name, r.Amount))
+		}
+	}
+	if suitable[api.Nodes] >= max(1, d.Nodes) && suitable[api.Cores] >= d.Cores {
+		for _, r := range append([]agreement.Resource{{Name: api.Memory, Amount: d.Memory}}, d.Resources...) {
+			if r.Amount > suitable[r.Name] {
+				return agreement.NeverFits.Fault("has %s on its suitable nodes, not %s", quantity(r.Name, suitable[r.Name]), quantity(r.Name, r.Amount))
+			}
+		}
+	}
+	return agreement.NeverFits.Fault("has %d suitable nodes, with %d cores in all", suitable[api.Nodes], suitable[api.Cores])
 }
 
 func (v *nodeView) Earliest(d *Demand, from, length int64) int64 {
+	part := v.earliestPart(d, from, length)
+	if part == from {
+		return from
+	}
+	return min(part, v.earliestWhole(d, from, length))
+}
+
+func (v *nodeView) earliestWhole(d *Demand, from, length int64) int64 {
 	// Most demands fit at once, or need only the node that is free first.
 	lacks, first, opens := d.shortfall(), -1, slottable.Never
 	for i := range v.candidates(d, false) {
@@ -175,11 +247,24 @@ func (v *nodeView) search(d *Demand, from int64, opens func(node int, from int64
 	}
 }
 
-func (v *nodeView) free(node int, span slottable.Span) bool {
-	return v.diaries[node].free(span) && !v.nodes[node].Down
+// Pick takes a part of a node, unless whole nodes would take no more, or are preferred.
+func (v *nodeView) Pick(d *Demand, span slottable.Span) (Claim, bool) {
+	whole, wholeFits := v.pickWhole(d, span)
+	part, partFits := v.pickPart(d, span)
+	wholePreferred := slices.Contains(d.Prefer, whole.Host())
+	partPreferred := slices.Contains(d.Prefer, part.Host())
+	switch {
+	case !partFits:
+		return whole, wholeFits
+	case !wholeFits || partPreferred && !wholePreferred:
+		return part, true
+	case whole.Cores <= part.Cores || wholePreferred && !partPreferred:
+		return whole, true
+	}
+	return part, true
 }
 
-func (v *nodeView) Pick(d *Demand, span slottable.Span) (Claim, bool) {
+func (v *nodeView) pickWhole(d *Demand, span slottable.Span) (Claim, bool) {
 	free := func(yield func(int) bool) {
 		for i := range v.candidates(d, false) {
 			if v.diaries[i].free(span) && !yield(i) {
@@ -194,18 +279,36 @@ func (v *nodeView) Pick(d *Demand, span slottable.Span) (Claim, bool) {
 		}
 		free = slices.Values(slices.SortedStableFunc(free, func(a, b int) int { return rank[a] - rank[b] }))
 	}
-	c := Claim{Span: span, Resources: d.Resources}
+	var nodes []*Node
+	var cores int64
 	for _, i := range v.enough(d, free) {
-		c.Hosts = append(c.Hosts, v.nodes[i].Name)
-		c.Cores += v.nodes[i].Cores
+		nodes = append(nodes, &v.nodes[i])
+		cores += v.nodes[i].Cores
 	}
-	return c, c.Hosts != nil
+	if nodes == nil {
+		return Claim{Span: span}, false
+	}
+	return d.claim(span, nodes, cores), true
+}
+
+// portionOf returns what a claim has of one of its nodes.
+func (c Claim) portionOf(n *Node) portion {
+	if !c.Shared {
+		return portion{cores: n.Cores}
+	}
+	return portion{cores: min(c.Cores, n.Cores), gpus: min(CountGPUs(c.Resources), n.Resources[GPUs])}
 }
 
 func (v *nodeView) Fits(c Claim) bool {
 	return !slices.ContainsFunc(c.Hosts, func(host string) bool {
 		i, known := v.index[host]
-		return !known || !v.free(i, c.Span)
+		if !known || v.nodes[i].Down || v.nodes[i].neighbour {
+			return true
+		}
+		if c.Shared {
+			return !v.diaries[i].table.Fits(c.Span, c.portionOf(&v.nodes[i]).amounts())
+		}
+		return !v.diaries[i].free(c.Span)
 	})
 }
 
@@ -221,25 +324,56 @@ func (v *nodeView) known(hosts []string) []int {
 }
 
 func (v *nodeView) Occupy(c Claim) {
-	for _, i := range v.known(c.Hosts) {
-		v.diaries[i].occupy(c.Span, v.nodes[i].Cores)
-	}
+	v.change(c, func(d *diary, taken portion) { d.occupy(taken, c.Span) })
+}
+
+func (v *nodeView) occupyEach(c Claim, spans []slottable.Span) {
+	v.change(c, func(d *diary, taken portion) { d.occupy(taken, spans...) })
 }
 
 func (v *nodeView) Release(c Claim) {
+	v.change(c, func(d *diary, taken portion) { d.release(taken, c.Span) })
+}
+
+// change edits the diary of each of a claim's nodes. Nodes that shared a table go
+// on sharing one, so a claim on thousands of like nodes is worked out once.
+func (v *nodeView) change(c Claim, edit func(*diary, portion)) {
+	edited := map[*slottable.Table]diary{}
 	for _, i := range v.known(c.Hosts) {
-		v.diaries[i].release(c.Span)
+		d := &v.diaries[i]
+		was := d.table
+		if result, ok := edited[was]; ok {
+			*d = result
+			continue
+		}
+		edit(d, c.portionOf(&v.nodes[i]))
+		edited[was] = *d
 	}
 }
 
 func (v *nodeView) Free(span slottable.Span) api.Amounts {
 	free := api.Amounts{api.Nodes: 0, api.Cores: 0}
-	for i, n := range v.nodes {
-		if v.free(i, span) {
+	for i := range v.nodes {
+		n := &v.nodes[i]
+		switch {
+		case n.Down || n.neighbour:
+		case v.diaries[i].free(span):
 			free[api.Nodes]++
 			free[api.Cores] += n.Cores
 			for name, amount := range n.Resources {
 				free[name] += amount
+			}
+		case v.divisible && n.Parts.Cores:
+			left := v.diaries[i].table.Free(span)
+			if left[0] <= 0 {
+				continue
+			}
+			free[api.Cores] += left[0]
+			if n.Parts.CoresWithGPUs == 0 {
+				continue
+			}
+			for name := range n.Resources { // its GPUs are all of one type
+				free[name] += max(0, left[1])
 			}
 		}
 	}
@@ -254,96 +388,4 @@ func (v *nodeView) NextChange(after int64) int64 {
 	return next
 }
 
-func (v *nodeView) Fork() View { return &nodeView{v.nodes, v.index, v.kinds, slices.Clone(v.diaries)} }
-
-// Unlike reservations, jobs may share a node.
-func (j Job) coresPerNode() int64 { return max(1, ceilDiv(j.Cores, max(1, j.Nodes))) }
-
-func (v *nodeView) place(j Job, start int64, nodes []int) {
-	for _, i := range nodes {
-		v.diaries[i].occupy(slottable.Span{Start: start, End: start + j.Seconds}, j.coresPerNode())
-	}
-}
-
-func (v *nodeView) run(j Job, now int64) { v.place(j, now, v.known(j.Hosts)) }
-
-func (v *nodeView) enqueue(j Job, now int64) {
-	d := Demand{Nodes: max(1, j.Nodes), CoresPerNode: j.coresPerNode()}
-	start, nodes := v.search(&d, now, func(node int, from int64) int64 {
-		return v.diaries[node].table.Earliest(from, j.Seconds, slottable.Amounts{d.CoresPerNode})
-	})
-	v.place(j, start, nodes)
-}
-
-// diary is one node's bookings, with an outline that answers most questions about
-// the whole node. A search of a thousand nodes then reads few of their tables.
-type diary struct {
-	first, last int64 // the node is free before first, and from last on
-	hole        int64 // between those it is never free for longer
-	solid       int64 // and not at all from here on
-
-	cores int64
-	table *slottable.Table // never changed, only replaced, since forks share it
-}
-
-func newDiary(cores int64) diary {
-	return diary{first: slottable.Never, last: -slottable.Never, cores: cores, table: slottable.New(cores)}
-}
-
-// opens returns the first start, not before from, at which the node is free for length.
-func (d *diary) opens(from, length int64) int64 {
-	switch {
-	case from+length <= d.first:
-		return from
-	case length > d.hole || from+length > d.solid:
-		return max(from, d.last)
-	}
-	return d.table.Earliest(from, length, slottable.Amounts{d.cores})
-}
-
-func (d *diary) free(span slottable.Span) bool {
-	if span.End <= d.first || span.Start >= d.last {
-		return true
-	}
-	return span.Length() <= d.hole && span.End <= d.solid && d.table.Fits(span, slottable.Amounts{d.cores})
-}
-
-func (d *diary) occupy(span slottable.Span, cores int64) {
-	if span.Length() <= 0 || d.cores == 0 {
-		return
-	}
-	d.table = d.table.Clone()
-	d.table.Occupy(span, slottable.Amounts{cores})
-	switch {
-	case d.first == slottable.Never:
-		d.first, d.solid, d.last = span.Start, span.Start, span.End
-	case span.Start > d.last:
-		d.hole, d.solid, d.last = max(d.hole, span.Start-d.last), span.Start, span.End
-	case span.Start == d.last:
-		d.last = span.End
-	default:
-		d.hole = max(d.hole, d.first-span.End)
-		d.first, d.last = min(d.first, span.Start), max(d.last, span.End)
-		d.narrow()
-	}
-}
-
-func (d *diary) release(span slottable.Span) {
-	d.table = d.table.Clone()
-	d.table.Release(span, slottable.Amounts{d.cores})
-	if d.first = d.table.NextChange(-slottable.Never); d.first == slottable.Never {
-		*d = newDiary(d.cores)
-		return
-	}
-	d.last = d.table.Earliest(d.first, slottable.Never, slottable.Amounts{d.cores})
-	d.hole, d.solid = d.last-d.first, d.last
-	d.narrow()
-}
-
-// narrow brings hole down to the longest that there is.
-func (d *diary) narrow() {
-	exists := func(length int64) bool { return d.table.Earliest(d.first, length, slottable.Amounts{d.cores}) < d.last }
-	if d.hole > 0 && !exists(d.hole) {
-		d.hole = int64(sort.Search(int(d.hole), func(length int) bool { return !exists(int64(length) + 1) }))
-	}
-}
+func (v *nodeView) Fork() View { return &nodeView{v.roster, slices.Clone(v.diaries)} }

@@ -22,10 +22,11 @@ type Packing struct {
 // room is the inside of an envelope.
 type room struct {
 	Claim
-	nodes []Node
-	index map[string]int     // of the nodes, by name
-	whole View               // in which a node is taken if any of it is
-	cores []*slottable.Table // by node; never changed, only replaced, since forks share them
+	nodes      []Node
+	partitions []string           // those that have all of the nodes
+	index      map[string]int     // of the nodes, by name
+	whole      View               // in which a node is taken if any of it is
+	cores      []*slottable.Table // by node; never changed, only replaced, since forks share them
 }
 
 // NewPacking returns a packing with no envelopes. It takes over the view.
@@ -35,18 +36,46 @@ func NewPacking(site View, nodes []Node, tail int64) *Packing {
 
 // Add adds an empty envelope, which the site's view must count already.
 func (p *Packing) Add(envelope Claim) {
-	r, hosts := &room{Claim: envelope, index: map[string]int{}}, map[string]bool{}
+	r := &room{Claim: envelope, index: map[string]int{}}
+	hosts := map[string]bool{}
 	for _, host := range envelope.Hosts {
 		hosts[host] = true
 	}
 	for _, n := range p.nodes {
-		if hosts[n.Name] {
-			r.index[n.Name] = len(r.nodes)
-			r.nodes, r.cores = append(r.nodes, n), append(r.cores, slottable.New(n.Cores))
+		if !hosts[n.Name] {
+			continue
 		}
+		if envelope.Shared {
+			n = n.reducedTo(envelope)
+		}
+		if len(r.nodes) == 0 {
+			r.partitions = slices.Clone(n.Partitions)
+		}
+		r.partitions = slices.DeleteFunc(r.partitions, func(name string) bool { return !n.in(name) })
+		r.index[n.Name] = len(r.nodes)
+		r.nodes = append(r.nodes, n)
+		r.cores = append(r.cores, slottable.New(n.Cores))
 	}
-	r.whole = newNodeView(r.nodes)
+	r.whole = newNodeView(r.nodes, nil, true)
 	p.rooms = append(p.rooms, r)
+}
+
+// reducedTo returns a node that has only what a shared claim holds of n.
+func (n Node) reducedTo(c Claim) Node {
+	n.Memory = n.Memory / n.Cores * c.Cores
+	n.Cores = max(1, c.Cores)
+	n.Resources = api.Amounts{}
+	for _, r := range c.Resources {
+		n.Resources[r.Name] = r.Amount
+	}
+	return n
+}
+
+// allows reports whether one of a room's partitions would run a demand. Where a
+// site has only one, Admit has said so already.
+func (p *Packing) allows(r *room, d *Demand, length int64) bool {
+	admits := func(partition string) bool { return p.site.Admit(d.in(partition), length) == nil }
+	return len(r.partitions) == 0 || slices.ContainsFunc(r.partitions, admits)
 }
 
 // Carve adds up to count envelopes from the site's free time, each of the given
@@ -80,6 +109,10 @@ func (p *Packing) Carve(demands []*Demand, from, length int64, count int) []Clai
 
 // widest takes from the site the first place for a demand, and all else that is free then.
 func (p *Packing) widest(d *Demand, from, length int64) (Claim, bool) {
+	// An envelope has whole nodes, and the limits on one job do not bind it.
+	d = new(*d)
+	d.Exclusive = true
+	d.Job = false
 	if p.site.Admit(d, length) != nil {
 		return Claim{}, false
 	}
@@ -90,9 +123,10 @@ func (p *Packing) widest(d *Demand, from, length int64) (Claim, bool) {
 	span := slottable.Span{Start: start, End: start + length}
 	first, _ := p.site.Pick(d, span)
 	p.site.Occupy(first)
+	partition := p.partitionOf(first, d, length)
 	var rest Claim
 	sort.Search(len(p.nodes), func(n int) bool {
-		more, fits := p.site.Pick(&Demand{Nodes: int64(n) + 1}, span)
+		more, fits := p.site.Pick(&Demand{Nodes: int64(n) + 1, Partition: partition}, span)
 		if fits {
 			rest = more
 		}
@@ -102,6 +136,18 @@ func (p *Packing) widest(d *Demand, from, length int64) (Claim, bool) {
 		p.site.Occupy(rest)
 	}
 	return Claim{Span: span, Hosts: slices.Concat(first.Hosts, rest.Hosts), Cores: first.Cores + rest.Cores}, true
+}
+
+// partitionOf returns a partition on offer that has all of a claim's nodes, or "" if the site names none.
+func (p *Packing) partitionOf(c Claim, d *Demand, length int64) string {
+	probe := Packing{nodes: p.nodes}
+	probe.Add(c)
+	for _, name := range probe.rooms[0].partitions {
+		if p.site.Admit(d.in(name), length) == nil {
+			return name
+		}
+	}
+	return ""
 }
 
 // share returns how many of a node's cores stand for a demand, with its memory in
@@ -114,7 +160,7 @@ func (n *Node) share(d *Demand) int64 {
 	if n.Grain > 0 {
 		cores = ceilDiv(cores, n.Grain) * n.Grain
 	}
-	if n.Grain == 0 || n.Down || d.Exclusive || d.Nodes > 1 || d.Nodes == 1 && d.CoresPerNode == 0 || len(d.Resources) > 0 || cores >= n.Cores {
+	if n.Grain == 0 || n.Down || !d.mayShare() || len(d.Resources) > 0 || cores >= n.Cores {
 		return 0
 	}
 	return cores
@@ -128,7 +174,7 @@ func (p *Packing) Earliest(d *Demand, from, length int64) int64 {
 	best := slottable.Never
 	for _, r := range p.rooms {
 		from := max(from, r.Start)
-		if from >= best || from+length > r.End {
+		if from >= best || from+length > r.End || !p.allows(r, d, length) {
 			continue
 		}
 		start := r.whole.Earliest(d, from, length)
@@ -148,7 +194,7 @@ func (p *Packing) Earliest(d *Demand, from, length int64) int64 {
 func (p *Packing) Pick(d *Demand, span slottable.Span) (Claim, bool) {
 	var found Claim
 	for _, r := range p.rooms {
-		if span.Start < r.Start || max(span.End, span.Start+p.tail) > r.End {
+		if span.Start < r.Start || max(span.End, span.Start+p.tail) > r.End || !p.allows(r, d, span.Length()) {
 			continue
 		}
 		if c, fits := r.pick(d, span); fits && (len(d.Prefer) == 0 || slices.Contains(d.Prefer, c.Hosts[0])) {
@@ -162,17 +208,23 @@ func (p *Packing) Pick(d *Demand, span slottable.Span) (Claim, bool) {
 
 func (r *room) pick(d *Demand, span slottable.Span) (Claim, bool) {
 	var found Claim
-	for i, n := range r.nodes {
-		if share := n.share(d); share > 0 && (found.Hosts == nil || slices.Contains(d.Prefer, n.Name)) && r.cores[i].Fits(span, slottable.Amounts{share}) {
-			if found = (Claim{Span: span, Hosts: []string{n.Name}, Cores: share, Memory: n.Memory / n.Cores * share}); len(d.Prefer) == 0 {
-				break
-			}
+	for i := range r.nodes {
+		n := &r.nodes[i]
+		share := n.share(d)
+		if share == 0 || found.Hosts != nil && !slices.Contains(d.Prefer, n.Name) || !r.cores[i].Fits(span, slottable.Amounts{share}) {
+			continue
+		}
+		found = d.claim(span, []*Node{n}, share)
+		found.Memory = n.Memory / n.Cores * share
+		if len(d.Prefer) == 0 {
+			break
 		}
 	}
-	if found.Hosts != nil {
-		return found, true
+	if found.Hosts == nil {
+		found, _ = r.whole.Pick(d, span)
 	}
-	return r.whole.Pick(d, span)
+	found.Shared = r.Shared
+	return found, found.Hosts != nil
 }
 
 // find returns the index of the envelope that a claim lies in, or -1.
@@ -247,7 +299,7 @@ func (p *Packing) NextChange(after int64) int64 {
 func (p *Packing) Fork() View {
 	fork := &Packing{site: p.site.Fork(), nodes: p.nodes, tail: p.tail}
 	for _, r := range p.rooms {
-		fork.rooms = append(fork.rooms, &room{r.Claim, r.nodes, r.index, r.whole.Fork(), slices.Clone(r.cores)})
+		fork.rooms = append(fork.rooms, &room{r.Claim, r.nodes, r.partitions, r.index, r.whole.Fork(), slices.Clone(r.cores)})
 	}
 	return fork
 }

@@ -29,6 +29,8 @@ type Policy struct {
 	ApprovalAbove int64 `json:"approval_above,omitzero"`
 	// JumpQueue lets a booking take the room that queued jobs are waiting for.
 	JumpQueue bool `json:"jump_queue,omitzero"`
+	// WholeNodes forbids reserving a part of a node.
+	WholeNodes bool `json:"whole_nodes,omitzero"`
 }
 
 // Within returns the policy that a site has set itself, with the limits of p
@@ -45,7 +47,7 @@ func (p Policy) Within(site Policy) Policy {
 		MinNotice: max(p.MinNotice, site.MinNotice), Horizon: least(p.Horizon, site.Horizon), Blackouts: slices.Concat(p.Blackouts, site.Blackouts),
 		CoreHoursPerWeek: least(p.CoreHoursPerWeek, site.CoreHoursPerWeek), MaxOpenHolds: least(p.MaxOpenHolds, site.MaxOpenHolds),
 		MaxReservations: least(p.MaxReservations, site.MaxReservations), ApprovalAbove: least(p.ApprovalAbove, site.ApprovalAbove),
-		JumpQueue: site.JumpQueue,
+		JumpQueue: site.JumpQueue, WholeNodes: p.WholeNodes || site.WholeNodes,
 	}
 }
 
@@ -84,6 +86,8 @@ func (p Policy) Permits(want Claim, was *Claim, ours []Claim, used Usage, now in
 	switch {
 	case p.MaxCoresAtOnce > 0 && !cores.Fits(want.Span, slottable.Amounts{want.Cores}):
 		rule = fmt.Sprintf("%d cores at once (max_cores_at_once)", p.MaxCoresAtOnce)
+	case p.WholeNodes && want.Shared:
+		rule = "only whole nodes (whole_nodes)"
 	case p.MaxDuration > 0 && want.Length() > p.MaxDuration:
 		rule = fmt.Sprintf("%d s at most (max_duration)", p.MaxDuration)
 	case p.MinNotice > 0 && (was == nil || want.Start < was.Start) && want.Start < now+p.MinNotice-min(noticeSlack, p.MinNotice/2):

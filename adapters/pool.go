@@ -141,3 +141,10 @@ func (v *poolView) enqueue(j Job, now int64) {
 		v.run(j, start)
 	}
 }
+
+func (v *poolView) occupyEach(c Claim, spans []slottable.Span) {
+	for _, span := range spans {
+		c.Span = span
+		v.Occupy(c)
+	}
+}

@@ -1,6 +1,8 @@
 package adapters
 
 import (
+	"slices"
+
 	"parley.example/parley/agreement/api"
 	"parley.example/parley/slottable"
 )
@@ -41,25 +43,38 @@ type book interface {
 	View
 	run(j Job, now int64)
 	enqueue(j Job, now int64)
+	// occupyEach takes a claim during each of the spans.
+	occupyEach(c Claim, spans []slottable.Span)
 }
+
+// repeatHorizon is for how many seconds a recurring reservation is projected.
+const repeatHorizon = 400 * 24 * hour
 
 // NewView returns the time that a site has for Parley. From what the survey
 // shows it takes the running jobs, other people's reservations and our own
 // claims and, unless the policy says otherwise, the room that queued jobs need.
 func NewView(s *Survey, policy Policy, others, ours []Claim, now int64) View {
-	var b book
-	if s.Pool != nil {
-		b = newPoolView(s.Pool)
-	} else {
-		b = newNodeView(s.Nodes)
+	b := newBook(s, policy)
+	// Recurring reservations come first, while most nodes still share one table.
+	for _, c := range others {
+		if c.Repeat == nil {
+			continue
+		}
+		var spans []slottable.Span
+		for span := range c.Occurrences(slottable.Span{Start: now, End: now + repeatHorizon}) {
+			spans = append(spans, slottable.Span{Start: span.Start - s.Gap, End: span.End + s.Gap})
+		}
+		b.occupyEach(c, spans)
+	}
+	for _, c := range slices.Concat(others, s.Floating, bootTimes(s.Nodes, now)) {
+		if c.Repeat == nil {
+			b.Occupy(c.Widened(s.Gap))
+		}
 	}
 	for _, j := range s.Running {
 		if j.Reservation == "" {
 			b.run(j, now)
 		}
-	}
-	for _, c := range others {
-		b.Occupy(c.Widened(s.Gap))
 	}
 	view := policy.limit(withGap(b, s.Gap))
 	for _, c := range ours {
@@ -70,7 +85,29 @@ func NewView(s *Survey, policy Policy, others, ours []Claim, now int64) View {
 			b.enqueue(j, now)
 		}
 	}
-	return view
+	return s.partitioned(view)
+}
+
+func newBook(s *Survey, policy Policy) book {
+	if s.Pool != nil {
+		return newPoolView(s.Pool)
+	}
+	return newNodeView(s.Nodes, s.Neighbours, policy.WholeNodes)
+}
+
+// bootTimes returns claims for the time that powered-down nodes would take to boot.
+func bootTimes(nodes []Node, now int64) []Claim {
+	hosts := map[int64][]string{}
+	for _, n := range nodes {
+		if n.BootSeconds > 0 {
+			hosts[n.BootSeconds] = append(hosts[n.BootSeconds], n.Name)
+		}
+	}
+	var claims []Claim
+	for seconds, names := range hosts {
+		claims = append(claims, Claim{Span: slottable.Span{Start: now, End: now + seconds}, Hosts: names})
+	}
+	return claims
 }
 
 func ceilDiv(a, b int64) int64 { return (a + b - 1) / b }

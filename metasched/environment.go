@@ -42,11 +42,11 @@ func (p *Provider) Environment(status api.Status, siteName, name string) (api.En
 	}
 	t := slices.MinFunc(matching, func(a, b api.TaskStatus) int { return a.Start.Compare(b.Start) })
 	claim := adapters.Claim{Cores: t.Resources[api.Cores], Hosts: t.Hosts}
-	claim.End = t.End.Unix()
+	claim.Start, claim.End = t.Start.Unix(), t.End.Unix()
 	env := api.Environment{Task: t, Variables: append(workspace.Settings(status.ID, t.Name, claim), api.Setting{Name: "PARLEY_SITE", Value: t.Site})}
 	if s := p.site(t.Site); s != nil {
 		if scheduler, ok := s.Adapter.(adapters.Environment); ok {
-			env.Variables = append(env.Variables, scheduler.Environment(t.Reservation, s.userFor(status.Owner))...)
+			env.Variables = append(env.Variables, scheduler.Environment(adapters.Reservation{Name: t.Reservation, Claim: claim}, s.userFor(status.Owner))...)
 		}
 	}
 	return env, nil

@@ -200,7 +200,7 @@ func (s *site) limit(view adapters.View, client string, now int64) adapters.View
 	if s.rules.CoreHoursPerWeek > 0 {
 		maps.Copy(used, s.usage(client))
 	}
-	return s.rules.For(s.withoutUnwilling(view, client), used, now)
+	return s.rules.For(s.survey.For(s.withoutUnwilling(view, client), client, nil), used, now)
 }
 
 // enter adds a reservation to the site's memory.

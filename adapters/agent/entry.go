@@ -81,6 +81,9 @@ func (a *Agent) sized(c adapters.Claim) (_ adapters.Claim, known bool) {
 	if len(a.cores) == 0 {
 		return c, len(c.Hosts) == 0
 	}
+	if c.Shared {
+		return c, len(c.Hosts) == 1 && 0 < c.Cores && c.Cores <= a.cores[c.Host()]
+	}
 	c.Cores, known = 0, len(c.Hosts) > 0
 	for _, host := range c.Hosts {
 		c.Cores, known = c.Cores+a.cores[host], known && a.cores[host] > 0

@@ -26,10 +26,17 @@ func (a *Agent) survey(ctx context.Context) (*adapters.Survey, error) {
 	for _, b := range a.config.Policy.Blackouts {
 		policy.Blackouts = append(policy.Blackouts, slottable.Span{Start: b.Start - skew, End: b.End - skew})
 	}
-	s := &adapters.Survey{
-		Pool: found.Pool, Nodes: found.Nodes, Running: shapes(found.Running, skew), Queued: shapes(found.Queued, skew),
-		// Boot is only compared with itself, and must not change when a clock is set.
-		Boot: found.Boot, Forgets: found.Forgets, Gap: found.Gap, Policy: &policy, Clients: a.clients(), Skew: skew + found.Skew,
+	// Boot is only compared with itself, and must not change when a clock is set.
+	s := new(*found)
+	s.Running = shapes(found.Running, skew)
+	s.Queued = shapes(found.Queued, skew)
+	s.Policy = &policy
+	s.Clients = a.clients()
+	s.Skew += skew
+	s.Reservations = nil
+	s.Floating = nil
+	for _, c := range found.Floating {
+		s.Floating = append(s.Floating, shift(adapters.Reservation{Claim: c}, -skew).Claim)
 	}
 	for _, r := range found.Reservations {
 		if !adapters.IsKey(r.Key) {

@@ -25,6 +25,9 @@ func Found(subject, output string, err error) adapters.Finding {
 // CheckUsers says of each user whether this machine knows it.
 func CheckUsers(users []adapters.User) (all []adapters.Finding) {
 	for _, u := range users {
+		if u.Name == "" && u.Class() {
+			continue
+		}
 		finding := adapters.Finding{Subject: "user " + u.Name, Detail: "known to this machine"}
 		if _, err := passwd.Lookup(u.Name); err != nil {
 			finding.Detail = err.Error()

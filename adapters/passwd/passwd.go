@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"os/user"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -36,25 +37,32 @@ type User struct {
 	GroupIDs   []uint32
 }
 
-type cached struct {
-	user User
-	at   time.Time
+// cache keeps answers by name, for cacheFor.
+type cache[T any] struct{ answers sync.Map }
+
+type answer[T any] struct {
+	value T
+	at    time.Time
 }
 
-var cache sync.Map // of cached, by the name that was asked for
+var (
+	users  cache[User]
+	groups cache[[]uint32]
+)
+
+func (c *cache[T]) get(name string, ask func(string) (T, error)) (T, error) {
+	if known, ok := c.answers.Load(name); ok && time.Since(known.(answer[T]).at) < cacheFor {
+		return known.(answer[T]).value, nil
+	}
+	value, err := ask(name)
+	if err == nil {
+		c.answers.Store(name, answer[T]{value, time.Now()})
+	}
+	return value, err
+}
 
 // Lookup returns the user of that name or, for "", this process's own.
-func Lookup(name string) (User, error) {
-	if entry, ok := cache.Load(name); ok && time.Since(entry.(cached).at) < cacheFor {
-		return entry.(cached).user, nil
-	}
-	found, err := lookup(name)
-	if err != nil {
-		return User{}, err
-	}
-	cache.Store(name, cached{found, time.Now()})
-	return found, nil
-}
+func Lookup(name string) (User, error) { return users.get(name, lookup) }
 
 func lookup(name string) (User, error) {
 	entry, err := findEntry(name)
@@ -69,11 +77,11 @@ func lookup(name string) (User, error) {
 	if name == "" { // the process has its groups already
 		return found, nil
 	}
-	groups, err := run("id", "-G", "--", found.Name)
+	listed, err := run("id", "-G", "--", found.Name)
 	if err != nil {
 		return User{}, fmt.Errorf("list the groups of %s: %w", name, err)
 	}
-	found.GroupIDs, err = parseIDs(strings.Fields(groups))
+	found.GroupIDs, err = parseIDs(strings.Fields(listed))
 	return found, err
 }
 
@@ -114,20 +122,24 @@ func getent(key string) (*user.User, error) {
 
 // InGroup reports whether the user is a member of the group of that name.
 func (u User) InGroup(group string) (bool, error) {
-	out, err := run("getent", "group", "--", group)
+	ids, err := groups.get(group, lookupGroup)
+	return len(ids) > 0 && slices.Contains(u.GroupIDs, ids[0]), err
+}
+
+// lookupGroup returns a group's number, or none if there is no such group.
+func lookupGroup(name string) ([]uint32, error) {
+	out, err := run("getent", "group", "--", name)
 	if exit, exited := errors.AsType[*exec.ExitError](err); exited && exit.ExitCode() == notFound {
-		return false, nil
+		return nil, nil
 	}
 	if err != nil {
-		return false, fmt.Errorf("getent group: %w", err)
+		return nil, fmt.Errorf("getent group: %w", err)
 	}
 	fields := strings.Split(out, ":")
-	for _, id := range u.GroupIDs {
-		if len(fields) > 2 && fields[2] == fmt.Sprint(id) {
-			return true, nil
-		}
+	if len(fields) < 3 {
+		return nil, errors.New("getent group printed no entry")
 	}
-	return false, nil
+	return parseIDs(fields[2:3])
 }
 
 func parseIDs(texts []string) ([]uint32, error) {

@@ -62,6 +62,30 @@ func (f *Fake) setBook(book []adapters.Reservation) {
 	f.state.Reservations = book
 }
 
+// taken reports whether other reservations leave no room for the wanted one.
+func (f *Fake) taken(book []adapters.Reservation, want adapters.Reservation) bool {
+	var others []adapters.Claim
+	for _, r := range book {
+		if r.Key != want.Key && r.Overlaps(want.Claim) {
+			others = append(others, r.Claim)
+		}
+	}
+	if len(others) == 0 || !want.Shared {
+		return len(others) > 0
+	}
+	return !adapters.NewView(&adapters.Survey{Nodes: f.state.Nodes}, adapters.Policy{}, others, nil, 0).Fits(want.Claim)
+}
+
+// ShareNodes lets reservations have some of a node's cores.
+func (f *Fake) ShareNodes() *Fake {
+	f.Administer(func(s *adapters.Survey) {
+		for i := range s.Nodes {
+			s.Nodes[i].Parts.Cores = true
+		}
+	})
+	return f
+}
+
 // Reserve implements adapters.Scheduler.
 func (f *Fake) Reserve(_ context.Context, want adapters.Reservation, user adapters.User) (adapters.Reservation, error) {
 	f.mu.Lock()
@@ -74,7 +98,7 @@ func (f *Fake) Reserve(_ context.Context, want adapters.Reservation, user adapte
 		return book[i], nil
 	case strings.Contains(user.Name, " "):
 		return adapters.Reservation{}, fmt.Errorf("%w: there is no user %q", adapters.ErrDenied, user.Name)
-	case slices.ContainsFunc(book, func(r adapters.Reservation) bool { return r.Overlaps(want.Claim) }):
+	case f.taken(book, want):
 		return adapters.Reservation{}, adapters.ErrBusy
 	}
 	want.Name = want.Key
@@ -93,7 +117,7 @@ func (f *Fake) Amend(_ context.Context, want adapters.Reservation) (adapters.Res
 		return adapters.Reservation{}, errUnreachable
 	case i < 0:
 		return adapters.Reservation{}, fmt.Errorf("%w: there is no such reservation", adapters.ErrDenied)
-	case slices.ContainsFunc(book, func(r adapters.Reservation) bool { return r.Key != want.Key && r.Overlaps(want.Claim) }):
+	case f.taken(book, want):
 		return adapters.Reservation{}, adapters.ErrBusy
 	}
 	book[i].Claim = want.Claim

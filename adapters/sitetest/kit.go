@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sort"
 	"strings"
 	"sync"
 	"time"
@@ -130,11 +131,13 @@ var rules = []struct {
 			return err
 		}
 		r.Span, r.Hosts = slottable.Span{Start: all.End + t.gap, End: all.End + t.gap + 61}, all.Hosts[max(0, len(all.Hosts)-2):]
+		r.Shared = false
 		if _, err := t.site.Amend(t.ctx, r); err != nil {
 			return err
 		}
 		return t.expectListed(r, 1)
 	}},
+	{"parts of a node fit side by side, and keep the whole from being booked", checkParts},
 	{"releasing an unknown key succeeds", func(t *trial) error { return t.site.Release(t.ctx, newKey()) }},
 	{"what is taken is refused or granted short", func(t *trial) error {
 		all, err := t.plan(true)
@@ -188,6 +191,29 @@ var rules = []struct {
 	}},
 }
 
+// checkParts passes at a site that reserves only whole nodes.
+func checkParts(t *trial) error {
+	first, err := t.reserveSmall()
+	if err != nil || !first.Shared {
+		return err
+	}
+	whole := t.keyed(adapters.Claim{Span: first.Span, Hosts: first.Hosts})
+	if _, err := t.site.Reserve(t.ctx, whole, t.user); !errors.Is(err, adapters.ErrBusy) {
+		return errors.Join(errors.New("the whole node was not refused as busy"), err)
+	}
+	if err := t.expectListed(whole, 0); err != nil {
+		return err
+	}
+	second, err := t.plan(false)
+	if err != nil {
+		return err
+	}
+	if err := t.reserve(second); err != nil {
+		return err
+	}
+	return errors.Join(t.expectListed(first, 1), t.expectListed(second, 1))
+}
+
 // trial is the state of one rule's check.
 type trial struct {
 	ctx  context.Context
@@ -220,7 +246,12 @@ func (t *trial) plan(everything bool) (adapters.Reservation, error) {
 	}
 	view, d := adapters.NewView(s, adapters.Policy{}, taken, nil, time.Now().Unix()), &adapters.Demand{Cores: 1}
 	if everything {
-		d.Cores = view.Free(adapters.Instant(adapters.Idle))[api.Cores]
+		// One claim may not have all of a site that has several partitions.
+		all := view.Free(adapters.Instant(adapters.Idle))[api.Cores]
+		d.Exclusive = true
+		d.Cores = int64(sort.Search(int(all), func(n int) bool {
+			return view.Admit(&adapters.Demand{Cores: int64(n) + 1, Exclusive: true}, length) != nil
+		}))
 	}
 	start := view.Earliest(d, t.from/60*60+77, length)
 	claim, ok := view.Pick(d, slottable.Span{Start: start, End: start + length})

@@ -64,17 +64,18 @@ func (b broken) Release(ctx context.Context, key string) error {
 
 func TestEachRuleFailsABrokenAdapter(t *testing.T) {
 	flaws := map[string]string{
-		"the survey shows capacity":                                     "lists a node twice",
-		"a reservation is granted and listed to the second":             "rounds to minutes",
-		"repeating a reservation books it once":                         "books a repeat again",
-		"a released reservation is gone":                                "releases nothing",
-		"an amendment keeps the key, and a refused one changes nothing": "loses what it cannot amend",
-		"releasing an unknown key succeeds":                             "refuses an unknown key",
-		"what is taken is refused or granted short":                     "hides that it is busy",
-		"of concurrent calls for the same resources one wins":           "overbooks",
-		"a user's name stays text":                                      "splits a name at spaces",
+		"the survey shows capacity":                                              "lists a node twice",
+		"a reservation is granted and listed to the second":                      "rounds to minutes",
+		"repeating a reservation books it once":                                  "books a repeat again",
+		"a released reservation is gone":                                         "releases nothing",
+		"an amendment keeps the key, and a refused one changes nothing":          "loses what it cannot amend",
+		"parts of a node fit side by side, and keep the whole from being booked": "overbooks",
+		"releasing an unknown key succeeds":                                      "refuses an unknown key",
+		"what is taken is refused or granted short":                              "hides that it is busy",
+		"of concurrent calls for the same resources one wins":                    "overbooks",
+		"a user's name stays text":                                               "splits a name at spaces",
 	}
-	user, sound := adapters.User{Name: "alice"}, broken{Fake: NewFake(4, 2)}
+	user, sound := adapters.User{Name: "alice"}, broken{Fake: NewFake(4, 2).ShareNodes()}
 	results := Check(t.Context(), sound, user)
 	if len(results) != len(flaws) || len(sound.Book()) > 0 {
 		t.Errorf("%d rules for %d flaws, leaving %v", len(results), len(flaws), sound.Book())
@@ -83,7 +84,7 @@ func TestEachRuleFailsABrokenAdapter(t *testing.T) {
 		if result.Err != nil {
 			t.Errorf("a sound adapter fails %q: %v", result.Rule, result.Err)
 		}
-		if flaw := flaws[result.Rule]; Check(t.Context(), broken{NewFake(4, 2), flaw}, user)[i].Err == nil {
+		if flaw := flaws[result.Rule]; Check(t.Context(), broken{NewFake(4, 2).ShareNodes(), flaw}, user)[i].Err == nil {
 			t.Errorf("an adapter that %s passes %q", flaw, result.Rule)
 		}
 	}

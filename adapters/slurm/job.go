@@ -160,9 +160,6 @@ func exitCode(text string) int {
 	return int(code)
 }
 
-// optionalTime reads a time for which Slurm may print a word, such as N/A. That gives zero.
-func optionalTime(text string) int64 { return new(command.Numbers).Int(text) }
-
 // ownJobFormat has the reason last, since that is free text.
 const ownJobFormat = "JobID:|,State:|,StartTime:|,EndTime:|,exit_code:|,RestartCnt:|,Name:|,Reason:"
 
@@ -177,8 +174,8 @@ func parseOwnJobs(out string, wanted map[string]bool) map[string]job {
 		}
 		j := job{id: f[0], state: f[1], code: exitCode(f[4]), requeued: f[5] != "0", reason: f[7]}
 		if j.phase() != pending { // a pending job's times are only a forecast
-			j.start = optionalTime(f[2])
-			j.end = optionalTime(f[3])
+			j.start = optionalNumber(f[2])
+			j.end = optionalNumber(f[3])
 		}
 		if j.supersedes(jobs[f[6]]) {
 			jobs[f[6]] = j
@@ -198,7 +195,7 @@ func parseAccounted(out string) job {
 			continue
 		}
 		state, uid, named := strings.Cut(f[1], " by ")
-		j := job{id: f[0], state: state, start: optionalTime(f[2]), end: optionalTime(f[3]), code: exitCode(f[4])}
+		j := job{id: f[0], state: state, start: optionalNumber(f[2]), end: optionalNumber(f[3]), code: exitCode(f[4])}
 		if !named || uid != f[5] {
 			j.canceller = byAdmin
 		}

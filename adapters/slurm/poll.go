@@ -107,13 +107,13 @@ func (e Executor) progress(ctx context.Context, r *adapters.Run, j job) (adapter
 	return j.outcome(record), err
 }
 
-// extend raises the time limit of a running job to just past its run's deadline.
+// extend raises the time limit of a running job to its run's deadline.
 // If Slurm refuses, the next poll asks again.
 func (e Executor) extend(ctx context.Context, r *adapters.Run, j job) {
 	if j.end == 0 || j.end >= r.Deadline {
 		return
 	}
-	if _, err := e.tools.Run(ctx, "scontrol", "update", "JobId="+j.id, "EndTime="+timestamp(r.Deadline+60)); err == nil {
+	if _, err := e.tools.Run(ctx, "scontrol", "update", "JobId="+j.id, "EndTime="+timestamp(r.Deadline)); err == nil {
 		e.watch.wake(r.User.Name)
 	}
 }
@@ -144,6 +144,9 @@ func (e Executor) afterPurge(ctx context.Context, r *adapters.Run, record worksp
 			j.canceller = byParley
 		}
 		return j.outcome(record), nil
+	}
+	if err == nil && j.phase() == executing && !record.Ended && now < r.Deadline { // squeue may have failed without a word
+		return adapters.Progress{Stage: adapters.Running}, nil
 	}
 	progress := record.Progress()
 	if record.Begun && (!record.Ended || record.Signalled && record.Code != 0) && now >= r.Deadline {
@@ -177,9 +180,12 @@ func (e Executor) whoCancelled(ctx context.Context, r *adapters.Run, j job) (can
 	if !command.Says(err, "storage is disabled") && time.Now().Unix() < j.end+accountingLag {
 		return byItsUser, errors.New("the accounting database does not yet say who cancelled its job")
 	}
-	_, err = e.readBack(ctx, r.Reservation)
-	if errors.Is(err, command.ErrNotFound) {
+	all, err := e.readReservations(ctx)
+	if err != nil {
+		return byItsUser, err
+	}
+	if _, err := find(all, r.Reservation); errors.Is(err, command.ErrNotFound) {
 		return byAdmin, nil
 	}
-	return byItsUser, err
+	return byItsUser, nil
 }

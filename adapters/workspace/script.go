@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"cmp"
 	"fmt"
 	"path/filepath"
 	"strings"
@@ -53,6 +54,13 @@ exit $code
 `, w.prepare(), records, StagingFailed, adapters.MaxLog, w.body())
 }
 
+// loginUmask asks the user's login shell, since profiles are where a umask is set. An
+// account that cannot log in gets the usual one.
+const loginUmask = `umask 022
+mask=$(timeout 5 "$(getent passwd "$(id -u)" | sed 's/.*://')" -l -c umask 2>/dev/null | tail -n 1)
+case $mask in '' | *[!0-7]*) ;; *) umask "$mask" ;; esac
+`
+
 func (w Workspace) body() string {
 	p := w.Run.Program
 	var script strings.Builder
@@ -76,6 +84,9 @@ func (w Workspace) body() string {
 		return within(w.shared(), path)
 	}
 
+	if w.LoginUmask {
+		script.WriteString(loginUmask)
+	}
 	must("%s && cd %s", ensure(w.directory()), quote(w.directory()))
 	for i, t := range p.Staging {
 		if file := within(w.directory(), t.File); IsWeb(t.Source) {
@@ -131,7 +142,7 @@ func (w Workspace) command(p *agreement.Program) string {
 func Settings(id, task string, c adapters.Claim) []api.Setting {
 	return []api.Setting{
 		{Name: "PARLEY_AGREEMENT", Value: id}, {Name: "PARLEY_TASK", Value: task},
-		{Name: "PARLEY_CORES", Value: fmt.Sprint(c.Cores)}, {Name: "PARLEY_HOSTS", Value: strings.Join(c.Hosts, ",")},
+		{Name: "PARLEY_CORES", Value: fmt.Sprint(cmp.Or(c.Processes, c.Cores))}, {Name: "PARLEY_HOSTS", Value: strings.Join(c.Hosts, ",")},
 		{Name: "PARLEY_END", Value: fmt.Sprint(c.End)},
 	}
 }

@@ -28,6 +28,8 @@ type Workspace struct {
 	Run  *adapters.Run
 	Root string
 	Web  *http.Client // for staging; it enforces the allow-list
+	// LoginUmask gives the program the umask of its user's login shell. Otherwise only its account can read what it writes.
+	LoginUmask bool
 }
 
 func (w Workspace) shared() string { return filepath.Join(w.Root, w.Run.Agreement) }

@@ -128,6 +128,6 @@ func (l link) Release(ctx context.Context, key string) error {
 	return l.carry(ctx, "release "+key, l.fault("release"), func() error { return l.Fake.Release(ctx, key) })
 }
 
-func (l link) Environment(reservation string, _ adapters.User) []api.Setting {
-	return []api.Setting{{Name: "RESERVATION", Value: reservation}}
+func (l link) Environment(r adapters.Reservation, _ adapters.User) []api.Setting {
+	return []api.Setting{{Name: "RESERVATION", Value: r.Name}}
 }

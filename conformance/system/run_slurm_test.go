@@ -139,7 +139,7 @@ func TestOwnEngineOnSlurm(t *testing.T) {
 	for name, args := range map[string][]string{"the environment": {"--cluster=sbatch", "--jobs=4"}, "a profile": {"--profile=."}} {
 		t.Run("Snakemake finds the reservation through "+name, func(t *testing.T) {
 			a, work := g.status("book", "--site=a", "--nodes=2", "--for=1h", "--not-before=+2s"), t.TempDir()
-			profile, _ := g.run("env", a.ID, "--format=snakemake")
+			profile, _ := g.run("env", a.ID, "--format=snakemake7")
 			testenv.Write(t, work, "config.yaml", profile)
 			testenv.Write(t, work, "Snakefile", snakefile)
 			before := cluster.Run("squeue", "--noheader", "--states=all", "--sort=i", "--format=%v")

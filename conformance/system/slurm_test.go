@@ -112,7 +112,7 @@ func TestThreeSlurmClusters(t *testing.T) {
 		}
 		g.status("cancel", a.ID)
 
-		running := g.status("book", "--site=a", "--for=10m")
+		running := g.status("book", "--site=a", "--nodes=1", "--for=10m")
 		g.clusters["a"].Run("sbatch", "--reservation="+running.Tasks[0].Reservation, "-t5", "--wrap=sleep 300")
 		testenv.Eventually(t, "the job runs", func() bool { return strings.Contains(g.clusters["a"].Run("squeue", "-o%T"), "RUNNING") })
 		g.status("extend", running.ID, "1h")

@@ -26,6 +26,7 @@ type policyConfig struct {
 	MaxReservations  limit      `yaml:"max_reservations"`
 	ApprovalAbove    limit      `yaml:"approval_above"`
 	JumpQueue        bool       `yaml:"jump_queue"`
+	WholeNodes       bool       `yaml:"whole_nodes"`
 }
 
 type blackout struct {
@@ -61,7 +62,7 @@ func (c policyConfig) build() (adapters.Policy, error) {
 	p := adapters.Policy{
 		MaxCoresAtOnce: int64(c.MaxCoresAtOnce), MaxDuration: c.MaxDuration.seconds(), MinNotice: c.MinNotice.seconds(), Horizon: c.Horizon.seconds(),
 		CoreHoursPerWeek: int64(c.CoreHoursPerWeek), MaxOpenHolds: int64(c.MaxOpenHolds), MaxReservations: int64(c.MaxReservations),
-		ApprovalAbove: int64(c.ApprovalAbove), JumpQueue: c.JumpQueue,
+		ApprovalAbove: int64(c.ApprovalAbove), JumpQueue: c.JumpQueue, WholeNodes: c.WholeNodes,
 	}
 	for _, b := range c.Blackouts {
 		if b.From == 0 || b.To <= b.From || len(c.Blackouts) > maxBlackouts {

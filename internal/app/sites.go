@@ -63,18 +63,35 @@ func (c siteConfig) build() (site metasched.Site, err error) {
 	}
 	for name, p := range c.Prices {
 		counted := name == api.Cores || name == api.Memory || c.Resources[name] > 0 ||
-			site.Kind != "builtin" && (name == api.Nodes || name == "gpus")
+			site.Kind != "builtin" && (name == api.Nodes || name == adapters.GPUs || strings.HasPrefix(name, adapters.GPUs+":"))
 		if site.Prices[name] = metasched.Price(p); !counted {
 			return site, fmt.Errorf("prices: it has no resource %q", name)
 		}
 	}
+	if _, priced := c.Prices[api.Nodes]; priced { // a part of a node would cost nothing
+		site.Policy.WholeNodes = true
+	}
 	for client, user := range c.Users {
-		if site.Users[client] = user; user.Name == "" {
-			return site, fmt.Errorf("users: say which user %s is, as in {user: %s}", client, client)
+		if err := checkUser(site.Kind, user); err != nil {
+			return site, fmt.Errorf("users: %s: %w", client, err)
 		}
+		site.Users[client] = user
 	}
 	site.Adapter, err = c.adapter(site.Kind)
 	return site, err
+}
+
+// checkUser refuses an entry of users that a site of that kind would not honour.
+func checkUser(kind string, user adapters.User) error {
+	switch {
+	case user.Name == "" && !user.Class():
+		return errors.New("say which user it is, as in {user: alice}")
+	case kind == "slurm":
+		return slurm.CheckUser(user)
+	case kind != "exec" && (user.Class() || user.QOS != "" || user.WholeAccount):
+		return errors.New("only Slurm has a qos, or reserves for a whole account or a group")
+	}
+	return nil
 }
 
 func (c siteConfig) adapter(kind string) (adapters.Site, error) {
@@ -89,7 +106,9 @@ func (c siteConfig) adapter(kind string) (adapters.Site, error) {
 		}
 		return builtin.New(pool)
 	case "slurm":
-		return slurm.New(*cmp.Or(c.Slurm, &slurm.Config{}))
+		config := *cmp.Or(c.Slurm, &slurm.Config{})
+		config.Users = c.Users
+		return slurm.New(config)
 	case "gridengine":
 		return gridengine.New(*cmp.Or(c.GridEngine, &gridengine.Config{}))
 	case "oar":

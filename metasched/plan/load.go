@@ -125,7 +125,7 @@ func (p *problem) leastClaims() []func(*adapters.Demand) adapters.Claim {
 		// smallest first, unless it is sparing those with other resources.
 		smallest := int64(1)
 		if len(capacity) == len([]string{api.Nodes, api.Cores}) {
-			smallest = pick(&adapters.Demand{Nodes: 1}).Cores
+			smallest = pick(&adapters.Demand{Cores: 1}).Cores
 		}
 		least[i] = func(d *adapters.Demand) adapters.Claim {
 			return adapters.Claim{Cores: max(d.Cores, max(1, d.Nodes)*smallest), Resources: d.Resources}

@@ -49,6 +49,7 @@ func (r *reader) readTask(i int, terms []*agreement.Description) error {
 	if err := t.readDemand(job); err != nil {
 		return err
 	}
+	t.Demand.Job = t.Program != nil
 	return r.readLength(t, job, lengths)
 }
 
