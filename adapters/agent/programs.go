@@ -211,7 +211,7 @@ func (a *Agent) environment(request wire.Request) ([]api.Setting, error) {
 		return nil, deny("its agent has no user for the client %.64q", request.User.Name)
 	}
 	held := adapters.Reservation{Key: name, Name: name, Claim: e.Claim}
-	return append(settings, scheduler.Environment(held.Name, user)...), nil
+	return append(settings, scheduler.Environment(held, user)...), nil
 }
 
 // checkExecution says, for each client under execute, whether its programs can be run.

@@ -23,6 +23,12 @@ type trial struct {
 func launch(t *testing.T, cluster *testenv.Slurm, site *slurm.Cluster, user adapters.User, claim adapters.Claim, script string) trial {
 	t.Helper()
 	name := strings.ToLower(strings.NewReplacer("/", "-", "_", "-", ",", "", "'", "").Replace(t.Name()))
+	return launchAs(t, name, cluster, site, user, claim, script)
+}
+
+// launchAs is launch for a test that has several runs, and so names them.
+func launchAs(t *testing.T, name string, cluster *testenv.Slurm, site *slurm.Cluster, user adapters.User, claim adapters.Claim, script string) trial {
+	t.Helper()
 	claim.Start = time.Now().Unix()
 	claim.End = claim.Start + 600
 	want := adapters.Reservation{Key: adapters.KeyPrefix + name, Claim: claim}

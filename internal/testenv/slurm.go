@@ -1,7 +1,9 @@
 package testenv
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net"
@@ -20,11 +22,13 @@ import (
 type Slurm struct {
 	Conf string // its slurm.conf
 	User string // who may book and run there
+	Bin  string // the folder of its tools; empty if they are this machine's
 
-	t     testing.TB
-	dir   string
-	start []string
-	env   []string
+	t        testing.TB
+	dir      string
+	launcher string // the script that starts and stops it
+	start    []string
+	env      []string
 }
 
 // StartSlurm starts a cluster that lasts until the test ends. Env holds
@@ -34,6 +38,25 @@ func StartSlurm(t testing.TB, name string, nodes int, env ...string) *Slurm {
 	for _, program := range []string{"slurmctld", "slurmd", "scontrol", "munged"} {
 		Program(t, program)
 	}
+	return startSlurm(t, "slurm-site", name, nodes, env)
+}
+
+// StartCurrentSlurm is StartSlurm for Slurm 24.11, with an accounting database and
+// four GPUs on each node. Its tools are in Bin. It needs root, and "slurm-current install".
+func StartCurrentSlurm(t testing.TB, name string, nodes int, env ...string) *Slurm {
+	t.Helper()
+	root := cmp.Or(os.Getenv("PARLEY_SLURM_ROOT"), "/var/tmp/parley-slurm-current")
+	if _, err := os.Stat(filepath.Join(root, "installed")); err != nil || os.Geteuid() != 0 {
+		Lacking(t, "Slurm 24.11 needs root, and internal/testenv/slurm-current install")
+	}
+	s := startSlurm(t, "slurm-current", name, nodes, env)
+	s.Bin = filepath.Join(s.dir, "bin")
+	return s
+}
+
+func startSlurm(t testing.TB, launcher, name string, nodes int, env []string) *Slurm {
+	t.Helper()
+	const databasePorts = 2 // below the controller's
 	me, err := user.Current()
 	if err != nil {
 		t.Fatal(err)
@@ -43,8 +66,8 @@ func StartSlurm(t testing.TB, name string, nodes int, env ...string) *Slurm {
 		t.Fatal(err)
 	}
 	s := &Slurm{
-		Conf: filepath.Join(dir, "slurm.conf"), User: me.Username, t: t, dir: dir, env: env,
-		start: []string{"start", dir, name, strconv.Itoa(freePorts(t, nodes+1)), strconv.Itoa(nodes)},
+		Conf: filepath.Join(dir, "slurm.conf"), User: me.Username, t: t, dir: dir, launcher: launcher, env: env,
+		start: []string{"start", dir, name, strconv.Itoa(databasePorts + freePorts(t, databasePorts+1+nodes)), strconv.Itoa(nodes)},
 	}
 	t.Cleanup(func() {
 		s.script("stop", dir)
@@ -75,10 +98,10 @@ func freePorts(t testing.TB, n int) int {
 
 func (s *Slurm) script(args ...string) {
 	s.t.Helper()
-	cmd := exec.CommandContext(context.Background(), "bash", append([]string{Root("internal", "testenv", "slurm-site")}, args...)...)
+	cmd := exec.CommandContext(context.Background(), "bash", append([]string{Root("internal", "testenv", s.launcher)}, args...)...)
 	cmd.Env = append(os.Environ(), s.env...)
 	if out, err := cmd.CombinedOutput(); err != nil {
-		s.t.Fatalf("slurm-site %s: %v\n%s", args[0], err, out)
+		s.t.Fatalf("%s %s: %v\n%s", s.launcher, args[0], err, out)
 	}
 }
 
@@ -104,13 +127,41 @@ func (s *Slurm) KillController() {
 // Run runs one of Slurm's tools, with times in Unix seconds, and returns its output.
 func (s *Slurm) Run(tool string, args ...string) string {
 	s.t.Helper()
-	cmd := exec.CommandContext(s.t.Context(), tool, args...)
-	cmd.Dir, cmd.Env = s.dir, append(os.Environ(), "SLURM_CONF="+s.Conf, "TZ=UTC0", "SLURM_TIME_FORMAT=%s")
-	out, err := cmd.CombinedOutput()
+	out, err := s.RunAs("", tool, args...)
 	if err != nil {
 		s.t.Fatalf("%s %v: %v\n%s", tool, args, err, out)
 	}
-	return string(out)
+	return out
+}
+
+// RunAs is Run as another user, which takes root, and for a tool that may fail.
+func (s *Slurm) RunAs(name, tool string, args ...string) (string, error) {
+	cmd := exec.CommandContext(s.t.Context(), filepath.Join(s.Bin, tool), args...)
+	cmd.Dir = s.dir
+	cmd.Env = append(os.Environ(), "SLURM_CONF="+s.Conf, "TZ=UTC0", "SLURM_TIME_FORMAT=%s")
+	if name != "" {
+		account, err := user.Lookup(name)
+		if err != nil {
+			return "", err
+		}
+		credential := &syscall.Credential{}
+		if _, err := fmt.Sscan(account.Uid+" "+account.Gid, &credential.Uid, &credential.Gid); err != nil {
+			return "", err
+		}
+		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: credential}
+	}
+	out, err := cmd.CombinedOutput()
+	return string(out), err
+}
+
+// WorkDir returns a folder that every user may write to, and that the nodes share.
+func (s *Slurm) WorkDir() string {
+	s.t.Helper()
+	dir := filepath.Join(s.dir, "work")
+	if err := errors.Join(os.MkdirAll(dir, 0o700), os.Chmod(dir, 0o777|os.ModeSticky)); err != nil {
+		s.t.Fatal(err)
+	}
+	return dir
 }
 
 // Tools returns a folder of Slurm's tools, in which some first run a piece of shell
@@ -119,7 +170,7 @@ func (s *Slurm) Tools(before map[string]string) string {
 	s.t.Helper()
 	dir := s.t.TempDir()
 	for _, tool := range []string{"sacct", "sacctmgr", "sbatch", "scancel", "scontrol", "sdiag", "sinfo", "squeue"} {
-		script := fmt.Sprintf("#!/bin/sh\nreal=%s\n%s\nexec $real \"$@\"\n", Program(s.t, tool), before[tool])
+		script := fmt.Sprintf("#!/bin/sh\nreal=%s\n%s\nexec $real \"$@\"\n", Program(s.t, filepath.Join(s.Bin, tool)), before[tool])
 		if err := os.Chmod(Write(s.t, dir, tool, script), 0o755); err != nil {
 			s.t.Fatal(err)
 		}
