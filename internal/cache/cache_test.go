@@ -10,14 +10,14 @@ func TestTheLeastRecentlyUsedGoOnceTheWeightIsPassed(t *testing.T) {
 	c := cache.New[rune, bool](10)
 	expect := func(want string) {
 		t.Helper()
-		kept := ""
+		var kept []rune
 		for _, key := range "abcd" {
 			if _, ok := c.Get(key); ok {
-				kept += string(key)
+				kept = append(kept, key)
 			}
 		}
-		if kept != want {
-			t.Errorf("kept %q, want %q", kept, want)
+		if string(kept) != want {
+			t.Errorf("kept %q, want %q", string(kept), want)
 		}
 	}
 	c.Put('a', true, 5)

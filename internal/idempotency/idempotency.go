@@ -27,7 +27,7 @@ type Result interface{ fmt.Stringer }
 
 // success is the stored record of a key.
 type success[R Result] struct {
-	Result R                 `json:",embed"`
+	Result R                 `json:",embed"` //nolint:staticcheck // the linter knows this option only by its old name
 	Digest [sha256.Size]byte `json:"digest"`
 }
 
