@@ -25,7 +25,8 @@ type Cost struct {
 	MB     float64 `json:"mb"`
 }
 
-// Growth is what a feature costs through one interface, for an input and for one ten times as large.
+// Growth is the cost of a feature through one interface, for two inputs of which one is ten
+// times as large.
 type Growth struct {
 	Feature string `json:"feature"`
 	Via     string `json:"via"`
@@ -34,7 +35,7 @@ type Growth struct {
 	Large   Cost   `json:"large"`
 }
 
-// subject is some features that are measured on one service.
+// subject is a group of features that are measured on one service.
 type subject struct {
 	name  string
 	size  int
@@ -79,7 +80,7 @@ func MeasureBreadth(ctx context.Context, binary string, names []string, scale fl
 	return all, nil
 }
 
-// trial is a subject at one size. After its first error it calls nothing more.
+// trial is the measurement of one subject at one size. After its first error it makes no more calls.
 type trial struct {
 	Service
 	ctx    context.Context
@@ -106,7 +107,7 @@ func (t *trial) fail(err error) {
 // once measures work that cannot be repeated.
 func (t *trial) once(feature, via string, work func()) { t.measure(feature, via, 1, work) }
 
-// often measures work by the mean of several calls, if it is quick.
+// often measures work. If the work is quick, it takes the mean of several calls.
 func (t *trial) often(feature, via string, work func()) { t.measure(feature, via, 30, work) }
 
 func (t *trial) measure(feature, via string, most int, work func()) {
@@ -124,7 +125,8 @@ func (t *trial) measure(feature, via string, most int, work func()) {
 	t.rows = append(t.rows, measured{feature, via, Cost{took / float64(calls), max(0, t.allocated()-bytes-(bytes-idle)) / float64(calls)}})
 }
 
-// settle returns what is spent once the service is quiet, so that a call pays for what it leaves to be done.
+// settle waits until the service is quiet, and returns the milliseconds spent so far. A call
+// is thus charged for the background work that it causes.
 func (t *trial) settle() float64 {
 	const pause, quiet, most = 15 * time.Millisecond, 0.3, 200
 	spent := t.spent()
@@ -145,7 +147,8 @@ func (t *trial) allocated() float64 {
 	return values["go_memstats_alloc_bytes_total"]/1e6 + t.commands.MB
 }
 
-// spent returns the milliseconds so far. The metrics have the service's only in whole ticks, and lack its children's.
+// spent returns the processor time so far, in milliseconds. It does not use the service's
+// metrics, which count only whole ticks and leave out child processes.
 func (t *trial) spent() float64 {
 	const processClock, childrenTicks, tick = 2, 13, 10
 	var own unix.Timespec

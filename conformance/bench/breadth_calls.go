@@ -55,7 +55,8 @@ func (t *trial) soap(path string, o soap.Operation, content string) string {
 		o.Space.URI, declaration.ReplaceAllString(content, "")))
 }
 
-// ways is how each interface reaches a feature. Those that do not are left empty.
+// ways says how each interface reaches a feature. The field of an interface that does not
+// reach it is empty.
 type ways struct {
 	request string // for REST
 	xml     bool   // the route speaks it
@@ -114,7 +115,7 @@ func (t *trial) book(document string) (id string) {
 	return id
 }
 
-// fill has many clients make the trial's number of calls.
+// fill makes as many calls as the trial's size, from many clients at once.
 func (t *trial) fill(path string, body func(i int) string) {
 	bodies := make([]string, t.n)
 	for i := range bodies {
@@ -136,7 +137,7 @@ func (t *trial) await(request, text string) {
 	}
 }
 
-// follow reads an agreement's events until one has some text.
+// follow reads an agreement's events until one contains the text.
 func (t *trial) follow(id, text string) {
 	if t.err != nil {
 		return

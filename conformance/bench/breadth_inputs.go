@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// list returns the trial's number of items, with a separator.
+// list joins as many items as the trial's size, with a separator.
 func (t *trial) list(separator string, item func(i int) string) string {
 	items := make([]string, t.n)
 	for i := range items {
@@ -15,8 +15,9 @@ func (t *trial) list(separator string, item func(i int) string) string {
 	return strings.Join(items, separator)
 }
 
-// graph writes a task for each but the first, which has no parent. A parent is any earlier task.
-// The format takes the task's number, its parent's, its seconds and its cores.
+// graph writes a random tree of tasks. The first task is given, and each later one has an
+// earlier task as its parent. The format takes the task's number, its parent's number, its
+// seconds and its cores.
 func (t *trial) graph(first, separator, format string) string {
 	random := splitMix(5)
 	return t.list(separator, func(i int) string {
@@ -27,7 +28,8 @@ func (t *trial) graph(first, separator, format string) string {
 	})
 }
 
-// tomorrow keeps a booking from starting, and so from changing, while it is measured.
+// tomorrow returns a start that keeps a booking from beginning, and so from changing, while it
+// is measured.
 func tomorrow() string {
 	return fmt.Sprintf(`"not_before": %q`, time.Now().UTC().Add(24*time.Hour).Format(time.RFC3339))
 }
@@ -52,7 +54,7 @@ func (t *trial) imported() [][2]string {
 	}
 }
 
-// bag returns one whose tasks differ in length.
+// bag returns a bag whose tasks differ in length.
 func (t *trial) bag() string {
 	return `{` + tomorrow() + `, "bag": {"table": "name,runtime\n` + t.list(`\n`, func(i int) string { return fmt.Sprintf("run%d,%d", i, 30+t.random.upTo(600)) }) +
 		`"}, "tasks": [{"command": ["./simulate", "{name}"]}]}`

@@ -20,7 +20,7 @@ type Rate struct {
 	PerSecond float64 `json:"per_second"`
 	Median    float64 `json:"median_ms"`
 	P99       float64 `json:"p99_ms"`
-	// Latencies has one for each call, from the shortest up.
+	// Latencies has the time of each call, shortest first.
 	Latencies []time.Duration `json:"-"`
 }
 

@@ -15,7 +15,7 @@ import (
 	"parley.example/parley/slottable"
 )
 
-// Plan is how long one workflow takes on one set of sites, and how long that took to find.
+// Plan is the length of one workflow's plan on one set of sites, and the time that planning took.
 type Plan struct {
 	Workflow string `json:"workflow"`
 	Sites    string `json:"sites"`

@@ -108,8 +108,8 @@ func MeasureSlotTable(spans int) (SlotTable, error) {
 	return result, err
 }
 
-// Fits is the mean cost of an earliest fit in harder cases, each beside a scan of
-// a flat array that holds the same.
+// Fits is the mean cost of finding the earliest fit in a harder case. It is compared with a
+// scan of a flat array that holds the same reservations.
 type Fits struct {
 	Case  string  `json:"case"`
 	Table float64 `json:"table_us"`
@@ -194,8 +194,8 @@ func measureFits(spans, resources, shapes int) (Fits, error) {
 	return Fits{Table: ours, Flat: theirs}, nil
 }
 
-// flat is the plain rival of a table: a row for each change, of its time and then
-// what is free from there on.
+// flat is the simple array with which a table is compared. It has a row for each change: the
+// time, and then the amounts that are free from that time on.
 type flat []int64
 
 func flatten(table *slottable.Table) flat {

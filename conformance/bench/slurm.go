@@ -13,10 +13,11 @@ import (
 )
 
 const (
-	// slurmClients is as many as gain Slurm anything: its controller books under one lock.
+	// slurmClients is how many clients book at once. More gain nothing, since Slurm's controller
+	// books under one lock.
 	slurmClients  = 4
 	slurmMeasured = 100
-	// MaxSlurmBooked leaves room for the measured ones under Slurm's limit of 9,999.
+	// MaxSlurmBooked leaves room for the measured reservations under Slurm's limit of 9,999.
 	MaxSlurmBooked = 9_800
 )
 

@@ -39,7 +39,7 @@ type ShareTrial struct {
 	Share  int64 `json:"share"`
 	Runs   int   `json:"runs"`
 	Met    int   `json:"met"`
-	// Expected is the compute time that the agreement states, and Bound what it promises.
+	// Expected is the compute time that the agreement states. Bound is the time that it promises.
 	Expected float64 `json:"expected"`
 	Bound    float64 `json:"bound"`
 	Mean     float64 `json:"mean"`
@@ -84,7 +84,8 @@ func MeasureShares(ctx context.Context, binary string, length time.Duration, run
 	return all, err
 }
 
-// calibrate returns an amount of work that takes about some length, and the median of what it does take.
+// calibrate returns an amount of work that takes about the given length, and the median time
+// that it does take.
 func calibrate(ctx context.Context, binary string, length time.Duration) (work int64, seconds float64, err error) {
 	const probe, samples = 1000, 7
 	began := time.Now()

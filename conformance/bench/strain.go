@@ -26,7 +26,7 @@ type Sample struct {
 	// These are calls a second.
 	Served  float64 `json:"served"`
 	Refused float64 `json:"refused"`
-	// Refusal is how long a refusal took, and Bystander the quote of a client that sends one at a time.
+	// Refusal times the refusals. Bystander times the quotes of a light client, which sends one at a time.
 	Refusal   Rate `json:"refusal,omitzero"`
 	Bystander Rate `json:"bystander,omitzero"`
 
@@ -104,7 +104,7 @@ func (s Service) watch(ctx context.Context, length time.Duration, m *meter, call
 	return group.Wait()
 }
 
-// metrics reads those of the service.
+// metrics reads the service's metrics.
 func (s Service) metrics(ctx context.Context) (map[string]float64, error) {
 	// Compressing them would now and then allocate a megabyte.
 	_, body, err := s.exchange(ctx, http.MethodGet, "/metrics", http.Header{"Accept-Encoding": {"identity"}}, nil)
@@ -226,7 +226,8 @@ func MeasureOverload(ctx context.Context, binary string, length time.Duration, h
 const (
 	// overloadTasks makes a quote cost the service far more than it costs to send, so that one machine can overload it.
 	overloadTasks = 200
-	// maxUnderWay bounds the generator. It is well above what the service lets wait.
+	// maxUnderWay bounds the calls that the load generator has open. It is well above the number
+	// that the service lets wait.
 	maxUnderWay = 2000
 )
 

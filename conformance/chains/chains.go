@@ -14,7 +14,7 @@ import (
 	"parley.example/parley/conformance/plot"
 )
 
-// Cell is what one strategy gives for one shape of chain, over all runs.
+// Cell is the result of one strategy for one shape of chain, over all runs.
 type Cell struct {
 	Strategy   string  `json:"strategy"`
 	CPUs       int64   `json:"cpus"`
@@ -22,7 +22,7 @@ type Cell struct {
 	Turnaround float64 `json:"turnaround_h"`
 	// Gain is the share of best effort's turnaround that is saved.
 	Gain float64 `json:"gain_percent"`
-	// Wait is the mean wait of the log's jobs, and WaitAlone is that with no chains.
+	// Wait is the mean wait of the log's jobs. WaitAlone is their mean wait when there are no chains.
 	Wait      float64 `json:"background_wait_h"`
 	WaitAlone float64 `json:"background_wait_alone_h"`
 	// Missed counts the tasks that ended later than they were first booked to.

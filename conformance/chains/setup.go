@@ -100,8 +100,8 @@ func (o *Options) check() error {
 	return nil
 }
 
-// cut sets the length of the stretches, and returns when the first begins. Those
-// of a long log are whole weeks, so that the sites' days and weekends coincide.
+// cut sets the length of the stretches, and returns when the first begins. The stretches of a
+// long log are whole weeks, so that the sites' days and weekends coincide.
 func (e *Experiment) cut(first, last int64) (origin int64) {
 	origin = (first/week + 1) * week
 	margin := int64(week)

@@ -18,7 +18,7 @@ type job struct {
 
 func (j *job) end() int64 { return j.start + j.runtime }
 
-// at returns the span that the scheduler must allow for, from a start.
+// at returns the time that the scheduler must set aside for the job if it starts at start.
 func (j *job) at(start int64) slottable.Span {
 	return slottable.Span{Start: start, End: start + j.estimate}
 }

@@ -11,7 +11,7 @@ import (
 // cents is the minor units in one of the Fitness paper's units of money.
 const cents = 100
 
-// areas is that paper's table 1. An area opens at its markup times r.
+// areas is the Fitness paper's table 1. An area's opening price is its markup times r.
 var areas = [...]struct {
 	name, class         string
 	speed, cost, markup float64
@@ -24,7 +24,7 @@ var areas = [...]struct {
 	{"A5", "io", 36, 30, 150, 100},
 }
 
-// supply is the threads of each area.
+// supply is the number of threads in each area.
 type supply [len(areas)]int64
 
 func usualSupply() (s supply) {

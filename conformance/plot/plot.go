@@ -31,7 +31,7 @@ type Series struct {
 	Points []Point `json:"points"`
 }
 
-// Point is an x and a y. One that its axes cannot show is left out.
+// Point is an x and a y. A point that the axes cannot show is left out.
 type Point [2]float64
 
 // The plotting area, in pixels. chart.svg draws around it.

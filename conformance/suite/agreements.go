@@ -24,7 +24,7 @@ var wsag = agreement.WSAG
 // foreign is a namespace that no endpoint understands.
 var foreign = xmltree.Namespace{Prefix: "x", URI: "urn:parley:conformance"}
 
-// length is that of the suite's task, in seconds.
+// length is the length of the suite's task, in seconds.
 const length = 60
 
 func agreementRequirements() []requirement {
@@ -212,8 +212,8 @@ func (b *binding) checkAlternative(ctx context.Context) error {
 	return err
 }
 
-// vet checks an offer of the endpoint's before the suite books it. Without the
-// run's name, the agreement would not be found again.
+// vet checks an offer from the endpoint before the suite books it. The offer must still have
+// the run's name, by which the suite finds its agreements to end them.
 func (b *binding) vet(offer *etree.Element) error {
 	if offer == nil {
 		return errors.New("the endpoint made no offer")

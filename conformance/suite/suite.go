@@ -111,8 +111,8 @@ func (b *binding) judge(ctx context.Context, q requirement) Result {
 	return result
 }
 
-// findRoom picks a start that the sites' limits allow. Any refusal that is not
-// about room is left for the requirements to meet.
+// findRoom picks a start that the sites' limits allow. It ignores a refusal that is not about
+// room, since the checks of the requirements will report that.
 func (r *run) findRoom(ctx context.Context) error {
 	for _, ahead := range []time.Duration{365 * day, 30 * day} {
 		r.start = time.Now().UTC().Add(ahead).Truncate(time.Hour)

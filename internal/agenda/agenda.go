@@ -21,7 +21,7 @@ const (
 	maxRunning = 256
 	// maxSleep bounds how long a step of the clock goes unnoticed, in seconds.
 	maxSleep = 60
-	// retryPause follows a handler that failed.
+	// retryPause is the wait before a handler that failed is called again.
 	retryPause = 5 * time.Second
 	dueDigits  = 19
 )

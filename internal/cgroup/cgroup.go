@@ -14,10 +14,11 @@ import (
 	"strconv"
 )
 
-// period is in microseconds. A short one keeps a short run close to its share.
+// period is the scheduler's accounting period, in microseconds. A short period keeps a short
+// run close to its share.
 const period = 20_000
 
-// knobs is how one version of control groups is told what to do.
+// knobs names the files and values of one version of control groups.
 type knobs struct {
 	weight, heavy, light string
 	quota                string
@@ -44,7 +45,8 @@ func (g Group) has(file string) bool {
 	return err == nil
 }
 
-// set never creates a file, so a folder that is no control group fails.
+// set writes one of the group's files. It never creates the file, so it fails in a folder that
+// is not a control group.
 func (g Group) set(file, value string) error {
 	f, err := os.OpenFile(filepath.Join(string(g), file), os.O_WRONLY|os.O_TRUNC, 0)
 	if err != nil {
@@ -63,8 +65,8 @@ func (g Group) Probe() error {
 	return errors.Join(trial.Give(50), trial.Remove())
 }
 
-// Give makes the group if need be, and gives it so many hundredths of a core.
-// With none, it gets what others leave.
+// Give makes the group if need be, and gives it a percentage of one core. With zero, the group
+// gets only the time that others leave.
 func (g Group) Give(percent int64) error {
 	if err := os.Mkdir(string(g), 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err

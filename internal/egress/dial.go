@@ -33,8 +33,9 @@ func (l List) WithNetworks(networks []string) (List, error) {
 	return l, nil
 }
 
-// Transport returns one for Client that checks each address as it is dialled. Whoever
-// runs an allowed name's DNS could otherwise point it at the service's neighbours.
+// Transport returns a transport for Client that checks each address as it is dialled. Whoever
+// runs the DNS of an allowed name could otherwise point that name at the service's own
+// network.
 func (l List) Transport() *http.Transport {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {

@@ -39,7 +39,7 @@ type Gate struct {
 	locks keyed.Locks
 }
 
-// Admit refuses a token if the same caller has ever shown a later one.
+// Admit refuses a token if the same caller has ever shown one with a later epoch.
 func (g *Gate) Admit(ctx context.Context, caller string, token Token) error {
 	if token == "" {
 		return nil
