@@ -158,6 +158,23 @@ func (d *Draft) SetRelation(r Relation) {
 	}
 }
 
+// AmendOccurrence changes one task of one date of the draft's series, on top of any earlier change to it.
+func (d *Draft) AmendOccurrence(o Occurrence) {
+	var series *etree.Element
+	for g := range TermsOf[*Guarantee](d.Terms()) {
+		for e := range xmltree.Children(g.Objective) {
+			if Parley.Is(e, "Occurrence") && xmltree.Attr(e, "task") == o.Task {
+				o.setAttributes(e)
+				return
+			}
+			if Parley.Is(e, "Repeat") {
+				series = g.Objective
+			}
+		}
+	}
+	o.write(series)
+}
+
 // freeName returns a name that no guarantee of the draft has yet.
 func (d *Draft) freeName(stem string) string {
 	taken := map[string]bool{}

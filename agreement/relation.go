@@ -39,6 +39,14 @@ type Repeat struct {
 	Skip  bool   // leave out the dates that do not fit, instead of refusing all
 }
 
+// Occurrence changes one task of one date of a series. Its zero fields change nothing.
+type Occurrence struct {
+	Task string // such as model@2031-03-07
+	Window
+	Seconds  int64
+	Released bool
+}
+
 // Flexible lets the services be moved earlier, or to another site.
 type Flexible struct{}
 
@@ -84,13 +92,40 @@ func ReadRelation(e *etree.Element) Relation {
 			Every: xmltree.Attr(e, "every"), At: xmltree.Attr(e, "at"), Zone: xmltree.Attr(e, "zone"),
 			Count: checked(xsd.ParseWhole, xmltree.Attr(e, "count")), Skip: checked(xsd.ParseBoolean, xmltree.Attr(e, "skip")),
 		}
-	case "Window":
-		return Window{
-			NotBefore: checked(xsd.ParseDateTime, xmltree.Attr(e, "notBefore")),
-			Deadline:  checked(xsd.ParseDateTime, xmltree.Attr(e, "deadline")),
+	case "Occurrence":
+		return Occurrence{
+			Task:     xmltree.Attr(e, "task"),
+			Window:   readBounds(e),
+			Seconds:  checked(xsd.ParseWhole, xmltree.Attr(e, "seconds")),
+			Released: checked(xsd.ParseBoolean, xmltree.Attr(e, "released")),
 		}
+	case "Window":
+		return readBounds(e)
 	}
 	return nil
+}
+
+func readBounds(e *etree.Element) Window {
+	return Window{
+		NotBefore: checked(xsd.ParseDateTime, xmltree.Attr(e, "notBefore")),
+		Deadline:  checked(xsd.ParseDateTime, xmltree.Attr(e, "deadline")),
+	}
+}
+
+func (o Occurrence) write(objective *etree.Element) {
+	o.setAttributes(Parley.Add(objective, "Occurrence"))
+}
+
+// setAttributes writes the fields that are not zero.
+func (o Occurrence) setAttributes(e *etree.Element) {
+	e.CreateAttr("task", o.Task)
+	o.setBounds(e)
+	if o.Seconds != 0 {
+		e.CreateAttr("seconds", strconv.FormatInt(o.Seconds, 10))
+	}
+	if o.Released {
+		e.CreateAttr("released", "true")
+	}
 }
 
 func (a After) write(objective *etree.Element) {

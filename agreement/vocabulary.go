@@ -9,6 +9,7 @@ var vocabulary = map[string]string{
 	"Together":         "",
 	"Window":           "@notBefore?#dateTime @deadline?#dateTime",
 	"Repeat":           "@every#token @at#token @zone#token @count?#positiveInteger @skip?#boolean",
+	"Occurrence":       "@task#token @notBefore?#dateTime @deadline?#dateTime @seconds?#positiveInteger @released?#boolean",
 	"Flexible":         "",
 	"Budget":           "@amount#money",
 	"Retry":            "@times#nonNegativeInteger",

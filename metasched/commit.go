@@ -3,145 +3,204 @@ package metasched
 import (
 	"cmp"
 	"context"
-	"reflect"
+	"fmt"
 	"slices"
 
 	"parley.example/parley/agreement/api"
+	"parley.example/parley/metasched/placement"
+	"parley.example/parley/metasched/sites"
+	"parley.example/parley/metasched/timetable"
 	"parley.example/parley/negotiation"
 )
 
-// commit returns the change that makes an agreement of a booking that all sites hold.
-func (p *Provider) commit(o *order, b *booking) (*negotiation.Change, *schedule) {
-	record, s := o.Record, newSchedule(o.workflow, o.selection)
-	record.State, s.Serial, s.Announced, s.Account = api.Observed, b.serial, p.now(), b.account
-	s.Envelopes = summariseEnvelopes(b.tasks, b.envelopes)
-	if s.Blocks = o.blocks; p.tenants[record.Provider] != nil {
-		s.Wake = p.now()
+// approvalPatience is the most seconds that capacity waits for an admin's approval.
+const approvalPatience = 7 * 24 * 60 * 60
+
+// commit adds a booking to the step's change, and brings the timetable up to it.
+// If the change is not applied, its Undo aborts the booking.
+func (s *step) commit(r *request, b *booking) {
+	p := s.provider
+	if b.transaction != nil {
+		s.change.Merge(b.transaction.Commit())
 	}
-	var before []*task
-	if pr := o.prior; pr != nil {
-		before, s.Runs, s.Bars, s.Movable, s.Announced = pr.tasks, pr.schedule.Runs, pr.schedule.Bars, pr.schedule.Movable, pr.schedule.Announced
-		if o.Offer == nil && len(b.made) == 0 {
-			s.Envelopes = pr.schedule.Envelopes
+	if b.deposit != nil {
+		s.change.Merge(b.deposit)
+	}
+	if r.Prior != nil {
+		p.usage.Archive(s.change, slices.Concat(b.Changes.Dropped, b.Changes.Amended), s.tasksIn(b))
+		s.noteCancelledJobs(b)
+	}
+	nameReservations(b)
+	if r.Kind.KeepsTerms() {
+		s.applyMoves(b)
+	} else {
+		s.replaceTimetable(r, b)
+	}
+	s.table.Serial = b.Serial
+	s.table.Account = b.Account
+	s.followMoves(b)
+
+	if r.Prior == nil {
+		s.record.State = api.Observed
+	}
+	if b.NeedsApproval {
+		s.awaitApproval()
+	}
+}
+
+// tasksIn returns the prior tasks that are, or were, in the reservations that a booking changes.
+func (s *step) tasksIn(b *booking) []*timetable.Task {
+	if slices.ContainsFunc(b.Changes.Dropped, (*sites.Reservation).Foreign) {
+		return s.table.Tasks // an envelope has had many
+	}
+	tasks := slices.Clone(b.Removed)
+	for _, move := range b.Moves {
+		if move.Was != nil {
+			tasks = append(tasks, move.Was)
 		}
 	}
-	if len(b.unapproved) > 0 {
-		p.awaitApproval(record, b)
-	}
-	change := &negotiation.Change{}
-	p.archive(change, slices.Concat(b.dropped, b.amended), before)
-	change.Merge(p.drop(b.dropped))
-	change.Records = append(change.Records, record)
-	p.summarise(change, record, s, b.tasks)
-	p.carryOver(change, o, b)
-	if b.payment != nil {
-		paid := *b.payment
-		paid.Undo = nil // abort sees to that
-		change.Merge(&paid)
-	}
+	return tasks
+}
 
+// nameReservations gives the tasks the names that the sites have just given their reservations.
+func nameReservations(b *booking) {
 	names := map[string]string{}
-	var shrunk []*reservation
-	for _, r := range b.made {
-		r.State, names[r.Key] = held, r.Name
-		reservations.Put(&change.Writes, r.Key, r)
-	}
-	amended := make([]*reservation, len(b.amended))
-	for i, r := range b.amended {
-		names[r.Key] = r.Name // a site that cannot amend in place gives a new one
-		if amended[i] = r.settled(*r.Pending); r.foreign() && r.Covers(*r.Pending) {
-			amended[i].Pending, shrunk = &r.Claim, append(shrunk, amended[i])
-		}
-		reservations.Put(&change.Writes, r.Key, amended[i])
-	}
-	for i, t := range b.tasks {
-		t.ReservationName = cmp.Or(names[t.Reservation], t.ReservationName)
-		if i >= len(before) || !reflect.DeepEqual(t, before[i]) {
-			tasks.Put(&change.Writes, taskKey(record.ID, i), t)
+	for _, r := range slices.Concat(b.Changes.Made, b.Changes.Amended) {
+		if r.Name != "" {
+			names[r.Key] = r.Name
 		}
 	}
-	for i := len(b.tasks); i < len(before); i++ {
-		tasks.Delete(&change.Writes, taskKey(record.ID, i))
+	for _, move := range b.Moves {
+		move.Task.ReservationName = cmp.Or(names[move.Task.Reservation], move.Task.ReservationName)
 	}
-
-	change.Merge(&negotiation.Change{
-		After: func(ctx context.Context) {
-			p.remember(foreignOnly(b.made))
-			p.swap(b.amended, amended)
-			p.logFailure(p.settleAtSites(ctx, shrunk), record.ID)
-		},
-		Undo: func(ctx context.Context) { p.logFailure(p.abort(ctx, b), record.ID) },
-	})
-	return change, s
 }
 
-// carryOver adds to a commit what its tasks need besides reservations: a first
-// step for those that are not on the clock, and new orders for the runs that it changes.
-func (p *Provider) carryOver(change *negotiation.Change, o *order, b *booking) {
-	a, now := &live{Provider: p, record: o.Record}, p.now()
-	stays := make(map[string]bool, len(b.tasks))
-	for i, t := range b.tasks {
-		if stays[t.Name] = true; len(t.Gates) > 0 || t.Phase == api.Waiting && t.Start <= now {
-			o.Record.Due = now
-		}
-		for _, gate := range t.Gates {
-			change.Writes.Put(waiters, gate.Agreement+"/"+o.Record.ID, nil)
-		}
-		if t.Phase.Active() && t.End != o.prior.byName[t.Name].End {
-			a.order(change, t, &o.workflow.Tasks[i])
-		}
+// noteCancelledJobs tells the owner of a bare task that the jobs in its old reservation end with that.
+func (s *step) noteCancelledJobs(b *booking) {
+	jobs := map[string]int{}
+	for _, r := range b.Changes.Dropped {
+		activity, _ := s.provider.sites.Activity(r.Site, r.Key)
+		jobs[r.Key] = activity.Jobs
 	}
-	if o.prior != nil {
-		for _, t := range o.prior.tasks {
-			if t.Phase.Active() && !stays[t.Name] {
-				a.cancelRun(change, t)
-			}
+	for _, move := range b.Moves {
+		if move.Was != nil && !move.Was.Runs && jobs[move.Was.Reservation] > 0 {
+			move.Task.CancelledJobs = jobs[move.Was.Reservation]
+			s.emit(TaskWarning, move.Task, "%s", cancelledJobsWarning(move.Task))
 		}
 	}
 }
 
-// swap replaces reservations in memory with their next forms.
-func (p *Provider) swap(was, is []*reservation) {
-	if len(was) == 0 {
+func cancelledJobsWarning(task *timetable.Task) string {
+	return fmt.Sprintf("has a new reservation, and the jobs in its old one were cancelled (%d): submit them again", task.CancelledJobs)
+}
+
+// applyMoves gives some tasks their new places.
+func (s *step) applyMoves(b *booking) {
+	for _, move := range b.Moves {
+		s.table.Replace(move.Index, move.Task)
+	}
+	if slices.ContainsFunc(b.Changes.Made, (*sites.Reservation).Foreign) {
+		s.table.Envelopes = b.Envelopes(s.table.Tasks)
+		s.table.TermsChanged(&s.change.Writes)
+	}
+}
+
+// replaceTimetable gives the agreement the timetable of its new terms.
+func (s *step) replaceTimetable(r *request, b *booking) {
+	tasks := b.Tasks(nil)
+	schedule := timetable.Schedule{Terms: timetable.NewTerms(b.Workflow, b.Selection)}
+	schedule.Blocks = r.blocks
+	schedule.Envelopes = b.Envelopes(tasks)
+	schedule.Announced = s.now
+	prior := s.table
+	if r.Prior != nil {
+		schedule.State = prior.State
+	}
+	if s.provider.tenants[s.record.Provider] != nil {
+		schedule.Wake = s.now
+	}
+	s.table = timetable.New(s.record.ID, schedule, tasks)
+	s.newTerms = true
+	if prior == nil {
+		s.table.Reach = b.Workflow.Reach() // its first step links it
 		return
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for i, r := range is {
-		s := p.siteOf(r)
-		s.replace(was[i], r)
-		if !r.Covers(was[i].Claim) {
-			s.opened(was[i].Span, p.now())
+	s.table.Supersede(prior, &s.change.Writes)
+	s.table.Link(b.Workflow)
+}
+
+// followMoves adds what the moved tasks need besides reservations: a step for those
+// that are not on the clock, and new orders for the runs that the booking changes.
+func (s *step) followMoves(b *booking) {
+	for _, move := range b.Moves {
+		task := move.Task
+		if len(task.Gates) > 0 || task.Phase == api.Waiting && task.Start <= s.now {
+			s.dueNow = true
 		}
-		s.surveyBy(p.config.Now().Add(s.followUp()))
+		for _, gate := range task.Gates {
+			s.change.Writes.Put(waiters, gate.Agreement+"/"+s.record.ID, nil)
+		}
+		if task.Phase.Active() && task.End != move.Was.End {
+			s.provider.dispatcher.Submit(s.change, s.orderFor(move.Index))
+		}
+	}
+	for _, task := range b.Removed {
+		if task.Phase.Active() {
+			s.provider.dispatcher.Cancel(s.change, s.record.ID, task.Attempt())
+		}
 	}
 }
 
-// abort gives up a booking that was never committed.
-func (p *Provider) abort(ctx context.Context, b *booking) error {
-	if b.payment != nil && b.payment.Undo != nil {
-		b.payment.Undo(ctx)
+// awaitApproval keeps a new agreement Pending, with all that it needs, until an admin accepts it.
+func (s *step) awaitApproval() {
+	until := s.now + approvalPatience
+	for _, task := range s.table.Tasks {
+		until = min(until, task.End)
 	}
-	p.mu.Lock()
-	for _, r := range b.made {
-		if !r.foreign() {
-			p.siteOf(r).remove(r)
+	s.record.State = api.Pending
+	s.record.Hold = &negotiation.Hold{Until: until, Approval: true}
+}
+
+// requestAgain returns a request for the agreement's own terms. The step must have been saved.
+func (s *step) requestAgain(ctx context.Context, kind placement.Kind) (*request, error) {
+	p := s.provider
+	if err := p.link(s.record, s.table); err != nil {
+		return nil, err
+	}
+	r := p.newRequest(kind, s.record, s.table)
+	r.Abandoned = ctx.Done()
+	r.blocks = s.table.Blocks
+	ends, err := p.gateEnds(s.table.Gates(), s.record)
+	if err != nil {
+		return nil, err
+	}
+	r.Reading = placement.Reading{Workflow: s.table.Workflow, Selection: s.table.Selection, GateEnds: ends}
+	return r, p.checkSettled(s.table)
+}
+
+// maxMoveEvents is the most moves of one booking that are announced one by one.
+const maxMoveEvents = 16
+
+// announceMoves tells the client of moves that it did not ask for. Moving the start of
+// a task that is not flexible breaks a promise.
+func (s *step) announceMoves(moves []placement.Move, cause string) {
+	moves = slices.DeleteFunc(slices.Clone(moves), func(m placement.Move) bool {
+		return m.Task.Reservation == m.Was.Reservation && m.Task.Equal(m.Was.Claim)
+	})
+	for n, move := range moves[:min(len(moves), maxMoveEvents)] {
+		task := move.Task
+		others := ""
+		if n == maxMoveEvents-1 && len(moves) > maxMoveEvents {
+			others = fmt.Sprintf(", and %d more tasks have moved", len(moves)-maxMoveEvents)
+		}
+		s.emit(TaskMoved, task, "is now at %s from %s to %s (%s)%s", task.Site, api.FormatTime(task.Start), api.FormatTime(task.End), cause, others)
+	}
+	for _, move := range moves {
+		task, was := move.Task, move.Was
+		if !task.Flexible && len(was.Gates) == 0 && task.Start != was.Start {
+			evidence := fmt.Sprintf("the task %q was moved from %s to %s (%s)", task.Name, api.FormatTime(was.Start), api.FormatTime(task.Start), cause)
+			s.judge(unwritten, api.Violated, blame{party: api.ProviderParty, liable: s.table.LastLiable, reason: evidence})
+			return
 		}
 	}
-	for _, r := range b.amended {
-		if !r.foreign() {
-			p.siteOf(r).replace(r, r.settled(r.Claim))
-		}
-	}
-	p.mu.Unlock()
-	foreign := foreignOnly(b.made)
-	for _, r := range foreign {
-		r.State = releasing
-	}
-	if err := p.save(ctx, foreign); err != nil {
-		return err
-	}
-	p.releaseSoon(foreign)
-	p.logFailure(p.settleAtSites(ctx, foreignOnly(b.amended)), "")
-	return nil
 }

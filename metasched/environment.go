@@ -2,7 +2,6 @@ package metasched
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -10,85 +9,65 @@ import (
 	"parley.example/parley/adapters/workspace"
 	"parley.example/parley/agreement"
 	"parley.example/parley/agreement/api"
-	"parley.example/parley/negotiation"
 )
 
-// Environment returns the settings that point a client's own workflow engine at
-// the reservation of one bare task. Site and name, either of which may be empty,
-// say which; of several at one site, it is the next.
-func (p *Provider) Environment(status api.Status, siteName, name string) (api.Environment, error) {
-	var sites []string
-	var matching []api.TaskStatus
-	for _, t := range status.Tasks {
-		if sites = append(sites, t.Site); (siteName == "" || t.Site == siteName) && (name == "" || t.Name == name) {
-			matching = append(matching, t)
+// Environment returns the settings that point a client's own workflow engine at the
+// reservation of one task. Site and name, either of which may be empty, say which task.
+func (p *Provider) Environment(ctx context.Context, status api.Status, siteName, name string) (api.Environment, error) {
+	task, err := chooseTask(status, siteName, name)
+	if err != nil {
+		return api.Environment{}, err
+	}
+	claim := adapters.Claim{Cores: task.Resources[api.Cores], Hosts: task.Hosts}
+	claim.Start = task.Start.Unix()
+	claim.End = task.End.Unix()
+	env := api.Environment{Task: task, Variables: workspace.Settings(status.ID, task.Name, claim)}
+	env.Variables = append(env.Variables, api.Setting{Name: "PARLEY_SITE", Value: task.Site})
+	if site := p.sites.Find(task.Site); site != nil {
+		if scheduler, ok := site.Adapter.(adapters.Environment); ok {
+			env.Variables = append(env.Variables, scheduler.Environment(adapters.Reservation{Name: task.Reservation, Claim: claim}, site.UserFor(status.Owner))...)
 		}
 	}
-	slices.Sort(sites)
+	return env, ctx.Err()
+}
+
+// chooseTask returns the one task that has its reservation and matches a site and a name,
+// either of which may be empty. Of the dates of a series, it returns the next.
+func chooseTask(status api.Status, site, name string) (api.TaskStatus, error) {
 	place := "agreement " + status.ID
+	matching := slices.DeleteFunc(slices.Clone(status.Tasks), func(t api.TaskStatus) bool {
+		return site != "" && t.Site != site || name != "" && t.Name != name && t.Service != name
+	})
 	if len(matching) == 0 {
-		return api.Environment{}, agreement.Invalid.In(place, "it has no such task or site: its sites are %s", strings.Join(slices.Compact(sites), ", "))
+		return api.TaskStatus{}, agreement.Invalid.In(place, "it has no such task or site: its sites are %s", strings.Join(sitesOf(status.Tasks), ", "))
 	}
 	last := matching[len(matching)-1]
 	matching = slices.DeleteFunc(matching, func(t api.TaskStatus) bool { return t.ReservationState != api.Held })
-	switch {
-	case len(matching) == 0:
-		return api.Environment{}, agreement.WrongState.In(place, "it is %s, and the reservation of %q, until %s, is %s",
-			status.State, last.Name, formatTime(last.End.Unix()), last.ReservationState)
-	case !status.State.Agreed():
-		return api.Environment{}, agreement.WrongState.In(place, "it is %s: accept it first", status.State)
-	case slices.ContainsFunc(matching, func(t api.TaskStatus) bool { return t.Site != matching[0].Site }):
-		return api.Environment{}, agreement.Invalid.In(place, "it spans %s: say which site", strings.Join(slices.Compact(sites), ", "))
+	if len(matching) == 0 {
+		return api.TaskStatus{}, agreement.WrongState.In(place, "it is %s, and the reservation of %q, until %s, is %s",
+			status.State, last.Name, api.FormatTime(last.End.Unix()), last.ReservationState)
 	}
-	t := slices.MinFunc(matching, func(a, b api.TaskStatus) int { return a.Start.Compare(b.Start) })
-	claim := adapters.Claim{Cores: t.Resources[api.Cores], Hosts: t.Hosts}
-	claim.Start, claim.End = t.Start.Unix(), t.End.Unix()
-	env := api.Environment{Task: t, Variables: append(workspace.Settings(status.ID, t.Name, claim), api.Setting{Name: "PARLEY_SITE", Value: t.Site})}
-	if s := p.site(t.Site); s != nil {
-		if scheduler, ok := s.Adapter.(adapters.Environment); ok {
-			env.Variables = append(env.Variables, scheduler.Environment(adapters.Reservation{Name: t.Reservation, Claim: claim}, s.userFor(status.Owner))...)
-		}
+	if !status.State.Agreed() {
+		return api.TaskStatus{}, agreement.WrongState.In(place, "it is %s: accept it first", status.State)
 	}
-	return env, nil
+	next := slices.MinFunc(matching, func(a, b api.TaskStatus) int { return a.Start.Compare(b.Start) })
+	isOther := func(t api.TaskStatus) bool {
+		return t.Name != next.Name && (t.Service == "" || t.Service != next.Service)
+	}
+	switch spanned := sitesOf(matching); {
+	case !slices.ContainsFunc(matching, isOther):
+		return next, nil
+	case len(spanned) > 1:
+		return api.TaskStatus{}, agreement.Invalid.In(place, "it spans %s: say which site", strings.Join(spanned, ", "))
+	}
+	return api.TaskStatus{}, agreement.Invalid.In(place, "it has %d reservations at %s: say which task, such as %q", len(matching), next.Site, next.Name)
 }
 
-// Attach notes that the owner's own work has begun in a bare task, which from then
-// on succeeds only through Finish.
-func (p *Provider) Attach(ctx context.Context, id, name string) error {
-	return p.changeBare(ctx, id, name, func(a *live, i int) { a.tasks[i].Attached, a.touched[i] = true, true })
-}
-
-// Finish ends a bare task whose owner has done its work, with the exit code of
-// that, and releases what is left of its reservation. Repeating it changes nothing.
-func (p *Provider) Finish(ctx context.Context, id, name string, exitCode int) error {
-	return p.changeBare(ctx, id, name, func(a *live, i int) {
-		if a.tasks[i].ExitCode = &exitCode; exitCode == 0 {
-			a.finish(i, api.Succeeded, "")
-		} else {
-			a.fail(i, negotiation.ConsumerParty, fmt.Sprint("its work exited with ", exitCode))
-		}
-	})
-}
-
-func (p *Provider) changeBare(ctx context.Context, id, name string, change func(a *live, i int)) error {
-	return p.lifecycle.Update(context.WithoutCancel(ctx), id, func(record *negotiation.Record) (*negotiation.Change, error) {
-		if record.State != api.Observed || record.Provider != agreement.DefaultTemplate {
-			return nil, agreement.WrongState.In("agreement "+id, "it has no task that is under way")
-		}
-		a, err := p.load(record)
-		if err != nil {
-			return nil, err
-		}
-		i := slices.IndexFunc(a.tasks, func(t *task) bool { return t.Name == name })
-		switch {
-		case i < 0:
-			return nil, agreement.NotFound.Fault("the agreement has no task %.60q", name)
-		case a.tasks[i].over(a.now):
-			return nil, nil
-		case a.tasks[i].Runs || !a.tasks[i].begun(a.now):
-			return nil, agreement.WrongState.In(fmt.Sprintf("task %q", name), "this is only for a bare reservation that has begun")
-		}
-		change(a, i)
-		return a.step(ctx)
-	})
+func sitesOf(tasks []api.TaskStatus) []string {
+	var sites []string
+	for _, t := range tasks {
+		sites = append(sites, t.Site)
+	}
+	slices.Sort(sites)
+	return slices.Compact(sites)
 }

@@ -1,59 +1,90 @@
 package metasched
 
 import (
-	"maps"
-	"slices"
-	"strings"
+	"cmp"
+	"errors"
+	"iter"
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/agreement"
 	"parley.example/parley/agreement/api"
+	"parley.example/parley/internal/store"
+	"parley.example/parley/metasched/billing"
+	"parley.example/parley/metasched/timetable"
 	"parley.example/parley/negotiation"
 )
 
-// Penalties says which penalties and rewards are posted to the ledger.
-type Penalties struct {
-	// Operator is the provider of an agreement that costs nothing.
-	Operator string
-	// Currency is the ledger's unit. An amount in any other is only recorded.
-	Currency string
-	// MaxPenalty is the most that a provider pays on one agreement, unless that
-	// costs more. The client wrote the amounts, so there must be a limit.
-	MaxPenalty api.Money
+// liableFor returns who pays if a task's site fails it.
+func (p *Provider) liableFor(task *timetable.Task) string {
+	owner := ""
+	if site := p.sites.Find(task.Site); site != nil {
+		owner = site.Owner
+	}
+	return cmp.Or(task.Guarantor(owner), p.config.Penalties.Operator)
 }
 
-// Post returns the change that pays a workflow's penalty or reward, or nil, and
-// notes in both of its arguments how much that is. The provider is the owner who
-// earns the most from the agreement.
-func (p *Provider) Post(record *negotiation.Record, a *api.Assessment) *negotiation.Change {
-	terms := p.config.Penalties
-	if record.Provider != agreement.DefaultTemplate && p.tenants[record.Provider] == nil || a.Unit != "" && !strings.EqualFold(a.Unit, terms.Currency) || !p.biller.Has(record.Owner) {
+// liableForAll returns who pays for a fault that cannot be traced to one task: the owner of
+// the site that failed last or else, if all the agreement's sites have one owner, that owner.
+func (p *Provider) liableForAll(table *timetable.Timetable) string {
+	if table.LastLiable != "" {
+		return table.LastLiable
+	}
+	sole := ""
+	for _, task := range table.Tasks {
+		owner := p.liableFor(task)
+		if sole != "" && owner != sole {
+			return ""
+		}
+		sole = owner
+	}
+	return sole
+}
+
+// Post returns the change that pays an agreement's penalty or reward, or nil if the
+// ledger has no part in it. It notes in both of its arguments how much is paid.
+func (p *Provider) Post(record *negotiation.Record, assessment *api.Assessment) *negotiation.Change {
+	ledger, penalties := p.config.Ledger, p.config.Penalties
+	isOurs := record.Provider == agreement.DefaultTemplate || p.tenants[record.Provider] != nil
+	if !isOurs || !penalties.Posts(assessment.Unit) || !ledger.Has(record.Owner) {
 		return nil
 	}
-	provider, limit := terms.Operator, terms.MaxPenalty
-	if stored, err := p.load(record); err == nil { // a new agreement has earned nobody anything
-		for _, t := range stored.tasks {
-			t.progress, t.setback = progress{}, setback{} // as it was agreed
-		}
-		earnings, _ := stored.schedule.Account.owed(stored.tasks, stored.now, adapters.Idle)
-		for _, owner := range slices.Sorted(maps.Keys(earnings)) {
-			if earnings[owner] > earnings[provider] {
-				provider = owner
-			}
-		}
-		limit = max(limit, stored.schedule.Account.Escrowed)
-	}
-	payer, payee, amount := record.Owner, provider, a.Amount
-	if a.Payer == negotiation.ProviderParty {
-		payer, payee, amount = provider, record.Owner, max(0, min(amount, limit-record.Compensated))
-	}
-	change, err := p.biller.Charge(payer, payee, amount, string(a.Kind)+" "+a.ID)
+	change, err := p.post(record, assessment)
 	if err != nil {
-		p.config.Log.Warn("an assessment was not posted", "assessment", a.ID, "error", err)
+		p.config.Log.Warn("an assessment was not posted", "assessment", assessment.ID, "error", err)
 		return nil
 	}
-	if a.Posted = amount; a.Payer == negotiation.ProviderParty {
-		record.Compensated += amount
+	if assessment.Payer == api.ProviderParty {
+		record.Compensated += assessment.Posted
 	}
 	return change
+}
+
+func (p *Provider) post(record *negotiation.Record, assessment *api.Assessment) (*negotiation.Change, error) {
+	parties := billing.Parties{Client: record.Owner, Liable: record.Liable[assessment.Guarantee], Compensated: record.Compensated}
+	table, err := timetable.Load(p.config.Store, record.ID)
+	if err == nil {
+		parties.Liable = cmp.Or(parties.Liable, p.liableForAll(table))
+		parties.Earnings = table.Account.Earnings(agreedUses(table.Tasks), adapters.Idle)
+		parties.Escrowed = table.Account.Escrowed
+	} else if !errors.Is(err, store.ErrNotFound) { // an agreement that is not stored yet has earned nobody anything
+		return nil, err
+	}
+	transfer := p.config.Penalties.Transfer(assessment, parties)
+	change, err := p.config.Ledger.Charge(transfer.Payer, transfer.Payee, transfer.Amount, string(assessment.Kind)+" "+assessment.ID)
+	if err != nil {
+		return nil, err
+	}
+	assessment.Posted = transfer.Amount
+	return change, nil
+}
+
+// agreedUses yields the time of all tasks, whatever has become of them.
+func agreedUses(tasks []*timetable.Task) iter.Seq[billing.Use] {
+	return func(yield func(billing.Use) bool) {
+		for _, task := range tasks {
+			if !yield(task.Use()) {
+				return
+			}
+		}
+	}
 }

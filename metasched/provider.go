@@ -1,247 +1,141 @@
-// Package metasched is the provider of workflow agreements. It plans an offer
-// on views of the sites, reserves at all of them or at none, and keeps its
-// records and theirs in step afterwards.
+// Package metasched is the provider of workflow agreements. It books an offer at all of
+// its sites or at none, and then takes the agreement through its life, one step at a time.
 //
-// No scheduler has a prepare step, so a hold at a foreign site is a real
-// reservation under a fresh key, which is recorded before the call. A key that
-// is not committed becomes a tombstone, and only tombstoned keys are ever
-// deleted at a site.
+// The work is done in packages that each own their state:
+//
+//   - sites has the views of free time, the reservations and the leases;
+//   - placement turns a request and snapshots of the sites into a proposal;
+//   - billing works out prices, payments and penalties;
+//   - dispatch has sites run programs;
+//   - timetable is one agreement's tasks, with what has happened to them;
+//   - usage has the history, for calendars and reports.
+//
+// This package joins them. The booking sequence is in booking.go, and an agreement's step in step.go.
 package metasched
 
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
-	"slices"
-	"sync"
-	"sync/atomic"
 	"time"
 
-	"parley.example/parley/adapters"
+	"parley.example/parley/agreement/api"
+	"parley.example/parley/internal/background"
+	"parley.example/parley/internal/cache"
 	"parley.example/parley/internal/egress"
 	"parley.example/parley/internal/keyed"
 	"parley.example/parley/internal/store"
+	"parley.example/parley/metasched/billing"
+	"parley.example/parley/metasched/dispatch"
+	"parley.example/parley/metasched/sites"
+	"parley.example/parley/metasched/timetable"
+	"parley.example/parley/metasched/usage"
+	"parley.example/parley/metasched/workflow"
 	"parley.example/parley/negotiation"
 )
 
 // Config is what a Provider is made of.
 type Config struct {
 	Store store.Reader
-	Sites []Site
+	// Sites is recovered and run by the provider.
+	Sites  *sites.Directory
+	Ledger Ledger
+	Buyer  Buyer
 	// Bandwidth gives the bytes a second between two sites.
 	Bandwidth func(from, to string) float64
-	// Reconcile is how often each foreign site is compared with our records.
-	Reconcile time.Duration
-	// Grace is how long one may be silent before what it holds is at risk.
-	Grace time.Duration
 	// Allowed is where files may be staged from and to.
 	Allowed   egress.List
-	Penalties Penalties
-	// Lease, if set, returns an error unless this service is still the store's writer.
-	Lease func() error
-	Now   func() time.Time
-	// NewKey returns random letters and digits for a reservation's key.
-	NewKey func() string
-	Log    *slog.Logger
+	Penalties billing.Penalties
+	Now       func() time.Time
+	Log       *slog.Logger
 }
+
+// Ledger keeps the money for agreements.
+type Ledger interface {
+	// Escrow moves more of a client's money into an agreement's escrow, or returns a Fault.
+	Escrow(agreement, client string, amount api.Money) (*negotiation.Change, error)
+	// Settle pays sites' owners out of an agreement's escrow, and refunds the rest.
+	Settle(agreement, client string, payments map[string]api.Money) (*negotiation.Change, error)
+	// Charge makes one client pay another, or owe what it lacks.
+	Charge(payer, payee string, amount api.Money, memo string) (*negotiation.Change, error)
+	// Has reports whether a client has an open account.
+	Has(client string) bool
+}
+
+// maxCachedTasks bounds the timetables that are kept in memory between steps.
+const maxCachedTasks = 3 * workflow.MaxTasks
 
 // Provider implements negotiation.Provider for workflows.
 type Provider struct {
 	config    Config
 	lifecycle negotiation.Lifecycle
-	known     atomic.Pointer[[]*site] // replaced when a site is added
-	biller    Biller
-	procurer  Procurer
-	tenants   map[string]Tenant // by provider
 	started   int64
-	terms     terms
-	shoppers  keyed.Locks // by client: held from a look at a bid until what it won is booked
+	tenants   map[string]Tenant // by provider
 
-	// mu guards the state of every site, so that a plan is claimed at all of them
-	// in one step. It is never held across I/O.
-	mu     sync.Mutex
-	leased map[string][]*site  // by client
-	lots   map[string]*openLot // by id
-	nudged map[string]bool     // the agreements that are about to be advanced
-	// earmarked has, by need, the leases that their buyers cannot book yet.
-	earmarked map[string][]*leaseEntry
-	loans     map[string]*loan // by key; an entry is replaced, never changed
-	borrowers map[string]bool  // the agreements that want to hear of a new one
+	sites      *sites.Directory
+	booker     *booker
+	dispatcher *dispatch.Dispatcher
+	usage      *usage.Records
+	nudger     *nudger
+	work       *background.Group
 
-	tending bool // while Run runs
-
-	// calls counts the background work, and the site calls that outlast the request that began them.
-	calls sync.WaitGroup
-	// stopping ends with Run, and takes those calls with it.
-	stopping context.Context
-	stop     context.CancelFunc
-	// confirmed is done once the store is known not to be an unconfirmed copy.
-	confirmed context.Context
-	confirm   context.CancelFunc
+	// timetables has the agreements that took the latest steps. A step takes its timetable
+	// out, and puts it back once its change is durable, so none is ever ahead of the store.
+	timetables *cache.Cache[string, *timetable.Timetable]
+	// buyLocks has a lock for each client, held from a look at a bid until what it won is booked.
+	buyLocks keyed.Locks
 }
 
 var _ negotiation.Provider = (*Provider)(nil)
 
-// New returns a provider for the sites, without calling them.
+// New returns a provider, without calling any site.
 func New(config Config) *Provider {
-	p := &Provider{config: config, started: config.Now().Unix(), nudged: map[string]bool{}, leased: map[string][]*site{}, lots: map[string]*openLot{}}
-	p.earmarked, p.tenants, p.loans, p.borrowers = map[string][]*leaseEntry{}, map[string]Tenant{}, map[string]*loan{}, map[string]bool{}
-	p.stopping, p.stop = context.WithCancel(context.Background())
-	p.confirmed, p.confirm = context.WithCancel(context.Background())
-	p.known.Store(new([]*site))
-	for _, s := range config.Sites {
-		p.AddSite(s)
+	p := &Provider{
+		config:     config,
+		started:    config.Now().Unix(),
+		tenants:    map[string]Tenant{},
+		sites:      config.Sites,
+		booker:     &booker{sites: config.Sites, ledger: config.Ledger, bandwidth: config.Bandwidth, now: config.Now},
+		usage:      usage.New(config.Store, config.Sites, config.Now),
+		work:       background.NewGroup(),
+		timetables: cache.New[string, *timetable.Timetable](maxCachedTasks),
 	}
+	p.nudger = newNudger(p.work, p.stepNow)
+	p.dispatcher = dispatch.New(dispatch.Config{
+		Store:  config.Store,
+		Apply:  owners{p}.Apply,
+		Notify: p.nudger.nudge,
+		Now:    config.Now,
+		Log:    config.Log,
+	})
 	return p
 }
 
-func (p *Provider) sites() []*site { return *p.known.Load() }
+// Sites returns the sites at which the provider books.
+func (p *Provider) Sites() *sites.Directory { return p.sites }
 
-// AddSite adds a site. After Recover, it must be a foreign one at which nothing is booked yet.
-func (p *Provider) AddSite(config Site) {
-	s := p.newSite(config)
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	others := slices.DeleteFunc(slices.Clone(p.sites()), func(other *site) bool { return other.Name == s.Name })
-	if p.known.Store(new(append(others, s))); p.tending {
-		p.tend(s)
-	}
-}
+// Usage returns the records of what clients have had of the sites.
+func (p *Provider) Usage() *usage.Records { return p.usage }
 
-func (p *Provider) now() int64 { return p.config.Now().Unix() }
-
-// site returns the site of that name, or nil.
-func (p *Provider) site(name string) *site {
-	for _, s := range p.sites() {
-		if s.Name == name {
-			return s
-		}
-	}
-	return nil
-}
-
-// Recover implements negotiation.Provider. It calls no foreign site: each takes
-// bookings once it has answered.
+// Recover implements negotiation.Provider.
 func (p *Provider) Recover(ctx context.Context, lifecycle negotiation.Lifecycle) error {
 	p.lifecycle = lifecycle
-	if err := p.loadConfirmation(); err != nil {
-		return err
-	}
-	var aborts negotiation.Change
-	if err := p.openSites(ctx, &aborts.Writes); err != nil {
-		return err
-	}
-	orphans := map[string]int{}
-	err := reservations.Each(p.config.Store, store.Range{}, func(_ string, r *reservation) error {
-		if r.State == intended { // and never committed
-			r.State = releasing
-			reservations.Put(&aborts.Writes, r.Key, r)
-		}
-		if s := p.siteOf(r); s != nil {
-			s.enter(r)
-		} else {
-			orphans[r.Site]++
-		}
-		return nil
-	})
-	if err == nil {
-		err = runs.Each(p.config.Store, store.Range{}, func(_ string, r *run) error {
-			if runner := p.runnerAt(r.Site); runner != nil {
-				runner.put(r)
-			}
-			return nil
-		})
-	}
-	if err == nil {
-		err = errors.Join(p.warnOfStrandedLeases(), p.recoverLoans())
-	}
-	if err != nil {
-		return err
-	}
-	for name, n := range orphans {
-		p.config.Log.Warn("there are reservations at a site that is no longer configured", "site", name, "reservations", n)
-	}
-	return lifecycle.Apply(ctx, &aborts)
-}
-
-// openSites gives each built-in site its view, with its lots and leases.
-func (p *Provider) openSites(ctx context.Context, b *store.Batch) error {
-	for _, s := range p.sites() {
-		if err := p.open(ctx, s); err != nil {
-			return fmt.Errorf("site %s: %w", s.Name, err)
-		}
-	}
-	return p.recoverLeases(b)
-}
-
-func (p *Provider) open(ctx context.Context, s *site) error {
-	if err := errors.Join(s.loadPause(p.config.Store), p.recoverWeek(s)); err != nil {
-		return err
-	}
-	if s.foreign() {
-		return errors.Join(s.loadCheckpoint(p.config.Store), s.loadPool(p.config.Store))
-	}
-	survey, err := s.Adapter.Survey(ctx)
-	if err == nil {
-		s.view, s.pool, s.survey = adapters.NewView(survey, s.Policy, nil, nil, p.now()), survey.Pool, survey
-	}
-	return err
-}
-
-// siteOf returns the site that holds a reservation, or nil if the configuration
-// has it no longer. For one in a lease it needs p.mu.
-func (p *Provider) siteOf(r *reservation) *site {
-	s := p.site(r.Site)
-	if s == nil || s.foreign() != r.foreign() {
-		return nil
-	} else if r.Lessee != "" {
-		return p.leasedSite(s, r.Lessee)
-	}
-	return s
+	return errors.Join(p.sites.Recover(ctx, owners{p}), p.usage.Recover(), p.dispatcher.Recover())
 }
 
 // Run implements negotiation.Provider: it watches the sites, and keeps them busy.
 func (p *Provider) Run(ctx context.Context) {
-	p.mu.Lock()
-	for _, s := range p.sites() {
-		p.tend(s)
-	}
-	p.tending = true
-	p.mu.Unlock()
+	// A step may be waiting for a site's answer, so the two must stop together.
+	p.work.Go(func(context.Context) { p.sites.Run(ctx) })
 	<-ctx.Done()
-	p.mu.Lock()
-	p.stop()
-	p.tending = false
-	p.mu.Unlock()
-	p.calls.Wait()
+	p.work.Stop()
 }
 
-// tend begins a site's background work. It needs p.mu.
-func (p *Provider) tend(s *site) {
-	if s.foreign() {
-		p.calls.Go(func() { p.watch(p.stopping, s) })
-	}
-	if s.runner != nil {
-		p.calls.Go(func() { s.runner.serve(p.stopping) })
-	}
-	p.calls.Go(func() { p.fill(p.stopping, s) })
-}
+func (p *Provider) now() int64 { return p.config.Now().Unix() }
 
-// detach runs work in the background, and waits for it for at most patience.
-func (p *Provider) detach(patience time.Duration, work func(context.Context)) {
-	done := make(chan struct{})
-	p.mu.Lock()
-	if p.stopping.Err() == nil {
-		p.calls.Go(func() {
-			defer close(done)
-			work(p.stopping)
-		})
-	}
-	p.mu.Unlock()
-	select {
-	case <-done:
-	case <-time.After(patience):
-	case <-p.stopping.Done():
+// logFailure logs the failure of background work that a later step or survey takes up again.
+func (p *Provider) logFailure(id string, err error) {
+	if err != nil && !errors.Is(err, context.Canceled) && p.work.Context().Err() == nil {
+		p.config.Log.Warn("a step is left to reconciliation", "agreement", id, "error", err)
 	}
 }

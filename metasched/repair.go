@@ -4,249 +4,303 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
 
 	"parley.example/parley/agreement"
 	"parley.example/parley/agreement/api"
-	"parley.example/parley/metasched/workflow"
-	"parley.example/parley/negotiation"
-	"parley.example/parley/slottable"
+	"parley.example/parley/metasched/placement"
+	"parley.example/parley/metasched/timetable"
 )
 
 const (
 	// repairInterval is the least time between attempts at a repair, in seconds.
 	repairInterval = 30
-	// lastMoment is how many seconds before its start a task gives up hoping that
-	// its node or site comes back.
+	// lastMoment is how many seconds before its start a task stops hoping that its node or site comes back.
 	lastMoment = 15 * 60
-	// maxSingleRepairs bounds the tasks that are tried alone when not all can be repaired.
-	maxSingleRepairs = 8
+	// repairEffort is about how many tasks one step may plan while it repairs tasks one by one.
+	// A large workflow's other faults are left to the steps that follow.
+	repairEffort = 20_000
 )
 
-// remedy is how far a repair may go for one task.
-type remedy int
+// repairPause returns the seconds between the steps of one round of repairs.
+func repairPause(tasks int) int64 { return 1 + int64(tasks)/1000 }
+
+// fault is what is wrong with a task's place.
+type fault struct {
+	task   int
+	reason string
+	levels []placement.RepairLevel // to try, in order
+	kind   faultKind
+}
+
+type faultKind int
 
 const (
-	none     remedy = iota
-	spare           // other nodes in the same reservation
-	sameTime        // any site, at the same time
-	anyTime         // any site and time that its terms allow
+	mayPass faultKind = iota // such as a node that is down
+	certain                  // the place is of no use
+	gone                     // and neither is the site, ever again
+	overdue                  // the place is sound, and the task is late for it
 )
 
-// ailment is what is wrong with a task's place, and the remedies to try, in order.
-type ailment struct {
-	reason   string
-	remedies []remedy
-	// certain is set if the place is of no use. Otherwise the trouble may pass.
-	certain bool
-	// overdue is set if the place is sound, and the task is late for it.
-	overdue bool
+// repairer finds new places for the tasks of one step that cannot keep theirs.
+type repairer struct {
+	step *step
+	// refusals has, by task, why the last try at it failed.
+	refusals map[int]*agreement.Fault
 }
 
-// diagnose returns what is wrong with a task's place, if anything.
-func (a *live) diagnose(i int) (*ailment, error) {
-	t := a.tasks[i]
-	if t.over(a.now) || t.Phase.Active() {
-		return nil, nil
+// run repairs what it can, and records what it cannot.
+func (rp *repairer) run(ctx context.Context) error {
+	s := rp.step
+	faults := rp.diagnoseAll()
+	if len(faults) == 0 {
+		s.table.RepairFrom = 0
+		return s.bidding().stop(ctx)
 	}
-	moves := []remedy{sameTime, anyTime}
-	if t.Flexible || t.Start < a.now {
-		moves = moves[1:]
+	if err := s.save(ctx); err != nil {
+		return err
 	}
-	if t.Lost || t.Redo != "" {
-		return &ailment{reason: t.Reason, remedies: moves, certain: true}, nil
-	}
-	if trouble := a.troubleWith(t); trouble.reason != "" {
-		if t.begun(a.now) {
-			moves = nil
-		} else if !trouble.certain && !t.Flexible && t.Start > a.now+lastMoment {
-			moves = moves[:1]
-		}
-		return &ailment{reason: trouble.reason, remedies: append([]remedy{spare}, moves...), certain: trouble.certain}, nil
-	}
-	if t.onTheClock() || a.now <= t.Start+launchSlack+a.site(t.Site).timing().StartDelay/2 && a.now < t.End {
-		return nil, nil
-	}
-	w, err := a.workflow()
-	if err != nil || len(t.Gates) == 0 && !a.released(&w.Tasks[i]) {
-		return nil, err // what it waits for is on its way, or is being repaired itself
-	}
-	return &ailment{reason: "it could not start on time", remedies: moves, overdue: true}, nil
-}
-
-func (a *live) ailments() (map[int]*ailment, error) {
-	all := map[int]*ailment{}
-	for i, t := range a.tasks {
-		found, err := a.diagnose(i)
-		if err != nil {
-			return nil, err
-		}
-		if found != nil {
-			all[i] = found
-		} else if t.Reason != "" && !t.over(a.now) && !t.Phase.Active() {
-			t.setback, a.touched[i] = setback{}, true // it has passed
-		}
-	}
-	return all, nil
-}
-
-// replan repairs what is ailing, and pulls work forward if some has ended early.
-// It returns the agreement as it then stands.
-func (a *live) replan(ctx context.Context) (*live, error) {
-	ailing, err := a.ailments()
-	if err == nil && len(ailing) == 0 {
-		err = a.closeBidding(ctx)
-	}
-	if err != nil || len(ailing) == 0 && (!a.early || a.schedule.Movable == 0) {
-		return a, err
-	}
-	// A plan is made from what is stored, and needs the room that has been freed.
-	if a, err = a.apply(ctx, a.flush); err != nil {
-		return nil, err
-	}
-	if len(ailing) == 0 {
-		return a.pullForward(ctx)
-	}
-	a, refusal, err := a.repair(ctx, ailing)
-	for _, i := range slices.Sorted(maps.Keys(ailing))[:min(len(ailing), maxSingleRepairs)] {
-		if err == nil && refusal != nil && len(ailing) > 1 {
-			a, _, err = a.repair(ctx, map[int]*ailment{i: ailing[i]})
-		}
-	}
-	if err != nil {
-		return nil, err
-	} else if refusal == nil {
-		return a, a.closeBidding(ctx)
-	}
-	if won, err := a.buyForRepair(ctx, ailing, refusal); err != nil {
-		return nil, err
-	} else if won {
-		return a.replan(ctx)
-	}
-	return a, a.admit(refusal)
-}
-
-// apply makes a change durable within a step, and returns the agreement afresh.
-func (a *live) apply(ctx context.Context, change func() (*negotiation.Change, error)) (*live, error) {
-	c, err := change()
-	if err == nil {
-		err = a.lifecycle.Apply(ctx, c)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return a.load(a.record)
-}
-
-// repair tries the remedies for some tasks, all together and from the mildest
-// up. If none works, it returns the last refusal.
-func (a *live) repair(ctx context.Context, ailing map[int]*ailment) (*live, *agreement.Fault, error) {
-	var refusal *agreement.Fault
-	for level, more := 0, true; more; level++ {
-		o, err := a.reorder()
-		if err != nil {
-			return nil, nil, err
-		}
-		more = false
-		for i, ail := range ailing {
-			o.prior.remedies[a.tasks[i].Name] = ail.remedies[min(level, len(ail.remedies)-1)]
-			more = more || level+1 < len(ail.remedies)
-		}
-		b, err := a.book(ctx, o)
-		if err == nil {
-			a, err = a.apply(ctx, func() (*negotiation.Change, error) { return a.commitMove(o, b, ailing), nil })
-			return a, nil, err
-		}
-		var refused bool
-		if refusal, refused = errors.AsType[*agreement.Fault](err); !refused {
-			return nil, nil, err
-		}
-	}
-	return a, refusal, nil
-}
-
-// reorder returns an order for the agreement's own terms.
-func (a *live) reorder() (*order, error) {
-	w, err := a.workflow()
-	if err != nil {
-		return nil, err
-	}
-	o := &order{Request: negotiation.Request{Record: a.record}, selection: a.schedule.Selection, workflow: w, blocks: a.schedule.Blocks, account: a.schedule.Account}
-	if o.prior, err = a.prior(); err == nil {
-		o.gates, err = a.gateEnds(w, a.record)
-	}
-	return o, err
-}
-
-// commitMove returns the change for a booking that the client did not ask for.
-// Moving a task that is not flexible breaks a promise.
-func (a *live) commitMove(o *order, b *booking, ailing map[int]*ailment) *negotiation.Change {
-	change, _ := a.commit(o, b)
-	cause := "room was freed"
-	for _, i := range slices.Sorted(maps.Keys(ailing))[:min(1, len(ailing))] {
-		cause = fmt.Sprintf("task %q: %s", a.tasks[i].Name, ailing[i].reason)
-	}
-	broken := false
-	for i, t := range b.tasks {
-		was := a.tasks[i]
-		if t.Site == was.Site && t.Equal(was.Claim) && t.Reservation == was.Reservation {
-			continue
-		}
-		a.emit(TaskMoved, t, "is now at %s from %s to %s (%s)", t.Site, formatTime(t.Start), formatTime(t.End), cause)
-		if !t.Flexible && len(was.Gates) == 0 && t.Start != was.Start && !broken {
-			broken = true
-			a.verdict(unwritten, api.Violated, negotiation.ProviderParty,
-				fmt.Sprintf("the task %q was moved from %s to %s (%s)", t.Name, formatTime(was.Start), formatTime(t.Start), cause))
-		}
-	}
-	change.Events, change.Verdicts = append(change.Events, a.change.Events...), a.change.Verdicts
-	return change
-}
-
-// admit records what could not be repaired, as soon as that is known.
-func (a *live) admit(refusal *agreement.Fault) error {
-	ailing, err := a.ailments()
-	for _, i := range slices.Sorted(maps.Keys(ailing)) {
-		t, ail := a.tasks[i], ailing[i]
-		reason := t.Reason
-		if !strings.Contains(reason, unmendable) || !strings.HasPrefix(reason, ail.reason) {
-			reason = ail.reason + unmendable + refusal.Error()
-		}
-		switch hopeless := a.now >= t.End; {
-		case t.Redo != "" && (hopeless || refusal.Code != agreement.Unavailable && a.schedule.Account.Need == nil):
-			a.fail(i, t.Redo, reason)
-		case hopeless && len(t.Gates) > 0:
-			a.fail(i, negotiation.ConsumerParty, "the agreement that it waits for did not end in time")
-		case hopeless && ail.overdue && a.record.AcceptedLate:
-			a.fail(i, negotiation.ConsumerParty, "its hold was accepted too late")
-		case hopeless:
-			a.fail(i, negotiation.ProviderParty, reason)
-		case ail.overdue || t.Redo != "": // it starts in the time that is left, or when its site is back
-		case ail.certain || t.Start <= a.now:
-			a.violate(i, negotiation.ProviderParty, reason)
-		case t.Reason == "":
-			t.Reason, a.touched[i] = ail.reason, true
-			a.emit(TaskAtRisk, t, "is at risk: %s", ail.reason)
-		}
-	}
+	refusal, err := rp.repair(ctx, faults)
 	if err != nil {
 		return err
 	}
-	return a.skipDependants()
+	if refusal == nil {
+		s.table.RepairFrom = 0
+		return s.bidding().stop(ctx)
+	}
+	if err := rp.repairEach(ctx, faults, refusal); err != nil {
+		return err
+	}
+	faults = rp.diagnoseAll()
+	if len(faults) == 0 {
+		return s.bidding().stop(ctx)
+	}
+	won, err := rp.buy(ctx, faults, refusal)
+	if err != nil {
+		return err
+	}
+	if won {
+		return rp.run(ctx)
+	}
+	for _, f := range faults {
+		rp.recordUnrepaired(f, refusal)
+	}
+	s.skipSuccessors()
+	return nil
 }
 
-const unmendable = ", and it cannot be placed again: "
+// diagnoseAll returns the faults of all tasks, and clears the setbacks that have passed.
+func (rp *repairer) diagnoseAll() []fault {
+	s := rp.step
+	suspects := s.table.Current(s.now)
+	if slices.ContainsFunc(s.table.Sites(), func(site string) bool { return s.provider.sites.HasFaults(site, s.record.ID) }) {
+		suspects = slices.Sorted(s.table.OpenFrom(0))
+	}
+	var faults []fault
+	for _, i := range suspects {
+		task := s.table.Tasks[i]
+		if task.Over(s.now) || task.Phase.Active() {
+			continue
+		}
+		if f, found := rp.diagnose(i); found {
+			faults = append(faults, f)
+		} else if task.Reason != "" {
+			task.Setback = timetable.Setback{}
+			s.table.Changed(i)
+		}
+	}
+	return faults
+}
 
-// bar keeps an agreement from a site and a time that the site's admin took from
-// it. With no deadline and no leave to move it, there is no other time either.
-func (s *schedule) bar(r *reservation, asked *workflow.Task) {
-	b := bar{r.Site, r.Span}
-	if !asked.Flexible && asked.Deadline == slottable.Never {
-		b.End = forever.End
+// diagnose returns what is wrong with the place of a task that is neither running nor over.
+func (rp *repairer) diagnose(i int) (f fault, found bool) {
+	s, task := rp.step, rp.step.table.Tasks[i]
+	moves := []placement.RepairLevel{placement.SameTime, placement.AnyTime}
+	if task.Flexible || task.Start < s.now {
+		moves = moves[1:]
 	}
-	if !slices.Contains(s.Bars, b) {
-		s.Bars = append(s.Bars, b)
+	atSite := s.provider.sites.Fault(task.Site, task.Reservation, task.Hosts)
+	switch {
+	case atSite.Gone:
+		return fault{task: i, reason: atSite.Reason, levels: moves, kind: gone}, true
+	case task.Lost || task.Redo != "":
+		return fault{task: i, reason: task.Reason, levels: moves, kind: certain}, true
+	case atSite.Reason != "":
+		f = fault{task: i, reason: atSite.Reason, levels: []placement.RepairLevel{placement.SpareNode}}
+		if atSite.Certain {
+			f.kind = certain
+		}
+		switch {
+		case task.Begun(s.now): // work that is under way stays at its site and time
+		case f.kind == mayPass && !task.Flexible && task.Start > s.now+lastMoment:
+			f.levels = append(f.levels, placement.SameTime)
+		default:
+			f.levels = append(f.levels, moves...)
+		}
+		return f, true
+	case rp.isOverdue(i):
+		return fault{task: i, reason: "it could not start on time", levels: moves, kind: overdue}, true
 	}
+	return fault{}, false
+}
+
+func (rp *repairer) isOverdue(i int) bool {
+	s, task := rp.step, rp.step.table.Tasks[i]
+	if task.Bare() || task.Start > s.now {
+		return false
+	}
+	slack := launchSlack + s.provider.sites.Find(task.Site).Timing().StartDelay/2
+	if s.now <= task.Start+slack && s.now < task.End {
+		return false
+	}
+	// A predecessor that has not ended is on its way, or is being repaired itself.
+	return len(task.Gates) > 0 || s.mayStart(i)
+}
+
+// repair places some tasks again, all together, from the mildest level up. If no level works, it returns the last refusal.
+func (rp *repairer) repair(ctx context.Context, faults []fault) (*agreement.Fault, error) {
+	s := rp.step
+	levels := 0
+	for _, f := range faults {
+		levels = max(levels, len(f.levels))
+	}
+	var refusal *agreement.Fault
+	for level := range levels {
+		r, err := rp.request(ctx, faults, level)
+		if err != nil {
+			return nil, err
+		}
+		b, err := s.provider.booker.book(ctx, &r.Request)
+		if err == nil {
+			return nil, rp.commit(ctx, r, b, faults[0])
+		}
+		var refused bool
+		if refusal, refused = errors.AsType[*agreement.Fault](err); !refused {
+			return nil, err
+		}
+	}
+	return refusal, nil
+}
+
+// request returns the request to repair each fault at its nth level, or at its last.
+func (rp *repairer) request(ctx context.Context, faults []fault, n int) (*request, error) {
+	r, err := rp.step.requestAgain(ctx, placement.Repair)
+	if err != nil {
+		return nil, err
+	}
+	r.Repairs = make(map[string]placement.RepairLevel, len(faults))
+	for _, f := range faults {
+		r.Repairs[rp.step.table.Tasks[f.task].Name] = f.levels[min(n, len(f.levels)-1)]
+	}
+	return r, nil
+}
+
+func (rp *repairer) commit(ctx context.Context, r *request, b *booking, first fault) error {
+	s := rp.step
+	cause := fmt.Sprintf("task %q: %s", s.table.Tasks[first.task].Name, first.reason)
+	rp.blame(first, first.reason)
+	s.commit(r, b)
+	s.announceMoves(b.Moves, cause)
+	return s.save(ctx)
+}
+
+// repairEach tries the tasks one by one, after they could not all be repaired together.
+// It goes on from where the last step left off, so that every task gets its try.
+func (rp *repairer) repairEach(ctx context.Context, faults []fault, together *agreement.Fault) error {
+	table := rp.step.table
+	rp.refusals = map[int]*agreement.Fault{}
+	from := table.RepairFrom
+	table.RepairFrom = 0
+	if len(faults) == 1 {
+		rp.refusals[faults[0].task] = together
+		return nil
+	}
+	tries := max(8, repairEffort/len(table.Tasks))
+	for _, earlier := range faults {
+		if earlier.task < from {
+			continue
+		}
+		if tries == 0 {
+			table.RepairFrom = earlier.task
+			return nil
+		}
+		// The repair of another task may have moved this one.
+		f, found := rp.diagnose(earlier.task)
+		if !found {
+			continue
+		}
+		tries--
+		refusal, err := rp.repair(ctx, []fault{f})
+		if err != nil {
+			return err
+		}
+		rp.refusals[f.task] = refusal
+	}
+	return nil
+}
+
+// buy goes to market for the tasks that no site could take. It reports whether that has just won a lease.
+func (rp *repairer) buy(ctx context.Context, faults []fault, refusal *agreement.Fault) (bool, error) {
+	s := rp.step
+	if s.table.Account.Budget == nil {
+		return false, nil
+	}
+	const lastLevel = int(placement.AnyTime)
+	r, err := rp.request(ctx, faults, lastLevel)
+	if err != nil {
+		return false, err
+	}
+	if s.table.Account.Need == nil {
+		s.table.Account.Need = s.provider.needOf(r, refusal) // it is bid for once it is stored
+		return false, nil
+	}
+	outcome, err := s.bidding().follow(ctx, r)
+	return outcome.State == Won, err
+}
+
+// recordUnrepaired records a fault that could not be repaired, as soon as that is known.
+func (rp *repairer) recordUnrepaired(f fault, together *agreement.Fault) {
+	s, task := rp.step, rp.step.table.Tasks[f.task]
+	outOfTime := s.now >= task.End
+	refusal := rp.refusals[f.task]
+	if refusal == nil && !outOfTime {
+		return // it has not had its own try yet
+	}
+	if refusal == nil {
+		refusal = together
+	}
+	reason := fmt.Sprintf("%s, and it cannot be placed again: %v", f.reason, refusal)
+	if task.Fault != "" && f.kind != gone {
+		reason = task.Reason // the first account stands
+	}
+	mayYetFit := refusal.Code == agreement.Unavailable || s.table.Account.Need != nil
+	switch {
+	case outOfTime, (task.Redo != "" || f.kind == gone) && !mayYetFit:
+		s.fail(f.task, rp.blame(f, reason))
+	case f.kind == overdue || task.Redo != "":
+		// It starts in the time that is left, or when its site is back.
+	case f.kind != mayPass || task.Start <= s.now:
+		s.violate(f.task, rp.blame(f, reason))
+	case task.Reason == "":
+		task.Reason = f.reason
+		s.table.Changed(f.task)
+		s.emit(TaskAtRisk, task, "is at risk: %s", f.reason)
+	}
+}
+
+// blame says whose fault it is that a task cannot keep its place.
+func (rp *repairer) blame(f fault, reason string) blame {
+	s, task := rp.step, rp.step.table.Tasks[f.task]
+	switch {
+	case task.Redo == api.ConsumerParty:
+		return clientsFault(reason)
+	case len(task.Gates) > 0 && s.now >= task.End:
+		return clientsFault("the agreement that it waits for did not end in time")
+	case f.kind != overdue:
+		return s.blameSite(task, reason)
+	case s.record.AcceptedLate:
+		return clientsFault("its hold was accepted too late")
+	}
+	// Its own site is sound, so either another has held it up or the service was down.
+	return blame{party: api.ProviderParty, liable: s.table.LastLiable, reason: reason}
 }

@@ -1,73 +1,60 @@
 package metasched
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
-	"time"
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/agreement"
 	"parley.example/parley/internal/store"
+	"parley.example/parley/metasched/timetable"
 	"parley.example/parley/negotiation"
 )
 
-// Forget implements negotiation.Forgetter. Tombstones need no owner, and stay until their windows end.
+// Forget implements negotiation.Forgetter. Tombstones need no owner, and stay until their time has passed.
 func (p *Provider) Forget(record *negotiation.Record, b *store.Batch) error {
-	for entry, err := range store.All(p.config.Store, waiters, store.Range{Prefix: record.ID + "/"}) {
+	for id, err := range p.waitersOf(record.ID) {
 		if err != nil {
 			return err
 		}
-		_, id, _ := strings.Cut(entry.Key, "/")
-		if waiter, err := negotiation.ReadRecord(p.config.Store, id); err == nil && !waiter.State.Final() {
-			return negotiation.ErrNeeded
-		} else if err != nil && agreement.CodeOf(err) != agreement.NotFound {
+		waiter, err := negotiation.ReadRecord(p.config.Store, id)
+		if err != nil && agreement.CodeOf(err) != agreement.NotFound {
 			return err
 		}
-		b.Delete(waiters, entry.Key)
+		if err == nil && !waiter.State.Final() {
+			return negotiation.ErrNeeded
+		}
+		b.Delete(waiters, record.ID+"/"+id)
 	}
-	if err := p.discardRuns(record.ID); err != nil {
+	// The files go before the records do, since nothing else says whose they are.
+	if err := p.discardFiles(record.ID); err != nil {
 		return err
 	}
-	schedules.Delete(b, record.ID)
-	return tasks.DeleteAll(b, p.config.Store, record.ID+".")
+	return timetable.Delete(b, p.config.Store, record.ID)
 }
 
-// discardRuns goes before the records do, since nothing else says whose the files are.
-func (p *Provider) discardRuns(id string) error {
-	switch s, err := schedules.Get(p.config.Store, id); {
-	case errors.Is(err, store.ErrNotFound) || err == nil && s.Runs == 0:
+// discardFiles removes what an agreement's runs have left at the sites.
+func (p *Provider) discardFiles(id string) error {
+	schedule, err := timetable.ReadSchedule(p.config.Store, id)
+	switch {
+	case errors.Is(err, store.ErrNotFound):
 		return nil
 	case err != nil:
 		return err
-	case p.MayChangeSites() != nil:
+	case schedule.Runs == 0:
+		return nil
+	case p.sites.MayChange() != nil:
 		return negotiation.ErrNeeded
 	}
-	for _, site := range p.sites() {
-		if executor, ok := site.Executor.(adapters.Discarder); ok {
-			if err := executor.Discard(p.stopping, id, slices.Collect(maps.Values(site.Users))); err != nil {
-				return fmt.Errorf("its files at %s: %w", site.Name, err)
-			}
+	for _, site := range p.sites.All() {
+		executor, ok := site.Executor.(adapters.Discarder)
+		if !ok {
+			continue
 		}
-	}
-	return nil
-}
-
-// ForgetStays drops from the sites' history what ended before a time. This week's stays count towards quotas, and are kept.
-func (p *Provider) ForgetStays(ctx context.Context, s store.Store, before time.Time) error {
-	end := min(before.Unix(), adapters.Week(p.now()))
-	for _, site := range p.sites() {
-		err := history.Sweep(ctx, s, store.Range{Prefix: site.Name + "/"}, func(b *store.Batch, key string, past *stay) (bool, error) {
-			if past.End < end {
-				history.Delete(b, key)
-			}
-			return past.Start < end, nil
-		})
-		if err != nil {
-			return err
+		if err := executor.Discard(p.work.Context(), id, slices.Collect(maps.Values(site.Users))); err != nil {
+			return fmt.Errorf("its files at %s: %w", site.Name, err)
 		}
 	}
 	return nil

@@ -1,143 +1,171 @@
 package metasched
 
 import (
-	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
+	"parley.example/parley/adapters"
 	"parley.example/parley/agreement/api"
-	"parley.example/parley/metasched/workflow"
+	"parley.example/parley/internal/store"
+	"parley.example/parley/metasched/sites"
+	"parley.example/parley/metasched/timetable"
 	"parley.example/parley/negotiation"
 )
 
 // Describe implements negotiation.Provider.
 func (p *Provider) Describe(record *negotiation.Record) (api.Status, error) {
-	s, err := schedules.Get(p.config.Store, record.ID)
+	schedule, err := timetable.ReadSchedule(p.config.Store, record.ID)
 	if err != nil {
 		return api.Status{}, err
 	}
-	all, err := readTasks(p.config.Store, record.ID)
+	tasks, err := timetable.ReadTasks(p.config.Store, record.ID)
 	if err != nil {
 		return api.Status{}, err
 	}
 	now := p.now()
-	status := describe(record, s, all, now, func(t *task) api.ReservationState { return p.standing(record, t) })
-	for _, t := range all {
-		if record.State.Final() || t.over(now) {
-			continue
-		}
-		if trouble := p.troubleWith(t); trouble.reason != "" && status.Problem == "" {
-			status.Problem = fmt.Sprintf("task %q is at risk: %s", t.Name, trouble.reason)
-		}
-		if !t.onTheClock() || !t.begun(now) {
-			continue
-		}
-		if text, _ := p.warning(record.ID, t, now); text != "" {
-			status.Warnings = append(status.Warnings, t.Name+" "+text)
+	status := describe(record, schedule, tasks, now)
+	for i, task := range tasks {
+		over := record.State.Final() || task.Over(now)
+		status.Tasks[i].ReservationState = p.reservationState(task, over)
+		if !over {
+			p.addWarnings(&status, record.ID, task, now)
 		}
 	}
 	return status, nil
 }
 
-// standing returns the state of a task's reservation.
-func (p *Provider) standing(record *negotiation.Record, t *task) api.ReservationState {
-	if t.Lost {
+// addWarnings adds to a status what is in doubt about a task that is not over.
+func (p *Provider) addWarnings(status *api.Status, id string, task *timetable.Task, now int64) {
+	risk := p.sites.Fault(task.Site, task.Reservation, task.Hosts).Reason
+	if risk == "" && task.Phase.Active() {
+		risk = task.Reason
+	}
+	if risk != "" && status.Problem == "" {
+		status.Problem = fmt.Sprintf("task %q is at risk: %s", task.Name, risk)
+	}
+	if task.CancelledJobs > 0 {
+		status.Warnings = append(status.Warnings, task.Name+" "+cancelledJobsWarning(task))
+	}
+	if !task.Bare() || !task.Begun(now) {
+		return
+	}
+	if text, _ := p.warning(id, task, now); text != "" {
+		status.Warnings = append(status.Warnings, task.Name+" "+text)
+	}
+}
+
+func (p *Provider) reservationState(task *timetable.Task, over bool) api.ReservationState {
+	if task.Lost {
 		return api.Lost
-	} else if !record.State.Final() && !t.over(p.now()) {
+	}
+	if !over {
 		return api.Held
 	}
-	if s := p.site(t.Site); s != nil && s.foreign() {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		if r := s.book[t.Reservation]; r != nil && r.State.occupies() && (!t.Packed || r.State != held) && r.End > p.now() {
-			return api.ReleasePending
-		}
+	site := p.sites.Find(task.Site)
+	if site == nil || !site.Foreign() {
+		return api.Released
 	}
-	return api.Released
+	r := site.Reservation(task.Reservation)
+	if r == nil || !r.State.Occupies() || r.End <= p.now() || task.Packed && r.State == sites.Held {
+		return api.Released
+	}
+	return api.ReleasePending
 }
 
-// tasks returns the tasks of a plan that nothing has been reserved for.
-func (s sketch) tasks(o *order) []*task {
-	all := make([]*task, len(s.Placements))
-	for i, placed := range s.Placements {
-		all[i] = newTask(&s.Workflow.Tasks[i], o.sites[placed.Site], placed.Claim)
+// describe returns an agreement's status, without the states of its reservations.
+func describe(record *negotiation.Record, schedule *timetable.Schedule, tasks []*timetable.Task, now int64) api.Status {
+	if len(tasks) == 0 {
+		return describeUnplanned(record, schedule)
 	}
-	return all
-}
-
-// outline describes such a plan.
-func (s sketch) outline(o *order) api.Status {
-	unheld := func(*task) api.ReservationState { return "" }
-	schedule, all := newSchedule(s.Workflow, o.selection), s.tasks(o)
-	var envelopes []*reservation
-	for _, e := range s.Envelopes {
-		envelopes = append(envelopes, &reservation{Site: s.Sites[e.Site].Name, Claim: e.Claim})
-	}
-	schedule.Envelopes = summariseEnvelopes(all, envelopes)
-	return describe(&negotiation.Record{}, schedule, all, 0, unheld)
-}
-
-// describe works out the states of tasks and guarantees. A bare reservation
-// goes through them as time passes, so they are not stored.
-func describe(record *negotiation.Record, s *schedule, all []*task, now int64, standing func(*task) api.ReservationState) api.Status {
-	if len(all) == 0 {
-		return s.waiting()
-	}
-	hold := record.Hold
-	if hold != nil {
-		now = 0 // nothing is kept or begun until it is accepted
-	} else if record.State.Final() {
+	final := record.State.Final()
+	until := adapters.Idle // the cost is what the agreement will have cost
+	if record.Hold != nil {
+		now = 0 // nothing is kept or begun until a hold is accepted
+	} else if final {
 		now = record.Ended
 	}
-	status := api.Status{Chosen: s.Chosen, Declined: s.Declined, Tasks: make([]api.TaskStatus, len(all))}
-	status.Envelopes, status.Notes = s.Envelopes, slices.Concat(s.Notes, envelopeNotes(s.Envelopes))
-	if hold != nil && hold.Approval && !record.State.Final() {
+	if final {
+		until = now
+	}
+	status := schedule.Describe(tasks, now)
+	if record.Hold != nil && record.Hold.Approval && !final {
 		status.Warnings = []string{"it waits for an admin's approval"}
 	}
-	status.Cost = s.Account.cost(all, record, now)
-	start, end := all[0].Start, all[0].End
-	for i, t := range all {
-		start, end = min(start, t.Start), max(end, t.End)
-		state := t.state(now)
-		if record.State.Final() {
-			state = api.Completed
-		}
-		status.Tasks[i] = api.TaskStatus{
-			Name: t.Name, Service: t.Service, State: state, Site: t.Site, Start: utc(t.Start), End: utc(t.End),
-			Resources: t.Amounts(), Hosts: t.Hosts, Leased: t.Leased,
-			Reservation: cmp.Or(t.ReservationName, t.Reservation), ReservationState: standing(t),
-			Phase: t.Phase, Attempts: t.Attempts, ExitCode: t.ExitCode, Reason: t.Reason,
-		}
+	account := schedule.Account
+	cost := min(account.Cost(timetable.Charges(tasks, now), until), account.Escrowed).Plus(account.Spent)
+	if cost > 0 || account.Escrowed > 0 {
+		status.Cost = &cost
 	}
-	status.Start, status.End = utc(start), utc(end)
-	for _, promise := range s.Promises {
-		status.Guarantees = append(status.Guarantees, api.GuaranteeStatus{Name: promise.Name, State: judge(promise, all, now)})
+	if final {
+		for i, task := range tasks {
+			status.Tasks[i].State = api.Completed
+			status.Tasks[i].Outcome = task.Outcome(now)
+		}
+		status.Outcome = outcomeOf(record, schedule, status.Tasks)
 	}
 	return status
 }
 
-func judge(promise workflow.Promise, all []*task, now int64) api.GuaranteeState {
-	scope := all
-	if len(promise.Tasks) > 0 {
-		scope = make([]*task, len(promise.Tasks))
-		for k, i := range promise.Tasks {
-			scope[k] = all[i]
-		}
+// describeUnplanned describes an agreement that has no tasks: it waits for a market, or its tenant needs no blocks.
+func describeUnplanned(record *negotiation.Record, schedule *timetable.Schedule) api.Status {
+	status := api.Status{Outcome: outcomeOf(record, schedule, nil)}
+	if need := schedule.Account.Need; need != nil {
+		status.Notes = []string{"bidding for " + need.String()}
 	}
-	state := api.Fulfilled
-	for _, t := range scope {
-		if breaks(promise, t.Fault) {
-			return api.Violated
-		}
-		if t.Phase != api.Skipped && (!t.begun(now) || promise.ByEnd && !t.succeeded(now)) || t.Phase == api.Skipped && len(scope) == 1 {
-			state = api.NotDetermined
-		}
+	if schedule.Account.Spent > 0 {
+		status.Cost = &schedule.Account.Spent
 	}
-	return state
+	return status
 }
 
-// breaks reports whether a party's fault in a task breaks a promise about it. A
-// program that fails has still started when it should.
-func breaks(promise workflow.Promise, party string) bool {
-	return party == negotiation.ProviderParty || party != "" && promise.ByEnd
+// outcomeOf returns how an agreement's work has ended. A tenant's tasks are only its blocks, so it may know better.
+func outcomeOf(record *negotiation.Record, schedule *timetable.Schedule, tasks []api.TaskStatus) api.Outcome {
+	has := func(outcome api.Outcome) bool {
+		return slices.ContainsFunc(tasks, func(t api.TaskStatus) bool { return t.Outcome == outcome })
+	}
+	switch {
+	case record.State == api.Terminated:
+		return api.OutcomeCancelled
+	case record.State != api.Complete:
+		return ""
+	case schedule.Blocks != nil || len(tasks) == 0:
+		return api.OutcomeDone
+	case has(api.OutcomeFailed):
+		return api.OutcomeFailed
+	case has(api.OutcomeCancelled):
+		return api.OutcomeCancelled
+	case !has(api.OutcomeDone):
+		return api.OutcomeSkipped
+	}
+	return api.OutcomeDone
+}
+
+// Dependencies returns which of an agreement's tasks wait for which. One that is not a booked workflow has none.
+func (p *Provider) Dependencies(id string) ([]api.Dependency, error) {
+	record, err := negotiation.ReadRecord(p.config.Store, id)
+	if err != nil {
+		return nil, err
+	}
+	table, err := timetable.Load(p.config.Store, id)
+	if errors.Is(err, store.ErrNotFound) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err := p.link(record, table); err != nil {
+		return nil, err
+	}
+	var all []api.Dependency
+	for i, task := range table.Tasks {
+		dependency := api.Dependency{Task: task.Name}
+		for _, edge := range table.Workflow.Tasks[i].After {
+			dependency.After = append(dependency.After, table.Tasks[edge.From].Name)
+		}
+		if dependency.After != nil {
+			all = append(all, dependency)
+		}
+	}
+	return all, nil
 }

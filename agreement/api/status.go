@@ -10,9 +10,11 @@ import "time"
 // Status is how an agreement stands. It is the JSON form of an agreement, and
 // of a quote, which has no ID.
 type Status struct {
-	ID       string    `json:"id,omitempty"`
-	Name     string    `json:"name,omitempty"`
-	State    State     `json:"state"`
+	ID    string `json:"id,omitempty"`
+	Name  string `json:"name,omitempty"`
+	State State  `json:"state"`
+	// Outcome is set once the work is over. Complete alone does not mean that it succeeded.
+	Outcome  Outcome   `json:"outcome,omitempty"`
 	Template string    `json:"template"`
 	Owner    string    `json:"owner,omitempty"`
 	Created  time.Time `json:"created,omitzero"`
@@ -91,11 +93,24 @@ type TaskStatus struct {
 	Reservation      string           `json:"reservation,omitempty"`
 	ReservationState ReservationState `json:"reservation_state,omitempty"`
 
-	Phase    Phase  `json:"phase,omitempty"`
-	Attempts int    `json:"attempts,omitzero"`
-	ExitCode *int   `json:"exit_code,omitzero"`
-	Reason   string `json:"reason,omitempty"` // why it failed, was skipped or was cut short
+	// Outcome is set once the task is over. Completed alone does not mean that it ran.
+	Outcome  Outcome `json:"outcome,omitempty"`
+	Phase    Phase   `json:"phase,omitempty"`
+	Attempts int     `json:"attempts,omitzero"`
+	ExitCode *int    `json:"exit_code,omitzero"`
+	Reason   string  `json:"reason,omitempty"` // why it failed, was skipped or was cut short
 }
+
+// Outcome is how a task, or all the work of an agreement, has ended.
+type Outcome string
+
+// The outcomes.
+const (
+	OutcomeDone      Outcome = "done"      // a program succeeded, or a reservation ran its course
+	OutcomeFailed    Outcome = "failed"    // through either party's fault
+	OutcomeSkipped   Outcome = "skipped"   // it never ran, since what it waited for did not come about
+	OutcomeCancelled Outcome = "cancelled" // it was given up before its end
+)
 
 // Phase is the progress of a task whose program Parley runs. A task with no program has a
 // phase only if it did not simply last until the end of its reservation.

@@ -23,8 +23,8 @@ var plantedBugs = []struct{ name, file, sound, broken, breach string }{
 		"is not in the store|was said to be|revisions",
 	},
 	{
-		"commit: sites are asked before the intent is recorded", "metasched/hold.go",
-		"if err := p.save(ctx, foreign); err != nil {\n\t\treturn nil, err", "if err := p.save(ctx, foreignOnly(b.amended)); err != nil {\n\t\treturn nil, err",
+		"commit: sites are asked before the intent is recorded", "metasched/sites/transaction.go",
+		"t.directory.save(ctx, asked)", "t.directory.save(ctx, foreignOnly(t.Amended))",
 		"has no owner",
 	},
 	{
@@ -33,27 +33,27 @@ var plantedBugs = []struct{ name, file, sound, broken, breach string }{
 		"two effects under one key|more agreements than",
 	},
 	{
-		"commit: a repair moves a task and records no violation", "metasched/repair.go",
-		"t.Start != was.Start && !broken", "t.Start != was.Start && broken",
+		"commit: a repair moves a task and records no violation", "metasched/commit.go",
+		"task.Start != was.Start {", "task.Start != was.Start && false {",
 		"no consent and no violation",
 	},
 	{
-		"recovery: an intent with no commit is not aborted", "metasched/provider.go",
-		"if r.State == intended {", "if false {",
+		"recovery: an intent with no commit is not aborted", "metasched/sites/directory.go",
+		"if r.State == Intended {", "if false {",
 		"has no owner|still counts",
 	},
 	{
-		"recovery: built-in sites forget their reservations", "metasched/provider.go",
-		"s != nil {\n\t\t\ts.enter(r)", "s != nil {\n\t\t\tif s.foreign() {\n\t\t\t\ts.enter(r)\n\t\t\t}",
+		"recovery: built-in sites forget their reservations", "metasched/sites/directory.go",
+		"s.locked(func() { s.enter(r) })", "if s.Foreign() {\ns.enter(r)\n}",
 		"past its capacity|still counts",
 	},
 	{
-		"fencing: sites are called without a look at the lease", "metasched/guard.go",
-		"return p.config.Lease()", "return nil",
+		"fencing: sites are called without a look at the lease", "metasched/sites/guard.go",
+		"return d.config.Leadership()", "return nil",
 		"a deposed writer",
 	},
 	{
-		"fencing: a release is not guarded", "metasched/guard.go",
+		"fencing: a release is not guarded", "metasched/sites/guard.go",
 		"if err := g.refusal(); err != nil {\n\t\treturn err\n\t}", "",
 		"a deposed writer asked a site to release",
 	},

@@ -24,7 +24,8 @@ import (
 	"parley.example/parley/agreement"
 	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/testenv"
-	"parley.example/parley/metasched"
+	"parley.example/parley/metasched/billing"
+	"parley.example/parley/metasched/sites"
 	"parley.example/parley/slottable"
 )
 
@@ -106,7 +107,7 @@ func (w *world) run(command string) string {
 	case "inbox": // inbox up|down
 		return w.names.shorten(w.inbox.control(args[1]))
 	case "runs": // runs SITE ACTION
-		site := w.sites[slices.IndexFunc(w.sites, func(s metasched.Site) bool { return s.Name == args[1] })]
+		site := w.sites[slices.IndexFunc(w.sites, func(s sites.Spec) bool { return s.Name == args[1] })]
 		e, _ := site.Executor.(*executor)
 		return e.control(args[2])
 	case "now":
@@ -142,9 +143,9 @@ func (w *world) addSite(name, kind string, settings []string) {
 	number := func(key, otherwise string) int64 {
 		return must(strconv.ParseInt(cmp.Or(text[key], otherwise), 10, 64))(w.t)
 	}
-	site := metasched.Site{Name: name, Kind: kind, Speed: must(strconv.ParseFloat(cmp.Or(text["speed"], "1"), 64))(w.t)}
+	site := sites.Spec{Name: name, Kind: kind, Speed: must(strconv.ParseFloat(cmp.Or(text["speed"], "1"), 64))(w.t)}
 	if price := text["price"]; price != "" {
-		site.Owner, site.Prices = "bob", metasched.Prices{api.Cores: must(metasched.ParsePrice(price))(w.t)}
+		site.Owner, site.Prices = "bob", billing.Prices{api.Cores: must(billing.ParsePrice(price))(w.t)}
 	}
 	seconds := func(key string) int64 { return int64(must(time.ParseDuration(cmp.Or(text[key], "0")))(w.t).Seconds()) }
 	site.Policy = adapters.Policy{

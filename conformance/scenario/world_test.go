@@ -21,6 +21,8 @@ import (
 	"parley.example/parley/internal/store"
 	"parley.example/parley/market"
 	"parley.example/parley/metasched"
+	"parley.example/parley/metasched/billing"
+	"parley.example/parley/metasched/sites"
 )
 
 var (
@@ -32,7 +34,7 @@ var (
 type world struct {
 	t         *testing.T
 	path      string // of the store
-	sites     []metasched.Site
+	sites     []sites.Spec
 	batch     map[string]*batchSite
 	life      *life // nil while the service is down
 	names     names
@@ -114,17 +116,17 @@ func (w *world) boot(fuse int64) error {
 	}
 	l := &life{Store: opened}
 	l.fuse.Store(fuse)
-	sites := make([]metasched.Site, len(w.sites))
+	specs := make([]sites.Spec, len(w.sites))
 	for i, s := range w.sites {
-		if sites[i] = s; w.batch[s.Name] != nil {
-			sites[i].Adapter = link{w.batch[s.Name], l, w}
+		if specs[i] = s; w.batch[s.Name] != nil {
+			specs[i].Adapter = link{w.batch[s.Name], l, w}
 		}
 		if e, ok := s.Executor.(*executor); ok {
-			sites[i].Executor = runLink{e, link{life: l, world: w}}
+			specs[i].Executor = runLink{e, link{life: l, world: w}}
 		}
 	}
 	l.Instance, err = app.Start(w.t.Context(), app.Parts{
-		Store: l, Lease: lease, Sites: sites, Reconcile: 30 * time.Second, Penalties: metasched.Penalties{Operator: "admin", Currency: "EUR"}, Grace: time.Minute, Now: w.now, Log: w.logger,
+		Store: l, Lease: lease, Sites: specs, Reconcile: 30 * time.Second, Penalties: billing.Penalties{Operator: "admin", Currency: "EUR"}, Grace: time.Minute, Now: w.now, Log: w.logger,
 		Allowed: must(egress.NewList([]string{"http://client.example/"}))(w.t), Transport: &w.inbox,
 		Bandwidth: func(_, _ string) float64 { return 100e6 }, Retention: w.retention,
 	})

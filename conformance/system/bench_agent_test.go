@@ -21,7 +21,7 @@ import (
 	"parley.example/parley/internal/server/identity"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/internal/testenv"
-	"parley.example/parley/metasched"
+	"parley.example/parley/metasched/sites"
 	"parley.example/parley/slottable"
 )
 
@@ -108,9 +108,9 @@ func BenchmarkAddedTime(b *testing.B) {
 		records, err := store.OpenBolt(filepath.Join(b.TempDir(), "parley.db"))
 		must(b, err)
 		defer records.Close()
-		site := metasched.Site{Name: "s0", Adapter: sitetest.NewFake(64, 8), Speed: 1, Users: onlyAdmin}
+		site := sites.Spec{Name: "s0", Adapter: sitetest.NewFake(64, 8), Speed: 1, Users: onlyAdmin}
 		in, err := app.Start(b.Context(), app.Parts{
-			Store: records, Sites: []metasched.Site{site}, Bandwidth: func(_, _ string) float64 { return 1e8 },
+			Store: records, Sites: []sites.Spec{site}, Bandwidth: func(_, _ string) float64 { return 1e8 },
 			Reconcile: time.Minute, Grace: time.Minute, Now: time.Now, Log: quiet,
 		})
 		must(b, err)

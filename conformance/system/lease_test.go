@@ -17,7 +17,7 @@ import (
 	"parley.example/parley/internal/server/identity"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/internal/testenv"
-	"parley.example/parley/metasched"
+	"parley.example/parley/metasched/sites"
 )
 
 // The store still takes writes here, as if the lease ended just after each.
@@ -32,7 +32,7 @@ func TestNoSchedulerIsChangedWithoutTheLease(t *testing.T) {
 	site := sitetest.NewFake(4, 1)
 	in, err := app.Start(t.Context(), app.Parts{
 		Store: records, Reconcile: time.Hour, Grace: time.Hour, Now: time.Now, Log: slog.New(slog.DiscardHandler),
-		Sites:     []metasched.Site{{Name: "a", Adapter: site, Speed: 1, Users: map[string]adapters.User{"alice": {Name: "alice"}}}},
+		Sites:     []sites.Spec{{Name: "a", Adapter: site, Speed: 1, Users: map[string]adapters.User{"alice": {Name: "alice"}}}},
 		Bandwidth: func(_, _ string) float64 { return 1 },
 		Lease: func() error {
 			if deposed.Load() {

@@ -15,7 +15,7 @@ import (
 	"parley.example/parley/adapters"
 	"parley.example/parley/adapters/agent"
 	"parley.example/parley/agreement/client"
-	"parley.example/parley/metasched"
+	"parley.example/parley/metasched/sites"
 )
 
 // AgentConfig is an agent's file. docs/agent.md describes its keys.
@@ -122,9 +122,9 @@ func (c *AgentConfig) Run(ctx context.Context, dryRun bool, log *slog.Logger) er
 	return errors.Join(a.Run(ctx, c.web), a.Close())
 }
 
-func agentLinks(sites []metasched.Site) map[string]*agent.Link {
+func agentLinks(specs []sites.Spec) map[string]*agent.Link {
 	links := map[string]*agent.Link{}
-	for _, s := range sites {
+	for _, s := range specs {
 		if link, ok := s.Adapter.(*agent.Link); ok {
 			links[s.Name] = link
 		}

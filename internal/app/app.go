@@ -23,7 +23,10 @@ import (
 	"parley.example/parley/market/ledger"
 	"parley.example/parley/metasched"
 	"parley.example/parley/metasched/bag"
+	"parley.example/parley/metasched/billing"
+	"parley.example/parley/metasched/sites"
 	"parley.example/parley/metasched/standby"
+	"parley.example/parley/metasched/timetable"
 	"parley.example/parley/negotiation"
 	"parley.example/parley/negotiation/bargain"
 	"parley.example/parley/negotiation/monitored"
@@ -35,12 +38,12 @@ import (
 // Parts is all that the service touches outside itself.
 type Parts struct {
 	Store            store.Store
-	Sites            []metasched.Site
+	Sites            []sites.Spec
 	Sellers          []market.SellingSite
 	PeerSites        []market.Peer
 	Bandwidth        func(from, to string) float64
 	Reconcile, Grace time.Duration
-	Penalties        metasched.Penalties
+	Penalties        billing.Penalties
 	// Allowed is where clients may have the service call, and Transport carries those calls.
 	Allowed   egress.List
 	Transport http.RoundTripper
@@ -131,9 +134,9 @@ func (p Parts) openServices(ctx context.Context) (s *server.Services, err error)
 
 // openDeals makes the providers, connects them to each other, and opens their lifecycle.
 func (p Parts) openDeals(ctx context.Context, s *server.Services) (err error) {
-	s.Sites = metasched.New(metasched.Config{
-		Store: p.Store, Sites: p.Sites, Bandwidth: p.Bandwidth, Reconcile: p.Reconcile, Grace: p.Grace, Allowed: p.Allowed,
-		Penalties: p.Penalties, Lease: p.Lease, Now: p.Now, Log: p.Log,
+	s.Sites = sites.New(sites.Config{
+		Store: p.Store, Sites: p.Sites, Reconcile: p.Reconcile, Grace: p.Grace, Leadership: p.Lease, Now: p.Now, Log: p.Log,
+		Wanted: p.wanted,
 		NewKey: func() string { return strings.ToLower(rand.Text()[:keyLength]) },
 	})
 	markets := market.New(market.Config{
@@ -141,34 +144,40 @@ func (p Parts) openDeals(ctx context.Context, s *server.Services) (err error) {
 		Finder: finder{s.Registry, len(p.Peers) > 0}, Now: p.Now, Log: p.Log,
 	})
 	s.Markets = markets.Exchange
-	s.Sites.Connect(s.Ledger, procurer{markets.Buyer})
-	s.Standbys = standby.New(s.Sites, standby.Config{Store: p.Store, Templates: s.Templates, Now: p.Now})
-	s.Bags = bag.New(s.Sites, p.Store, p.Now)
+	s.Workflows = metasched.New(metasched.Config{
+		Store: p.Store, Sites: s.Sites, Ledger: s.Ledger, Buyer: buyer{markets.Buyer}, Bandwidth: p.Bandwidth, Allowed: p.Allowed,
+		Penalties: p.Penalties, Now: p.Now, Log: p.Log,
+	})
+	s.Standbys = standby.New(s.Workflows, standby.Config{Store: p.Store, Templates: s.Templates, Now: p.Now})
+	s.Bags = bag.New(s.Workflows, p.Store, p.Now)
 	if s.Teams, err = openTeams(p, s.Templates, s.Registry, s.Sites); err != nil {
 		return err
 	}
 	s.Agreements, err = negotiation.Open(ctx, negotiation.Config{
 		Providers: map[string]negotiation.Provider{
-			agreement.DefaultTemplate:     s.Sites,
+			agreement.DefaultTemplate:     s.Workflows,
 			bag.Name:                      s.Bags,
 			standby.Family:                s.Standbys,
 			market.Family:                 markets,
 			agreement.TeamFamily:          s.Teams,
 			negotiation.MonitoredTemplate: monitored.Provider{Store: p.Store},
 		},
-		Store: p.Store, Templates: s.Templates, Allowed: p.Allowed, Transport: p.Transport, Settle: s.Sites.Post, MaxOpen: p.MaxOpen,
+		Store: p.Store, Templates: s.Templates, Allowed: p.Allowed, Transport: p.Transport, Settle: s.Workflows.Post, MaxOpen: p.MaxOpen,
 		MaxTasks: p.MaxTasks, SizeOf: sizeOf,
 		Now: p.Now, NewID: newID, Log: p.Log,
 	})
 	if err != nil {
 		return err
 	}
-	markets.Connect(s.Agreements, capacity{s.Sites})
+	markets.Connect(s.Agreements, capacity{sites: s.Sites, wanted: p.wanted})
 	s.Negotiations = bargain.New(bargain.Config{Store: p.Store, Agreements: s.Agreements, Templates: s.Templates, Now: p.Now, NewID: newID})
 	advertise(s.Registry, p.Location, s.Sites, s.Markets, s.Standbys)
 	s.Registry.Include(agreement.TeamFamily, s.Teams.Advertisements)
 	return nil
 }
+
+// wanted reports whether an agreement still waits for the lease that it has bid for.
+func (p Parts) wanted(need string) bool { return timetable.Wanted(p.Store, need) }
 
 // Stop ends the background work. The caller then closes the store.
 func (in *Instance) Stop() {

@@ -28,7 +28,7 @@ import (
 	"parley.example/parley/internal/egress"
 	"parley.example/parley/internal/server/identity"
 	"parley.example/parley/internal/store"
-	"parley.example/parley/metasched"
+	"parley.example/parley/metasched/billing"
 	"parley.example/parley/metasched/workflow/importer"
 )
 
@@ -246,7 +246,7 @@ type (
 	size   int64   // bytes
 	rate   float64 // bytes a second
 	length time.Duration
-	price  metasched.Price
+	price  billing.Price
 )
 
 func (c *count) UnmarshalYAML(node *yaml.Node) error {
@@ -258,7 +258,7 @@ func (c *count) UnmarshalYAML(node *yaml.Node) error {
 }
 
 func (p *price) UnmarshalYAML(node *yaml.Node) error {
-	n, err := metasched.ParsePrice(strings.TrimSpace(node.Value))
+	n, err := billing.ParsePrice(strings.TrimSpace(node.Value))
 	*p = price(n)
 	return err
 }

@@ -2,17 +2,11 @@ package app
 
 import (
 	"cmp"
-	"context"
 	"errors"
-	"time"
 
 	"parley.example/parley/adapters/peer"
-	"parley.example/parley/agreement"
-	"parley.example/parley/agreement/api"
 	"parley.example/parley/market"
-	"parley.example/parley/metasched"
-	"parley.example/parley/negotiation"
-	"parley.example/parley/slottable"
+	"parley.example/parley/metasched/sites"
 )
 
 // sellConfig is a site's consent to have its idle cores offered in a market.
@@ -68,8 +62,8 @@ func (c *buyConfig) check(kind string) error {
 }
 
 // peerSites has those with no consent too, since they may still have bids to withdraw.
-func (c *Config) peerSites(sites []metasched.Site) (all []market.Peer) {
-	for i, site := range sites {
+func (c *Config) peerSites(specs []sites.Spec) (all []market.Peer) {
+	for i, site := range specs {
 		if adapter, ok := site.Adapter.(*peer.Site); ok {
 			all = append(all, market.Peer{
 				Site: site.Name, SiteThere: c.Sites[i].Parley.Site, Owner: site.Owner, Visit: adapter.Visit,
@@ -78,57 +72,4 @@ func (c *Config) peerSites(sites []metasched.Site) (all []market.Peer) {
 		}
 	}
 	return all
-}
-
-// capacity serves the markets from the sites.
-type capacity struct{ *metasched.Provider }
-
-func spanOf(start, end time.Time) slottable.Span {
-	return slottable.Span{Start: start.Unix(), End: end.Unix()}
-}
-
-func (c capacity) SetAside(lot, site, seller string, b market.Block) (*negotiation.Change, error) {
-	return c.Provider.SetAside(metasched.Lot{ID: lot, Site: site, Seller: seller, Span: spanOf(b.Start, b.End), Amounts: b.Amounts})
-}
-
-func leasesOf(buyer, need string, blocks []market.Block) []metasched.Lease {
-	leases := make([]metasched.Lease, len(blocks))
-	for i, b := range blocks {
-		leases[i] = metasched.Lease{Buyer: buyer, Need: need, Span: spanOf(b.Start, b.End), Amounts: b.Amounts}
-	}
-	return leases
-}
-
-func (c capacity) Lease(lot, buyer, need string, blocks []market.Block) (*negotiation.Change, error) {
-	return c.Provider.Lease(lot, leasesOf(buyer, need, blocks))
-}
-
-func (c capacity) LeaseAbroad(bid, site, buyer, need string, blocks []market.Block) (*negotiation.Change, error) {
-	return c.Provider.LeaseAbroad(bid, site, leasesOf(buyer, need, blocks))
-}
-
-func (c capacity) Idle(ctx context.Context, site string, from, to time.Time) ([]api.Slot, error) {
-	return c.Slots(ctx, site, spanOf(from, to))
-}
-
-// procurer serves workflows from the buying agent.
-type procurer struct{ *market.Buyer }
-
-func (p procurer) Procure(ctx context.Context, n metasched.Need) (metasched.Procurement, error) {
-	need := market.Need{
-		ID: n.ID, Client: n.Client, Budget: n.Budget, From: n.Window.Start, To: n.Window.End, Elastic: n.Elastic,
-		Fits: func(s market.Shape, from, to int64) (api.Money, bool) {
-			return n.Fits(metasched.Shape(s), slottable.Span{Start: from, End: to})
-		},
-	}
-	for _, shape := range n.Shapes {
-		need.Shapes = append(need.Shapes, market.Shape(shape))
-	}
-	won, spent, err := p.Buy(ctx, need)
-	if won {
-		return metasched.Procurement{State: metasched.Won, Spent: spent}, nil
-	} else if agreement.CodeOf(err) != "" {
-		return metasched.Procurement{State: metasched.Lost, Reason: err.Error()}, nil
-	}
-	return metasched.Procurement{State: metasched.Bidding}, err
 }

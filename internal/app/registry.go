@@ -10,7 +10,7 @@ import (
 	"parley.example/parley/agreement"
 	"parley.example/parley/market"
 	"parley.example/parley/market/kdouble"
-	"parley.example/parley/metasched"
+	"parley.example/parley/metasched/sites"
 	"parley.example/parley/metasched/standby"
 	"parley.example/parley/negotiation"
 	"parley.example/parley/registry"
@@ -40,7 +40,7 @@ func openRegistry(parts Parts) (*registry.Registry, error) {
 }
 
 // advertise names the parts of the service that advertise themselves.
-func advertise(r *registry.Registry, location string, sites *metasched.Provider, markets *market.Exchange, standbys *standby.Provider) {
+func advertise(r *registry.Registry, location string, allSites *sites.Directory, markets *market.Exchange, standbys *standby.Provider) {
 	r.Include(standby.Family, func() (all []registry.Advertisement) {
 		for _, a := range standbys.Applications(negotiation.Client{}) { // those that are open to all
 			all = append(all, registry.Advertisement{Kind: registry.Application, Name: a.Name, Owner: a.Owner, Description: a.Description, URL: "/v1/applications/" + a.Name})
@@ -48,7 +48,7 @@ func advertise(r *registry.Registry, location string, sites *metasched.Provider,
 		return all
 	})
 	r.Include("site", func() (all []registry.Advertisement) {
-		for _, o := range sites.Offerings() {
+		for _, o := range allSites.Offerings() {
 			all = append(all, siteAdvertisement(o))
 		}
 		return all
@@ -62,7 +62,7 @@ func advertise(r *registry.Registry, location string, sites *metasched.Provider,
 }
 
 // siteAdvertisement offers a site either by the node or whole.
-func siteAdvertisement(o metasched.Offering) registry.Advertisement {
+func siteAdvertisement(o sites.Offering) registry.Advertisement {
 	node := registry.Resource{CPUs: registry.Of(o.Cores), MemoryMB: registry.Of(o.Memory >> 20)}
 	cluster := node
 	cluster.Nodes = registry.Of(o.Nodes)

@@ -21,7 +21,7 @@ import (
 	"parley.example/parley/internal/server/identity"
 	"parley.example/parley/internal/server/trail"
 	"parley.example/parley/internal/store"
-	"parley.example/parley/metasched"
+	"parley.example/parley/metasched/billing"
 )
 
 const (
@@ -103,7 +103,7 @@ func (s *Server) open(ctx context.Context) error {
 		MaxTasks: int(s.config.Limits.OpenTasks), MaxTeams: int(s.config.Limits.Teams),
 		Store: opened, Lease: lease, Sites: sites, Sellers: s.config.sellers(), Bandwidth: s.config.bandwidth, Reconcile: time.Duration(s.config.Reconcile),
 		Peers: s.config.Registry.Peers, Location: s.config.Registry.Location, PeerSites: s.config.peerSites(sites),
-		Penalties: metasched.Penalties{Operator: adminName, Currency: s.config.Currency, MaxPenalty: api.Money(s.config.MaxPenalty / pricePerMinorUnit)},
+		Penalties: billing.Penalties{Operator: adminName, Currency: s.config.Currency, MaxPenalty: api.Money(s.config.MaxPenalty / pricePerMinorUnit)},
 		Grace:     time.Duration(s.config.Grace), Allowed: s.config.allowed, Transport: s.config.allowed.Transport(), Now: time.Now, Log: s.log, Reload: s.Reload,
 	})
 	if err != nil {

@@ -9,7 +9,7 @@ import (
 
 	"parley.example/parley/adapters/builtin"
 	"parley.example/parley/internal/cgroup"
-	"parley.example/parley/metasched"
+	"parley.example/parley/metasched/sites"
 )
 
 // sharesConfig has a built-in site divide its cores among standbys. Amounts are in percent.
@@ -19,8 +19,8 @@ type sharesConfig struct {
 	Cgroup  string `yaml:"cgroup"`
 }
 
-func (c *sharesConfig) shares() metasched.Shares {
-	return metasched.Shares{System: int64(*cmp.Or(c.System, new(count(10)))), Minimum: int64(*cmp.Or(c.Minimum, new(count(30))))}
+func (c *sharesConfig) shares() sites.Shares {
+	return sites.Shares{System: int64(*cmp.Or(c.System, new(count(10)))), Minimum: int64(*cmp.Or(c.Minimum, new(count(30))))}
 }
 
 func (c *Config) checkShares() error {
@@ -43,9 +43,9 @@ func (c *Config) checkShares() error {
 }
 
 // enforceShares lets the sites that ask for it promise shares, if this machine can keep them.
-func (c *Config) enforceShares(sites []metasched.Site, log *slog.Logger) {
+func (c *Config) enforceShares(specs []sites.Spec, log *slog.Logger) {
 	for i, s := range c.Sites {
-		executor, ok := sites[i].Executor.(*builtin.Executor)
+		executor, ok := specs[i].Executor.(*builtin.Executor)
 		if !ok || s.Shares == nil {
 			continue
 		}
@@ -57,7 +57,7 @@ func (c *Config) enforceShares(sites []metasched.Site, log *slog.Logger) {
 			if err := root.Probe(); err != nil {
 				problems = append(problems, err)
 			} else if executor.Shares == "" {
-				executor.Shares, sites[i].Shares = root, s.Shares.shares()
+				executor.Shares, specs[i].Shares = root, s.Shares.shares()
 			}
 		}
 		if executor.Shares == "" {

@@ -22,34 +22,35 @@ import (
 	"parley.example/parley/adapters/slurm"
 	"parley.example/parley/agreement"
 	"parley.example/parley/agreement/api"
-	"parley.example/parley/metasched"
+	"parley.example/parley/metasched/billing"
+	"parley.example/parley/metasched/sites"
 )
 
 func validSiteName(name string) bool { return agreement.IsName(name, "_.-") }
 
 // sites builds the adapters, without calling them.
-func (c *Config) sites() ([]metasched.Site, error) {
-	var sites []metasched.Site
+func (c *Config) sites() ([]sites.Spec, error) {
+	var specs []sites.Spec
 	for i, config := range c.Sites {
 		site, err := config.build()
 		if err == nil {
 			err = cmp.Or(config.Sell.check(site.Kind), config.Buy.check(site.Kind), c.equip(&site, config))
 		}
-		if slices.ContainsFunc(sites, func(s metasched.Site) bool { return s.Name == config.Name }) {
+		if slices.ContainsFunc(specs, func(s sites.Spec) bool { return s.Name == config.Name }) {
 			err = errors.New("another site has the same name")
 		}
 		if err != nil {
 			return nil, fmt.Errorf("site %d (%s): %w", i+1, cmp.Or(config.Name, "no name"), err)
 		}
-		sites = append(sites, site)
+		specs = append(specs, site)
 	}
-	return sites, nil
+	return specs, nil
 }
 
-func (c siteConfig) build() (site metasched.Site, err error) {
-	site = metasched.Site{
+func (c siteConfig) build() (site sites.Spec, err error) {
+	site = sites.Spec{
 		Name: c.Name, Kind: cmp.Or(c.Adapter, "builtin"), Speed: *cmp.Or(c.Speed, new(1.0)), Users: map[string]adapters.User{},
-		Open: c.Adapter == "parley" && c.Users == nil || c.Adapter == "agent", Clients: c.Clients, Owner: cmp.Or(c.Owner, adminName), Prices: metasched.Prices{},
+		Open: c.Adapter == "parley" && c.Users == nil || c.Adapter == "agent", Clients: c.Clients, Owner: cmp.Or(c.Owner, adminName), Prices: billing.Prices{},
 		Eviction: int64(time.Duration(c.Eviction).Seconds()), Buys: c.Buy != nil,
 	}
 	if !validSiteName(c.Name) {
@@ -64,7 +65,7 @@ func (c siteConfig) build() (site metasched.Site, err error) {
 	for name, p := range c.Prices {
 		counted := name == api.Cores || name == api.Memory || c.Resources[name] > 0 ||
 			site.Kind != "builtin" && (name == api.Nodes || name == adapters.GPUs || strings.HasPrefix(name, adapters.GPUs+":"))
-		if site.Prices[name] = metasched.Price(p); !counted {
+		if site.Prices[name] = billing.Price(p); !counted {
 			return site, fmt.Errorf("prices: it has no resource %q", name)
 		}
 	}
@@ -148,7 +149,7 @@ const SuperviseCommand = "supervise"
 
 // equip gives a site its executor. At a built-in site, the admin's programs run
 // as the service, and anyone else's only under another account.
-func (c *Config) equip(site *metasched.Site, config siteConfig) error {
+func (c *Config) equip(site *sites.Spec, config siteConfig) error {
 	web := c.allowed.Client(c.allowed.Transport())
 	if cluster, ok := site.Adapter.(*slurm.Cluster); ok {
 		site.Executor = slurm.Executor{Cluster: cluster, Web: web}

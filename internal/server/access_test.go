@@ -24,7 +24,7 @@ import (
 	"parley.example/parley/internal/server/identity"
 	"parley.example/parley/internal/server/trail"
 	"parley.example/parley/internal/store"
-	"parley.example/parley/metasched"
+	"parley.example/parley/metasched/sites"
 )
 
 // A new route is walked without any change here. If that takes more than the
@@ -134,12 +134,12 @@ func newWalk(t *testing.T) *walk {
 	must(t, err)
 	allowed, err := egress.NewList([]string{"http://client.example"})
 	must(t, err)
-	here := metasched.Site{
+	here := sites.Spec{
 		Name: "here", Kind: "builtin", Speed: 1, Adapter: pool,
 		Executor: &builtin.Executor{State: t.TempDir()}, Users: map[string]adapters.User{"alice": {}, "bob": {}, "team": {}},
 	}
 	in, err := app.Start(t.Context(), app.Parts{
-		Store: opened, Sites: []metasched.Site{here}, Reconcile: time.Minute, Grace: time.Minute,
+		Store: opened, Sites: []sites.Spec{here}, Reconcile: time.Minute, Grace: time.Minute,
 		Allowed: allowed, Transport: nowhere{}, Now: time.Now, Log: slog.New(slog.DiscardHandler), Trail: trail.New(opened),
 		Identity: identity.Config{Groups: map[string][]string{"team": {"alice", "bob", "admin"}}}, Bandwidth: func(_, _ string) float64 { return 1 },
 	})

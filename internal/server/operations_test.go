@@ -48,7 +48,7 @@ var (
 	soap     = body{media: "text/xml application/soap+xml"}
 	graph    = body{media: "text/turtle application/rdf+xml"}
 	rows     = body{media: "application/sparql-results+json"}
-	sites    = list[api.SiteStatus]().orXML()
+	siteList = list[api.SiteStatus]().orXML()
 	empty    = of[struct{}]()
 	created  = []int{http.StatusCreated}
 	decided  = []int{http.StatusCreated, http.StatusAccepted}
@@ -118,12 +118,12 @@ var operations = map[string]operation{
 	"POST /v1/calendar/key":   {"Get an address for a calendar program", "", none, of[client.Link](), created},
 	"DELETE /v1/calendar/key": {"Make that address stop working", "", none, empty, nil},
 
-	"GET /v1/sites":                           {"List the sites", "", none, sites, nil},
+	"GET /v1/sites":                           {"List the sites", "", none, siteList, nil},
 	"GET /v1/sites/{name}/slots":              {"List what is free at a site", "from to", none, list[api.Slot]().orXML(), nil},
 	"GET /v1/sites/{name}/check":              {"Check a site, and change nothing", "", none, list[adapters.Finding](), nil},
 	"POST /v1/sites/{name}/selftest":          {"Try the adapters' contract at a site", "", none, list[adapters.Finding](), nil},
-	"PUT /v1/sites/{name}/pause":              {"Pause a site", "", none, sites, nil},
-	"DELETE /v1/sites/{name}/pause":           {"Resume a site", "", none, sites, nil},
+	"PUT /v1/sites/{name}/pause":              {"Pause a site", "", none, siteList, nil},
+	"DELETE /v1/sites/{name}/pause":           {"Resume a site", "", none, siteList, nil},
 	"GET /v1/sites/{name}/audit":              {"List who has reserved what", "from to", none, list[api.Stay](), nil},
 	"GET /v1/sites/{name}/report":             {"Sum up each client's hours", "from to", none, list[api.ClientUse](), nil},
 	"GET /v1/sites/{name}/strays":             {"List unknown reservations with Parley's tag", "", none, list[api.Stay](), nil},
@@ -131,7 +131,7 @@ var operations = map[string]operation{
 	"GET /v1/approvals":                       {"List what waits for approval", "", none, list[api.Status](), nil},
 	"POST /v1/reload":                         {"Read the configuration again", "", none, empty, []int{http.StatusAccepted}},
 	"GET /v1/backup":                          {"Get a backup", "", none, body{media: "*/*"}, nil},
-	"POST /v1/restore/confirmation":           {"Let a restored service change its sites", "", none, sites, nil},
+	"POST /v1/restore/confirmation":           {"Let a restored service change its sites", "", none, siteList, nil},
 	"POST /v1/agent/polls":                    {"Wait for an agent's next command", "site", of[agent.Poll](), of[agent.Command](), nil},
 	"POST /v1/agent/answers":                  {"Answer a command", "site", of[agent.Answer](), none, silent},
 	"POST /v1/agent/members/{member}/polls":   {"Wait for a worker's next command", "", of[agent.Poll](), of[agent.Command](), nil},

@@ -25,6 +25,7 @@ import (
 	"parley.example/parley/market/ledger"
 	"parley.example/parley/metasched"
 	"parley.example/parley/metasched/bag"
+	"parley.example/parley/metasched/sites"
 	"parley.example/parley/metasched/standby"
 	"parley.example/parley/negotiation"
 	"parley.example/parley/negotiation/bargain"
@@ -39,7 +40,8 @@ type Services struct {
 	Agreements   *negotiation.Service
 	Negotiations *bargain.Service
 	Templates    *templates.Catalog
-	Sites        *metasched.Provider
+	Sites        *sites.Directory
+	Workflows    *metasched.Provider
 	Standbys     *standby.Provider
 	Bags         *bag.Provider
 	Markets      *market.Exchange

@@ -13,7 +13,7 @@ import (
 const defaultSlots = 7 * 24 * 60 * 60
 
 func (s *server) listSites(c *call) error {
-	return replyPage(c, s.Sites.Sites(c.context(), c.client), nil, infallible(agreement.SiteElement))
+	return replyPage(c, s.Sites.Statuses(c.context(), c.client), nil, infallible(agreement.SiteElement))
 }
 
 func (s *server) listSlots(c *call) error {

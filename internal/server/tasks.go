@@ -14,7 +14,7 @@ func (s *server) getEnvironment(c *call) error {
 	if err != nil {
 		return err
 	}
-	env, err := s.Sites.Environment(status, c.take("site"), c.take("task"))
+	env, err := s.Workflows.Environment(c.context(), status, c.take("site"), c.take("task"))
 	if err != nil {
 		return err
 	}
@@ -29,7 +29,7 @@ func (s *server) getLog(c *call) error {
 	if status.Bag != nil {
 		return c.sendText(s.Bags.Log(c.context(), status.ID, c.pathValue("task")))
 	}
-	return c.sendText(s.Sites.Log(c.context(), status.ID, c.pathValue("task")))
+	return c.sendText(s.Workflows.Log(c.context(), status.ID, c.pathValue("task")))
 }
 
 func (s *server) finishTask(c *call) error {
@@ -39,7 +39,7 @@ func (s *server) finishTask(c *call) error {
 	}
 	status, err := s.Agreements.Get(c.client, c.pathValue("id"))
 	if err == nil {
-		err = s.Sites.Finish(c.context(), status.ID, c.pathValue("task"), int(code))
+		err = s.Workflows.Finish(c.context(), status.ID, c.pathValue("task"), int(code))
 	}
 	if err != nil {
 		return err
@@ -50,7 +50,7 @@ func (s *server) finishTask(c *call) error {
 func (s *server) attachTask(c *call) error {
 	status, err := s.Agreements.Get(c.client, c.pathValue("id"))
 	if err == nil {
-		err = s.Sites.Attach(c.context(), status.ID, c.pathValue("task"))
+		err = s.Workflows.Attach(c.context(), status.ID, c.pathValue("task"))
 	}
 	if err != nil {
 		return err
@@ -59,5 +59,5 @@ func (s *server) attachTask(c *call) error {
 }
 
 func (s *server) listDependencies(c *call, id string) error {
-	return answerAll[api.Dependency](c)(s.Sites.Dependencies(id))
+	return answerAll[api.Dependency](c)(s.Workflows.Dependencies(id))
 }

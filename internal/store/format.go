@@ -7,8 +7,9 @@ import (
 )
 
 // Format is the version of the layout of all records. A change that an older
-// Parley would misread raises it.
-const Format = 1
+// Parley would misread raises it. Format 2 only adds tables and fields to format 1,
+// so a store of that format needs nothing but the new number.
+const Format = 2
 
 // The table of facts about the store itself, and its keys.
 const (
@@ -28,15 +29,15 @@ func checkFormat(r Reader) error {
 }
 
 func readable(format string) error {
-	if format != strconv.Itoa(Format) {
-		return fmt.Errorf("it has format %.20s and this Parley reads format %d: upgrade Parley", format, Format)
+	if n, err := strconv.Atoi(format); err != nil || n < 1 || n > Format {
+		return fmt.Errorf("it has format %.20s and this Parley reads up to format %d: upgrade Parley", format, Format)
 	}
 	return nil
 }
 
-// stamp is checkFormat for a writer, which gives a new store its format.
+// stamp is checkFormat for a writer, which gives a new or older store the present format.
 func stamp(s Store) error {
-	if err := checkFormat(s); !errors.Is(err, ErrNotFound) {
+	if err := checkFormat(s); err != nil && !errors.Is(err, ErrNotFound) {
 		return err
 	}
 	var b Batch

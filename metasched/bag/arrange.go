@@ -8,8 +8,9 @@ import (
 	"slices"
 
 	"parley.example/parley/agreement"
-	"parley.example/parley/metasched"
 	"parley.example/parley/metasched/bag/mapping"
+	"parley.example/parley/metasched/dispatch"
+	"parley.example/parley/metasched/timetable"
 	"parley.example/parley/slottable"
 )
 
@@ -35,9 +36,9 @@ func (s *step) keepLanes(ctx context.Context) error {
 	if err := s.lengthen(ctx); err != nil {
 		return err
 	}
-	places := map[string]metasched.Place{}
+	places := map[string]dispatch.Place{}
 	for _, place := range s.Places() {
-		if places[place.Name] = place; place.Trouble != "" || s.shun(ctx, place) {
+		if places[place.Name] = place; place.Fault != "" || s.shun(ctx, place) {
 			s.Release(place)
 			delete(places, place.Name)
 		}
@@ -50,7 +51,7 @@ func (s *step) keepLanes(ctx context.Context) error {
 }
 
 // shun reports whether a block is to be left, since it would otherwise lose all tasks in turn.
-func (s *step) shun(ctx context.Context, place metasched.Place) bool {
+func (s *step) shun(ctx context.Context, place dispatch.Place) bool {
 	task, loses := s.losers[place.Name]
 	if !loses || !slices.ContainsFunc(s.trusted(ctx), func(v *venue) bool {
 		return v.Name != place.Site && v.Closed == nil && v.NoPrograms == nil && !math.IsInf(v.estimate(task), 1) && v.View.Admit(&s.Demand, 1) == nil
@@ -63,7 +64,7 @@ func (s *step) shun(ctx context.Context, place metasched.Place) bool {
 
 // trusted returns the venues, with those that are shunned closed.
 func (s *step) trusted(ctx context.Context) []*venue {
-	venues := s.venues(s.Outlooks(ctx))
+	venues := s.venues(s.Snapshots(ctx))
 	for _, v := range venues {
 		if s.Now() < s.shunned[v.Name] {
 			v.Closed = agreement.Unavailable.Fault("keeps losing tasks")
@@ -73,7 +74,7 @@ func (s *step) trusted(ctx context.Context) []*venue {
 }
 
 // rebuild makes lanes of places, and returns the waiting tasks, which are left in the spill.
-func (s *step) rebuild(venues []*venue, places []metasched.Place, width func(metasched.Place) int) []int {
+func (s *step) rebuild(venues []*venue, places []dispatch.Place, width func(dispatch.Place) int) []int {
 	waiting := s.spill
 	for _, l := range s.lanes {
 		waiting = append(waiting, l.queue...)
@@ -117,7 +118,7 @@ func (s *step) borrow(ctx context.Context) {
 		}
 	}
 	each := max(1, s.Demand.Cores)
-	s.rebuild(s.venues(s.Outlooks(ctx)), places, func(place metasched.Place) int {
+	s.rebuild(s.venues(s.Snapshots(ctx)), places, func(place dispatch.Place) int {
 		if s.Demand.Nodes > 0 || len(s.Demand.Resources) > 0 {
 			return 0
 		}
@@ -156,13 +157,13 @@ func (s *step) arrange(ctx context.Context) error {
 }
 
 // rebook stores the step so far, in which the counts must go with the histories.
-func (s *step) rebook(ctx context.Context, blocks []metasched.Block) error {
+func (s *step) rebook(ctx context.Context, blocks []timetable.Block) error {
 	summaries.Put(&s.Change().Writes, s.id, s.summary)
 	return s.Rebook(ctx, blocks)
 }
 
 func unpriced(venues []*venue) []*venue {
-	return slices.DeleteFunc(slices.Clone(venues), func(v *venue) bool { return v.Hourly != nil })
+	return slices.DeleteFunc(slices.Clone(venues), func(v *venue) bool { return v.Rates.Priced() })
 }
 
 // layHeld makes the lanes afresh, and lays the waiting tasks out on them.
@@ -171,7 +172,7 @@ func (s *step) layHeld(venues []*venue) (*survey, layout) {
 	for _, b := range s.Blocks() {
 		widths[b.Name] = s.lanesIn(b.Demand)
 	}
-	waiting := s.rebuild(venues, s.Places(), func(place metasched.Place) int { return widths[place.Name] })
+	waiting := s.rebuild(venues, s.Places(), func(place dispatch.Place) int { return widths[place.Name] })
 	// Long tasks go first, so that lanes can even out at the end.
 	sv := s.newSurvey(s.fairOrder(waiting, func(x, y float64) int { return cmp.Compare(y, x) }), s.Now(), s.pace())
 	for _, l := range s.lanes {
@@ -186,7 +187,7 @@ func (s *step) layHeld(venues []*venue) (*survey, layout) {
 }
 
 // reinforcements returns the blocks to add to those of a layout, if any.
-func (s *step) reinforcements(held *survey, l layout, venues []*venue) []metasched.Block {
+func (s *step) reinforcements(held *survey, l layout, venues []*venue) []timetable.Block {
 	if len(held.tasks) == 0 || l.Unplaced == 0 && s.Aim != earliest {
 		return nil
 	}
@@ -216,7 +217,7 @@ func (s *step) lengthen(ctx context.Context) error {
 			continue
 		}
 		ending[l.place.Name] = true
-		b := &blocks[slices.IndexFunc(blocks, func(b metasched.Block) bool { return b.Name == l.place.Name })]
+		b := &blocks[slices.IndexFunc(blocks, func(b timetable.Block) bool { return b.Name == l.place.Name })]
 		b.Seconds, b.Scaled, b.Window.End = l.claim.Length()+2*l.lead()+max(10, int64(l.busy.Allowed*s.pace()/2)), false, slottable.Never
 	}
 	if len(ending) == 0 {

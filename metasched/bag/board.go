@@ -11,6 +11,7 @@ import (
 	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/metasched"
+	"parley.example/parley/metasched/dispatch"
 	"parley.example/parley/negotiation"
 )
 
@@ -237,7 +238,7 @@ func (s *step) collect(ctx context.Context) error {
 			if outcome.Party == "" && s.Compare {
 				var err error
 				if printed, err = s.host.Output(ctx, s.id, st.Attempt); err != nil {
-					outcome.Party, outcome.Reason = negotiation.ProviderParty, fmt.Sprint("its output cannot be read: ", err)
+					outcome.Party, outcome.Cause = negotiation.ProviderParty, fmt.Sprint("its output cannot be read: ", err)
 				}
 			}
 			before := s.wanted(h)
@@ -255,12 +256,12 @@ func (s *step) collect(ctx context.Context) error {
 }
 
 // weigh decides what an attempt's end means for its task.
-func (s *step) weigh(h *history, st *stint, outcome metasched.Outcome, printed []byte) {
+func (s *step) weigh(h *history, st *stint, outcome dispatch.Outcome, printed []byte) {
 	took := float64(s.Now() - st.Ordered)
 	if outcome.Ended != 0 {
 		took = float64(outcome.Ended-outcome.Began)/1000 + handover
 	}
-	if h.Last, h.ExitCode, h.Reason = st.Attempt, nil, outcome.Reason; outcome.Stage == adapters.Exited && outcome.Code >= 0 {
+	if h.Last, h.ExitCode, h.Reason = st.Attempt, nil, outcome.Cause; outcome.Stage == adapters.Exited && outcome.Code >= 0 {
 		h.ExitCode = &outcome.Code
 	}
 	switch killed := outcome.Stage == adapters.Killed; {
@@ -280,7 +281,7 @@ func (s *step) weigh(h *history, st *stint, outcome metasched.Outcome, printed [
 			s.losers[st.Place] = h.Task
 		}
 	}
-	if h.Failures > s.Retries || h.Mishaps >= maxMishaps {
+	if outcome.Final || h.Failures > s.Retries || h.Mishaps >= maxMishaps {
 		h.Phase = api.Failed
 	}
 }

@@ -8,8 +8,8 @@ import (
 	"slices"
 
 	"parley.example/parley/adapters"
-	"parley.example/parley/metasched"
 	"parley.example/parley/metasched/bag/mapping"
+	"parley.example/parley/metasched/dispatch"
 )
 
 // A task with no limit of its own is killed after limitFactor times its estimate, plus limitSeconds.
@@ -18,7 +18,7 @@ const limitFactor, limitSeconds = 10, 60
 // lane is a part of a place that runs one task at a time.
 type lane struct {
 	*venue
-	place   metasched.Place
+	place   dispatch.Place
 	index   int
 	claim   adapters.Claim
 	queue   []int
@@ -56,7 +56,7 @@ func (b *Bag) seats(v *venue, hosts []string) (seats []string) {
 }
 
 // divide returns a place's lanes, which are n unless its nodes hold fewer.
-func (b *Bag) divide(v *venue, place metasched.Place, n int) []*lane {
+func (b *Bag) divide(v *venue, place dispatch.Place, n int) []*lane {
 	hosts := place.Claim.Hosts
 	if seats := b.seats(v, hosts); len(seats) > 0 {
 		n = min(n, len(seats))
@@ -169,7 +169,7 @@ func (s *step) start(l *lane, task int) error {
 		st.Limit += int64(math.Ceil(limitFactor*l.estimate(task))) + limitSeconds
 	}
 	run := adapters.Run{Task: s.name(task), Claim: l.claim, Program: program, Deadline: min(st.Limit, l.claim.End)}
-	if run.User, err = s.host.RunsAs(l.place.Site, s.Record().Owner); err != nil {
+	if run.User, err = s.host.Sites().Find(l.place.Site).RunsAs(s.Record().Owner); err != nil {
 		return err // there are lanes only where it may run
 	}
 	if s.BestEffort {

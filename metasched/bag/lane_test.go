@@ -5,12 +5,13 @@ import (
 	"testing"
 
 	"parley.example/parley/adapters"
-	"parley.example/parley/metasched"
+	"parley.example/parley/metasched/dispatch"
+	"parley.example/parley/metasched/sites"
 )
 
 func TestLanesKeepToTheSizesOfTheirNodes(t *testing.T) {
-	v := &venue{Outlook: metasched.Outlook{Hosts: []adapters.Node{{Name: "a", Cores: 2}, {Name: "b", Cores: 6}}}}
-	place := metasched.Place{Claim: adapters.Claim{Cores: 8, Hosts: []string{"a", "b"}}}
+	v := &venue{Snapshot: &sites.Snapshot{Hosts: []adapters.Node{{Name: "a", Cores: 2}, {Name: "b", Cores: 6}}}}
+	place := dispatch.Place{Claim: adapters.Claim{Cores: 8, Hosts: []string{"a", "b"}}}
 	for cores, want := range map[int64]string{1: "a b a b b b b b", 2: "a b b b", 4: "b", 8: "a+b"} {
 		b := &Bag{}
 		b.Demand.Cores = cores

@@ -8,8 +8,9 @@ import (
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/agreement/api"
-	"parley.example/parley/metasched"
 	"parley.example/parley/metasched/bag/mapping"
+	"parley.example/parley/metasched/billing"
+	"parley.example/parley/metasched/timetable"
 	"parley.example/parley/slottable"
 )
 
@@ -42,7 +43,7 @@ func (s *survey) look(venues []*venue, deadline int64) {
 // layout is a plan for a survey's first tasks. Its machines are the openings' lanes, in order.
 type layout struct {
 	*mapping.Plan
-	blocks []metasched.Block // for the lanes that it uses and does not hold
+	blocks []timetable.Block // for the lanes that it uses and does not hold
 	end    int64
 	cost   api.Money
 }
@@ -85,7 +86,7 @@ func (s *survey) lay(heuristic func(*mapping.Problem) *mapping.Plan, n int, dead
 		seconds := min(int64(math.Ceil(slices.Max(used)))+o.tail(), o.Length())
 		if l.end = max(l.end, o.Start+seconds); !o.held {
 			l.cost = l.cost.Plus(s.price(o, len(used)).For(seconds))
-			l.blocks = append(l.blocks, metasched.Block{
+			l.blocks = append(l.blocks, timetable.Block{
 				Sites: []string{o.Name}, Demand: s.demandAt(o, len(used)), Seconds: seconds, Window: slottable.Span{Start: o.Start, End: deadline},
 			})
 		}
@@ -94,12 +95,12 @@ func (s *survey) lay(heuristic func(*mapping.Problem) *mapping.Plan, n int, dead
 }
 
 // price returns what some of an opening's lanes cost for an hour.
-func (s *survey) price(o opening, lanes int) metasched.Price {
-	if o.Hourly == nil {
+func (s *survey) price(o opening, lanes int) billing.Price {
+	if !o.Rates.Priced() {
 		return 0
 	}
 	claim, _ := o.View.Pick(new(s.demandAt(o, lanes)), o.Span)
-	return o.Hourly(claim)
+	return o.Rates.Tariff(claim).Hourly
 }
 
 func (s *survey) demandAt(o opening, lanes int) adapters.Demand {
@@ -186,7 +187,7 @@ const maxLeased = 64
 
 // shortfall returns blocks, at any site that runs the client's programs, for the
 // tasks that a layout leaves out. They are to be leased.
-func (s *survey) shortfall(l layout, venues []*venue, window slottable.Span) (blocks []metasched.Block) {
+func (s *survey) shortfall(l layout, venues []*venue, window slottable.Span) (blocks []timetable.Block) {
 	var sites []string
 	for _, v := range venues {
 		if !v.Foreign && !v.Leased && v.NoPrograms == nil && (len(s.Sites) == 0 || slices.Contains(s.Sites, v.Name)) {
@@ -211,13 +212,13 @@ func (s *survey) shortfall(l layout, venues []*venue, window slottable.Span) (bl
 	p.Machines = slices.Repeat([]mapping.Machine{{Speed: 1, To: math.Inf(1)}}, lanes)
 	seconds := int64(math.Ceil(mapping.Best(p).End)) + minTail
 	for ; lanes > 0; lanes -= width {
-		blocks = append(blocks, metasched.Block{Sites: sites, Demand: s.demand(min(lanes, width)), Window: window, Seconds: seconds, Scaled: true})
+		blocks = append(blocks, timetable.Block{Sites: sites, Demand: s.demand(min(lanes, width)), Window: window, Seconds: seconds, Scaled: true})
 	}
 	return blocks
 }
 
 // numbered adds blocks to those that an agreement has, and names them.
-func numbered(had, more []metasched.Block) []metasched.Block {
+func numbered(had, more []timetable.Block) []timetable.Block {
 	for _, b := range more {
 		b.Name = fmt.Sprint("block-", len(had)+1)
 		had = append(had, b)

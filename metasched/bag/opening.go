@@ -7,7 +7,7 @@ import (
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/agreement/api"
-	"parley.example/parley/metasched"
+	"parley.example/parley/metasched/sites"
 	"parley.example/parley/slottable"
 )
 
@@ -23,7 +23,7 @@ const (
 
 // venue is a site, or a lease at one, as the bag can use it.
 type venue struct {
-	metasched.Outlook
+	*sites.Snapshot
 	estimate func(task int) float64
 }
 
@@ -34,8 +34,8 @@ func (v *venue) allow(task int) float64 {
 
 func (v *venue) tail() int64 { return max(minTail, v.MinStay) }
 
-func (b *Bag) venues(outlooks []metasched.Outlook) (all []*venue) {
-	for _, o := range outlooks {
+func (b *Bag) venues(snapshots []*sites.Snapshot) (all []*venue) {
+	for _, o := range snapshots {
 		if !o.Unlisted || slices.Contains(b.Sites, o.Name) || b.runtimes[o.Name] != nil {
 			all = append(all, &venue{o, b.estimator(o.Name, o.Speed)})
 		}

@@ -15,6 +15,7 @@ import (
 	"parley.example/parley/agreement/xsd"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/metasched"
+	"parley.example/parley/metasched/timetable"
 	"parley.example/parley/negotiation"
 	"parley.example/parley/slottable"
 )
@@ -74,7 +75,7 @@ func (p *Provider) read(offer *agreement.Document) (*Bag, error) {
 	for site := range b.runtimes {
 		named = append(named, site)
 	}
-	if i := slices.IndexFunc(named, func(site string) bool { return site != "" && !p.host.HasSite(site) }); i >= 0 {
+	if i := slices.IndexFunc(named, func(site string) bool { return site != "" && p.host.Sites().Find(site) == nil }); i >= 0 {
 		return nil, agreement.UnknownSite.In("the bag", "there is no site %.60q", named[i])
 	}
 	first := b.Task
@@ -86,7 +87,7 @@ func (p *Provider) read(offer *agreement.Document) (*Bag, error) {
 type proposal struct {
 	*survey
 	venues  []*venue
-	blocks  []metasched.Block
+	blocks  []timetable.Block
 	summary *summary
 	// refusal is set if the blocks are in part to be leased. It stands unless that is possible.
 	refusal error
@@ -104,7 +105,7 @@ func (p *Provider) propose(ctx context.Context, r negotiation.Request) (*proposa
 	for _, task := range b.byMerit() {
 		tasks = append(tasks, task, task)[:len(tasks)+b.copies()]
 	}
-	pr := &proposal{survey: b.newSurvey(tasks, p.now().Unix(), 1), venues: b.venues(p.host.Outlooks(ctx, r.Record))}
+	pr := &proposal{survey: b.newSurvey(tasks, p.now().Unix(), 1), venues: b.venues(p.host.Snapshots(ctx, r.Record))}
 	if b.BestEffort {
 		if pr.summary = b.newSummary(b.size); !slices.ContainsFunc(pr.venues, func(v *venue) bool { return v.NoPrograms == nil }) {
 			return nil, pr.nowhere()
@@ -181,8 +182,8 @@ func (pr *proposal) nowhere() error {
 // vet returns the error for what the host has said of the blocks.
 func (pr *proposal) vet(err error) error {
 	if fault, ok := errors.AsType[*agreement.Fault](pr.refusal); ok && agreement.CodeOf(err) != "" {
-		if _, remark, leases := strings.Cut(err.Error(), "; "); leases && strings.Contains(remark, "lease") {
-			fault.Cause += "; " + remark[strings.LastIndex(remark, "; ")+1:]
+		if lease, ok := errors.AsType[*metasched.LeaseRemark](err); ok {
+			fault.Cause += "; " + lease.Remark
 		}
 		return fault
 	}

@@ -11,7 +11,7 @@ import (
 	"parley.example/parley/agreement"
 	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/store"
-	"parley.example/parley/metasched"
+	"parley.example/parley/metasched/dispatch"
 	"parley.example/parley/negotiation"
 )
 
@@ -74,6 +74,9 @@ func (s *summary) pace() float64 {
 // complete adds the bag to the status of its blocks.
 func (s *summary) complete(blocks api.Status) api.Status {
 	blocks.Bag, blocks.Guarantees, blocks.Problem = &api.BagStatus{Tally: s.total()}, s.Guarantees, cmp.Or(s.Obstacle, s.Problem, blocks.Problem)
+	if blocks.Outcome == api.OutcomeDone && s.Problem != "" {
+		blocks.Outcome = api.OutcomeFailed
+	}
 	if len(s.Groups) > 1 {
 		blocks.Bag.Groups = s.Groups
 	}
@@ -90,14 +93,14 @@ type history struct {
 	Active   []*stint  `json:"active,omitempty"`
 	Results  []result  `json:"results,omitempty"`
 	// Last is the attempt that counts, or else the latest.
-	Last     metasched.Attempt `json:"last"`
-	ExitCode *int              `json:"exit_code,omitzero"`
-	Reason   string            `json:"reason,omitempty"`
+	Last     dispatch.Attempt `json:"last"`
+	ExitCode *int             `json:"exit_code,omitzero"`
+	Reason   string           `json:"reason,omitempty"`
 }
 
 // stint is an attempt that is under way.
 type stint struct {
-	metasched.Attempt
+	dispatch.Attempt
 	Place   string  `json:"place"`
 	Lane    int     `json:"lane"`
 	Node    string  `json:"node"`
@@ -161,7 +164,7 @@ func (p *Provider) Log(ctx context.Context, id, name string) ([]byte, error) {
 	}
 	h, err := histories.Get(p.store, historyKey(id, task))
 	if errors.Is(err, store.ErrNotFound) {
-		h, err = &history{Last: metasched.Attempt{Task: name}}, nil
+		h, err = &history{Last: dispatch.Attempt{Task: name}}, nil
 	}
 	if err != nil {
 		return nil, err

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"context"
 	"slices"
 
 	"parley.example/parley/adapters"
@@ -48,7 +49,11 @@ func Pack(r Request) (*Plan, error) {
 		if !held {
 			from = ideal.Start
 		}
-		if best, stay = bestStay(r, sites, best, from, ideal.End); best == nil {
+		best, stay = bestStay(r, sites, best, from, ideal.End)
+		if r.abandoned() {
+			return nil, context.Canceled
+		}
+		if best == nil {
 			return nil, agreement.NeverFits.Fault("its tasks do not fit in the %d reservations that an agreement may have at %s: allow other sites",
 				r.Sites[sites[0]].MaxTasks, r.Sites[sites[0]].Name)
 		}

@@ -6,6 +6,7 @@
 package plan
 
 import (
+	"context"
 	"slices"
 
 	"parley.example/parley/adapters"
@@ -24,6 +25,17 @@ type Request struct {
 	// keeps. The views must count those already.
 	Fixed  []*Placement
 	Effort Effort
+	// Abandoned, once it is closed, ends the search with context.Canceled.
+	Abandoned <-chan struct{}
+}
+
+func (r *Request) abandoned() bool {
+	select {
+	case <-r.Abandoned:
+		return true
+	default:
+		return false
+	}
 }
 
 // Site is a site as one client sees it.
@@ -115,6 +127,9 @@ func Make(r Request) (*Plan, error) {
 		return nil, err
 	}
 	best := p.search()
+	if r.abandoned() {
+		return nil, context.Canceled
+	}
 	if best == nil {
 		return nil, p.whyNot()
 	}

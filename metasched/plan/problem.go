@@ -113,6 +113,16 @@ func (p *problem) explain(t *workflow.Task) error {
 	return hope[rank].In(t.Place(), "no site can take it: %s", strings.Join(reasons, "; "))
 }
 
+// NoTimeError reports a task that some site could take, if it had any time left for it.
+type NoTimeError struct {
+	Task  *workflow.Task
+	Fault *agreement.Fault
+}
+
+func (e *NoTimeError) Error() string { return e.Fault.Error() }
+
+func (e *NoTimeError) Unwrap() error { return e.Fault }
+
 // whyNot explains why every pass failed.
 func (p *problem) whyNot() error {
 	first := &p.tasks[p.stuck[0]]
@@ -120,7 +130,7 @@ func (p *problem) whyNot() error {
 		if !slices.ContainsFunc(p.Sites, func(s Site) bool { return !s.Leased && s.Length(first) > 0 && s.Admit(first) == nil }) {
 			return p.explain(first)
 		}
-		return agreement.NeverFits.In(first.Place(), "no site has any time left for it")
+		return &NoTimeError{Task: first, Fault: agreement.NeverFits.In(first.Place(), "no site has any time left for it")}
 	}
 	return agreement.NeverFits.In(first.Place(), "it must start together with %d more, and the sites cannot hold them all at once", len(p.stuck)-1)
 }

@@ -23,6 +23,9 @@ type pass struct {
 func (p *problem) schedule(s strategy) *Plan {
 	ps := p.newPass(s)
 	for k, g := range s.order {
+		if p.abandoned() {
+			return nil
+		}
 		group := p.free[g]
 		if len(group) == 1 && !ps.placeTask(group[0], k == len(s.order)-1) || len(group) > 1 && !ps.placeGroup(group) {
 			if p.stuck == nil {

@@ -9,7 +9,9 @@ import (
 
 	"parley.example/parley/agreement"
 	"parley.example/parley/agreement/api"
-	"parley.example/parley/metasched"
+	"parley.example/parley/metasched/billing"
+	"parley.example/parley/metasched/sites"
+	"parley.example/parley/metasched/timetable"
 	"parley.example/parley/slottable"
 )
 
@@ -23,7 +25,7 @@ const (
 // broker picks the configuration, the site and the share for some terms. It does no I/O.
 type broker struct {
 	application *Application
-	outlooks    []metasched.Outlook
+	snapshots   []*sites.Snapshot
 	// barred says why the application cannot run at a site for this client, if it cannot.
 	barred     func(site string) error
 	experience func(*Configuration) experience
@@ -37,16 +39,16 @@ type option struct {
 	// Percent is the hundredths of a core that are enforced, or zero for whole cores.
 	Percent int64 `json:"percent,omitzero"`
 
-	outlook *metasched.Outlook
-	block   metasched.Block
-	price   metasched.Price
+	snapshot *sites.Snapshot
+	block    timetable.Block
+	price    billing.Price
 }
 
 // size returns a configuration with the least share that keeps the bound or, if
 // none does, with all that it can use. The margin is what the bound leaves over.
-func (b *broker) size(c *Configuration, site *metasched.Outlook, within float64) option {
+func (b *broker) size(c *Configuration, site *sites.Snapshot, within float64) option {
 	past := b.experience(c)
-	o := option{Installed: *c, outlook: site, Provision: api.Provision{
+	o := option{Installed: *c, snapshot: site, Provision: api.Provision{
 		Configuration: c.Name, Site: c.Site, Quality: c.Quality, Compute: c.Seconds, Samples: len(past),
 		Dispatch: dispatchTime + float64(site.StartDelay), Eviction: float64(site.Eviction), Staging: c.StagingSeconds,
 	}}
@@ -75,15 +77,15 @@ func (o *option) keeps(within float64) bool { return within == 0 || o.Total() <=
 
 // span returns the time for which capacity is held: until a last trigger's run has ended.
 func (o *option) span(t Terms, now int64) slottable.Span {
-	return slottable.Span{Start: max(t.From, now), End: t.Until + max(seconds(o.Total()), o.outlook.MinStay) + 1}
+	return slottable.Span{Start: max(t.From, now), End: t.Until + max(seconds(o.Total()), o.snapshot.MinStay) + 1}
 }
 
 // options returns the configurations of at least some quality that the client could use, if there is room.
 func (b *broker) options(quality int64, within float64) (all []option, obstacles []string) {
 	for i := range b.application.Configurations {
 		c := &b.application.Configurations[i]
-		for k := range b.outlooks {
-			site := &b.outlooks[k]
+		for k := range b.snapshots {
+			site := b.snapshots[k]
 			if site.Name != c.Site || c.Quality < quality {
 				continue
 			}
@@ -143,17 +145,17 @@ func (b *broker) place(o *option, t Terms) error {
 		return fmt.Errorf("needs %.2f s: dispatch %.2f + eviction %.2f + staging %.2f + compute %.2f + margin %.2f",
 			o.Total(), o.Dispatch, o.Eviction, o.Staging, o.Compute, o.Margin)
 	}
-	span, view := o.span(t, b.now), o.outlook.View
+	span, view := o.span(t, b.now), o.snapshot.View
 	if err := view.Admit(&o.block.Demand, span.Length()); err != nil {
 		return fmt.Errorf("is at %s, which %w", o.Site, err)
 	}
 	if view.Earliest(&o.block.Demand, span.Start, span.Length()) != span.Start {
 		return fmt.Errorf("has no room at %s for the whole window", o.Site)
 	}
-	if claim, _ := view.Pick(&o.block.Demand, span); o.outlook.Hourly != nil {
-		o.price = o.outlook.Hourly(claim)
+	if claim, _ := view.Pick(&o.block.Demand, span); o.snapshot.Rates.Priced() {
+		o.price = o.snapshot.Rates.Tariff(claim).Hourly
 	}
-	o.block = metasched.Block{Name: "standby", Sites: []string{o.Site}, Demand: o.block.Demand, Window: span, Seconds: span.Length()}
+	o.block = timetable.Block{Name: "standby", Sites: []string{o.Site}, Demand: o.block.Demand, Window: span, Seconds: span.Length()}
 	if span.Start < b.now+slip {
 		o.block.Window.End += slip
 	}
@@ -185,7 +187,7 @@ func (b *broker) concessions(t Terms) (all []concession) {
 func (b *broker) longer(t Terms) (all []concession) {
 	options, _ := b.options(t.Quality, math.SmallestNonzeroFloat64)
 	for _, o := range options {
-		for share := int64(100); t.Within > 0 && share >= cmp.Or(o.outlook.Shares.Minimum, 100); share -= 5 {
+		for share := int64(100); t.Within > 0 && share >= cmp.Or(o.snapshot.Shares.Minimum, 100); share -= 5 {
 			c := concession{Terms: t, kind: agreement.Longer}
 			if c.Within = math.Ceil(10*(o.Overhead()+(o.Compute+o.Margin)*100/float64(share))) / 10; c.Within > t.Within {
 				c.reason, c.distance = fmt.Sprintf("a run can end within %g s", c.Within), 1-t.Within/c.Within
@@ -210,7 +212,7 @@ func (b *broker) coarser(t Terms) (all []concession) {
 func (b *broker) later(t Terms) (all []concession) {
 	options, _ := b.options(t.Quality, t.Within)
 	for _, o := range options {
-		span, view := o.span(t, b.now), o.outlook.View
+		span, view := o.span(t, b.now), o.snapshot.View
 		if !o.keeps(t.Within) || view.Admit(&o.block.Demand, span.Length()) != nil {
 			continue
 		}

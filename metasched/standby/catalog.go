@@ -54,9 +54,9 @@ func (p *Provider) Publish(ctx context.Context, client negotiation.Client, a *Ap
 }
 
 func (p *Provider) checkInstallation(a *Application, c *Configuration) error {
-	if !p.host.HasSite(c.Site) {
+	if p.host.Sites().Find(c.Site) == nil {
 		return agreement.UnknownSite.In(c.place(), "there is no site %.60q", c.Site)
-	} else if _, err := p.host.RunsAs(c.Site, a.Owner); err != nil {
+	} else if _, err := p.host.Sites().Find(c.Site).RunsAs(a.Owner); err != nil {
 		return agreement.Forbidden.In(c.place(), "%s %v", c.Site, err)
 	}
 	sample, _ := c.programs(a.samples()) // check has tried it

@@ -2,14 +2,14 @@ package standby
 
 import (
 	"parley.example/parley/agreement"
-	"parley.example/parley/metasched"
+	"parley.example/parley/metasched/timetable"
 	"parley.example/parley/negotiation"
 )
 
 // extend returns a live standby as it would be under new terms, and its blocks.
 // Only the window's end may move, and only later: runs may be under way on the
 // configuration and the share that were agreed.
-func (p *Provider) extend(r negotiation.Request) (*standby, []metasched.Block, error) {
+func (p *Provider) extend(r negotiation.Request) (*standby, []timetable.Block, error) {
 	t, err := readTerms(r.Offer, p.config.Now().Unix())
 	if err != nil {
 		return nil, nil, err

@@ -18,6 +18,7 @@ import (
 	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/metasched"
+	"parley.example/parley/metasched/timetable"
 	"parley.example/parley/negotiation"
 	"parley.example/parley/templates"
 )
@@ -115,10 +116,10 @@ func (s *standby) complete(blocks api.Status) api.Status {
 // user returns whom a run is made as. A scheduler lets only the client into the
 // client's reservation. Elsewhere the client needs no account.
 func (p *Provider) user(site string, a *Application, client string) (adapters.User, error) {
-	if p.host.IsForeign(site) {
-		return p.host.RunsAs(site, client)
+	if p.host.Sites().Find(site).Foreign() {
+		return p.host.Sites().Find(site).RunsAs(client)
 	}
-	return p.host.RunsAs(site, a.Owner)
+	return p.host.Sites().Find(site).RunsAs(a.Owner)
 }
 
 func (p *Provider) read(r negotiation.Request) (*Application, Terms, error) {
@@ -146,7 +147,7 @@ func (p *Provider) newBroker(ctx context.Context, r negotiation.Request) (*broke
 		return nil, t, err
 	}
 	return &broker{
-		application: a, outlooks: p.host.Outlooks(ctx, r.Record), now: p.config.Now().Unix(),
+		application: a, snapshots: p.host.Snapshots(ctx, r.Record), now: p.config.Now().Unix(),
 		experience: func(c *Configuration) experience { return p.experienceOf(experienceKey(a.Name, c)) },
 		barred: func(site string) error {
 			_, err := p.user(site, a, r.Record.Owner)
@@ -156,11 +157,11 @@ func (p *Provider) newBroker(ctx context.Context, r negotiation.Request) (*broke
 }
 
 // propose returns the standby for some terms, and its blocks.
-func (b *broker) propose(t Terms) (*standby, []metasched.Block, error) {
+func (b *broker) propose(t Terms) (*standby, []timetable.Block, error) {
 	options, err := b.pick(t)
 	s := &standby{Terms: t, Application: *b.application, Options: options}
 	s.Terms.From, s.Application.Configurations = max(t.From, b.now), nil
-	var blocks []metasched.Block
+	var blocks []timetable.Block
 	for _, o := range options {
 		blocks = append(blocks, o.block)
 	}
@@ -168,7 +169,7 @@ func (b *broker) propose(t Terms) (*standby, []metasched.Block, error) {
 }
 
 // arrange returns the standby that a request asks for, and its blocks.
-func (p *Provider) arrange(ctx context.Context, r negotiation.Request) (*standby, []metasched.Block, error) {
+func (p *Provider) arrange(ctx context.Context, r negotiation.Request) (*standby, []timetable.Block, error) {
 	if r.Prior != nil {
 		return p.extend(r)
 	}
@@ -179,7 +180,7 @@ func (p *Provider) arrange(ctx context.Context, r negotiation.Request) (*standby
 	return b.propose(t)
 }
 
-func (p *Provider) quote(ctx context.Context, r negotiation.Request, s *standby, blocks []metasched.Block) (api.Status, error) {
+func (p *Provider) quote(ctx context.Context, r negotiation.Request, s *standby, blocks []timetable.Block) (api.Status, error) {
 	status, err := p.host.QuoteBlocks(ctx, r, blocks, s.Terms.Budget)
 	return s.complete(status), err
 }

@@ -11,6 +11,7 @@ import (
 	"parley.example/parley/agreement"
 	"parley.example/parley/agreement/api"
 	"parley.example/parley/metasched"
+	"parley.example/parley/metasched/dispatch"
 	"parley.example/parley/negotiation"
 )
 
@@ -34,7 +35,7 @@ type run struct {
 
 // attempt is a run at the site of one option.
 type attempt struct {
-	metasched.Attempt
+	dispatch.Attempt
 	Option int  `json:"option"`
 	Over   bool `json:"over,omitzero"`
 	Begun  bool `json:"begun,omitzero"`
@@ -150,7 +151,7 @@ func (s *step) finish() (next int64) {
 	}
 	for _, place := range s.Places() {
 		switch {
-		case place.Trouble != "":
+		case place.Fault != "":
 			s.Recall(place, s.Now())
 		case len(s.Open) == 0 && s.Now() >= s.Terms.From:
 			s.Lend(place)
@@ -204,9 +205,9 @@ func (s *step) pursue(r *run) int64 {
 // launch orders an attempt at an option's site. It reports whether that must wait, for those who have borrowed the place to leave.
 func (s *step) launch(r *run, index int, begun time.Time) (waits bool) {
 	o, places := s.Options[index], s.Places()
-	i := slices.IndexFunc(places, func(place metasched.Place) bool { return place.Site == o.Site })
+	i := slices.IndexFunc(places, func(place dispatch.Place) bool { return place.Site == o.Site })
 	user, err := s.user(o.Site, &s.standby.Application, s.Record().Owner)
-	if i < 0 || places[i].Trouble != "" || err != nil {
+	if i < 0 || places[i].Fault != "" || err != nil {
 		r.Party, r.Cause = negotiation.ProviderParty, fmt.Sprintf("%s no longer has a place for it", o.Site)
 		return false
 	}
@@ -219,7 +220,7 @@ func (s *step) launch(r *run, index int, begun time.Time) (waits bool) {
 		Task: fmt.Sprint("run-", r.Number), User: user, Claim: place.Claim, Before: steps.before, Program: steps.main, After: steps.after,
 		Deadline: s.Now() + limitFactor*seconds(s.slot().Seconds()) + limitSeconds,
 	}
-	if order.Claim.Cores = o.Installed.Cores; s.host.IsForeign(o.Site) {
+	if order.Claim.Cores = o.Installed.Cores; s.host.Sites().Find(o.Site).Foreign() {
 		order.Deadline = min(order.Deadline, place.Claim.End)
 	} else if o.Percent > 0 {
 		order.Share = &adapters.Share{Percent: o.Percent, Until: r.Slot}
@@ -253,7 +254,7 @@ func (s *step) follow(r *run) {
 			r.ExitCode = &outcome.Code
 		}
 		if outcome.Party != "" {
-			r.Party, r.Cause = outcome.Party, outcome.Reason
+			r.Party, r.Cause = outcome.Party, outcome.Cause
 			continue
 		}
 		o := s.Options[at.Option]

@@ -17,6 +17,10 @@ type reader struct {
 	edges      int
 	together   [][]int
 	repeatAt   string
+	// occurrences change single dates of a series.
+	occurrences []agreement.Occurrence
+	// wholeDeadline is the earliest deadline that is for all tasks.
+	wholeDeadline int64
 }
 
 // Read returns the workflow that an offer describes, given a selection. Its
@@ -25,7 +29,7 @@ type reader struct {
 func Read(offer *agreement.Document, selection Selection) (*Workflow, error) {
 	s := selector{choices: selection.Choices}
 	s.walk(offer.Terms, true, false)
-	r := &reader{index: map[string]int{}, discarded: map[string]bool{}}
+	r := &reader{index: map[string]int{}, discarded: map[string]bool{}, wholeDeadline: slottable.Never}
 	r.firstDeadline, r.Chosen, r.Utility = slottable.Never, s.chosen, s.utility()
 	if r.Leases = offer.Context.Leases; r.Leases != "" && r.Leases != agreement.OnlyLeases && r.Leases != agreement.NoLeases {
 		return nil, agreement.Invalid.In("leases", "it must be %q or %q", agreement.OnlyLeases, agreement.NoLeases)
@@ -63,6 +67,9 @@ func Read(offer *agreement.Document, selection Selection) (*Workflow, error) {
 	}
 	if err != nil {
 		return nil, err
+	}
+	if r.Repeat == nil && len(r.occurrences) > 0 {
+		return nil, agreement.Invalid.In("Occurrence", "it changes one date of a series, and there is no Repeat")
 	}
 	return &r.Workflow, nil
 }

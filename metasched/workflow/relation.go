@@ -71,6 +71,8 @@ func (r *reader) relate(promise *Promise, e *etree.Element) error {
 			return agreement.Invalid.At(e, "a workflow repeats as a whole: give it one Repeat, with no ServiceScope")
 		}
 		r.Repeat, r.repeatAt = &relation, xmltree.Path(e)
+	case agreement.Occurrence:
+		r.occurrences = append(r.occurrences, relation)
 	case agreement.Budget:
 		if r.Budget != nil || len(promise.Tasks) > 0 {
 			return agreement.Invalid.At(e, "a budget is for the whole workflow: give it one, with no ServiceScope")
@@ -153,6 +155,9 @@ func (r *reader) narrow(scope []int, w agreement.Window, place string) error {
 			return agreement.BadWindow.In(place, "the deadline, %s, has no time zone: add Z or an offset", w.Deadline)
 		}
 		deadline = w.Deadline.Time.Unix()
+	}
+	if len(scope) == 0 {
+		r.wholeDeadline = min(r.wholeDeadline, deadline)
 	}
 	if deadline < r.firstDeadline {
 		r.firstDeadline, r.firstDeadlineAt = deadline, place

@@ -3,6 +3,7 @@
 package workflow
 
 import (
+	"iter"
 	"math"
 	"slices"
 
@@ -43,6 +44,8 @@ type Workflow struct {
 	// firstDeadline is the earliest deadline, and firstDeadlineAt its place.
 	firstDeadline   int64
 	firstDeadlineAt string
+	// missingDates is the Fault for a series that a deadline cuts short of its count, or nil.
+	missingDates error
 }
 
 // Task is work that runs at one site without a break.
@@ -123,6 +126,51 @@ func (t *Task) NamedSites() []string {
 		}
 	}
 	return names
+}
+
+// Reach is the sites at which a workflow's tasks may run.
+type Reach struct {
+	// Named has the sites that some task names.
+	Named map[string]bool
+	// Anywhere is set if some task may run at sites that it does not name.
+	Anywhere bool
+}
+
+// Reach returns the sites at which the tasks may run.
+func (w *Workflow) Reach() Reach {
+	var reach Reach
+	for i := range w.Tasks {
+		t := &w.Tasks[i]
+		for _, name := range t.NamedSites() {
+			if reach.Named == nil {
+				reach.Named = map[string]bool{}
+			}
+			reach.Named[name] = true
+		}
+		const unnamed = ""
+		reach.Anywhere = reach.Anywhere || t.Length(unnamed, 1) > 0
+	}
+	return reach
+}
+
+// Clone returns a copy whose tasks' own fields can be changed.
+func (w *Workflow) Clone() *Workflow {
+	clone := *w
+	clone.Tasks = slices.Clone(w.Tasks)
+	return &clone
+}
+
+// Gates yields each task's gates, with the task's name.
+func (w *Workflow) Gates() iter.Seq2[string, agreement.Gate] {
+	return func(yield func(string, agreement.Gate) bool) {
+		for i := range w.Tasks {
+			for _, gate := range w.Tasks[i].Gates {
+				if !yield(w.Tasks[i].Name, gate) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // CheckDeadlines returns a Fault if a deadline has passed.

@@ -2,6 +2,7 @@ package importer
 
 import (
 	"cmp"
+	"fmt"
 	"net/url"
 	"slices"
 	"time"
@@ -51,6 +52,11 @@ func Revise(current agreement.Agreement, data []byte, c Change) (*agreement.Docu
 	case !relative && !c.amends():
 		return nil, agreement.Malformed.Fault("nothing is to change: send a new offer, or a parameter such as extend")
 	}
+	draft := current.Offer.Draft()
+	c, err := c.changeDates(draft, current.Status.Tasks)
+	if err != nil {
+		return nil, err
+	}
 	byService := map[string]api.TaskStatus{} // the last, if it recurs
 	for _, t := range current.Status.Tasks {
 		byService[cmp.Or(t.Service, t.Name)] = t
@@ -60,7 +66,6 @@ func Revise(current agreement.Agreement, data []byte, c Change) (*agreement.Docu
 			return nil, agreement.UnknownTask.Fault("the agreement has no task %.60q", name)
 		}
 	}
-	draft := current.Offer.Draft()
 	switch {
 	case c.Extend == 0:
 	case current.Status.Standby != nil:
@@ -102,4 +107,40 @@ func (c Change) extend(draft *agreement.Draft, end time.Time, byService map[stri
 		}
 		return w
 	})
+}
+
+// changeDates makes the part of a change that names single dates of a series, such as
+// model@2031-03-07, and returns the rest of the change.
+func (c Change) changeDates(draft *agreement.Draft, tasks []api.TaskStatus) (Change, error) {
+	dates := map[string]api.TaskStatus{}
+	for _, t := range tasks {
+		if t.Service != "" {
+			dates[t.Name] = t
+		}
+	}
+	isDate := func(name string) bool { return dates[name].Name != "" }
+	for _, name := range c.Release {
+		if isDate(name) {
+			draft.AmendOccurrence(agreement.Occurrence{Task: name, Released: true})
+		}
+	}
+	c.Release = slices.DeleteFunc(slices.Clone(c.Release), isDate)
+	if !slices.ContainsFunc(c.Tasks, isDate) {
+		return c, nil
+	}
+	for _, name := range c.Tasks {
+		if !isDate(name) || c.Nodes > 0 || c.Cores > 0 || len(c.Sites) > 0 {
+			return c, agreement.Invalid.In(fmt.Sprintf("task %.60q", name), "a change to single dates may name only dates, and set only their window and length")
+		}
+		occurrence := agreement.Occurrence{Task: name, Window: c.Window, Seconds: wholeSeconds(c.For)}
+		if c.Extend > 0 {
+			occurrence.Seconds = wholeSeconds(dates[name].End.Sub(dates[name].Start) + c.Extend)
+		}
+		draft.AmendOccurrence(occurrence)
+	}
+	c.Tasks = nil
+	c.Window = agreement.Window{}
+	c.For = 0
+	c.Extend = 0
+	return c, nil
 }

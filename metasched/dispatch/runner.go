@@ -1,0 +1,195 @@
+package dispatch
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"parley.example/parley/adapters"
+	"parley.example/parley/internal/background"
+	"parley.example/parley/negotiation"
+)
+
+const (
+	// maxLaunches is how often a site is asked to start one run.
+	maxLaunches = 3
+	// maxCalls bounds the launches and uploads that one site has under way. Others wait their turn.
+	maxCalls = 16
+	// retryInterval is the pause before a site that failed is polled again.
+	retryInterval = 2 * time.Second
+)
+
+var errNotTaken = errors.New("the site did not take it in time")
+
+// runner makes one site carry out the orders in its queue.
+type runner struct {
+	dispatcher *Dispatcher
+	queue      *queue
+	executor   adapters.Executor
+
+	calls     sync.WaitGroup
+	callSlots chan struct{}
+}
+
+// Serve carries out a site's orders until ctx ends.
+func (d *Dispatcher) Serve(ctx context.Context, site string, executor adapters.Executor) {
+	rn := &runner{dispatcher: d, queue: d.queue(site), executor: executor, callSlots: make(chan struct{}, maxCalls)}
+	defer rn.calls.Wait()
+	if herald, ok := executor.(adapters.Herald); ok {
+		herald.OnEnd(rn.queue.changed.Raise)
+	}
+	for ctx.Err() == nil {
+		next := rn.poll(ctx)
+		select {
+		case <-next:
+		case <-rn.queue.changed:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// poll asks the site about its runs and acts on the answers. It returns the timer
+// for the next poll, which is nil if there are no runs.
+func (rn *runner) poll(ctx context.Context) <-chan time.Time {
+	runs := rn.queue.toPoll()
+	if len(runs) == 0 {
+		return nil
+	}
+	progress, err := rn.executor.Poll(ctx, runs)
+	if err != nil {
+		rn.logFailure(ctx, runs[0], err)
+		return time.After(retryInterval)
+	}
+	for i, polled := range runs {
+		if r := rn.queue.get(polled.Key); r.order != nil {
+			rn.logFailure(ctx, polled, rn.handle(ctx, r, progress[i]))
+		}
+	}
+	return time.After(rn.executor.Timing().Poll)
+}
+
+func (rn *runner) logFailure(ctx context.Context, run *adapters.Run, err error) {
+	if err != nil && ctx.Err() == nil {
+		rn.dispatcher.config.Log.Warn("a call about a run failed, and will be repeated", "agreement", run.Agreement, "error", err)
+	}
+}
+
+func (rn *runner) now() int64 { return rn.dispatcher.config.Now().Unix() }
+
+// handle acts on what the site has just said of a run.
+func (rn *runner) handle(ctx context.Context, r run, p adapters.Progress) error {
+	order := r.order
+	switch {
+	case order.Cancelled:
+		return rn.cancel(ctx, order, p)
+	case order.Loan != "" && !p.Over() && rn.dispatcher.loans.recalled(order.Loan, rn.now()):
+		return rn.evict(ctx, order, p)
+	case r.evicted && p.Over():
+		// A scheduler may say that it was lost, or that it exited on the signal.
+		rn.tell(order, report{Progress: adapters.Progress{Stage: adapters.Killed}})
+	case p.Stage == adapters.Absent && (r.launches == maxLaunches || rn.now() >= order.Deadline):
+		rn.tell(order, report{Progress: adapters.Progress{Stage: adapters.Vanished}, err: cmp.Or(r.launchError, errNotTaken)})
+	case p.Stage == adapters.Absent:
+		rn.call(ctx, order, rn.launch)
+	case p.Stage == adapters.Exited && p.Code == 0:
+		rn.queue.update(order.Key, func(r *run) { r.report.collecting = true })
+		rn.call(ctx, order, func(ctx context.Context, order *Order) { rn.collect(ctx, order, p) })
+	case p.Stage == adapters.Vanished && r.report.Stage < adapters.Running:
+		rn.tell(order, report{Progress: p, err: r.launchError})
+	case !p.Over() && rn.dispatcher.overdue(order.Deadline, Grace):
+		rn.tell(order, report{Progress: adapters.Progress{Stage: adapters.Vanished, Reason: p.Reason}, stuck: true})
+	case isNews(r.report.Progress, p):
+		rn.tell(order, report{Progress: p})
+	}
+	return nil
+}
+
+func isNews(was, is adapters.Progress) bool {
+	if is.Stage == adapters.Waiting {
+		return was.Stage < adapters.Running && is.Blocked != was.Blocked
+	}
+	return is.Stage != was.Stage
+}
+
+// cancel asks the site to end a run, and drops the order once the run has ended.
+func (rn *runner) cancel(ctx context.Context, order *Order, p adapters.Progress) error {
+	if !p.Over() && p.Stage != adapters.Absent {
+		return rn.executor.Cancel(ctx, &order.Run)
+	}
+	done := &negotiation.Change{}
+	rn.dispatcher.Forget(done, Attempt{Key: order.Key, Site: order.Site})
+	return rn.dispatcher.config.Apply(ctx, done)
+}
+
+func (rn *runner) evict(ctx context.Context, order *Order, p adapters.Progress) error {
+	rn.queue.update(order.Key, func(r *run) { r.evicted = true })
+	if p.Stage != adapters.Absent {
+		return rn.executor.Cancel(ctx, &order.Run)
+	}
+	rn.tell(order, report{Progress: adapters.Progress{Stage: adapters.Killed}})
+	return nil
+}
+
+func (rn *runner) launch(ctx context.Context, order *Order) {
+	err := rn.executor.Launch(ctx, &order.Run)
+	rn.queue.update(order.Key, func(r *run) {
+		r.launches++
+		r.launchError = err
+	})
+	switch {
+	case err == nil || ctx.Err() != nil:
+	case errors.Is(err, adapters.ErrStaging):
+		rn.tell(order, report{Progress: adapters.Progress{Stage: adapters.Exited, Code: -1}, err: err})
+	default:
+		// The run may have started all the same, which the next poll will show.
+		background.Sleep(ctx, time.Second)
+	}
+}
+
+// collect sends on the outputs of a run that has succeeded. If the site cannot be
+// reached, the run is left to the next poll, since it must not be run again.
+func (rn *runner) collect(ctx context.Context, order *Order, p adapters.Progress) {
+	files, err := rn.executor.Files(&order.Run)
+	if err == nil {
+		err = files.Collect(ctx)
+	}
+	switch {
+	case ctx.Err() != nil:
+	case err == nil || errors.Is(err, adapters.ErrStaging):
+		rn.tell(order, report{Progress: p, err: err})
+	default:
+		rn.logFailure(ctx, &order.Run, err)
+		rn.queue.update(order.Key, func(r *run) { r.report.collecting = false })
+		background.Sleep(ctx, retryInterval)
+	}
+}
+
+// call does something slow for an order in the background. The order is not polled meanwhile.
+func (rn *runner) call(ctx context.Context, order *Order, work func(context.Context, *Order)) {
+	ctx, interrupt := context.WithCancel(ctx)
+	rn.queue.update(order.Key, func(r *run) {
+		r.interrupt = interrupt
+		r.mayHaveBegun = true
+	})
+	rn.calls.Go(func() {
+		rn.callSlots <- struct{}{}
+		work(ctx, order)
+		<-rn.callSlots
+		interrupt()
+		rn.queue.update(order.Key, func(r *run) { r.interrupt = nil })
+		rn.queue.changed.Raise()
+	})
+}
+
+// tell records a report, and lets the run's agreement know.
+func (rn *runner) tell(order *Order, news report) {
+	rn.queue.update(order.Key, func(r *run) {
+		if news.Stage >= adapters.Running {
+			news.since = cmp.Or(r.report.since, rn.now())
+		}
+		r.report = news
+	})
+	rn.dispatcher.config.Notify(order.Agreement)
+}

@@ -1,0 +1,192 @@
+package placement
+
+import (
+	"cmp"
+	"slices"
+
+	"parley.example/parley/adapters"
+	"parley.example/parley/agreement"
+	"parley.example/parley/metasched/plan"
+	"parley.example/parley/metasched/timetable"
+	"parley.example/parley/metasched/workflow"
+	"parley.example/parley/slottable"
+)
+
+// pullForward moves flexible tasks earlier, at no more cost.
+func (p *Placer) pullForward() (*Proposal, error) {
+	if p.ReadyOnly {
+		return p.startReady()
+	}
+	for {
+		a := p.pullAll()
+		proposal, err := a.finish()
+		if agreement.CodeOf(err) != agreement.OverBudget {
+			return proposal, err
+		}
+		var dearer []*timetable.Task
+		for _, move := range a.proposal.Moves {
+			if move.costsMore() {
+				dearer = append(dearer, move.Task)
+			}
+		}
+		if !p.excludeDearest(dearer) {
+			return nil, err
+		}
+	}
+}
+
+// pullAll gives every task that can move its earliest place.
+func (p *Placer) pullAll() *assigner {
+	problem := p.blankProblem(p.Workflow)
+	forkViews(problem)
+	p.openEnvelopes(problem, p.packed())
+	p.blockBarred(problem)
+	current := make([]plan.Placement, len(p.Prior.Tasks))
+	problem.Fixed = make([]*plan.Placement, len(current))
+	for i, task := range p.Prior.Tasks {
+		current[i] = plan.Placement{Site: p.siteOf(task), Claim: task.Claim}
+		site := problem.Sites[current[i].Site]
+		stuck := site.Closed != nil || site.Leased != task.Leased || task.Reason != ""
+		if stuck || !task.Movable || task.Start <= p.Now || task.Phase.Final() || task.Phase.Active() {
+			problem.Fixed[i] = &current[i]
+		}
+	}
+	sooner := cmp.Or(plan.PullForward(afterGates(problem, p.GateEnds), current), &plan.Plan{})
+	a := p.newAssigner(p.Reading, sooner)
+	for i, placed := range sooner.Placements {
+		a.assign(i, placed)
+	}
+	return a
+}
+
+// maxMisses is how many ready programs may fail to fit before startReady stops looking.
+// Those behind them are reached by the next pull of all tasks.
+const maxMisses = 8
+
+// startReady moves programs that wait for nothing else to the present, in the order of
+// their planned starts. Its cost is in proportion to how many it moves, so a workflow
+// of any size can call it whenever a task ends. The other tasks keep their places, and
+// each is moved just once, when it can start.
+func (p *Placer) startReady() (*Proposal, error) {
+	s := p.newStarter()
+	a := p.newAssigner(p.Reading, &plan.Plan{})
+	misses := 0
+	for i := range p.Prior.Ready(p.Now) {
+		placed, starts := s.start(i)
+		if starts {
+			a.assign(i, placed)
+			continue
+		}
+		misses++
+		if misses == maxMisses {
+			break
+		}
+	}
+	a.proposal.RetryAt = s.nextChance
+	return a.finish()
+}
+
+// starter finds room for programs in the places that need no call to a site: at
+// built-in sites, and inside the agreement's own envelopes.
+type starter struct {
+	placer  *Placer
+	problem plan.Request
+	usable  []bool // by site
+	// Tasks that start before filledTo have been entered in the envelopes. Later ones cannot be in the way yet.
+	filledTo int64
+	// nextChance is the earliest that a program which did not fit could start, or zero.
+	nextChance int64
+}
+
+func (p *Placer) newStarter() *starter {
+	// A workflow with no tasks spares blankProblem a look at each of them.
+	s := &starter{placer: p, problem: p.blankProblem(&workflow.Workflow{Leases: p.Workflow.Leases, Repeat: p.Workflow.Repeat})}
+	s.usable = make([]bool, len(p.Sites))
+	forkViews(s.problem)
+	for i, snapshot := range p.Sites {
+		site := &s.problem.Sites[i]
+		if site.Closed == nil {
+			s.usable[i] = !snapshot.Foreign || p.packed() && p.openEmptyEnvelopes(site, snapshot, site.MinStay)
+		}
+	}
+	return s
+}
+
+// fillEnvelopes enters the tasks that start before a time in their envelopes.
+func (s *starter) fillEnvelopes(until int64) {
+	prior := s.placer.Prior
+	if !prior.Packed() {
+		return
+	}
+	for i := range prior.OpenFrom(s.filledTo) {
+		task := prior.Tasks[i]
+		if task.Start >= until {
+			break
+		}
+		if site := s.placer.siteOf(task); s.usable[site] && s.placer.Sites[site].Foreign && !task.Lost {
+			s.problem.Sites[site].View.Occupy(task.Claim)
+		}
+	}
+	s.filledTo = max(s.filledTo, until)
+}
+
+// start returns a place for a task that begins now, and reports whether there is one.
+func (s *starter) start(i int) (plan.Placement, bool) {
+	task := s.placer.Prior.Tasks[i]
+	home := s.placer.siteOf(task)
+	if !s.usable[home] || s.placer.Sites[home].Leased != task.Leased {
+		return plan.Placement{}, false
+	}
+	s.fillEnvelopes(task.End)
+	s.problem.Sites[home].View.Release(task.Claim)
+	claim, starts := s.fit(i, home)
+	placed := plan.Placement{Site: home, Claim: claim}
+	for site := 0; !starts && site < len(s.usable); site++ {
+		if s.usable[site] && site != home && !s.sendsBytes(i) {
+			placed.Site = site
+			placed.Claim, starts = s.fit(i, site)
+		}
+	}
+	if !starts {
+		placed = plan.Placement{Site: home, Claim: task.Claim}
+	}
+	s.problem.Sites[placed.Site].View.Occupy(placed.Claim)
+	return placed, starts
+}
+
+// sendsBytes reports whether a task's successors count on data from the site that it has.
+func (s *starter) sendsBytes(i int) bool {
+	prior := s.placer.Prior
+	carries := func(edge workflow.Edge) bool { return edge.From == i && edge.Bytes > 0 }
+	return slices.ContainsFunc(prior.Successors(i), func(next int) bool {
+		return slices.ContainsFunc(prior.Workflow.Tasks[next].After, carries)
+	})
+}
+
+// fit returns what a task would take at a site if it started now, and reports whether it
+// can. It must end sooner than it would have, and cost no more.
+func (s *starter) fit(i, at int) (adapters.Claim, bool) {
+	p, site := s.placer, &s.problem.Sites[at]
+	task, asked := p.Prior.Tasks[i], &p.Workflow.Tasks[i]
+	length := site.Length(asked)
+	if length == 0 || site.Admit(asked) != nil {
+		return adapters.Claim{}, false
+	}
+	ready := max(p.Now, asked.NotBefore)
+	for _, edge := range asked.After {
+		before := p.Prior.Tasks[edge.From]
+		ready = max(ready, before.End+s.problem.Lag(edge, p.siteOf(before), at))
+	}
+	start := site.View.Earliest(&asked.Demand, ready, length)
+	if start >= task.Start || start+length >= task.End {
+		return adapters.Claim{}, false
+	}
+	claim, fits := site.View.Pick(&asked.Demand, slottable.Span{Start: start, End: start + length})
+	if !fits || p.Sites[at].Rates.Tariff(claim).Hourly.For(length) > task.Hourly.For(task.Length()) {
+		return adapters.Claim{}, false
+	}
+	if start > p.Now {
+		s.nextChance = min(cmp.Or(s.nextChance, start), start)
+	}
+	return claim, start == p.Now
+}

@@ -1,0 +1,192 @@
+package sites
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"parley.example/parley/adapters"
+	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
+	"parley.example/parley/internal/store"
+	"parley.example/parley/slottable"
+)
+
+const leases store.Table[leaseRecord] = "leases" // by leaseKey
+
+// Lease is a part of a lot that only its buyer can book.
+type Lease struct {
+	Buyer string `json:"buyer"`
+	// Need, if set, is what the lease was bought for. Nothing else books it while that need is wanted.
+	Need string `json:"need,omitempty"`
+	slottable.Span
+	Amounts api.Amounts `json:"amounts"`
+}
+
+type leaseRecord struct {
+	Lease
+	Lot  string `json:"lot"`
+	Site string `json:"site"`
+	// Remote is set if another Parley has sold the lease, and keeps its lot.
+	Remote bool `json:"abroad,omitzero"`
+}
+
+func leaseKey(lot string, n int) string { return fmt.Sprintf("%s.%06d", lot, n) }
+
+// Leases keeps the lots that are for sale, and hands leases to their buyers. It is safe for concurrent use.
+type Leases struct {
+	directory *Directory
+
+	// mu is taken before a site's lock, never after.
+	mu   sync.Mutex
+	lots map[string]*openLot // by id
+	// earmarked has, by need, the leases that their buyers cannot book yet.
+	earmarked map[string][]*leaseRecord
+}
+
+func newLeases(d *Directory) *Leases {
+	return &Leases{directory: d, lots: map[string]*openLot{}, earmarked: map[string][]*leaseRecord{}}
+}
+
+func coresOnly(cores int64) api.Amounts { return api.Amounts{api.Cores: cores} }
+
+// leaseClaim returns what some amounts take of a pool.
+func leaseClaim(pool *adapters.Pool, span slottable.Span, amounts api.Amounts) adapters.Claim {
+	c := adapters.Claim{Span: span, Cores: amounts[api.Cores]}
+	c.Memory = c.Cores * (pool.MemoryPerNode / pool.CoresPerNode)
+	for _, name := range slices.Sorted(maps.Keys(amounts)) {
+		if name != api.Cores && name != api.Memory {
+			c.Resources = append(c.Resources, agreement.Resource{Name: name, Amount: amounts[name]})
+		}
+	}
+	return c
+}
+
+func (s *Site) leaseClaim(span slottable.Span, amounts api.Amounts) adapters.Claim {
+	return leaseClaim(s.kind.leasePool(), span, amounts)
+}
+
+// emptyView returns a view of a pool in which nothing is free yet. Of the site's policy it
+// has only the longest reservation, since the site's own view counts the leased cores.
+func emptyView(pool *adapters.Pool, policy adapters.Policy) adapters.View {
+	view := adapters.NewView(&adapters.Survey{Pool: pool}, adapters.Policy{MaxDuration: policy.MaxDuration}, nil, nil, 0)
+	all := leaseClaim(pool, forever, view.Free(adapters.Instant(adapters.Idle)))
+	all.Memory = pool.Nodes * pool.MemoryPerNode
+	view.Occupy(all)
+	return view
+}
+
+// leasedView returns what is free within a client's leases at the site. It is nil
+// if the site can have no leases, and needs s.mu.
+func (s *Site) leasedView(client string) adapters.View {
+	if s.leased[client] == nil && s.kind.leasePool() != nil {
+		s.leased[client] = emptyView(s.kind.leasePool(), s.Policy)
+	}
+	return s.leased[client]
+}
+
+// deliver lets the buyers book their leases, or earmarks those whose need is still wanted.
+func (l *Leases) deliver(bought ...*leaseRecord) {
+	for _, lease := range bought {
+		l.mu.Lock()
+		l.earmarked[lease.Need] = append(l.earmarked[lease.Need], lease)
+		l.mu.Unlock()
+		// This is asked only now, so that an agreement that ends meanwhile leaves nothing earmarked.
+		if lease.Need == "" || !l.directory.config.Wanted(lease.Need) {
+			l.Redeem(lease.Need)
+		}
+	}
+}
+
+// Redeem lets a client book what was bought for a need.
+func (l *Leases) Redeem(need string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, lease := range l.earmarked[need] {
+		s := l.directory.Find(lease.Site)
+		s.locked(func() { s.leasedView(lease.Buyer).Release(s.leaseClaim(lease.Span, lease.Amounts)) })
+	}
+	delete(l.earmarked, need)
+}
+
+// recover rebuilds the lots and the leases, and adds to b the removal of the leases that are over.
+// Nothing else runs yet, so it takes no locks of its own.
+func (l *Leases) recover(b *store.Batch) error {
+	d := l.directory
+	err := lots.Each(d.config.Store, store.Range{}, func(_ string, lot *Lot) error {
+		if s := d.Find(lot.Site); s != nil && !s.Foreign() {
+			l.open(s, *lot)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return leases.Each(d.config.Store, store.Range{}, func(key string, lease *leaseRecord) error {
+		if lease.End <= d.now() && l.lots[lease.Lot] == nil {
+			leases.Delete(b, key)
+			return nil
+		}
+		return l.recoverLease(key, lease)
+	})
+}
+
+func (l *Leases) recoverLease(key string, lease *leaseRecord) error {
+	s := l.siteOf(lease)
+	if s == nil {
+		return nil
+	}
+	l.deliver(lease)
+	if lease.Remote {
+		return nil
+	}
+	claim, lot := s.leaseClaim(lease.Span, lease.Amounts), l.lots[lease.Lot]
+	if lot == nil {
+		s.view.Occupy(claim)
+		return nil
+	}
+	n, err := strconv.Atoi(strings.TrimPrefix(key, lease.Lot+"."))
+	lot.unsold.Occupy(claim)
+	lot.sold = append(lot.sold, lease)
+	lot.serial = n + 1
+	return err
+}
+
+// siteOf returns the site of a lease, or nil if the configuration no longer has a site that could serve it.
+func (l *Leases) siteOf(lease *leaseRecord) *Site {
+	s := l.directory.Find(lease.Site)
+	if s == nil || s.Foreign() != lease.Remote || s.kind.leasePool() == nil {
+		return nil
+	}
+	return s
+}
+
+// warnOfStranded logs each lease that its site, as now configured, cannot serve.
+func (l *Leases) warnOfStranded() error {
+	d := l.directory
+	return leases.Each(d.config.Store, store.Range{}, func(_ string, lease *leaseRecord) error {
+		if lease.End > d.now() && !l.served(lease) {
+			d.config.Log.Warn("a paid lease no longer fits its site: restore the site, or have its owner refund the buyer",
+				"site", lease.Site, "buyer", lease.Buyer, "from", api.FormatTime(lease.Start), "to", api.FormatTime(lease.End), "amounts", lease.Amounts)
+		}
+		return nil
+	})
+}
+
+// served reports whether a lease's site has the capacity for it.
+func (l *Leases) served(lease *leaseRecord) bool {
+	s := l.siteOf(lease)
+	if s == nil {
+		return false
+	}
+	if lease.Remote {
+		return true
+	}
+	view := s.View()
+	claim := remainder(s.leaseClaim(lease.Span, lease.Amounts), l.directory.now())
+	view.Release(claim)
+	return view.Fits(claim)
+}

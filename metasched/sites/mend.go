@@ -1,0 +1,183 @@
+package sites
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"parley.example/parley/adapters"
+	"parley.example/parley/internal/store"
+	"parley.example/parley/negotiation"
+)
+
+const checkpoints store.Table[checkpoint] = "checkpoints" // by site
+
+// checkpoint tells a reservation that a crash of the site lost from one that its admin removed.
+type checkpoint struct {
+	Boot int64 `json:"boot"` // when the scheduler started, as last seen
+	// SafeBefore is a time before which all reservations had reached the site's disk.
+	SafeBefore int64 `json:"safe_before"`
+}
+
+func (f *foreign) loadCheckpoint() error {
+	stored, err := checkpoints.Get(f.site.directory.config.Store, f.site.Name)
+	if errors.Is(err, store.ErrNotFound) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	f.checkpoint = *stored
+	return nil
+}
+
+func (f *foreign) saveCheckpoint(ctx context.Context, c checkpoint) error {
+	change := &negotiation.Change{After: func(context.Context) { f.checkpoint = c }}
+	checkpoints.Put(&change.Writes, f.site.Name, &c)
+	return f.site.directory.owners.Apply(ctx, change)
+}
+
+func (f *foreign) deleteCheckpoint(ctx context.Context) error {
+	change := &negotiation.Change{}
+	checkpoints.Delete(&change.Writes, f.site.Name)
+	return f.site.directory.owners.Apply(ctx, change)
+}
+
+// Finding is what reconciliation has to tell the owner of a reservation: that the
+// reservation is Lost, or that it was made again.
+type Finding struct {
+	Reservation *Reservation
+	Detail      string
+	// Change stores the reservation. The owner applies it together with its own writes.
+	Change *negotiation.Change
+}
+
+func (d *Directory) finding(r *Reservation, what string) *Finding {
+	detail := fmt.Sprintf("the reservation %s at %s %s", r.Name, r.Site, what)
+	d.config.Log.Warn(detail, "agreement", r.Owner)
+	return &Finding{Reservation: r, Detail: detail, Change: d.changeOf(r)}
+}
+
+func (d *Directory) lose(r *Reservation, what string) *Finding {
+	r.abandonPending()
+	r.State = Lost
+	return d.finding(r, what)
+}
+
+// mendInBackground acts on a comparison. Mending waits for owners, and they may be
+// waiting for the next survey, so the watcher must not wait for it.
+func (f *foreign) mendInBackground(survey *adapters.Survey, found comparison, began int64) {
+	if !f.mending.TryLock() {
+		f.site.locked(f.followUp)
+		return
+	}
+	d := f.site.directory
+	d.work.Go(func(ctx context.Context) {
+		defer f.mending.Unlock()
+		again, err := f.mend(ctx, survey, found, began)
+		d.logPending("a difference at "+f.site.Name, err)
+		if again {
+			f.site.locked(f.followUp)
+		}
+	})
+}
+
+// mend acts on the comparison with a survey that began at the given time. It reports
+// whether the site should be surveyed again soon.
+func (f *foreign) mend(ctx context.Context, survey *adapters.Survey, found comparison, began int64) (again bool, err error) {
+	d := f.site.directory
+	// A deleted reservation that a crash brought back may be in the way of one that the crash lost.
+	d.release(ctx, found.lingering)
+	again = len(found.lingering) > 0
+
+	restarted := survey.Boot != f.checkpoint.Boot
+	var errs []error
+	for _, diff := range found.differences {
+		forgotten := restarted && diff.Made >= f.checkpoint.SafeBefore
+		if !forgotten && diff.Pending == nil && diff.covered && !diff.isLateChange(diff.listed) {
+			continue // the site holds more than was asked, which does no harm
+		}
+		again = true
+		errs = append(errs, d.owners.Mend(ctx, diff.Owner, func(isHold bool) (*Finding, error) {
+			return f.mendDifference(ctx, diff, forgotten, isHold)
+		}))
+	}
+	for _, r := range found.unconfirmed {
+		errs = append(errs, d.owners.Mend(ctx, r.Owner, func(isHold bool) (*Finding, error) {
+			if isHold || r.Pending != nil || f.site.Reservation(r.Key) != r {
+				return nil, nil
+			}
+			return nil, d.amend(r.clone(), r.Claim) // any amendment confirms a hold
+		}))
+	}
+	err = errors.Join(append(errs, d.purge(ctx, found.expired))...)
+
+	mayForget := func() bool {
+		return survey.Forgets > 0 && found.youngest > 0 && found.youngest >= f.checkpoint.SafeBefore
+	}
+	switch {
+	case err != nil:
+	case restarted:
+		err = f.saveCheckpoint(ctx, checkpoint{Boot: survey.Boot, SafeBefore: f.checkpoint.SafeBefore})
+	case mayForget():
+		err = f.saveCheckpoint(ctx, checkpoint{Boot: survey.Boot, SafeBefore: began - survey.Forgets})
+	}
+	return again || mayForget(), err
+}
+
+// mendDifference asks again for what the site forgot in a crash, or never confirmed.
+// Anything else is the doing of the site's admin, which is recorded and not undone.
+func (f *foreign) mendDifference(ctx context.Context, diff difference, forgotten, isHold bool) (*Finding, error) {
+	d := f.site.directory
+	if f.site.Reservation(diff.Key) != diff.Reservation {
+		return nil, nil // it has changed since the survey
+	}
+	r := diff.clone()
+	if !isHold {
+		r.HeldUntil = 0
+	}
+	switch {
+	case diff.isListed && r.Pending != nil:
+		return nil, d.settle(ctx, []*Reservation{r})
+	case r.End <= d.now(): // it has run its course, so nothing is lost
+		r.abandonPending()
+		r.Kept = 0
+		return nil, d.save(ctx, []*Reservation{r})
+	case r.isLateChange(diff.listed):
+		return d.undoLateChange(ctx, r, diff.listed)
+	case diff.isListed && !forgotten:
+		return d.lose(r, "was changed at the site"), nil
+	case r.Pending != nil && r.Pending.End <= d.now(): // it may have run out in a place that was never agreed
+		return d.remade(r, "a change that was cut short", d.reserve(r))
+	case !forgotten:
+		return d.lose(r, "was removed at the site"), nil
+	case diff.isListed:
+		return d.remade(r, "a crash of the site", d.amend(r, r.Claim))
+	}
+	return d.remade(r, "a crash of the site", d.reserve(r))
+}
+
+// remade returns the finding for a reservation that was asked for again, given the site's answer.
+func (d *Directory) remade(r *Reservation, cause string, answer error) (*Finding, error) {
+	switch {
+	case answer == nil || errors.Is(answer, errShortGrant): // the next survey judges a short grant
+		return d.finding(r.settledOn(r.Claim), "was made again after "+cause), nil
+	case answered(answer):
+		return d.lose(r, "was lost in "+cause+", and the site did not grant it again"), nil
+	}
+	return nil, answer
+}
+
+// undoLateChange has a site go back to a reservation's Claim. A site that refuses is not asked again.
+func (d *Directory) undoLateChange(ctx context.Context, r *Reservation, listed adapters.Claim) (*Finding, error) {
+	r.Abandoned = slices.DeleteFunc(slices.Clone(r.Abandoned), listed.Equal)
+	err := d.amend(r, r.Claim)
+	switch {
+	case err == nil:
+		return d.finding(r, "was put back as agreed, after a change that came late or was refused"), nil
+	case answered(err):
+		return nil, d.save(ctx, []*Reservation{r})
+	}
+	return nil, err
+}

@@ -1,0 +1,203 @@
+package sites
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/tidwall/btree"
+
+	"parley.example/parley/adapters"
+)
+
+// book is a copy of a site's reservations, by key.
+type book = btree.Map[string, *Reservation]
+
+// comparison is how a survey differs from the book.
+type comparison struct {
+	others  []adapters.Claim // what is taken, besides what the view counts already
+	unknown []string         // reservations with Parley's tag that are not in the book
+
+	differences []difference
+	unconfirmed []*Reservation // held reservations that the site still takes for holds
+	lingering   []*Reservation // tombstones that the site has, or may have
+	expired     []*Reservation // tombstones whose time has passed
+	youngest    int64          // when the last held reservation was made
+}
+
+// difference is a held reservation that the site does not list just as the book has it.
+type difference struct {
+	*Reservation
+	isListed bool
+	listed   adapters.Claim
+	covered  bool // the listed claim covers what is left of the reservation's
+}
+
+// compare sets a survey against the book. Entries that are newer than version are
+// passed over, since the survey may be from before or after they changed.
+func compare(survey *adapters.Survey, ours *book, version uint64, now int64) comparison {
+	var c comparison
+	listed := c.readSurvey(survey, ours, version, now)
+	for key, r := range ours.Scan {
+		if r.State == Held {
+			c.youngest = max(c.youngest, r.Made)
+		}
+		claim, isListed := listed[key]
+		covered := isListed && claim.Covers(remainder(r.Claim, now))
+		switch {
+		case r.version > version:
+		case r.State.tombstone() && r.reach() <= now:
+			c.expired = append(c.expired, r)
+		case r.State == Releasing || r.State == Released && isListed:
+			c.lingering = append(c.lingering, r)
+		case r.State == Held && r.lastEnd() > now && (!covered || r.Pending != nil || !r.Covers(claim)):
+			c.differences = append(c.differences, difference{Reservation: r, isListed: isListed, listed: claim, covered: covered})
+		}
+	}
+	return c
+}
+
+// readSurvey takes in the site's reservations, and returns those that are in the book, by key.
+func (c *comparison) readSurvey(survey *adapters.Survey, ours *book, version uint64, now int64) map[string]adapters.Claim {
+	listed := map[string]adapters.Claim{}
+	for _, entry := range survey.Reservations {
+		r, known := ours.Get(entry.Key)
+		if known {
+			listed[entry.Key] = entry.Claim
+		} else if entry.Key != "" && entry.End > now {
+			c.unknown = append(c.unknown, entry.Name)
+		}
+		if known && r.version > version {
+			continue
+		}
+		if known && r.State == Held && entry.HeldUntil > 0 {
+			c.unconfirmed = append(c.unconfirmed, r)
+		}
+		if !entry.Leased && (!known || !r.accountsFor(entry.Claim)) {
+			c.others = append(c.others, entry.Claim)
+		}
+	}
+	return listed
+}
+
+// reconcile surveys the site, rebuilds its view, and has what differs mended.
+func (f *foreign) reconcile(ctx context.Context) {
+	s, d := f.site, f.site.directory
+	began := f.clock()
+	var version uint64
+	s.locked(func() { version = s.version })
+
+	survey, err := s.Adapter.Survey(ctx)
+	if err == nil && s.survey.Load() == nil && f.checkpoint.Boot == 0 {
+		err = f.saveCheckpoint(ctx, checkpoint{Boot: survey.Boot})
+	}
+	var found comparison
+	var affected []string
+	if err == nil {
+		found, affected = f.rebuild(survey, version)
+	}
+	s.locked(func() {
+		f.finishRound(began, err)
+		if err != nil {
+			affected = f.noteSilence()
+		}
+	})
+	for _, owner := range affected {
+		d.owners.Notify(owner)
+	}
+	switch {
+	case d.unconfirmed():
+	case errors.Is(err, adapters.ErrGone):
+		d.logPending("the removal of a site", f.retire(ctx))
+	case err == nil:
+		f.mendInBackground(survey, found, began.Unix())
+	}
+}
+
+// rebuild makes the site's view anew, and returns the owners for whom the survey has
+// news. Placing the queue may be slow, so that is done on a copy of the book, and
+// what has changed meanwhile is added afterwards.
+func (f *foreign) rebuild(survey *adapters.Survey, version uint64) (comparison, []string) {
+	s, now := f.site, f.site.directory.now()
+	before := s.Book()
+	found := compare(survey, before, version, now)
+	faults := findFaults(survey, before, s.Name, now)
+	rules := s.Policy
+	if survey.Policy != nil {
+		rules = rules.Within(*survey.Policy)
+	}
+	view := adapters.NewView(survey, rules, found.others, claimsOutsideLeases(before), now)
+	load := len(survey.Running) + len(survey.Queued) + len(found.others) + countDown(survey.Nodes)
+	wages := wagesOf(survey.Nodes)
+	f.notePool(survey.Pool)
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	eachNotIn(before, &s.book, view.Release)
+	eachNotIn(&s.book, before, view.Occupy)
+	if len(found.unknown) > 0 && !slices.Equal(found.unknown, f.unknown) {
+		s.directory.config.Log.Warn("a site has reservations with Parley's tag that are not in the records; they are left alone",
+			"site", s.Name, "reservations", found.unknown)
+	}
+	if load < f.load || s.view == nil {
+		s.noteOpening(forever) // a survey does not say what has ended, nor when it would have
+	}
+	s.survey.Store(survey)
+	s.view = view
+	s.rules = rules
+	s.rates.Wages = wages
+	f.surveyedAt = now
+	f.others = found.others
+	f.unknown = found.unknown
+	f.load = load
+	return found, f.noteHealth(survey, faults)
+}
+
+// claimsOutsideLeases returns what a book counts for in the site's own view.
+func claimsOutsideLeases(b *book) []adapters.Claim {
+	var claims []adapters.Claim
+	eachNotIn(b, &book{}, func(c adapters.Claim) { claims = append(claims, c) })
+	return claims
+}
+
+// eachNotIn visits the claims, outside leases, of the entries that one book has and another does not.
+func eachNotIn(b, other *book, visit func(adapters.Claim)) {
+	for key, r := range b.Scan {
+		if same, _ := other.Get(key); same != r && r.Lessee == "" {
+			r.eachClaim(visit)
+		}
+	}
+}
+
+func countDown(nodes []adapters.Node) int {
+	down := 0
+	for _, n := range nodes {
+		if n.Down {
+			down++
+		}
+	}
+	return down
+}
+
+// retire removes a site that is gone, once the owners have left it. Until then it reminds them.
+func (f *foreign) retire(ctx context.Context) error {
+	s, d := f.site, f.site.directory
+	var tombstones []*Reservation
+	inUse := false
+	for _, r := range s.Book().Scan {
+		if r.State.tombstone() {
+			tombstones = append(tombstones, r)
+		} else if r.reach() > d.now() {
+			inUse = true
+			d.owners.Notify(r.Owner)
+		}
+	}
+	if err := d.purge(ctx, tombstones); err != nil || inUse {
+		return err
+	}
+	if err := errors.Join(d.owners.SiteGone(ctx, s.Name), f.deleteCheckpoint(ctx)); err != nil {
+		return err
+	}
+	d.remove(s)
+	return nil
+}
