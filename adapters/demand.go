@@ -20,8 +20,8 @@ type Demand struct {
 	Job bool
 	// Partition, if set, is the only one whose nodes will do.
 	Partition string
-
-	queued bool // it stands for somebody's queued job, which neighbours may serve too
+	// Queued is set if it stands for a job in the site's own queue, which Neighbours may serve too.
+	Queued bool
 }
 
 // Equal reports whether two demands need the same.

@@ -65,7 +65,7 @@ func (n *Node) resembles(o *Node) bool {
 }
 
 // serves reports whether a node is open to the demand, whatever its size.
-func (n *Node) serves(d *Demand) bool { return (!n.neighbour || d.queued) && n.in(d.Partition) }
+func (n *Node) serves(d *Demand) bool { return (!n.neighbour || d.Queued) && n.in(d.Partition) }
 
 // suits reports whether a node could be one of those that serve the demand.
 func (n *Node) suits(d *Demand) bool {

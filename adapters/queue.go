@@ -26,7 +26,7 @@ func (v *nodeView) run(j Job, now int64) { v.place(j, now, v.known(j.Hosts)) }
 // enqueue gives a queued job the first place that it fits, as a scheduler's backfill would.
 func (v *nodeView) enqueue(j Job, now int64) {
 	nodes := max(1, j.Nodes)
-	d := Demand{Nodes: nodes, CoresPerNode: ceilDiv(j.Cores, nodes), Partition: j.Partition, queued: true}
+	d := Demand{Nodes: nodes, CoresPerNode: ceilDiv(j.Cores, nodes), Partition: j.Partition, Queued: true}
 	if j.GPUs > 0 {
 		d.Resources = []agreement.Resource{{Name: GPUs, Amount: j.GPUs}}
 	}

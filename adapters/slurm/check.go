@@ -94,7 +94,7 @@ func (l *layout) checkNodes(admin bool) []adapters.Finding {
 	if some(func(n adapters.Node) bool { return n.Parts.Cores }) {
 		parts = "cores can be reserved"
 		if some(func(n adapters.Node) bool { return n.Parts.Cores && len(n.Resources) > 0 && n.Parts.CoresWithGPUs == 0 }) {
-			parts += "; a task with GPUs takes whole nodes (it takes Slurm 23.11, gres/gpu in AccountingStorageTRES, and one type on a node)"
+			parts += "; a task with GPUs takes whole nodes (to reserve GPUs takes Slurm 23.11, one type on a node, and both gres/gpu and gres/gpu:TYPE in AccountingStorageTRES)"
 		}
 		if some(func(n adapters.Node) bool { return n.Parts.Cores && !n.Parts.Memory }) {
 			parts += "; a task that names its memory takes whole nodes (only MaxMemPerCPU would keep others from using it)"

@@ -57,7 +57,7 @@ func (e Executor) Launch(ctx context.Context, r *adapters.Run) error {
 	if err := errors.Join(CheckUser(r.User), command.Plain(r.Claim.Hosts...)); err != nil {
 		return err
 	}
-	l, err := e.knownLayout(ctx)
+	l, err := e.layoutFor(ctx, r)
 	if err != nil {
 		return err
 	}

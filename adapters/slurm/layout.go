@@ -81,7 +81,23 @@ func (c *Cluster) knownLayout(ctx context.Context) (*layout, error) {
 	return c.readLayout(ctx, s)
 }
 
-func (c *Cluster) readLayout(ctx context.Context, s settings) (*layout, error) {
+// layoutFor returns a layout that has a run's nodes. A process that has made no survey,
+// and exists only to launch the run, reads just those and the run's user.
+func (c *Cluster) layoutFor(ctx context.Context, r *adapters.Run) (*layout, error) {
+	if known := c.layout.Load(); known != nil {
+		return known, nil
+	}
+	s, err := c.readSettings(ctx)
+	if err != nil {
+		return nil, err
+	}
+	narrow := &Cluster{config: c.config, tools: c.tools}
+	narrow.config.Users = map[string]adapters.User{r.User.Name: r.User}
+	return narrow.readLayout(ctx, s, r.Claim.Hosts...)
+}
+
+// readLayout reads the named nodes or, with no names, all of them.
+func (c *Cluster) readLayout(ctx context.Context, s settings, hosts ...string) (*layout, error) {
 	l := &layout{settings: s, byName: map[string]*node{}, startDelay: c.startDelay(), bootTime: int64(c.config.BootTime.Seconds())}
 	var (
 		group                                   errgroup.Group
@@ -90,12 +106,12 @@ func (c *Cluster) readLayout(ctx context.Context, s settings) (*layout, error) {
 		partitionsErr, keptErr, accountingError error
 	)
 	group.Go(func() (err error) {
-		l.nodes, defaultPartition, err = c.readNodes(ctx)
+		l.nodes, defaultPartition, err = c.readNodes(ctx, hosts...)
 		return err
 	})
 	group.Go(func() error {
 		l.records, partitionsErr = c.partitions.get(s.boot(), 0, func() (map[string]record, error) { return c.readPartitions(ctx) })
-		kept, keptErr = c.setAside.get(s.boot(), keepSetAside, func() (map[string]setAside, error) { return c.readSetAside(ctx) })
+		kept, keptErr = c.setAside.get(s.boot(), keepSetAside, func() (map[string]setAside, error) { return c.readSetAside(ctx, hosts) })
 		return nil
 	})
 	if s.enforces("associations") {
@@ -117,7 +133,7 @@ func (c *Cluster) readLayout(ctx context.Context, s settings) (*layout, error) {
 		names = []string{defaultPartition}
 	}
 	for _, name := range names {
-		if !slices.ContainsFunc(l.nodes, func(n *node) bool { return slices.Contains(n.partitions, name) }) {
+		if len(hosts) == 0 && l.firstIn(name) == nil {
 			return nil, fmt.Errorf("sinfo shows no nodes in the partition %s", cmp.Or(name, "that is the default"))
 		}
 		l.offered = append(l.offered, l.partition(name))
@@ -185,7 +201,7 @@ func (l *layout) describe(n *node, through []partition) adapters.Node {
 		return described
 	}
 	described.Parts.Memory = n.memory == 0 || l.rationsMemory(n)
-	if len(n.gpus) > 0 && l.settings.reservesGPUs() && n.oneGPUType() {
+	if l.settings.reservesGPUs(n.hardware) {
 		described.Parts.CoresWithGPUs = described.Grain
 		if !n.gpusTied { // Slurm then adds a core of every socket
 			described.Parts.CoresWithGPUs = min(described.Cores, described.Grain*n.sockets)

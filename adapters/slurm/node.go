@@ -3,6 +3,7 @@ package slurm
 import (
 	"cmp"
 	"context"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -128,9 +129,13 @@ func compareHosts(a, b string) int {
 // setAside is what a node keeps for the system, with CoreSpecCount or MemSpecLimit.
 type setAside struct{ cpus, memory int64 }
 
-// readSetAside lists every node in full, which is slow, because sinfo does not show these.
-func (c *Cluster) readSetAside(ctx context.Context) (map[string]setAside, error) {
-	out, err := c.tools.Run(ctx, "scontrol", "--all", "--oneliner", "show", "node")
+// readSetAside lists the named nodes, or all of them, in full. That is slow, but sinfo does not show these.
+func (c *Cluster) readSetAside(ctx context.Context, names []string) (map[string]setAside, error) {
+	args := []string{"--all", "--oneliner", "show", "node"}
+	if len(names) > 0 {
+		args = append(args, foldHosts(names))
+	}
+	out, err := c.tools.Run(ctx, "scontrol", args...)
 	return parseSetAside(out), err
 }
 
@@ -157,4 +162,14 @@ func (h hardware) oneGPUType() bool {
 		}
 	}
 	return true
+}
+
+// gpuTRES returns Slurm's names for the node's GPUs: with their type, and without. In
+// 24.11 a reservation keeps out only the jobs that ask by a name that it has.
+func (h hardware) gpuTRES() []string {
+	var names []string
+	for _, resource := range slices.Sorted(maps.Keys(h.gpus)) {
+		names = append(names, "gres/gpu"+strings.TrimPrefix(resource, adapters.GPUs))
+	}
+	return names
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/adapters/command"
@@ -70,8 +71,7 @@ func owners(user adapters.User) []string {
 // create makes a reservation, and lets a look at the list decide the outcome.
 func (c *Cluster) create(ctx context.Context, l *layout, want adapters.Reservation, owners []string) (adapters.Reservation, error) {
 	refusal := c.book(ctx, want, l.createArgs(want, owners))
-	if want.Shared && adapters.CountGPUs(want.Resources) > 0 && command.Says(refusal, "nodes are busy") {
-		// Slurm gives only cores that lie beside the GPUs, so it may refuse a part of a node that is idle.
+	if want.Shared && adapters.CountGPUs(want.Resources) > 0 && c.needsWholeNode(ctx, l, want, refusal) {
 		want.Shared = false
 		refusal = c.book(ctx, want, l.createArgs(want, owners))
 	}
@@ -87,6 +87,29 @@ func (c *Cluster) create(ctx context.Context, l *layout, want adapters.Reservati
 	}
 	held, err := c.granted(ctx, l, all, want.Key)
 	return held, command.Outcome(explain(refusal, owners), err)
+}
+
+// needsWholeNode reports whether Slurm has failed to reserve some of a node's GPUs, given
+// its answer. It gives only cores that lie beside the GPUs, so it may refuse a part of a
+// node that is idle. And if a line of gres.conf lists several GPUs, 24.11 may grant some
+// that no job can then use. Such a reservation is deleted.
+func (c *Cluster) needsWholeNode(ctx context.Context, l *layout, want adapters.Reservation, refusal error) bool {
+	if refusal != nil {
+		return command.Says(refusal, "nodes are busy")
+	}
+	args := []string{
+		"--test-only", "--reservation=" + want.Key, "--nodelist=" + want.Host(), "--time=1", "--wrap=true",
+		"--begin=" + timestamp(max(want.Start, time.Now().Unix())), fmt.Sprint("--gres=gpu:", adapters.CountGPUs(want.Resources)), "--cpus-per-task=1",
+	}
+	if partitions := l.offering(want.Host()); len(partitions) > 0 {
+		args = append(args, "--partition="+partitions[0].name)
+	}
+	// Any other failure is about Parley's own account, and says nothing of the client's jobs.
+	if _, err := c.tools.Run(ctx, "sbatch", args...); !command.Says(err, "node configuration is not available") {
+		return false
+	}
+	_, err := c.tools.Run(ctx, "scontrol", "delete", "ReservationName="+want.Key)
+	return err == nil
 }
 
 func explain(refusal error, owners []string) error {
@@ -113,7 +136,8 @@ func (l *layout) createArgs(want adapters.Reservation, owners []string) []string
 		args = append(args, fmt.Sprint("CoreCnt=", ceilDiv(want.Cores*l.cpusPerUnit(n), n.cpusPerCore)))
 		// Asked for as a total, with TRES, more GPUs than cores bring all of the node's cores.
 		if gpus := adapters.CountGPUs(want.Resources); gpus > 0 {
-			args = append(args, fmt.Sprint("TRESPerNode=gres/gpu=", gpus))
+			count := fmt.Sprint("=", gpus)
+			args = append(args, "TRESPerNode="+strings.Join(n.gpuTRES(), count+",")+count)
 		}
 	}
 	return append(args, owners...)

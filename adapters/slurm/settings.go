@@ -69,8 +69,12 @@ func (s settings) enforces(what string) bool {
 	return slices.Contains(list(s["AccountingStorageEnforce"]), what)
 }
 
-func (s settings) reservesGPUs() bool {
-	return s["SLURM_VERSION"] >= firstWithGPUReservations && s.hasDatabase() && slices.Contains(list(s["AccountingStorageTRES"]), "gres/gpu")
+// reservesGPUs reports whether a reservation can have some of a node's GPUs.
+func (s settings) reservesGPUs(h hardware) bool {
+	tracked := list(s["AccountingStorageTRES"])
+	untracked := func(name string) bool { return !slices.Contains(tracked, name) }
+	return s["SLURM_VERSION"] >= firstWithGPUReservations && s.hasDatabase() &&
+		len(h.gpus) > 0 && h.oneGPUType() && !slices.ContainsFunc(h.gpuTRES(), untracked)
 }
 
 // oneTaskPerCore reports whether a job gets a whole core for each of its tasks.
