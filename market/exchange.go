@@ -125,6 +125,7 @@ func (x *Exchange) recover() error {
 func (x *Exchange) run(ctx context.Context, beforeStep func(context.Context, Status)) {
 	var group sync.WaitGroup
 	defer group.Wait()
+	group.Go(func() { x.keepRefunding(ctx) })
 	minutes := time.NewTicker(time.Minute)
 	defer minutes.Stop()
 	for {

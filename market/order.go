@@ -56,6 +56,8 @@ type Deal struct {
 	Price api.Money `json:"price"`
 	Leaf  int       `json:"leaf"`
 	Units int64     `json:"units"`
+	// Refund is set in a bid's deal once its lease has been taken back. It is the part of the price that was repaid.
+	Refund *api.Money `json:"refund,omitzero"`
 }
 
 // Total returns what the order's deals come to.
@@ -70,10 +72,14 @@ func (o *Order) Total() (total api.Money) {
 func (o *Order) status(now time.Time) (status api.Status) {
 	for i, d := range o.Deals {
 		task := api.TaskStatus{
-			Name: fmt.Sprint("lease-", i+1), Service: service, State: api.NotReady,
+			Name: leaseName(i), Service: service, State: api.NotReady,
 			Site: d.Site, Start: d.Start, End: d.End, Resources: d.Amounts,
 		}
-		if !now.Before(d.End) {
+		if d.Refund != nil {
+			task.State = api.Completed
+			task.ReservationState = api.Lost
+			task.Reason = fmt.Sprintf("its site can no longer serve it, and %v was refunded", *d.Refund)
+		} else if !now.Before(d.End) {
 			task.State = api.Completed
 		} else if !now.Before(d.Start) {
 			task.State = api.Ready
@@ -87,7 +93,7 @@ func (o *Order) status(now time.Time) (status api.Status) {
 		}
 	}
 	if len(o.Deals) > 0 && o.Side == auction.Bid {
-		status.Cost = new(o.Total())
+		status.Cost = new(o.Total() - o.refunds())
 	} else if len(o.Deals) > 0 {
 		status.Notes = append(status.Notes, fmt.Sprintf("sold for %v", o.Total()))
 	}
@@ -105,6 +111,15 @@ func (o *Order) remote() bool { return strings.Contains(o.Market, "/") }
 
 // lot names the capacity behind a leaf of an ask.
 func (o *Order) lot(leaf int) string { return fmt.Sprint(o.ID, ".", leaf) }
+
+// askOf returns the id of the ask behind a lot.
+func askOf(lot string) string {
+	id, _, _ := strings.Cut(lot, ".")
+	return id
+}
+
+// leaseName returns the name under which a deal shows as a task.
+func leaseName(deal int) string { return fmt.Sprint("lease-", deal+1) }
 
 func (o *Order) takes(site string) bool { return len(o.Sites) == 0 || slices.Contains(o.Sites, site) }
 

@@ -52,6 +52,10 @@ type Capacity interface {
 	HasSite(name string) bool
 	// Withdraw frees what has not been leased of a lot.
 	Withdraw(lot string) (*negotiation.Change, error)
+	// Stranded returns the leases that their sites cannot all serve, the first to give up first.
+	Stranded() []StrandedLease
+	// Revoke returns the change that takes back a stranded lease, or nil if its site can now serve it.
+	Revoke(key string) *negotiation.Change
 	// Idle returns what is free at a site, for all or the first part of a time.
 	Idle(ctx context.Context, site string, from, to time.Time) ([]api.Slot, error)
 }

@@ -314,6 +314,7 @@ func (rb *remoteBidder) takeDeals(change *negotiation.Change, o *Order, bid *rem
 	blocks := make([]Block, len(deals))
 	for i := range deals {
 		deals[i].Site = bid.Site
+		deals[i].Refund = nil // only this service refunds its clients
 		blocks[i] = deals[i].Block
 	}
 	err := mergeInto(change)(rb.capacity.LeaseAbroad(o.ID, bid.Site, o.Trader, o.Need, blocks))

@@ -48,6 +48,10 @@ func (p *Provider) Forget(r *negotiation.Record, b *store.Batch) error {
 	if err != nil {
 		return err
 	}
+	// An ask names the seller who would have to refund its leases.
+	if o.status(p.services.clock()).End.After(p.services.clock()) {
+		return negotiation.ErrNeeded
+	}
 	st := &state{}
 	if !o.remote() {
 		st, err = states.Get(reader, o.Market)

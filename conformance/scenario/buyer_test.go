@@ -6,8 +6,6 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"parley.example/parley/adapters"
-	"parley.example/parley/adapters/builtin"
 	"parley.example/parley/agreement/api"
 )
 
@@ -239,16 +237,5 @@ func TestLeases(t *testing.T) {
 		w.says("POST", quote+"for=1h&cores=300", "", "farm is not open", "farm has 200")
 		w.play("> until @14:01\n")
 		w.says("POST", "/v1/quotes?for=1h&cores=8", "", "home has 1 cores, not 8", "any time left")
-	})
-	leased("are logged if their site shrinks", func(w *world) {
-		const warning = "a paid lease no longer fits its site"
-		if w.play("> start\n"); strings.Contains(w.log.String(), warning) {
-			w.t.Error("a sound lease was logged")
-		}
-		w.kill()
-		w.sites[1].Adapter = must(builtin.New(adapters.Pool{Nodes: 4, CoresPerNode: 1}))(w.t)
-		if w.start(); !strings.Contains(w.log.String(), warning) {
-			w.t.Errorf("the log has %s", &w.log)
-		}
 	})
 }

@@ -3,10 +3,12 @@ package app
 import (
 	"cmp"
 	"errors"
+	"time"
 
 	"parley.example/parley/adapters/peer"
 	"parley.example/parley/market"
 	"parley.example/parley/metasched/sites"
+	"parley.example/parley/negotiation"
 )
 
 // sellConfig is a site's consent to have its idle cores offered in a market.
@@ -73,3 +75,17 @@ func (c *Config) peerSites(specs []sites.Spec) (all []market.Peer) {
 	}
 	return all
 }
+
+func (c capacity) Stranded() (all []market.StrandedLease) {
+	for _, lease := range c.sites.Leases().Stranded() {
+		block := market.Block{Start: time.Unix(lease.Start, 0), End: time.Unix(lease.End, 0), Amounts: lease.Amounts}
+		stranded := market.StrandedLease{Block: block, Key: lease.Key, Lot: lease.Lot, Site: lease.Site, Buyer: lease.Buyer}
+		if site := c.sites.Find(lease.Site); site != nil {
+			stranded.SiteOwner = site.Owner
+		}
+		all = append(all, stranded)
+	}
+	return all
+}
+
+func (c capacity) Revoke(key string) *negotiation.Change { return c.sites.Leases().Revoke(key) }

@@ -159,6 +159,8 @@ func (d *Directory) Run(ctx context.Context) {
 		d.start(s)
 	}
 	d.mu.Unlock()
+	// A crash may have come between the revocation of a lease and the loss of its reservations.
+	d.work.Go(d.leases.loseUnleased)
 	<-ctx.Done()
 	d.work.Stop()
 }
@@ -177,9 +179,7 @@ func (d *Directory) Recover(ctx context.Context, owners Owners) error {
 	if err := d.recoverReservations(&change.Writes); err != nil {
 		return err
 	}
-	if err := d.leases.warnOfStranded(); err != nil {
-		return err
-	}
+	d.leases.findStranded()
 	return owners.Apply(ctx, change)
 }
 

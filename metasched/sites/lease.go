@@ -40,15 +40,20 @@ func leaseKey(lot string, n int) string { return fmt.Sprintf("%s.%06d", lot, n) 
 type Leases struct {
 	directory *Directory
 
+	// losing is held by loseUnleased, across its calls to the owners.
+	losing sync.Mutex
+
 	// mu is taken before a site's lock, never after.
 	mu   sync.Mutex
 	lots map[string]*openLot // by id
 	// earmarked has, by need, the leases that their buyers cannot book yet.
 	earmarked map[string][]*leaseRecord
+	// stranded has, by key, the leases that their sites could not all serve at start-up.
+	stranded map[string]*leaseRecord
 }
 
 func newLeases(d *Directory) *Leases {
-	return &Leases{directory: d, lots: map[string]*openLot{}, earmarked: map[string][]*leaseRecord{}}
+	return &Leases{directory: d, lots: map[string]*openLot{}, earmarked: map[string][]*leaseRecord{}, stranded: map[string]*leaseRecord{}}
 }
 
 func coresOnly(cores int64) api.Amounts { return api.Amounts{api.Cores: cores} }
@@ -130,6 +135,7 @@ func (l *Leases) recover(b *store.Batch) error {
 			leases.Delete(b, key)
 			return nil
 		}
+		l.stranded[key] = lease // until findStranded has looked at it
 		return l.recoverLease(key, lease)
 	})
 }
@@ -162,31 +168,4 @@ func (l *Leases) siteOf(lease *leaseRecord) *Site {
 		return nil
 	}
 	return s
-}
-
-// warnOfStranded logs each lease that its site, as now configured, cannot serve.
-func (l *Leases) warnOfStranded() error {
-	d := l.directory
-	return leases.Each(d.config.Store, store.Range{}, func(_ string, lease *leaseRecord) error {
-		if lease.End > d.now() && !l.served(lease) {
-			d.config.Log.Warn("a paid lease no longer fits its site: restore the site, or have its owner refund the buyer",
-				"site", lease.Site, "buyer", lease.Buyer, "from", api.FormatTime(lease.Start), "to", api.FormatTime(lease.End), "amounts", lease.Amounts)
-		}
-		return nil
-	})
-}
-
-// served reports whether a lease's site has the capacity for it.
-func (l *Leases) served(lease *leaseRecord) bool {
-	s := l.siteOf(lease)
-	if s == nil {
-		return false
-	}
-	if lease.Remote {
-		return true
-	}
-	view := s.View()
-	claim := remainder(s.leaseClaim(lease.Span, lease.Amounts), l.directory.now())
-	view.Release(claim)
-	return view.Fits(claim)
 }

@@ -33,6 +33,8 @@ type openLot struct {
 	unsold adapters.View
 	sold   []*leaseRecord
 	serial int // for the key of its next lease
+	// oversized is set if the site has shrunk, and no longer has room for all of the lot.
+	oversized bool
 }
 
 // SetAside takes a lot out of what its site can book, or returns a Fault.
@@ -114,6 +116,9 @@ func (l *Leases) Sell(lotID string, sold []Lease) (*negotiation.Change, error) {
 	lot := l.lots[lotID]
 	if lot == nil {
 		return nil, fmt.Errorf("there is no open lot %s", lotID)
+	}
+	if err := l.checkOversized(lot, sold); err != nil {
+		return nil, err
 	}
 	change := &negotiation.Change{}
 	unsold := lot.unsold.Fork()

@@ -1,6 +1,7 @@
 package sites
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -54,7 +55,7 @@ type Finding struct {
 }
 
 func (d *Directory) finding(r *Reservation, what string) *Finding {
-	detail := fmt.Sprintf("the reservation %s at %s %s", r.Name, r.Site, what)
+	detail := fmt.Sprintf("the reservation %s at %s %s", cmp.Or(r.Name, r.Key), r.Site, what)
 	d.config.Log.Warn(detail, "agreement", r.Owner)
 	return &Finding{Reservation: r, Detail: detail, Change: d.changeOf(r)}
 }

@@ -39,7 +39,8 @@ type Reservation struct {
 	version uint64 // the book's version when this entry was made; not stored
 }
 
-// State is how far a reservation has come. It never goes back. At a built-in site it is always Held.
+// State is how far a reservation has come. It never goes back. At a built-in site it is Held,
+// unless its lease is revoked.
 type State string
 
 // The states of a reservation, in order.
