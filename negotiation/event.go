@@ -6,13 +6,6 @@ import (
 	"parley.example/parley/negotiation/feed"
 )
 
-type (
-	// EventType says what an event is about.
-	EventType = api.EventType
-	// Event is something that happened. One with no Owner is public.
-	Event = api.Event
-)
-
 // Event returns an event about the agreement. The event gets its ID and Time when
 // its change is applied.
 func (r *Record) Event(kind api.EventType, detail string) api.Event {

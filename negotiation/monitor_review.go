@@ -21,9 +21,9 @@ const (
 
 // The events of a guarantee. Their details start with its name.
 const (
-	GuaranteeChanged  EventType = "guarantee.state"
-	GuaranteeViolated EventType = "guarantee.violation"
-	GuaranteeAssessed EventType = "guarantee.assessment"
+	GuaranteeChanged  api.EventType = "guarantee.state"
+	GuaranteeViolated api.EventType = "guarantee.violation"
+	GuaranteeAssessed api.EventType = "guarantee.assessment"
 )
 
 // logbook is what the monitor remembers of an agreement. Until the agreement ends, the logbook
@@ -99,7 +99,7 @@ func (v *review) save() {
 // takeVerdict takes in a provider's verdict.
 func (v *review) takeVerdict(verdict Verdict) {
 	violated := verdict.State == api.Violated
-	v.log.Admitted = v.log.Admitted || violated && verdict.Party == ProviderParty
+	v.log.Admitted = v.log.Admitted || violated && verdict.Party == api.ProviderParty
 	v.emit(GuaranteeChanged, verdict.Guarantee+" is "+string(verdict.State))
 	i := slices.IndexFunc(v.accounts, func(a guarantee.Account) bool { return a.Name == verdict.Guarantee && !a.Expressed() })
 	switch {
@@ -143,7 +143,7 @@ func (v *review) judgeStanding() error {
 			// that goes as agreed. That is not the provider's doing.
 			party := a.Obligated
 			if v.r.Provider != MonitoredTemplate && !v.log.Admitted {
-				party = ConsumerParty
+				party = api.ConsumerParty
 			}
 			v.enter(a, state)
 			v.violate(a, v.now, party, a.Evidence(values))
@@ -213,7 +213,7 @@ func (v *review) newID() string {
 	return fmt.Sprintf("%s.%010d.%07d", v.r.ID, v.r.Version, v.findings)
 }
 
-func (v *review) emit(kind EventType, detail string) *Event {
+func (v *review) emit(kind api.EventType, detail string) *api.Event {
 	v.change.Events = append(v.change.Events, v.r.Event(kind, detail))
 	return &v.change.Events[len(v.change.Events)-1]
 }

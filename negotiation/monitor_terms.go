@@ -76,7 +76,7 @@ func (r *Record) adoptTerms(offer *agreement.Document) (err error) {
 	}
 	r.Watch = Watch{On: true, Standing: slices.ContainsFunc(r.terms.Terms, (*guarantee.Term).Standing), Began: r.Watch.Began}
 	for _, t := range r.terms.Terms {
-		if r.Provider != MonitoredTemplate && t.Obligated == ConsumerParty && t.Rewarded() {
+		if r.Provider != MonitoredTemplate && t.Obligated == api.ConsumerParty && t.Rewarded() {
 			return agreement.Invalid.In(fmt.Sprintf("guarantee %.60q", t.Name), "the service pays its clients no rewards")
 		}
 	}

@@ -34,10 +34,10 @@ func TestOnlyTheObligatedPartysFaultIsPaidForAndOnlyOnce(t *testing.T) {
 	}
 	id := a.Status.ID
 	stale := f.record(id)
-	if err := errors.Join(blame(f.record(id), negotiation.ConsumerParty), blame(f.record(id), negotiation.ProviderParty)); err != nil {
+	if err := errors.Join(blame(f.record(id), api.ConsumerParty), blame(f.record(id), api.ProviderParty)); err != nil {
 		t.Fatal(err)
 	}
-	if err := blame(stale, negotiation.ProviderParty); !errors.Is(err, negotiation.ErrStale) {
+	if err := blame(stale, api.ProviderParty); !errors.Is(err, negotiation.ErrStale) {
 		t.Fatal(err)
 	}
 	found, _, _ := f.Monitor().Violations(alice, id, "")
@@ -50,7 +50,7 @@ func TestOnlyTheObligatedPartysFaultIsPaidForAndOnlyOnce(t *testing.T) {
 
 func TestAFeedHasOwnEventsAndPublicOnesByName(t *testing.T) {
 	f := open(t)
-	events := []negotiation.Event{{Type: "task.a", Owner: "alice"}, {Type: "task.b", Owner: "bob"}, {Type: "market.c"}, {Type: "site.d", Owner: "alice"}}
+	events := []api.Event{{Type: "task.a", Owner: "alice"}, {Type: "task.b", Owner: "bob"}, {Type: "market.c"}, {Type: "site.d", Owner: "alice"}}
 	if err := f.Apply(t.Context(), &negotiation.Change{Events: events}); err != nil {
 		t.Fatal(err)
 	}

@@ -96,7 +96,7 @@ type Change struct {
 	// Writes are the provider's own records and ledger entries.
 	Writes store.Batch
 	// Events are those besides changes of state, which need no mention.
-	Events []Event
+	Events []api.Event
 	// Verdicts are the provider's findings on the guarantees that it judges itself.
 	Verdicts []Verdict
 	// After, if set, runs once the change is durable.
@@ -107,12 +107,6 @@ type Change struct {
 
 	reviewed bool // the monitor made this change, and need not amend it
 }
-
-// The parties that may be at fault.
-const (
-	ProviderParty = api.ProviderParty
-	ConsumerParty = api.ConsumerParty
-)
 
 // Verdict says that a guarantee has been kept or broken. It is given once for
 // each time that happens.

@@ -10,7 +10,7 @@ import (
 )
 
 // Renegotiated is the event of an agreement that has new terms.
-const Renegotiated EventType = "agreement.renegotiated"
+const Renegotiated api.EventType = "agreement.renegotiated"
 
 // Revision is a request for new terms.
 type Revision struct {

@@ -113,6 +113,16 @@ func (k *Keys[R]) Forget(b *store.Batch, scope, key string) {
 	k.table.Delete(b, storedKey(scope, key))
 }
 
+// ForgetScope adds the removal of all of a scope's keys to b.
+func (k *Keys[R]) ForgetScope(b *store.Batch, scope string) error {
+	return k.table.DeleteAll(b, k.store, storedKey(scope, ""))
+}
+
+// Import adds to b the record of a key that succeeded before this table was in use.
+func (k *Keys[R]) Import(b *store.Batch, scope, key string, request []byte, result R) {
+	k.table.Put(b, storedKey(scope, key), &success[R]{result, sha256.Sum256(request)})
+}
+
 // Sweep removes the keys whose results are gone.
 func (k *Keys[R]) Sweep(ctx context.Context, s store.Store, gone func(R) (bool, error)) error {
 	return k.table.Sweep(ctx, s, store.Range{}, func(b *store.Batch, key string, first *success[R]) (bool, error) {

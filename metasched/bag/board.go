@@ -27,7 +27,7 @@ const (
 )
 
 // TaskFailed is the event of a task that is given up. Successes are too many to announce.
-const TaskFailed negotiation.EventType = "bag.task-failed"
+const TaskFailed api.EventType = "bag.task-failed"
 
 // board is a live bag in memory. Only the summary and the histories are stored:
 // who runs what next is worked out again after a restart.
@@ -189,7 +189,7 @@ func (s *step) hopeless() bool {
 
 // judge gives the verdicts on the guarantees, as soon as they are known.
 func (s *step) judge() {
-	state, party, evidence := api.Fulfilled, negotiation.ConsumerParty, ""
+	state, party, evidence := api.Fulfilled, api.ConsumerParty, ""
 	switch total := s.total(); {
 	case total.Failed > 0:
 		state, evidence = api.Violated, fmt.Sprintf("%d of its tasks failed", total.Failed)
@@ -199,7 +199,7 @@ func (s *step) judge() {
 		if s.pace() > 1 {
 			evidence += fmt.Sprintf(": they take %.1f times as long as they should", s.pace()*margin)
 		} else if !s.overrunning() {
-			party = negotiation.ProviderParty
+			party = api.ProviderParty
 		}
 		s.Problem = evidence
 	case total.Open() > 0:
@@ -238,7 +238,7 @@ func (s *step) collect(ctx context.Context) error {
 			if outcome.Party == "" && s.Compare {
 				var err error
 				if printed, err = s.host.Output(ctx, s.id, st.Attempt); err != nil {
-					outcome.Party, outcome.Cause = negotiation.ProviderParty, fmt.Sprint("its output cannot be read: ", err)
+					outcome.Party, outcome.Cause = api.ProviderParty, fmt.Sprint("its output cannot be read: ", err)
 				}
 			}
 			before := s.wanted(h)
@@ -272,7 +272,7 @@ func (s *step) weigh(h *history, st *stint, outcome dispatch.Outcome, printed []
 		h.Failures, h.Reason = h.Failures+1, fmt.Sprintf("it was killed at its limit of %d s", st.Limit-st.Ordered)
 	case killed && s.BestEffort:
 		h.Reason = "it was preempted"
-	case outcome.Party == negotiation.ConsumerParty:
+	case outcome.Party == api.ConsumerParty:
 		h.Failures++
 	default:
 		if h.Mishaps++; killed && took > st.Allowed { // its block ended under it, so it needs a longer one

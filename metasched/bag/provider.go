@@ -13,6 +13,7 @@ import (
 	"parley.example/parley/agreement"
 	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/xsd"
+	"parley.example/parley/internal/cache"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/metasched"
 	"parley.example/parley/metasched/timetable"
@@ -31,14 +32,15 @@ type Provider struct {
 
 	mu     sync.Mutex
 	boards map[string]*board // by agreement; none is kept that is ahead of the store
-	shelf  shelf
+
+	bags *cache.Cache[string, *rankedBag] // by agreement
 }
 
 var _ negotiation.Provider = (*Provider)(nil)
 
 // New returns a provider that books through host.
 func New(host *metasched.Provider, r store.Reader, now func() time.Time) *Provider {
-	p := &Provider{host: host, store: r, now: now, boards: map[string]*board{}}
+	p := &Provider{host: host, store: r, now: now, boards: map[string]*board{}, bags: cache.New[string, *rankedBag](maxCachedBags)}
 	host.Host(Name, p)
 	return p
 }

@@ -120,7 +120,7 @@ const pageTasks = 5000
 
 // Tasks returns how a bag's tasks stand, after the first so many, and whether more follow.
 func (p *Provider) Tasks(status api.Status, after int) (page []api.BagTask, more bool, err error) {
-	b, err := p.shelved(status.ID)
+	b, err := p.ranked(status.ID)
 	if err != nil {
 		return nil, false, err
 	}
@@ -151,7 +151,7 @@ func (p *Provider) Tasks(status api.Status, after int) (page []api.BagTask, more
 
 // Log returns what the attempt that counts at a task has printed.
 func (p *Provider) Log(ctx context.Context, id, name string) ([]byte, error) {
-	b, err := p.shelved(id)
+	b, err := p.ranked(id)
 	if err != nil {
 		return nil, err
 	}

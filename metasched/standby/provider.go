@@ -16,6 +16,7 @@ import (
 	"parley.example/parley/adapters"
 	"parley.example/parley/agreement"
 	"parley.example/parley/agreement/api"
+	"parley.example/parley/internal/idempotency"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/metasched"
 	"parley.example/parley/metasched/timetable"
@@ -40,6 +41,7 @@ type Provider struct {
 	config    Config
 	host      *metasched.Provider
 	lifecycle negotiation.Lifecycle
+	keys      *idempotency.Keys[keyResult]
 
 	publishing sync.Mutex
 	mu         sync.Mutex
@@ -52,14 +54,16 @@ var _ negotiation.Provider = (*Provider)(nil)
 // New returns a provider that books through host.
 func New(host *metasched.Provider, config Config) *Provider {
 	p := &Provider{config: config, host: host, published: map[string]*Application{}, learned: map[string]experience{}}
+	p.keys = idempotency.New[keyResult](config.Store, keysTable)
 	host.Host(Family, p)
 	return p
 }
 
 // Recover implements negotiation.Provider.
-func (p *Provider) Recover(_ context.Context, lifecycle negotiation.Lifecycle) error {
+func (p *Provider) Recover(ctx context.Context, lifecycle negotiation.Lifecycle) error {
 	p.lifecycle = lifecycle
 	return errors.Join(
+		p.migrateKeys(ctx),
 		applications.Each(p.config.Store, store.Range{}, func(name string, a *Application) error {
 			p.published[name] = a
 			return nil

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -16,15 +15,10 @@ import (
 	"parley.example/parley/metasched"
 )
 
-// The tables of runs. Each key starts with the agreement's id and a dot.
-const (
-	runs     store.Table[run] = "standby-runs" // by runKey
-	triggers store.Table[int] = "standby-keys" // a run's number, by the client's key
-)
+const runs store.Table[run] = "standby-runs" // by runKey
 
 const (
 	maxOpenRuns = 16
-	maxKey      = 255 // bytes
 	pageRuns    = 1000
 )
 
@@ -38,28 +32,11 @@ func (p *Provider) Trigger(ctx context.Context, id, key string, given Values) (a
 	if err != nil {
 		return api.Run{}, err
 	}
-	values, err := s.vet(given, key)
+	values, err := s.completeValues(given)
 	if err != nil {
 		return api.Run{}, err
 	}
-	number, err := p.earlier(id, key, values)
-	if number == 0 && err == nil {
-		err = p.host.Visit(ctx, Family, id, func(_ context.Context, t *metasched.Tenancy) (int64, error) {
-			st, err := p.begin(t)
-			if err == nil {
-				number, err = p.earlier(id, key, values)
-			}
-			if number == 0 && err == nil {
-				if number, err = st.admit(triggered, values); key != "" {
-					triggers.Put(&t.Change().Writes, id+"."+key, &number)
-				}
-			}
-			if err != nil {
-				return 0, err
-			}
-			return st.finish(), nil
-		})
-	}
+	number, err := p.startOnce(ctx, id, key, triggered, values)
 	if err != nil {
 		return api.Run{}, err
 	}
@@ -72,36 +49,44 @@ func (p *Provider) Trigger(ctx context.Context, id, key string, given Values) (a
 	return r.Run, nil
 }
 
-// vet returns a trigger's values, complete, if every configuration can take them.
-func (s *standby) vet(given Values, key string) (Values, error) {
-	if len(key) > maxKey {
-		return nil, agreement.Malformed.In("Idempotency-Key", "it is longer than %d bytes", maxKey)
+// startOnce returns the number of the run that a trigger begins, or that its key began
+// before. It returns zero if the agreement is not in force.
+func (p *Provider) startOnce(ctx context.Context, id, key string, triggered time.Time, values Values) (number int, err error) {
+	attempt, err := p.keys.Begin(ctx, id, key, keyedRequest(values))
+	if err != nil {
+		return 0, err
 	}
+	defer attempt.End()
+	if attempt.Earlier != nil {
+		return attempt.Earlier.Run, nil
+	}
+	err = p.host.Visit(ctx, Family, id, func(_ context.Context, t *metasched.Tenancy) (int64, error) {
+		st, err := p.begin(t)
+		if err != nil {
+			return 0, err
+		}
+		number, err = st.admit(triggered, values)
+		if err != nil {
+			return 0, err
+		}
+		attempt.Record(&t.Change().Writes, keyResult{number})
+		return st.finish(), nil
+	})
+	return number, err
+}
+
+// completeValues adds the defaults to a trigger's values. It refuses values that some configuration cannot take.
+func (s *standby) completeValues(given Values) (Values, error) {
 	values, err := s.Application.complete(given)
-	for i := 0; err == nil && i < len(s.Options); i++ {
-		if _, err := s.Options[i].Installed.programs(values); err != nil {
+	if err != nil {
+		return nil, err
+	}
+	for _, option := range s.Options {
+		if _, err := option.Installed.programs(values); err != nil {
 			return nil, agreement.Invalid.Fault("%v", err)
 		}
 	}
-	return values, err
-}
-
-// earlier returns the number of the run that a key has begun, or zero.
-func (p *Provider) earlier(id, key string, values Values) (int, error) {
-	if key == "" {
-		return 0, nil
-	}
-	number, err := triggers.Get(p.config.Store, id+"."+key)
-	if errors.Is(err, store.ErrNotFound) {
-		return 0, nil
-	} else if err != nil {
-		return 0, err
-	}
-	r, err := runs.Get(p.config.Store, runKey(id, *number))
-	if err == nil && !maps.Equal(r.Values, values) {
-		err = agreement.KeyReused.In("Idempotency-Key", "it began run %d, with other parameters: use a new key", *number)
-	}
-	return *number, err
+	return values, nil
 }
 
 func (p *Provider) standby(id string) (*standby, error) {

@@ -10,5 +10,5 @@ import (
 // Forget implements negotiation.Forgetter. What its runs taught of the application stays.
 func (p *Provider) Forget(r *negotiation.Record, b *store.Batch) error {
 	standbys.Delete(b, r.ID)
-	return errors.Join(runs.DeleteAll(b, p.config.Store, r.ID+"."), triggers.DeleteAll(b, p.config.Store, r.ID+"."), p.host.Forget(r, b))
+	return errors.Join(runs.DeleteAll(b, p.config.Store, r.ID+"."), p.keys.ForgetScope(b, r.ID), p.host.Forget(r, b))
 }

@@ -17,8 +17,8 @@ import (
 
 // The events of a run. Their details start with its number.
 const (
-	RunTriggered negotiation.EventType = "run.triggered"
-	RunEnded     negotiation.EventType = "run.ended"
+	RunTriggered api.EventType = "run.triggered"
+	RunEnded     api.EventType = "run.ended"
 )
 
 // A run is killed once it has had limitFactor times its slot, plus limitSeconds.
@@ -208,7 +208,7 @@ func (s *step) launch(r *run, index int, begun time.Time) (waits bool) {
 	i := slices.IndexFunc(places, func(place dispatch.Place) bool { return place.Site == o.Site })
 	user, err := s.user(o.Site, &s.standby.Application, s.Record().Owner)
 	if i < 0 || places[i].Fault != "" || err != nil {
-		r.Party, r.Cause = negotiation.ProviderParty, fmt.Sprintf("%s no longer has a place for it", o.Site)
+		r.Party, r.Cause = api.ProviderParty, fmt.Sprintf("%s no longer has a place for it", o.Site)
 		return false
 	}
 	place, evicted := places[i], begun.Add(duration(o.Eviction))
@@ -295,7 +295,7 @@ func (s *step) judge(r *run, at time.Time) {
 		s.Judge(s.Terms.Guarantee, api.Fulfilled, "", "")
 	default:
 		if r.Cause == "" {
-			r.Party, r.Cause = negotiation.ProviderParty, s.delay(r, at)
+			r.Party, r.Cause = api.ProviderParty, s.delay(r, at)
 		}
 		r.Verdict = api.Missed
 		s.Missed++

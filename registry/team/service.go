@@ -294,7 +294,7 @@ func (t *Site) retire(batch *store.Batch) {
 }
 
 func (s *Service) dismissDisbanded(ctx context.Context, id string) error {
-	return s.dismiss(ctx, id, disbandedError{}.Error(), negotiation.ProviderParty)
+	return s.dismiss(ctx, id, disbandedError{}.Error(), api.ProviderParty)
 }
 
 // Status is a team as others see it.

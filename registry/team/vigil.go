@@ -15,7 +15,7 @@ import (
 )
 
 // Led is the public event of a team that has a new leader.
-const Led negotiation.EventType = "team.leader"
+const Led api.EventType = "team.leader"
 
 // vigil is how a member's tests stand. It starts afresh with the service.
 type vigil struct {
@@ -85,7 +85,7 @@ func (s *Service) ping(ctx context.Context, m *member) bool {
 		})
 	}
 	if verdict != "" && led { // with no leader, the fault may be the service's own network
-		s.logFailure(s.dismiss(ctx, m.ID, verdict, negotiation.ConsumerParty))
+		s.logFailure(s.dismiss(ctx, m.ID, verdict, api.ConsumerParty))
 	}
 	select {
 	case <-next:
