@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"github.com/go-json-experiment/json"
 
@@ -35,6 +36,9 @@ type Executor struct {
 	Shares cgroup.Group
 	// Tethered has the runs end with this process.
 	Tethered bool
+	// Board, if set, is shared with other replicas, and Identity is that of the State folder.
+	Board    Noticeboard
+	Identity string
 
 	wake atomic.Pointer[func()]
 }
@@ -45,14 +49,15 @@ var _ adapters.Executor = (*Executor)(nil)
 const (
 	orderFile    = "order"    // what to run; its supervisor holds a lock on it
 	startedFile  = "started"  // made before the program starts
-	deadlineFile = "deadline" // when to kill it
-	resultFile   = "result"
+	deadlineFile = "deadline" // when to kill it; empty once it is cancelled
+	resultFile   = "result"   // blank until it has ended
 )
 
 // order is what a supervisor is to run.
 type order struct {
 	Account workspace.Account
 	Script  string
+	Begun   string       // a file that the script makes before it does anything of the client's
 	Group   cgroup.Group // empty if it has no Share
 	Share   adapters.Share
 	Parent  int // if set, the process with which it ends
@@ -107,14 +112,17 @@ func (e *Executor) Launch(ctx context.Context, r *adapters.Run) error {
 	if err := w.Fetch(ctx); err != nil {
 		return err
 	}
-	o := order{Account: w.Account, Script: w.Script()}
+	o := order{Account: w.Account, Script: w.Script(), Begun: w.BegunFile()}
 	if e.Tethered {
 		o.Parent = os.Getpid()
 	}
 	if e.Shares != "" && r.Share != nil {
 		o.Group, o.Share = e.Shares.Child("parley-"+r.Key), *r.Share
 	}
-	if err := errors.Join(file.Truncate(0), json.MarshalWrite(file, o), e.setDeadline(r, r.Deadline)); err != nil {
+	if err := errors.Join(file.Truncate(0), json.MarshalWrite(file, o), e.setDeadline(r), makeRoomForResult(e.file(r, resultFile))); err != nil {
+		return err
+	}
+	if err := e.post(ctx, r.Key, nil, time.Until(time.Unix(r.Deadline, 0))+keepNotice); err != nil {
 		return err
 	}
 	// The supervisor inherits the lock, so the run is never seen without one.
@@ -146,56 +154,83 @@ func exists(path string) bool {
 
 // replace writes a file so that a reader sees all of it or none.
 func replace(path string, content []byte) error {
-	return errors.Join(os.WriteFile(path+".new", content, 0o600), os.Rename(path+".new", path))
+	if err := os.WriteFile(path+".new", content, 0o600); err != nil {
+		return err
+	}
+	return os.Rename(path+".new", path)
 }
 
+// readDeadline returns zero for a run that is cancelled.
 func readDeadline(path string) (int64, error) {
 	text, err := os.ReadFile(path)
-	if err != nil {
+	if err != nil || len(text) == 0 {
 		return 0, err
 	}
 	return strconv.ParseInt(string(text), 10, 64)
 }
 
-// setDeadline leaves a deadline of zero, which cancels the run.
-func (e *Executor) setDeadline(r *adapters.Run, deadline int64) error {
-	if was, err := readDeadline(e.file(r, deadlineFile)); err == nil && (was == deadline || was == 0) {
+// setDeadline leaves a run that is cancelled so.
+func (e *Executor) setDeadline(r *adapters.Run) error {
+	if was, err := readDeadline(e.file(r, deadlineFile)); err == nil && (was == r.Deadline || was == 0) {
 		return nil
 	}
-	return replace(e.file(r, deadlineFile), strconv.AppendInt(nil, deadline, 10))
+	return replace(e.file(r, deadlineFile), strconv.AppendInt(nil, r.Deadline, 10))
 }
 
 // Poll implements adapters.Executor.
-func (e *Executor) Poll(_ context.Context, runs []*adapters.Run) ([]adapters.Progress, error) {
+func (e *Executor) Poll(ctx context.Context, runs []*adapters.Run) ([]adapters.Progress, error) {
 	all := make([]adapters.Progress, len(runs))
 	for i, r := range runs {
-		var err error
-		if all[i], err = e.progress(r); err != nil {
+		p, err := e.progress(r)
+		if err == nil && p.Stage == adapters.Absent {
+			p, err = e.progressElsewhere(ctx, r)
+		}
+		if err != nil {
 			return nil, err
 		}
+		all[i] = p
 	}
 	return all, nil
 }
 
-func (e *Executor) progress(r *adapters.Run) (p adapters.Progress, err error) {
-	file, err := os.Open(e.file(r, orderFile))
-	if errors.Is(err, fs.ErrNotExist) {
-		return p, nil
-	} else if err != nil {
+// progress is inspect, and also holds a run that goes on to its deadline.
+func (e *Executor) progress(r *adapters.Run) (adapters.Progress, error) {
+	p, err := e.inspect(r)
+	if p.Stage != adapters.Running {
 		return p, err
 	}
+	if err := e.setDeadline(r); err != nil { // the next poll tries again
+		p.Reason = fmt.Sprint("its new deadline cannot be noted: ", err)
+	}
+	return p, nil
+}
+
+func (e *Executor) inspect(r *adapters.Run) (adapters.Progress, error) {
+	file, err := os.Open(e.file(r, orderFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		return adapters.Progress{Stage: adapters.Absent}, nil
+	}
+	if err != nil {
+		return adapters.Progress{}, err
+	}
 	defer file.Close()
-	supervised, started := !tryLock(file, syscall.LOCK_SH), exists(e.file(r, startedFile))
+	supervised := !tryLock(file, syscall.LOCK_SH)
+	started := exists(e.file(r, startedFile))
 	switch {
 	case supervised && started:
-		return adapters.Progress{Stage: adapters.Running}, e.setDeadline(r, r.Deadline)
+		return adapters.Progress{Stage: adapters.Running}, nil
 	case supervised:
 		return adapters.Progress{Stage: adapters.Waiting}, nil
 	case !started:
-		return p, nil
+		return adapters.Progress{Stage: adapters.Absent}, nil
 	}
-	if result, err := os.ReadFile(e.file(r, resultFile)); err != nil || json.Unmarshal(result, &p) != nil {
-		p.Stage = adapters.Vanished
+	result, err := os.ReadFile(e.file(r, resultFile))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return adapters.Progress{}, err // a result that cannot be read now is not lost
+	}
+	var p adapters.Progress
+	if json.Unmarshal(result, &p) != nil {
+		p = adapters.Progress{Stage: adapters.Vanished}
 	}
 	return p, nil
 }
@@ -205,8 +240,11 @@ func (e *Executor) Cancel(_ context.Context, r *adapters.Run) error {
 	if !exists(e.file(r, "")) {
 		return nil
 	}
-	return e.setDeadline(r, 0)
+	return os.WriteFile(e.file(r, deadlineFile), nil, 0o600) // which needs no room on the disk
 }
 
 // Files implements adapters.Executor.
-func (e *Executor) Files(r *adapters.Run) (adapters.Files, error) { return e.workspace(r) }
+func (e *Executor) Files(r *adapters.Run) (adapters.Files, error) {
+	w, err := e.workspace(r)
+	return files{w, e, r}, err
+}

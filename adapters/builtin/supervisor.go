@@ -1,6 +1,7 @@
 package builtin
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -13,6 +14,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"parley.example/parley/adapters"
+	"parley.example/parley/adapters/workspace"
 	"parley.example/parley/internal/proctree"
 )
 
@@ -68,10 +70,41 @@ func Supervise(dir string) error {
 	} else if o.orphaned() {
 		result.Stage = adapters.Vanished
 	}
-	result.Began, result.Ended = began, time.Now().UnixMilli()
+	if result.Code == workspace.StagingFailed && o.Begun != "" && !exists(o.Begun) {
+		result = adapters.Progress{Stage: adapters.Vanished, Reason: "its folder could not be made"}
+	}
+	result.Began = began
+	result.Ended = time.Now().UnixMilli()
 	proctree.End(cmd.Process.Pid, killGrace)
-	text, err = json.Marshal(result)
-	return errors.Join(err, replace(filepath.Join(dir, resultFile), text))
+	return writeResult(filepath.Join(dir, resultFile), result)
+}
+
+// resultRoom is more bytes than any result has.
+const resultRoom = 256
+
+// makeRoomForResult takes the room for a run's result before it starts, since the disk may be full when it ends.
+func makeRoomForResult(path string) error {
+	return os.WriteFile(path, bytes.Repeat([]byte(" "), resultRoom), 0o600)
+}
+
+// writeResult writes into that room. A file system that copies on write may need more all the
+// same, so it waits for as long as the disk is full. The run looks alive meanwhile.
+func writeResult(path string, result adapters.Progress) error {
+	text, err := json.Marshal(result)
+	if err != nil {
+		return err
+	}
+	for {
+		file, err := os.OpenFile(path, os.O_CREATE|os.O_WRONLY, 0o600)
+		if err == nil {
+			_, err = file.Write(text)
+			err = errors.Join(err, file.Close())
+		}
+		if !errors.Is(err, syscall.ENOSPC) && !errors.Is(err, syscall.EDQUOT) {
+			return err
+		}
+		time.Sleep(time.Second)
+	}
 }
 
 // confine gives a process the order's share, and takes that away when its time is up.
@@ -105,7 +138,12 @@ func (o order) orphaned() bool { return o.Parent != 0 && os.Getppid() != o.Paren
 func (o order) await(exited <-chan struct{}, deadlinePath string) bool {
 	for {
 		if deadline, err := readDeadline(deadlinePath); err != nil || time.Now().Unix() >= deadline || o.orphaned() {
-			return false
+			select {
+			case <-exited: // this process was held up
+				return true
+			default:
+				return false
+			}
 		}
 		select {
 		case <-exited:

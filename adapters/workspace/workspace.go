@@ -46,6 +46,9 @@ func (w Workspace) own() string {
 // records returns the folder whose existence says that the run has begun.
 func (w Workspace) records() string { return filepath.Join(w.shared(), ".parley", w.Run.Key) }
 
+// BegunFile returns a file that the script makes once it has its folders, before any of the client's work.
+func (w Workspace) BegunFile() string { return filepath.Join(w.records(), "output") }
+
 // mark returns a file whose existence says that an attempt has made a transfer.
 func (w Workspace) mark(transfer int, to string) string {
 	return filepath.Join(w.shared(), ".parley", fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, w.Run.Task, "/", transfer, to))))

@@ -112,3 +112,24 @@ func TestAnotherParleyRefusesAReplacedWriter(t *testing.T) {
 	expect(t, "the replaced writer's call", status, http.StatusConflict)
 	expect(t, "the state at the peer", far.status("show", there).State, api.Observed)
 }
+
+func TestAWriterWithAnotherDataFolderRunsNothingAgain(t *testing.T) {
+	t.Parallel()
+	r := replicate(t, 2, "sites: [{name: a, nodes: 1, execute: [admin]}]")
+	writer, standby := r.all[0], r.all[1]
+	gate := filepath.Join(writer.dir, "gate")
+	booked := writer.submit(
+		script("first", fmt.Sprintf("echo once | tee -a $PARLEY_SHARED/ran; until [ -e %s ]; do sleep 0.05; done", gate)),
+		script("second", "cat $PARLEY_SHARED/ran")+`, "after": ["first"]`)
+	writer.awaitLog(booked, "first")
+	writer.kill()
+	testenv.Write(t, writer.dir, "gate", "")
+	testenv.Eventually(t, "the standby has taken over", func() bool { return r.lease("url") == standby.url })
+	standby.awaitReady()
+	done := standby.await(booked)
+	expect(t, "tasks", outcomes(done), "first succeeded 1 exit 0; second succeeded 1 exit 0")
+	expect(t, "what the first left for the second", standby.log(done, "second"), "once\n")
+	if exists(filepath.Join(standby.dir, "data", "runs", "work")) {
+		t.Error("the new writer ran something in its own folder")
+	}
+}

@@ -23,12 +23,13 @@ const (
 
 // replica is a server's place among those that share a Redis.
 type replica struct {
-	redis     *store.Redis
-	url       string // at which the others reach it
-	token     string // its admin's
-	log       *slog.Logger
-	transport http.RoundTripper
-	relay     relay
+	redis      *store.Redis
+	url        string // at which the others reach it
+	token      string // its admin's
+	runsFolder string // its own
+	log        *slog.Logger
+	transport  http.RoundTripper
+	relay      relay
 
 	writer atomic.Pointer[writer] // nil unless another replica is known to be it
 	vacant chan struct{}          // is sent to, again and again, while no other is
@@ -61,6 +62,7 @@ func (s *Server) join(ctx context.Context) error {
 		DialContext: (&net.Dialer{Timeout: glanceTime}).DialContext, MaxIdleConnsPerHost: 256, IdleConnTimeout: time.Minute, DisableCompression: true,
 		DialTLSContext: s.dialReplica,
 	}}
+	s.replica.runsFolder = s.config.runsFolder()
 	s.replica.streams, s.replica.endStreams = context.WithCancel(context.WithoutCancel(ctx))
 	return nil
 }
@@ -108,6 +110,7 @@ func (r *replica) look(ctx context.Context) error {
 	}
 	w.deposed, w.depose = context.WithCancel(context.WithoutCancel(ctx))
 	r.writer.Store(w)
+	go r.reportRuns(w.deposed)
 	r.log.Info("standing by", "writer", found.URL)
 	return nil
 }

@@ -90,6 +90,9 @@ func (s *Server) open(ctx context.Context) error {
 	}
 	var lease func() error
 	if tenure != nil {
+		if err := s.shareRuns(ctx, sites); err != nil {
+			return errors.Join(err, opened.Close())
+		}
 		lease = tenure.Verify
 		for _, site := range sites {
 			if fenced, ok := site.Adapter.(adapters.Fenced); ok {

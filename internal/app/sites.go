@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -164,7 +163,7 @@ func (c *Config) equip(site *sites.Spec, config siteConfig) error {
 	if err != nil {
 		return err
 	}
-	site.Executor = &builtin.Executor{State: filepath.Join(c.Data, "runs"), Root: config.WorkDir, Supervisor: []string{self, SuperviseCommand}, Web: web}
+	site.Executor = &builtin.Executor{State: c.runsFolder(), Root: config.WorkDir, Supervisor: []string{self, SuperviseCommand}, Web: web}
 	site.Users = map[string]adapters.User{}
 	taken := map[string]string{} // by account: its client
 	for _, client := range config.Execute {

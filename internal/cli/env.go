@@ -1,84 +1,194 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"io"
+	"os"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"parley.example/parley/adapters"
+	"parley.example/parley/adapters/command"
 	"parley.example/parley/agreement/api"
 )
 
-// envFormats writes an environment in each engine's own terms.
-var envFormats = map[string]func(io.Writer, api.Environment){
-	"sh": func(w io.Writer, env api.Environment) {
-		for _, v := range usable(env.Variables) {
-			fmt.Fprintf(w, "export %s='%s'\n", v.Name, strings.ReplaceAll(v.Value, "'", `'\''`))
-		}
-	},
-	// A profile's config.yaml, for Snakemake 8 and later.
-	"snakemake": writeSnakemakeProfile,
-	"snakemake7": func(w io.Writer, env api.Environment) {
-		cores := env.Task.Resources[api.Cores]
-		if options := slurmOptions(env); options != "" {
-			fmt.Fprintf(w, "cluster: %s\ncluster-cancel: scancel\njobs: %d\n", strconv.Quote("sbatch --parsable --cpus-per-task={threads} "+options), cores)
-		} else {
-			fmt.Fprintf(w, "cores: %d\n", cores)
-		}
-	},
-	// A file for nextflow -c.
-	"nextflow": func(w io.Writer, env api.Environment) {
-		cores := env.Task.Resources[api.Cores]
-		if options := slurmOptions(env); options != "" {
-			fmt.Fprintf(w, "process.executor = 'slurm'\nprocess.clusterOptions = '%s'\nexecutor.queueSize = %d\n", options, cores)
-		} else {
-			fmt.Fprintf(w, "process.executor = 'local'\nexecutor.cpus = %d\n", cores)
-		}
-	},
+// target is a reservation, as the tools of its site are pointed at it.
+type target struct {
+	api.Environment
+	scheduler string // the name of its site's adapter
 }
 
-// writeSnakemakeProfile writes the settings of Snakemake's executor plugin for Slurm. It
-// passes a partition and an account of its own, which would override sbatch's variables.
-func writeSnakemakeProfile(w io.Writer, env api.Environment) {
-	cores := env.Task.Resources[api.Cores]
-	sbatch := map[string]string{}
-	for _, v := range env.Variables {
-		if name, ok := strings.CutPrefix(v.Name, "SBATCH_"); ok {
-			sbatch[name] = v.Value
+const (
+	builtinSite = "builtin"
+	slurmSite   = "slurm"
+)
+
+func newTarget(env api.Environment) target {
+	// The site's slurm.conf is of use only if this machine has it too.
+	env.Variables = slices.DeleteFunc(env.Variables, func(s api.Setting) bool {
+		if s.Name != "SLURM_CONF" {
+			return false
+		}
+		_, err := os.Stat(s.Value)
+		return err != nil
+	})
+	t := target{Environment: env}
+	t.scheduler = t.variable(adapters.SchedulerVariable)
+	switch {
+	case t.variable("SBATCH_RESERVATION") != "":
+		t.scheduler = slurmSite
+	case t.scheduler == "": // an older service does not say
+		t.scheduler = builtinSite
+	}
+	return t
+}
+
+func (t target) variable(name string) string {
+	for _, v := range t.Variables {
+		if v.Name == name {
+			return v.Value
 		}
 	}
-	if sbatch["RESERVATION"] == "" {
-		fmt.Fprintf(w, "cores: %d\n", cores)
-		return
+	return ""
+}
+
+func (t target) cores() int64 { return t.Task.Resources[api.Cores] }
+
+// submission is how a job is sent into a reservation.
+type submission struct {
+	tool, options string
+	executor      string // Nextflow's name for the scheduler
+}
+
+// submission returns an error for a site that takes no jobs from its users' own tools.
+func (t target) submission() (submission, error) {
+	name := t.Task.Reservation
+	switch {
+	case t.scheduler == slurmSite:
+		return submission{"sbatch", t.slurmOptions(), "slurm"}, nil
+	case command.Plain(name) != nil: // the site chose the name, and a shell will read it
+	case t.scheduler == "pbs":
+		queue, _, _ := strings.Cut(name, ".")
+		return submission{"qsub", "-q " + queue, "pbspro"}, nil
+	case t.scheduler == "gridengine":
+		return submission{"qsub", "-ar " + name, "sge"}, nil
+	case t.scheduler == "oar":
+		return submission{"oarsub", "-t inner=" + name, "oar"}, nil
 	}
-	text := func(key, variable string) {
-		if value := sbatch[variable]; value != "" {
-			fmt.Fprintf(w, "%s: %q\n", key, value)
-		}
-	}
-	fmt.Fprintf(w, "executor: slurm\njobs: %d\n", cores)
-	text("slurm-reservation", "RESERVATION")
-	text("slurm-qos", "QOS")
-	fmt.Fprintf(w, "default-resources:\n  runtime: %s\n", sbatch["TIMELIMIT"])
-	text("  slurm_partition", "PARTITION")
-	text("  slurm_account", "ACCOUNT")
+	return submission{}, badInput{fmt.Errorf("no setting sends work to %s, so it would run on this machine: "+
+		"use the reservation %q with that site's own tools, or book the command as a program", t.Task.Site, t.Task.Reservation)}
 }
 
 // slurmOptions returns sbatch's options for the environment, whose values are plain words.
-func slurmOptions(env api.Environment) string {
+func (t target) slurmOptions() string {
 	var options []string
-	for _, v := range env.Variables {
-		name, ok := strings.CutPrefix(v.Name, "SBATCH_")
-		if name == "TIMELIMIT" {
-			name = "TIME"
-		}
-		if ok {
-			options = append(options, "--"+strings.ToLower(name)+"="+v.Value)
+	for _, option := range [][2]string{{"RESERVATION", "reservation"}, {"ACCOUNT", "account"}, {"QOS", "qos"}, {"PARTITION", "partition"}, {"TIMELIMIT", "time"}} {
+		if value := t.variable("SBATCH_" + option[0]); value != "" {
+			options = append(options, "--"+option[1]+"="+value)
 		}
 	}
 	return strings.Join(options, " ")
+}
+
+// envFormats writes a target in each engine's own terms. The submission is zero at a built-in site.
+var envFormats = map[string]func(io.Writer, target, submission){
+	"sh": writeShell, "snakemake": writeSnakemake8, "snakemake7": writeSnakemake7, "nextflow": writeNextflow,
+}
+
+// writeShell adds a function for a tool that no variable points at a reservation.
+func writeShell(w io.Writer, t target, s submission) {
+	for _, v := range t.Variables {
+		fmt.Fprintf(w, "export %s='%s'\n", v.Name, strings.ReplaceAll(v.Value, "'", `'\''`))
+	}
+	if s.tool != "" && t.scheduler != slurmSite {
+		fmt.Fprintf(w, "%s() { command %[1]s %s \"$@\"; }\n", s.tool, s.options)
+	}
+}
+
+// writeSnakemake7 writes a profile's config.yaml.
+func writeSnakemake7(w io.Writer, t target, s submission) {
+	switch t.scheduler {
+	case builtinSite:
+		fmt.Fprintf(w, "cores: %d\n", t.cores())
+		return
+	case slurmSite:
+		fmt.Fprintf(w, "cluster: %s\ncluster-cancel: scancel\n", strconv.Quote("sbatch --parsable --cpus-per-task={threads} "+s.options))
+	default:
+		fmt.Fprintf(w, "cluster: %s\n", strconv.Quote(s.tool+" "+s.options))
+	}
+	fmt.Fprintf(w, "jobs: %d\n", t.cores())
+}
+
+// writeSnakemake8 writes a profile's config.yaml. The Slurm plugin passes a partition
+// and an account of its own choice unless it is given them.
+func writeSnakemake8(w io.Writer, t target, s submission) {
+	switch t.scheduler {
+	case builtinSite:
+		fmt.Fprintf(w, "cores: %d\n", t.cores())
+	case slurmSite:
+		fmt.Fprintf(w, "executor: slurm\njobs: %d\n", t.cores())
+		t.writeSet(w, "slurm-reservation: %q\n", "SBATCH_RESERVATION")
+		t.writeSet(w, "slurm-qos: %q\n", "SBATCH_QOS")
+		var defaults strings.Builder
+		t.writeSet(&defaults, "  slurm_partition: %q\n", "SBATCH_PARTITION")
+		t.writeSet(&defaults, "  slurm_account: %q\n", "SBATCH_ACCOUNT")
+		t.writeSet(&defaults, "  runtime: %s\n", "SBATCH_TIMELIMIT")
+		if defaults.Len() > 0 {
+			fmt.Fprint(w, "default-resources:\n", defaults.String())
+		}
+	default:
+		fmt.Fprintf(w, "executor: cluster-generic\ncluster-generic-submit-cmd: %q\njobs: %d\n", s.tool+" "+s.options, t.cores())
+	}
+}
+
+// writeSet writes a line with a variable's value, if it is set.
+func (t target) writeSet(w io.Writer, format, name string) {
+	if value := t.variable(name); value != "" {
+		fmt.Fprintf(w, format, value)
+	}
+}
+
+// writeNextflow writes a file for nextflow -c.
+func writeNextflow(w io.Writer, t target, s submission) {
+	if t.scheduler == builtinSite {
+		fmt.Fprintf(w, "process.executor = 'local'\nexecutor.cpus = %d\n", t.cores())
+		return
+	}
+	fmt.Fprintf(w, "process.executor = '%s'\nprocess.clusterOptions = '%s'\nexecutor.queueSize = %d\n", s.executor, s.options, t.cores())
+}
+
+// choose returns the reservation that the flags name. Of several it takes only the next date
+// of a series, and says so.
+func (e *engine) choose(ctx context.Context) (target, error) {
+	env, err := e.service.Environment(ctx, e.id, e.site, e.task)
+	if err != nil || e.task != "" {
+		return newTarget(env), err
+	}
+	status, err := e.service.Get(ctx, e.id)
+	if err != nil {
+		return target{}, err
+	}
+	var names []string
+	services := map[string]bool{}
+	for _, t := range status.Tasks {
+		if t.Site == env.Task.Site && t.ReservationState == api.Held {
+			service, _, _ := strings.Cut(t.Name, "@")
+			services[service] = true
+			names = append(names, t.Name)
+		}
+	}
+	if len(services) > 1 {
+		return target{}, badInput{fmt.Errorf("the agreement has %d reservations at %s: choose one with --task (%.300s)",
+			len(names), env.Task.Site, strings.Join(names, ", "))}
+	}
+	if len(names) > 1 {
+		e.tell(fmt.Sprintf("using the next date, %s; --task chooses another", env.Task.Name))
+	}
+	return newTarget(env), nil
 }
 
 func (c *console) envCommand() *cobra.Command {
@@ -88,17 +198,27 @@ func (c *console) envCommand() *cobra.Command {
 		Example: "  eval \"$(parley env " + sampleID + ")\"\n  parley env " + sampleID + " --format nextflow > parley.config",
 		Args:    cobra.ExactArgs(1),
 	}
-	e, format := c.newEngine(cmd), cmd.Flags().String("format", "sh", "sh, snakemake (8 and later), snakemake7 or nextflow")
+	e := c.newEngine(cmd)
+	format := cmd.Flags().String("format", "sh", "sh, snakemake (8 and later), snakemake7 or nextflow")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		write := envFormats[*format]
 		if write == nil {
 			return badInput{fmt.Errorf("there is no format %q: use sh, snakemake, snakemake7 or nextflow", *format)}
 		}
-		env, err := connect().Environment(cmd.Context(), args[0], e.site, e.task)
+		e.service = connect()
+		e.id = args[0]
+		t, err := e.choose(cmd.Context())
 		if err != nil {
 			return err
 		}
-		return show(c, env, func(env api.Environment) { write(c.out, env) })
+		var s submission
+		// JSON only states what is reserved, and so is given for any site.
+		if t.scheduler != builtinSite && !c.json {
+			if s, err = t.submission(); err != nil {
+				return err
+			}
+		}
+		return show(c, t.Environment, func(api.Environment) { write(c.out, t, s) })
 	}
 	return cmd
 }

@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,7 +10,10 @@ import (
 	"net/url"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"regexp"
 	"slices"
+	"sync"
 	"syscall"
 	"time"
 
@@ -42,6 +47,7 @@ type engine struct {
 	service    *client.Client
 	id         string
 	site, task string
+	told       sync.Map // what the user has been told
 }
 
 func (c *console) newEngine(cmd *cobra.Command) *engine {
@@ -51,13 +57,20 @@ func (c *console) newEngine(cmd *cobra.Command) *engine {
 	return e
 }
 
+// tell says something to the user, once.
+func (e *engine) tell(news string) {
+	if _, old := e.told.LoadOrStore(news, true); !old && news != "" {
+		fmt.Fprintln(e.err, "parley:", printable(news))
+	}
+}
+
 func (c *console) runCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "run ID -- COMMAND...",
 		Short: "Wait for a reservation, run a command in it, and release what is left",
-		Long: "Wait for a reservation, run a command with the settings that send its jobs there, and release what is left.\n" +
-			"The reservation may be moved earlier meanwhile. The exit status is the command's.",
-		Example: "  parley run " + sampleID + " -- snakemake --slurm --jobs 8",
+		Long: "Wait for a reservation, run a command with the settings that send its jobs there, wait for those, and release what is left.\n" +
+			"The reservation may be moved earlier meanwhile. The exit status is the command's or, if that is 0, a failed job's.",
+		Example: "  parley run " + sampleID + " -- sbatch job.sh\n  parley run " + sampleID + " -- snakemake",
 		Args:    cobra.MinimumNArgs(2),
 	}
 	e := c.newEngine(cmd)
@@ -65,36 +78,117 @@ func (c *console) runCommand() *cobra.Command {
 		if _, err := exec.LookPath(args[1]); err != nil {
 			return badInput{err}
 		}
-		e.service, e.id = connect(), args[0]
-		env, err := e.await(cmd.Context())
-		if err != nil {
-			return err
-		}
-		if _, err := e.service.Attach(cmd.Context(), e.id, e.task); err != nil {
-			return err
-		}
-		code, err := e.supervise(cmd.Context(), env, args[1:])
-		if err != nil {
-			return err
-		}
-		if _, err := e.service.Finish(context.WithoutCancel(cmd.Context()), e.id, e.task, code); err != nil {
-			fmt.Fprintf(c.err, "parley: the rest of the reservation was not released: %s\n", printable(err.Error()))
-		}
-		if code != 0 {
-			return exitStatus(code)
-		}
-		return nil
+		e.service = connect()
+		e.id = args[0]
+		return e.run(cmd.Context(), args[1:])
 	}
 	return cmd
 }
 
-// await returns the settings once the reservation has begun.
-func (e *engine) await(ctx context.Context) (api.Environment, error) {
-	env, err := e.service.Environment(ctx, e.id, e.site, e.task)
+func (e *engine) run(ctx context.Context, args []string) error {
+	t, err := e.choose(ctx)
 	if err != nil {
-		return env, err
+		return err
 	}
-	if e.site, e.task = "", env.Task.Name; env.Task.Phase != "" {
+	if err := t.checkRunnable(e.id); err != nil {
+		return err
+	}
+	env, err := e.await(ctx, t.Environment)
+	if err != nil {
+		return err
+	}
+	t = newTarget(env) // it may have moved
+	if err := t.checkRunnable(e.id); err != nil {
+		return err
+	}
+	var jobs *reservedJobs
+	if t.scheduler == slurmSite {
+		if jobs, err = followJobs(ctx, t.Task.Reservation, t.environ()); err != nil {
+			return err
+		}
+	}
+	if jobs != nil && isBareSnakemake(args) {
+		profile, err := t.writeProfile()
+		defer os.RemoveAll(profile)
+		if err != nil {
+			return err
+		}
+		e.tell("Snakemake is given a profile that sends its jobs into the reservation " + t.Task.Reservation)
+		args = slices.Insert(args, 1, "--profile="+profile)
+	}
+	if _, err := e.service.Attach(ctx, e.id, e.task); err != nil {
+		return err
+	}
+	code, err := e.supervise(ctx, t, jobs, args)
+	if err != nil {
+		return err
+	}
+	if _, err := e.service.Finish(context.WithoutCancel(ctx), e.id, e.task, code); err != nil {
+		e.tell("the rest of the reservation was not released: " + err.Error())
+	}
+	if code != 0 {
+		return exitStatus(code)
+	}
+	return nil
+}
+
+// checkRunnable refuses a site at which the command's work would miss the reservation.
+func (t target) checkRunnable(id string) error {
+	if t.scheduler == builtinSite {
+		return nil
+	}
+	s, err := t.submission()
+	switch {
+	case err != nil:
+		return err
+	case t.scheduler != slurmSite:
+		return badInput{fmt.Errorf("no variable points %s at a reservation, so the work would miss it: submit with \"%[1]s %s\", or see \"parley env %s\"",
+			s.tool, s.options, id)}
+	}
+	if _, err := exec.LookPath("squeue"); err != nil {
+		return badInput{fmt.Errorf("the reservation is at %s, and this machine lacks Slurm's tools: run this on a login node there", t.Task.Site)}
+	}
+	return nil
+}
+
+// environ returns the variables as a process takes them.
+func (t target) environ() (env []string) {
+	for _, v := range t.Variables {
+		env = append(env, v.Name+"="+v.Value)
+	}
+	return env
+}
+
+// placingFlag matches the flags by which a user says where Snakemake's jobs go.
+var placingFlag = regexp.MustCompile(`^(--(cluster|cluster-sync|slurm|drmaa|executor|profile|kubernetes|flux)(=|$)|-e$)`)
+
+// isBareSnakemake reports whether a command is Snakemake, left to run its jobs on this machine.
+func isBareSnakemake(args []string) bool {
+	return filepath.Base(args[0]) == "snakemake" && os.Getenv("SNAKEMAKE_PROFILE") == "" && !slices.ContainsFunc(args, placingFlag.MatchString)
+}
+
+// writeProfile returns a new folder that is a profile for any version of Snakemake.
+func (t target) writeProfile() (string, error) {
+	s, err := t.submission()
+	if err != nil {
+		return "", err
+	}
+	dir, err := os.MkdirTemp("", "parley-profile-")
+	if err != nil {
+		return "", err
+	}
+	var upTo7, from8 bytes.Buffer
+	writeSnakemake7(&upTo7, t, s)
+	writeSnakemake8(&from8, t, s)
+	return dir, errors.Join(
+		os.WriteFile(filepath.Join(dir, "config.yaml"), upTo7.Bytes(), 0o600),
+		os.WriteFile(filepath.Join(dir, "config.v8+.yaml"), from8.Bytes(), 0o600))
+}
+
+// await returns the settings once the reservation has begun.
+func (e *engine) await(ctx context.Context, env api.Environment) (api.Environment, error) {
+	e.task = env.Task.Name
+	if env.Task.Phase != "" {
 		return env, badInput{fmt.Errorf("the task %q has a program of its own, which Parley runs", e.task)}
 	}
 	if env.Task.State == api.NotReady {
@@ -122,27 +216,53 @@ func (e *engine) await(ctx context.Context) (api.Environment, error) {
 	return env, nil
 }
 
-// supervise runs the command until it ends or the reservation does, and returns
-// its exit status.
-func (e *engine) supervise(ctx context.Context, env api.Environment, args []string) (int, error) {
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
+// supervise runs the command, and then waits for its jobs unless jobs is nil. It gives up when the
+// reservation ends. It returns the exit status of the whole.
+func (e *engine) supervise(ctx context.Context, t target, jobs *reservedJobs, args []string) (int, error) {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	go func() {
+		e.watchEnd(ctx, t.Task)
+		stop(errors.New("the reservation has ended"))
+	}()
+	if jobs == nil {
+		return e.execute(ctx, t, args)
+	}
+	tracking, endTracking := context.WithCancel(ctx)
+	var tracker sync.WaitGroup
+	tracker.Go(func() { jobs.track(tracking) })
+	code, err := e.execute(ctx, t, args)
+	endTracking()
+	tracker.Wait()
+	if err != nil || code != 0 {
+		return code, err
+	}
+	if err := jobs.await(ctx, e.tell); err != nil {
+		e.tell(fmt.Sprint("the jobs have not all ended: ", err))
+		return 1, nil
+	}
+	for _, j := range jobs.failures() {
+		e.tell(j.describeFailure())
+		code = cmp.Or(code, j.code, 1)
+	}
+	return code, nil
+}
+
+// execute runs the command until it ends or ctx does, and returns its exit status.
+func (e *engine) execute(ctx context.Context, t target, args []string) (int, error) {
 	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.Env, cmd.WaitDelay = e.in, e.out, e.err, os.Environ(), stopGrace
+	cmd.Stdin = e.in
+	cmd.Stdout = e.out
+	cmd.Stderr = e.err
+	cmd.Env = append(os.Environ(), t.environ()...)
+	cmd.WaitDelay = stopGrace
 	cmd.Cancel = func() error {
 		proctree.End(cmd.Process.Pid, stopGrace)
 		return nil
 	}
-	for _, v := range usable(env.Variables) {
-		cmd.Env = append(cmd.Env, v.Name+"="+v.Value)
-	}
 	if err := errors.Join(proctree.Adopt(), cmd.Start()); err != nil {
 		return 0, err
 	}
-	go func() {
-		e.watchEnd(ctx, env.Task)
-		stop()
-	}()
 	_ = cmd.Wait() // the exit status says it all
 	if status, ok := cmd.ProcessState.Sys().(syscall.WaitStatus); ok && status.Signaled() {
 		return 128 + int(status.Signal()), nil
@@ -153,7 +273,6 @@ func (e *engine) supervise(ctx context.Context, env api.Environment, args []stri
 // watchEnd warns before the reservation ends, and returns when it has.
 func (e *engine) watchEnd(ctx context.Context, task api.TaskStatus) {
 	var warnedOf time.Time
-	told := map[string]bool{}
 	for task.State != api.Completed {
 		if left := time.Until(task.End); left < min(endWarning, task.End.Sub(task.Start)/4) && !warnedOf.Equal(task.End) {
 			warnedOf = task.End
@@ -171,24 +290,10 @@ func (e *engine) watchEnd(ctx context.Context, task api.TaskStatus) {
 			}
 		}
 		for _, news := range append(status.Warnings, status.Problem) {
-			if news != "" && !told[news] {
-				told[news] = true
-				fmt.Fprintln(e.err, "parley:", printable(news))
-			}
+			e.tell(news)
 		}
 	}
 	fmt.Fprintln(e.err, "parley: the reservation has ended, so the command is being stopped")
-}
-
-// usable leaves out the service's slurm.conf, unless this machine has it too.
-func usable(all []api.Setting) []api.Setting {
-	return slices.DeleteFunc(all, func(s api.Setting) bool {
-		if s.Name != "SLURM_CONF" {
-			return false
-		}
-		_, err := os.Stat(s.Value)
-		return err != nil
-	})
 }
 
 func (c *console) logsCommand() *cobra.Command {

@@ -23,6 +23,7 @@ const (
 	leaseKey      = "parley:lease"   // a hash, which expires
 	lineageKey    = "parley:lineage" // a hash: the store's id, and its last epoch
 	voucherPrefix = "parley:voucher:"
+	noticePrefix  = "parley:notice:"
 )
 
 // callTime bounds a call that may carry a whole batch or page.
@@ -130,6 +131,21 @@ func (r *Redis) Vouch(ctx context.Context, digest string) error {
 func (r *Redis) Vouched(ctx context.Context, digest string) (bool, error) {
 	n, err := r.client.Exists(ctx, voucherPrefix+digest).Result()
 	return n == 1, err
+}
+
+// Post leaves a notice for the other processes, for some time or, with zero, for good. It
+// needs no lease, and a backup does not have it.
+func (r *Redis) Post(ctx context.Context, key string, notice []byte, keep time.Duration) error {
+	return r.client.Set(ctx, noticePrefix+key, notice, keep).Err()
+}
+
+// Notice returns what was posted under a key, or nil.
+func (r *Redis) Notice(ctx context.Context, key string) ([]byte, error) {
+	notice, err := r.client.Get(ctx, noticePrefix+key).Bytes()
+	if errors.Is(err, redis.Nil) {
+		return nil, nil
+	}
+	return notice, err
 }
 
 type redisReader struct{ client *redis.Client }
