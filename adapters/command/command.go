@@ -27,6 +27,9 @@ type Runner struct {
 	Env     []string // their whole environment
 	Timeout time.Duration
 	Input   string
+	// Strict is for tools that may exit with 0 after an error. One that prints only to
+	// standard error has then failed.
+	Strict bool
 	// Credential, if set, is the account to run as.
 	Credential *syscall.Credential
 }
@@ -69,6 +72,8 @@ func (r Runner) Run(ctx context.Context, program string, args ...string) (string
 	err := cmd.Run()
 	exit, exited := errors.AsType[*exec.ExitError](err)
 	switch {
+	case err == nil && r.Strict && strings.TrimSpace(stdout.String()) == "" && strings.TrimSpace(stderr.String()) != "":
+		return "", &Failure{program, strings.TrimSpace(stderr.String())}
 	case err == nil:
 		return stdout.String(), nil
 	case ctx.Err() != nil:

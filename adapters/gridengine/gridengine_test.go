@@ -43,6 +43,18 @@ func TestRealCell(t *testing.T) {
 		}
 	})
 
+	t.Run("a silent tool does not mean that a reservation is gone", func(t *testing.T) {
+		for how, script := range testenv.Silences {
+			silent, err := gridengine.New(gridengine.Config{Bin: testenv.Replacing(t, cell.Bin, "qrstat", script), Queue: "main", PE: "smp"})
+			if err != nil {
+				t.Fatal(err)
+			}
+			if _, err := silent.Survey(t.Context()); err == nil || silent.Release(t.Context(), "parley-any") == nil {
+				t.Errorf("a qrstat that %s was believed", how)
+			}
+		}
+	})
+
 	t.Run("one that has begun holds its jobs, until it is released", func(t *testing.T) { testBegun(t, cell, site, user) })
 
 	t.Run("other people's jobs and reservations are surveyed", func(t *testing.T) {

@@ -105,13 +105,17 @@ func (c *cell) Survey(ctx context.Context) (*adapters.Survey, error) {
 // jobsWithin maps each job that is in a reservation to that reservation's key.
 func (c *cell) jobsWithin(ctx context.Context, entries []command.Entry) (map[string]string, error) {
 	var details struct {
-		Jobs []struct {
+		XMLName xml.Name
+		Jobs    []struct {
 			ID          string `xml:"JB_job_number"`
 			Reservation string `xml:"JB_ar"`
 		} `xml:"djob_info>element"`
 	}
 	if err := c.read(ctx, &details, "qstat", "-j", "*"); err != nil {
 		return nil, err
+	}
+	if root := details.XMLName.Local; root != "detailed_job_info" && root != "unknown_jobs" {
+		return nil, command.Unreadable("qstat", root)
 	}
 	keys, within := map[string]string{}, map[string]string{}
 	for _, e := range entries {

@@ -47,7 +47,7 @@ func New(config Config) (book command.Book, err error) {
 	if config.Queue != "" {
 		err = command.Plain(config.Queue)
 	}
-	tools := command.Runner{Dir: config.Bin, Env: command.Environ(), Timeout: config.Timeout}
+	tools := command.Runner{Dir: config.Bin, Env: command.Environ(), Timeout: config.Timeout, Strict: true}
 	// OAR counts both ends of a job as its own, hence one second more.
 	return command.Book{Desk: &cluster{config.Queue, int64(security.Seconds()) + 1, tools}}, err
 }

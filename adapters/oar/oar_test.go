@@ -2,6 +2,7 @@ package oar_test
 
 import (
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -68,5 +69,24 @@ func TestBusyCluster(t *testing.T) {
 	}
 	if err := site.Release(t.Context(), begun.Key); err != nil || slices.Contains(cluster.Reservations(), begun.Key) {
 		t.Errorf("Release = %v, leaving %v", err, cluster.Reservations())
+	}
+}
+
+func TestASilentToolDoesNotMeanThatAReservationIsGone(t *testing.T) {
+	cluster, site, user := start(t)
+	want := hour("kept", time.Now().Unix()+86400, "n1")
+	if _, err := site.Reserve(t.Context(), want, user); err != nil {
+		t.Fatal(err)
+	}
+	scripts := maps.Clone(testenv.Silences)
+	scripts["prints only its plan"] = `[ "$1" != --gantt ] || exec ` + cluster.Bin + `/oarstat "$@"`
+	for how, script := range scripts {
+		silent, err := oar.New(oar.Config{Bin: testenv.Replacing(t, cluster.Bin, "oarstat", script)})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if _, err := silent.Survey(t.Context()); err == nil || silent.Release(t.Context(), want.Key) == nil {
+			t.Errorf("an oarstat that %s was believed", how)
+		}
 	}
 }

@@ -86,13 +86,58 @@ func (c *cluster) nodes(ctx context.Context) ([]adapters.Node, error) {
 	return slices.SortedFunc(maps.Values(nodes), func(a, b adapters.Node) int { return cmp.Compare(a.Name, b.Name) }), nil
 }
 
+func isOver(state string) bool {
+	return slices.Contains([]string{"toError", "Error", "Finishing", "Terminated"}, state)
+}
+
 // jobs returns those that have not ended or been refused, oldest first.
 func (c *cluster) jobs(ctx context.Context) ([]job, error) {
-	all, err := read[job](ctx, c, "oarstat", "--full")
-	maps.DeleteFunc(all, func(_ string, j job) bool {
-		return slices.Contains([]string{"toError", "Error", "Finishing", "Terminated"}, j.State)
-	})
+	all, err := c.listJobs(ctx)
+	maps.DeleteFunc(all, func(_ string, j job) bool { return isOver(j.State) })
 	return slices.SortedFunc(maps.Values(all), func(a, b job) int { return cmp.Compare(a.ID, b.ID) }), err
+}
+
+// listJobs believes an empty list only if the plan has no job either, since oarstat
+// prints nothing when there is none.
+func (c *cluster) listJobs(ctx context.Context) (map[string]job, error) {
+	const tries = 3 // a job may come or go between the two questions
+	for range tries {
+		all, err := read[job](ctx, c, "oarstat", "--full")
+		if err != nil || len(all) > 0 {
+			return all, err
+		}
+		if planned, err := c.plansJobs(ctx); err != nil || !planned {
+			return nil, err
+		}
+	}
+	return nil, errors.New("oarstat lists no jobs, though its plan has some")
+}
+
+// plansJobs asks for the Gantt chart, which oarstat prints even when it is empty.
+func (c *cluster) plansJobs(ctx context.Context) (bool, error) {
+	now := time.Now().Unix()
+	span := command.Time(now, time.DateTime) + "," + command.Time(now+10*command.Unlimited, time.DateTime)
+	chart, err := read[jsontext.Value](ctx, c, "oarstat", "--gantt", span)
+	if err != nil {
+		return false, err
+	}
+	if chart["resources"] == nil {
+		return false, errors.New("oarstat prints neither jobs nor a plan")
+	}
+	var jobs map[string]struct {
+		State string `json:"state"`
+	}
+	if text := chart["jobs"]; text != nil {
+		if err := json.Unmarshal(text, &jobs, jsontext.AllowInvalidUTF8(true)); err != nil {
+			return false, fmt.Errorf("%w: %w", command.Unreadable("oarstat", string(text)), err)
+		}
+	}
+	for _, j := range jobs {
+		if !isOver(j.State) {
+			return true, nil
+		}
+	}
+	return false, nil
 }
 
 func (j job) isReservation() bool { return j.Reservation != "None" }

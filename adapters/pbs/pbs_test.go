@@ -2,7 +2,9 @@ package pbs_test
 
 import (
 	"errors"
+	"os"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -56,4 +58,50 @@ func TestLostAnswerAmendmentAndJobs(t *testing.T) {
 	if _, err := site.Survey(t.Context()); err == nil {
 		t.Error("rubbish was read as no jobs")
 	}
+}
+
+func minuteFrom(start int64) adapters.Reservation {
+	return adapters.Reservation{Key: "parley-minute", Claim: adapters.Claim{Span: slottable.Span{Start: start, End: start + 60}, Hosts: []string{"n1"}}}
+}
+
+func TestAReservationForNowHasBegunWhenItIsGranted(t *testing.T) {
+	t.Parallel()
+	site, _ := mock(t)
+	want := minuteFrom(time.Now().Unix())
+	held, err := site.Reserve(t.Context(), want, adapters.User{Name: "alice"})
+	if err != nil || held.Start > time.Now().Unix() || held.End != want.End {
+		t.Errorf("got %+v, %v", held, err)
+	}
+}
+
+func TestASilentToolDoesNotMeanThatAReservationIsGone(t *testing.T) {
+	site, dir := mock(t)
+	want := minuteFrom(time.Now().Unix() + 86400)
+	if _, err := site.Reserve(t.Context(), want, adapters.User{Name: "alice"}); err != nil {
+		t.Fatal(err)
+	}
+	for how, script := range testenv.Silences {
+		silent := pbs.New(pbs.Config{Bin: testenv.Replacing(t, dir, "pbs_rstat", script)})
+		if _, err := silent.Survey(t.Context()); err == nil || silent.Release(t.Context(), want.Key) == nil {
+			t.Errorf("a pbs_rstat that %s was believed", how)
+		}
+	}
+}
+
+func TestRootIsToldOfAclRoots(t *testing.T) {
+	_, dir := mock(t)
+	site := pbs.New(pbs.Config{Bin: testenv.Replacing(t, dir, "pbs_rsub", "echo 'pbs_rsub: Bad effective UID for reservation' >&2; exit 1")})
+	_, err := site.Reserve(t.Context(), minuteFrom(time.Now().Unix()+86400), adapters.User{Name: "alice"})
+	if !errors.Is(err, adapters.ErrDenied) || !strings.Contains(err.Error(), "acl_roots") {
+		t.Errorf("got %v", err)
+	}
+}
+
+// TestRealServer needs the tools of a server with some idle vnodes, at which they may reserve for the user alice.
+func TestRealServer(t *testing.T) {
+	bin := os.Getenv("PARLEY_PBS_BIN")
+	if bin == "" {
+		t.Skip("no distribution has OpenPBS: set PARLEY_PBS_BIN to the tools of a server that may be booked whole")
+	}
+	sitetest.Test(t, pbs.New(pbs.Config{Bin: bin}), adapters.User{Name: "alice"})
 }

@@ -52,8 +52,17 @@ func vnodes(text string) []string {
 	return slices.Compact(slices.Sorted(slices.Values(names)))
 }
 
-func (s *server) nodes(ctx context.Context) ([]adapters.Node, error) {
+// vnodeRecords fails unless pbsnodes has described some vnode. Any line of an error would pass for a name.
+func (s *server) vnodeRecords(ctx context.Context) ([]record, error) {
 	records, err := s.read(ctx, "", "pbsnodes", "-av")
+	if err == nil && !slices.ContainsFunc(records, func(r record) bool { return r.attrs["state"] != "" }) {
+		return nil, errors.New("pbsnodes shows no vnodes")
+	}
+	return records, err
+}
+
+func (s *server) nodes(ctx context.Context) ([]adapters.Node, error) {
+	records, err := s.vnodeRecords(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -77,8 +86,25 @@ func (s *server) nodes(ctx context.Context) ([]adapters.Node, error) {
 	return nodes, nil
 }
 
+// listReservations believes an empty list only if no vnode is reserved, since pbs_rstat
+// prints nothing both when there is none and when it fails.
+func (s *server) listReservations(ctx context.Context) ([]record, error) {
+	const tries = 3 // a reservation may come or go between the two questions
+	for range tries {
+		records, err := s.read(ctx, "Resv ID: ", "pbs_rstat", "-f")
+		if err != nil || len(records) > 0 {
+			return records, err
+		}
+		nodes, err := s.vnodeRecords(ctx)
+		if err != nil || !slices.ContainsFunc(nodes, func(r record) bool { return r.attrs["resv"] != "" }) {
+			return nil, err
+		}
+	}
+	return nil, errors.New("pbs_rstat lists no reservations, though pbsnodes shows some")
+}
+
 func (s *server) reservations(ctx context.Context) ([]command.Entry, error) {
-	records, err := s.read(ctx, "Resv ID: ", "pbs_rstat", "-f")
+	records, err := s.listReservations(ctx)
 	var all []command.Entry
 	for _, r := range records {
 		var number command.Numbers

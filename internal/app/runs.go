@@ -6,13 +6,13 @@ import (
 	"path/filepath"
 
 	"parley.example/parley/adapters/builtin"
-	"parley.example/parley/metasched"
+	"parley.example/parley/metasched/sites"
 )
 
 func (c *Config) runsFolder() string { return filepath.Join(c.Data, "runs") }
 
 // shareRuns lets a new writer's built-in sites go on with the runs of the writers before it.
-func (s *Server) shareRuns(ctx context.Context, sites []metasched.Site) error {
+func (s *Server) shareRuns(ctx context.Context, sites []sites.Spec) error {
 	for _, site := range sites {
 		executor, ok := site.Executor.(*builtin.Executor)
 		if !ok {

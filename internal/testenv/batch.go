@@ -157,3 +157,30 @@ func MockPBS(t testing.TB) string {
 	}
 	return dir
 }
+
+// Silences are the ways in which a tool fails and yet exits with 0, as shell scripts.
+var Silences = map[string]string{
+	"prints nothing":            "",
+	"prints an error":           "echo 'cannot connect to server' >&2",
+	"prints an error as output": "echo 'cannot connect to server'",
+}
+
+// Replacing returns a folder with the tools of another, of which one is a shell script instead.
+func Replacing(t testing.TB, bin, tool, script string) string {
+	t.Helper()
+	entries, err := os.ReadDir(bin)
+	if err != nil {
+		t.Fatal(err)
+	}
+	dir := t.TempDir()
+	for _, entry := range entries {
+		text := fmt.Sprintf("exec '%s' \"$@\"", filepath.Join(bin, entry.Name()))
+		if entry.Name() == tool {
+			text = script
+		}
+		if err := os.Chmod(Write(t, dir, entry.Name(), "#!/bin/sh\n"+text+"\n"), 0o700); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return dir
+}
