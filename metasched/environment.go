@@ -9,6 +9,7 @@ import (
 	"parley.example/parley/adapters/workspace"
 	"parley.example/parley/agreement"
 	"parley.example/parley/agreement/api"
+	"parley.example/parley/metasched/sites"
 )
 
 // Environment returns the settings that point a client's own workflow engine at the
@@ -23,12 +24,35 @@ func (p *Provider) Environment(ctx context.Context, status api.Status, siteName,
 	claim.End = task.End.Unix()
 	env := api.Environment{Task: task, Variables: workspace.Settings(status.ID, task.Name, claim)}
 	env.Variables = append(env.Variables, api.Setting{Name: "PARLEY_SITE", Value: task.Site})
-	if site := p.sites.Find(task.Site); site != nil {
-		if scheduler, ok := site.Adapter.(adapters.Environment); ok {
-			env.Variables = append(env.Variables, scheduler.Environment(adapters.Reservation{Name: task.Reservation, Claim: claim}, site.UserFor(status.Owner))...)
-		}
+	site := p.sites.Find(task.Site)
+	if site == nil {
+		return env, nil
 	}
-	return env, ctx.Err()
+	settings, err := schedulerSettings(ctx, site, adapters.Reservation{Name: task.Reservation, Claim: claim}, site.UserFor(status.Owner))
+	if err != nil {
+		return api.Environment{}, agreement.Unavailable.In("site "+site.Name, "it has not said how jobs get into the reservation (%v)", err)
+	}
+	env.Variables = append(env.Variables, settings...)
+	return env, nil
+}
+
+// schedulerSettings returns the variables that name a site's scheduler and the reservation there.
+func schedulerSettings(ctx context.Context, site *sites.Site, r adapters.Reservation, user adapters.User) ([]api.Setting, error) {
+	if _, foreign := site.Adapter.(adapters.Scheduler); !foreign {
+		return nil, nil
+	}
+	var settings []api.Setting
+	var err error
+	switch adapter := site.Adapter.(type) {
+	case adapters.Environment:
+		settings = adapter.Environment(r, user)
+	case adapters.RemoteEnvironment:
+		settings, err = adapter.AskEnvironment(ctx, r, user)
+	}
+	if !slices.ContainsFunc(settings, func(s api.Setting) bool { return s.Name == adapters.SchedulerVariable }) {
+		settings = append(settings, api.Setting{Name: adapters.SchedulerVariable, Value: site.Kind})
+	}
+	return append(settings, api.Setting{Name: "PARLEY_RESERVATION", Value: r.Name}), err
 }
 
 // chooseTask returns the one task that has its reservation and matches a site and a name,
@@ -64,10 +88,10 @@ func chooseTask(status api.Status, site, name string) (api.TaskStatus, error) {
 }
 
 func sitesOf(tasks []api.TaskStatus) []string {
-	var sites []string
+	var names []string
 	for _, t := range tasks {
-		sites = append(sites, t.Site)
+		names = append(names, t.Site)
 	}
-	slices.Sort(sites)
-	return slices.Compact(sites)
+	slices.Sort(names)
+	return slices.Compact(names)
 }

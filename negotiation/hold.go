@@ -109,6 +109,11 @@ func (s *Service) Accept(ctx context.Context, client Client, id string) (api.Sta
 			r.Problem = "the time of a task passed before the hold was accepted"
 			return s.end(r, api.Rejected)
 		}
+		if s.config.ConfirmHold != nil {
+			if err := s.config.ConfirmHold(ctx, r); err != nil {
+				return nil, err
+			}
+		}
 		r.AcceptedLate = len(planned.Tasks) > 0 && planned.Start.Unix()+1 < s.now()
 		change := ChangeOf(r)
 		group := r.Hold.Group

@@ -34,6 +34,9 @@ type Config struct {
 	// may come again. The amount is whatever the offer said. Settle is not called for
 	// monitored agreements, to which Parley is no party, and must not call the Service.
 	Settle func(*Record, *api.Assessment) *Change
+	// ConfirmHold, if set, is called before a hold is accepted, and its error refuses that. It
+	// tells those who would otherwise drop what the hold has. It must not call the Service.
+	ConfirmHold func(context.Context, *Record) error
 	// Allowed is where callbacks may go, and Transport carries them.
 	Allowed   egress.List
 	Transport http.RoundTripper

@@ -105,3 +105,22 @@ func TestRealServer(t *testing.T) {
 	}
 	sitetest.Test(t, pbs.New(pbs.Config{Bin: bin}), adapters.User{Name: "alice"})
 }
+
+func TestTheOutputOfOpenPBS2306(t *testing.T) {
+	dir := t.TempDir()
+	for _, tool := range []string{"pbsnodes", "pbs_rstat", "qstat"} {
+		script := "#!/bin/sh\ncat " + testenv.Root("adapters", "pbs", "testdata", "23.06", tool) + "\n"
+		if err := os.Chmod(testenv.Write(t, dir, tool, script), 0o700); err != nil {
+			t.Fatal(err)
+		}
+	}
+	s, err := pbs.New(pbs.Config{Bin: dir}).Survey(t.Context())
+	if err != nil || len(s.Nodes) != 4 || len(s.Reservations) != 2 || len(s.Running) != 2 || len(s.Queued) != 1 {
+		t.Fatalf("got %+v, %v", s, err)
+	}
+	begun, later := s.Reservations[0], s.Reservations[1]
+	if len(begun.Hosts) != 2 || later.Length() != 3600 || s.Running[0].Reservation != begun.Key ||
+		len(s.Running[1].Hosts) != 2 || s.Queued[0].Seconds != 420 || s.Nodes[0].Memory != 4<<30 {
+		t.Errorf("got %+v", s)
+	}
+}

@@ -120,9 +120,9 @@ func TestSlurmThroughAnAgent(t *testing.T) {
 
 func TestAScriptBehindAnAgent(t *testing.T) {
 	t.Parallel()
-	// The wrapper keeps each reserve waiting for as long as the file "wait" is there.
+	// The wrapper keeps each reserve waiting for as long as the file "wait" is there. With "broken", it fails.
 	dir := t.TempDir()
-	wrapper := testenv.Write(t, dir, "wrapper", fmt.Sprintf(`cd %s; read -r request
+	wrapper := testenv.Write(t, dir, "wrapper", fmt.Sprintf(`cd %s; read -r request; [ ! -e broken ] || exit 1
 		case $request in *'"op":"reserve"'*) touch asked; while [ -e wait ]; do sleep 0.02; done; esac
 		echo "$request" | %s %s book.json`, dir, testenv.Program(t, "python3"), testenv.Root("docs", "examples", "adapter.py")))
 	s := serve(t, "reconcile: 1s\nsites: [{name: a, adapter: agent}]")
@@ -143,12 +143,19 @@ func TestAScriptBehindAnAgent(t *testing.T) {
 		}
 	})
 
-	t.Run("an accepted hold is confirmed", func(t *testing.T) {
+	t.Run("a hold is confirmed before its acceptance is acknowledged", func(t *testing.T) {
 		testenv.Eventually(t, "the agent is back", func() bool { return len(s.healthySites()) == 1 })
-		s.status("accept", s.status("hold", "--for=1h").ID)
-		testenv.Eventually(t, "the agent has the amendment", func() bool {
-			return regexp.MustCompile(`"held_until"(?s:.*)"op":"amend".*"outcome":"done"`).Match(testenv.Read(t, filepath.Join(state, "audit.log")))
-		})
+		held := s.status("hold", "--for=1h")
+		broken := testenv.Write(t, dir, "broken", "")
+		s.mustCall(http.StatusServiceUnavailable, "POST", "/v1/holds/"+held.ID+"/accept", "")
+		if err := os.Remove(broken); err != nil {
+			t.Fatal(err)
+		}
+		s.status("accept", held.ID)
+		s.kill()
+		if !regexp.MustCompile(`"held_until"(?s:.*)"op":"amend".*"outcome":"done"`).Match(testenv.Read(t, filepath.Join(state, "audit.log"))) {
+			t.Error("the agent does not have the amendment")
+		}
 	})
 }
 

@@ -159,7 +159,7 @@ func TestPBSBehindAnAgent(t *testing.T) {
 	t.Parallel()
 	s := serve(t, "sites: [{name: a, adapter: agent}]")
 	s.startAgent("a", fmt.Sprintf("adapter: pbs, pbs: {bin: %s}, users: {admin: {user: root}}", testenv.MockPBS(t)))
-	s.expectOutput(0, "not yet been run against a real server", "site", "check", "a")
+	s.expectOutput(0, "ok version pbs_version", "site", "check", "a")
 	s.expectOutput(0, "ok a user's name stays text", "site", "selftest", "a")
 }
 

@@ -208,3 +208,14 @@ func TestDisbandingCostsOnlyTheTeamItsReputation(t *testing.T) {
 	expect(t, "the worker's reputation", s.member("crew", "again").Reputation, 0.5)
 	s.as("alice").expectOutput(0, "team:crew", "quote", "--site=team:crew", "--for=1m")
 }
+
+func TestDisbandingEndsWhatWasBookedAndReturnsTheEscrow(t *testing.T) {
+	s, booked := disbandWhileBooked(t)
+	alice := s.as("alice")
+	testenv.Eventually(t, "the booking has ended", func() bool { return alice.status("show", booked.ID).State.Final() })
+	alice.expectOutput(0, "its team was disbanded", "show", booked.ID)
+	expect(t, "what the client has", output[ledger.Account](s, "account", "show", "alice").Balance, 10000)
+	if sites, _ := s.run("sites"); strings.Contains(sites, "team:crew") {
+		t.Errorf("the site is still listed:\n%s", sites)
+	}
+}

@@ -163,7 +163,7 @@ func (p Parts) openDeals(ctx context.Context, s *server.Services) (err error) {
 			negotiation.MonitoredTemplate: monitored.Provider{Store: p.Store},
 		},
 		Store: p.Store, Templates: s.Templates, Allowed: p.Allowed, Transport: p.Transport, Settle: s.Workflows.Post, MaxOpen: p.MaxOpen,
-		MaxTasks: p.MaxTasks, SizeOf: sizeOf,
+		MaxTasks: p.MaxTasks, SizeOf: sizeOf, ConfirmHold: s.Workflows.ConfirmHold,
 		Now: p.Now, NewID: newID, Log: p.Log,
 	})
 	if err != nil {

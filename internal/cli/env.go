@@ -41,7 +41,7 @@ func newTarget(env api.Environment) target {
 	switch {
 	case t.variable("SBATCH_RESERVATION") != "":
 		t.scheduler = slurmSite
-	case t.scheduler == "": // an older service does not say
+	case t.scheduler == "": // only a scheduler is named
 		t.scheduler = builtinSite
 	}
 	return t
@@ -161,31 +161,13 @@ func writeNextflow(w io.Writer, t target, s submission) {
 	fmt.Fprintf(w, "process.executor = '%s'\nprocess.clusterOptions = '%s'\nexecutor.queueSize = %d\n", s.executor, s.options, t.cores())
 }
 
-// choose returns the reservation that the flags name. Of several it takes only the next date
-// of a series, and says so.
+// choose returns the reservation that the flags name. Of a series that is the next date, and it says so.
 func (e *engine) choose(ctx context.Context) (target, error) {
 	env, err := e.service.Environment(ctx, e.id, e.site, e.task)
-	if err != nil || e.task != "" {
-		return newTarget(env), err
-	}
-	status, err := e.service.Get(ctx, e.id)
 	if err != nil {
 		return target{}, err
 	}
-	var names []string
-	services := map[string]bool{}
-	for _, t := range status.Tasks {
-		if t.Site == env.Task.Site && t.ReservationState == api.Held {
-			service, _, _ := strings.Cut(t.Name, "@")
-			services[service] = true
-			names = append(names, t.Name)
-		}
-	}
-	if len(services) > 1 {
-		return target{}, badInput{fmt.Errorf("the agreement has %d reservations at %s: choose one with --task (%.300s)",
-			len(names), env.Task.Site, strings.Join(names, ", "))}
-	}
-	if len(names) > 1 {
+	if env.Task.Service != "" && env.Task.Name != e.task {
 		e.tell(fmt.Sprintf("using the next date, %s; --task chooses another", env.Task.Name))
 	}
 	return newTarget(env), nil

@@ -39,7 +39,18 @@ func (d *Directory) reserve(r *Reservation) error {
 	if err != nil {
 		return err
 	}
+	r.Lapses = granted.HeldUntil > 0
 	return d.verify(r, r.Claim, granted)
+}
+
+// ConfirmHold has the site keep a reservation that it could drop as an overdue hold. Any
+// amendment does that. The caller has the turn of the reservation's agreement.
+func (s *Site) ConfirmHold(key string) error {
+	r := s.Reservation(key)
+	if r == nil || !r.Lapses || r.State != Held {
+		return nil
+	}
+	return s.directory.amend(r.clone(), r.Claim)
 }
 
 // amend asks the site to give a reservation another claim, and notes the site's answer in r.

@@ -29,6 +29,8 @@ type Reservation struct {
 	User adapters.User `json:"user,omitzero"`
 	Name string        `json:"name,omitempty"` // the site's own name for it
 	Made int64         `json:"made,omitzero"`  // when the site last confirmed making it
+	// Lapses is set if the site made it as a hold, which the site may drop unless it is confirmed.
+	Lapses bool `json:"lapses,omitzero"`
 	// Kept is until when the site keeps it, if the site could not shorten it.
 	Kept int64 `json:"kept,omitzero"`
 	// Abandoned has the claims of changes that were given up. A call that timed out
