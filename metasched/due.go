@@ -34,7 +34,9 @@ func (s *step) nextDue() int64 {
 func (s *step) taskDue(i int) int64 {
 	task := s.table.Tasks[i]
 	if task.Phase.Active() {
-		return firstAfter(s.now, task.End+dispatch.Grace, max(task.End+dispatch.Grace, s.now+repairInterval))
+		// The site's report brings a step. These are in case the site stays silent.
+		since := max(task.End, s.provider.started)
+		return min(firstAfter(s.now, since+dispatch.Grace, since+dispatch.Patience), max(s.now+1, since+dispatch.Patience))
 	}
 	due := firstAfter(s.now, task.Start, task.End)
 	if task.Bare() {

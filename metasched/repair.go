@@ -190,7 +190,11 @@ func (rp *repairer) request(ctx context.Context, faults []fault, n int) (*reques
 	}
 	r.Repairs = make(map[string]placement.RepairLevel, len(faults))
 	for _, f := range faults {
-		r.Repairs[rp.step.table.Tasks[f.task].Name] = f.levels[min(n, len(f.levels)-1)]
+		task := rp.step.table.Tasks[f.task]
+		r.Repairs[task.Name] = f.levels[min(n, len(f.levels)-1)]
+		if task.Redo == api.ConsumerParty {
+			r.RetryCost = r.RetryCost.Plus(task.Hourly.For(task.Length()))
+		}
 	}
 	return r, nil
 }

@@ -20,7 +20,7 @@ import (
 type executor struct {
 	mu    sync.Mutex
 	runs  map[string]*pretence
-	fault string // refuse, hang, or vanish: a cancelled run is reported as lost
+	fault string // refuse, hang, block, or vanish: a cancelled run is reported as lost
 }
 
 type pretence struct {
@@ -93,7 +93,9 @@ func (e *executor) Poll(ctx context.Context, runs []*adapters.Run) ([]adapters.P
 		if p != nil && r.Deadline > 0 && time.Now().Unix() >= r.Deadline {
 			p.stop(adapters.Killed)
 		}
-		if p != nil && time.Now().Before(p.end) {
+		if p != nil && time.Now().Before(p.end) && e.fault == "block" {
+			all[i] = adapters.Progress{Stage: adapters.Waiting, Blocked: true, Reason: "its job waits in a partition that is down"}
+		} else if p != nil && time.Now().Before(p.end) {
 			all[i].Stage = adapters.Running
 		} else if p != nil {
 			all[i] = p.result
@@ -133,7 +135,7 @@ func (l runLink) Poll(ctx context.Context, runs []*adapters.Run) ([]adapters.Pro
 	return l.executor.Poll(ctx, runs)
 }
 
-// control serves "runs SITE list|count|lose|expire|refuse|hang|vanish|work".
+// control serves "runs SITE list|count|lose|cancel|expire|refuse|hang|block|vanish|work".
 func (e *executor) control(action string) string {
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -149,6 +151,10 @@ func (e *executor) control(action string) string {
 	case "lose":
 		for _, p := range e.runs {
 			p.stop(adapters.Vanished)
+		}
+	case "cancel": // as a user does with the scheduler's own tools
+		for _, p := range e.runs {
+			p.stop(adapters.Cancelled)
 		}
 	case "expire": // as a supervisor does while the service is down
 		for _, p := range e.runs {

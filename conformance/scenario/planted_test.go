@@ -48,6 +48,16 @@ var plantedBugs = []struct{ name, file, sound, broken, breach string }{
 		"past its capacity|still counts",
 	},
 	{
+		"blame: a penalty is paid by whoever earns most", "metasched/billing/penalty.go",
+		"cmp.Or(parties.Liable, p.Operator)", "cmp.Or(p.mainEarner(parties.Earnings))",
+		"was not at fault",
+	},
+	{
+		"progress: a large workflow stops moving its tasks earlier", "metasched/pull.go",
+		"if table.FirstMovable(s.now) == 0 {", "if table.FirstMovable(s.now) == 0 || table.Open() > pullAllUpTo {",
+		"while it could run",
+	},
+	{
 		"fencing: sites are called without a look at the lease", "metasched/sites/guard.go",
 		"return d.config.Leadership()", "return nil",
 		"a deposed writer",

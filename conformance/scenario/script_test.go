@@ -212,6 +212,9 @@ func (w *world) administer(s *adapters.Survey, action string, args []string) {
 		if s.Running = nil; len(args) > 0 {
 			s.Running = []adapters.Job{{Reservation: args[0], Seconds: int64(must(time.ParseDuration(args[1]))(w.t).Seconds())}}
 		}
+	case "busy": // busy LENGTH HOST ... runs somebody else's job
+		seconds := int64(must(time.ParseDuration(args[0]))(w.t).Seconds())
+		s.Running = append(s.Running, adapters.Job{Nodes: int64(len(args[1:])), Cores: int64(len(args[1:])), Seconds: seconds, Hosts: args[1:]})
 	case "queue": // queue NODES LENGTH
 		nodes := must(strconv.ParseInt(args[0], 10, 64))(w.t)
 		s.Queued = append(s.Queued, adapters.Job{Submitted: time.Now().Unix(), Nodes: nodes, Cores: nodes, Seconds: int64(must(time.ParseDuration(args[1]))(w.t).Seconds())})

@@ -127,6 +127,7 @@ type storedTask struct {
 	Flexible       bool   `json:"flexible"`
 	Freed          bool   `json:"freed"`
 	Lost           bool   `json:"lost"`
+	Phase          string `json:"phase"`
 }
 
 func readHoldings(r store.Reader) (*holdings, error) {

@@ -65,13 +65,15 @@ type simulation struct {
 	replies  chan reply
 	// tampered has the sites that may have lost or changed a reservation unasked.
 	tampered map[string]bool
+	// struck has the batch sites at which any fault was inflicted.
+	struck   map[string]bool
 	audited  int // the store's commits at the last audit
 	holdings *holdings
 }
 
 // simulate returns the seed's history.
 func simulate(t *testing.T, seed uint64, tally map[string]int) string {
-	s := &simulation{tally: tally, tampered: map[string]bool{}}
+	s := &simulation{tally: tally, tampered: map[string]bool{}, struck: map[string]bool{}}
 	t.Run(fmt.Sprint(seed), func(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			t.Cleanup(func() { // after the world's own, when all is still
@@ -138,6 +140,9 @@ func (s *simulation) chance(percent int) bool { return s.IntN(100) < percent }
 func (s *simulation) command(format string, args ...any) {
 	command := fmt.Sprintf(format, args...)
 	fmt.Fprintln(&s.history, ">", command)
+	if words := strings.Fields(command); words[0] == "at" && !slices.Contains([]string{"mend", "up"}, words[2]) && command != "at "+words[1]+" fail" {
+		s.struck[words[1]] = true
+	}
 	if out := s.run(command); out != "" && out[0] != '2' {
 		s.t.Fatal(out)
 	}
@@ -247,6 +252,8 @@ func (s *simulation) calm() {
 	// The clock stays where it is, and the service needs as long as it was set back.
 	s.command("wait %v", 2*time.Minute+2*maxSkew)
 	s.insist(s.sitesAgree())
+	s.insist(s.nothingWaits())
+	s.insist(s.penaltiesAreJust())
 }
 
 // windUp ends every agreement, after which nothing may be left.

@@ -40,6 +40,9 @@ func (s *simulation) furnish() {
 	s.deals = []*deal{s.firstAsk()}
 }
 
+// shortProgram begins the names of programs that wait for nothing, and need one core at home for an hour.
+const shortProgram = "short"
+
 var workload = []move{
 	{"block", 3, func(s *simulation) {
 		s.offer("block", fmt.Sprintf("/v1/agreements?site=%s&nodes=%d&for=%ds&%s%s", oneOf(s, openSites...), 1+s.IntN(3), s.length(), s.window(), oneOf(s, "", "", "&flexible=true", "&pending=true")), "")
@@ -49,8 +52,17 @@ var workload = []move{
 	}},
 	{"graph", 2, func(s *simulation) { s.offer("graph", "/v1/agreements?"+s.window(), s.graph(false)) }},
 	{"program", 2, func(s *simulation) { s.offer("program", "/v1/agreements?for=90s", s.graph(true)) }},
-	{"penalty", 1, func(s *simulation) {
-		s.offer("penalty", "/v1/agreements?"+s.window(), fmt.Sprintf("offer(job(a west 1c %ds) penalty(@12:00 2 EUR))", s.length()))
+	{"penalty", 2, func(s *simulation) {
+		// West earns the most, whichever site fails. A near deadline leaves no room for a repair.
+		body := fmt.Sprintf("offer(job(a west 1c 300s) job(b east 1c 300s) penalty(%s 2 EUR))", s.in(oneOf(s, 450, 450, 9000)))
+		s.ask(request{kind: "penalty", makes: true, client: "alice", method: "POST", target: "/v1/agreements?not_before=" + s.in(120), body: body})
+	}},
+	{"short programs", 1, func(s *simulation) {
+		tasks := make([]string, oneOf(s, 3, 20))
+		for i := range tasks {
+			tasks[i] = fmt.Sprintf(`{"name": "%s%d", "command": ["5s"]}`, shortProgram, i)
+		}
+		s.offer("short programs", "/v1/agreements?site=home&for=1h", `{"tasks": [`+strings.Join(tasks, ", ")+"]}")
 	}},
 	{"hold", 2, func(s *simulation) {
 		s.offer("hold", fmt.Sprintf("/v1/holds?for=%ds&group=%s&site=%s&length=%ds&%s", oneOf(s, 20, 200), oneOf(s, "", "g"), oneOf(s, openSites...), s.length(), s.window()), "")

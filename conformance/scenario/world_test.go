@@ -70,6 +70,8 @@ type life struct {
 	fuse atomic.Int64
 	// blow, if set, is what the fuse does instead.
 	blow atomic.Pointer[func()]
+	// reads counts the entries that it has read from the store.
+	reads atomic.Int64
 	// deposed is when it lost its lease, if it has.
 	deposed atomic.Pointer[time.Time]
 }
@@ -86,6 +88,17 @@ func (l *life) step() bool {
 		}
 	}
 	return !l.dead.Load()
+}
+
+func (l *life) Get(table, key string) ([]byte, error) {
+	l.reads.Add(1)
+	return l.Store.Get(table, key)
+}
+
+func (l *life) Scan(table string, r store.Range) ([]store.Entry, error) {
+	entries, err := l.Store.Scan(table, r)
+	l.reads.Add(int64(len(entries)))
+	return entries, err
 }
 
 func (l *life) Submit(b *store.Batch) store.Receipt {

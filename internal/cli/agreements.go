@@ -83,8 +83,8 @@ func (c *console) listCommand() *cobra.Command {
 			}
 			t := newTable(c.out, "ID", "STATE", "OWNER", "START", "END", "TASKS", "NAME")
 			for _, s := range all {
-				state := string(s.State)
-				if s.Problem != "" {
+				state := describeState(s)
+				if s.Problem != "" && s.Outcome != api.OutcomeFailed {
 					state += " (!)"
 				}
 				t.row(s.ID, state, s.Owner, fullTime(s.Start), fullTime(s.End), strconv.Itoa(len(s.Tasks)), cmp.Or(s.Name, "-"))

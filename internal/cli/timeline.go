@@ -78,13 +78,22 @@ func (c *console) drawTimeline(s api.Status, all bool) {
 	case held:
 		heading = fmt.Sprintf("Hold %s lasts until %s", s.ID, fullTime(s.Expires))
 	case s.ID != "":
-		heading = fmt.Sprintf("Agreement %s is %s", s.ID, s.State)
+		heading = fmt.Sprintf("Agreement %s is %s", s.ID, describeState(s))
 	}
 	if s.Name != "" {
 		heading += ": " + s.Name
 	}
 	fmt.Fprintln(c.out, printable(heading))
 	c.drawSchedule(s, all)
+}
+
+// describeState returns an agreement's state and, since Complete says only that the
+// work is over, how the work ended if it was not done.
+func describeState(s api.Status) string {
+	if s.State == api.Complete && s.Outcome != "" && s.Outcome != api.OutcomeDone {
+		return fmt.Sprintf("%s (%s)", s.State, s.Outcome)
+	}
+	return string(s.State)
 }
 
 func (c *console) drawSchedule(s api.Status, all bool) {
@@ -119,6 +128,8 @@ func (c *console) drawTasks(tl timeline, tasks []api.TaskStatus) {
 			remarks = append(remarks, string(task.ReservationState))
 		case task.Phase != "":
 			remarks = append(remarks, string(task.Phase))
+		case task.Outcome != "" && task.Outcome != api.OutcomeDone:
+			remarks = append(remarks, string(task.Outcome))
 		case task.State != api.NotReady:
 			remarks = append(remarks, string(task.State))
 		}

@@ -72,8 +72,10 @@ func outcomeOf(ctx context.Context, id string) error {
 		return fmt.Errorf("%d of %d tasks succeeded: see parley tasks %s", a.Bag.Succeeded, a.Bag.Tasks, a.ID)
 	}
 	for _, t := range a.Tasks {
-		if t.Phase == api.Failed || t.Phase == api.Cancelled {
-			return fmt.Errorf("the task %q did not succeed: %s", t.Name, cmp.Or(t.Reason, string(t.Phase)))
+		// The tasks of a bag or a standby are only blocks, which may be replaced.
+		lostItsPlace := t.Outcome == api.OutcomeFailed && a.Outcome == api.OutcomeFailed
+		if lostItsPlace || t.Phase == api.Failed || t.Phase == api.Cancelled {
+			return fmt.Errorf("the task %q did not succeed: %s", t.Name, cmp.Or(t.Reason, string(t.Outcome)))
 		}
 	}
 	return nil

@@ -19,6 +19,7 @@ type Memory struct {
 	tables  map[string][]Entry // each in the order of its keys
 	writer  *MemoryWriter
 	commits int
+	written int // bytes
 	fault   error
 	lands   bool
 }
@@ -67,6 +68,13 @@ func (m *Memory) Commits() int {
 	return m.commits
 }
 
+// Written counts the bytes of the keys and values that have landed.
+func (m *Memory) Written() int {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.written
+}
+
 func (m *Memory) commit(by *MemoryWriter, writes []write) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -91,6 +99,7 @@ func (m *Memory) commit(by *MemoryWriter, writes []write) error {
 			table = slices.Insert(table, i, Entry{w.key, w.value})
 		}
 		m.tables[w.table] = table
+		m.written += len(w.key) + len(w.value)
 	}
 	m.commits++
 	return m.fault

@@ -37,10 +37,15 @@ func (p *Placer) choose() (sketch, error) {
 	switch {
 	case c.Late < 0:
 		return c.sketch, nil
-	case c.Workflow.Tasks[c.Late].Date != "" && p.Offer != nil:
+	case p.Offer != nil && maySkip(c.Workflow, c.Workflow.Tasks[c.Late].Date):
 		return p.skipCollisions(c)
 	}
 	return sketch{}, &lateError{c.sketch}
+}
+
+// maySkip reports whether a date could be left out. One that the client has changed by itself is wanted.
+func maySkip(w *workflow.Workflow, date string) bool {
+	return date != "" && !slices.ContainsFunc(w.Tasks, func(t workflow.Task) bool { return t.Date == date && t.Amended })
 }
 
 func (p *Placer) try(selection workflow.Selection) candidate {

@@ -79,6 +79,8 @@ type Request struct {
 
 	// Repairs has the level for each task that a Repair is to place again, by name.
 	Repairs map[string]RepairLevel
+	// RetryCost is what the retries that a Repair places may add to the cost. The client has asked for them.
+	RetryCost api.Money
 	// ReadyOnly limits a PullForward to the programs that can start now, with no call to a site.
 	ReadyOnly bool
 	// QueuedBefore is for the snapshots' sites.Query.
@@ -147,7 +149,7 @@ func (r *Request) ceiling() api.Money {
 	case r.Workflow.Budget != nil && r.Kind != PullForward:
 		return *r.Workflow.Budget - r.Account.Spent
 	case !r.Kind.AskedFor():
-		return r.Account.Escrowed
+		return r.Account.Escrowed.Plus(r.RetryCost)
 	}
 	return api.Overflow
 }

@@ -141,6 +141,7 @@ func (r *reader) applyOccurrences(skipped []string) error {
 
 func (r *reader) applyOccurrence(i int, o agreement.Occurrence) error {
 	t := &r.Tasks[i]
+	t.Amended = true
 	if o.Seconds > MaxSeconds {
 		return agreement.Invalid.In(t.Place(), "its length, %d s, is not from 1 s to 10 years", o.Seconds)
 	}

@@ -53,6 +53,8 @@ type Task struct {
 	Name string
 	// Service and Date are set if the task is one occurrence of a service that recurs.
 	Service, Date string
+	// Amended is set if the terms give this one date of the service a window or a length of its own.
+	Amended bool
 
 	Demand adapters.Demand // at its smallest
 	// MoreNodes or MoreCores is set if the task would take a larger size.
