@@ -148,6 +148,7 @@ func (p Parts) openDeals(ctx context.Context, s *server.Services) (err error) {
 		Store: p.Store, Sites: s.Sites, Ledger: s.Ledger, Buyer: buyer{markets.Buyer}, Bandwidth: p.Bandwidth, Allowed: p.Allowed,
 		Penalties: p.Penalties, Now: p.Now, Log: p.Log,
 	})
+	s.Usage = s.Workflows.Usage()
 	s.Standbys = standby.New(s.Workflows, standby.Config{Store: p.Store, Templates: s.Templates, Now: p.Now})
 	s.Bags = bag.New(s.Workflows, p.Store, p.Now)
 	if s.Teams, err = openTeams(p, s.Templates, s.Registry, s.Sites); err != nil {

@@ -45,7 +45,7 @@ func (p Parts) retain(ctx context.Context, s *server.Services) (wait func()) {
 	})
 	group.Go(func() {
 		p.sweep(ctx, p.Retention.Audit, func(before time.Time) error {
-			err := s.Workflows.Usage().Forget(ctx, p.Store, before)
+			err := s.Usage.Forget(ctx, p.Store, before)
 			if p.Trail != nil {
 				err = errors.Join(err, p.Trail.Forget(ctx, before))
 			}

@@ -36,11 +36,11 @@ func (s *server) getCalendar(c *call) error {
 	if err != nil || steps < 1 || steps > maxSteps {
 		return agreement.Malformed.In("steps", "it must be from 1 to %d", maxSteps)
 	}
-	return answer[api.Calendar](c, http.StatusOK)(s.Workflows.Usage().Calendar(c.client.Name, within, steps))
+	return answer[api.Calendar](c, http.StatusOK)(s.Usage.Calendar(c.client.Name, within, steps))
 }
 
 func (s *server) getFeed(c *call) error {
-	bookings, err := s.Workflows.Usage().Bookings(c.client.Name)
+	bookings, err := s.Usage.Bookings(c.client.Name)
 	if err == nil {
 		c.writer.Header().Set("Cache-Control", "no-store")
 		c.send(http.StatusOK, "text/calendar; charset=utf-8", ical.Write("Parley: "+c.client.Name, bookings, s.Now()))

@@ -27,6 +27,7 @@ import (
 	"parley.example/parley/metasched/bag"
 	"parley.example/parley/metasched/sites"
 	"parley.example/parley/metasched/standby"
+	"parley.example/parley/metasched/usage"
 	"parley.example/parley/negotiation"
 	"parley.example/parley/negotiation/bargain"
 	"parley.example/parley/negotiation/webhook"
@@ -42,6 +43,7 @@ type Services struct {
 	Templates    *templates.Catalog
 	Sites        *sites.Directory
 	Workflows    *metasched.Provider
+	Usage        *usage.Records
 	Standbys     *standby.Provider
 	Bags         *bag.Provider
 	Markets      *market.Exchange

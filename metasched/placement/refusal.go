@@ -58,7 +58,7 @@ func (p *Placer) explainLate(late sketch) error {
 	if p.Kind.AskedFor() {
 		fault.Cause += p.causeOfDelay(late)
 	}
-	if p.Offer != nil {
+	if p.Offer != nil && task.Date == "" { // a later deadline would be for all the dates of a series
 		fault.Alternative = p.alternative(p.withLaterDeadlines(late), late)
 	}
 	return fault

@@ -127,6 +127,10 @@ func (f *foreign) mend(ctx context.Context, survey *adapters.Survey, found compa
 	return again || mayForget(), err
 }
 
+// endSlack is how many seconds before its end a reservation may be missing from its site
+// without being lost. The two clocks may differ, and nobody should pay a penalty for that.
+const endSlack = 2 * 60
+
 // mendDifference asks again for what the site forgot in a crash, or never confirmed.
 // Anything else is the doing of the site's admin, which is recorded and not undone.
 func (f *foreign) mendDifference(ctx context.Context, diff difference, forgotten, isHold bool) (*Finding, error) {
@@ -151,6 +155,8 @@ func (f *foreign) mendDifference(ctx context.Context, diff difference, forgotten
 		return d.lose(r, "was changed at the site"), nil
 	case r.Pending != nil && r.Pending.End <= d.now(): // it may have run out in a place that was never agreed
 		return d.remade(r, "a change that was cut short", d.reserve(r))
+	case !forgotten && r.End-d.now() <= min(endSlack, r.Length()/2):
+		return nil, nil // by the site's clock it may have ended
 	case !forgotten:
 		return d.lose(r, "was removed at the site"), nil
 	case diff.isListed:
