@@ -52,13 +52,15 @@ func readAgentConfig(path string) (*AgentConfig, error) {
 		return nil, err
 	}
 	c := &AgentConfig{}
-	if c.path, err = filepath.Abs(path); err != nil {
+	c.path, err = filepath.Abs(path)
+	if err != nil {
 		return nil, err
 	}
-	if err = decode(text, c); err == nil {
-		err = c.build(filepath.Dir(path))
-	}
+	err = decode(text, c)
 	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	if err := c.build(filepath.Dir(path)); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return c, nil
@@ -105,7 +107,8 @@ func (c *AgentConfig) connect() error {
 	if err != nil {
 		return err
 	}
-	if c.web, err = agent.NewWeb(c.Service, c.Site.Name, token, trust); err != nil {
+	c.web, err = agent.NewWeb(c.Service, c.Site.Name, token, trust)
+	if err != nil {
 		return fmt.Errorf("service: %w", err)
 	}
 	return nil
@@ -113,7 +116,8 @@ func (c *AgentConfig) connect() error {
 
 // Run is the agent, until ctx ends.
 func (c *AgentConfig) Run(ctx context.Context, dryRun bool, log *slog.Logger) error {
-	c.agent.DryRun, c.agent.Log = dryRun, log
+	c.agent.DryRun = dryRun
+	c.agent.Log = log
 	a, err := agent.Open(c.agent)
 	if err != nil {
 		return err

@@ -114,19 +114,24 @@ func (p Parts) openServices(ctx context.Context) (s *server.Services, err error)
 	s = &server.Services{
 		Store: p.Store, Failed: p.Store.Failed(), Reload: p.Reload, Agents: agentLinks(p.Sites), Trail: p.Trail, Limits: p.Limits, Now: p.Now, Log: p.Log,
 	}
-	if s.Tokens, err = identity.Open(p.Store, p.Now); err != nil {
+	s.Tokens, err = identity.Open(p.Store, p.Now)
+	if err != nil {
 		return nil, err
 	}
-	if s.Directory, err = identity.NewDirectory(p.Identity, s.Tokens); err != nil {
+	s.Directory, err = identity.NewDirectory(p.Identity, s.Tokens)
+	if err != nil {
 		return nil, err
 	}
-	if s.Templates, err = templates.OpenCatalog(p.Store); err != nil {
+	s.Templates, err = templates.OpenCatalog(p.Store)
+	if err != nil {
 		return nil, err
 	}
-	if s.Ledger, err = ledger.Open(p.Store, p.Now); err != nil {
+	s.Ledger, err = ledger.Open(p.Store, p.Now)
+	if err != nil {
 		return nil, err
 	}
-	if s.Registry, err = openRegistry(p); err != nil {
+	s.Registry, err = openRegistry(p)
+	if err != nil {
 		return nil, err
 	}
 	return s, p.openDeals(ctx, s)
@@ -151,7 +156,8 @@ func (p Parts) openDeals(ctx context.Context, s *server.Services) (err error) {
 	s.Usage = s.Workflows.Usage()
 	s.Standbys = standby.New(s.Workflows, standby.Config{Store: p.Store, Templates: s.Templates, Now: p.Now})
 	s.Bags = bag.New(s.Workflows, p.Store, p.Now)
-	if s.Teams, err = openTeams(p, s.Templates, s.Registry, s.Sites); err != nil {
+	s.Teams, err = openTeams(p, s.Templates, s.Registry, s.Sites)
+	if err != nil {
 		return err
 	}
 	s.Agreements, err = negotiation.Open(ctx, negotiation.Config{

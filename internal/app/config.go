@@ -144,8 +144,10 @@ func ParseConfig(text []byte, dir string) (*Config, error) {
 	if len(c.Sites) == 0 {
 		c.Sites = []siteConfig{{Name: "local", Nodes: 1, CoresPerNode: count(runtime.NumCPU())}}
 	}
-	if c.Listen = cmp.Or(c.Listen, DefaultAddress); c.Data == "" {
-		if c.Data, err = DefaultDataDir(); err != nil {
+	c.Listen = cmp.Or(c.Listen, DefaultAddress)
+	if c.Data == "" {
+		c.Data, err = DefaultDataDir()
+		if err != nil {
 			return nil, fmt.Errorf("set data, since there is no default: %w", err)
 		}
 	}
@@ -153,7 +155,8 @@ func ParseConfig(text []byte, dir string) (*Config, error) {
 		return nil, err
 	}
 	c.TokenFile = TokenFile(c.Data)
-	if c.allowed, err = egress.NewList(c.Allowed); err == nil {
+	c.allowed, err = egress.NewList(c.Allowed)
+	if err == nil {
 		c.allowed, err = c.allowed.WithNetworks(c.Networks)
 	}
 	if err == nil {
@@ -183,7 +186,8 @@ func (c *Config) anchor(dir string, paths ...*string) (err error) {
 		if s.Exec != nil {
 			paths = append(paths, &s.Exec.Program)
 		}
-		if paths = append(paths, &c.Sites[i].WorkDir); s.Slurm != nil {
+		paths = append(paths, &c.Sites[i].WorkDir)
+		if s.Slurm != nil {
 			paths = append(paths, &s.Slurm.Conf, &s.Slurm.Bin, &s.Slurm.WorkDir)
 		}
 		if s.GridEngine != nil {
@@ -204,7 +208,8 @@ func (c *Config) anchor(dir string, paths ...*string) (err error) {
 	}
 	for _, path := range paths {
 		if *path != "" && !filepath.IsAbs(*path) {
-			if *path, err = filepath.Abs(filepath.Join(dir, *path)); err != nil {
+			*path, err = filepath.Abs(filepath.Join(dir, *path))
+			if err != nil {
 				return err
 			}
 		}
@@ -251,7 +256,8 @@ type (
 
 func (c *count) UnmarshalYAML(node *yaml.Node) error {
 	n, err := xsd.ParseWhole(strings.ReplaceAll(strings.TrimSpace(node.Value), "_", ""))
-	if *c = count(n); err == nil && n < 0 {
+	*c = count(n)
+	if err == nil && n < 0 {
 		return fmt.Errorf("%d is negative", n)
 	}
 	return err
@@ -279,7 +285,8 @@ func (r *rate) UnmarshalYAML(node *yaml.Node) error {
 	text, perSecond := strings.CutSuffix(strings.TrimSpace(node.Value), "/s")
 	bitsInUnit := 8.0
 	if number, inBits := strings.CutSuffix(text, "bit"); inBits {
-		text, bitsInUnit = number+"B", 1
+		text = number + "B"
+		bitsInUnit = 1
 	}
 	n, err := importer.ParseBytes(text)
 	if err != nil || n == 0 || !perSecond {

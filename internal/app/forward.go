@@ -42,7 +42,8 @@ func (s *Server) route(w http.ResponseWriter, r *http.Request) {
 	for until := time.Now().Add(writerPatience); r.Context().Err() == nil; time.Sleep(glance / 5) {
 		if s.serveHere(w, r) || s.replica.forward(w, r) {
 			return
-		} else if r.URL.Path == "/readyz" || time.Now().After(until) {
+		}
+		if r.URL.Path == "/readyz" || time.Now().After(until) {
 			break
 		}
 	}
@@ -66,13 +67,15 @@ func (r *replica) forward(w http.ResponseWriter, request *http.Request) (sent bo
 		defer context.AfterFunc(r.streams, cancel)()
 	}
 	passed := request.WithContext(ctx)
-	passed.Body, sent = io.NopCloser(request.Body), true // it is needed again if the dial fails
+	passed.Body = io.NopCloser(request.Body)
+	sent = true // it is needed again if the dial fails
 	(&httputil.ReverseProxy{
 		Transport: r.transport,
 		ErrorLog:  slog.NewLogLogger(r.log.Handler(), slog.LevelDebug),
 		Rewrite: func(p *httputil.ProxyRequest) {
 			p.SetURL(to.url)
-			p.Out.Host, p.Out.URL.RawQuery = p.In.Host, p.In.URL.RawQuery
+			p.Out.Host = p.In.Host
+			p.Out.URL.RawQuery = p.In.URL.RawQuery
 			p.Out.Header["X-Forwarded-For"] = p.In.Header["X-Forwarded-For"]
 			p.SetXForwarded()
 			if scheme := p.In.Header.Get("X-Forwarded-Proto"); scheme != "" {

@@ -50,7 +50,8 @@ type instant int64
 
 func (i *instant) UnmarshalYAML(node *yaml.Node) error {
 	at, err := agreement.ParseTime(node.Value)
-	if *i = instant(at.Time.Unix()); err == nil && !at.Zoned {
+	*i = instant(at.Time.Unix())
+	if err == nil && !at.Zoned {
 		return fmt.Errorf("%.40q needs a zone, such as Z or +01:00", node.Value)
 	}
 	return err

@@ -26,7 +26,8 @@ func (c *Config) checkPeers() error {
 	for _, p := range c.Registry.Peers {
 		if err := c.allowed.Check(p.URL); err != nil {
 			return fmt.Errorf("registry: peer %w", err)
-		} else if p.TokenFile == "" {
+		}
+		if p.TokenFile == "" {
 			return fmt.Errorf("registry: the peer %s needs a token_file", p.URL)
 		}
 	}

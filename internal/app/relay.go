@@ -33,15 +33,17 @@ func (r *replica) vouchForRelay(ctx context.Context) error {
 		return nil
 	}
 	err := r.redis.Vouch(ctx, relayDigest(r.relay.secret))
-	if err == nil {
-		r.relay.vouched.Store(now.UnixNano())
+	if err != nil {
+		return err
 	}
-	return err
+	r.relay.vouched.Store(now.UnixNano())
+	return nil
 }
 
 func (r *relay) attest(header http.Header, subject string) {
 	header.Del(certificateHeader)
-	if header.Del(relayHeader); subject != "" {
+	header.Del(relayHeader)
+	if subject != "" {
 		header.Set(certificateHeader, subject)
 		header.Set(relayHeader, r.secret)
 	}

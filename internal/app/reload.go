@@ -25,7 +25,8 @@ func (g *gate) enter(ctx context.Context) bool {
 		if shut == nil {
 			g.underWay++
 		}
-		if g.mu.Unlock(); shut == nil {
+		g.mu.Unlock()
+		if shut == nil {
 			return true
 		}
 		select {
@@ -123,7 +124,8 @@ func (s *Server) quiesce() {
 func (s *Server) reload(ctx context.Context, next *Config) error {
 	defer s.gate.open()
 	was := s.config
-	if s.config = next; s.instance.Load() == nil {
+	s.config = next
+	if s.instance.Load() == nil {
 		s.tls.Store(next.tls)
 		s.log.Info("the configuration is reloaded, for when this replica takes over")
 		return nil
@@ -131,7 +133,8 @@ func (s *Server) reload(ctx context.Context, next *Config) error {
 	s.quiesce()
 	if err := errors.Join(s.close(), s.open(ctx)); err != nil {
 		s.log.Error("the configuration stays as it was", "error", err)
-		if s.config = was; s.replica == nil {
+		s.config = was
+		if s.replica == nil {
 			return s.openPatiently(ctx)
 		}
 		return nil

@@ -102,7 +102,8 @@ func (r *replica) look(ctx context.Context) error {
 		return nil
 	}
 	w := &writer{holder: found.Holder}
-	if w.url, err = url.Parse(found.URL); err != nil {
+	w.url, err = url.Parse(found.URL)
+	if err != nil {
 		return err
 	}
 	if err := r.introduce(ctx, w); err != nil {

@@ -55,10 +55,12 @@ func Listen(ctx context.Context, config *Config, log *slog.Logger) (*Server, err
 		return nil, err
 	}
 	var err error
-	if s.listener, err = s.listen(ctx); err != nil {
+	s.listener, err = s.listen(ctx)
+	if err != nil {
 		return nil, err
 	}
-	if s.adminToken, err = ensureAdminToken(config.TokenFile); err == nil && config.Store != "" {
+	s.adminToken, err = ensureAdminToken(config.TokenFile)
+	if err == nil && config.Store != "" {
 		err = s.join(ctx)
 	}
 	if err == nil {
@@ -66,7 +68,8 @@ func Listen(ctx context.Context, config *Config, log *slog.Logger) (*Server, err
 	}
 	if s.replica != nil && errors.Is(err, store.ErrInUse) {
 		return s, nil
-	} else if s.replica != nil && err != nil {
+	}
+	if s.replica != nil && err != nil {
 		err = errors.Join(err, s.replica.redis.Resign(ctx), s.replica.redis.Close())
 	}
 	if err != nil {
@@ -119,8 +122,11 @@ func (s *Server) open(ctx context.Context) error {
 		}
 	}
 	s.tls.Store(s.config.tls)
-	s.store, s.trail, in.tenure = opened, audit, tenure
-	if s.instance.Store(in); tenure != nil {
+	s.store = opened
+	s.trail = audit
+	in.tenure = tenure
+	s.instance.Store(in)
+	if tenure != nil {
 		s.log.Info("this replica is the writer", "epoch", tenure.Epoch)
 	}
 	return nil
@@ -139,7 +145,8 @@ func (s *Server) close() error {
 	in := s.instance.Load()
 	if in == nil {
 		return nil
-	} else if s.replica != nil {
+	}
+	if s.replica != nil {
 		s.instance.Store(nil)
 	}
 	in.Stop()
@@ -268,9 +275,12 @@ func ensureAdminToken(path string) (string, error) {
 // that whoever has the machine is never locked out.
 func (s *Server) adoptOwnToken(tokens *identity.Tokens) (err error) {
 	if token, _ := tokens.Find(s.adminToken); !token.Revoked.IsZero() {
-		if err := os.Remove(s.fixed.TokenFile); err != nil {
+		err := os.Remove(s.fixed.TokenFile)
+		if err != nil {
 			return fmt.Errorf("the admin's token was revoked, and cannot be replaced: %w", err)
-		} else if s.adminToken, err = ensureAdminToken(s.fixed.TokenFile); err != nil {
+		}
+		s.adminToken, err = ensureAdminToken(s.fixed.TokenFile)
+		if err != nil {
 			return err
 		}
 		s.log.Warn("the admin's token was revoked, so a new one is written", "file", s.fixed.TokenFile)

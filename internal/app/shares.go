@@ -49,7 +49,8 @@ func (c *Config) enforceShares(specs []sites.Spec, log *slog.Logger) {
 		if !ok || s.Shares == nil {
 			continue
 		}
-		roots, problems := cgroup.Roots, []error(nil)
+		roots := cgroup.Roots
+		problems := []error(nil)
 		if s.Shares.Cgroup != "" {
 			roots = []cgroup.Group{cgroup.Group(s.Shares.Cgroup)}
 		}

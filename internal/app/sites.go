@@ -58,13 +58,15 @@ func (c siteConfig) build() (site sites.Spec, err error) {
 	if !(site.Speed >= 1e-3 && site.Speed <= 1e6) {
 		return site, errors.New("speed must be from 0.001 to 1000000")
 	}
-	if site.Policy, err = c.Policy.build(); err != nil {
+	site.Policy, err = c.Policy.build()
+	if err != nil {
 		return site, err
 	}
 	for name, p := range c.Prices {
 		counted := name == api.Cores || name == api.Memory || c.Resources[name] > 0 ||
 			site.Kind != "builtin" && (name == api.Nodes || name == adapters.GPUs || strings.HasPrefix(name, adapters.GPUs+":"))
-		if site.Prices[name] = billing.Price(p); !counted {
+		site.Prices[name] = billing.Price(p)
+		if !counted {
 			return site, fmt.Errorf("prices: it has no resource %q", name)
 		}
 	}
@@ -167,11 +169,13 @@ func (c *Config) equip(site *sites.Spec, config siteConfig) error {
 	site.Users = map[string]adapters.User{}
 	taken := map[string]string{} // by account: its client
 	for _, client := range config.Execute {
-		if site.Users[client] = (adapters.User{}); client == adminName {
+		site.Users[client] = (adapters.User{})
+		if client == adminName {
 			continue
 		}
 		account := cmp.Or(config.Users[client].Name, config.RunAs)
-		if site.Users[client] = (adapters.User{Name: account}); account == "" {
+		site.Users[client] = (adapters.User{Name: account})
+		if account == "" {
 			return fmt.Errorf("execute lists %s, who needs an account in run_as or users: one that cannot read the service's data", client)
 		}
 		if other := cmp.Or(taken[account], client); other != client {

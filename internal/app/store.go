@@ -31,7 +31,8 @@ func (c *Config) explainDamage(err error) error {
 
 func (c *Config) checkStore() (err error) {
 	if c.Store != "" {
-		if c.redis, err = store.ParseRedisAddress(c.Store); err != nil {
+		c.redis, err = store.ParseRedisAddress(c.Store)
+		if err != nil {
 			return fmt.Errorf("store: %w", err)
 		}
 	}
@@ -46,7 +47,8 @@ func (c *Config) Backup(ctx context.Context, w io.Writer) error {
 	address, err := c.backUpAtRest(ctx, w)
 	if !errors.Is(err, store.ErrInUse) {
 		return c.explainDamage(err)
-	} else if address == "" {
+	}
+	if address == "" {
 		return fmt.Errorf("the store is being restored or taken over: try again: %w", err)
 	}
 	token, err := ReadToken(c.TokenFile)
@@ -67,10 +69,10 @@ func (c *Config) backUpAtRest(ctx context.Context, w io.Writer) (address string,
 			return errors.New("the store is empty: check that the configuration is the service's")
 		}
 		_, err := store.Unconfirmed(s)
-		if err == nil {
-			err = store.Backup(w, s)
+		if err != nil {
+			return err
 		}
-		return err
+		return store.Backup(w, s)
 	}
 	if c.Store != "" {
 		redis, err := store.OpenRedis(ctx, c.redis)
@@ -115,17 +117,20 @@ func FetchBackup(ctx context.Context, service *client.Client, w io.Writer) error
 func (c *Config) Restore(ctx context.Context, backup io.ReadSeeker) (err error) {
 	if err := store.CheckBackup(backup); err != nil {
 		return err
-	} else if _, err := backup.Seek(0, io.SeekStart); err != nil {
+	}
+	if _, err := backup.Seek(0, io.SeekStart); err != nil {
 		return err
 	}
 	var opened store.Database
 	if c.Store == "" {
-		if err = os.MkdirAll(c.Data, 0o700); err == nil {
+		err = os.MkdirAll(c.Data, 0o700)
+		if err == nil {
 			opened, err = store.OpenBolt(StoreFile(c.Data))
 		}
 	} else {
 		var redis *store.Redis
-		if redis, err = store.OpenRedis(ctx, c.redis); err != nil {
+		redis, err = store.OpenRedis(ctx, c.redis)
+		if err != nil {
 			return err
 		}
 		defer func() { err = errors.Join(err, redis.Resign(context.WithoutCancel(ctx)), redis.Close()) }()
@@ -148,7 +153,8 @@ func (c *Config) Audit(ctx context.Context, backup io.Reader, dir string) (breac
 	if err != nil {
 		return nil, err
 	}
-	if err = store.Restore(copied, backup); err == nil {
+	err = store.Restore(copied, backup)
+	if err == nil {
 		breaches = errors.Join(metasched.Audit(ctx, copied, sites, time.Now().Unix()), market.Audit(copied))
 	}
 	return breaches, errors.Join(err, copied.Close())

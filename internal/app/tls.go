@@ -29,7 +29,8 @@ func (c *Config) loadIdentity(dir string) error {
 	}
 	if err := c.anchor(dir, paths...); err != nil {
 		return err
-	} else if _, err := identity.NewDirectory(c.Identity, nil); err != nil {
+	}
+	if _, err := identity.NewDirectory(c.Identity, nil); err != nil {
 		return err
 	}
 	switch {
@@ -45,8 +46,10 @@ func (c *Config) loadIdentity(dir string) error {
 	if err := cmp.Or(err, authoritiesErr); err != nil {
 		return fmt.Errorf("tls: %w", err)
 	}
-	if c.tls = own; authorities.RootCAs != nil {
-		c.tls.ClientCAs, c.tls.ClientAuth = authorities.RootCAs, tls.VerifyClientCertIfGiven
+	c.tls = own
+	if authorities.RootCAs != nil {
+		c.tls.ClientCAs = authorities.RootCAs
+		c.tls.ClientAuth = tls.VerifyClientCertIfGiven
 	}
 	return nil
 }
@@ -86,7 +89,8 @@ func (c *Config) trustInSelf() *tls.Config {
 	if trust != nil && c.Store == "" {
 		leaf := c.tls.Certificates[0].Leaf
 		trust.RootCAs = x509.NewCertPool()
-		if trust.RootCAs.AddCert(leaf); len(leaf.DNSNames) > 0 {
+		trust.RootCAs.AddCert(leaf)
+		if len(leaf.DNSNames) > 0 {
 			trust.ServerName = leaf.DNSNames[0]
 		} else if len(leaf.IPAddresses) > 0 {
 			trust.ServerName = leaf.IPAddresses[0].String()
@@ -101,7 +105,8 @@ func (s *Server) listen(ctx context.Context) (net.Listener, error) {
 	address, err := net.ResolveTCPAddr("tcp", c.Listen)
 	if err != nil {
 		return nil, fmt.Errorf("listen: %w", err)
-	} else if !address.IP.IsLoopback() && c.tls == nil && !c.BehindProxy {
+	}
+	if !address.IP.IsLoopback() && c.tls == nil && !c.BehindProxy {
 		return nil, fmt.Errorf("listen: %s is beyond loopback, where tokens need TLS: set cert_file and key_file in tls or, if a proxy ends TLS, behind_proxy: true", c.Listen)
 	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address.String())
@@ -111,7 +116,8 @@ func (s *Server) listen(ctx context.Context) (net.Listener, error) {
 	if c.Limits.Connections > 0 {
 		listener = netutil.LimitListener(listener, int(c.Limits.Connections))
 	}
-	if s.tls.Store(c.tls); c.tls == nil {
+	s.tls.Store(c.tls)
+	if c.tls == nil {
 		return listener, nil
 	}
 	return tls.NewListener(listener, &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return s.tls.Load(), nil }}), nil

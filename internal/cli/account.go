@@ -53,9 +53,10 @@ func sending[T any](ask func([]string) (errand, error), value func(args []string
 	return func(args []string) (errand, error) {
 		e, _ := ask(args)
 		v, err := value(args)
-		if err == nil {
-			e.body, err = json.Marshal(v)
+		if err != nil {
+			return e, badInput{err}
 		}
+		e.body, err = json.Marshal(v)
 		if err != nil {
 			return e, badInput{err}
 		}
@@ -132,7 +133,8 @@ func (c *console) paymentCommand(use, short, route string) *cobra.Command {
 }
 
 func (c *console) statementCommand() *cobra.Command {
-	query, csv := url.Values{}, false
+	query := url.Values{}
+	csv := false
 	cmd := routeCommand(c, "statement NAME", "List an account's entries", at("GET", "/v1/accounts/{}/statement", query), func(s *ledger.Statement) {
 		if csv {
 			_ = s.WriteCSV(c.out) // as with all that is drawn

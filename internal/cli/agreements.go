@@ -26,7 +26,8 @@ func (c *console) showCommand() *cobra.Command {
 		Example: "  parley show " + sampleID + " --xml",
 		Args:    cobra.ExactArgs(1),
 	}
-	all, xml := allFlag(cmd), cmd.Flags().Bool("xml", false, "print the agreement as WS-Agreement XML")
+	all := allFlag(cmd)
+	xml := cmd.Flags().Bool("xml", false, "print the agreement as WS-Agreement XML")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		service := connect()
 		status, err := service.Get(cmd.Context(), args[0])
@@ -37,9 +38,10 @@ func (c *console) showCommand() *cobra.Command {
 			return c.showAgreement(status, *all)
 		}
 		document, err := service.Properties(cmd.Context(), args[0])
-		if err == nil {
-			_, err = c.out.Write(document)
+		if err != nil {
+			return err
 		}
+		_, err = c.out.Write(document)
 		return err
 	}
 	return cmd

@@ -80,7 +80,8 @@ func putNamed[T any](c *console, path, collection string, name func(*T) string) 
 	var value T
 	if err := json.Unmarshal(data, &value, json.RejectUnknownMembers(true)); err != nil {
 		return errand{}, importer.JSONFault(data, err)
-	} else if name(&value) == "" {
+	}
+	if name(&value) == "" {
 		return errand{}, badInput{fmt.Errorf("%s needs a name", path)}
 	}
 	return errand{method: "PUT", path: collection + url.PathEscape(name(&value)), body: data}, nil
@@ -94,10 +95,14 @@ func (c *console) standbyCommand(name, short string, send func(context.Context, 
 	for flag, into := range map[string]*int64{"from": &terms.From, "until": &terms.Until} {
 		flags.Func(flag, "runs may be triggered "+flag+" this `time`", func(text string) error {
 			t, err := agreement.ParseTime(resolveTime(text))
-			if *into = t.Time.Unix(); err == nil && !t.Zoned {
-				err = errors.New("it has no time zone: add Z or an offset")
+			*into = t.Time.Unix()
+			if err != nil {
+				return err
 			}
-			return err
+			if !t.Zoned {
+				return errors.New("it has no time zone: add Z or an offset")
+			}
+			return nil
 		})
 	}
 	flags.Func("for", "the `length` of the window, in place of --until", func(text string) (err error) {
@@ -135,10 +140,12 @@ func (c *console) triggerCommand() *cobra.Command {
 	wait := cmd.Flags().Bool("wait", false, "wait for its end, print its output, and fail unless it succeeds")
 	key := cmd.Flags().String("key", "", "a `text` with which repeating the command begins no second run")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		values, service := map[string]string{}, connect()
+		values := map[string]string{}
+		service := connect()
 		for _, arg := range args[1:] {
 			name, value, ok := strings.Cut(arg, "=")
-			if values[name] = value; !ok {
+			values[name] = value
+			if !ok {
 				return badInput{fmt.Errorf("%q is not NAME=VALUE", arg)}
 			}
 		}
@@ -166,9 +173,10 @@ func (c *console) triggerCommand() *cobra.Command {
 
 func (c *console) printOutput(ctx context.Context, id string, number int) error {
 	text, err := connect().RunOutput(ctx, id, number)
-	if err == nil {
-		_, err = c.out.Write(text)
+	if err != nil {
+		return err
 	}
+	_, err = c.out.Write(text)
 	return err
 }
 

@@ -23,7 +23,8 @@ func storeCommand(cmd *cobra.Command, run func(ctx context.Context, config *app.
 		if err != nil {
 			return badInput{err}
 		}
-		if err = run(cmd.Context(), config, args); errors.Is(err, store.ErrBadBackup) && cmd.Name() != "backup" && len(args) > 0 {
+		err = run(cmd.Context(), config, args)
+		if errors.Is(err, store.ErrBadBackup) && cmd.Name() != "backup" && len(args) > 0 {
 			return badInput{fmt.Errorf("%s: %w", args[0], err)}
 		}
 		return err
@@ -132,7 +133,8 @@ func (c *console) fsckCommand() *cobra.Command {
 		}
 		var v audit
 		if breaches != nil {
-			v.Breaches, breaches = strings.Split(breaches.Error(), "\n"), errors.New("the store breaks its invariants")
+			v.Breaches = strings.Split(breaches.Error(), "\n")
+			breaches = errors.New("the store breaks its invariants")
 		}
 		return errors.Join(show(c, v, c.drawAudit), breaches)
 	})

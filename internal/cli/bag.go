@@ -30,7 +30,8 @@ func (c *console) withTable(document []byte, query url.Values) ([]byte, error) {
 	table, err := c.readFile(query.Get("bag"))
 	if err != nil {
 		return nil, err
-	} else if len(query["bag"]) > 1 {
+	}
+	if len(query["bag"]) > 1 {
 		return nil, badInput{errors.New("a bag has one table")}
 	}
 	query.Del("bag")

@@ -165,11 +165,14 @@ func (c *console) benchAgreementsCommand() *cobra.Command {
 			document, err = os.ReadFile(*file)
 		}
 		var slurm *bench.Slurm
-		if err == nil && *conf != "" {
-			slurm, err = bench.OpenSlurm(cmd.Context(), *conf)
-		}
 		if err != nil {
 			return badInput{err}
+		}
+		if *conf != "" {
+			slurm, err = bench.OpenSlurm(cmd.Context(), *conf)
+			if err != nil {
+				return badInput{err}
+			}
 		}
 		results, err := measureAgreements(cmd.Context(), *booked, *measured, document, slurm)
 		if err != nil {
@@ -201,7 +204,8 @@ func measureAgreements(ctx context.Context, booked []int, measured int, document
 		if err != nil {
 			return nil, err
 		}
-		if results = append(results, result); slurm != nil {
+		results = append(results, result)
+		if slurm != nil {
 			capped = append(capped, min(n, bench.MaxSlurmBooked))
 		}
 	}
@@ -221,7 +225,8 @@ func (c *console) benchHistoryCommand() *cobra.Command {
 	finished := cmd.Flags().Int("finished", 100_000, "how many more are made and ended")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		binary, err := os.Executable()
-		if err = cmp.Or(err, within("booked", *booked, 1, maxBookings), within("finished", *finished, 0, maxBookings)); err != nil {
+		err = cmp.Or(err, within("booked", *booked, 1, maxBookings), within("finished", *finished, 0, maxBookings))
+		if err != nil {
 			return err
 		}
 		results, err := bench.MeasureHistory(cmd.Context(), binary, *booked, *finished)

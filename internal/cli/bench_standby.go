@@ -29,10 +29,10 @@ func (c *console) benchStandbyCommand() *cobra.Command {
 			return err
 		}
 		trials, err := bench.MeasureShares(cmd.Context(), binary, *length, *runs)
-		if err == nil {
-			err = writePlots(*plots, []plot.Chart{bench.ShareChart(trials)})
-		}
 		if err != nil {
+			return err
+		}
+		if err := writePlots(*plots, []plot.Chart{bench.ShareChart(trials)}); err != nil {
 			return err
 		}
 		return showRows(c, trials, "LOADED\tSHARE\tBOUND\tEXPECTED\tMEASURED\tDEVIATION\tIN TIME\tSTART\tLATEST START", func(t bench.ShareTrial) string {
@@ -46,9 +46,10 @@ func (c *console) benchStandbyCommand() *cobra.Command {
 func (c *console) spinCommand() *cobra.Command {
 	return &cobra.Command{Use: bench.SpinCommand + " THOUSANDS", Hidden: true, Args: cobra.ExactArgs(1), RunE: func(cmd *cobra.Command, args []string) error {
 		thousands, err := strconv.ParseInt(args[0], 10, 64)
-		if err == nil {
-			fmt.Fprintf(c.out, "%x\n", bench.Spin(cmd.Context(), thousands))
+		if err != nil {
+			return err
 		}
-		return err
+		fmt.Fprintf(c.out, "%x\n", bench.Spin(cmd.Context(), thousands))
+		return nil
 	}}
 }

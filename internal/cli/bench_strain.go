@@ -19,9 +19,11 @@ func (c *console) strain(length time.Duration, run func(binary string, report fu
 	}
 	var all []bench.Sample
 	err = run(binary, func(s bench.Sample) {
-		if all = append(all, s); c.json {
+		all = append(all, s)
+		if c.json {
 			return
-		} else if len(all) == 1 {
+		}
+		if len(all) == 1 {
 			fmt.Fprintln(c.out, "SECONDS  SERVED/S  REFUSED/S  REFUSAL MS P50/P99  BYSTANDER MS P50/P99  HEAP MB  RESIDENT MB  STORE MB  GOROUTINES")
 		}
 		fmt.Fprintf(c.out, "%7.0f  %8.0f  %9.0f  %10.1f/%-7.1f  %12.1f/%-7.1f  %7.1f  %11.1f  %8.1f  %10d\n", s.Seconds, s.Served, s.Refused,
@@ -44,9 +46,10 @@ func (c *console) benchOverloadCommand() *cobra.Command {
 		}
 		return c.strain(*length, func(binary string, report func(bench.Sample)) error {
 			capacity, err := bench.MeasureOverload(cmd.Context(), binary, *length, *heavy, *times, report)
-			if err == nil {
-				fmt.Fprintf(c.err, "Without overload it served %.0f a second.\n", capacity)
+			if err != nil {
+				return err
 			}
+			fmt.Fprintf(c.err, "Without overload it served %.0f a second.\n", capacity)
 			return err
 		})
 	}

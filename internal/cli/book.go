@@ -105,10 +105,13 @@ func (c *console) readFile(path string) ([]byte, error) {
 	}
 	defer source.Close()
 	data, err := importer.Read(source)
-	if err == nil && len(data) == 0 {
-		err = agreement.Malformed.In(path, "the document is empty")
+	if err != nil {
+		return data, err
 	}
-	return data, err
+	if len(data) == 0 {
+		return data, agreement.Malformed.In(path, "the document is empty")
+	}
+	return data, nil
 }
 
 func (c *console) readOffer(cmd *cobra.Command, args []string, query url.Values) (offer client.Offer, err error) {
@@ -121,10 +124,16 @@ func (c *console) readOffer(cmd *cobra.Command, args []string, query url.Values)
 	case !query.Has("for"):
 		err = badInput{errors.New("give a file, or say how long with --for")}
 	}
-	if err == nil && query.Has("runtimes") {
-		offer.Document, err = c.withRuntimes(offer.Document, query)
+	if err != nil {
+		return offer, err
 	}
-	if err == nil && query.Has("bag") {
+	if query.Has("runtimes") {
+		offer.Document, err = c.withRuntimes(offer.Document, query)
+		if err != nil {
+			return offer, err
+		}
+	}
+	if query.Has("bag") {
 		offer.Document, err = c.withTable(offer.Document, query)
 	}
 	return offer, err
@@ -140,8 +149,10 @@ func fileOrCommand(cmd *cobra.Command, args []string) error {
 
 // offerCommand returns a command that sends an offer and draws the schedule.
 func (c *console) offerCommand(cmd *cobra.Command, send func(context.Context, client.Offer) (api.Status, error)) *cobra.Command {
-	query, all := offerFlags(cmd.Flags()), allFlag(cmd)
-	cmd.Long, cmd.Args = cmd.Short+".\n\n"+formats, fileOrCommand
+	query := offerFlags(cmd.Flags())
+	all := allFlag(cmd)
+	cmd.Long = cmd.Short + ".\n\n" + formats
+	cmd.Args = fileOrCommand
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		offer, err := c.readOffer(cmd, args, query)
 		if err != nil {

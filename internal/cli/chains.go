@@ -22,7 +22,8 @@ func (c *console) chainsCommand() *cobra.Command {
 		Example: "  parley simulate chains --trace SDSC-SP2-1998-4.2-cln.swf.gz\n  parley simulate chains --trace ours.swf --sites 1 --cpus 32,256 --every 6h",
 		Args:    cobra.NoArgs,
 	}
-	o, flags := chains.Defaults(), cmd.Flags()
+	o := chains.Defaults()
+	flags := cmd.Flags()
 	trace := flags.String("trace", "", "a `file` in the Standard Workload Format, gzipped or not; - for standard input")
 	plots := plotsFlag(cmd)
 	flags.IntVar(&o.Sites, "sites", o.Sites, "how many sites; each replays its own stretch of the log")
@@ -45,10 +46,10 @@ func (c *console) chainsCommand() *cobra.Command {
 		}
 		c.describeTrace(log, e)
 		results, err := e.Run(cmd.Context(), progressBar(c.err))
-		if err == nil {
-			err = writePlots(*plots, e.Charts(results))
-		}
 		if err != nil {
+			return err
+		}
+		if err := writePlots(*plots, e.Charts(results)); err != nil {
 			return err
 		}
 		return show(c, slices.Concat(results...), func([]chains.Cell) { c.drawChains(results) })
@@ -129,7 +130,8 @@ func progressBar(w io.Writer) func(done, total int) {
 		if info, err := file.Stat(); err == nil && info.Mode()&os.ModeCharDevice != 0 {
 			return func(done, total int) {
 				const width = 40
-				if fmt.Fprintf(w, "\r[%-*s] %d/%d", width, strings.Repeat("#", width*done/total), done, total); done == total {
+				fmt.Fprintf(w, "\r[%-*s] %d/%d", width, strings.Repeat("#", width*done/total), done, total)
+				if done == total {
 					fmt.Fprint(w, "\r\x1b[K")
 				}
 			}

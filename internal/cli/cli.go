@@ -118,7 +118,8 @@ func (c *console) report(err error) int {
 	}
 	problem, refused := errors.AsType[*agreement.Problem](err)
 	if fault, ok := errors.AsType[*agreement.Fault](err); ok {
-		problem, refused = fault.Problem(), true
+		problem = fault.Problem()
+		refused = true
 	}
 	if _, ok := errors.AsType[x509.UnknownAuthorityError](err); ok {
 		err = fmt.Errorf("the certificate of %s is from an unknown authority: set PARLEY_CA_FILE to that authority's certificate", serviceURL())
@@ -154,9 +155,10 @@ func (c *console) report(err error) int {
 
 func printJSON[T any](w io.Writer, value T) error {
 	text, err := json.Marshal(value, json.Deterministic(true), jsontext.WithIndent("  "), jsontext.AllowInvalidUTF8(true))
-	if err == nil {
-		_, err = fmt.Fprintf(w, "%s\n", text)
+	if err != nil {
+		return err
 	}
+	_, err = fmt.Fprintf(w, "%s\n", text)
 	return err
 }
 
@@ -189,7 +191,8 @@ func connect() *client.Client {
 // serviceToken returns the token to send. The admin's, in the default data
 // folder, is only ever sent to this machine.
 func serviceToken() string {
-	address, token := serviceURL(), strings.TrimSpace(os.Getenv("PARLEY_TOKEN"))
+	address := serviceURL()
+	token := strings.TrimSpace(os.Getenv("PARLEY_TOKEN"))
 	if parsed, err := url.Parse(address); token+os.Getenv("PARLEY_CERT_FILE") == "" && err == nil && isLoopback(parsed.Hostname()) {
 		if dir, err := app.DefaultDataDir(); err == nil {
 			token, _ = app.ReadToken(app.TokenFile(dir)) // without one, the service says what to do

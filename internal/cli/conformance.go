@@ -22,7 +22,8 @@ func (c *console) conformanceCommand() *cobra.Command {
 			trust, _ := serviceTLS() // no command starts if it fails
 			err := suite.Run(cmd.Context(), serviceURL(), serviceToken(), trust, func(r suite.Result) {
 				results.Items = append(results.Items, r)
-				if counts[r.Verdict]++; !c.json {
+				counts[r.Verdict]++
+				if !c.json {
 					c.printResult(r)
 				}
 			})

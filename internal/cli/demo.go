@@ -84,7 +84,8 @@ func (c *console) demo(ctx context.Context, dir, listen string, exit bool) error
 		return err
 	}
 	defer partner.end()
-	if config, err = app.ParseConfig(bytes.ReplaceAll(demoConfig, []byte("PARTNER"), []byte(partner.URL())), dir); err != nil {
+	config, err = app.ParseConfig(bytes.ReplaceAll(demoConfig, []byte("PARTNER"), []byte(partner.URL())), dir)
+	if err != nil {
 		return err
 	}
 	config.Listen = listen

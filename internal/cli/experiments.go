@@ -25,10 +25,10 @@ func (c *console) experimentCommand(name, short string, run func(seed uint64) (*
 	plots := plotsFlag(cmd)
 	cmd.RunE = func(*cobra.Command, []string) error {
 		report, err := run(*seed)
-		if err == nil {
-			err = writePlots(*plots, report.Charts)
-		}
 		if err != nil {
+			return err
+		}
+		if err := writePlots(*plots, report.Charts); err != nil {
 			return err
 		}
 		return show(c, report, c.drawReport)
@@ -50,10 +50,10 @@ func writePlots(dir string, charts []plot.Chart) error {
 	}
 	for _, chart := range charts {
 		svg, err := chart.SVG()
-		if err == nil {
-			err = os.WriteFile(filepath.Join(dir, chart.Name+".svg"), svg, 0o644)
-		}
 		if err != nil {
+			return err
+		}
+		if err := os.WriteFile(filepath.Join(dir, chart.Name+".svg"), svg, 0o644); err != nil {
 			return err
 		}
 	}

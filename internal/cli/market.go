@@ -54,7 +54,8 @@ func (c *console) drawMarkets(all ...market.Status) {
 }
 
 func (c *console) drawMarket(m market.Status) {
-	if c.drawMarkets(m); len(m.Quotes) == 0 {
+	c.drawMarkets(m)
+	if len(m.Quotes) == 0 {
 		return
 	}
 	price := func(amount *api.Money) string {

@@ -52,8 +52,10 @@ func readMeasurement(pairs []string) (m agreement.Measurement, err error) {
 		if n, err := strconv.ParseFloat(text, 64); err == nil && !jsontext.Value(text).IsValid() {
 			text = strconv.FormatFloat(n, 'g', -1, 64) // JSON has no .5 or +1
 		}
-		if m.Values[name] = jsontext.Value(text); !m.Values[name].IsValid() {
-			if m.Values[name], err = json.Marshal(text); err != nil {
+		m.Values[name] = jsontext.Value(text)
+		if !m.Values[name].IsValid() {
+			m.Values[name], err = json.Marshal(text)
+			if err != nil {
 				return m, err
 			}
 		}

@@ -59,7 +59,8 @@ func readJSONFile[T any](c *console, path string, into *T) error {
 	data, err := c.readFile(path)
 	if err != nil {
 		return err
-	} else if err := json.Unmarshal(xmltree.WithoutBOM(data), into, json.RejectUnknownMembers(true)); err != nil {
+	}
+	if err := json.Unmarshal(xmltree.WithoutBOM(data), into, json.RejectUnknownMembers(true)); err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
 	return nil
@@ -70,7 +71,8 @@ func (c *console) registerCommand() *cobra.Command {
 	var preferences string
 	cmd := routeCommand(c, "register ROLE", "Register as a provider, a consumer or both, in place of any earlier registration",
 		sending(at("POST", "/v1/registry/agents", nil), func(args []string) (*registry.Registration, error) {
-			if g.Roles = []registry.Role{registry.Role(args[0])}; args[0] == "both" {
+			g.Roles = []registry.Role{registry.Role(args[0])}
+			if args[0] == "both" {
 				g.Roles = []registry.Role{registry.Provider, registry.Consumer}
 			}
 			return &g, readJSONFile(c, preferences, &g.Preferences)
@@ -95,7 +97,8 @@ func serviceCommand[T any](c *console, use, short, path string, draw func(T)) *c
 		}
 		root, _ := xmltree.Read(data)
 		err = readJSONFile(c, annotations, &a.Annotations)
-		a.WSDL, a.Annotations.Ontology = string(xmltree.Write(root)), cmp.Or(namespace, a.Annotations.Ontology)
+		a.WSDL = string(xmltree.Write(root))
+		a.Annotations.Ontology = cmp.Or(namespace, a.Annotations.Ontology)
 		return &a, err
 	}), draw)
 	cmd.Flags().StringVar(&annotations, "annotations", "", "the annotation `file`; parts that it leaves out are annotated automatically")

@@ -25,7 +25,9 @@ func (c *console) findCommand() *cobra.Command {
 	cmd = routeCommand(c, "find WHAT", "Find markets, providers, consumers, services, applications or teams, best first",
 		sending(at("POST", "/v1/registry/queries", nil), func(args []string) (*registry.Query, error) {
 			err := readJSONFile(c, file, &q)
-			q.Find, q.Inputs, q.Outputs = registry.Target(args[0]), withClasses(q.Inputs, inputs), withClasses(q.Outputs, outputs)
+			q.Find = registry.Target(args[0])
+			q.Inputs = withClasses(q.Inputs, inputs)
+			q.Outputs = withClasses(q.Outputs, outputs)
 			switch {
 			case !slices.ContainsFunc(lotFlags, cmd.Flags().Changed):
 			case q.Request != nil || q.Offer != nil:
@@ -39,7 +41,8 @@ func (c *console) findCommand() *cobra.Command {
 		}), c.drawAnswer)
 	cmd.Example = "  parley registry find providers --cpus 8 --price 2.50\n  parley registry find markets --query athens.json --peers\n" +
 		"  parley registry find services --input ComputeNode --output HardwareResource"
-	flags, r := cmd.Flags(), &lot.Resource
+	flags := cmd.Flags()
+	r := &lot.Resource
 	for i, into := range []*registry.Amount{&r.Nodes, &r.CPUs, &r.GHz, &r.MemoryMB, &r.DiskGB, &lot.Quantity} {
 		flags.Float64Var(&into.Min, lotFlags[i], 0, "at least this `number`; when finding consumers, what you have")
 	}
@@ -86,7 +89,8 @@ func describeAdvertisement(a *registry.Advertisement) string {
 	for _, l := range lots {
 		described = append(described, describeLot(l))
 	}
-	if parts = append(parts, a.Name, strings.Join(described, " "+strings.ToUpper(connective)+" ")); a.Market != nil {
+	parts = append(parts, a.Name, strings.Join(described, " "+strings.ToUpper(connective)+" "))
+	if a.Market != nil {
 		parts = append(parts, strings.TrimSpace(a.Market.Mechanism+" market "+a.Market.Location))
 	}
 	if a.Needs != nil {

@@ -19,7 +19,8 @@ func (c *console) withRuntimes(document []byte, query url.Values) ([]byte, error
 		err := filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
 			if err != nil {
 				return badInput{err}
-			} else if entry.IsDir() || path != root && strings.HasPrefix(entry.Name(), ".") {
+			}
+			if entry.IsDir() || path != root && strings.HasPrefix(entry.Name(), ".") {
 				return nil
 			}
 			data, err := c.readFile(path)

@@ -88,7 +88,8 @@ func (c *console) gcCommand() *cobra.Command {
 	}
 	yes := cmd.Flags().Bool("yes", false, "do not ask")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		path, chosen := "/v1/sites/"+url.PathEscape(args[0])+"/strays", url.Values{}
+		path := "/v1/sites/" + url.PathEscape(args[0]) + "/strays"
+		chosen := url.Values{}
 		page, err := client.Do[api.Page[api.Stay]](cmd.Context(), connect(), "GET", path, nil, nil)
 		if err != nil {
 			return err
@@ -105,7 +106,8 @@ func (c *console) gcCommand() *cobra.Command {
 				return errors.New("nothing was deleted")
 			}
 		}
-		if page, err = client.Do[api.Page[api.Stay]](cmd.Context(), connect(), "DELETE", path, chosen, nil); err != nil {
+		page, err = client.Do[api.Page[api.Stay]](cmd.Context(), connect(), "DELETE", path, chosen, nil)
+		if err != nil {
 			return err
 		}
 		return show(c, page, c.drawStays)

@@ -44,7 +44,8 @@ func (c *console) tenderCommand() *cobra.Command {
 		Use: "tender [FILE]", Short: "Ask every team for a proposal on a job, and rank them", Args: fileOrCommand,
 		Example: "  parley team tender --range i=1..100 --for 5m --weights cost=3 --book -- ./render {i}",
 	}
-	query, book := offerFlags(cmd.Flags()), cmd.Flags().Bool("book", false, "book the best")
+	query := offerFlags(cmd.Flags())
+	book := cmd.Flags().Bool("book", false, "book the best")
 	weights := cmd.Flags().String("weights", "cost=1,end=1,reputation=1", "how much each criterion counts")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		offer, err := c.readOffer(cmd, args, query)
@@ -58,7 +59,8 @@ func (c *console) tenderCommand() *cobra.Command {
 		}
 		if err == nil && len(tender.Proposals) == 0 {
 			return agreement.DoesNotFit.Fault("no team has made a proposal")
-		} else if err != nil || !*book {
+		}
+		if err != nil || !*book {
 			return err
 		}
 		return c.showResult(connect().Book(cmd.Context(), client.Offer{Document: []byte(tender.Proposals[0].Offer), Parameters: url.Values{}}))
@@ -86,7 +88,8 @@ func (c *console) drawTeams(page api.Page[team.Status]) {
 }
 
 func (c *console) drawTeam(s team.Status) {
-	if c.drawTeams(api.Page[team.Status]{Items: []team.Status{s}}); len(s.Members) == 0 {
+	c.drawTeams(api.Page[team.Status]{Items: []team.Status{s}})
+	if len(s.Members) == 0 {
 		return
 	}
 	fmt.Fprintln(c.out)

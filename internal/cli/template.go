@@ -96,10 +96,13 @@ func (c *console) deleteTemplateCommand() *cobra.Command {
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			err := connect().DeleteTemplate(cmd.Context(), args[0])
-			if err == nil && !c.json {
+			if err != nil {
+				return err
+			}
+			if !c.json {
 				fmt.Fprintf(c.out, "Template %s is withdrawn.\n", printable(args[0]))
 			}
-			return err
+			return nil
 		},
 	}
 }

@@ -82,7 +82,8 @@ func (c *console) readDocument(file string) (*reading, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.Name, r.Normalised = r.doc.Name, append(r.Normalised, r.doc.Repairs...)
+	r.Name = r.doc.Name
+	r.Normalised = append(r.Normalised, r.doc.Repairs...)
 	r.findPlaceholders(agreement.WSAG.Find(r.doc.Root(), "Terms"))
 	if _, err := guarantee.Compile(r.doc); err != nil && r.doc.Kind != agreement.TemplateKind {
 		r.Warnings = append(r.Warnings, fmt.Sprintf("the service would refuse it: %v", err))
@@ -101,7 +102,8 @@ func (r *reading) findPlaceholders(parent *etree.Element) {
 }
 
 func (v *verdict) judge() error {
-	first, offer := v.Documents[0], v.Documents[len(v.Documents)-1]
+	first := v.Documents[0]
+	offer := v.Documents[len(v.Documents)-1]
 	if first == offer && first.doc.Kind != agreement.TemplateKind {
 		builtin, err := templates.Builtin()
 		id := cmp.Or(offer.doc.Context.TemplateID, offer.doc.Context.TemplateName, agreement.DefaultTemplate)
@@ -132,7 +134,8 @@ func (v *verdict) compare(template *templates.Template, offer *reading) {
 		v.Breaches = append(v.Breaches, fmt.Sprintf("TemplateId is %q, not %q", id, template.ID))
 	}
 	v.Breaches = append(v.Breaches, template.Breaches(offer.doc)...)
-	v.Template, v.Compliant = cmp.Or(template.ID, template.Name, v.Documents[0].File), new(len(v.Breaches) == 0)
+	v.Template = cmp.Or(template.ID, template.Name, v.Documents[0].File)
+	v.Compliant = new(len(v.Breaches) == 0)
 }
 
 func (c *console) drawVerdict(v *verdict) {

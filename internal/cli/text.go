@@ -86,7 +86,8 @@ func describeLength(d time.Duration) string {
 		size time.Duration
 	}{{"d", 24 * time.Hour}, {"h", time.Hour}, {"m", time.Minute}, {"s", time.Second}} {
 		if n := d / unit.size; n > 0 {
-			parts, d = append(parts, fmt.Sprint(int64(n), unit.name)), d%unit.size
+			parts = append(parts, fmt.Sprint(int64(n), unit.name))
+			d = d % unit.size
 		}
 	}
 	return strings.Join(parts, " ")

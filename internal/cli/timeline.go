@@ -61,7 +61,8 @@ func (tl timeline) load(tasks []api.TaskStatus) string {
 			running[i] += min(to, float64(i+1)) - max(from, float64(i))
 		}
 	}
-	levels, peak := []rune("·▁▂▃▄▅▆▇█"), slices.Max(running[:])
+	levels := []rune("·▁▂▃▄▅▆▇█")
+	peak := slices.Max(running[:])
 	var bar strings.Builder
 	for _, n := range running {
 		bar.WriteRune(levels[int(math.Ceil(n/peak*float64(len(levels)-1)))])

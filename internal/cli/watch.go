@@ -28,23 +28,28 @@ func (c *console) watchCommand() *cobra.Command {
 	filterFlags(cmd, &shown)
 	after := cmd.Flags().String("after", "", "with no ID: start after the event with this id; 0 gives all")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		filter, from := shown, cmp.Or(*after, "now")
+		filter := shown
+		from := cmp.Or(*after, "now")
 		if len(args) > 0 {
 			if args[0] == "" || *after != "" {
 				return badInput{errors.New("give either an agreement's ID or --after")}
 			}
 			// The end must be seen, whichever types are shown.
-			filter, from = api.EventFilter{Agreement: args[0]}, ""
+			filter = api.EventFilter{Agreement: args[0]}
+			from = ""
 		}
 		for e, err := range connect().Events(cmd.Context(), filter, from) {
 			if errors.Is(err, context.Canceled) {
 				break
 			}
-			if err == nil && (len(shown.Types) == 0 || slices.ContainsFunc(shown.Types, func(t string) bool { return strings.HasPrefix(string(e.Type), t) })) {
-				err = c.printEvent(e, len(args) == 0)
-			}
 			if err != nil {
 				return err
+			}
+			if len(shown.Types) == 0 || slices.ContainsFunc(shown.Types, func(t string) bool { return strings.HasPrefix(string(e.Type), t) }) {
+				err = c.printEvent(e, len(args) == 0)
+				if err != nil {
+					return err
+				}
 			}
 			if len(args) > 0 && e.Ends() {
 				return outcomeOf(cmd.Context(), args[0])
@@ -86,7 +91,8 @@ func (c *console) printEvent(e api.Event, withID bool) error {
 	if withID {
 		line = cmp.Or(e.Agreement, "-") + "  " + line
 	}
-	if line = e.Time.Local().Format(time.DateTime) + "  " + line; c.json {
+	line = e.Time.Local().Format(time.DateTime) + "  " + line
+	if c.json {
 		data, err := json.Marshal(e)
 		if err != nil {
 			return err

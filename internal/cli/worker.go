@@ -39,12 +39,14 @@ type workerFlags struct {
 }
 
 func (c *console) workerCommand() *cobra.Command {
-	w, f := &worker.Worker{}, &workerFlags{}
+	w := &worker.Worker{}
+	f := &workerFlags{}
 	cmd := &cobra.Command{
 		Use: "worker", Short: "Offer this machine to the teams, and work for the best", Args: cobra.NoArgs,
 		Example: "  parley worker --allow alice,bob --run-as alice=guest1,bob=guest2 --hours 23:50-08:15 --zone Europe/Warsaw --for 7d --min-wage 0.20",
 	}
-	flags, m := cmd.Flags(), &w.Terms.Machine
+	flags := cmd.Flags()
+	m := &w.Terms.Machine
 	host, _ := os.Hostname() // the flag is there for when this fails
 	flags.StringVar(&w.Terms.Name, "name", host, "the machine's name")
 	flags.Int64Var(&m.CPUs, "cpus", int64(runtime.NumCPU()), "the processors on offer")
@@ -81,7 +83,8 @@ func (c *console) workerCommand() *cobra.Command {
 		if err != nil {
 			return badInput{fmt.Errorf("PARLEY_URL: %w", err)}
 		}
-		w.Service, w.Log = connect(), c.logger(slog.LevelInfo)
+		w.Service = connect()
+		w.Log = c.logger(slog.LevelInfo)
 		w.Channel = func(id string) agent.Service { return web.ForMember(id) }
 		return w.Run(cmd.Context())
 	}
@@ -89,13 +92,16 @@ func (c *console) workerCommand() *cobra.Command {
 }
 
 func (f *workerFlags) read(w *worker.Worker) (err error) {
-	if w.Term, err = importer.ParseLength(f.term); err != nil {
+	w.Term, err = importer.ParseLength(f.term)
+	if err != nil {
 		return fmt.Errorf("--for: %w", err)
 	}
-	if w.Weights, err = team.ParseWeights(f.weights, worker.DefaultWeights()); err != nil {
+	w.Weights, err = team.ParseWeights(f.weights, worker.DefaultWeights())
+	if err != nil {
 		return err
 	}
-	if w.LeastWage = *cmp.Or(f.leastWage, new(api.Money)); f.pricing != "" {
+	w.LeastWage = *cmp.Or(f.leastWage, new(api.Money))
+	if f.pricing != "" {
 		if _, err := exec.LookPath(f.pricing); err != nil { // while it led, nobody could join
 			return fmt.Errorf("--pricing: %w", err)
 		}
@@ -111,7 +117,8 @@ func (f *workerFlags) read(w *worker.Worker) (err error) {
 	if len(w.Terms.Allow) == 0 || slices.Contains(w.Terms.Allow, "") || len(f.accounts) == 0 {
 		return errors.New("--allow and --run-as cannot have an empty name")
 	}
-	if w.Accounts, err = worker.ParseAccounts(w.Terms.Allow, f.accounts); err != nil {
+	w.Accounts, err = worker.ParseAccounts(w.Terms.Allow, f.accounts)
+	if err != nil {
 		return fmt.Errorf("--run-as: %w", err)
 	}
 	_, err = team.Shifts(w.Terms, 0, 0)
@@ -124,7 +131,8 @@ func priceBy(ctx context.Context, program string, question wire.Pricing) (api.Mo
 		return 0, err
 	}
 	cmd := exec.CommandContext(ctx, program)
-	cmd.Stdin, cmd.Stderr = bytes.NewReader(text), os.Stderr
+	cmd.Stdin = bytes.NewReader(text)
+	cmd.Stderr = os.Stderr
 	out, err := cmd.Output()
 	if err != nil {
 		return 0, err
@@ -142,7 +150,8 @@ func (f *workerFlags) equip(w *worker.Worker) error {
 		err = errors.Join(err, noAccount)
 	}
 	if f.state == "" {
-		f.state, err = filepath.Join(data, "workers", w.Terms.Name), errors.Join(err, noData)
+		f.state = filepath.Join(data, "workers", w.Terms.Name)
+		err = errors.Join(err, noData)
 	}
 	state, badState := filepath.Abs(f.state)
 	w.Executor = &builtin.Executor{State: state, Supervisor: []string{self, app.SuperviseCommand}, Web: allowed.Client(http.DefaultTransport), Tethered: true}

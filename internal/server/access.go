@@ -56,13 +56,15 @@ func (s *server) admit(c *call, r route) error {
 	denial := s.identify(c, r)
 	if c.caller.Subject == "" {
 		return denial
-	} else if denial == nil {
+	}
+	if denial == nil {
 		denial = r.access.permits(c)
 	}
 	// What is denied counts too, since it is written to the audit trail.
 	if err := s.takeTurn(c); err != nil {
 		return err
-	} else if denial != nil {
+	}
+	if denial != nil {
 		return denial
 	}
 	return s.checkFence(c)
@@ -79,7 +81,8 @@ func WithCertificate(r *http.Request, subject string) *http.Request {
 func CertificateOf(r *http.Request) string {
 	if subject, passedOn := r.Context().Value(certificateKey{}).(string); passedOn {
 		return subject
-	} else if r.TLS != nil && len(r.TLS.VerifiedChains) > 0 {
+	}
+	if r.TLS != nil && len(r.TLS.VerifiedChains) > 0 {
 		return identity.SubjectOf(r.TLS.VerifiedChains[0][0])
 	}
 	return ""
@@ -90,12 +93,14 @@ func (s *server) identify(c *call, r route) (err error) {
 	if scheme, token, _ := strings.Cut(c.request.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
 		claim.Bearer = strings.TrimSpace(token)
 	}
-	if c.claimPass(r, &claim); claim.Bearer == "" {
+	c.claimPass(r, &claim)
+	if claim.Bearer == "" {
 		claim.Certificate = CertificateOf(c.request)
 	}
 	c.caller, err = s.Directory.Identify(c.context(), claim)
 	// A browser presents its certificate whichever page makes the request.
-	if c.client = c.caller.Client(); claim.Certificate != "" && new(http.CrossOriginProtection).Check(c.request) != nil {
+	c.client = c.caller.Client()
+	if claim.Certificate != "" && new(http.CrossOriginProtection).Check(c.request) != nil {
 		return agreement.Forbidden.Fault("a certificate does not count for a request that another site's page makes")
 	}
 	return err
@@ -123,7 +128,8 @@ func (c *call) agreementNamed() string {
 func (c *call) lane() admission.Client {
 	if c.caller.Role == identity.Agent {
 		return admission.Client{Name: "site/" + c.caller.Subject}
-	} else if c.member != "" {
+	}
+	if c.member != "" {
 		return admission.Client{Name: "member/" + c.member}
 	}
 	return admission.Client{Name: c.caller.Subject, Exempt: c.caller.Role == identity.Admin}
@@ -154,6 +160,7 @@ func (s *server) linger(c *call) (err error) {
 		c.leave()
 	}
 	c.leave, err = s.gate.Stream(c.lane())
-	c.bounded, c.shed = nil, err != nil
+	c.bounded = nil
+	c.shed = err != nil
 	return err
 }

@@ -49,13 +49,18 @@ func answerList[T any](c *call, items []T) error {
 
 // period returns the parameters from and to, which by default take in all time.
 func (c *call) period() (from, to int64, err error) {
-	if from, err = c.timeParameter("from", 0); err == nil {
-		to, err = c.timeParameter("to", math.MaxInt64)
+	from, err = c.timeParameter("from", 0)
+	if err != nil {
+		return from, to, err
 	}
-	if err == nil && to <= from {
-		err = agreement.Malformed.In("to", "it must be after from")
+	to, err = c.timeParameter("to", math.MaxInt64)
+	if err != nil {
+		return from, to, err
 	}
-	return from, to, err
+	if to <= from {
+		return from, to, agreement.Malformed.In("to", "it must be after from")
+	}
+	return from, to, nil
 }
 
 func (s *server) openAccount(c *call) error {

@@ -72,18 +72,20 @@ func (s *server) pollAgent(c *call) error {
 	defer cancel()
 	defer context.AfterFunc(s.Polls, cancel)()
 	body, err := json.Marshal(link.Next(ctx, poll))
-	if err == nil {
-		c.send(http.StatusOK, jsonType, body)
+	if err != nil {
+		return err
 	}
-	return err
+	c.send(http.StatusOK, jsonType, body)
+	return nil
 }
 
 func (s *server) takeAnswer(c *call) error {
 	var answer agent.Answer
 	link, err := hearAgent(s, c, &answer)
-	if err == nil {
-		link.Answer(answer)
-		c.writer.WriteHeader(http.StatusNoContent)
+	if err != nil {
+		return err
 	}
-	return err
+	link.Answer(answer)
+	c.writer.WriteHeader(http.StatusNoContent)
+	return nil
 }

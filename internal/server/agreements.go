@@ -42,7 +42,8 @@ func (s *server) properties(c *call, offer *agreement.Document) func(api.Status)
 		a := agreement.Agreement{Status: status, Offer: offer}
 		if offer == nil {
 			var err error
-			if a.Offer, err = s.Agreements.Offer(c.client, status.ID); err != nil {
+			a.Offer, err = s.Agreements.Offer(c.client, status.ID)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -77,7 +78,8 @@ func message(data []byte, space xmltree.Namespace, names ...string) *etree.Eleme
 
 // createRequest reads an offer in any format, or the standard's request that holds one.
 func (s *server) createRequest(c *call) (*agreement.CreateRequest, error) {
-	request, callback := &agreement.CreateRequest{}, c.take("callback")
+	request := &agreement.CreateRequest{}
+	callback := c.take("callback")
 	pending, err := c.takeBool("pending")
 	if err != nil {
 		return nil, err
@@ -94,7 +96,8 @@ func (s *server) createRequest(c *call) (*agreement.CreateRequest, error) {
 	if err != nil {
 		return nil, err
 	}
-	if request.Pending = request.Pending || pending || callback != ""; callback != "" {
+	request.Pending = request.Pending || pending || callback != ""
+	if callback != "" {
 		request.Acceptance = &agreement.Endpoint{Address: callback}
 	}
 	return request, nil

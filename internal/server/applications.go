@@ -53,17 +53,19 @@ func (c *call) runNumber() int {
 }
 
 func (c *call) sendText(text []byte, err error) error {
-	if err == nil {
-		c.send(http.StatusOK, "text/plain; charset=utf-8", text)
+	if err != nil {
+		return err
 	}
-	return err
+	c.send(http.StatusOK, "text/plain; charset=utf-8", text)
+	return nil
 }
 
 func (s *server) publishApplication(c *call) error {
 	a := &standby.Application{Name: c.pathValue("name")}
 	if err := readJSON(c, a); err != nil {
 		return err
-	} else if a.Name != c.pathValue("name") {
+	}
+	if a.Name != c.pathValue("name") {
 		return agreement.Invalid.In("name", "the document says %.60q and the address says %.60q", a.Name, c.pathValue("name"))
 	}
 	created, err := s.Standbys.Publish(c.context(), c.client, a)
@@ -92,7 +94,8 @@ func (s *server) listBagTasks(c *call) error {
 	status, err := s.Agreements.Get(c.client, c.pathValue("id"))
 	if err != nil {
 		return err
-	} else if status.Bag == nil {
+	}
+	if status.Bag == nil {
 		return agreement.WrongState.In("agreement "+status.ID, "it is not a bag: its tasks are in the agreement itself")
 	}
 	return answerCounted(c, func(after int) ([]api.BagTask, bool, error) { return s.Bags.Tasks(status, after) })
@@ -109,7 +112,8 @@ func answerCounted[T any](c *call, read func(after int) (page []T, more bool, er
 		return err
 	}
 	var next url.Values
-	if c.request.Header.Set("Accept", jsonType); more {
+	c.request.Header.Set("Accept", jsonType)
+	if more {
 		next = url.Values{"after": {strconv.Itoa(int(after) + len(page))}}
 	}
 	return replyPage(c, page, next, nil)

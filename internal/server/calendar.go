@@ -45,5 +45,7 @@ func (s *server) getFeed(c *call) error {
 		c.writer.Header().Set("Cache-Control", "no-store")
 		c.send(http.StatusOK, "text/calendar; charset=utf-8", ical.Write("Parley: "+c.client.Name, bookings, s.Now()))
 	}
-	return err
+	c.writer.Header().Set("Cache-Control", "no-store")
+	c.send(http.StatusOK, "text/calendar; charset=utf-8", ical.Write("Parley: "+c.client.Name, bookings, s.Now()))
+	return nil
 }

@@ -125,20 +125,22 @@ func (c *call) send(status int, contentType string, body []byte) {
 func reply[T any](c *call, status int, value T, element func(T) (*etree.Element, error)) error {
 	if !c.wantsJSON() {
 		e, err := element(value)
-		if err == nil {
-			c.send(status, xmlType, xmltree.Write(e))
+		if err != nil {
+			return err
 		}
-		return err
+		c.send(status, xmlType, xmltree.Write(e))
+		return nil
 	}
 	contentType := jsonType
 	if status >= http.StatusBadRequest {
 		contentType = problemType
 	}
 	body, err := json.Marshal(value, json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
-	if err == nil {
-		c.send(status, contentType, append(body, '\n'))
+	if err != nil {
+		return err
 	}
-	return err
+	c.send(status, contentType, append(body, '\n'))
+	return nil
 }
 
 // infallible adapts a value's Element method for reply.
@@ -181,9 +183,11 @@ func (s *server) faultOf(c *call, err error) *agreement.Fault {
 	if errors.Is(err, store.ErrFailed) {
 		return errRebuilding()
 	}
-	if cause := c.context().Err(); errors.Is(cause, context.DeadlineExceeded) {
+	cause := c.context().Err()
+	if errors.Is(cause, context.DeadlineExceeded) {
 		return agreement.Unavailable.Fault("the request took more than %v; a change that was under way may or may not have been made", requestTime)
-	} else if cause == nil {
+	}
+	if cause == nil {
 		s.Log.Error("a request failed", "request", c.id, "method", c.request.Method, "path", quotable(c.request.URL.Path), "error", err)
 	}
 	return agreement.Internal.Fault("the service failed; its log has the cause, under the request %s", c.id)
@@ -191,7 +195,8 @@ func (s *server) faultOf(c *call, err error) *agreement.Fault {
 
 // refused notes a fault, and sets the headers that go with it.
 func (c *call) refused(fault *agreement.Fault) {
-	switch c.refusal = fault.Code; {
+	c.refusal = fault.Code
+	switch {
 	case fault.Code == agreement.Unauthenticated:
 		c.writer.Header().Set("WWW-Authenticate", `Bearer realm="parley"`)
 	case fault.Code == agreement.Unavailable:
@@ -205,7 +210,8 @@ func (c *call) refused(fault *agreement.Fault) {
 
 func (s *server) refuse(c *call, err error) {
 	fault := s.faultOf(c, err)
-	if c.refused(fault); strings.HasPrefix(c.request.URL.Path, soapRoot) {
+	c.refused(fault)
+	if strings.HasPrefix(c.request.URL.Path, soapRoot) {
 		s.refuseSOAP(newSOAPCall(c), fault)
 	} else if !c.wantsJSON() {
 		c.send(fault.Code.Status(), xmlType, xmltree.Write(fault.Element(s.Now())))

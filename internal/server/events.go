@@ -29,7 +29,8 @@ func (s *server) eventReader(c *call) (reader *feed.Reader, err error) {
 	filter := api.EventFilter{Types: strings.FieldsFunc(strings.Join(c.query["type"], ","), func(r rune) bool { return r == ',' })}
 	c.query.Del("type")
 	filter.Agreement = c.take("agreement")
-	if filter.Everyone, err = c.takeBool("everyone"); err != nil {
+	filter.Everyone, err = c.takeBool("everyone")
+	if err != nil {
 		return nil, err
 	}
 	after := cmp.Or(c.request.Header.Get("Last-Event-ID"), c.take("after"))
@@ -42,10 +43,10 @@ func (s *server) eventReader(c *call) (reader *feed.Reader, err error) {
 func (s *server) streamEvents(c *call) error {
 	c.preferJSON()
 	reader, err := s.eventReader(c)
-	if err == nil {
-		err = s.linger(c)
-	}
 	if err != nil {
+		return err
+	}
+	if err := s.linger(c); err != nil {
 		return err
 	}
 	control := http.NewResponseController(c.writer)
@@ -78,7 +79,8 @@ func (s *server) nextEvents(ctx context.Context, reader *feed.Reader) (text []by
 	events, err := reader.Next(wait)
 	if errors.Is(err, context.DeadlineExceeded) {
 		return []byte(":\n\n")
-	} else if err != nil && ctx.Err() == nil {
+	}
+	if err != nil && ctx.Err() == nil {
 		s.Log.Error("cannot read events", "error", err)
 	}
 	for _, e := range events {

@@ -13,7 +13,8 @@ const defaultHold = 60
 func (s *server) createHold(c *call) error {
 	hold := &negotiation.Hold{Group: c.take("group")}
 	var err error
-	if hold.Seconds, err = c.takeSeconds("for", defaultHold); err != nil {
+	hold.Seconds, err = c.takeSeconds("for", defaultHold)
+	if err != nil {
 		return err
 	}
 	offer, err := s.offer(c)

@@ -37,7 +37,8 @@ func (s *server) newMetrics() *metrics {
 }
 
 func (m *metrics) observe(r route, status int, refusal agreement.Code, took time.Duration, timed bool) {
-	method, path := cmp.Or(r.method, "other"), cmp.Or(r.path, "other")
+	method := cmp.Or(r.method, "other")
+	path := cmp.Or(r.path, "other")
 	m.requests.WithLabelValues(method, path, strconv.Itoa(status)).Inc()
 	if refusal != "" {
 		m.refusals.WithLabelValues(string(refusal)).Inc()
@@ -62,7 +63,8 @@ func (s *server) collect(out chan<- prometheus.Metric) {
 	gauge := func(d *prometheus.Desc, value int, labels ...string) {
 		out <- prometheus.MustNewConstMetric(d, prometheus.GaugeValue, float64(value), labels...)
 	}
-	load, census := s.gate.Load(), s.Agreements.Census()
+	load := s.gate.Load()
+	census := s.Agreements.Census()
 	gauge(workingMetric, load.Working)
 	gauge(waitingMetric, load.Waiting)
 	gauge(streamsMetric, load.Streams)

@@ -33,13 +33,18 @@ func (s *server) openNegotiation(c *call) error {
 		return err
 	}
 	n, err := s.Negotiations.Open(c.client, terms)
-	if err == nil && len(first) > 0 {
-		if _, err = s.Negotiations.Negotiate(c.context(), c.client, n.ID, first); err == nil {
-			n, err = s.Negotiations.Get(c.client, n.ID)
-		}
-	}
 	if err != nil {
 		return err
+	}
+	if len(first) > 0 {
+		_, err = s.Negotiations.Negotiate(c.context(), c.client, n.ID, first)
+		if err != nil {
+			return err
+		}
+		n, err = s.Negotiations.Get(c.client, n.ID)
+		if err != nil {
+			return err
+		}
 	}
 	c.writer.Header().Set("Location", "/v1/negotiations/"+n.ID)
 	return reply(c, http.StatusCreated, n, s.negotiationProperties(c))
@@ -58,7 +63,10 @@ func (c *call) negotiationTerms(data []byte) (terms *agreement.Negotiation, firs
 	if expires != 0 {
 		terms.Expires = time.Unix(expires, 0).UTC()
 	}
-	if err == nil && (len(bytes.Trim(data, "{} \r\n")) > 0 || len(c.query) > 0) {
+	if err != nil {
+		return terms, first, err
+	}
+	if len(bytes.Trim(data, "{} \r\n")) > 0 || len(c.query) > 0 {
 		first, err = c.negotiationOffers(data)
 	}
 	return terms, first, err
@@ -72,7 +80,8 @@ func (c *call) negotiationOffers(data []byte) ([]*agreement.NegotiationOffer, er
 	}
 	o := &agreement.NegotiationOffer{ID: c.take("id"), CounterOfferTo: c.take("counter_offer_to"), State: agreement.OfferState(c.take("state"))}
 	var err error
-	if o.HoldFor, err = c.takeSeconds("hold", 0); err != nil {
+	o.HoldFor, err = c.takeSeconds("hold", 0)
+	if err != nil {
 		return nil, err
 	}
 	options, err := importer.ParseOptions(c.query)
@@ -110,13 +119,14 @@ func (s *server) negotiate(c *call) error {
 
 func (s *server) advertise(c *call) error {
 	offers, err := s.readNegotiationOffers(c)
-	if err == nil {
-		err = s.Negotiations.Advertise(c.context(), c.client, c.pathValue("id"), offers)
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		c.writer.WriteHeader(http.StatusNoContent)
+	if err := s.Negotiations.Advertise(c.context(), c.client, c.pathValue("id"), offers); err != nil {
+		return err
 	}
-	return err
+	c.writer.WriteHeader(http.StatusNoContent)
+	return nil
 }
 
 func (s *server) acceptOffer(c *call) error {

@@ -47,7 +47,8 @@ func (s *server) checkFence(c *call) error {
 	err := s.fences.Admit(c.context(), c.client.Name, fence.Token(c.request.Header.Get(fence.Header)))
 	if errors.Is(err, fence.ErrStale) {
 		return agreement.WrongState.In(fence.Header, "%v", err)
-	} else if errors.Is(err, fence.ErrMalformed) {
+	}
+	if errors.Is(err, fence.ErrMalformed) {
 		return agreement.Malformed.In(fence.Header, "%v", err)
 	}
 	return err

@@ -71,7 +71,8 @@ func (s *server) record(c *call, r route, status int, took time.Duration) {
 	}
 	s.logRequest(c, level, &e, took)
 	if audited && s.Trail != nil {
-		if s.Trail.Add(e); r.access == admins {
+		s.Trail.Add(e)
+		if r.access == admins {
 			s.Trail.Flush()
 		}
 	}
@@ -92,14 +93,17 @@ func (s *server) readTrail(c *call) (err error) {
 	if s.Trail == nil {
 		return agreement.WrongState.Fault("this service keeps no audit trail")
 	}
-	q, next := trail.Query{Subject: c.query.Get("subject"), After: c.query.Get("after")}, url.Values(nil)
-	if q.From, q.To, err = c.period(); err != nil {
+	q := trail.Query{Subject: c.query.Get("subject"), After: c.query.Get("after")}
+	next := url.Values(nil)
+	q.From, q.To, err = c.period()
+	if err != nil {
 		return err
 	}
 	entries, after, err := s.Trail.Read(q)
 	if err != nil {
 		return err
-	} else if after != "" {
+	}
+	if after != "" {
 		next = c.request.URL.Query()
 		next.Set("after", after)
 	}

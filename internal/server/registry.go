@@ -90,10 +90,11 @@ func (s *server) listAdvertisements(c *call) error {
 
 func (s *server) getGraph(c *call) error {
 	document, err := s.Registry.Document(c.pathValue("name"))
-	if err == nil {
-		c.send(http.StatusOK, rdf.MediaType(document), document)
+	if err != nil {
+		return err
 	}
-	return err
+	c.send(http.StatusOK, rdf.MediaType(document), document)
+	return nil
 }
 
 func (s *server) putGraph(c *call) error {
@@ -129,8 +130,9 @@ func (s *server) selectRows(c *call) error {
 		return err
 	}
 	body, err := json.Marshal(results)
-	if err == nil {
-		c.send(http.StatusOK, "application/sparql-results+json", body)
+	if err != nil {
+		return err
 	}
-	return err
+	c.send(http.StatusOK, "application/sparql-results+json", body)
+	return nil
 }

@@ -142,7 +142,8 @@ func (s *server) table() []route {
 // New returns the handler for all routes.
 func New(services Services) http.Handler {
 	s := &server{Services: services, fences: fence.Gate{Store: services.Store}}
-	s.gate, s.refusalLines = admission.New(services.Limits), rate.NewLimiter(10, 100)
+	s.gate = admission.New(services.Limits)
+	s.refusalLines = rate.NewLimiter(10, 100)
 	s.metrics = s.newMetrics()
 	router := mux.NewRouter().UseEncodedPath()
 	for _, r := range s.table() {
@@ -159,7 +160,8 @@ func New(services Services) http.Handler {
 
 func (s *server) handler(r route) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		began, writer := time.Now(), &statusWriter{ResponseWriter: w}
+		began := time.Now()
+		writer := &statusWriter{ResponseWriter: w}
 		c := &call{writer: writer, request: request, query: request.URL.Query(), id: requestID(request)}
 		w.Header().Set(requestIDHeader, c.id)
 		defer c.finish()

@@ -37,10 +37,13 @@ func (c *call) claimPass(r route, claim *identity.Claim) {
 			claim.Pass = identity.Link
 		}
 	case r.path == feedPath && c.query.Has("key"):
-		claim.Pass, claim.Bearer = identity.Feed, c.query.Get("key")
+		claim.Pass = identity.Feed
+		claim.Bearer = c.query.Get("key")
 	case claim.Bearer == "" && err == nil:
-		claim.Pass, claim.Bearer = identity.Session, cookie.Value
-		claim.Changes, claim.CSRF = c.request.Method != http.MethodGet, c.request.Header.Get(csrfHeader)
+		claim.Pass = identity.Session
+		claim.Bearer = cookie.Value
+		claim.Changes = c.request.Method != http.MethodGet
+		claim.CSRF = c.request.Header.Get(csrfHeader)
 	}
 }
 

@@ -79,7 +79,8 @@ func strays(c *call, site *sites.Site) error {
 func (s *server) reload(c *call) error {
 	if s.Reload == nil {
 		return agreement.WrongState.Fault("this service has no configuration file")
-	} else if err := s.Reload(); err != nil {
+	}
+	if err := s.Reload(); err != nil {
 		return agreement.Invalid.Fault("the configuration stays as it was: %v", err)
 	}
 	return answer[struct{}](c, http.StatusAccepted)(struct{}{}, nil)

@@ -34,13 +34,18 @@ func (s *server) listSlots(c *call) error {
 
 // comingSpan returns the parameters from and to, which by default take in a week from now.
 func (c *call) comingSpan(now time.Time) (span slottable.Span, err error) {
-	if span.Start, err = c.timeParameter("from", now.Unix()); err == nil {
-		span.End, err = c.timeParameter("to", span.Start+defaultSlots)
+	span.Start, err = c.timeParameter("from", now.Unix())
+	if err != nil {
+		return span, err
 	}
-	if err == nil && span.End <= span.Start {
-		err = agreement.Malformed.In("to", "it must be after from")
+	span.End, err = c.timeParameter("to", span.Start+defaultSlots)
+	if err != nil {
+		return span, err
 	}
-	return span, err
+	if span.End <= span.Start {
+		return span, agreement.Malformed.In("to", "it must be after from")
+	}
+	return span, nil
 }
 
 func (c *call) timeParameter(name string, otherwise int64) (int64, error) {

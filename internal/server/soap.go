@@ -53,10 +53,10 @@ func (s *server) soapResource(document propertyDocument, handlers soapHandlers) 
 	operations := slices.Collect(maps.Keys(handlers))
 	answer := func(c *soapCall) error {
 		data, err := s.document(c.call)
-		if err == nil {
-			err = c.Read(data)
-		}
 		if err != nil {
+			return err
+		}
+		if err := c.Read(data); err != nil {
 			return err
 		}
 		operation, err := c.Operation(operations)
@@ -64,10 +64,12 @@ func (s *server) soapResource(document propertyDocument, handlers soapHandlers) 
 			return err
 		}
 		reply := operation.Space.New(operation.Output)
-		if err = handlers[operation](c, reply); err == nil {
-			c.send(http.StatusOK, c.Version.ContentType(), xmltree.Write(c.Reply(operation.ReplyAction(), reply)))
+		err = handlers[operation](c, reply)
+		if err != nil {
+			return err
 		}
-		return err
+		c.send(http.StatusOK, c.Version.ContentType(), xmltree.Write(c.Reply(operation.ReplyAction(), reply)))
+		return nil
 	}
 	return func(plain *call) error {
 		c := newSOAPCall(plain)
@@ -91,12 +93,15 @@ func (s *server) refuseSOAP(c *soapCall, err error) {
 	// What the factory does not find is something that the request names, not the factory.
 	switch code := fault.Cause.Code; {
 	case code == agreement.NotFound && c.request.URL.Path != soapRoot+"factory":
-		fault.Space, fault.Name = soap.Resource, "ResourceUnknownFault"
+		fault.Space = soap.Resource
+		fault.Name = "ResourceUnknownFault"
 	case code == agreement.Unavailable:
-		fault.Space, fault.Name = soap.Resource, "ResourceUnavailableFault"
+		fault.Space = soap.Resource
+		fault.Name = "ResourceUnavailableFault"
 	}
 	status := fault.Status(c.Version)
-	if c.refused(fault.Cause); c.shed { // the request was not read, so this is HTTP's to say
+	c.refused(fault.Cause)
+	if c.shed { // the request was not read, so this is HTTP's to say
 		status = fault.Cause.Code.Status()
 	}
 	c.send(status, c.Version.ContentType(), xmltree.Write(c.Refuse(fault, s.Now())))
@@ -118,10 +123,11 @@ func (s *server) soapCreate(c *soapCall, reply *etree.Element) error {
 	}
 	// The header comes first, because toolkits make up a MessageID for each attempt.
 	a, err := s.Negotiations.Create(c.context(), c.client, request, cmp.Or(c.idempotencyKey(), c.ID), c.Version)
-	if err == nil {
-		agreement.Endpoint{Address: c.soapAddress("agreements/" + a.Status.ID)}.Write(agreement.WSAG.Add(reply, "CreatedAgreementEPR"))
+	if err != nil {
+		return err
 	}
-	return err
+	agreement.Endpoint{Address: c.soapAddress("agreements/" + a.Status.ID)}.Write(agreement.WSAG.Add(reply, "CreatedAgreementEPR"))
+	return nil
 }
 
 func (s *server) soapTerminateAgreement(c *soapCall, _ *etree.Element) error {
@@ -135,10 +141,11 @@ func (s *server) soapInitiate(c *soapCall, reply *etree.Element) error {
 		return err
 	}
 	n, err := s.Negotiations.Open(c.client, terms)
-	if err == nil {
-		agreement.Endpoint{Address: c.soapAddress("negotiations/" + n.ID)}.Write(agreement.Neg.Add(reply, "CreatedNegotiationEPR"))
+	if err != nil {
+		return err
 	}
-	return err
+	agreement.Endpoint{Address: c.soapAddress("negotiations/" + n.ID)}.Write(agreement.Neg.Add(reply, "CreatedNegotiationEPR"))
+	return nil
 }
 
 func (s *server) soapNegotiate(c *soapCall, reply *etree.Element) error {

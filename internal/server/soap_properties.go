@@ -84,7 +84,8 @@ func propertyFault(name string, cause *agreement.Fault) error {
 // copyProperties copies the properties whose names are the text of the elements.
 // One that is named twice is copied once, which bounds the reply.
 func copyProperties(names []*etree.Element, document, reply *etree.Element) error {
-	space, known := xmltree.Namespace{URI: xmltree.NameOf(document).Space}, propertyNames[document.Tag]
+	space := xmltree.Namespace{URI: xmltree.NameOf(document).Space}
+	known := propertyNames[document.Tag]
 	copied := map[xmltree.Name]bool{}
 	for _, e := range names {
 		name := xmltree.ResolveQName(e, xmltree.Text(e))

@@ -66,8 +66,9 @@ func getWSDL(c *call) error {
 	}
 	var out bytes.Buffer
 	err := wsdlTemplate.Execute(&out, view)
-	if err == nil {
-		c.send(http.StatusOK, "text/xml; charset=utf-8", out.Bytes())
+	if err != nil {
+		return err
 	}
-	return err
+	c.send(http.StatusOK, "text/xml; charset=utf-8", out.Bytes())
+	return nil
 }

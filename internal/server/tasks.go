@@ -38,10 +38,10 @@ func (s *server) finishTask(c *call) error {
 		return agreement.Malformed.In("exit_code", "it must be from 0 to 255")
 	}
 	status, err := s.Agreements.Get(c.client, c.pathValue("id"))
-	if err == nil {
-		err = s.Workflows.Finish(c.context(), status.ID, c.pathValue("task"), int(code))
-	}
 	if err != nil {
+		return err
+	}
+	if err := s.Workflows.Finish(c.context(), status.ID, c.pathValue("task"), int(code)); err != nil {
 		return err
 	}
 	return s.getAgreement(c)
@@ -49,10 +49,10 @@ func (s *server) finishTask(c *call) error {
 
 func (s *server) attachTask(c *call) error {
 	status, err := s.Agreements.Get(c.client, c.pathValue("id"))
-	if err == nil {
-		err = s.Workflows.Attach(c.context(), status.ID, c.pathValue("task"))
-	}
 	if err != nil {
+		return err
+	}
+	if err := s.Workflows.Attach(c.context(), status.ID, c.pathValue("task")); err != nil {
 		return err
 	}
 	return s.getAgreement(c)

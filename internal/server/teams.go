@@ -27,7 +27,8 @@ func (s *server) foundTeam(c *call) error {
 	d := team.Default(c.pathValue("name"))
 	if err := readJSON(c, &d); err != nil && c.request.ContentLength != 0 {
 		return err
-	} else if d.Name != c.pathValue("name") {
+	}
+	if d.Name != c.pathValue("name") {
 		return agreement.Invalid.In("name", "the document says %.60q and the address says %.60q", d.Name, c.pathValue("name"))
 	}
 	return answer[team.Status](c, http.StatusOK)(s.Teams.Found(c.client, d))

@@ -42,7 +42,8 @@ func (s *server) getTemplate(c *call) error {
 	t, err := s.Templates.Get(c.pathValue("id"))
 	if err != nil {
 		return err
-	} else if s.Standbys.Hides(c.client, t.ID) {
+	}
+	if s.Standbys.Hides(c.client, t.ID) {
 		return agreement.NotFound.Fault("there is no template %.60q", t.ID)
 	}
 	return reply(c, http.StatusOK, entryOf(t), infallible(templateEntry.element))

@@ -44,7 +44,8 @@ type tail struct {
 
 func (t *tail) add(writes []write) {
 	for _, w := range writes {
-		if t.size += len(w.key) + len(w.value); t.size <= maxTail {
+		t.size += len(w.key) + len(w.value)
+		if t.size <= maxTail {
 			t.changes = append(t.changes, change{w.table, w.key, w.value, w.value == nil})
 		}
 	}
@@ -131,19 +132,23 @@ var ErrBadBackup = errors.New("it is not a whole backup that this Parley can rea
 func readBackup(r io.Reader, apply func([]change) error) error {
 	zipped, err := gzip.NewReader(r)
 	var format string
-	if err == nil {
-		_, err = fmt.Sscanf(zipped.Comment, backupMark+"%s", &format)
-	}
 	if err != nil {
 		return fmt.Errorf(`%w: "parley backup" did not write it, or it was unpacked since`, ErrBadBackup)
-	} else if err := readable(format); err != nil {
+	}
+	_, err = fmt.Sscanf(zipped.Comment, backupMark+"%s", &format)
+	if err != nil {
+		return fmt.Errorf(`%w: "parley backup" did not write it, or it was unpacked since`, ErrBadBackup)
+	}
+	if err := readable(format); err != nil {
 		return fmt.Errorf("%w: %w", ErrBadBackup, err)
 	}
 	for decoder := gob.NewDecoder(zipped); ; {
 		var changes []change
-		if err := decoder.Decode(&changes); errors.Is(err, io.EOF) {
+		err := decoder.Decode(&changes)
+		if errors.Is(err, io.EOF) {
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return fmt.Errorf("%w: it is damaged or cut short (%w)", ErrBadBackup, err)
 		}
 		if err := apply(changes); err != nil {

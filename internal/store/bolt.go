@@ -178,7 +178,8 @@ func (s *Bolt) apply(tx *bbolt.Tx, writes []write) error {
 		var err error
 		if i == 0 || w.table != writes[i-1].table {
 			table = []byte(w.table)
-			if bucket, err = tx.CreateBucketIfNotExists(table); err != nil {
+			bucket, err = tx.CreateBucketIfNotExists(table)
+			if err != nil {
 				return fmt.Errorf("table %s: %w", w.table, err)
 			}
 			bucket.FillPercent = 0.9 // most keys arrive in order of time
@@ -211,12 +212,14 @@ func (s *Bolt) Get(table, key string) ([]byte, error) {
 func (s *Bolt) Scan(table string, r Range) ([]Entry, error) {
 	var entries []Entry
 	err := s.view(table, func(b *bbolt.Bucket) {
-		prefix, cursor := []byte(r.Prefix), b.Cursor()
+		prefix := []byte(r.Prefix)
+		cursor := b.Cursor()
 		for k, v := cursor.Seek([]byte(max(r.Prefix, r.After))); k != nil && bytes.HasPrefix(k, prefix); k, v = cursor.Next() {
 			if string(k) == r.After {
 				continue
 			}
-			if entries = append(entries, Entry{string(k), bytes.Clone(v)}); len(entries) == r.Limit {
+			entries = append(entries, Entry{string(k), bytes.Clone(v)})
+			if len(entries) == r.Limit {
 				return
 			}
 		}

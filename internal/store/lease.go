@@ -38,7 +38,8 @@ type Writer struct {
 // Writer returns who holds the lease.
 func (r *Redis) Writer(ctx context.Context) (w Writer, err error) {
 	err = r.client.HGetAll(ctx, leaseKey).Scan(&w)
-	if w.Ours = w.Holder == r.holder; w.StoreID != "" {
+	w.Ours = w.Holder == r.holder
+	if w.StoreID != "" {
 		r.storeID.Store(w.StoreID)
 	}
 	return w, err
@@ -69,12 +70,12 @@ func (r *Redis) Acquire(ctx context.Context, url string) (*Tenure, error) {
 	context.AfterFunc(t.sound, func() { _ = t.reader.client.Close() }) // which ends the calls that hang
 	known, _ := r.storeID.Load().(string)                              // so that an emptied Redis is not served as a new store
 	err := t.begin(ctx, url, known)
-	if err == nil {
-		r.storeID.Store(t.StoreID)
-		go t.keep()
-		err = stamp(t)
-	}
 	if err != nil {
+		return nil, errors.Join(fmt.Errorf("open %s: %w", r.address, err), t.Close())
+	}
+	r.storeID.Store(t.StoreID)
+	go t.keep()
+	if err := stamp(t); err != nil {
 		return nil, errors.Join(fmt.Errorf("open %s: %w", r.address, err), t.Close())
 	}
 	return t, nil
@@ -90,7 +91,8 @@ func (t *Tenure) begin(ctx context.Context, url, knownID string) error {
 	granted, err := t.run(ctx, acquireScript, t.holder, url, leaseTime.Milliseconds(), rand.Text(), knownID).StringSlice()
 	if errors.Is(err, redis.Nil) {
 		return ErrInUse
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	t.trusted.Store(trustedUntil(asked, leaseTime))
@@ -101,10 +103,11 @@ func (t *Tenure) begin(ctx context.Context, url, knownID string) error {
 
 func (t *Tenure) inspect(ctx context.Context) error {
 	replicas, err := inspect(ctx, t.reader.client, t.address)
-	if err == nil {
-		t.replicas.Store(int64(replicas))
+	if err != nil {
+		return err
 	}
-	return err
+	t.replicas.Store(int64(replicas))
+	return nil
 }
 
 // keep renews the lease until the tenure ends.
@@ -187,9 +190,11 @@ func (r *Redis) AtRest(ctx context.Context, read func() error) error {
 	if err != nil {
 		return err
 	}
-	if w, err := r.Writer(ctx); err != nil {
+	w, err := r.Writer(ctx)
+	if err != nil {
 		return err
-	} else if w.Holder != "" {
+	}
+	if w.Holder != "" {
 		return ErrInUse
 	}
 	if err := read(); err != nil {

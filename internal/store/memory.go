@@ -58,7 +58,8 @@ func (m *Memory) Depose() {
 func (m *Memory) Break(fault error, lands bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.fault, m.lands = fault, lands
+	m.fault = fault
+	m.lands = lands
 }
 
 // Commits counts the groups of batches that have landed.
@@ -127,7 +128,8 @@ func (m *Memory) Scan(table string, r Range) (entries []Entry, _ error) {
 	for _, e := range m.tables[table][first:] {
 		if !strings.HasPrefix(e.Key, r.Prefix) || r.Limit > 0 && len(entries) == r.Limit {
 			break
-		} else if e.Key != r.After {
+		}
+		if e.Key != r.After {
 			entries = append(entries, Entry{e.Key, bytes.Clone(e.Value)})
 		}
 	}

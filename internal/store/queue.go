@@ -73,7 +73,8 @@ func (q *queue) commitGroups() {
 		g := q.queued
 		q.queued = nil
 		q.mu.Unlock()
-		if g.err = q.failure(); g.err == nil && len(g.writes) > 0 {
+		g.err = q.failure()
+		if g.err == nil && len(g.writes) > 0 {
 			q.landing.Store(g)
 			g.err = q.land(lastToEachKey(g.writes))
 		}

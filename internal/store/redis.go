@@ -72,7 +72,11 @@ func ParseRedisAddress(text string) (RedisAddress, error) {
 		if err != nil {
 			return a, err
 		}
-		o.MaxRetries, o.DialerRetries, o.ContextTimeoutEnabled, o.ReadTimeout, o.WriteTimeout = -1, 1, true, callTime, callTime
+		o.MaxRetries = -1
+		o.DialerRetries = 1
+		o.ContextTimeoutEnabled = true
+		o.ReadTimeout = callTime
+		o.WriteTimeout = callTime
 		a.connect = func() *redis.Client { return redis.NewFailoverClient(new(*o)) }
 		return a, nil
 	}
@@ -80,7 +84,11 @@ func ParseRedisAddress(text string) (RedisAddress, error) {
 	if err != nil {
 		return a, err
 	}
-	o.MaxRetries, o.DialerRetries, o.ContextTimeoutEnabled, o.ReadTimeout, o.WriteTimeout = -1, 1, true, callTime, callTime
+	o.MaxRetries = -1
+	o.DialerRetries = 1
+	o.ContextTimeoutEnabled = true
+	o.ReadTimeout = callTime
+	o.WriteTimeout = callTime
 	a.connect = func() *redis.Client { return redis.NewClient(new(*o)) }
 	return a, nil
 }
@@ -88,10 +96,12 @@ func ParseRedisAddress(text string) (RedisAddress, error) {
 // takeOwnParameters reads the parameters that are Parley's, and removes them from u.
 func (a *RedisAddress) takeOwnParameters(u *url.URL) (err error) {
 	query := u.Query()
-	if a.managed, err = strconv.ParseBool(cmp.Or(query.Get("managed"), "false")); err != nil {
+	a.managed, err = strconv.ParseBool(cmp.Or(query.Get("managed"), "false"))
+	if err != nil {
 		return errors.New("managed must be true or false")
 	}
-	if a.minReplicas, err = strconv.Atoi(cmp.Or(query.Get("min_replicas"), "0")); err != nil || a.minReplicas < 0 {
+	a.minReplicas, err = strconv.Atoi(cmp.Or(query.Get("min_replicas"), "0"))
+	if err != nil || a.minReplicas < 0 {
 		return errors.New("min_replicas must be a whole number")
 	}
 	if query.Has("min_replicas") && !a.managed {
@@ -169,7 +179,8 @@ return found`)
 
 // Scan implements Reader.
 func (r redisReader) Scan(table string, within Range) ([]Entry, error) {
-	from, limit := "["+within.Prefix, within.Limit
+	from := "[" + within.Prefix
+	limit := within.Limit
 	if within.After >= within.Prefix {
 		from = "(" + within.After
 	}

@@ -55,7 +55,9 @@ func inspect(ctx context.Context, client *redis.Client, address RedisAddress) (r
 func checkSettings(settings map[string]string, majority int) (replicas int, err error) {
 	var changes []string
 	for _, s := range safeSettings {
-		if name, safe := s[0], s[1]; settings[name] != safe {
+		name := s[0]
+		safe := s[1]
+		if settings[name] != safe {
 			changes = append(changes, fmt.Sprintf("%q (it is %s)", name+" "+safe, settings[name]))
 		}
 	}

@@ -57,9 +57,11 @@ func prepare(s Database) error {
 	for _, table := range tables {
 		for err == nil && table != meta {
 			var entries []Entry
-			if entries, err = s.Scan(table, Range{Limit: scanPage}); err != nil || len(entries) == 0 {
+			entries, err = s.Scan(table, Range{Limit: scanPage})
+			if err != nil || len(entries) == 0 {
 				break
-			} else if !leftovers {
+			}
+			if !leftovers {
 				return errors.New("the store has records, and a restore replaces none: name a new data folder or an empty Redis database")
 			}
 			var b Batch
@@ -78,7 +80,8 @@ func Unconfirmed(r Reader) (bool, error) {
 	state, err := r.Get(meta, restoredKey)
 	if errors.Is(err, ErrNotFound) {
 		return false, nil
-	} else if string(state) == unfinished {
+	}
+	if string(state) == unfinished {
 		err = errUnfinished
 	}
 	return true, err

@@ -80,7 +80,8 @@ func (b *Batch) Delete(table, key string) {
 
 // Append adds another batch's writes.
 func (b *Batch) Append(other *Batch) {
-	b.writes, b.err = append(b.writes, other.writes...), errors.Join(b.err, other.err)
+	b.writes = append(b.writes, other.writes...)
+	b.err = errors.Join(b.err, other.err)
 }
 
 // Err reports a record that could not be encoded. Such a batch is never written.

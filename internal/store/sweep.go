@@ -27,10 +27,13 @@ func Sweep(ctx context.Context, s Store, table string, within Range, visit func(
 		if err != nil {
 			return err
 		}
-		if gathered.Append(&b); !further {
+		gathered.Append(&b)
+		if !further {
 			break
-		} else if len(gathered.writes) >= sweepBatch {
-			err, gathered = s.Submit(gathered)(), &Batch{}
+		}
+		if len(gathered.writes) >= sweepBatch {
+			err = s.Submit(gathered)()
+			gathered = &Batch{}
 			if err != nil {
 				return err
 			}

@@ -135,7 +135,8 @@ func (t *Tenure) write(writes []write) error {
 	add := func(name, key string, args ...any) {
 		i, ok := open[[2]string{name, key}]
 		if !ok || len(commands[i]) >= maxArguments {
-			i, commands = len(commands), append(commands, command{name, key})
+			i = len(commands)
+			commands = append(commands, command{name, key})
 			open[[2]string{name, key}] = i
 		}
 		commands[i] = append(commands[i], args...)
@@ -145,7 +146,8 @@ func (t *Tenure) write(writes []write) error {
 	for i, w := range writes {
 		allowance += timePerWrite + time.Duration(len(w.key)+len(w.value))*timePerByte
 		if i == 0 || w.table != writes[i-1].table {
-			values, keys = valuesPrefix+w.table, keysPrefix+w.table
+			values = valuesPrefix + w.table
+			keys = keysPrefix + w.table
 			add("SADD", tablesKey, w.table)
 		}
 		switch {

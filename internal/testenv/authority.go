@@ -38,7 +38,8 @@ func (a *Authority) sign(c *x509.Certificate) (certFile, keyFile string) {
 	if a.key == nil {
 		a.key = key
 	}
-	c.NotBefore, c.NotAfter = time.Now().Add(-time.Hour), time.Now().Add(time.Hour)
+	c.NotBefore = time.Now().Add(-time.Hour)
+	c.NotAfter = time.Now().Add(time.Hour)
 	save := func(kind string, der []byte, err error) string {
 		if err != nil {
 			a.t.Fatal(err)

@@ -30,14 +30,16 @@ func startBatch(t testing.TB, script, user string, size int, tools ...string) ba
 	for _, program := range append([]string{"unshare", "nsenter", "ip"}, tools...) {
 		Program(t, program)
 	}
-	if script = Root("internal", "testenv", script); os.Geteuid() != 0 {
+	script = Root("internal", "testenv", script)
+	if os.Geteuid() != 0 {
 		Lacking(t, "%s needs root", filepath.Base(script))
 	}
 	dir, err := os.MkdirTemp("/tmp", "batch") //nolint:usetesting // the scheduler's own accounts must be able to enter
 	if err != nil {
 		t.Fatal(err)
 	}
-	b, state := batch{Bin: dir, User: user, t: t}, filepath.Join(dir, "state")
+	b := batch{Bin: dir, User: user, t: t}
+	state := filepath.Join(dir, "state")
 	t.Cleanup(func() {
 		b.run(script, "stop", state)
 		if err := os.RemoveAll(dir); err != nil {
@@ -58,7 +60,8 @@ func startBatch(t testing.TB, script, user string, size int, tools ...string) ba
 func (b batch) run(program string, args ...string) string {
 	b.t.Helper()
 	cmd := exec.CommandContext(context.Background(), program, args...)
-	cmd.Dir, cmd.Env = "/", append(os.Environ(), "TZ=UTC0", "PATH="+os.Getenv("PATH")+":/usr/sbin")
+	cmd.Dir = "/"
+	cmd.Env = append(os.Environ(), "TZ=UTC0", "PATH="+os.Getenv("PATH")+":/usr/sbin")
 	var complaints strings.Builder
 	cmd.Stderr = &complaints
 	out, err := cmd.Output()

@@ -53,7 +53,8 @@ func (p *Proxy) carry(from, to net.Conn) {
 		n, readErr := from.Read(buffer)
 		p.cable.RLock()
 		_, err := to.Write(buffer[:n])
-		if p.cable.RUnlock(); err != nil || readErr != nil {
+		p.cable.RUnlock()
+		if err != nil || readErr != nil {
 			return
 		}
 	}

@@ -81,7 +81,8 @@ func (r *Redis) Kill() {
 func (r *Redis) AwaitReplicas(n int) {
 	r.t.Helper()
 	Eventually(r.t, "the replicas are in step", func() bool {
-		ctx, pipe := r.t.Context(), r.Client.Pipeline()
+		ctx := r.t.Context()
+		pipe := r.Client.Pipeline()
 		pipe.Set(ctx, "probe", "", 0)
 		reached := pipe.Do(ctx, "WAIT", n, 100)
 		_, err := pipe.Exec(ctx)

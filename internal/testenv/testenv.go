@@ -118,7 +118,9 @@ func FreeAddress(t testing.TB) string {
 // with xmllint.
 func Validate(t testing.TB, documents ...[]byte) error {
 	t.Helper()
-	xmllint, schemas, dir := Program(t, "xmllint"), Shared(t, "schemas"), t.TempDir()
+	xmllint := Program(t, "xmllint")
+	schemas := Shared(t, "schemas")
+	dir := t.TempDir()
 	args := []string{"--nonet", "--noout", "--schema", Write(t, dir, "both.xsd", fmt.Sprintf(
 		`<xs:schema xmlns:xs="http://www.w3.org/2001/XMLSchema">
 		<xs:import namespace="http://schemas.ggf.org/graap/2007/03/ws-agreement" schemaLocation="%s/all.xsd"/>

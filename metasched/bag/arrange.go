@@ -38,7 +38,8 @@ func (s *step) keepLanes(ctx context.Context) error {
 	}
 	places := map[string]dispatch.Place{}
 	for _, place := range s.Places() {
-		if places[place.Name] = place; place.Fault != "" || s.shun(ctx, place) {
+		places[place.Name] = place
+		if place.Fault != "" || s.shun(ctx, place) {
 			s.Release(place)
 			delete(places, place.Name)
 		}
@@ -88,14 +89,16 @@ func (s *step) rebuild(venues []*venue, places []dispatch.Place, width func(disp
 			busy[st.Place][st.Lane] = st
 		}
 	}
-	s.lanes, s.spill = nil, waiting
+	s.lanes = nil
+	s.spill = waiting
 	for _, place := range places {
 		i := slices.IndexFunc(venues, func(v *venue) bool { return v.Name == place.Site && !v.Leased })
 		if i < 0 || venues[i].NoPrograms != nil {
 			continue
 		}
 		for _, l := range s.divide(venues[i], place, width(place)) {
-			l.busy, s.lanes = busy[place.Name][l.index], append(s.lanes, l)
+			s.lanes = append(s.lanes, l)
+			l.busy = busy[place.Name][l.index]
 		}
 	}
 	return waiting
@@ -106,7 +109,8 @@ func (s *step) borrow(ctx context.Context) {
 	if s.stale && s.arranged == 0 {
 		s.spill = s.fairOrder(s.spill, func(_, _ float64) int { return 0 })
 	}
-	s.stale, s.arranged = false, s.Now()
+	s.arranged = s.Now()
+	s.stale = false
 	places := s.Loans()
 	if s.Now() < s.NotBefore {
 		places = nil
@@ -141,17 +145,21 @@ func (s *step) arrange(ctx context.Context) error {
 		if err == nil {
 			sv, l = s.layHeld(venues)
 			break
-		} else if agreement.CodeOf(err) == "" {
+		}
+		if agreement.CodeOf(err) == "" {
 			return err
 		}
 		obstacle = err.Error()
 	}
 	s.queueUp(sv, l)
-	s.stale, s.arranged = false, s.Now()
+	s.arranged = s.Now()
+	s.stale = false
 	if l.Unplaced < len(sv.tasks) || len(s.running) > 0 || l.Unplaced == 0 {
-		s.Stuck, s.Obstacle = 0, ""
+		s.Stuck = 0
+		s.Obstacle = ""
 	} else {
-		s.Stuck, s.Obstacle = cmp.Or(s.Stuck, s.Now()), "the tasks that are left wait for another block: "+obstacle
+		s.Stuck = cmp.Or(s.Stuck, s.Now())
+		s.Obstacle = "the tasks that are left wait for another block: " + obstacle
 	}
 	return nil
 }
@@ -178,7 +186,8 @@ func (s *step) layHeld(venues []*venue) (*survey, layout) {
 	for _, l := range s.lanes {
 		o := opening{venue: l.venue, Span: l.claim.Span, lanes: 1, held: true}
 		// The tail may be used now, since a block that is still busy is lengthened.
-		if o.Start, o.End = max(o.Start, s.Now()), o.End+minTail; l.busy != nil {
+		o.Start, o.End = max(o.Start, s.Now()), o.End+minTail
+		if l.busy != nil {
 			o.Start = max(o.Start, l.busy.Ordered+int64(l.busy.Allowed*s.pace()))
 		}
 		sv.openings = append(sv.openings, o)
@@ -211,21 +220,26 @@ func (s *step) reinforcements(held *survey, l layout, venues []*venue) []timetab
 
 // lengthen gives more time to the blocks that are about to end under a task.
 func (s *step) lengthen(ctx context.Context) error {
-	blocks, ending := s.Blocks(), map[string]bool{}
+	blocks := s.Blocks()
+	ending := map[string]bool{}
 	for _, l := range s.lanes {
 		if l.busy == nil || ending[l.place.Name] || s.Now() < l.claim.End-l.lead() || s.Now() >= l.claim.End || l.busy.Limit <= l.claim.End {
 			continue
 		}
 		ending[l.place.Name] = true
 		b := &blocks[slices.IndexFunc(blocks, func(b timetable.Block) bool { return b.Name == l.place.Name })]
-		b.Seconds, b.Scaled, b.Window.End = l.claim.Length()+2*l.lead()+max(10, int64(l.busy.Allowed*s.pace()/2)), false, slottable.Never
+		b.Seconds = l.claim.Length() + 2*l.lead() + max(10, int64(l.busy.Allowed*s.pace()/2))
+		b.Scaled = false
+		b.Window.End = slottable.Never
 	}
 	if len(ending) == 0 {
 		return nil
 	}
-	if err := s.rebook(ctx, blocks); agreement.CodeOf(err) != "" {
+	err := s.rebook(ctx, blocks)
+	if agreement.CodeOf(err) != "" {
 		return nil // the task is killed, and runs again elsewhere
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	ends := map[string]int64{}

@@ -82,7 +82,8 @@ func (b *Bag) value(task int, name string) (string, error) {
 	column, ok := b.columns[strings.ToLower(name)]
 	if !ok {
 		return "", fmt.Errorf("the command uses {%s}, but there are only the columns %.300q; write {{%[1]s}} for the text itself", name, slices.Sorted(maps.Keys(b.columns)))
-	} else if column >= 0 {
+	}
+	if column >= 0 {
 		return b.rows[b.row(task)][column], nil
 	}
 	s := b.sweeps[-1-column]
@@ -122,7 +123,9 @@ func (b *Bag) estimator(site string, speed float64) func(task int) float64 {
 	if len(usual.Runtimes) > 0 {
 		usual.Fixed = 0 // then it is only a limit
 	}
-	here, anywhere, otherwise := b.runtimes[site], b.runtimes[""], float64(usual.Length(site, speed))
+	here := b.runtimes[site]
+	anywhere := b.runtimes[""]
+	otherwise := float64(usual.Length(site, speed))
 	allowed := len(b.Sites) == 0 || slices.Contains(b.Sites, site)
 	return func(task int) float64 {
 		switch row := b.row(task); {
@@ -141,9 +144,12 @@ func (b *Bag) estimator(site string, speed float64) func(task int) float64 {
 // fairOrder sorts tasks so that in any start of the list, the groups have had
 // equal time, as far as they want it. Within a group, before decides.
 func (b *Bag) fairOrder(tasks []int, before func(x, y float64) int) []int {
-	cost, had, turn := b.estimator("", 1), make([]float64, len(b.groups)), make([]float64, b.size)
+	cost := b.estimator("", 1)
+	had := make([]float64, len(b.groups))
+	turn := make([]float64, b.size)
 	for _, task := range tasks {
-		if turn[task] = cost(task); math.IsInf(turn[task], 1) {
+		turn[task] = cost(task)
+		if math.IsInf(turn[task], 1) {
 			turn[task] = 1
 		}
 	}

@@ -71,7 +71,8 @@ func (p *Provider) begin(t *metasched.Tenancy) (*step, error) {
 		return nil, err
 	}
 	s.board = &board{Bag: b, open: map[int]*history{}, running: map[int]*history{}, ended: make([]bool, b.size), shunned: map[string]int64{}, stale: true}
-	if s.summary, err = summaries.Get(p.store, s.id); err != nil {
+	s.summary, err = summaries.Get(p.store, s.id)
+	if err != nil {
 		return nil, err
 	}
 	err = histories.Each(p.store, store.Range{Prefix: s.id + "."}, func(_ string, h *history) error {
@@ -95,10 +96,13 @@ func (b *board) wanted(h *history) int {
 }
 
 func (b *board) track(h *history) {
-	if b.open[h.Task], b.running[h.Task] = h, h; len(h.Active) == 0 {
+	b.open[h.Task] = h
+	b.running[h.Task] = h
+	if len(h.Active) == 0 {
 		delete(b.running, h.Task)
 	}
-	if b.ended[h.Task] = h.Phase.Final(); b.ended[h.Task] {
+	b.ended[h.Task] = h.Phase.Final()
+	if b.ended[h.Task] {
 		delete(b.open, h.Task)
 	}
 }
@@ -115,7 +119,8 @@ func (s *step) update(h *history, change func()) {
 		}
 		h.Active = nil
 	}
-	switch tally.Running += min(1, len(h.Active)); h.Phase {
+	tally.Running += min(1, len(h.Active))
+	switch h.Phase {
 	case api.Succeeded:
 		tally.Succeeded++
 	case api.Failed:
@@ -129,16 +134,21 @@ func (s *step) update(h *history, change func()) {
 // Step implements metasched.Tenant.
 func (p *Provider) Step(ctx context.Context, t *metasched.Tenancy) (next int64, err error) {
 	s, err := p.begin(t)
-	if err == nil {
-		err = s.collect(ctx)
-	}
-	if err == nil && s.total().Open() > 0 {
-		next, err = s.dispatch(ctx)
-	}
 	if err != nil {
 		return 0, err
 	}
-	if s.judge(); s.total().Open() == 0 || s.hopeless() {
+	err = s.collect(ctx)
+	if err != nil {
+		return 0, err
+	}
+	if s.total().Open() > 0 {
+		next, err = s.dispatch(ctx)
+		if err != nil {
+			return 0, err
+		}
+	}
+	s.judge()
+	if s.total().Open() == 0 || s.hopeless() {
 		s.close()
 		return metasched.Done, nil
 	}
@@ -160,10 +170,11 @@ func (p *Provider) Vacate(t *metasched.Tenancy) error {
 		return nil
 	}
 	s, err := p.begin(t)
-	if err == nil {
-		s.close()
+	if err != nil {
+		return err
 	}
-	return err
+	s.close()
+	return nil
 }
 
 // close stops what runs, and skips what waits.
@@ -189,13 +200,17 @@ func (s *step) hopeless() bool {
 
 // judge gives the verdicts on the guarantees, as soon as they are known.
 func (s *step) judge() {
-	state, party, evidence := api.Fulfilled, api.ConsumerParty, ""
+	state := api.Fulfilled
+	party := api.ConsumerParty
+	evidence := ""
 	switch total := s.total(); {
 	case total.Failed > 0:
-		state, evidence = api.Violated, fmt.Sprintf("%d of its tasks failed", total.Failed)
+		state = api.Violated
+		evidence = fmt.Sprintf("%d of its tasks failed", total.Failed)
 		s.Problem = evidence
 	case total.Open() > 0 && (s.Now() >= s.Deadline && s.Aim != most && !s.BestEffort || s.Stuck > 0 && s.hopeless()):
-		state, evidence = api.Violated, fmt.Sprintf("%d of its tasks were not done in time", total.Open())
+		state = api.Violated
+		evidence = fmt.Sprintf("%d of its tasks were not done in time", total.Open())
 		if s.pace() > 1 {
 			evidence += fmt.Sprintf(": they take %.1f times as long as they should", s.pace()*margin)
 		} else if !s.overrunning() {
@@ -237,8 +252,10 @@ func (s *step) collect(ctx context.Context) error {
 			var printed []byte
 			if outcome.Party == "" && s.Compare {
 				var err error
-				if printed, err = s.host.Output(ctx, s.id, st.Attempt); err != nil {
-					outcome.Party, outcome.Cause = api.ProviderParty, fmt.Sprint("its output cannot be read: ", err)
+				printed, err = s.host.Output(ctx, s.id, st.Attempt)
+				if err != nil {
+					outcome.Party = api.ProviderParty
+					outcome.Cause = fmt.Sprint("its output cannot be read: ", err)
 				}
 			}
 			before := s.wanted(h)
@@ -261,22 +278,29 @@ func (s *step) weigh(h *history, st *stint, outcome dispatch.Outcome, printed []
 	if outcome.Ended != 0 {
 		took = float64(outcome.Ended-outcome.Began)/1000 + handover
 	}
-	if h.Last, h.ExitCode, h.Reason = st.Attempt, nil, outcome.Cause; outcome.Stage == adapters.Exited && outcome.Code >= 0 {
+	h.Last = st.Attempt
+	h.ExitCode = nil
+	h.Reason = outcome.Cause
+	if outcome.Stage == adapters.Exited && outcome.Code >= 0 {
 		h.ExitCode = &outcome.Code
 	}
 	switch killed := outcome.Stage == adapters.Killed; {
 	case outcome.Party == "":
-		s.Spent, s.Allowed = s.Spent+took, s.Allowed+st.Allowed
+		s.Spent += took
+		s.Allowed += st.Allowed
 		s.vote(h, result{st.Key, st.Node, fmt.Sprintf("%x", sha256.Sum256(printed))})
 	case killed && st.Deadline == st.Limit && s.Now() >= st.Limit: // and not at its block's end
-		h.Failures, h.Reason = h.Failures+1, fmt.Sprintf("it was killed at its limit of %d s", st.Limit-st.Ordered)
+		h.Failures++
+		h.Reason = fmt.Sprintf("it was killed at its limit of %d s", st.Limit-st.Ordered)
 	case killed && s.BestEffort:
 		h.Reason = "it was preempted"
 	case outcome.Party == api.ConsumerParty:
 		h.Failures++
 	default:
-		if h.Mishaps++; killed && took > st.Allowed { // its block ended under it, so it needs a longer one
-			s.Spent, s.Allowed = s.Spent+2*took, s.Allowed+st.Allowed
+		h.Mishaps++
+		if killed && took > st.Allowed { // its block ended under it, so it needs a longer one
+			s.Spent += 2 * took
+			s.Allowed += st.Allowed
 		} else if !killed && h.Mishaps >= shunAfter {
 			s.losers[st.Place] = h.Task
 		}
@@ -289,11 +313,13 @@ func (s *step) weigh(h *history, st *stint, outcome dispatch.Outcome, printed []
 // vote accepts a result that needs no second, or that agrees with an earlier one.
 func (s *step) vote(h *history, r result) {
 	if !s.Compare || slices.ContainsFunc(h.Results, func(other result) bool { return other.Digest == r.Digest }) {
-		h.Phase, h.Reason = api.Succeeded, ""
+		h.Phase = api.Succeeded
+		h.Reason = ""
 		if len(h.Results) > 1 {
 			h.Reason = "one of its three runs printed something else"
 		}
 	} else if h.Results = append(h.Results, r); len(h.Results) == maxResults {
-		h.Phase, h.Reason = api.Failed, fmt.Sprintf("no two of its %d runs printed the same", maxResults)
+		h.Phase = api.Failed
+		h.Reason = fmt.Sprintf("no two of its %d runs printed the same", maxResults)
 	}
 }

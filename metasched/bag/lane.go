@@ -90,7 +90,8 @@ func (s *step) dispatch(ctx context.Context) (next int64, err error) {
 			task, ok := s.take(l)
 			if !ok {
 				break
-			} else if s.ended[task] { // its other copy has failed it
+			}
+			if s.ended[task] { // its other copy has failed it
 				continue
 			}
 			if err := s.start(l, task); err != nil {
@@ -165,11 +166,13 @@ func (s *step) start(l *lane, task int) error {
 		return err
 	}
 	st := &stint{Place: l.place.Name, Lane: l.index, Node: l.node(), Allowed: l.allow(task)}
-	if st.Limit = s.Now() + l.StartDelay + s.Fixed + 1; s.Fixed == 0 {
+	st.Limit = s.Now() + l.StartDelay + s.Fixed + 1
+	if s.Fixed == 0 {
 		st.Limit += int64(math.Ceil(limitFactor*l.estimate(task))) + limitSeconds
 	}
 	run := adapters.Run{Task: s.name(task), Claim: l.claim, Program: program, Deadline: min(st.Limit, l.claim.End)}
-	if run.User, err = s.host.Sites().Find(l.place.Site).RunsAs(s.Record().Owner); err != nil {
+	run.User, err = s.host.Sites().Find(l.place.Site).RunsAs(s.Record().Owner)
+	if err != nil {
 		return err // there are lanes only where it may run
 	}
 	if s.BestEffort {
@@ -178,14 +181,20 @@ func (s *step) start(l *lane, task int) error {
 	if s.Compare && h.Attempts > 0 { // in a folder of its own
 		run.Task = fmt.Sprint(run.Task, "#", h.Attempts+1)
 	}
-	st.Attempt, l.busy = s.Start(l.place, run), st
-	s.update(h, func() { h.Attempts, h.Active, h.Last = h.Attempts+1, append(h.Active, st), st.Attempt })
+	l.busy = st
+	st.Attempt = s.Start(l.place, run)
+	s.update(h, func() {
+		h.Attempts++
+		h.Active = append(h.Active, st)
+		h.Last = st.Attempt
+	})
 	return nil
 }
 
 // trim releases the blocks that have nothing more to do, and returns when to look again.
 func (s *step) trim() int64 {
-	next, needed := s.Now()+reviewInterval, map[string]bool{}
+	next := s.Now() + reviewInterval
+	needed := map[string]bool{}
 	if s.stale {
 		next = s.arranged + s.pause()
 	}
@@ -212,7 +221,8 @@ func (s *step) queueUp(sv *survey, l layout) {
 		if task := sv.tasks[i]; m == mapping.Nowhere {
 			s.spill = append(s.spill, task)
 		} else {
-			s.lanes[m].queue, s.lanes[m].backlog = append(s.lanes[m].queue, task), s.lanes[m].backlog+s.lanes[m].allow(task)
+			s.lanes[m].backlog += s.lanes[m].allow(task)
+			s.lanes[m].queue = append(s.lanes[m].queue, task)
 		}
 	}
 }

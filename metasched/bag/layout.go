@@ -51,7 +51,8 @@ type layout struct {
 // lay places the first n tasks, so that their blocks end by a deadline.
 func (s *survey) lay(heuristic func(*mapping.Problem) *mapping.Plan, n int, deadline int64) layout {
 	// A first kind with no machines gives the mapping its number of tasks, even if there is no opening.
-	p, kinds := &mapping.Problem{Work: [][]float64{slices.Repeat([]float64{math.Inf(1)}, n)}}, map[*venue]int{}
+	p := &mapping.Problem{Work: [][]float64{slices.Repeat([]float64{math.Inf(1)}, n)}}
+	kinds := map[*venue]int{}
 	for _, o := range s.openings {
 		if s.work[o.venue] == nil {
 			for _, task := range s.tasks {
@@ -59,7 +60,8 @@ func (s *survey) lay(heuristic func(*mapping.Problem) *mapping.Plan, n int, dead
 			}
 		}
 		if kinds[o.venue] == 0 {
-			kinds[o.venue], p.Work = len(p.Work), append(p.Work, s.work[o.venue][:n])
+			kinds[o.venue] = len(p.Work)
+			p.Work = append(p.Work, s.work[o.venue][:n])
 		}
 		m := mapping.Machine{Kind: kinds[o.venue], Speed: 1, From: float64(o.Start - s.origin), To: float64(min(o.End, deadline) - o.tail() - s.origin)}
 		if !o.held {
@@ -68,7 +70,8 @@ func (s *survey) lay(heuristic func(*mapping.Problem) *mapping.Plan, n int, dead
 		p.Machines = append(p.Machines, slices.Repeat([]mapping.Machine{m}, o.lanes)...)
 	}
 	if len(s.order) != n || s.ordered != len(s.openings) {
-		s.order, s.ordered = p.LongestFirst(), len(s.openings)
+		s.order = p.LongestFirst()
+		s.ordered = len(s.openings)
 	}
 	p.Order = s.order
 	l := layout{Plan: heuristic(p)}
@@ -80,11 +83,13 @@ func (s *survey) lay(heuristic func(*mapping.Problem) *mapping.Plan, n int, dead
 	}
 	for _, o := range s.openings {
 		used := slices.DeleteFunc(loads[:o.lanes:o.lanes], func(load float64) bool { return load == 0 })
-		if loads = loads[o.lanes:]; len(used) == 0 {
+		loads = loads[o.lanes:]
+		if len(used) == 0 {
 			continue
 		}
 		seconds := min(int64(math.Ceil(slices.Max(used)))+o.tail(), o.Length())
-		if l.end = max(l.end, o.Start+seconds); !o.held {
+		l.end = max(l.end, o.Start+seconds)
+		if !o.held {
 			l.cost = l.cost.Plus(s.price(o, len(used)).For(seconds))
 			l.blocks = append(l.blocks, timetable.Block{
 				Sites: []string{o.Name}, Demand: s.demandAt(o, len(used)), Seconds: seconds, Window: slottable.Span{Start: o.Start, End: deadline},
@@ -198,10 +203,12 @@ func (s *survey) shortfall(l layout, venues []*venue, window slottable.Span) (bl
 	if len(sites) > 0 && len(s.Sites) > 0 {
 		standard.estimate = s.estimator(sites[0], 1)
 	}
-	p, total := &mapping.Problem{Work: [][]float64{nil}}, 0.0
+	p := &mapping.Problem{Work: [][]float64{nil}}
+	total := 0.0
 	for i, m := range l.Machine {
 		if m == mapping.Nowhere {
-			p.Work[0], total = append(p.Work[0], standard.allow(s.tasks[i])), total+standard.allow(s.tasks[i])
+			p.Work[0] = append(p.Work[0], standard.allow(s.tasks[i]))
+			total += standard.allow(s.tasks[i])
 		}
 	}
 	if len(sites) == 0 || math.IsInf(total, 1) {

@@ -54,8 +54,12 @@ type opening struct {
 
 // demand returns what so many lanes take.
 func (b *Bag) demand(lanes int) adapters.Demand {
-	d, n := b.Demand, int64(lanes)
-	d.Nodes, d.Cores, d.Memory, d.Resources = d.Nodes*n, d.Cores*n, min(d.Memory, math.MaxInt64/n)*n, slices.Clone(d.Resources)
+	d := b.Demand
+	n := int64(lanes)
+	d.Nodes = d.Nodes * n
+	d.Cores = d.Cores * n
+	d.Memory = min(d.Memory, math.MaxInt64/n) * n
+	d.Resources = slices.Clone(d.Resources)
 	for i := range d.Resources {
 		d.Resources[i].Amount *= n
 	}
@@ -64,18 +68,22 @@ func (b *Bag) demand(lanes int) adapters.Demand {
 
 // demandIn is demand with enough nodes, where tasks would leave cores of a node over.
 func (b *Bag) demandIn(v *venue, lanes int) adapters.Demand {
-	d, each := b.demand(lanes), b.Demand.Cores
+	d := b.demand(lanes)
+	each := b.Demand.Cores
 	if d.Nodes > 0 || each < 2 || d.Memory > 0 || len(d.Resources) > 0 {
 		return d
 	}
-	abreast, over := int64(math.MaxInt64), false
+	abreast := int64(math.MaxInt64)
+	over := false
 	for _, n := range v.Hosts {
-		if over = over || n.Cores%each != 0; n.Cores >= each {
+		over = over || n.Cores%each != 0
+		if n.Cores >= each {
 			abreast = min(abreast, n.Cores/each)
 		}
 	}
 	if over && abreast < math.MaxInt64 {
-		d.Nodes, d.CoresPerNode = (int64(lanes)+abreast-1)/abreast, max(d.CoresPerNode, each)
+		d.Nodes = (int64(lanes) + abreast - 1) / abreast
+		d.CoresPerNode = max(d.CoresPerNode, each)
 	}
 	return d
 }
@@ -105,16 +113,21 @@ func first(view adapters.View, d *adapters.Demand, span slottable.Span) string {
 // openings returns what is free for some tasks at a venue within a span, earliest
 // first. Asking the view, and not counting cores, keeps to the site's nodes and rules.
 func (b *Bag) openings(v *venue, tasks []int, pace float64, within slottable.Span) (all []opening) {
-	shortest, longest, total := math.Inf(1), 0.0, 0.0
+	shortest := math.Inf(1)
+	longest := 0.0
+	total := 0.0
 	for _, task := range tasks {
 		if time := v.allow(task) * pace; !math.IsInf(time, 1) {
-			shortest, longest, total = min(shortest, time), max(longest, time), total+time
+			shortest = min(shortest, time)
+			longest = max(longest, time)
+			total += time
 		}
 	}
 	if v.Closed != nil || v.NoPrograms != nil || total == 0 {
 		return nil
 	}
-	view, length := v.View.Fork(), func(seconds float64) int64 { return int64(math.Ceil(min(seconds, 1e9))) + v.tail() }
+	view := v.View.Fork()
+	length := func(seconds float64) int64 { return int64(math.Ceil(min(seconds, 1e9))) + v.tail() }
 	fits := func(lanes, start, seconds int64) bool {
 		d := b.demandIn(v, int(lanes))
 		if view.Admit(&d, seconds) != nil {
@@ -124,8 +137,10 @@ func (b *Bag) openings(v *venue, tasks []int, pace float64, within slottable.Spa
 		// Volunteers come and go, so each has blocks of its own, and one's loss costs no other its pay.
 		return ok && (!v.Unlisted || lanes == 1 || len(claim.Hosts) == 1 && claim.Host() == first(view, &b.Demand, claim.Span))
 	}
-	least, room := length(shortest), int64(min(maxLanes, len(tasks)))
-	limit, abreast := maxOpenings, int64(1)
+	least := length(shortest)
+	room := int64(min(maxLanes, len(tasks)))
+	limit := maxOpenings
+	abreast := int64(1)
 	if v.Unlisted {
 		abreast = max(1, view.Free(adapters.Instant(adapters.Idle))[api.Nodes])
 		limit = int(min(maxLanes, maxOpenings*abreast))
@@ -145,7 +160,9 @@ func (b *Bag) openings(v *venue, tasks []int, pace float64, within slottable.Spa
 		view.Occupy(claim)
 		o.hosts = claim.Hosts
 		// After many small gaps, look only for ever longer ones.
-		if all, lanes = append(all, o), lanes+o.lanes; len(all) >= limit/2 {
+		all = append(all, o)
+		lanes += o.lanes
+		if len(all) >= limit/2 {
 			least = min(max(4*least, length(longest)), length(total/float64(width)+longest))
 		}
 		if abreast == 1 && seconds == useful && int64(o.lanes) == width && view.NextChange(start) >= o.End {

@@ -109,16 +109,20 @@ func (p *Provider) propose(ctx context.Context, r negotiation.Request) (*proposa
 	}
 	pr := &proposal{survey: b.newSurvey(tasks, p.now().Unix(), 1), venues: b.venues(p.host.Snapshots(ctx, r.Record))}
 	if b.BestEffort {
-		if pr.summary = b.newSummary(b.size); !slices.ContainsFunc(pr.venues, func(v *venue) bool { return v.NoPrograms == nil }) {
+		pr.summary = b.newSummary(b.size)
+		if !slices.ContainsFunc(pr.venues, func(v *venue) bool { return v.NoPrograms == nil }) {
 			return nil, pr.nowhere()
 		}
 		return pr, nil
 	}
 	pr.look(pr.venues, slottable.Never)
 	l := pr.aimed(b.Deadline)
-	if pr.summary, pr.blocks = b.newSummary(len(l.Machine)/b.copies()), numbered(nil, l.blocks); pr.affords(l) {
+	pr.summary = b.newSummary(len(l.Machine) / b.copies())
+	pr.blocks = numbered(nil, l.blocks)
+	if pr.affords(l) {
 		return pr, nil
-	} else if l.Unplaced == 0 {
+	}
+	if l.Unplaced == 0 {
 		return nil, agreement.OverBudget.In("the bag", "it would cost at least %s, and may cost %s", l.cost, *b.budget)
 	}
 	pr.refusal = p.refuse(ctx, r, pr, l)
@@ -132,7 +136,8 @@ func (p *Provider) propose(ctx context.Context, r negotiation.Request) (*proposa
 		l.blocks[i].Window.End = b.Deadline
 	}
 	leased := pr.shortfall(l, pr.venues, window)
-	if pr.blocks = numbered(nil, append(l.blocks, leased...)); len(leased) == 0 {
+	pr.blocks = numbered(nil, append(l.blocks, leased...))
+	if len(leased) == 0 {
 		return nil, pr.refusal
 	}
 	return pr, nil
@@ -202,7 +207,8 @@ func (p *Provider) Quote(ctx context.Context, r negotiation.Request) (api.Status
 	if err != nil {
 		return status, pr.vet(err)
 	}
-	if status = pr.summary.complete(status); !pr.BestEffort {
+	status = pr.summary.complete(status)
+	if !pr.BestEffort {
 		status.Bag.Points = pr.points()
 	}
 	return status, nil
@@ -222,7 +228,8 @@ func (p *Provider) Prepare(ctx context.Context, r negotiation.Request) (*negotia
 		if err == nil {
 			summaries.Put(&change.Writes, r.Record.ID, pr.summary)
 			return change, pr.summary.complete(status), nil
-		} else if agreement.CodeOf(err) != agreement.DoesNotFit || pr.refusal != nil || attempt == maxAttempts {
+		}
+		if agreement.CodeOf(err) != agreement.DoesNotFit || pr.refusal != nil || attempt == maxAttempts {
 			return nil, status, pr.vet(err)
 		}
 	}

@@ -21,7 +21,8 @@ func Read(offer *agreement.Document) (*Bag, error) {
 	draft := offer.Draft()
 	term := agreement.BagTerm(draft.Terms())
 	b := &Bag{Bag: term.Bag(), columns: map[string]int{}, rows: [][]string{nil}, runtimes: map[string][]float64{}, groupOf: []int{0}}
-	b.Aim, b.Heuristic = cmp.Or(b.Aim, earliest), cmp.Or(b.Heuristic, "best")
+	b.Aim = cmp.Or(b.Aim, earliest)
+	b.Heuristic = cmp.Or(b.Heuristic, "best")
 	for _, read := range []func() error{b.readTable, b.readRanges, b.readRuntimes, b.readGroups} {
 		if err := read(); err != nil {
 			return nil, cmp.Or(agreement.CodeOf(err), agreement.Invalid).In("the bag", "%v", err)
@@ -44,7 +45,8 @@ func (b *Bag) readTable() error {
 	rows, err := csv.NewReader(strings.NewReader(b.Table)).ReadAll()
 	if err != nil {
 		return fmt.Errorf("its table: %w", err)
-	} else if len(rows) < 2 {
+	}
+	if len(rows) < 2 {
 		return errors.New("its table has headings, and no rows")
 	}
 	for i, heading := range rows[0] {
@@ -52,7 +54,8 @@ func (b *Bag) readTable() error {
 			return err
 		}
 	}
-	b.rows, b.Table = rows[1:], ""
+	b.rows = rows[1:]
+	b.Table = ""
 	return nil
 }
 
@@ -70,18 +73,20 @@ func (b *Bag) addColumn(heading string, index int) error {
 }
 
 func (b *Bag) readRanges() error {
-	if b.size = len(b.rows); len(b.columns)+len(b.Ranges) == 0 {
+	b.size = len(b.rows)
+	if len(b.columns)+len(b.Ranges) == 0 {
 		return errors.New("it needs a table or a range")
 	}
 	for i, r := range b.Ranges {
 		s, err := readSweep(r)
-		if err == nil {
-			err = b.addColumn(r.Name, -1-i)
-		}
 		if err != nil {
 			return err
 		}
-		b.sweeps, b.size = append(b.sweeps, s), min(b.size*s.count, MaxTasks+1)
+		if err := b.addColumn(r.Name, -1-i); err != nil {
+			return err
+		}
+		b.sweeps = append(b.sweeps, s)
+		b.size = min(b.size*s.count, MaxTasks+1)
 	}
 	if b.size > MaxTasks {
 		return agreement.TooLarge.Fault("it has more than %d tasks, which is the limit", MaxTasks)
@@ -101,9 +106,11 @@ func readSweep(r agreement.Sweep) (sweep, error) {
 			return s, fmt.Errorf("the range %.60q is not made of decimal numbers", r.Name)
 		}
 		_, decimals, _ := strings.Cut(text, ".")
-		numbers, s.digits = append(numbers, n), max(s.digits, len(decimals))
+		numbers = append(numbers, n)
+		s.digits = max(s.digits, len(decimals))
 	}
-	s.from, s.step = numbers[0], numbers[2]
+	s.from = numbers[0]
+	s.step = numbers[2]
 	if s.step.Sign() <= 0 || numbers[1].Cmp(s.from) < 0 {
 		return s, fmt.Errorf("the range %.60q must go up, by a step above zero", r.Name)
 	}
@@ -115,13 +122,15 @@ func readSweep(r agreement.Sweep) (sweep, error) {
 func (b *Bag) readRuntimes() error {
 	for site := range b.runtimes {
 		heading := strings.TrimSuffix(runtimeColumn+"@"+site, "@")
-		values, column := make([]float64, len(b.rows)), b.columns[strings.ToLower(heading)]
+		values := make([]float64, len(b.rows))
+		column := b.columns[strings.ToLower(heading)]
 		for i, row := range b.rows {
 			if row[column] == "" {
 				continue
 			}
 			seconds, err := strconv.ParseFloat(row[column], 64)
-			if values[i] = seconds; err != nil || !(seconds > 0 && seconds <= workflow.MaxSeconds) {
+			values[i] = seconds
+			if err != nil || !(seconds > 0 && seconds <= workflow.MaxSeconds) {
 				return fmt.Errorf("row %d: its %s, %.40q, is not a number of seconds above zero", i+1, heading, row[column])
 			}
 		}
@@ -132,18 +141,23 @@ func (b *Bag) readRuntimes() error {
 
 func (b *Bag) readGroups() error {
 	b.groupOf = make([]int, len(b.rows))
-	names, index := map[string]bool{}, map[string]int{}
+	names := map[string]bool{}
+	index := map[string]int{}
 	for i := range b.rows {
-		if name, named := b.cell(i, nameColumn); named && (name == "" || len(name) > 200 || names[name]) {
+		name, named := b.cell(i, nameColumn)
+		if named && (name == "" || len(name) > 200 || names[name]) {
 			return fmt.Errorf("row %d: its name, %.60q, is empty, too long or that of another row", i+1, name)
-		} else if named {
+		}
+		if named {
 			names[name] = true
 		}
 		group, _ := b.cell(i, groupColumn)
 		if _, known := index[group]; !known {
-			index[group], b.groups = len(b.groups), append(b.groups, group)
+			index[group] = len(b.groups)
+			b.groups = append(b.groups, group)
 		}
-		if b.groupOf[i] = index[group]; len(b.groups) > maxGroups {
+		b.groupOf[i] = index[group]
+		if len(b.groups) > maxGroups {
 			return agreement.TooLarge.Fault("it has more than %d groups", maxGroups)
 		}
 	}
@@ -167,7 +181,9 @@ func (b *Bag) readJob(draft *agreement.Draft, service string) error {
 	if err != nil {
 		return err
 	}
-	b.Task, b.budget, b.promises = w.Tasks[0], w.Budget, w.Promises
+	b.Task = w.Tasks[0]
+	b.budget = w.Budget
+	b.promises = w.Promises
 	if lengthless {
 		b.Runtimes = nil
 	}

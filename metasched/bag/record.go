@@ -45,7 +45,8 @@ func (b *Bag) newSummary(admitted int) *summary {
 	}
 	for i, task := range b.byMerit() {
 		g := &s.Groups[b.group(task)]
-		if g.Tasks++; i >= admitted {
+		g.Tasks++
+		if i >= admitted {
 			g.Skipped++
 		}
 	}
@@ -57,8 +58,11 @@ func (b *Bag) newSummary(admitted int) *summary {
 
 func (s *summary) total() (sum api.Tally) {
 	for _, g := range s.Groups {
-		sum.Tasks, sum.Running, sum.Succeeded = sum.Tasks+g.Tasks, sum.Running+g.Running, sum.Succeeded+g.Succeeded
-		sum.Failed, sum.Skipped = sum.Failed+g.Failed, sum.Skipped+g.Skipped
+		sum.Tasks += g.Tasks
+		sum.Running += g.Running
+		sum.Succeeded += g.Succeeded
+		sum.Failed += g.Failed
+		sum.Skipped += g.Skipped
 	}
 	return sum
 }
@@ -73,7 +77,9 @@ func (s *summary) pace() float64 {
 
 // complete adds the bag to the status of its blocks.
 func (s *summary) complete(blocks api.Status) api.Status {
-	blocks.Bag, blocks.Guarantees, blocks.Problem = &api.BagStatus{Tally: s.total()}, s.Guarantees, cmp.Or(s.Obstacle, s.Problem, blocks.Problem)
+	blocks.Bag = &api.BagStatus{Tally: s.total()}
+	blocks.Guarantees = s.Guarantees
+	blocks.Problem = cmp.Or(s.Obstacle, s.Problem, blocks.Problem)
 	if blocks.Outcome == api.OutcomeDone && s.Problem != "" {
 		blocks.Outcome = api.OutcomeFailed
 	}
@@ -139,7 +145,11 @@ func (p *Provider) Tasks(status api.Status, after int) (page []api.BagTask, more
 	err = histories.Each(p.store, within, func(_ string, h *history) error {
 		if h.Task < after+len(page) {
 			t := &page[h.Task-after]
-			t.Phase, t.Site, t.Attempts, t.ExitCode, t.Reason = cmp.Or(h.Phase, t.Phase), h.Last.Site, h.Attempts, h.ExitCode, h.Reason
+			t.Phase = cmp.Or(h.Phase, t.Phase)
+			t.Site = h.Last.Site
+			t.Attempts = h.Attempts
+			t.ExitCode = h.ExitCode
+			t.Reason = h.Reason
 			if len(h.Active) > 0 {
 				t.Phase = api.Running
 			}
@@ -156,15 +166,18 @@ func (p *Provider) Log(ctx context.Context, id, name string) ([]byte, error) {
 		return nil, err
 	}
 	task, err := strconv.Atoi(name)
-	if task--; err != nil || task < 0 || task >= b.size || b.name(task) != name {
+	task--
+	if err != nil || task < 0 || task >= b.size || b.name(task) != name {
 		column, named := b.columns[nameColumn]
-		if task = slices.IndexFunc(b.rows, func(row []string) bool { return named && len(b.sweeps) == 0 && row[column] == name }); task < 0 {
+		task = slices.IndexFunc(b.rows, func(row []string) bool { return named && len(b.sweeps) == 0 && row[column] == name })
+		if task < 0 {
 			return nil, agreement.NotFound.Fault("the bag has no task %.60q", name)
 		}
 	}
 	h, err := histories.Get(p.store, historyKey(id, task))
 	if errors.Is(err, store.ErrNotFound) {
-		h, err = &history{Last: dispatch.Attempt{Task: name}}, nil
+		h = &history{Last: dispatch.Attempt{Task: name}}
+		err = nil
 	}
 	if err != nil {
 		return nil, err

@@ -29,8 +29,10 @@ func (p *problem) bound(known *Plan) int64 {
 // could end, if its tasks competed with what the sites have booked but not with
 // each other.
 func (p *problem) criticalPath() (heads []int64, last int64) {
-	sites, fastest := len(p.Sites), p.fastestRates()
-	heads, last = make([]int64, len(p.tasks)), p.Now
+	sites := len(p.Sites)
+	fastest := p.fastestRates()
+	heads = make([]int64, len(p.tasks))
+	last = p.Now
 	ends := slices.Repeat([]int64{slottable.Never}, len(p.tasks))
 	endsAt := slices.Repeat([]int64{slottable.Never}, len(p.tasks)*sites)
 	for _, group := range p.groups {
@@ -47,9 +49,12 @@ func (p *problem) criticalPath() (heads []int64, last int64) {
 				} else {
 					start = min(horizon, p.earliest(p.Sites[o.site].View, i, o, start))
 				}
-				heads[i], ends[i], endsAt[i*sites+o.site] = min(heads[i], start), min(ends[i], start+o.length), start+o.length
+				heads[i] = min(heads[i], start)
+				ends[i] = min(ends[i], start+o.length)
+				endsAt[i*sites+o.site] = start + o.length
 			}
-			if last = max(last, ends[i]); p.kept(i) == nil {
+			last = max(last, ends[i])
+			if p.kept(i) == nil {
 				together = heads[i]
 			}
 		}
@@ -88,14 +93,19 @@ func (p *problem) tails() []int64 {
 // all its work, and is followed by the shortest of their tails. The sets tried are
 // those with the latest heads, and those with the longest tails.
 func (p *problem) workBound(heads []int64, until int64) int64 {
-	tails, bound := p.tails(), p.Now
+	tails := p.tails()
+	bound := p.Now
 	orders := [][]int{ascending(heads), ascending(tails)}
 	for _, l := range p.loads(until) {
 		for _, order := range orders {
-			work, head, tail := 0.0, slottable.Never, slottable.Never
+			work := 0.0
+			head := slottable.Never
+			tail := slottable.Never
 			for k, i := range slices.Backward(order) {
 				if l.work[i] > 0 {
-					work, head, tail = work+l.work[i], min(head, heads[i]), min(tail, tails[i])
+					work += l.work[i]
+					head = min(head, heads[i])
+					tail = min(tail, tails[i])
 				}
 				// While the next task has no earlier head or shorter tail, it only adds work.
 				if work > 0 && (k == 0 || heads[order[k-1]] < head || tails[order[k-1]] < tail) {

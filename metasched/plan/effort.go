@@ -70,7 +70,8 @@ func (p *problem) startMeter() {
 	p.meter = meter{nodes: make([]int, len(p.Sites))}
 	for i, capacity := range p.capacities() {
 		nodes := int(capacity[api.Nodes])
-		if p.meter.nodes[i] = nodes / nodesPerStep; nodes > 0 && p.Sites[i].View.NextChange(p.Now) != slottable.Never {
+		p.meter.nodes[i] = nodes / nodesPerStep
+		if nodes > 0 && p.Sites[i].View.NextChange(p.Now) != slottable.Never {
 			p.meter.nodes[i] = nodes * stepsPerBookedNode
 		}
 	}

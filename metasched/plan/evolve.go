@@ -52,9 +52,12 @@ func (s *search) evolve() {
 		e.admit(child, size)
 		switch {
 		case child.Plan != nil && (leader.Plan == nil || byFitness(child, leader) < 0):
-			leader, stale = child, 0
+			leader = child
+			stale = 0
 		case stale > staleGenerations*max(size, maxPopulation/2):
-			e.population, leader, stale = nil, individual{}, 0
+			e.population = nil
+			leader = individual{}
+			stale = 0
 		}
 	}
 }
@@ -127,7 +130,8 @@ func (e *evolution) cross(mother, father individual) individual {
 	}{{mother, from}, {father, to}, {mother, n}} {
 		for _, g := range part.parent.order {
 			if !taken[g] && len(child.order) < part.upTo {
-				taken[g], child.order = true, append(child.order, g)
+				taken[g] = true
+				child.order = append(child.order, g)
 				for _, i := range e.groups[g] {
 					child.pins[i] = part.parent.pins[i]
 				}
@@ -154,7 +158,8 @@ func (e *evolution) mutate(child individual) individual {
 	}
 	switch task := e.random.IntN(len(e.tasks)); e.random.IntN(5) {
 	case 0:
-		child.pins, child.thrift = e.unpinned(), e.varyThrift(child.thrift)
+		child.pins = e.unpinned()
+		child.thrift = e.varyThrift(child.thrift)
 	case 1:
 		child.pins[task] = anySite
 	case 2:
@@ -169,7 +174,8 @@ func (e *evolution) mutate(child individual) individual {
 		}
 	case 4: // most tasks stay, so that the others can fill in round them
 		for i := range child.pins {
-			if child.pins[i] = child.site(i); e.random.IntN(8) == 0 {
+			child.pins[i] = child.site(i)
+			if e.random.IntN(8) == 0 {
 				child.pins[i] = anySite
 			}
 		}
@@ -183,7 +189,9 @@ func (e *evolution) anyOption(task int) int {
 
 // varyThrift scales all sites' tolls together, and each a little by itself.
 func (e *evolution) varyThrift(was []float64) []float64 {
-	thrift, all, each := make([]float64, len(e.Sites)), math.Exp(e.random.NormFloat64()/2), e.random.Float64()/4
+	thrift := make([]float64, len(e.Sites))
+	all := math.Exp(e.random.NormFloat64() / 2)
+	each := e.random.Float64() / 4
 	copy(thrift, was)
 	for i := range thrift {
 		thrift[i] = max(0, (thrift[i]+1)*all*math.Exp(e.random.NormFloat64()*each)-1)

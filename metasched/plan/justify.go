@@ -19,7 +19,8 @@ func (p *problem) justify(plan *Plan) []int {
 	keys := make([]int64, len(p.groups))
 	for _, g := range slices.Backward(p.orderBy(plan, func(placed *Placement) int64 { return placed.End })) {
 		for _, i := range p.groups[g] {
-			o, start := option{plan.site(i), plan.Placements[i].Length()}, ready[i]
+			o := option{plan.site(i), plan.Placements[i].Length()}
+			start := ready[i]
 			if p.kept(i) == nil {
 				if views[o.site] == nil {
 					views[o.site] = p.Sites[o.site].View.Fork()

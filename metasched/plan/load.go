@@ -55,7 +55,8 @@ func (p *problem) capacities() []api.Amounts {
 // loads returns the load on each resource that a task needs, with its supply read
 // up to the given time.
 func (p *problem) loads(until int64) []load {
-	names, used := []string{api.Cores, api.Memory}, make([]bool, len(p.Sites))
+	names := []string{api.Cores, api.Memory}
+	used := make([]bool, len(p.Sites))
 	for _, group := range p.free {
 		for _, i := range group {
 			for _, r := range p.tasks[i].Demand.Resources {
@@ -85,7 +86,9 @@ func (p *problem) worth(site int) float64 { return max(p.Sites[site].Speed, 1e-3
 
 // work returns each task's least work, by resource.
 func (p *problem) work(names []string) [][]float64 {
-	work, amounts, least := make([][]float64, len(names)), make([]int64, len(names)), p.leastClaims()
+	work := make([][]float64, len(names))
+	amounts := make([]int64, len(names))
+	least := p.leastClaims()
 	for r := range work {
 		work[r] = make([]float64, len(p.tasks))
 	}
@@ -141,8 +144,10 @@ func (p *problem) supplies(names []string, used []bool, until int64) []supply {
 		var was api.Amounts
 		left := min(maxSupplyChanges, len(p.tasks)) / (1 + int(capacity[api.Nodes])/16)
 		for at, done := p.Now, !used[site]; !done; left-- {
-			free, view := capacity, p.Sites[site].View
-			if done = left == 0 || at >= until; !done {
+			free := capacity
+			view := p.Sites[site].View
+			done = left == 0 || at >= until
+			if !done {
 				free = view.Free(adapters.Instant(at))
 			}
 			if changes[at] == nil {
@@ -151,7 +156,8 @@ func (p *problem) supplies(names []string, used []bool, until int64) []supply {
 			for r, name := range names {
 				changes[at][r] += float64(free[name]-was[name]) * p.worth(site)
 			}
-			at, was = min(until, view.NextChange(at)), free
+			at = min(until, view.NextChange(at))
+			was = free
 		}
 	}
 	supplies := make([]supply, len(names))

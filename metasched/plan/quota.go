@@ -18,7 +18,8 @@ type quota struct {
 func (p *problem) shareQuota() error {
 	q := quota{spare: make([]int, len(p.Sites)), home: make([]int, len(p.tasks))}
 	for i, s := range p.Sites {
-		if q.spare[i] = s.MaxTasks; s.MaxTasks == 0 {
+		q.spare[i] = s.MaxTasks
+		if s.MaxTasks == 0 {
 			q.spare[i] = math.MaxInt32
 		}
 	}

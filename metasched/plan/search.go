@@ -20,7 +20,8 @@ type search struct {
 
 // search returns the best plan that the request's effort finds, or nil.
 func (p *problem) search() *Plan {
-	s, heft := &search{problem: p}, p.rank(rankings[0], false)
+	s := &search{problem: p}
+	heft := p.rank(rankings[0], false)
 	if first := s.try(strategy{order: heft, listed: len(p.tasks) > 1}); first != nil {
 		s.bound = p.bound(first)
 	}
@@ -37,7 +38,8 @@ func (p *problem) search() *Plan {
 // deepen goes on from HEFT's plan.
 func (s *search) deepen(heft []int) {
 	s.startMeter()
-	if s.shorten(heft); s.shortest == nil {
+	s.shorten(heft)
+	if s.shortest == nil {
 		return
 	}
 	fallback := s.shortest
@@ -59,7 +61,8 @@ func (s *search) shorten(heft []int) {
 		return // one more pass would be too many
 	}
 	for other := range s.alternatives(heft) {
-		if s.try(other); s.optimal() || s.shortest != nil && s.meter.steps > budget/2 {
+		s.try(other)
+		if s.optimal() || s.shortest != nil && s.meter.steps > budget/2 {
 			break
 		}
 	}
@@ -68,7 +71,8 @@ func (s *search) shorten(heft []int) {
 		if was == nil || was.End <= s.bound || s.meter.steps > budget {
 			return
 		}
-		order, thrift := s.justify(was), s.thrift
+		order := s.justify(was)
+		thrift := s.thrift
 		s.try(strategy{order: order, site: was.site, thrift: thrift})
 		if len(s.Sites) > 1 {
 			s.try(strategy{order: order, thrift: thrift})
@@ -85,7 +89,8 @@ func (s *search) optimal() bool { return s.timely != nil && s.timely.End <= s.bo
 func (s *search) try(how strategy) *Plan {
 	plan := s.schedule(how)
 	if shorter(plan, s.shortest) {
-		s.shortest, s.thrift = plan, how.thrift
+		s.shortest = plan
+		s.thrift = how.thrift
 	}
 	if shorter(plan, s.timely) && plan.Late < 0 {
 		s.timely = plan

@@ -75,7 +75,8 @@ func (p *problem) alternatives(heft []int) iter.Seq[strategy] {
 			if slices.ContainsFunc(orders, func(tried []int) bool { return slices.Equal(tried, order) }) {
 				continue
 			}
-			if orders = append(orders, order); !yield(strategy{order: order}) {
+			orders = append(orders, order)
+			if !yield(strategy{order: order}) {
 				return
 			}
 		}
@@ -150,7 +151,8 @@ func (p *problem) meanRate() float64 {
 	for from, row := range p.rates {
 		for to, rate := range row {
 			if from != to {
-				sum, pairs = sum+rate, pairs+1
+				sum += rate
+				pairs++
 			}
 		}
 	}

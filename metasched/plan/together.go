@@ -64,7 +64,8 @@ func (ps *pass) placeGroup(group []int) bool {
 			continue
 		}
 		// A later start at faster sites may still end sooner.
-		best, improvements = found, improvements+1
+		best = found
+		improvements++
 		s.limit = slices.MaxFunc(best, func(a, b Placement) int { return cmp.Compare(a.End, b.End) }).End - 1
 	}
 	for i, placed := range best {
@@ -84,7 +85,8 @@ func (s *groupSearch) inTime(m *member, o timedOption, start int64) bool {
 // it were alone, or Never.
 func (s *groupSearch) align(at int64) int64 {
 	for i, agreed := 0, 0; agreed < len(s.members) && at != slottable.Never; i = (i + 1) % len(s.members) {
-		m, first := &s.members[i], slottable.Never
+		m := &s.members[i]
+		first := slottable.Never
 		for _, o := range m.options {
 			if first == at || !s.allows(m.task, o.option) {
 				continue
@@ -94,7 +96,8 @@ func (s *groupSearch) align(at int64) int64 {
 			}
 		}
 		if first > at {
-			at, agreed = first, 0
+			at = first
+			agreed = 0
 		}
 		agreed++
 	}
@@ -104,13 +107,15 @@ func (s *groupSearch) align(at int64) int64 {
 // nextChance returns the next time at which something changes for the group.
 // Between two such times it cannot begin to fit.
 func (s *groupSearch) nextChance(after int64) int64 {
-	next, asked := slottable.Never, make([]bool, len(s.views))
+	next := slottable.Never
+	asked := make([]bool, len(s.views))
 	for _, m := range s.members {
 		for _, o := range m.options {
 			if o.ready > after {
 				next = min(next, o.ready)
 			} else if !asked[o.site] {
-				next, asked[o.site] = min(next, s.views[o.site].NextChange(after)), true
+				next = min(next, s.views[o.site].NextChange(after))
+				asked[o.site] = true
 			}
 		}
 	}

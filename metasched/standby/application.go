@@ -84,19 +84,22 @@ func (a *Application) check() error {
 		if taken[p.Name] {
 			err = errors.New("its name is taken")
 		}
-		if taken[p.Name] = true; err != nil {
+		taken[p.Name] = true
+		if err != nil {
 			return agreement.Invalid.In(fmt.Sprintf("parameter %.60q", p.Name), "%v", err)
 		}
 	}
 	clear(taken)
 	for i := range a.Configurations {
 		c := &a.Configurations[i]
-		c.Name, c.Cores = cmp.Or(c.Name, fmt.Sprint(c.Site, "-", c.Quality)), cmp.Or(c.Cores, 1)
+		c.Name = cmp.Or(c.Name, fmt.Sprint(c.Site, "-", c.Quality))
+		c.Cores = cmp.Or(c.Cores, 1)
 		err := a.checkConfiguration(c)
 		if taken[c.Name] {
 			err = errors.New("its name is taken")
 		}
-		if taken[c.Name] = true; err != nil {
+		taken[c.Name] = true
+		if err != nil {
 			return agreement.Invalid.In(c.place(), "%v", err)
 		}
 	}
@@ -142,7 +145,8 @@ func script(words []string) string {
 		switch word := words[i]; {
 		case strings.HasPrefix(word, "--"):
 		case strings.HasPrefix(word, "-") || strings.HasPrefix(word, "+"):
-			if runs = runs || strings.Contains(word, "c"); strings.ContainsAny(word, "oO") {
+			runs = runs || strings.Contains(word, "c")
+			if strings.ContainsAny(word, "oO") {
 				i++ // the option's name
 			}
 		case runs:

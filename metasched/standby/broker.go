@@ -56,7 +56,8 @@ func (b *broker) size(c *Configuration, site *sites.Snapshot, within float64) op
 	if shares := site.Shares; shares.Minimum > 0 {
 		// A share is of what the system leaves of each core.
 		usable := float64(100-shares.System) / 100
-		if o.Share = shares.Minimum; within > 0 {
+		o.Share = shares.Minimum
+		if within > 0 {
 			needed := 100 * c.Seconds * past.allowance() / usable / max(within-o.Overhead(), 1e-9)
 			o.Share = int64(min(100, max(float64(o.Share), math.Ceil(needed))))
 		}
@@ -145,7 +146,8 @@ func (b *broker) place(o *option, t Terms) error {
 		return fmt.Errorf("needs %.2f s: dispatch %.2f + eviction %.2f + staging %.2f + compute %.2f + margin %.2f",
 			o.Total(), o.Dispatch, o.Eviction, o.Staging, o.Compute, o.Margin)
 	}
-	span, view := o.span(t, b.now), o.snapshot.View
+	span := o.span(t, b.now)
+	view := o.snapshot.View
 	if err := view.Admit(&o.block.Demand, span.Length()); err != nil {
 		return fmt.Errorf("is at %s, which %w", o.Site, err)
 	}
@@ -189,8 +191,10 @@ func (b *broker) longer(t Terms) (all []concession) {
 	for _, o := range options {
 		for share := int64(100); t.Within > 0 && share >= cmp.Or(o.snapshot.Shares.Minimum, 100); share -= 5 {
 			c := concession{Terms: t, kind: agreement.Longer}
-			if c.Within = math.Ceil(10*(o.Overhead()+(o.Compute+o.Margin)*100/float64(share))) / 10; c.Within > t.Within {
-				c.reason, c.distance = fmt.Sprintf("a run can end within %g s", c.Within), 1-t.Within/c.Within
+			c.Within = math.Ceil(10*(o.Overhead()+(o.Compute+o.Margin)*100/float64(share))) / 10
+			if c.Within > t.Within {
+				c.reason = fmt.Sprintf("a run can end within %g s", c.Within)
+				c.distance = 1 - t.Within/c.Within
 				all = append(all, c)
 			}
 		}
@@ -201,7 +205,8 @@ func (b *broker) longer(t Terms) (all []concession) {
 func (b *broker) coarser(t Terms) (all []concession) {
 	for _, installed := range b.application.Configurations {
 		if c := (concession{Terms: t, kind: agreement.Coarser}); installed.Quality < t.Quality {
-			c.Quality, c.distance = installed.Quality, 1-float64(installed.Quality)/float64(t.Quality)
+			c.distance = 1 - float64(installed.Quality)/float64(t.Quality)
+			c.Quality = installed.Quality
 			c.reason = strings.TrimSpace(fmt.Sprintf("it fits at a quality of %d %s", c.Quality, b.application.Quality))
 			all = append(all, c)
 		}
@@ -212,13 +217,17 @@ func (b *broker) coarser(t Terms) (all []concession) {
 func (b *broker) later(t Terms) (all []concession) {
 	options, _ := b.options(t.Quality, t.Within)
 	for _, o := range options {
-		span, view := o.span(t, b.now), o.snapshot.View
+		span := o.span(t, b.now)
+		view := o.snapshot.View
 		if !o.keeps(t.Within) || view.Admit(&o.block.Demand, span.Length()) != nil {
 			continue
 		}
 		if start := view.Earliest(&o.block.Demand, span.Start, span.Length()); start != span.Start && start != slottable.Never {
-			c, delay := concession{Terms: t, kind: agreement.Later}, start-span.Start
-			c.From, c.Until, c.distance = start, t.Until+delay, float64(delay)/float64(delay+span.Length())
+			c := concession{Terms: t, kind: agreement.Later}
+			delay := start - span.Start
+			c.From = start
+			c.Until = t.Until + delay
+			c.distance = float64(delay) / float64(delay+span.Length())
 			c.reason = fmt.Sprintf("it fits with its window %d s later", delay)
 			all = append(all, c)
 		}

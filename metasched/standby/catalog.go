@@ -38,7 +38,8 @@ func (p *Provider) Publish(ctx context.Context, client negotiation.Client, a *Ap
 	p.publishing.Lock()
 	defer p.publishing.Unlock()
 	old := p.lookUp(a.Name)
-	if a.Owner = client.Name; old != nil && old.Owner != client.Name && !client.Admin {
+	a.Owner = client.Name
+	if old != nil && old.Owner != client.Name && !client.Admin {
 		return false, agreement.Forbidden.Fault("another client has published an application called %s", a.Name)
 	}
 	for _, c := range a.Configurations {
@@ -56,7 +57,8 @@ func (p *Provider) Publish(ctx context.Context, client negotiation.Client, a *Ap
 func (p *Provider) checkInstallation(a *Application, c *Configuration) error {
 	if p.host.Sites().Find(c.Site) == nil {
 		return agreement.UnknownSite.In(c.place(), "there is no site %.60q", c.Site)
-	} else if _, err := p.host.Sites().Find(c.Site).RunsAs(a.Owner); err != nil {
+	}
+	if _, err := p.host.Sites().Find(c.Site).RunsAs(a.Owner); err != nil {
 		return agreement.Forbidden.In(c.place(), "%s %v", c.Site, err)
 	}
 	sample, _ := c.programs(a.samples()) // check has tried it
@@ -70,7 +72,8 @@ func (p *Provider) Withdraw(ctx context.Context, client negotiation.Client, name
 	a, err := p.Application(client, name)
 	if err != nil {
 		return nil, err
-	} else if a.Owner != client.Name && !client.Admin {
+	}
+	if a.Owner != client.Name && !client.Admin {
 		return nil, agreement.Forbidden.Fault("only its publisher may withdraw %s", name)
 	}
 	if err := p.store(ctx, name, nil); err != nil {
@@ -87,7 +90,8 @@ func (p *Provider) store(ctx context.Context, name string, a *Application) error
 	change := &negotiation.Change{After: func(context.Context) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		if p.published[name] = a; a == nil {
+		p.published[name] = a
+		if a == nil {
 			delete(p.published, name)
 		}
 	}}
@@ -131,7 +135,8 @@ func (a *Application) shownTo(client negotiation.Client) *Application {
 		return a
 	}
 	shown := *a
-	shown.Clients, shown.Configurations = nil, nil
+	shown.Clients = nil
+	shown.Configurations = nil
 	for _, c := range a.Configurations {
 		shown.Configurations = append(shown.Configurations, Configuration{Name: c.Name, Site: c.Site, Quality: c.Quality, Seconds: c.Seconds, Cores: c.Cores})
 	}

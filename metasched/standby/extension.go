@@ -19,14 +19,17 @@ func (p *Provider) extend(r negotiation.Request) (*standby, []timetable.Block, e
 		return nil, nil, err
 	}
 	longer := t.Until - was.Until
-	if was.Until, was.Budget = t.Until, t.Budget; t != was || longer < 0 {
+	was.Until = t.Until
+	was.Budget = t.Budget
+	if t != was || longer < 0 {
 		return nil, nil, agreement.WrongState.In("agreement "+r.Record.ID, "a standby can only be extended, or get another budget: for other terms, book another")
 	}
 	s, err := standbys.Get(p.config.Store, r.Record.ID)
 	if err != nil {
 		return nil, nil, err
 	}
-	s.Terms.Until, s.Terms.Budget = t.Until, t.Budget
+	s.Terms.Until = t.Until
+	s.Terms.Budget = t.Budget
 	blocks, err := p.host.Blocks(r.Record.ID)
 	for i := range blocks {
 		blocks[i].Seconds += longer

@@ -120,11 +120,13 @@ func (a *Application) complete(given Values) (Values, error) {
 		value, ok := given[p.Name]
 		if !ok && p.Default == nil {
 			return nil, agreement.Invalid.In("parameter "+p.Name, "it needs a value")
-		} else if !ok {
+		}
+		if !ok {
 			value = *p.Default
 		}
 		text, err := p.parse(string(value))
-		if all[p.Name] = Value(text); err != nil {
+		all[p.Name] = Value(text)
+		if err != nil {
 			return nil, agreement.Invalid.In("parameter "+p.Name, "%v", err)
 		}
 	}
@@ -152,7 +154,8 @@ func (c *Configuration) programs(values Values) (all programs, err error) {
 	value := func(name string) (string, error) {
 		if v, known := values[name]; known {
 			return string(v), nil
-		} else if name == qualityName {
+		}
+		if name == qualityName {
 			return strconv.FormatInt(c.Quality, 10), nil
 		}
 		return "", fmt.Errorf("it uses {%s}, which is not a parameter; write {{%[1]s}} for the text itself", name)
@@ -160,10 +163,13 @@ func (c *Configuration) programs(values Values) (all programs, err error) {
 	// In a path, a value must not lead out of the folder that the publisher meant.
 	paths, err := (&agreement.Program{Directory: c.Directory, Staging: c.Staging}).Expand(func(name string) (string, error) {
 		text, err := value(name)
-		if err == nil && (text == "" || text == "." || text == ".." || strings.ContainsAny(text, "/:")) {
-			err = fmt.Errorf("%s names a file, so it cannot be empty, . or .., or have '/' or ':'", name)
+		if err != nil {
+			return text, err
 		}
-		return text, err
+		if text == "" || text == "." || text == ".." || strings.ContainsAny(text, "/:") {
+			return text, fmt.Errorf("%s names a file, so it cannot be empty, . or .., or have '/' or ':'", name)
+		}
+		return text, nil
 	})
 	expand := func(words []string) *agreement.Program {
 		if len(words) == 0 {
@@ -178,6 +184,7 @@ func (c *Configuration) programs(values Values) (all programs, err error) {
 		return p
 	}
 	all = programs{expand(c.Before), expand(c.Command), expand(c.After)}
-	all.main.Directory, all.main.Staging = paths.Directory, paths.Staging
+	all.main.Directory = paths.Directory
+	all.main.Staging = paths.Staging
 	return all, err
 }

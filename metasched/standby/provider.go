@@ -164,7 +164,8 @@ func (p *Provider) newBroker(ctx context.Context, r negotiation.Request) (*broke
 func (b *broker) propose(t Terms) (*standby, []timetable.Block, error) {
 	options, err := b.pick(t)
 	s := &standby{Terms: t, Application: *b.application, Options: options}
-	s.Terms.From, s.Application.Configurations = max(t.From, b.now), nil
+	s.Terms.From = max(t.From, b.now)
+	s.Application.Configurations = nil
 	var blocks []timetable.Block
 	for _, o := range options {
 		blocks = append(blocks, o.block)
@@ -233,7 +234,8 @@ func (p *Provider) Counter(ctx context.Context, r negotiation.Request) (all []ne
 	}
 	for _, near := range b.concessions(t) {
 		c := negotiation.Counter{Concession: near.kind, Reason: near.reason, Distance: near.distance}
-		if c.Offer, err = near.amend(r.Offer); err != nil {
+		c.Offer, err = near.amend(r.Offer)
+		if err != nil {
 			return nil, err
 		}
 		s, blocks, err := b.propose(near.Terms)
@@ -251,7 +253,8 @@ func (p *Provider) Counter(ctx context.Context, r negotiation.Request) (all []ne
 func (p *Provider) Describe(r *negotiation.Record) (api.Status, error) {
 	status, err := p.host.Describe(r)
 	s, problem := standbys.Get(p.config.Store, r.ID)
-	if err = cmp.Or(err, problem); err != nil {
+	err = cmp.Or(err, problem)
+	if err != nil {
 		return status, err
 	}
 	return s.complete(status), nil

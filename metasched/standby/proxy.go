@@ -43,7 +43,8 @@ func (p *Provider) Trigger(ctx context.Context, id, key string, given Values) (a
 	r, err := runs.Get(p.config.Store, runKey(id, number))
 	if errors.Is(err, store.ErrNotFound) {
 		return api.Run{}, agreement.WrongState.In("agreement "+id, "it is not in force, so it takes no triggers")
-	} else if err != nil {
+	}
+	if err != nil {
 		return api.Run{}, err
 	}
 	return r.Run, nil
@@ -163,7 +164,8 @@ func (p *Provider) Terminate(ctx context.Context, id string, number int) (api.Ru
 		return s.finish(), nil
 	})
 	r, problem := p.run(id, number)
-	if err = cmp.Or(err, problem); err != nil {
+	err = cmp.Or(err, problem)
+	if err != nil {
 		return api.Run{}, err
 	}
 	return r.Run, nil

@@ -83,7 +83,8 @@ func (p *Provider) Vacate(t *metasched.Tenancy) error {
 // begin reads a standby, and takes in what its sites have reported.
 func (p *Provider) begin(t *metasched.Tenancy) (s *step, err error) {
 	s = &step{Provider: p, Tenancy: t, id: t.Record().ID, now: p.config.Now().UTC()}
-	if s.standby, err = standbys.Get(p.config.Store, s.id); err != nil {
+	s.standby, err = standbys.Get(p.config.Store, s.id)
+	if err != nil {
 		return nil, err
 	}
 	for _, number := range s.Open {
@@ -121,18 +122,21 @@ func (s *step) admit(triggered time.Time, values Values) (number int, err error)
 	case holder != nil:
 		r.Outside = fmt.Sprintf("it came too soon: run %d has the capacity until it ends, or %s", holder.Number, holder.Slot.Format(time.RFC3339))
 	case s.Terms.Within > 0:
-		r.Slot, r.Due = triggered.Add(s.slot()), triggered.Add(s.slot())
+		r.Slot = triggered.Add(s.slot())
+		r.Due = triggered.Add(s.slot())
 	default:
 		r.Slot = triggered.Add(s.slot())
 	}
-	s.standby.Runs, s.open = r.Number, append(s.open, r)
+	s.standby.Runs = r.Number
+	s.open = append(s.open, r)
 	s.Emit(RunTriggered, "%d: %s", r.Number, cmp.Or(r.Outside, "it is within the guarantee"))
 	return r.Number, nil
 }
 
 // finish starts what can start, stores the step, and returns when to take the next.
 func (s *step) finish() (next int64) {
-	if next = s.Terms.Until + 1; s.Now() < s.Terms.From {
+	next = s.Terms.Until + 1
+	if s.Now() < s.Terms.From {
 		next = s.Terms.From
 	} else if s.Now() >= next {
 		next = negotiation.NotDue
@@ -165,7 +169,8 @@ func (s *step) finish() (next int64) {
 func (s *step) save() {
 	s.Open = nil
 	for _, r := range s.open {
-		if runs.Put(&s.Change().Writes, runKey(s.id, r.Number), r); !r.Phase.Final() {
+		runs.Put(&s.Change().Writes, runKey(s.id, r.Number), r)
+		if !r.Phase.Final() {
 			s.Open = append(s.Open, r.Number)
 		}
 	}
@@ -174,9 +179,11 @@ func (s *step) save() {
 
 // pursue starts the attempts that a run with a slot should have, and returns when to look at it again.
 func (s *step) pursue(r *run) int64 {
-	begun, first := r.Slot.Add(-s.slot()), s.Options[0]
+	begun := r.Slot.Add(-s.slot())
+	first := s.Options[0]
 	// A backup steps in if the first attempt has failed, or has not begun in the time allowed.
-	overdue, waits := begun.Add(duration(first.Overhead()+1)), false
+	overdue := begun.Add(duration(first.Overhead() + 1))
+	waits := false
 	for i := range s.Options {
 		healthy := slices.ContainsFunc(r.Attempts, func(at attempt) bool { return !at.Over && (at.Begun || s.now.Before(overdue)) })
 		if slices.ContainsFunc(r.Attempts, func(at attempt) bool { return at.Option == i }) || s.Terms.Redundancy == api.Backup && (healthy || waits) {
@@ -196,7 +203,8 @@ func (s *step) pursue(r *run) int64 {
 	}
 	if waits || r.Phase != api.Running {
 		return s.Now() + 1
-	} else if s.now.Before(r.Slot) {
+	}
+	if s.now.Before(r.Slot) {
 		return r.Slot.Unix() + 1
 	}
 	return s.Now() + limitSeconds
@@ -204,15 +212,19 @@ func (s *step) pursue(r *run) int64 {
 
 // launch orders an attempt at an option's site. It reports whether that must wait, for those who have borrowed the place to leave.
 func (s *step) launch(r *run, index int, begun time.Time) (waits bool) {
-	o, places := s.Options[index], s.Places()
+	o := s.Options[index]
+	places := s.Places()
 	i := slices.IndexFunc(places, func(place dispatch.Place) bool { return place.Site == o.Site })
 	user, err := s.user(o.Site, &s.standby.Application, s.Record().Owner)
 	if i < 0 || places[i].Fault != "" || err != nil {
-		r.Party, r.Cause = api.ProviderParty, fmt.Sprintf("%s no longer has a place for it", o.Site)
+		r.Party = api.ProviderParty
+		r.Cause = fmt.Sprintf("%s no longer has a place for it", o.Site)
 		return false
 	}
-	place, evicted := places[i], begun.Add(duration(o.Eviction))
-	if s.Recall(place, evicted.Unix()); s.Now() < place.Claim.Start || s.Now() < evicted.Unix() && s.Borrowed(place) > 0 {
+	place := places[i]
+	evicted := begun.Add(duration(o.Eviction))
+	s.Recall(place, evicted.Unix())
+	if s.Now() < place.Claim.Start || s.Now() < evicted.Unix() && s.Borrowed(place) > 0 {
 		return true
 	}
 	steps, _ := o.Installed.programs(r.Values) // Trigger has tried it
@@ -220,13 +232,16 @@ func (s *step) launch(r *run, index int, begun time.Time) (waits bool) {
 		Task: fmt.Sprint("run-", r.Number), User: user, Claim: place.Claim, Before: steps.before, Program: steps.main, After: steps.after,
 		Deadline: s.Now() + limitFactor*seconds(s.slot().Seconds()) + limitSeconds,
 	}
-	if order.Claim.Cores = o.Installed.Cores; s.host.Sites().Find(o.Site).Foreign() {
+	order.Claim.Cores = o.Installed.Cores
+	if s.host.Sites().Find(o.Site).Foreign() {
 		order.Deadline = min(order.Deadline, place.Claim.End)
 	} else if o.Percent > 0 {
 		order.Share = &adapters.Share{Percent: o.Percent, Until: r.Slot}
 	}
-	if r.Attempts = append(r.Attempts, attempt{Attempt: s.Start(place, order), Option: index}); r.Phase == api.Waiting {
-		r.Phase, r.Site = api.Starting, o.Site
+	r.Attempts = append(r.Attempts, attempt{Attempt: s.Start(place, order), Option: index})
+	if r.Phase == api.Waiting {
+		r.Phase = api.Starting
+		r.Site = o.Site
 	}
 	return false
 }
@@ -239,8 +254,11 @@ func (s *step) follow(r *run) {
 			continue
 		}
 		outcome := s.Follow(at.Attempt)
-		if at.Over = outcome.Over(); outcome.Stage >= adapters.Running && !at.Begun {
-			at.Begun, r.Phase, r.Began = true, api.Running, cmp.Or(r.Began, s.now)
+		at.Over = outcome.Over()
+		if outcome.Stage >= adapters.Running && !at.Begun {
+			at.Begun = true
+			r.Phase = api.Running
+			r.Began = cmp.Or(r.Began, s.now)
 		}
 		if !at.Over {
 			at.unheard = at.Begun && outcome.Stage < adapters.Running
@@ -248,13 +266,17 @@ func (s *step) follow(r *run) {
 		}
 		ended := s.now
 		if outcome.Ended != 0 {
-			r.Began, ended = time.UnixMilli(outcome.Began).UTC(), time.UnixMilli(outcome.Ended).UTC()
+			r.Began = time.UnixMilli(outcome.Began).UTC()
+			ended = time.UnixMilli(outcome.Ended).UTC()
 		}
-		if r.Site, r.ExitCode = at.Site, nil; outcome.Stage == adapters.Exited && outcome.Code >= 0 {
+		r.Site = at.Site
+		r.ExitCode = nil
+		if outcome.Stage == adapters.Exited && outcome.Code >= 0 {
 			r.ExitCode = &outcome.Code
 		}
 		if outcome.Party != "" {
-			r.Party, r.Cause = outcome.Party, outcome.Cause
+			r.Party = outcome.Party
+			r.Cause = outcome.Cause
 			continue
 		}
 		o := s.Options[at.Option]
@@ -278,7 +300,9 @@ func (s *step) conclude(r *run, phase api.Phase, ended time.Time) {
 			s.Stop(at.Attempt)
 		}
 	}
-	if r.Phase, r.Ended = phase, ended; r.Verdict == "" {
+	r.Phase = phase
+	r.Ended = ended
+	if r.Verdict == "" {
 		s.judge(r, ended)
 	}
 	s.Emit(RunEnded, "%d %s (%s)", r.Number, phase, r.Verdict)
@@ -290,12 +314,15 @@ func (s *step) judge(r *run, at time.Time) {
 	case r.Outside != "":
 		r.Verdict = api.Uncovered
 	case r.Phase == api.Succeeded && !late:
-		r.Verdict, r.Party, r.Cause = api.Met, "", ""
+		r.Verdict = api.Met
+		r.Party = ""
+		r.Cause = ""
 		s.Met++
 		s.Judge(s.Terms.Guarantee, api.Fulfilled, "", "")
 	default:
 		if r.Cause == "" {
-			r.Party, r.Cause = api.ProviderParty, s.delay(r, at)
+			r.Cause = s.delay(r, at)
+			r.Party = api.ProviderParty
 		}
 		r.Verdict = api.Missed
 		s.Missed++
@@ -308,7 +335,8 @@ func (s *step) delay(r *run, at time.Time) string {
 	o := s.Options[0]
 	if r.Began.IsZero() {
 		return fmt.Sprintf("%s had not started it by its bound", cmp.Or(r.Site, o.Site))
-	} else if waited := r.Began.Sub(r.Triggered).Seconds(); waited > o.Overhead()+o.Margin/2 {
+	}
+	if waited := r.Began.Sub(r.Triggered).Seconds(); waited > o.Overhead()+o.Margin/2 {
 		return fmt.Sprintf("it began %.2f s after its trigger, where %.2f s were allowed", waited, o.Overhead())
 	}
 	return fmt.Sprintf("it had computed for %.2f s, where %.2f s were expected", at.Sub(r.Began).Seconds(), o.Compute)

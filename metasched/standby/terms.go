@@ -28,7 +28,8 @@ type Terms struct {
 func (t Terms) Offer(application, name string) (*agreement.Document, error) {
 	draft := agreement.NewDraft(name, Family+"/"+application)
 	draft.AddGuarantee("response", nil, slices.DeleteFunc([]agreement.Relation{t.window(), t.bound()}, func(r agreement.Relation) bool { return r == agreement.Within{} })...)
-	if draft.SetStandby(t.Standby); t.Budget != nil {
+	draft.SetStandby(t.Standby)
+	if t.Budget != nil {
 		draft.SetRelation(agreement.Budget{Amount: *t.Budget})
 	}
 	return draft.Offer()
@@ -70,7 +71,8 @@ func readTerms(offer *agreement.Document, now int64) (t Terms, err error) {
 		case *agreement.Guarantee:
 			err = cmp.Or(err, t.readGuarantee(term))
 		case *agreement.Description:
-			if standbys++; term.Standby() == nil {
+			standbys++
+			if term.Standby() == nil {
 				return t, agreement.UnknownTerm.At(term.Content(), "a standby is described by p:Standby alone")
 			}
 			t.Standby = *term.Standby()
@@ -99,7 +101,8 @@ func (t *Terms) readGuarantee(g *agreement.Guarantee) error {
 			for bound, into := range map[*xsd.DateTime]*int64{&r.NotBefore: &t.From, &r.Deadline: &t.Until} {
 				if !bound.IsZero() && (!bound.Zoned || *into != 0) {
 					return agreement.BadWindow.At(e, "a standby has one window, whose times carry a zone")
-				} else if !bound.IsZero() {
+				}
+				if !bound.IsZero() {
 					*into = bound.Time.Unix()
 				}
 			}
@@ -108,7 +111,8 @@ func (t *Terms) readGuarantee(g *agreement.Guarantee) error {
 			if t.Within != 0 || r.Bound.Months != 0 || !(r.Bound.Seconds > 0 && r.Bound.Seconds <= workflow.MaxSeconds) {
 				return agreement.Invalid.At(e, "a standby has one bound, above zero, such as PT30S")
 			}
-			t.Within, t.Guarantee = r.Bound.Seconds, g.Name
+			t.Within = r.Bound.Seconds
+			t.Guarantee = g.Name
 		case agreement.Budget:
 			t.Budget = &r.Amount
 		default:

@@ -70,8 +70,10 @@ type selector struct {
 func (s *selector) walk(c *agreement.Compositor, active, optional bool) {
 	option := 0
 	if c.Operator != agreement.All {
-		if optional = true; len(s.choices) > 0 {
-			option, s.choices = s.choices[0], s.choices[1:]
+		optional = true
+		if len(s.choices) > 0 {
+			option = s.choices[0]
+			s.choices = s.choices[1:]
 		}
 	}
 	for i, term := range c.Terms {
@@ -82,7 +84,8 @@ func (s *selector) walk(c *agreement.Compositor, active, optional bool) {
 		case !keep:
 			s.discarded = append(s.discarded, term)
 		default:
-			if s.kept = append(s.kept, term); optional {
+			s.kept = append(s.kept, term)
+			if optional {
 				s.chosen = append(s.chosen, nameOf(term))
 			}
 		}
@@ -99,7 +102,8 @@ func (s *selector) utility() float64 {
 	}
 	kept := map[string]bool{}
 	for _, term := range s.kept {
-		if kept[nameOf(term)] = true; agreement.WSAG.Attr(term.Element(), "ServiceName") != "" {
+		kept[nameOf(term)] = true
+		if agreement.WSAG.Attr(term.Element(), "ServiceName") != "" {
 			kept[agreement.WSAG.Attr(term.Element(), "ServiceName")] = true
 		}
 	}

@@ -30,12 +30,16 @@ func Read(offer *agreement.Document, selection Selection) (*Workflow, error) {
 	s := selector{choices: selection.Choices}
 	s.walk(offer.Terms, true, false)
 	r := &reader{index: map[string]int{}, discarded: map[string]bool{}, wholeDeadline: slottable.Never}
-	r.firstDeadline, r.Chosen, r.Utility = slottable.Never, s.chosen, s.utility()
-	if r.Leases = offer.Context.Leases; r.Leases != "" && r.Leases != agreement.OnlyLeases && r.Leases != agreement.NoLeases {
+	r.firstDeadline = slottable.Never
+	r.Chosen = s.chosen
+	r.Utility = s.utility()
+	r.Leases = offer.Context.Leases
+	if r.Leases != "" && r.Leases != agreement.OnlyLeases && r.Leases != agreement.NoLeases {
 		return nil, agreement.Invalid.In("leases", "it must be %q or %q", agreement.OnlyLeases, agreement.NoLeases)
 	}
 	for _, term := range s.discarded {
-		if r.Declined = append(r.Declined, nameOf(term)); term.Element().Tag == "ServiceDescriptionTerm" {
+		r.Declined = append(r.Declined, nameOf(term))
+		if term.Element().Tag == "ServiceDescriptionTerm" {
 			r.discarded[agreement.WSAG.Attr(term.Element(), "ServiceName")] = true
 		}
 	}
@@ -62,11 +66,15 @@ func Read(offer *agreement.Document, selection Selection) (*Workflow, error) {
 	if err := r.narrow(nil, expiry, "Context/ExpirationTime"); err != nil {
 		return nil, err
 	}
-	if err = r.formGroups(); err == nil && r.Repeat != nil {
-		err = r.recur(selection)
-	}
+	err = r.formGroups()
 	if err != nil {
 		return nil, err
+	}
+	if r.Repeat != nil {
+		err = r.recur(selection)
+		if err != nil {
+			return nil, err
+		}
 	}
 	if r.Repeat == nil && len(r.occurrences) > 0 {
 		return nil, agreement.Invalid.In("Occurrence", "it changes one date of a series, and there is no Repeat")
@@ -83,14 +91,17 @@ func (r *reader) sort(terms []agreement.Term) (services [][]*agreement.Descripti
 			r.references = append(r.references, term)
 		case *agreement.Properties: // it defines variables, and asks for nothing
 		case *agreement.Guarantee:
-			guarantees, err = append(guarantees, term), checkNames(term, seen, term.Name)
+			guarantees = append(guarantees, term)
+			err = checkNames(term, seen, term.Name)
 		case *agreement.Description:
 			i, known := r.index[term.Service]
 			if !known {
-				i, services = len(services), append(services, nil)
+				i = len(services)
+				services = append(services, nil)
 				r.index[term.Service] = i
 			}
-			services[i], err = append(services[i], term), checkNames(term, seen, term.Name, term.Service)
+			services[i] = append(services[i], term)
+			err = checkNames(term, seen, term.Name, term.Service)
 		}
 		if err != nil {
 			return nil, nil, err

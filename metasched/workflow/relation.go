@@ -38,7 +38,8 @@ func (r *reader) readGuarantee(g *agreement.Guarantee) error {
 	promise.Tasks = slices.Compact(promise.Tasks)
 
 	for e := range xmltree.Children(g.Objective) {
-		if r.edges += r.size(promise.Tasks); r.edges > MaxEdges {
+		r.edges += r.size(promise.Tasks)
+		if r.edges > MaxEdges {
 			return agreement.TooLarge.At(e, "the relations bind tasks more than %d times", MaxEdges)
 		}
 		if err := r.relate(&promise, e); err != nil {
@@ -70,7 +71,8 @@ func (r *reader) relate(promise *Promise, e *etree.Element) error {
 		if r.Repeat != nil || len(promise.Tasks) > 0 {
 			return agreement.Invalid.At(e, "a workflow repeats as a whole: give it one Repeat, with no ServiceScope")
 		}
-		r.Repeat, r.repeatAt = &relation, xmltree.Path(e)
+		r.Repeat = &relation
+		r.repeatAt = xmltree.Path(e)
 	case agreement.Occurrence:
 		r.occurrences = append(r.occurrences, relation)
 	case agreement.Budget:
@@ -143,7 +145,8 @@ func (r *reader) follow(scope []int, after agreement.After) *agreement.Fault {
 
 // narrow confines the tasks in scope to a window.
 func (r *reader) narrow(scope []int, w agreement.Window, place string) error {
-	notBefore, deadline := int64(0), slottable.Never
+	notBefore := int64(0)
+	deadline := slottable.Never
 	if !w.NotBefore.IsZero() {
 		if !w.NotBefore.Zoned {
 			return agreement.BadWindow.In(place, "notBefore, %s, has no time zone: add Z or an offset", w.NotBefore)
@@ -160,11 +163,13 @@ func (r *reader) narrow(scope []int, w agreement.Window, place string) error {
 		r.wholeDeadline = min(r.wholeDeadline, deadline)
 	}
 	if deadline < r.firstDeadline {
-		r.firstDeadline, r.firstDeadlineAt = deadline, place
+		r.firstDeadline = deadline
+		r.firstDeadlineAt = place
 	}
 	for i := range r.scope(scope) {
 		t := &r.Tasks[i]
-		t.NotBefore, t.Deadline = max(t.NotBefore, notBefore), min(t.Deadline, deadline)
+		t.NotBefore = max(t.NotBefore, notBefore)
+		t.Deadline = min(t.Deadline, deadline)
 		if t.NotBefore > 0 && t.Deadline <= t.NotBefore {
 			return agreement.BadWindow.In(place, "the deadline, %s, is not after notBefore, %s", format(t.Deadline), format(t.NotBefore))
 		}

@@ -19,7 +19,8 @@ func (t *Task) Place() string { return fmt.Sprintf("task %q", t.Name) }
 // readTask reads the description terms of one service.
 func (r *reader) readTask(i int, terms []*agreement.Description) error {
 	t := &r.Tasks[i]
-	t.Name, t.Deadline = terms[0].Service, slottable.Never
+	t.Name = terms[0].Service
+	t.Deadline = slottable.Never
 	var job *agreement.Job
 	var lengths []*int64
 	for _, term := range terms {
@@ -27,7 +28,8 @@ func (r *reader) readTask(i int, terms []*agreement.Description) error {
 			if job != nil {
 				return agreement.Invalid.In(t.Place(), "it has two JSDL jobs: give each its own ServiceName")
 			}
-			job, lengths = j, append(lengths, j.WallTime)
+			job = j
+			lengths = append(lengths, j.WallTime)
 		} else if c := term.TimeConstraint(); c != nil {
 			if err := r.narrow([]int{i}, c.Window, xmltree.Path(term.Content())); err != nil {
 				return err
@@ -45,7 +47,8 @@ func (r *reader) readTask(i int, terms []*agreement.Description) error {
 	if err := t.readProgram(job); err != nil {
 		return err
 	}
-	t.Sites, t.Runtimes = job.Sites, job.Runtimes
+	t.Sites = job.Sites
+	t.Runtimes = job.Runtimes
 	if err := t.readDemand(job); err != nil {
 		return err
 	}
@@ -63,7 +66,8 @@ func (t *Task) readProgram(job *agreement.Job) error {
 	if len(unread) > 0 {
 		return agreement.UnknownTerm.At(unread[0], "Parley cannot honour this requirement: remove it")
 	}
-	if t.Flexible = t.Program != nil; t.Flexible {
+	t.Flexible = t.Program != nil
+	if t.Flexible {
 		for _, s := range t.Program.Environment {
 			if !variableName.MatchString(s.Name) {
 				return agreement.Invalid.In(t.Place(), "%.60q is not the name of an environment variable", s.Name)

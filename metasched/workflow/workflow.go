@@ -100,7 +100,8 @@ func (t *Task) Length(site string, speed float64) int64 {
 		if r.Site == site {
 			length = r.Seconds
 			break
-		} else if r.Site == "" {
+		}
+		if r.Site == "" {
 			// The factor keeps 11/1.1 from rounding up to 11.
 			length = int64(math.Ceil(float64(r.Seconds) / speed * (1 - 1e-12)))
 		}

@@ -30,7 +30,9 @@ func (s *Service) Advertisements() (all []registry.Advertisement) {
 					DiskGB: min(least.DiskGB, m.Machine.DiskGB), Software: t.Needs.Software,
 				}
 			}
-			a.Owner, a.Resource, a.Quantity = leader.Owner, Resource(least), registry.Of(len(t.Members))
+			a.Owner = leader.Owner
+			a.Resource = Resource(least)
+			a.Quantity = registry.Of(len(t.Members))
 		}
 		all = append(all, a)
 	}

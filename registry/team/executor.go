@@ -66,7 +66,8 @@ func (t *Site) Cancel(ctx context.Context, r *adapters.Run) error {
 func (t *Site) Poll(ctx context.Context, runs []*adapters.Run) ([]adapters.Progress, error) {
 	ctx, cancel := context.WithTimeout(ctx, pollTime)
 	defer cancel()
-	all, byHost := make([]adapters.Progress, len(runs)), map[string][]int{}
+	all := make([]adapters.Progress, len(runs))
+	byHost := map[string][]int{}
 	for i, r := range runs {
 		byHost[r.Claim.Host()] = append(byHost[r.Claim.Host()], i)
 	}
@@ -79,7 +80,8 @@ func (t *Site) Poll(ctx context.Context, runs []*adapters.Run) ([]adapters.Progr
 			}
 			answer, err := t.ask(ctx, wire.Poll, asked...)
 			for k, i := range indexes {
-				switch all[i].Stage = adapters.Waiting; {
+				all[i].Stage = adapters.Waiting
+				switch {
 				case errors.Is(err, errDown):
 					all[i].Stage = adapters.Vanished
 				case err == nil && len(answer.Progress) == len(asked) && answer.Progress[k].Stage >= adapters.Absent && answer.Progress[k].Stage <= adapters.Vanished:

@@ -41,12 +41,14 @@ func (s *Service) read(r negotiation.Request) (m api.Member, err error) {
 	content := r.Offer.SoleTerm("Membership")
 	if content == nil {
 		return m, agreement.UnknownTerm.In("Terms", "an offer to a team has one term: a description that holds a p:Membership")
-	} else if err := json.Unmarshal([]byte(xmltree.Text(content)), &m.Membership, json.RejectUnknownMembers(true)); err != nil {
+	}
+	if err := json.Unmarshal([]byte(xmltree.Text(content)), &m.Membership, json.RejectUnknownMembers(true)); err != nil {
 		return m, agreement.Invalid.At(content, "%v", err)
 	}
 	now := s.config.Now()
 	shifts, err := Shifts(m.Membership, now.Unix(), now.Add(48*time.Hour).Unix())
-	switch err = errors.Join(err, checkMachine(m.Machine)); {
+	err = errors.Join(err, checkMachine(m.Machine))
+	switch {
 	case err != nil:
 	case !validName.MatchString(m.Name):
 		err = errors.New("the machine's name: " + nameRule)
@@ -57,7 +59,8 @@ func (s *Service) read(r negotiation.Request) (m api.Member, err error) {
 	case r.Record.Hold != nil:
 		err = errors.New("a place in a team cannot be held")
 	}
-	if m.Until = m.Until.UTC().Truncate(time.Second); err != nil {
+	m.Until = m.Until.UTC().Truncate(time.Second)
+	if err != nil {
 		return m, agreement.Invalid.In("the membership", "%v", err)
 	}
 	return m, nil
@@ -71,11 +74,14 @@ func (s *Service) Check(r negotiation.Request) error {
 
 // vet returns why a team does not take a member. It needs the lock.
 func (t *Site) vet(m api.Member) error {
-	size, was := 0, t.service.members[m.ID]
+	size := 0
+	was := t.service.members[m.ID]
 	for _, other := range t.service.members {
 		if other.Team != t.Name || other == was {
 			continue
-		} else if size++; other.Name == m.Name {
+		}
+		size++
+		if other.Name == m.Name {
 			return agreement.WrongState.Fault("it has a machine called %s already", m.Name)
 		}
 	}
@@ -87,9 +93,11 @@ func (t *Site) vet(m api.Member) error {
 	}
 	if err := meets(m.Machine, t.Needs); err != nil {
 		return agreement.NeverFits.Fault("%v", err)
-	} else if reputation := t.service.conduct[m.Owner].Reputation(); reputation < t.MinReputation {
+	}
+	if reputation := t.service.conduct[m.Owner].Reputation(); reputation < t.MinReputation {
 		return agreement.Forbidden.Fault("it needs a reputation of %.2f, and %s has %.2f", t.MinReputation, m.Owner, reputation)
-	} else if size >= t.Limit {
+	}
+	if size >= t.Limit {
 		return agreement.DoesNotFit.Fault("it has its %d members", t.Limit)
 	}
 	return nil
@@ -115,9 +123,11 @@ func Allows(m api.Membership, client string) bool {
 
 // propose returns the member of an offer, and the wage that its team would pay.
 func (s *Service) propose(ctx context.Context, r negotiation.Request) (m api.Member, wage api.Money, err error) {
-	if m, err = s.read(r); err != nil {
+	m, err = s.read(r)
+	if err != nil {
 		return m, 0, err
-	} else if !s.config.Registered(m.Owner) {
+	}
+	if !s.config.Registered(m.Owner) {
 		return m, 0, errUnregistered(m.Owner)
 	}
 	s.mu.Lock()
@@ -126,11 +136,16 @@ func (s *Service) propose(ctx context.Context, r negotiation.Request) (m api.Mem
 		s.mu.Unlock()
 		return m, 0, err
 	}
-	refusal, rates, leader, term := t.vet(m), t.Rates, s.members[t.Leader], t.Term
+	refusal := t.vet(m)
+	rates := t.Rates
+	leader := s.members[t.Leader]
+	term := t.Term
 	if was := s.members[m.ID]; was != nil { // it goes on at its price
-		m.Value, wage = was.Value, *was.Wage
+		m.Value = was.Value
+		wage = *was.Wage
 	} else {
-		m.Value, wage = Value(rates, m.Machine), -1
+		m.Value = Value(rates, m.Machine)
+		wage = -1
 	}
 	s.mu.Unlock()
 	switch {
@@ -144,7 +159,8 @@ func (s *Service) propose(ctx context.Context, r negotiation.Request) (m api.Mem
 	ctx, cancel := context.WithTimeout(ctx, pricingTime)
 	defer cancel()
 	applicant := m.Membership
-	applicant.Allow, applicant.Wage = nil, nil // they are for its owner and the founder
+	applicant.Allow = nil
+	applicant.Wage = nil // they are for its owner and the founder
 	answer, err := leader.link.Ask(ctx, wire.Request{Op: wire.Price, Pricing: &wire.Pricing{Rates: rates, Applicant: applicant}})
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -190,14 +206,16 @@ func (s *Service) Prepare(ctx context.Context, r negotiation.Request) (*negotiat
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	t, err := s.team(terms.Team)
-	if err == nil {
-		err = t.vet(terms) // another may have taken the place meanwhile
-	}
 	if err != nil {
 		return nil, status, err
 	}
-	r.Record.State, r.Record.Due = api.Observed, terms.Until.Unix()
-	change, m := negotiation.ChangeOf(r.Record), s.members[terms.ID]
+	if err := t.vet(terms); err != nil {
+		return nil, status, err
+	}
+	r.Record.State = api.Observed
+	r.Record.Due = terms.Until.Unix()
+	change := negotiation.ChangeOf(r.Record)
+	m := s.members[terms.ID]
 	members.Put(&change.Writes, terms.ID, &terms)
 	rosters.Put(&change.Writes, terms.ID, &struct{}{})
 	if m == nil {
@@ -211,7 +229,8 @@ func (s *Service) Prepare(ctx context.Context, r negotiation.Request) (*negotiat
 	}
 	change.After = func(ctx context.Context) {
 		s.regroup(ctx, t, func(*store.Batch) {
-			if m.Membership = terms.Membership; !m.active {
+			m.Membership = terms.Membership
+			if !m.active {
 				m.active = true
 				s.watch(m)
 			}
@@ -250,7 +269,8 @@ func (s *Service) End(r *negotiation.Record) (*negotiation.Change, error) {
 // dismiss ends a membership through the fault of the team or of the worker, which is the consumer.
 func (s *Service) dismiss(ctx context.Context, id, reason, party string) error {
 	return s.lifecycle.Update(ctx, id, func(r *negotiation.Record) (*negotiation.Change, error) {
-		r.State, r.Problem = api.Complete, reason
+		r.State = api.Complete
+		r.Problem = reason
 		change := s.end(r, party)
 		change.Verdicts = []negotiation.Verdict{{Record: r, Guarantee: promise, State: api.Violated, Party: party, Evidence: reason}}
 		return change, nil

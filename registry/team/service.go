@@ -128,10 +128,11 @@ func (s *Service) load() error {
 		}),
 		rosters.Each(s.config.Store, all, func(id string, _ *struct{}) error {
 			m, err := members.Get(s.config.Store, id)
-			if err == nil {
-				s.members[id] = &member{Member: *m, link: agent.NewLink(), active: true}
+			if err != nil {
+				return err
 			}
-			return err
+			s.members[id] = &member{Member: *m, link: agent.NewLink(), active: true}
+			return nil
 		}))
 }
 
@@ -165,7 +166,8 @@ func template(name string) []byte {
 func (s *Service) Found(client negotiation.Client, d Description) (Status, error) {
 	if err := d.check(); err != nil {
 		return Status{}, err
-	} else if !client.Admin && !s.config.Registered(client.Name) {
+	}
+	if !client.Admin && !s.config.Registered(client.Name) {
 		return Status{}, errUnregistered(client.Name)
 	}
 	s.founding.Lock()
@@ -195,9 +197,10 @@ func (s *Service) Found(client negotiation.Client, d Description) (Status, error
 	if founded != nil {
 		s.config.Founded(founded)
 	}
-	if err == nil {
-		_, _, err = s.config.Templates.Put(agreement.TeamFamily+"/"+d.Name, template(d.Name))
+	if err != nil {
+		return Status{}, err
 	}
+	_, _, err = s.config.Templates.Put(agreement.TeamFamily+"/"+d.Name, template(d.Name))
 	if err != nil {
 		return Status{}, err
 	}
@@ -249,7 +252,8 @@ func (s *Service) Disband(ctx context.Context, client negotiation.Client, name s
 		t, err := s.team(name)
 		if err != nil {
 			return err
-		} else if t.Founder != client.Name && !client.Admin {
+		}
+		if t.Founder != client.Name && !client.Admin {
 			return agreement.Forbidden.Fault("only its founder may disband %s", name)
 		}
 		status = t.status(client)
@@ -267,9 +271,10 @@ func (s *Service) Disband(ctx context.Context, client negotiation.Client, name s
 	for _, m := range status.Members {
 		err = errors.Join(err, s.dismissDisbanded(ctx, m.ID))
 	}
-	if err == nil {
-		err = s.config.Templates.Delete(agreement.TeamFamily + "/" + name)
+	if err != nil {
+		return status, err
 	}
+	err = s.config.Templates.Delete(agreement.TeamFamily + "/" + name)
 	return status, err
 }
 
@@ -322,7 +327,9 @@ func (t *Site) status(client negotiation.Client) Status {
 	for _, m := range t.crew() {
 		shown := t.describe(m)
 		if !client.Admin && client.Name != m.Owner && client.Name != t.Founder {
-			shown.ID, shown.Allow, shown.Wage = "", nil, nil
+			shown.ID = ""
+			shown.Allow = nil
+			shown.Wage = nil
 		}
 		s.Members = append(s.Members, shown)
 	}
@@ -338,7 +345,8 @@ func (t *Site) crew() []*member {
 
 func (t *Site) describe(m *member) api.Member {
 	shown := m.Member
-	shown.Role, shown.Reputation = api.Worker, t.service.conduct[m.Owner].Reputation()
+	shown.Role = api.Worker
+	shown.Reputation = t.service.conduct[m.Owner].Reputation()
 	switch m.ID {
 	case t.Leader:
 		shown.Role = api.Leader

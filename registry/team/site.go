@@ -87,14 +87,17 @@ func (t *Site) Survey(context.Context) (*adapters.Survey, error) {
 		if t.Disbanded {
 			return disbandedError{}
 		}
-		now, listed := t.service.now(), map[string]bool{}
+		now := t.service.now()
+		listed := map[string]bool{}
 		for _, m := range t.crew() {
 			listed[m.Name] = true
-			survey.Nodes, survey.Clients = append(survey.Nodes, t.node(m)), append(survey.Clients, m.Allow...)
+			survey.Nodes = append(survey.Nodes, t.node(m))
+			survey.Clients = append(survey.Clients, m.Allow...)
 			shifts, _ := Shifts(m.Membership, now, now+2*horizon)
 			off := slottable.Span{Start: now}
 			for _, shift := range append(shifts, slottable.Span{Start: now + 3*horizon}) {
-				if off.End = shift.Start; off.Start < off.End {
+				off.End = shift.Start
+				if off.Start < off.End {
 					survey.Reservations = append(survey.Reservations, adapters.Reservation{Name: "off", Claim: adapters.Claim{Span: off, Hosts: []string{m.Name}}})
 				}
 				off.Start = shift.End
@@ -109,7 +112,8 @@ func (t *Site) Survey(context.Context) (*adapters.Survey, error) {
 			survey.Reservations = append(survey.Reservations, b.Reservation)
 			for _, host := range b.Hosts {
 				if !listed[host] { // it has left
-					listed[host], survey.Nodes = true, append(survey.Nodes, adapters.Node{Name: host, Cores: 1, Down: true})
+					listed[host] = true
+					survey.Nodes = append(survey.Nodes, adapters.Node{Name: host, Cores: 1, Down: true})
 				}
 			}
 		}
@@ -158,7 +162,9 @@ func (t *Site) put(batch *store.Batch, b *booking) error {
 			return adapters.ErrBusy
 		}
 	}
-	b.Name, b.HeldUntil, t.book[b.Key] = b.Key, 0, b
+	t.book[b.Key] = b
+	b.HeldUntil = 0
+	b.Name = b.Key
 	bookings.Put(batch, b.Key, b)
 	return nil
 }

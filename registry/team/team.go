@@ -64,7 +64,8 @@ var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$`)
 const nameRule = "it must be 1 to 63 letters, digits, '_', '.' and '-'"
 
 func (d *Description) check() error {
-	r, t := d.Rates, d.Testing
+	r := d.Rates
+	t := d.Testing
 	switch {
 	case !validName.MatchString(d.Name):
 		return agreement.Invalid.In("name", nameRule)
@@ -160,7 +161,8 @@ func Rank[T any](proposals []T, criteria ...Criterion[T]) []float64 {
 		proposal T
 		score    float64
 	}
-	all, weights := make([]scored, len(proposals)), 0.0
+	all := make([]scored, len(proposals))
+	weights := 0.0
 	for _, c := range criteria {
 		least, most := math.Inf(1), math.Inf(-1)
 		for _, p := range proposals {
@@ -181,7 +183,8 @@ func Rank[T any](proposals []T, criteria ...Criterion[T]) []float64 {
 	slices.SortStableFunc(all, func(a, b scored) int { return cmp.Compare(b.score, a.score) })
 	scores := make([]float64, len(all))
 	for i, s := range all {
-		proposals[i], scores[i] = s.proposal, s.score/cmp.Or(weights, 1)
+		proposals[i] = s.proposal
+		scores[i] = s.score / cmp.Or(weights, 1)
 	}
 	return scores
 }

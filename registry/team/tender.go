@@ -63,7 +63,8 @@ func (s *Service) Tender(ctx context.Context, client negotiation.Client, weights
 		if fault, refused := errors.AsType[*agreement.Fault](err); refused {
 			tender.Refusals = append(tender.Refusals, fmt.Sprintf("%s: %v", t.Name, fault))
 			continue
-		} else if err != nil {
+		}
+		if err != nil {
 			return tender, err
 		}
 		offer := string(a.Offer.XML())

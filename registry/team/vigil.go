@@ -61,18 +61,23 @@ func (s *Service) ping(ctx context.Context, m *member) bool {
 		return false
 	}
 	t := s.teams[m.Team]
-	testing, request := t.Testing, wire.Request{Op: wire.Ping, Role: t.describe(m).Role, Term: t.Term}
+	testing := t.Testing
+	request := wire.Request{Op: wire.Ping, Role: t.describe(m).Role, Term: t.Term}
 	s.mu.Unlock()
-	began, next := time.Now(), time.After(time.Duration(testing.IntervalMS)*time.Millisecond)
+	began := time.Now()
+	next := time.After(time.Duration(testing.IntervalMS) * time.Millisecond)
 	timed, cancel := context.WithTimeout(ctx, time.Duration(testing.MaxReplyMS)*time.Millisecond)
 	_, err := m.link.Ask(timed, request)
-	if cancel(); ctx.Err() != nil {
+	cancel()
+	if ctx.Err() != nil {
 		return false
 	}
 	s.mu.Lock()
 	wasDown := m.Down
 	verdict := m.record(testing, time.Since(began), err == nil, Works(m.Membership, slottable.Span{Start: s.now(), End: s.now() + 1}))
-	changed, led, disbanded := m.Down != wasDown, t.Leader != "", t.Disbanded
+	changed := m.Down != wasDown
+	led := t.Leader != ""
+	disbanded := t.Disbanded
 	s.mu.Unlock()
 	if disbanded { // it was being admitted just then, or the service stopped half-way
 		s.logFailure(s.dismissDisbanded(ctx, m.ID))
@@ -97,20 +102,26 @@ func (s *Service) ping(ctx context.Context, m *member) bool {
 // record takes in a ping, and returns why the member is to be removed, if it is.
 // Outside its hours it may be down, and is not tested.
 func (m *member) record(t Testing, took time.Duration, answered, onDuty bool) (verdict string) {
-	if m.streak++; answered {
+	m.streak++
+	if answered {
 		m.streak = 0
 	}
-	if m.Down = m.streak >= t.DownAfter; !onDuty && !answered {
+	m.Down = m.streak >= t.DownAfter
+	if !onDuty && !answered {
 		return ""
 	}
-	if m.Pings, m.sent = m.Pings+1, m.sent+1; answered {
+	m.Pings++
+	m.sent++
+	if answered {
 		m.ReplyMS += (took.Seconds()*1000 - m.ReplyMS) / float64(m.Pings-m.Lost)
 	} else {
-		m.Lost, m.lost = m.Lost+1, m.lost+1
+		m.Lost++
+		m.lost++
 	}
 	if m.sent >= t.Pings {
 		m.passed = append(m.passed[max(0, len(m.passed)+1-t.Tests):], 100*m.lost <= t.MaxLoss*m.sent)
-		m.sent, m.lost = 0, 0
+		m.sent = 0
+		m.lost = 0
 	}
 	if failed := len(slices.DeleteFunc(slices.Clone(m.passed), func(passed bool) bool { return passed })); failed > t.Tests-t.ToPass {
 		return fmt.Sprintf("it was removed for failing %d of its last %d tests", failed, len(m.passed))
@@ -133,7 +144,8 @@ func (s *Service) regroup(ctx context.Context, t *Site, edit func(*store.Batch))
 		t.retire(b)
 		return nil
 	})
-	if s.config.Changed(t.SiteName()); err == nil && news != "" {
+	s.config.Changed(t.SiteName())
+	if err == nil && news != "" {
 		err = s.lifecycle.Apply(ctx, &negotiation.Change{Events: []api.Event{{Type: Led, Detail: news}}})
 	}
 	s.logFailure(err)
@@ -153,11 +165,14 @@ func (t *Site) appoint() bool {
 		return t.service.conduct[m.Owner].Reputation()
 	}
 	slices.SortStableFunc(up, func(a, b *member) int { return cmp.Compare(standing(b), standing(a)) })
-	was, roles := t.Leader, [2]string{}
+	was := t.Leader
+	roles := [2]string{}
 	for i, m := range up[:min(len(up), len(roles))] {
 		roles[i] = m.ID
 	}
-	if t.Leader, t.Mirror = roles[0], roles[1]; t.Leader == was || t.Leader == "" {
+	t.Leader = roles[0]
+	t.Mirror = roles[1]
+	if t.Leader == was || t.Leader == "" {
 		return false
 	}
 	t.Term++

@@ -110,7 +110,8 @@ func (g *Gate) lane(client Client) *lane {
 		g.tidyAt = max(minLanes, 2*len(g.lanes))
 	}
 	l := &lane{Client: client, medium: semaphore.NewWeighted(int64(g.limits.MediumAtOnce)), large: semaphore.NewWeighted(1)}
-	if g.lanes[client] = l; g.limits.Rate > 0 && !client.Exempt {
+	g.lanes[client] = l
+	if g.limits.Rate > 0 && !client.Exempt {
 		l.bucket = rate.NewLimiter(rate.Limit(g.limits.Rate), max(1, g.limits.Burst))
 	}
 	return l
@@ -135,7 +136,8 @@ func (g *Gate) Enter(ctx context.Context, client Client) (leave func(), err erro
 	}
 	if len(turn) == 0 && g.giveUp(l, turn) {
 		return nil, errBusy()
-	} else if <-turn {
+	}
+	if <-turn {
 		g.circle()
 	}
 	return func() {
@@ -163,14 +165,18 @@ func (g *Gate) circle() {
 
 func (g *Gate) pace(client Client) error {
 	g.mu.Lock()
-	bucket, now, early := g.lane(client).bucket, time.Now(), time.Duration(0)
+	bucket := g.lane(client).bucket
+	now := time.Now()
+	early := time.Duration(0)
 	if bucket != nil {
 		slot := bucket.ReserveN(now, 1)
-		if early = slot.DelayFrom(now); early > maxPace {
+		early = slot.DelayFrom(now)
+		if early > maxPace {
 			slot.CancelAt(now)
 		}
 	}
-	if g.mu.Unlock(); early > maxPace {
+	g.mu.Unlock()
+	if early > maxPace {
 		return agreement.TooMany.Fault("you are past your limit of %d requests a second: slow down", g.limits.Rate)
 	}
 	time.Sleep(early)
@@ -181,7 +187,8 @@ func (g *Gate) join(client Client) (l *lane, turn chan bool, err error) {
 	turn = make(chan bool, 1)
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	switch l = g.lane(client); {
+	l = g.lane(client)
+	switch {
 	case g.hasRoom(l):
 		g.start(l, turn)
 		return l, turn, nil
@@ -221,7 +228,8 @@ func (g *Gate) giveUp(l *lane, turn chan bool) bool {
 		return false
 	}
 	g.current.Waiting--
-	if l.waiting = slices.Delete(l.waiting, i, i+1); len(l.waiting) == 0 {
+	l.waiting = slices.Delete(l.waiting, i, i+1)
+	if len(l.waiting) == 0 {
 		g.turns = slices.DeleteFunc(g.turns, func(other *lane) bool { return other == l })
 	}
 	return true
@@ -236,7 +244,9 @@ func (g *Gate) pass(makeRoom func()) {
 		next := g.turns[i]
 		g.start(next, next.waiting[0])
 		g.current.Waiting--
-		if next.waiting, g.turns = next.waiting[1:], slices.Delete(g.turns, i, i+1); len(next.waiting) > 0 {
+		next.waiting = next.waiting[1:]
+		g.turns = slices.Delete(g.turns, i, i+1)
+		if len(next.waiting) > 0 {
 			g.turns = append(g.turns, next)
 		}
 	}

@@ -20,8 +20,10 @@ type file []byte
 func (f *file) line(name, value string) {
 	length := 0
 	for _, r := range name + ":" + value {
-		if length += utf8.RuneLen(r); length > maxLine {
-			*f, length = append(*f, "\r\n "...), 1+utf8.RuneLen(r)
+		length += utf8.RuneLen(r)
+		if length > maxLine {
+			*f = append(*f, "\r\n "...)
+			length = 1 + utf8.RuneLen(r)
 		}
 		*f = utf8.AppendRune(*f, r)
 	}

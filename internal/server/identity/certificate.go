@@ -20,9 +20,11 @@ type Certificate struct {
 func (d *Directory) addCertificate(c Certificate) error {
 	if !strings.HasPrefix(c.Subject, "/") {
 		return errors.New(`write its subject as in /DC=org/O=Example/CN=Alice: "openssl x509 -noout -subject -nameopt compat" prints that`)
-	} else if _, taken := d.certificates[c.Subject]; taken {
+	}
+	if _, taken := d.certificates[c.Subject]; taken {
 		return errors.New("another has the same subject")
-	} else if c.Client == "" {
+	}
+	if c.Client == "" {
 		return errors.New("set client to its holder's name")
 	}
 	d.certificates[c.Subject] = Grant{Subject: c.Client, Role: cmp.Or(c.Role, Client)}

@@ -164,10 +164,12 @@ func (d *Directory) Identify(ctx context.Context, claim Claim) (c Caller, err er
 	}
 	c.claimed, c.Groups = c.Groups, slices.Concat(c.Groups, d.groups[c.Subject])
 	slices.Sort(c.Groups)
-	if c.Groups = slices.Compact(c.Groups); claim.Group != "" && !slices.Contains(c.Groups, claim.Group) {
+	c.Groups = slices.Compact(c.Groups)
+	if claim.Group != "" && !slices.Contains(c.Groups, claim.Group) {
 		return c, agreement.Forbidden.Fault("%s is not a member of a group %.70q", c.Subject, claim.Group)
 	}
-	if c.Group = claim.Group; c.Group != "" && c.Role == Admin {
+	c.Group = claim.Group
+	if c.Group != "" && c.Role == Admin {
 		c.Role = Client
 	}
 	return c, nil
@@ -177,7 +179,8 @@ func (d *Directory) Identify(ctx context.Context, claim Claim) (c Caller, err er
 func (d *Directory) Current(c *Caller) bool {
 	if c.Pass != "" && d.tokens.livePass(c.passHash) == nil {
 		return false
-	} else if c.Method == ByToken {
+	}
+	if c.Method == ByToken {
 		_, err := d.tokens.identify(c.hash)
 		return err == nil
 	}

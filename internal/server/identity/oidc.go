@@ -118,7 +118,8 @@ type sparing struct {
 func (s sparing) RoundTrip(r *http.Request) (*http.Response, error) {
 	if !isSafe(r.URL) {
 		return nil, errors.New("keys are not fetched without TLS")
-	} else if !s.calls.Allow() {
+	}
+	if !s.calls.Allow() {
 		return nil, errors.New("the issuer was asked a moment ago")
 	}
 	return s.next.RoundTrip(r)
@@ -130,8 +131,10 @@ func (v *verifier) discover(ctx context.Context, now func() time.Time) (*oidc.ID
 	defer v.mu.Unlock()
 	if !now().Before(v.renewAt) {
 		var provider *oidc.Provider
-		if provider, v.err = oidc.NewProvider(oidc.ClientContext(context.WithoutCancel(ctx), v.web), v.URL); v.err == nil {
-			v.keys, v.renewAt = provider.Verifier(&oidc.Config{SkipClientIDCheck: true, Now: now}), now().Add(keyLife)
+		provider, v.err = oidc.NewProvider(oidc.ClientContext(context.WithoutCancel(ctx), v.web), v.URL)
+		if v.err == nil {
+			v.keys = provider.Verifier(&oidc.Config{SkipClientIDCheck: true, Now: now})
+			v.renewAt = now().Add(keyLife)
 		} else {
 			v.renewAt = now().Add(2 * issuerTimeout)
 		}

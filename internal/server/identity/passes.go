@@ -99,7 +99,8 @@ func (t *Tokens) savePasses(changes map[string]*pass) error {
 
 // surplus returns the ends of all expired passes, and of a caller's oldest beyond a number. It needs passes.changing.
 func (t *Tokens) surplus(c *Caller, kind Kind, keep int) map[string]*pass {
-	all, ends := t.passes.byHash, map[string]*pass{}
+	all := t.passes.byHash
+	ends := map[string]*pass{}
 	var own []string
 	for hash, p := range all {
 		if p.expired(t.now()) {
@@ -141,7 +142,8 @@ func (t *Tokens) Issue(c *Caller, kind Kind) (Pass, error) {
 	t.passes.changing.Lock()
 	defer t.passes.changing.Unlock()
 	changes := t.surplus(c, kind, kinds[kind].most-1)
-	if changes[hash(made.Secret)] = p; c.Pass == Link {
+	changes[hash(made.Secret)] = p
+	if c.Pass == Link {
 		if t.passes.find(c.passHash) == nil {
 			return Pass{}, Link.refusal()
 		}
@@ -195,7 +197,9 @@ func (d *Directory) byPass(claim Claim) (c Caller, group string, err error) {
 	if err != nil {
 		return Caller{}, "", err
 	}
-	if c.Pass, c.passHash = p.Kind, key; claim.Changes && p.Kind == Session && subtle.ConstantTimeCompare([]byte(hash(claim.CSRF)), []byte(p.CSRF)) != 1 {
+	c.Pass = p.Kind
+	c.passHash = key
+	if claim.Changes && p.Kind == Session && subtle.ConstantTimeCompare([]byte(hash(claim.CSRF)), []byte(p.CSRF)) != 1 {
 		err = agreement.Forbidden.Fault("a change in a session needs its CSRF token: sign in again")
 	}
 	if p.Kind == Feed {
@@ -206,11 +210,14 @@ func (d *Directory) byPass(claim Claim) (c Caller, group string, err error) {
 
 // stillByOIDC returns an issuer's user as its token named it, with the role that the configuration now gives.
 func (d *Directory) stillByOIDC(p *pass) (Caller, error) {
-	c, v := p.Caller, d.issuers[p.Caller.Credential]
+	c := p.Caller
+	v := d.issuers[p.Caller.Credential]
 	if v == nil || !strings.HasSuffix(c.Subject, "@"+v.Realm) {
 		return Caller{}, p.Kind.refusal()
 	}
-	if c.Role, c.Groups = Client, p.Claimed; slices.Contains(v.Admins, c.Subject) {
+	c.Role = Client
+	c.Groups = p.Claimed
+	if slices.Contains(v.Admins, c.Subject) {
 		c.Role = Admin
 	}
 	return c, nil

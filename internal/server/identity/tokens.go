@@ -68,7 +68,8 @@ func hash(secret string) string {
 func (t *Tokens) Add(secret string, g Grant) error {
 	if err := g.check(); err != nil {
 		return err
-	} else if g.expired(t.now()) {
+	}
+	if g.expired(t.now()) {
 		return agreement.Invalid.In("expires", "it has passed")
 	}
 	return t.save(hash(secret), Token{ID: IDOf(secret), Grant: g, Created: t.second()})

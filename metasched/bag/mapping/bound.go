@@ -17,7 +17,8 @@ func (p *Problem) bound() bound {
 		var tasks, total float64
 		for task := range p.tasks() {
 			if time := p.Time(task, m); !math.IsInf(time, 1) {
-				tasks, total = tasks+1, total+time
+				tasks++
+				total += time
 			}
 		}
 		if total > 0 {
@@ -25,13 +26,16 @@ func (p *Problem) bound() bound {
 		}
 	}
 	for task := range p.tasks() {
-		work, end := math.Inf(1), math.Inf(1)
+		work := math.Inf(1)
+		end := math.Inf(1)
 		for m, machine := range p.Machines {
 			if time := p.Time(task, m); !math.IsInf(time, 1) && machine.From+time <= machine.To {
-				work, end = min(work, b.weights[m]*time), min(end, machine.From+time)
+				work = min(work, b.weights[m]*time)
+				end = min(end, machine.From+time)
 			}
 		}
-		b.work, b.alone = b.work+work, max(b.alone, end)
+		b.work += work
+		b.alone = max(b.alone, end)
 	}
 	return b
 }

@@ -38,16 +38,19 @@ func (p *Problem) improve(start *Plan) *Plan {
 	if !(start.End > first) {
 		return start
 	}
-	best, bound := start, p.bound()
+	best := start
+	bound := p.bound()
 	good := func() bool { return best.Unplaced == 0 && bound.excludes(best.End-tolerance*(best.End-first)) }
 	s := &search{Problem: p, Plan: start.clone(), strain: make([]float64, len(p.Machines))}
 	for level := float64(bluntest); level < sharpest && !good(); level *= sharpening {
-		s.sharpness, s.origin = level/(best.End-first), best.End
+		s.sharpness = level / (best.End - first)
+		s.origin = best.End
 		for m := range s.strain {
 			s.strain[m] = s.strainWith(m, 0)
 		}
 		for sweep := 0; sweep < maxSweeps && !good() && s.sweep(); sweep++ {
-			if s.sum(); s.beats(best) {
+			s.sum()
+			if s.beats(best) {
 				best = s.clone()
 			}
 		}
@@ -80,7 +83,8 @@ func (s *search) shift(a int, toA float64, b int, toB float64) bool {
 	if !(s.strain[a]*toA+s.strain[b]*toB < 0) || s.Ready[a]+toA > s.Machines[a].To || s.Ready[b]+toB > s.Machines[b].To {
 		return false
 	}
-	strainA, strainB := s.strainWith(a, toA), s.strainWith(b, toB)
+	strainA := s.strainWith(a, toA)
+	strainB := s.strainWith(b, toB)
 	if strainA+strainB >= (s.strain[a]+s.strain[b])*(1-1e-9) {
 		return false
 	}
@@ -108,9 +112,11 @@ func (s *search) move(task int) (moved bool) {
 		switch from, time := int(s.Machine[task]), s.Time(task, to); {
 		case from == Nowhere && s.Ready[to]+time <= s.Machines[to].To && !math.IsInf(time, 1):
 			s.put(task, to, time)
-			s.strain[to], moved = s.strainWith(to, 0), true
+			s.strain[to] = s.strainWith(to, 0)
+			moved = true
 		case from != Nowhere && from != to && s.shift(from, -s.Time(task, from), to, time):
-			s.Machine[task], moved = int32(to), true
+			s.Machine[task] = int32(to)
+			moved = true
 		}
 	}
 	return moved

@@ -61,7 +61,8 @@ func (p *Problem) emptyPlan() *Plan {
 func (plan *Plan) put(task, machine int, time float64) {
 	plan.Machine[task] = int32(machine)
 	plan.Ready[machine] += time
-	plan.End, plan.Unplaced = max(plan.End, plan.Ready[machine]), plan.Unplaced-1
+	plan.End = max(plan.End, plan.Ready[machine])
+	plan.Unplaced--
 }
 
 func (plan *Plan) beats(other *Plan) bool {
@@ -133,7 +134,9 @@ func (o *pool) sink(ready []float64) {
 // list puts each task in turn where the machine's ready time, plus its weight
 // times the task's time, is least.
 func (p *Problem) list(order []int, weight func(Machine) float64) *Plan {
-	plan, pools, work := p.emptyPlan(), p.pools(weight), make([]float64, len(p.Work))
+	plan := p.emptyPlan()
+	pools := p.pools(weight)
+	work := make([]float64, len(p.Work))
 	for _, task := range order {
 		for kind := range work {
 			work[kind] = p.Work[kind][task]
@@ -144,7 +147,8 @@ func (p *Problem) list(order []int, weight func(Machine) float64) *Plan {
 			o := &pools[i]
 			time := work[o.kind] * o.pace
 			if score := o.ready + o.weight*time; score < least && o.ready+time <= o.to {
-				best, least = o, score
+				best = o
+				least = score
 			}
 		}
 		if best != nil {
@@ -176,7 +180,9 @@ func Cheapest(p *Problem) *Plan {
 // MinMin again and again places the task that can end first. On each machine
 // that is the shortest that is left, so it needs no more than a sort for each kind.
 func MinMin(p *Problem) *Plan {
-	plan, queues, shortest := p.emptyPlan(), make([][]int, len(p.Work)), make([]float64, len(p.Work))
+	plan := p.emptyPlan()
+	queues := make([][]int, len(p.Work))
+	shortest := make([]float64, len(p.Work))
 	for kind, work := range p.Work {
 		queues[kind] = sorted(work)
 	}
@@ -187,11 +193,13 @@ func MinMin(p *Problem) *Plan {
 			}
 			shortest[kind] = p.Work[kind][queues[kind][0]]
 		}
-		best, least := Nowhere, math.Inf(1)
+		best := Nowhere
+		least := math.Inf(1)
 		for i, ready := range plan.Ready {
 			m := &p.Machines[i]
 			if end := ready + shortest[m.Kind]/m.Speed; end < least && end <= m.To {
-				best, least = i, end
+				best = i
+				least = end
 			}
 		}
 		if best == Nowhere {

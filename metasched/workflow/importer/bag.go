@@ -57,8 +57,11 @@ func (r *bagRequest) apply(draft *agreement.Draft) (err error) {
 	if term := agreement.BagTerm(draft.Terms()); term != nil {
 		b = term.Bag()
 	}
-	b.Aim, b.Heuristic = cmp.Or(r.Aim, b.Aim), cmp.Or(r.Heuristic, b.Heuristic)
-	if b.Compare, b.BestEffort = b.Compare || r.Compare, b.BestEffort || r.BestEffort; r.Ranges != nil {
+	b.Aim = cmp.Or(r.Aim, b.Aim)
+	b.Heuristic = cmp.Or(r.Heuristic, b.Heuristic)
+	b.Compare = b.Compare || r.Compare
+	b.BestEffort = b.BestEffort || r.BestEffort
+	if r.Ranges != nil {
 		b.Ranges = nil
 	}
 	for _, text := range r.Ranges {
@@ -69,7 +72,8 @@ func (r *bagRequest) apply(draft *agreement.Draft) (err error) {
 		b.Ranges = append(b.Ranges, agreement.Sweep{Name: parts[1], From: parts[2], To: parts[3], Step: parts[4]})
 	}
 	if r.Table != "" {
-		if b.Table, err = cleanTable([]byte(r.Table)); err != nil {
+		b.Table, err = cleanTable([]byte(r.Table))
+		if err != nil {
 			return agreement.Malformed.In("the bag's table", "%v", err)
 		}
 	}
@@ -141,7 +145,9 @@ func splitTable(text []byte) (rows [][]string, comma rune, err error) {
 			continue
 		}
 		reader := csv.NewReader(bytes.NewReader(text))
-		reader.Comma, reader.FieldsPerRecord, reader.TrimLeadingSpace = comma, -1, comma != '\t'
+		reader.Comma = comma
+		reader.FieldsPerRecord = -1
+		reader.TrimLeadingSpace = comma != '\t'
 		rows, err = reader.ReadAll()
 		for _, row := range rows {
 			for i := range row {
@@ -152,7 +158,8 @@ func splitTable(text []byte) (rows [][]string, comma rune, err error) {
 		first := slices.IndexFunc(rows, func(row []string) bool { return len(row) > 1 })
 		if first >= 0 && first < len(rows)-1 && first <= maxTitleLines && !slices.ContainsFunc(rows[first:], func(row []string) bool { return len(row) == 1 }) {
 			break
-		} else if comma == ';' && err == nil && first < 0 && oneColumnOfNumbers(rows) {
+		}
+		if comma == ';' && err == nil && first < 0 && oneColumnOfNumbers(rows) {
 			return rows, ',', nil // nothing says which country saved it
 		}
 	}
@@ -174,7 +181,8 @@ var (
 
 // cleanColumn mends the cells below a heading.
 func cleanColumn(cells []string, comma rune) error {
-	heading, values := cells[0], cells[1:]
+	heading := cells[0]
+	values := cells[1:]
 	if first, _ := utf8.DecodeRuneInString(heading); heading == "" || !unicode.IsLetter(first) && first != '_' {
 		return fmt.Errorf("its heading, %.40q, is not a name: the first line must name each column", heading)
 	}
@@ -188,7 +196,8 @@ func cleanColumn(cells []string, comma rune) error {
 		length, err := ParseLength(cmp.Or(text, "1"))
 		if err != nil {
 			return fmt.Errorf("row %d: %w", i+1, err)
-		} else if text != "" {
+		}
+		if text != "" {
 			values[i] = strconv.FormatFloat(length.Seconds(), 'f', -1, 64)
 		}
 	}

@@ -44,10 +44,12 @@ func Import(data []byte, options Options) (*agreement.Document, error) {
 		draft.AddJob("block", &agreement.Job{})
 	case first == '<':
 		var root *etree.Element
-		if root, err = agreement.ReadXML(data); err != nil {
+		root, err = agreement.ReadXML(data)
+		if err != nil {
 			return nil, err
 		}
-		if draft, err = fromForeignXML(root, options); draft == nil && err == nil {
+		draft, err = fromForeignXML(root, options)
+		if draft == nil && err == nil {
 			return fromOffer(root, data, options)
 		}
 	case first == 0 && bytes.Contains(data, []byte{0}):
@@ -110,9 +112,10 @@ func fromOffer(root *etree.Element, source []byte, options Options) (*agreement.
 func unzip(data []byte) ([]byte, error) {
 	if bytes.HasPrefix(data, []byte{0x1f, 0x8b}) && len(data) <= MaxBytes {
 		r, err := gzip.NewReader(bytes.NewReader(data))
-		if err == nil {
-			data, err = io.ReadAll(io.LimitReader(r, MaxBytes+1))
+		if err != nil {
+			return nil, agreement.Malformed.Fault("the gzip data is damaged: %v", err)
 		}
+		data, err = io.ReadAll(io.LimitReader(r, MaxBytes+1))
 		if err != nil {
 			return nil, agreement.Malformed.Fault("the gzip data is damaged: %v", err)
 		}

@@ -55,7 +55,8 @@ func parallelSize(application *etree.Element) *agreement.Job {
 		n, _ := xsd.ParseDouble(xmltree.Text(agreement.SPMD.Find(application, name))) // it may be nil, to follow the Resources
 		return n
 	}
-	job, threads := &agreement.Job{}, cmp.Or(number("ThreadsPerProcess"), 1)
+	job := &agreement.Job{}
+	threads := cmp.Or(number("ThreadsPerProcess"), 1)
 	if processes := number("NumberOfProcesses"); processes != 0 {
 		job.Cores = agreement.Exactly(processes * threads)
 		if perHost := number("ProcessesPerHost"); perHost != 0 {

@@ -41,7 +41,8 @@ func survey(data []byte) (key string, err error) {
 			return "", JSONFault(data, err)
 		}
 		if kind := token.Kind(); kind == '{' || kind == '[' {
-			if values++; values > maxValues {
+			values++
+			if values > maxValues {
 				return "", agreement.TooLarge.Fault("the JSON has more than %d objects and lists", maxValues)
 			}
 		}

@@ -71,7 +71,8 @@ func (o *Options) set(key string, values []string) (err error) {
 	case "leases":
 		o.Leases = agreement.Leases(text)
 	case "expires":
-		if o.Expires = new(xsd.DateTime); text != "never" {
+		o.Expires = new(xsd.DateTime)
+		if text != "never" {
 			*o.Expires, err = ParseQueryTime(text)
 		}
 	case "site":
@@ -135,10 +136,13 @@ func (o *Options) relate(key, text string, values []string) error {
 
 func parseCount(text string) (int64, error) {
 	n, err := xsd.ParseWhole(text)
-	if err == nil && (n < 1 || n > workflow.MaxCount) {
-		err = fmt.Errorf("%d is not from 1 to %d", n, workflow.MaxCount)
+	if err != nil {
+		return n, err
 	}
-	return n, err
+	if n < 1 || n > workflow.MaxCount {
+		return n, fmt.Errorf("%d is not from 1 to %d", n, workflow.MaxCount)
+	}
+	return n, nil
 }
 
 // ParseQueryTime reads a time in a URL. It mends an offset whose plus sign was
@@ -218,7 +222,9 @@ func (o Options) amendTask(draft *agreement.Draft, term *agreement.Description) 
 		}
 	}
 	if o.Nodes > 0 || o.Cores > 0 {
-		changes.Nodes, changes.Cores, changes.CoresPerNode = agreement.Count(o.Nodes), agreement.Count(o.Cores), agreement.Range{}
+		changes.Nodes = agreement.Count(o.Nodes)
+		changes.Cores = agreement.Count(o.Cores)
+		changes.CoresPerNode = agreement.Range{}
 	}
 	draft.AmendJob(term, changes)
 	return nil

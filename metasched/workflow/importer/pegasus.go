@@ -74,7 +74,8 @@ type pegasusProfiles struct {
 // over returns the profiles, with what they lack taken from others.
 func (p pegasusProfiles) over(others pegasusProfiles) pegasusProfiles {
 	if p.Pegasus.Runtime+p.Globus.Minutes == "" {
-		p.Pegasus.Runtime, p.Globus = others.Pegasus.Runtime, others.Globus
+		p.Pegasus.Runtime = others.Pegasus.Runtime
+		p.Globus = others.Globus
 	}
 	p.Pegasus.Cores = cmp.Or(p.Pegasus.Cores, p.Condor.Cores, others.Pegasus.Cores, others.Condor.Cores)
 	p.Pegasus.Memory = cmp.Or(p.Pegasus.Memory, p.Condor.Memory, others.Pegasus.Memory, others.Condor.Memory)
@@ -120,8 +121,10 @@ func fromPegasus(text []byte, options Options) (*agreement.Draft, error) {
 
 func (job pegasusJob) node(program transformation, general pegasusProfiles) (node, error) {
 	executable := job.Name
-	if general = program.Profiles.over(general); len(program.Sites) > 0 {
-		executable, general = cmp.Or(strings.TrimPrefix(program.Sites[0].Path, "file://"), job.Name), program.Sites[0].Profiles.over(general)
+	general = program.Profiles.over(general)
+	if len(program.Sites) > 0 {
+		executable = cmp.Or(strings.TrimPrefix(program.Sites[0].Path, "file://"), job.Name)
+		general = program.Sites[0].Profiles.over(general)
 	}
 	number := numbers{place: fmt.Sprintf("job %q", job.ID)}
 	p := job.Profiles.over(general)
@@ -133,7 +136,8 @@ func (job pegasusJob) node(program transformation, general pegasusProfiles) (nod
 	}
 	if executable != "" {
 		// Pegasus joins the arguments into one line, so each may hold several.
-		n.command, n.streams = slices.Insert(strings.Fields(strings.Join(job.Arguments, " ")), 0, executable), [3]string{job.Stdin, job.Stdout, job.Stderr}
+		n.command = slices.Insert(strings.Fields(strings.Join(job.Arguments, " ")), 0, executable)
+		n.streams = [3]string{job.Stdin, job.Stdout, job.Stderr}
 	}
 	for _, use := range job.Uses {
 		n.use(file{use.Name, number.read("size", cmp.Or(use.Size, use.Metadata.Size))}, use.Type)

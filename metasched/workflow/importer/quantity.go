@@ -43,7 +43,8 @@ func parseSeconds(text string) (float64, error) {
 	var days float64
 	if before, after, ok := strings.Cut(text, "d"); ok {
 		var err error
-		if days, err = strconv.ParseFloat(before, 64); err != nil {
+		days, err = strconv.ParseFloat(before, 64)
+		if err != nil {
 			return 0, err
 		}
 		text = cmp.Or(after, "0")
@@ -91,7 +92,8 @@ var condorUnit = regexp.MustCompile(`(?i)\s*([KMGT])B?$`)
 func (n *numbers) mebibytes(text string) float64 {
 	unit := "M"
 	if found := condorUnit.FindStringSubmatch(text); found != nil {
-		text, unit = strings.TrimSuffix(text, found[0]), strings.ToUpper(found[1])
+		text = strings.TrimSuffix(text, found[0])
+		unit = strings.ToUpper(found[1])
 	}
 	return n.read("memory", text) * math.Pow(1024, float64(1+strings.Index("KMGT", unit)))
 }

@@ -88,18 +88,22 @@ func decodeScalar[T ~int64 | ~float64 | instant](decoder *jsontext.Decoder, into
 		return decoder.SkipValue()
 	}
 	text, err := scalar(decoder)
-	if err == nil {
-		*into, err = parse(text)
+	if err != nil {
+		return err
 	}
+	*into, err = parse(text)
 	return err
 }
 
 func parseAmount(text string) (count, error) {
 	n, err := xsd.ParseWhole(text)
-	if err == nil && n < 0 {
-		err = fmt.Errorf("%d is negative", n)
+	if err != nil {
+		return count(n), err
 	}
-	return count(n), err
+	if n < 0 {
+		return count(n), fmt.Errorf("%d is negative", n)
+	}
+	return count(n), nil
 }
 
 func parseWholeLength(text string) (length, error) {

@@ -25,7 +25,8 @@ func ParseChange(query url.Values) (c Change, err error) {
 	for key, values := range query {
 		switch key {
 		case "extend":
-			if c.Extend, err = ParseLength(values[0]); err != nil {
+			c.Extend, err = ParseLength(values[0])
+			if err != nil {
 				return c, agreement.Malformed.In(key, "%v", err)
 			}
 		case "release":
@@ -36,7 +37,8 @@ func ParseChange(query url.Values) (c Change, err error) {
 		}
 	}
 	c.Options, err = ParseOptions(rest)
-	c.Tasks, c.replacesSites = query["task"], true
+	c.Tasks = query["task"]
+	c.replacesSites = true
 	return c, err
 }
 

@@ -35,7 +35,8 @@ func (r Runtimes) Add(path string, data []byte) error {
 		return agreement.Malformed.In(path, "%v", err)
 	}
 	header := slices.IndexFunc(rows, func(row []string) bool { return slices.ContainsFunc(row, isTimeHeading) })
-	read, unit := twoColumns, 1.0
+	read := twoColumns
+	unit := 1.0
 	if header >= 0 {
 		read, unit = layout(path, rows[header])
 	}
@@ -59,7 +60,9 @@ func (r Runtimes) Add(path string, data []byte) error {
 func readTable(data []byte) (rows [][]string, comma rune, err error) {
 	text := plainText(data)
 	reader := csv.NewReader(bytes.NewReader(text))
-	reader.FieldsPerRecord, reader.LazyQuotes, reader.Comment = -1, true, '#'
+	reader.FieldsPerRecord = -1
+	reader.LazyQuotes = true
+	reader.Comment = '#'
 	if i := bytes.IndexAny(text, "\t;"); i >= 0 {
 		reader.Comma = rune(text[i])
 	}
@@ -113,7 +116,8 @@ func layout(path string, first []string) (read sample, unit float64) {
 			return []string{name, process, process[strings.LastIndexByte(process, ':')+1:]}, field(row, "realtime")
 		}, 0.001
 	}
-	name, time := max(0, slices.IndexFunc(first, isNameHeading)), slices.IndexFunc(first, isTimeHeading)
+	name := max(0, slices.IndexFunc(first, isNameHeading))
+	time := slices.IndexFunc(first, isTimeHeading)
 	return func(row []string) ([]string, string) {
 		if len(row) > len(first) { // a decimal comma, perhaps
 			return twoColumns(row)
@@ -129,10 +133,14 @@ var (
 
 func parseMeasured(text string, unit float64) (float64, error) {
 	seconds, err := parseFinite(decimalComma.ReplaceAllString(text, "$1.$2"))
-	if seconds *= unit; err != nil {
+	seconds *= unit
+	if err != nil {
 		seconds, err = parseSeconds(strings.ReplaceAll(text, " ", ""))
 	}
-	if err == nil && !(seconds >= 0) {
+	if err != nil {
+		return seconds, err
+	}
+	if !(seconds >= 0) {
 		err = strconv.ErrRange
 	}
 	return seconds, err
@@ -141,19 +149,23 @@ func parseMeasured(text string, unit float64) (float64, error) {
 // resolve returns the runtimes with each benchmark under its rule, and the names
 // that are of no use to the nodes.
 func (r Runtimes) resolve(nodes []node) (resolved Runtimes, unused []string) {
-	kinds, names := map[string]bool{}, map[string]bool{}
+	kinds := map[string]bool{}
+	names := map[string]bool{}
 	for _, n := range nodes {
-		kinds[n.kind], names[n.name] = true, true
+		kinds[n.kind] = true
+		names[n.name] = true
 	}
 	resolved = Runtimes{}
 	for name, seconds := range r {
 		if path, ok := strings.CutPrefix(name, benchmarkKey); ok {
 			parts := strings.FieldsFunc(path, func(r rune) bool { return r == '/' || r == '.' })
-			if name = path; slices.ContainsFunc(parts, func(part string) bool { return kinds[part] }) {
+			name = path
+			if slices.ContainsFunc(parts, func(part string) bool { return kinds[part] }) {
 				name = parts[slices.IndexFunc(parts, func(part string) bool { return kinds[part] })]
 			}
 		}
-		if resolved[name] = max(resolved[name], seconds); !kinds[name] && !names[name] {
+		resolved[name] = max(resolved[name], seconds)
+		if !kinds[name] && !names[name] {
 			unused = append(unused, name)
 		}
 	}

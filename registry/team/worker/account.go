@@ -19,15 +19,18 @@ func ParseAccounts(allow, pairs []string) (Accounts, error) {
 	if len(allow) == 1 && allow[0] != anyone && len(pairs) == 1 && !strings.Contains(pairs[0], "=") {
 		pairs = []string{allow[0] + "=" + pairs[0]}
 	}
-	all, clientOf := Accounts{}, map[string]string{}
+	all := Accounts{}
+	clientOf := map[string]string{}
 	for _, pair := range pairs {
 		client, account, _ := strings.Cut(pair, "=")
 		if account == "" || !slices.Contains(allow, client) {
 			return nil, fmt.Errorf("%q is not CLIENT=ACCOUNT for a client that is allowed: each needs an account of its own", pair)
-		} else if other := cmp.Or(clientOf[account], client); other != client {
+		}
+		if other := cmp.Or(clientOf[account], client); other != client {
 			return nil, fmt.Errorf("%s and %s would both run as %s, and could read each other's files", other, client, account)
 		}
-		all[client], clientOf[account] = account, client
+		all[client] = account
+		clientOf[account] = client
 	}
 	for _, client := range allow {
 		if all[client] == "" {

@@ -60,7 +60,8 @@ func (w *Worker) join(ctx context.Context) (api.Status, error) {
 	for status, err := range w.Service.LiveAgreements(ctx) {
 		if err != nil {
 			return status, err
-		} else if status.Member != nil && status.Member.Name == w.Terms.Name && status.State == api.Observed {
+		}
+		if status.Member != nil && status.Member.Name == w.Terms.Name && status.State == api.Observed {
 			return w.resume(ctx, status)
 		}
 	}
@@ -101,8 +102,10 @@ func (w *Worker) join(ctx context.Context) (api.Status, error) {
 // resume takes a membership up again, at its wage and until its end. The team is told
 // of other changes, or it would book work that the machine then refuses.
 func (w *Worker) resume(ctx context.Context, status api.Status) (_ api.Status, err error) {
-	was, terms := status.Member, w.Terms
-	terms.Until, terms.Wage = was.Until, was.Wage
+	was := status.Member
+	terms := w.Terms
+	terms.Until = was.Until
+	terms.Wage = was.Wage
 	resumed := status
 	switch {
 	case slices.Contains(w.Distrust, was.Team) || len(w.Only) > 0 && !slices.Contains(w.Only, was.Team) || *was.Wage < w.LeastWage:
@@ -154,7 +157,8 @@ func (w *Worker) call(ctx context.Context, t team.Status) (proposal, error) {
 	answer := n.Offers[len(n.Offers)-1]
 	if answer.Plan == nil {
 		return proposal{}, errors.New(answer.Reason)
-	} else if wage := *answer.Plan.Member.Wage; wage < w.LeastWage {
+	}
+	if wage := *answer.Plan.Member.Wage; wage < w.LeastWage {
 		return proposal{}, fmt.Errorf("it pays %s an hour", wage)
 	}
 	return proposal{t, *answer.Plan.Member.Wage, n.ID, answer.ID}, nil

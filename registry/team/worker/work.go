@@ -129,7 +129,8 @@ func (s *shift) note(role api.Role, term int) {
 func (s *shift) price(ctx context.Context, p *wire.Pricing) (*api.Money, error) {
 	if p == nil {
 		return nil, errors.New("there is nothing to price")
-	} else if s.Pricing == nil {
+	}
+	if s.Pricing == nil {
 		return new(team.Wage(p.Rates, p.Applicant.Machine)), nil
 	}
 	wage, err := s.Pricing(ctx, p.Rates, p.Applicant)
@@ -161,7 +162,8 @@ func (s *shift) admit(r *adapters.Run, op wire.Op) error {
 	if onDuty {
 		now = shifts[0].End
 	}
-	r.User, r.Deadline = adapters.User{Name: s.Accounts.of(r.User.Name)}, min(r.Deadline, now)
+	r.User = adapters.User{Name: s.Accounts.of(r.User.Name)}
+	r.Deadline = min(r.Deadline, now)
 	return nil
 }
 
@@ -185,11 +187,15 @@ func (s *shift) work(ctx context.Context, op wire.Op, runs []*adapters.Run) (res
 		return response, err
 	}
 	files, err := s.Executor.Files(runs[0])
-	if err == nil && op == wire.Collect {
+	if err != nil {
+		return response, err
+	}
+	if op == wire.Collect {
 		err = files.Collect(ctx)
+		if err != nil {
+			return response, err
+		}
 	}
-	if err == nil {
-		response.Log, err = files.Log(ctx)
-	}
+	response.Log, err = files.Log(ctx)
 	return response, err
 }
