@@ -155,14 +155,21 @@ func ParseConfig(text []byte, dir string) (*Config, error) {
 		return nil, err
 	}
 	c.TokenFile = TokenFile(c.Data)
+	return c, errors.Join(c.loadSites(), c.checkLinks(), c.checkShares(), c.checkPeers(), c.checkStore(), c.loadIdentity(dir))
+}
+
+// loadSites builds the allow-list, and checks the sites, which need it.
+func (c *Config) loadSites() (err error) {
 	c.allowed, err = egress.NewList(c.Allowed)
-	if err == nil {
-		c.allowed, err = c.allowed.WithNetworks(c.Networks)
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		_, err = c.sites()
+	c.allowed, err = c.allowed.WithNetworks(c.Networks)
+	if err != nil {
+		return err
 	}
-	return c, errors.Join(err, c.checkLinks(), c.checkShares(), c.checkPeers(), c.checkStore(), c.loadIdentity(dir))
+	_, err = c.sites()
+	return err
 }
 
 // decode reads one YAML document, and refuses a key that it does not know.

@@ -19,9 +19,10 @@ func (s *Server) shareRuns(ctx context.Context, sites []sites.Spec) error {
 			continue
 		}
 		folder, err := builtin.OwnFolder(s.fixed.runsFolder())
-		if err == nil {
-			folder, err = builtin.WritersFolder(ctx, s.replica.redis, folder)
+		if err != nil {
+			return fmt.Errorf("the folder for runs: %w", err)
 		}
+		folder, err = builtin.WritersFolder(ctx, s.replica.redis, folder)
 		if err != nil {
 			return fmt.Errorf("the folder for runs: %w", err)
 		}

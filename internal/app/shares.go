@@ -58,7 +58,8 @@ func (c *Config) enforceShares(specs []sites.Spec, log *slog.Logger) {
 			if err := root.Probe(); err != nil {
 				problems = append(problems, err)
 			} else if executor.Shares == "" {
-				executor.Shares, specs[i].Shares = root, s.Shares.shares()
+				executor.Shares = root
+				specs[i].Shares = s.Shares.shares()
 			}
 		}
 		if executor.Shares == "" {

@@ -169,12 +169,12 @@ func (c *Config) equip(site *sites.Spec, config siteConfig) error {
 	site.Users = map[string]adapters.User{}
 	taken := map[string]string{} // by account: its client
 	for _, client := range config.Execute {
-		site.Users[client] = (adapters.User{})
+		site.Users[client] = adapters.User{}
 		if client == adminName {
 			continue
 		}
 		account := cmp.Or(config.Users[client].Name, config.RunAs)
-		site.Users[client] = (adapters.User{Name: account})
+		site.Users[client] = adapters.User{Name: account}
 		if account == "" {
 			return fmt.Errorf("execute lists %s, who needs an account in run_as or users: one that cannot read the service's data", client)
 		}

@@ -96,11 +96,10 @@ func (c *Config) backUpAtRest(ctx context.Context, w io.Writer) (address string,
 		}
 		return c.scheme() + net.JoinHostPort(host, port), err
 	}
-	err = opened.Checked()
-	if err == nil {
-		err = backUp(opened)
+	if err := opened.Checked(); err != nil {
+		return "", errors.Join(err, opened.Close())
 	}
-	return "", errors.Join(err, opened.Close())
+	return "", errors.Join(backUp(opened), opened.Close())
 }
 
 // FetchBackup writes a running service's backup to w, and checks it on the way.
@@ -123,10 +122,10 @@ func (c *Config) Restore(ctx context.Context, backup io.ReadSeeker) (err error) 
 	}
 	var opened store.Database
 	if c.Store == "" {
-		err = os.MkdirAll(c.Data, 0o700)
-		if err == nil {
-			opened, err = store.OpenBolt(StoreFile(c.Data))
+		if err := os.MkdirAll(c.Data, 0o700); err != nil {
+			return err
 		}
+		opened, err = store.OpenBolt(StoreFile(c.Data))
 	} else {
 		var redis *store.Redis
 		redis, err = store.OpenRedis(ctx, c.redis)
@@ -153,9 +152,9 @@ func (c *Config) Audit(ctx context.Context, backup io.Reader, dir string) (breac
 	if err != nil {
 		return nil, err
 	}
-	err = store.Restore(copied, backup)
-	if err == nil {
-		breaches = errors.Join(metasched.Audit(ctx, copied, sites, time.Now().Unix()), market.Audit(copied))
+	if err := store.Restore(copied, backup); err != nil {
+		return nil, errors.Join(err, copied.Close())
 	}
-	return breaches, errors.Join(err, copied.Close())
+	breaches = errors.Join(metasched.Audit(ctx, copied, sites, time.Now().Unix()), market.Audit(copied))
+	return breaches, copied.Close()
 }

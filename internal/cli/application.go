@@ -150,23 +150,32 @@ func (c *console) triggerCommand() *cobra.Command {
 			}
 		}
 		run, err := service.Trigger(cmd.Context(), args[0], *key, values)
-		if err == nil && *wait {
-			if run.Outside != "" {
-				fmt.Fprintln(c.err, "parley: the run is outside the guarantee:", run.Outside)
-			}
-			run, err = service.AwaitRun(cmd.Context(), args[0], run.Number)
+		if err != nil {
+			return err
 		}
-		if err == nil && *wait && !c.json {
-			err = c.printOutput(cmd.Context(), args[0], run.Number)
+		if !*wait {
+			return show(c, run, c.drawRun)
+		}
+		if run.Outside != "" {
+			fmt.Fprintln(c.err, "parley: the run is outside the guarantee:", run.Outside)
+		}
+		run, err = service.AwaitRun(cmd.Context(), args[0], run.Number)
+		if err != nil {
+			return err
+		}
+		if !c.json {
+			if err := c.printOutput(cmd.Context(), args[0], run.Number); err != nil {
+				return err
+			}
 			c.out = c.err // so that the output stands alone
 		}
-		if err == nil {
-			err = show(c, run, c.drawRun)
+		if err := show(c, run, c.drawRun); err != nil {
+			return err
 		}
-		if err == nil && *wait && run.Phase != api.Succeeded {
+		if run.Phase != api.Succeeded {
 			return exitStatus(exitFailed)
 		}
-		return err
+		return nil
 	}
 	return cmd
 }

@@ -27,15 +27,19 @@ func (c *console) conformanceCommand() *cobra.Command {
 					c.printResult(r)
 				}
 			})
-			if err == nil {
-				err = show(c, results, func(api.Page[suite.Result]) {
-					fmt.Fprintf(c.out, "%d passed, %d failed, %d skipped\n", counts[suite.Pass], counts[suite.Fail], counts[suite.Skip])
-				})
+			if err != nil {
+				return err
 			}
-			if err == nil && counts[suite.Fail] > 0 {
+			err = show(c, results, func(api.Page[suite.Result]) {
+				fmt.Fprintf(c.out, "%d passed, %d failed, %d skipped\n", counts[suite.Pass], counts[suite.Fail], counts[suite.Skip])
+			})
+			if err != nil {
+				return err
+			}
+			if counts[suite.Fail] > 0 {
 				return fmt.Errorf("the service fails %d of %d requirements", counts[suite.Fail], len(results.Items))
 			}
-			return err
+			return nil
 		},
 	}
 }

@@ -37,13 +37,16 @@ func (c *console) findingsCommand(use, short string, ask func([]string) (errand,
 	return &cobra.Command{Use: use, Short: short, Args: cobra.ExactArgs(1), RunE: func(cmd *cobra.Command, args []string) error {
 		e, _ := ask(args)
 		page, err := client.Do[api.Page[adapters.Finding]](cmd.Context(), connect(), e.method, e.path, nil, nil)
-		if err == nil {
-			err = show(c, page, c.drawFindings)
+		if err != nil {
+			return err
 		}
-		if err == nil && slices.ContainsFunc(page.Items, func(f adapters.Finding) bool { return f.Failed }) {
+		if err := show(c, page, c.drawFindings); err != nil {
+			return err
+		}
+		if slices.ContainsFunc(page.Items, func(f adapters.Finding) bool { return f.Failed }) {
 			return errors.New("the site has failed a check")
 		}
-		return err
+		return nil
 	}}
 }
 

@@ -54,14 +54,19 @@ func (c *console) tenderCommand() *cobra.Command {
 		}
 		offer.Parameters.Set("weights", *weights)
 		tender, err := client.Do[team.Tender](cmd.Context(), connect(), "POST", "/v1/tenders", offer.Parameters, offer.Document)
-		if err == nil && (!*book || !c.json) {
-			err = show(c, tender, c.drawTender)
+		if err != nil {
+			return err
 		}
-		if err == nil && len(tender.Proposals) == 0 {
+		if !*book || !c.json {
+			if err := show(c, tender, c.drawTender); err != nil {
+				return err
+			}
+		}
+		if len(tender.Proposals) == 0 {
 			return agreement.DoesNotFit.Fault("no team has made a proposal")
 		}
-		if err != nil || !*book {
-			return err
+		if !*book {
+			return nil
 		}
 		return c.showResult(connect().Book(cmd.Context(), client.Offer{Document: []byte(tender.Proposals[0].Offer), Parameters: url.Values{}}))
 	}

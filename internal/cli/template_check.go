@@ -72,15 +72,20 @@ func (c *console) readDocument(file string) (*reading, error) {
 		return nil, err
 	}
 	r := &reading{File: file, Kind: "job"}
-	if root, notXML := agreement.ReadXML(data); notXML == nil && root.Tag != "JobDefinition" && root.Tag != "adag" {
+	root, notXML := agreement.ReadXML(data)
+	isJob := notXML != nil || root.Tag == "JobDefinition" || root.Tag == "adag"
+	if isJob {
+		r.doc, err = importer.Import(data, importer.Options{})
+	} else {
 		r.Kind = cmp.Or(map[string]string{"Template": "template", "AgreementOffer": "offer"}[root.Tag], "agreement")
 		agreement.StripState(root)
 		r.doc, err = agreement.FromTree(root, nil)
-	} else if r.doc, err = importer.Import(data, importer.Options{}); err == nil {
-		r.Normalised = r.doc.Context.Notes
 	}
 	if err != nil {
 		return nil, err
+	}
+	if isJob {
+		r.Normalised = r.doc.Context.Notes
 	}
 	r.Name = r.doc.Name
 	r.Normalised = append(r.Normalised, r.doc.Repairs...)

@@ -23,7 +23,9 @@ func (s *server) agentRoutes() []route {
 
 // link returns that of the caller's site or, for a worker, of the membership that it names.
 func (s *server) link(c *call) (*agent.Link, error) {
-	switch site, named := c.caller.Subject, c.query.Get("site"); {
+	site := c.caller.Subject
+	named := c.query.Get("site")
+	switch {
 	case c.caller.Role != identity.Agent:
 		return s.Teams.Link(c.client, c.pathValue("member"))
 	case site != named:

@@ -88,13 +88,17 @@ func (s *server) createRequest(c *call) (*agreement.CreateRequest, error) {
 	if err != nil {
 		return nil, err
 	}
-	if root := message(data, agreement.WSAG, "CreateAgreementInput", "CreatePendingAgreementInput"); root == nil {
+	root := message(data, agreement.WSAG, "CreateAgreementInput", "CreatePendingAgreementInput")
+	if root == nil {
 		request.Offer, err = importer.Import(data, options)
-	} else if request, err = agreement.ReadCreateRequest(root); err == nil && len(c.query) > 0 {
-		err = agreement.Malformed.Fault("a %s cannot be amended with parameters", root.Tag)
+	} else {
+		request, err = agreement.ReadCreateRequest(root)
 	}
 	if err != nil {
 		return nil, err
+	}
+	if root != nil && len(c.query) > 0 {
+		return nil, agreement.Malformed.Fault("a %s cannot be amended with parameters", root.Tag)
 	}
 	request.Pending = request.Pending || pending || callback != ""
 	if callback != "" {

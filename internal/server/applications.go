@@ -80,10 +80,11 @@ func (s *server) trigger(c *call, id string) error {
 		return err
 	}
 	run, err := s.Standbys.Trigger(c.context(), id, c.idempotencyKey(), request.Parameters)
-	if err == nil {
-		c.writer.Header().Set("Location", "/v1/agreements/"+id+"/runs/"+strconv.Itoa(run.Number))
+	if err != nil {
+		return err
 	}
-	return answer[api.Run](c, http.StatusCreated)(run, err)
+	c.writer.Header().Set("Location", "/v1/agreements/"+id+"/runs/"+strconv.Itoa(run.Number))
+	return answer[api.Run](c, http.StatusCreated)(run, nil)
 }
 
 func (s *server) listRuns(c *call, id string) error {

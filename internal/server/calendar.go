@@ -41,9 +41,8 @@ func (s *server) getCalendar(c *call) error {
 
 func (s *server) getFeed(c *call) error {
 	bookings, err := s.Usage.Bookings(c.client.Name)
-	if err == nil {
-		c.writer.Header().Set("Cache-Control", "no-store")
-		c.send(http.StatusOK, "text/calendar; charset=utf-8", ical.Write("Parley: "+c.client.Name, bookings, s.Now()))
+	if err != nil {
+		return err
 	}
 	c.writer.Header().Set("Cache-Control", "no-store")
 	c.send(http.StatusOK, "text/calendar; charset=utf-8", ical.Write("Parley: "+c.client.Name, bookings, s.Now()))

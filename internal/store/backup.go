@@ -99,9 +99,10 @@ func Backup(w io.Writer, s Source) error {
 	var page []change
 	flush := func() error {
 		later, err := landed()
-		if err == nil {
-			err = encoder.Encode(append(page, later...))
+		if err != nil {
+			return err
 		}
+		err = encoder.Encode(append(page, later...))
 		page = page[:0]
 		return err
 	}

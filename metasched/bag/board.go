@@ -318,7 +318,10 @@ func (s *step) vote(h *history, r result) {
 		if len(h.Results) > 1 {
 			h.Reason = "one of its three runs printed something else"
 		}
-	} else if h.Results = append(h.Results, r); len(h.Results) == maxResults {
+		return
+	}
+	h.Results = append(h.Results, r)
+	if len(h.Results) == maxResults {
 		h.Phase = api.Failed
 		h.Reason = fmt.Sprintf("no two of its %d runs printed the same", maxResults)
 	}

@@ -139,7 +139,8 @@ func remove(queue []int, i int) []int {
 
 func (l *lane) pop(i int) int {
 	task := l.queue[i]
-	l.queue, l.backlog = remove(l.queue, i), l.backlog-l.allow(task)
+	l.queue = remove(l.queue, i)
+	l.backlog -= l.allow(task)
 	return task
 }
 

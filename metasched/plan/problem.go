@@ -46,12 +46,15 @@ func newProblem(r Request) (*problem, error) {
 	}
 	p.options = make([][]option, len(p.tasks))
 	for i := range p.tasks {
-		var err error
 		if kept := p.kept(i); kept != nil {
 			p.options[i] = []option{{kept.Site, kept.Length()}}
-		} else if p.options[i], err = p.optionsOf(&p.tasks[i]); err != nil {
+			continue
+		}
+		options, err := p.optionsOf(&p.tasks[i])
+		if err != nil {
 			return nil, err
 		}
+		p.options[i] = options
 	}
 	if err := p.shareQuota(); err != nil {
 		return nil, err

@@ -193,9 +193,10 @@ func (p *Provider) quote(ctx context.Context, r negotiation.Request, s *standby,
 // Quote implements negotiation.Provider.
 func (p *Provider) Quote(ctx context.Context, r negotiation.Request) (status api.Status, err error) {
 	s, blocks, err := p.arrange(ctx, r)
-	if err == nil {
-		status, err = p.quote(ctx, r, s, blocks)
+	if err != nil {
+		return status, p.withAlternative(ctx, r, err)
 	}
+	status, err = p.quote(ctx, r, s, blocks)
 	return status, p.withAlternative(ctx, r, err)
 }
 
@@ -239,12 +240,14 @@ func (p *Provider) Counter(ctx context.Context, r negotiation.Request) (all []ne
 			return nil, err
 		}
 		s, blocks, err := b.propose(near.Terms)
-		if err == nil {
-			c.Status, err = p.quote(ctx, r, s, blocks)
+		if err != nil {
+			continue
 		}
-		if err == nil {
-			all = append(all, c)
+		c.Status, err = p.quote(ctx, r, s, blocks)
+		if err != nil {
+			continue
 		}
+		all = append(all, c)
 	}
 	return all, nil
 }

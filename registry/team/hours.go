@@ -29,8 +29,9 @@ func Shifts(m api.Membership, from, to int64) ([]slottable.Span, error) {
 		overnight = 1
 	}
 	var all []slottable.Span
-	year, month, day := time.Unix(from, 0).In(zone).Date()
-	for day--; ; day++ {
+	year, month, first := time.Unix(from, 0).In(zone).Date()
+	// The shift of the day before may run past midnight.
+	for day := first - 1; ; day++ {
 		shift := slottable.Span{Start: time.Date(year, month, day, h1, m1, 0, 0, zone).Unix(), End: time.Date(year, month, day+overnight, h2, m2, 0, 0, zone).Unix()}
 		if shift.Start >= to {
 			return all, nil

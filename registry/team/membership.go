@@ -249,7 +249,8 @@ func (s *Service) Describe(r *negotiation.Record) (api.Status, error) {
 	defer s.mu.Unlock()
 	if m := s.members[r.ID]; m != nil && !r.State.Final() {
 		live := s.teams[m.Team].describe(m)
-		live.Membership, stored = stored.Membership, &live
+		live.Membership = stored.Membership
+		stored = &live
 	}
 	return statusOf(*stored, r.Created), nil
 }

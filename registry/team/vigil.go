@@ -145,10 +145,11 @@ func (s *Service) regroup(ctx context.Context, t *Site, edit func(*store.Batch))
 		return nil
 	})
 	s.config.Changed(t.SiteName())
-	if err == nil && news != "" {
-		err = s.lifecycle.Apply(ctx, &negotiation.Change{Events: []api.Event{{Type: Led, Detail: news}}})
+	if err != nil || news == "" {
+		s.logFailure(err)
+		return
 	}
-	s.logFailure(err)
+	s.logFailure(s.lifecycle.Apply(ctx, &negotiation.Change{Events: []api.Event{{Type: Led, Detail: news}}}))
 }
 
 // appoint has the mirror take over from a leader that is gone or down, and recruits

@@ -109,7 +109,9 @@ func (s *search) sweep() (changed bool) {
 
 func (s *search) move(task int) (moved bool) {
 	for to := range s.Machines {
-		switch from, time := int(s.Machine[task]), s.Time(task, to); {
+		from := int(s.Machine[task])
+		time := s.Time(task, to)
+		switch {
 		case from == Nowhere && s.Ready[to]+time <= s.Machines[to].To && !math.IsInf(time, 1):
 			s.put(task, to, time)
 			s.strain[to] = s.strainWith(to, 0)

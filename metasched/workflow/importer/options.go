@@ -49,12 +49,11 @@ type Options struct {
 func ParseOptions(query url.Values) (Options, error) {
 	var o Options
 	for _, key := range slices.Sorted(maps.Keys(query)) {
-		err := o.set(key, query[key])
-		if err == nil && slices.Contains(query[key], "") {
-			err = errors.New("it is empty")
-		}
-		if err != nil {
+		if err := o.set(key, query[key]); err != nil {
 			return o, agreement.Malformed.In(key, "%v", err)
+		}
+		if slices.Contains(query[key], "") {
+			return o, agreement.Malformed.In(key, "it is empty")
 		}
 	}
 	return o, nil
