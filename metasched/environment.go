@@ -23,36 +23,40 @@ func (p *Provider) Environment(ctx context.Context, status api.Status, siteName,
 	claim.Start = task.Start.Unix()
 	claim.End = task.End.Unix()
 	env := api.Environment{Task: task, Variables: workspace.Settings(status.ID, task.Name, claim)}
-	env.Variables = append(env.Variables, api.Setting{Name: "PARLEY_SITE", Value: task.Site})
-	site := p.sites.Find(task.Site)
-	if site == nil {
-		return env, nil
-	}
-	settings, err := schedulerSettings(ctx, site, adapters.Reservation{Name: task.Reservation, Claim: claim}, site.UserFor(status.Owner))
+	own, err := p.askSettings(ctx, task.Site, adapters.Reservation{Name: task.Reservation, Claim: claim}, status.Owner)
 	if err != nil {
-		return api.Environment{}, agreement.Unavailable.In("site "+site.Name, "it has not said how jobs get into the reservation (%v)", err)
+		return api.Environment{}, agreement.Unavailable.In("site "+task.Site, "it has not said how jobs get into the reservation (%v)", err)
 	}
-	env.Variables = append(env.Variables, settings...)
+	if site := p.sites.Find(task.Site); site != nil && isScheduler(site) {
+		env.Variables = append(env.Variables, api.Setting{Name: "PARLEY_RESERVATION", Value: task.Reservation})
+		// An agent names its own scheduler.
+		if !slices.ContainsFunc(own, func(s api.Setting) bool { return s.Name == adapters.SchedulerVariable }) {
+			env.Variables = append(env.Variables, api.Setting{Name: adapters.SchedulerVariable, Value: site.Kind})
+		}
+	}
+	env.Variables = append(env.Variables, api.Setting{Name: "PARLEY_SITE", Value: task.Site})
+	env.Variables = append(env.Variables, own...)
 	return env, nil
 }
 
-// schedulerSettings returns the variables that name a site's scheduler and the reservation there.
-func schedulerSettings(ctx context.Context, site *sites.Site, r adapters.Reservation, user adapters.User) ([]api.Setting, error) {
-	if _, foreign := site.Adapter.(adapters.Scheduler); !foreign {
+func isScheduler(site *sites.Site) bool {
+	_, ok := site.Adapter.(adapters.Scheduler)
+	return ok
+}
+
+// askSettings returns the variables with which a site's own tools are pointed at a reservation, if it has any.
+func (p *Provider) askSettings(ctx context.Context, siteName string, r adapters.Reservation, client string) ([]api.Setting, error) {
+	site := p.sites.Find(siteName)
+	if site == nil {
 		return nil, nil
 	}
-	var settings []api.Setting
-	var err error
 	switch adapter := site.Adapter.(type) {
 	case adapters.Environment:
-		settings = adapter.Environment(r, user)
+		return adapter.Environment(r, site.UserFor(client)), nil
 	case adapters.RemoteEnvironment:
-		settings, err = adapter.AskEnvironment(ctx, r, user)
+		return adapter.AskEnvironment(ctx, r, site.UserFor(client))
 	}
-	if !slices.ContainsFunc(settings, func(s api.Setting) bool { return s.Name == adapters.SchedulerVariable }) {
-		settings = append(settings, api.Setting{Name: adapters.SchedulerVariable, Value: site.Kind})
-	}
-	return append(settings, api.Setting{Name: "PARLEY_RESERVATION", Value: r.Name}), err
+	return nil, nil
 }
 
 // chooseTask returns the one task that has its reservation and matches a site and a name,
