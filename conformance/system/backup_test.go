@@ -3,12 +3,12 @@ package system
 import (
 	"bytes"
 	"compress/gzip"
+	"errors"
 	"flag"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
-	"strings"
 	"syscall"
 	"testing"
 
@@ -107,23 +107,48 @@ func storeSample(t *testing.T) {
 	testenv.Write(t, ".", samplePath(store.Format, "backup"), string(backup))
 }
 
+// serveSample starts a service on a stored sample.
+func serveSample(t *testing.T, path, config string) *service {
+	t.Helper()
+	s := configure(t, config)
+	zipped, err := gzip.NewReader(bytes.NewReader(testenv.Read(t, path)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	file, err := io.ReadAll(zipped)
+	if err := errors.Join(err, os.Mkdir(filepath.Join(s.dir, "data"), 0o700)); err != nil {
+		t.Fatal(err)
+	}
+	testenv.Write(t, s.dir, app.StoreFile("data"), string(file))
+	s.start()
+	return s
+}
+
+// The sample has a workflow and a bag whose programs were running, with limits of many years, and
+// a series of three dates for which a task's deadline left only one. The programs now end at once.
+func TestWorkInFormatOneGoesOn(t *testing.T) {
+	t.Parallel()
+	s := serveSample(t, "testdata/format-1-running.db.gz", "sites: [{name: a, nodes: 4, execute: [admin], prices: {cores: 0.01}}]")
+	all := output[api.Page[api.Status]](s, "list").Items
+	workflow, bag, series := all[0].ID, all[1].ID, all[2].ID
+	for _, id := range []string{workflow, bag} {
+		s.expectOutput(0, "Complete", "watch", id)
+		expect(t, "the outcome", s.status("show", id).Outcome, api.OutcomeDone)
+	}
+	expect(t, "the attempts at the task that was running", s.status("show", workflow).Tasks[1].Attempts, 1)
+	expect(t, "the bag's successes", s.status("show", bag).Bag.Succeeded, 2)
+	expect(t, "the tasks of the series", len(s.status("show", series).Tasks), 2)
+	expect(t, "the tasks once it is changed", len(s.status("change", series, "--for=30m").Tasks), 6)
+	s.expectOutput(0, "Every invariant holds", "fsck", "--config", s.configFile())
+}
+
 func TestEachFormatOpens(t *testing.T) {
 	t.Parallel()
 	if _, err := os.Stat(samplePath(store.Format, "backup")); err != nil && *writeSample {
 		storeSample(t)
 	}
 	for format := 1; format <= store.Format; format++ {
-		kept := configure(t, sampleSites)
-		zipped, err := gzip.NewReader(bytes.NewReader(testenv.Read(t, samplePath(format, "db.gz"))))
-		var file strings.Builder
-		if err == nil {
-			_, err = io.Copy(&file, zipped)
-		}
-		if err != nil || os.Mkdir(filepath.Join(kept.dir, "data"), 0o700) != nil {
-			t.Fatal(err)
-		}
-		testenv.Write(t, kept.dir, app.StoreFile("data"), file.String())
-		kept.start()
+		kept := serveSample(t, samplePath(format, "db.gz"), sampleSites)
 		for _, s := range []*service{kept, restored(t, samplePath(format, "backup"), sampleSites)} {
 			s.expectOutput(0, "Every invariant holds", "fsck", "--config", s.configFile())
 			alice := s.as("alice")

@@ -3,6 +3,7 @@ package bag
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -138,7 +139,11 @@ func (s *step) arrange(ctx context.Context) error {
 	obstacle := "no site has room for them"
 	for _, from := range [][]*venue{venues, unpriced(venues)} { // the client may lack the money for the first
 		more := s.reinforcements(sv, l, from)
-		if len(more) == 0 || len(s.Blocks())+len(more) > maxBlocks {
+		if len(more) == 0 {
+			break
+		}
+		if len(s.Blocks())+len(more) > maxBlocks {
+			obstacle = fmt.Sprintf("a bag may have %d blocks in its life, and this one needs more", maxBlocks)
 			break
 		}
 		err := s.rebook(ctx, numbered(s.Blocks(), more))

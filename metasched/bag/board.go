@@ -207,6 +207,9 @@ func (s *step) judge() {
 	case total.Failed > 0:
 		state = api.Violated
 		evidence = fmt.Sprintf("%d of its tasks failed", total.Failed)
+		if s.FailedBySites == total.Failed {
+			party = api.ProviderParty
+		}
 		s.Problem = evidence
 	case total.Open() > 0 && (s.Now() >= s.Deadline && s.Aim != most && !s.BestEffort || s.Stuck > 0 && s.hopeless()):
 		state = api.Violated
@@ -307,6 +310,9 @@ func (s *step) weigh(h *history, st *stint, outcome dispatch.Outcome, printed []
 	}
 	if outcome.Final || h.Failures > s.Retries || h.Mishaps >= maxMishaps {
 		h.Phase = api.Failed
+		if outcome.Party == api.ProviderParty && h.Failures <= s.Retries {
+			s.FailedBySites++
+		}
 	}
 }
 

@@ -25,6 +25,8 @@ func historyKey(id string, task int) string { return fmt.Sprintf("%s.%07d", id, 
 
 // summary is how a bag stands.
 type summary struct {
+	// FailedBySites counts the tasks that were given up through the faults of sites alone.
+	FailedBySites int `json:"failed_by_sites,omitzero"`
 	// Admitted is how many tasks, in order of merit, it is to run.
 	Admitted   int                   `json:"admitted"`
 	Groups     []api.GroupTally      `json:"groups"`
