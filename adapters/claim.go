@@ -24,6 +24,15 @@ type Claim struct {
 	Spare int64 `json:"spare,omitzero"`
 	// Repeat is set if it is the first of a series. Only other people's reservations recur.
 	Repeat *Recurrence `json:"repeat,omitzero"`
+	// Sibling is set if it was made at another site of the same cluster. It takes the
+	// nodes that the two have in common, and does not count towards this site's policy.
+	Sibling bool `json:"-"`
+}
+
+// AtSibling returns the claim as another site of the same cluster counts it.
+func (c Claim) AtSibling() Claim {
+	c.Sibling = true
+	return c
 }
 
 // Host returns the first of its nodes, on which a program starts, if its site names them.
@@ -114,7 +123,7 @@ func (c Claim) Covers(want Claim) bool {
 // Beyond returns what a site holds, as c, on top of the claim that we count already.
 // A scheduler may grant more of a node than was asked for.
 func (c Claim) Beyond(counted Claim) Claim {
-	if !c.Shared || !c.Covers(counted) || c.Start < counted.Start || c.End > counted.End {
+	if !counted.Shared || c.Cores == 0 || len(c.Hosts) != 1 || !c.Covers(counted) || c.Start < counted.Start || c.End > counted.End {
 		return c
 	}
 	extra := Claim{Span: c.Span, Hosts: c.Hosts, Shared: true, Cores: c.Cores - counted.Cores}

@@ -76,12 +76,16 @@ func (v *limitedView) Fits(c Claim) bool {
 
 func (v *limitedView) Occupy(c Claim) {
 	v.site.Occupy(c)
-	v.allowance.Occupy(c.Span, slottable.Amounts{c.Cores})
+	if !c.Sibling {
+		v.allowance.Occupy(c.Span, slottable.Amounts{c.Cores})
+	}
 }
 
 func (v *limitedView) Release(c Claim) {
 	v.site.Release(c)
-	v.allowance.Release(c.Span, slottable.Amounts{c.Cores})
+	if !c.Sibling {
+		v.allowance.Release(c.Span, slottable.Amounts{c.Cores})
+	}
 }
 
 func (v *limitedView) Free(span slottable.Span) api.Amounts {
@@ -155,12 +159,16 @@ func (v *clientView) Pick(d *Demand, span slottable.Span) (Claim, bool) {
 
 func (v *clientView) Occupy(c Claim) {
 	v.View.Occupy(c)
-	v.used.Add(c, +1)
+	if !c.Sibling {
+		v.used.Add(c, +1)
+	}
 }
 
 func (v *clientView) Release(c Claim) {
 	v.View.Release(c)
-	v.used.Add(c, -1)
+	if !c.Sibling {
+		v.used.Add(c, -1)
+	}
 }
 
 func (v *clientView) Fork() View {

@@ -79,11 +79,21 @@ func (s *Survey) For(view View, client string, held []Claim) View {
 	return v
 }
 
-// LimitsJobsAtOnce reports whether For has any use for a client's claims.
-func (s *Survey) LimitsJobsAtOnce(client string) bool {
-	return s != nil && slices.ContainsFunc(s.Partitions, func(p Partition) bool {
-		return slices.ContainsFunc(p.Clients[client].Bounds, func(b Bound) bool { return b.Scope == MostAtOnce })
-	})
+// RulesAtOnce names the limits on what a client's jobs have together. If there are
+// none, For has no use for the client's claims. The survey may be nil.
+func (s *Survey) RulesAtOnce(client string) []string {
+	if s == nil {
+		return nil
+	}
+	var rules []string
+	for _, p := range s.Partitions {
+		for _, b := range p.Clients[client].Bounds {
+			if b.Scope == MostAtOnce && !slices.Contains(rules, b.Rule) {
+				rules = append(rules, b.Rule)
+			}
+		}
+	}
+	return rules
 }
 
 func (v *partitionView) limited() bool {

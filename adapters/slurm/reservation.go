@@ -114,6 +114,9 @@ func (l *layout) claims(r listed) ([]adapters.Claim, error) {
 			return []adapters.Claim{part(n, held[api.Cores])}, nil
 		}
 	}
+	if n := l.byName[r.get("Nodes")]; n != nil && adapters.IsKey(r.name) { // it may be more than the part that was asked for
+		return []adapters.Claim{{Span: r.Span, Repeat: r.repeat, Hosts: hosts, Cores: l.describe(n, l.offering(n.name)).Cores}}, nil
+	}
 	ids := r.coreIDs()
 	if len(hosts) == 1 || len(ids) != len(hosts) || adapters.IsKey(r.name) {
 		return []adapters.Claim{{Span: r.Span, Repeat: r.repeat, Hosts: hosts}}, nil

@@ -193,6 +193,8 @@ type SiteStatus struct {
 	CoresPerNode int64 `json:"cores_per_node,omitzero"`
 	// Route identifies the chain of peers through which the site is reached.
 	Route []string `json:"route,omitempty"`
+	// Notes say what the numbers do not, such as that the site's cores are threads.
+	Notes []string `json:"notes,omitempty"`
 	// Warning is a message for the site's admin.
 	Warning string `json:"warning,omitempty"`
 	// Prices are for one unit of each resource for one hour. The unit of memory is a gibibyte.

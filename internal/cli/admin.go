@@ -40,6 +40,9 @@ func (c *console) drawSites(sites api.Page[api.SiteStatus]) {
 		if s.Paused {
 			state += ", paused"
 		}
+		for _, note := range s.Notes {
+			remarks = append(remarks, s.Name+": "+note)
+		}
 		if s.Warning != "" {
 			remarks = append(remarks, s.Name+": "+s.Warning)
 		}

@@ -92,6 +92,8 @@ func (p *Placer) delaysAt(site *sites.Snapshot, d *adapters.Demand, wanted slott
 	}
 	switch rules := site.Rules; {
 	case start == free:
+	case d.Job && len(site.RulesAtOnce) > 0 && start < adapters.Idle:
+		clauses = append(clauses, fmt.Sprintf("would not run it beside the client's other jobs until %s (%s)", api.FormatTime(start), strings.Join(site.RulesAtOnce, "; ")))
 	case rules.Horizon > 0 && (free > p.Now+rules.Horizon-length || rules.CoreHoursPerWeek == 0):
 		clauses = append(clauses, allows(adapters.Policy{Horizon: rules.Horizon}, p.Now))
 	case rules.CoreHoursPerWeek > 0:
@@ -131,6 +133,9 @@ func takenUntil(site *sites.Snapshot, d *adapters.Demand, wanted slottable.Span,
 		}
 	}
 	until := api.FormatTime(free)
+	if slices.ContainsFunc(site.Hosts, func(n adapters.Node) bool { return n.BootSeconds > 0 && site.SurveyedAt+n.BootSeconds == free }) {
+		return fmt.Sprintf("has powered-down nodes, which may take until %s to boot", until)
+	}
 	if limit := site.Rules.MaxCoresAtOnce; limit > 0 {
 		// A view that is limited still names the nodes that are free.
 		if claim, _ := site.Unruled.Pick(d, wanted); !site.Foreign || len(claim.Hosts) > 0 {
@@ -146,12 +151,17 @@ func occupant(site *sites.Snapshot, at int64) string {
 		return "other bookings"
 	}
 	jobEnds := func(j adapters.Job) bool { return j.Reservation == "" && site.SurveyedAt+j.Seconds == at }
-	reservationEnds := func(c adapters.Claim) bool { return c.End+site.Survey.Gap == at }
+	reservationEnds := func(c adapters.Claim) bool {
+		for span := range c.Occurrences(adapters.Instant(at - site.Survey.Gap - 1)) {
+			return span.End+site.Survey.Gap == at
+		}
+		return false
+	}
 	bookingEnds := func(r adapters.Reservation) bool { return r.Key != "" && reservationEnds(r.Claim) }
 	switch {
 	case slices.ContainsFunc(site.Survey.Running, jobEnds):
 		return "others' jobs"
-	case slices.ContainsFunc(site.Others, reservationEnds):
+	case slices.ContainsFunc(site.Others, reservationEnds) || slices.ContainsFunc(site.Survey.Floating, reservationEnds):
 		return "others' reservations"
 	case len(site.Survey.Queued) > 0 && !site.Rules.JumpQueue && !slices.ContainsFunc(site.Survey.Reservations, bookingEnds):
 		return "others' queued jobs"

@@ -212,7 +212,7 @@ func (pn *pinner) resizeAll() error {
 
 // resize gives a task its new size or length, at the start that it has.
 func (pn *pinner) resize(i int) error {
-	asked, old, _ := pn.task(i)
+	asked, old, was := pn.task(i)
 	here := pn.problem.Fixed[i]
 	site := &pn.problem.Sites[here.Site]
 	if err := site.Admit(asked); err != nil {
@@ -220,6 +220,10 @@ func (pn *pinner) resize(i int) error {
 	}
 	demand := asked.Demand
 	demand.Prefer = old.Hosts
+	// A task that has whole nodes keeps them, unless it asks for another size before it begins.
+	if len(old.Hosts) > 0 && !old.Shared && !old.Packed && (old.Begun(pn.now) || demand.Equal(&was.Demand)) {
+		demand.Exclusive = true
+	}
 	from := max(old.Start, pn.now)
 	// Work that is under way cannot change nodes.
 	keepsNodes := old.Begun(pn.now) && pn.placer.Repairs[asked.Name] != SpareNode

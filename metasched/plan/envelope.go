@@ -126,6 +126,13 @@ func packInto(r Request, sites []int, from, length int64) *Plan {
 		}
 		carved[i] = packing.Carve(demandsAt(r, s), from, length+r.Tail(i), s.MaxTasks-s.Envelopes)
 		s.View = packing
+		for sibling := range r.siblings(i) {
+			view := r.Sites[sibling].View.Fork()
+			for _, envelope := range carved[i] {
+				view.Occupy(envelope.AtSibling())
+			}
+			r.Sites[sibling].View = view
+		}
 	}
 	p, err := Make(uncapped(r))
 	if err != nil {

@@ -17,20 +17,28 @@ func (p *problem) grow(plan *Plan) *Plan {
 		return plan
 	}
 	views := make([]adapters.View, len(p.Sites))
+	view := func(site int) adapters.View {
+		if views[site] == nil {
+			views[site] = p.Sites[site].View.Fork()
+		}
+		return views[site]
+	}
+	enter := func(placed Placement, change func(adapters.View, adapters.Claim)) {
+		change(view(placed.Site), placed.Claim)
+		for sibling := range p.siblings(placed.Site) {
+			change(view(sibling), placed.AtSibling())
+		}
+	}
 	for i, placed := range plan.Placements {
 		if p.kept(i) == nil {
-			if views[placed.Site] == nil {
-				views[placed.Site] = p.Sites[placed.Site].View.Fork()
-			}
-			views[placed.Site].Occupy(placed.Claim)
+			enter(placed, adapters.View.Occupy)
 		}
 	}
 	for i, t := range p.tasks {
 		if placed := &plan.Placements[i]; elastic(t) && p.kept(i) == nil {
-			view := views[placed.Site]
-			view.Release(placed.Claim)
-			placed.Claim = largest(view, t, placed.Claim)
-			view.Occupy(placed.Claim)
+			enter(*placed, adapters.View.Release)
+			placed.Claim = largest(view(placed.Site), t, placed.Claim)
+			enter(*placed, adapters.View.Occupy)
 		}
 	}
 	return plan

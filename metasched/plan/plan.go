@@ -7,6 +7,7 @@ package plan
 
 import (
 	"context"
+	"iter"
 	"slices"
 
 	"parley.example/parley/adapters"
@@ -38,11 +39,25 @@ func (r *Request) abandoned() bool {
 	}
 }
 
+// siblings yields the other sites that may have some of a site's nodes.
+func (r *Request) siblings(site int) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		cluster := r.Sites[site].Cluster
+		for i := 0; cluster != "" && i < len(r.Sites); i++ {
+			if i != site && r.Sites[i].Cluster == cluster && r.Sites[i].View != nil && !yield(i) {
+				return
+			}
+		}
+	}
+}
+
 // Site is a site as one client sees it.
 type Site struct {
 	Name  string
 	Speed float64
 	View  adapters.View
+	// Cluster, if not empty, is the same for sites that may have nodes in common.
+	Cluster string
 	// MaxTasks caps the tasks that one plan may put there; zero for no cap.
 	MaxTasks int
 	// Nodes, if set, lets Pack keep to that cap with envelopes, of which the

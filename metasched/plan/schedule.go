@@ -133,12 +133,18 @@ func (s *strategy) sooner(t *workflow.Task, a, b slottable.Span) bool {
 func (ps *pass) take(task int) {
 	placed := &ps.placed[task]
 	ps.edit(placed.Site).Occupy(placed.Claim)
+	for sibling := range ps.siblings(placed.Site) {
+		ps.edit(sibling).Occupy(placed.AtSibling())
+	}
 	ps.quota.move(task, placed.Site, +1)
 }
 
 func (ps *pass) giveBack(task int) {
 	placed := &ps.placed[task]
 	ps.edit(placed.Site).Release(placed.Claim)
+	for sibling := range ps.siblings(placed.Site) {
+		ps.edit(sibling).Release(placed.AtSibling())
+	}
 	ps.quota.move(task, placed.Site, -1)
 }
 

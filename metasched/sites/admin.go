@@ -147,7 +147,7 @@ func (s *Site) Strays(ctx context.Context, remove []string) ([]api.Stay, error) 
 	var all []api.Stay
 	for _, r := range survey.Reservations {
 		// A key is in the book before the site hears of it, so no new booking looks like a stray.
-		if r.Key == "" || r.End <= s.directory.now() || s.Reservation(r.Key) != nil {
+		if r.Key == "" || r.End <= s.directory.now() || s.directory.records(r.Key) {
 			continue
 		}
 		stray := api.Stay{Reservation: r.Key, State: "unknown", Start: api.Time(r.Start), End: api.Time(r.End), Cores: r.Cores}

@@ -55,7 +55,7 @@ func overbookedBy(r *Reservation, d *Directory, onNode map[string][]*Reservation
 	for _, host := range r.Hosts {
 		place := r.Site + "/" + host
 		for _, other := range onNode[place] {
-			if other.Overlaps(claim) {
+			if other.Displaces(claim) {
 				places = append(places, place)
 				break
 			}

@@ -238,8 +238,7 @@ func (d *Directory) Reservation(site, key string) (*Reservation, error) {
 func (d *Directory) NewKey() string {
 	for {
 		key := adapters.KeyPrefix + d.config.NewKey()
-		inUse := func(s *Site) bool { return s.Foreign() && s.Reservation(key) != nil }
-		if !slices.ContainsFunc(d.All(), inUse) {
+		if !d.records(key) {
 			return key
 		}
 	}

@@ -69,7 +69,7 @@ func findFaults(survey *adapters.Survey, ours *book, site string, now int64) map
 		if r.State != Held || r.End <= now {
 			continue
 		}
-		collides := func(other *adapters.Reservation) bool { return other.Overlaps(remainder(r.Claim, now)) }
+		collides := func(other *adapters.Reservation) bool { return other.Displaces(remainder(r.Claim, now)) }
 		faults := NodeFaults{}
 		for _, host := range r.Hosts {
 			if slices.ContainsFunc(othersOn[host], collides) {

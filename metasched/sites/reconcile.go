@@ -73,7 +73,11 @@ func (c *comparison) readSurvey(survey *adapters.Survey, ours *book, version uin
 		if known && r.State == Held && entry.HeldUntil > 0 {
 			c.unconfirmed = append(c.unconfirmed, r)
 		}
-		if !entry.Leased && (!known || !r.accountsFor(entry.Claim)) {
+		switch {
+		case entry.Leased || known && r.accountsFor(entry.Claim):
+		case known && r.State == Held:
+			c.others = append(c.others, entry.Beyond(r.Claim))
+		default:
 			c.others = append(c.others, entry.Claim)
 		}
 	}
@@ -121,6 +125,7 @@ func (f *foreign) rebuild(survey *adapters.Survey, version uint64) (comparison, 
 	s, now := f.site, f.site.directory.now()
 	before := s.Book()
 	found := compare(survey, before, version, now)
+	found.unknown = slices.DeleteFunc(found.unknown, s.directory.records)
 	faults := findFaults(survey, before, s.Name, now)
 	rules := s.Policy
 	if survey.Policy != nil {

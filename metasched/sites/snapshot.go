@@ -41,6 +41,8 @@ type Snapshot struct {
 	Survey     *adapters.Survey
 	SurveyedAt int64
 	Others     []adapters.Claim // other people's reservations
+	// RulesAtOnce names the scheduler's limits on what the client's jobs have together.
+	RulesAtOnce []string
 
 	leaseClosed error  // why a lease at the site could not be booked
 	version     uint64 // of the site's book
@@ -69,6 +71,7 @@ func (d *Directory) Snapshots(q Query) []*Snapshot {
 			continue
 		}
 		snapshot, leased := s.snapshot(q, used)
+		d.countSiblings(s, snapshot)
 		all = append(all, snapshot)
 		if leased != nil {
 			all = append(all, leased)
@@ -138,11 +141,17 @@ func (s *Site) fill(snapshot *Snapshot, q Query, withView bool, now int64) {
 	snapshot.Rates = s.rates
 	if survey != nil {
 		snapshot.Hosts = survey.Nodes
+		snapshot.Cluster = survey.Cluster
 	}
 	if view := cmp.Or(snapshot.passesQueue, s.view); view != nil && withView {
 		snapshot.Unruled = view.Fork()
 		snapshot.Used = s.tally.usedBy(q.Client, s.rules)
-		snapshot.View = s.rules.For(survey.For(snapshot.Unruled, q.Client, nil), maps.Clone(snapshot.Used), now)
+		snapshot.RulesAtOnce = survey.RulesAtOnce(q.Client)
+		var held []adapters.Claim
+		if len(snapshot.RulesAtOnce) > 0 {
+			held = s.claimsOf(q.Client)
+		}
+		snapshot.View = s.rules.For(survey.For(snapshot.Unruled, q.Client, held), maps.Clone(snapshot.Used), now)
 	}
 	s.kind.describe(snapshot, q.Client, now)
 	if s.paused {
@@ -151,6 +160,17 @@ func (s *Site) fill(snapshot *Snapshot, q Query, withView bool, now int64) {
 	if q.Hold && s.rules.MaxOpenHolds > 0 && s.tally.openHolds(q.Client) >= s.rules.MaxOpenHolds {
 		snapshot.Closed = cmp.Or(snapshot.Closed, s.tooManyHolds())
 	}
+}
+
+// claimsOf returns what a client has at the site, outside leases. It needs s.mu.
+func (s *Site) claimsOf(client string) []adapters.Claim {
+	var claims []adapters.Claim
+	for _, r := range s.book.Scan {
+		if r.Client == client && r.Lessee == "" {
+			r.eachClaim(func(c adapters.Claim) { claims = append(claims, c) })
+		}
+	}
+	return claims
 }
 
 // passQueue gives a snapshot a view without the jobs that were queued after a time.
@@ -192,6 +212,7 @@ func (s *Snapshot) leaseWith(view adapters.View) *Snapshot {
 	leased.View = view
 	leased.Unruled = view
 	leased.Nodes = nil
+	leased.Cluster = ""
 	leased.Closed = s.leaseClosed
 	return leased
 }

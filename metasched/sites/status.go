@@ -53,6 +53,9 @@ func (s *Site) status(client negotiation.Client) api.SiteStatus {
 			status.Free = view.Free(adapters.Instant(now))
 		}
 	}
+	if survey := s.survey.Load(); survey != nil {
+		status.Notes = survey.Notes
+	}
 	if len(s.Prices) > 0 {
 		status.Prices = map[string]string{}
 	}

@@ -110,6 +110,7 @@ func (d *dagman) describe(line, place string) error {
 		d.closer = ""
 	case d.inline && key == "request_cpus":
 		d.nodes[len(d.nodes)-1].cores = number.read(key, value)
+		d.nodes[len(d.nodes)-1].oneProcess = true
 	case d.inline && key == "request_memory":
 		d.nodes[len(d.nodes)-1].memory = number.mebibytes(value)
 	}

@@ -24,6 +24,7 @@ type node struct {
 	kind            string   // what it shares with like tasks: its rule or its program
 	runtime         *float64 // seconds; nil if the file has none
 	cores, memory   float64  // zero if the file has none
+	oneProcess      bool     // its cores must all be on one node
 	inputs, outputs []file
 	command         []string  // the program and its arguments; empty if the file has none
 	streams         [3]string // the files of its standard input, output and error
@@ -116,6 +117,10 @@ func (n node) job(options Options, assumed *tally) (*agreement.Job, error) {
 	job := &agreement.Job{}
 	if n.cores > 0 {
 		job.Cores = agreement.Exactly(math.Ceil(n.cores))
+	}
+	if n.cores > 1 && n.oneProcess {
+		job.Nodes = agreement.Exactly(1)
+		job.CoresPerNode = job.Cores
 	}
 	if n.memory > 0 {
 		job.Memory = agreement.Exactly(math.Ceil(n.memory))

@@ -116,7 +116,9 @@ func TestWhatIsRead(t *testing.T) {
 	} {
 		w, offer := mustRead(t, []byte(c.file), c.query)
 		last := w.Tasks[len(w.Tasks)-1]
-		if got := fmt.Sprint(last.Name, " ", last.Demand, last.Sites, last.Fixed, last.Runtimes, last.After); got != c.want {
+		d := last.Demand
+		size := fmt.Sprintf("{%v %v %v %v %v %v %v %v %v}", d.Nodes, d.Cores, d.CoresPerNode, d.Memory, d.MemoryPerNode, d.Exclusive, d.Resources, d.Prefer, d.Spare)
+		if got := fmt.Sprint(last.Name, " ", size, " ", last.Sites, last.Fixed, last.Runtimes, last.After); got != c.want {
 			t.Errorf("%.50q:\ngot  %s\nwant %s", c.file, got, c.want)
 		}
 		if !strings.Contains(strings.Join(offer.Context.Notes, "\n"), c.note) {
