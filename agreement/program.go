@@ -24,6 +24,8 @@ type Program struct {
 	Output      string        `json:"output,omitempty"`
 	Error       string        `json:"error,omitempty"`
 	Staging     []Transfer    `json:"staging,omitempty"`
+	Inputs      []InputFile   `json:"inputs,omitempty"`
+	Outputs     []OutputFile  `json:"outputs,omitempty"`
 }
 
 // Transfer is a JSDL DataStaging: a file that is fetched from Source before the
@@ -61,6 +63,9 @@ func ReadProgram(unread []*etree.Element) (*Program, []*etree.Element) {
 func (p *Program) read(e *etree.Element) bool {
 	if JSDL.Is(e, "DataStaging") {
 		return p.readTransfer(e)
+	}
+	if p.readFile(e) {
+		return true
 	}
 	if !POSIX.Has(e) && !HPCPA.Has(e) || xmltree.Attr(e, "filesystemName") != "" {
 		return false
@@ -180,6 +185,8 @@ func (d *Draft) SetProgram(term *Description, p *Program) {
 			}
 		}
 	}
+	d.SetInputs(term, p.Inputs)
+	addOutputs(description, p.Outputs)
 }
 
 // Gate makes a service wait for another agreement to succeed or, if OnFailure, to fail.

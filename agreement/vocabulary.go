@@ -6,6 +6,8 @@ var vocabulary = map[string]string{
 	"Resource":         "@name#token @amount#nonNegativeInteger",
 	"Runtime":          "@seconds#nonNegativeInteger @site?#token",
 	"After":            "@service#token @gap?#duration @bytes?#nonNegativeInteger",
+	"Input":            "@path#string @sha256?#token @bytes?#nonNegativeInteger @executable?#boolean @from?#string",
+	"Output":           "@path#string @bytes?#nonNegativeInteger @to?#string",
 	"Together":         "",
 	"Window":           "@notBefore?#dateTime @deadline?#dateTime",
 	"Repeat":           "@every#token @at#token @zone#token @count?#positiveInteger @skip?#boolean",

@@ -70,6 +70,9 @@ func Read(offer *agreement.Document, selection Selection) (*Workflow, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := r.readFiles(); err != nil {
+		return nil, err
+	}
 	if r.Repeat != nil {
 		err = r.recur(selection)
 		if err != nil {

@@ -32,6 +32,8 @@ type Workflow struct {
 	Groups   [][]int
 	Promises []Promise
 	Notes    []string // what was assumed in reading it
+	// HasFiles is set if any task declares inputs or outputs.
+	HasFiles bool
 
 	// Chosen and Declined name the optional terms, and Utility is what the
 	// offer's preferences say that this choice is worth.

@@ -54,6 +54,8 @@ type task struct {
 	Environment map[string]string    `json:"environment"`
 	Directory   string               `json:"directory"`
 	Staging     []agreement.Transfer `json:"staging"`
+	Inputs      []inputFile          `json:"inputs"`
+	Outputs     []outputFile         `json:"outputs"`
 	Retries     count                `json:"retries"`
 	IfSucceeded string               `json:"if_succeeded"` // an agreement's id
 	IfFailed    string               `json:"if_failed"`
@@ -212,9 +214,10 @@ func (t *task) add(draft *agreement.Draft, options Options) error {
 		for _, name := range slices.Sorted(maps.Keys(t.Environment)) {
 			p.Environment = append(p.Environment, api.Setting{Name: name, Value: t.Environment[name]})
 		}
+		t.declareFiles(p)
 		draft.SetProgram(term, p)
-	} else if len(t.Environment)+len(t.Directory)+len(t.Staging) > 0 {
-		return agreement.Invalid.In(fmt.Sprintf("task %q", t.Name), "environment, directory and staging need a command")
+	} else if len(t.Environment)+len(t.Directory)+len(t.Staging)+len(t.Inputs)+len(t.Outputs) > 0 {
+		return agreement.Invalid.In(fmt.Sprintf("task %q", t.Name), "environment, directory, staging, inputs and outputs need a command")
 	}
 	if t.Retries > 0 {
 		draft.AddGuarantee("retry-"+t.Name, []string{t.Name}, agreement.Retry{Times: int64(t.Retries)})

@@ -1,0 +1,236 @@
+package workflow
+
+import (
+	"maps"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"parley.example/parley/agreement"
+)
+
+const (
+	// MaxFiles bounds the inputs of a task, and also its outputs.
+	MaxFiles = 10_000
+	maxPath  = 1000 // bytes
+	// searchEffort bounds the edges that are followed to find the producers of a workflow's inputs.
+	searchEffort = 20 * MaxEdges
+)
+
+var (
+	sha256Form = regexp.MustCompile(`^[0-9a-f]{64}$`)
+	// remoteForm has the name of a remote that the user has set up. It leaves out rclone's
+	// connection strings, with which a request could make up a remote of its own.
+	remoteForm = regexp.MustCompile(`^\w[\w.+@-]*:([^/]|/[^/]|/?$)`)
+)
+
+// Within reports whether a path is a folder's own, or lies inside that folder. Both must be clean.
+func Within(file, folder string) bool {
+	return file == folder || strings.HasPrefix(file, folder+"/")
+}
+
+// ProducerOf returns the name of the task that makes one of this task's inputs.
+func (t *Task) ProducerOf(input agreement.InputFile) string {
+	if t.Date == "" {
+		return input.Producer
+	}
+	return input.Producer + "@" + t.Date
+}
+
+// readFiles checks the tasks' inputs and outputs, and joins each input to the task that makes it.
+// An input that no task makes is left without a Producer, for the command line to upload.
+func (r *reader) readFiles() error {
+	search := producerSearch{Workflow: &r.Workflow, makers: map[string]bool{}, effort: searchEffort}
+	for i := range r.Tasks {
+		t := &r.Tasks[i]
+		if !t.Program.HasFiles() {
+			continue
+		}
+		r.HasFiles = true
+		if err := t.checkFiles(); err != nil {
+			return err
+		}
+		for _, output := range t.Program.Outputs {
+			search.makers[output.Path] = true
+		}
+	}
+	for i := range r.Tasks {
+		if r.Tasks[i].Program.HasFiles() {
+			if err := search.joinInputs(i); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// checkFiles also cleans the paths.
+func (t *Task) checkFiles() error {
+	p := t.Program
+	if max(len(p.Inputs), len(p.Outputs)) > MaxFiles {
+		return agreement.TooLarge.In(t.Place(), "it may have %d inputs and as many outputs: put the files in an archive", MaxFiles)
+	}
+	var inputs, outputs []*string
+	for i := range p.Inputs {
+		input := &p.Inputs[i]
+		if input.SHA256 != "" && (input.From != "" || !sha256Form.MatchString(input.SHA256)) {
+			return agreement.Invalid.In(t.Place(), "the input %.60q: sha256 must be 64 hexadecimal digits in lower case, and does not go with from", input.Path)
+		}
+		if err := t.checkRemote(input.From); err != nil {
+			return err
+		}
+		inputs = append(inputs, &input.Path)
+	}
+	for i := range p.Outputs {
+		if err := t.checkRemote(p.Outputs[i].To); err != nil {
+			return err
+		}
+		outputs = append(outputs, &p.Outputs[i].Path)
+	}
+	if err := t.cleanPaths("input", inputs); err != nil {
+		return err
+	}
+	return t.cleanPaths("output", outputs)
+}
+
+func (t *Task) checkRemote(remote string) error {
+	if remote == "" || remoteForm.MatchString(remote) && len(remote) <= maxPath && !strings.ContainsFunc(remote, unprintable) {
+		return nil
+	}
+	return agreement.Invalid.In(t.Place(), "%.60q is not a path at one of your rclone remotes, such as s3:bucket/data", remote)
+}
+
+func (t *Task) cleanPaths(kind string, paths []*string) error {
+	seen := make(map[string]bool, len(paths))
+	for _, p := range paths {
+		clean := path.Clean(*p)
+		switch {
+		case len(clean) > maxPath || strings.ContainsFunc(clean, unprintable):
+			return agreement.Invalid.In(t.Place(), "the %s %.60q is not up to %d bytes of printable text", kind, *p, maxPath)
+		case clean == "." || !filepath.IsLocal(clean):
+			return agreement.Invalid.In(t.Place(), "the %s %.60q is not a path inside the task's folder", kind, *p)
+		case seen[clean]:
+			return agreement.Invalid.In(t.Place(), "it has the %s %.60q twice", kind, *p)
+		}
+		seen[clean] = true
+		*p = clean
+	}
+	for _, p := range paths {
+		for folder := path.Dir(*p); folder != "."; folder = path.Dir(folder) {
+			if seen[folder] {
+				return agreement.Invalid.In(t.Place(), "the %s %.60q is part of the %s %.60q", kind, *p, kind, folder)
+			}
+		}
+	}
+	return nil
+}
+
+// producerSearch finds the tasks that make inputs.
+type producerSearch struct {
+	*Workflow
+	makers map[string]bool // the paths of all outputs
+	effort int
+}
+
+// product is an output, and the index of the task that makes it.
+type product struct {
+	task   int
+	output *agreement.OutputFile
+}
+
+// joinInputs gives a task's inputs their producers, and its edges the bytes that they carry.
+// It looks first at the tasks that this one waits for, then at those that they wait for, and so on.
+func (s *producerSearch) joinInputs(i int) error {
+	t := &s.Tasks[i]
+	var open []*agreement.InputFile
+	for k := range t.Program.Inputs {
+		input := &t.Program.Inputs[k]
+		if input.SHA256 == "" && input.From == "" && s.isMade(input.Path) {
+			open = append(open, input)
+		}
+	}
+	carried := map[int]int64{}
+	seen := map[int]bool{}
+	for level := s.before([]int{i}, seen); len(open) > 0 && len(level) > 0; level = s.before(level, seen) {
+		products := s.productsOf(level)
+		if s.effort < 0 {
+			return agreement.TooLarge.In(t.Place(), "its inputs are made too far up the workflow: name their tasks under after")
+		}
+		var left []*agreement.InputFile
+		for _, input := range open {
+			var found []product
+			for p := input.Path; p != "."; p = path.Dir(p) {
+				found = append(found, products[p]...)
+			}
+			switch len(found) {
+			case 0:
+				left = append(left, input)
+			case 1:
+				input.Producer = s.Tasks[found[0].task].Name
+				found[0].output.Consumed = found[0].output.Consumed || found[0].output.Path == input.Path
+				// An unknown size counts as a byte, so that the plan leaves a moment for it.
+				carried[found[0].task] = min(MaxBytes, carried[found[0].task]+min(MaxBytes, max(1, found[0].output.Bytes)))
+			default:
+				return agreement.Invalid.In(t.Place(), "its input %.60q is an output of both %q and %q: give them different names",
+					input.Path, s.Tasks[found[0].task].Name, s.Tasks[found[1].task].Name)
+			}
+		}
+		open = left
+	}
+	t.carry(carried)
+	return nil
+}
+
+func (s *producerSearch) isMade(file string) bool {
+	for p := file; p != "."; p = path.Dir(p) {
+		if s.makers[p] {
+			return true
+		}
+	}
+	return false
+}
+
+// before returns the tasks that some tasks wait for, but for those that were seen.
+func (s *producerSearch) before(tasks []int, seen map[int]bool) []int {
+	var found []int
+	for _, i := range tasks {
+		s.effort -= len(s.Tasks[i].After)
+		for _, edge := range s.Tasks[i].After {
+			if !seen[edge.From] {
+				seen[edge.From] = true
+				found = append(found, edge.From)
+			}
+		}
+	}
+	return found
+}
+
+// productsOf returns the outputs of some tasks, by path.
+func (s *producerSearch) productsOf(tasks []int) map[string][]product {
+	products := map[string][]product{}
+	for _, i := range tasks {
+		p := s.Tasks[i].Program
+		if p == nil {
+			continue
+		}
+		s.effort -= len(p.Outputs)
+		for k := range p.Outputs {
+			products[p.Outputs[k].Path] = append(products[p.Outputs[k].Path], product{i, &p.Outputs[k]})
+		}
+	}
+	return products
+}
+
+// carry has the task's edges carry at least so many bytes from each producer, and adds the edges that it lacks.
+func (t *Task) carry(bytes map[int]int64) {
+	for k := range t.After {
+		edge := &t.After[k]
+		edge.Bytes = max(edge.Bytes, bytes[edge.From])
+		delete(bytes, edge.From)
+	}
+	for _, from := range slices.Sorted(maps.Keys(bytes)) {
+		t.After = append(t.After, Edge{From: from, Bytes: bytes[from]})
+	}
+}
