@@ -99,7 +99,7 @@ func (x *Exchange) clear(ctx context.Context, m *market) error {
 	}
 	// Once the period has begun, as after an outage, its slots are no longer whole.
 	current := m.orders(func(o *Order) bool { return o.Period.Equal(st.Period) && now <= st.Period.Unix() })
-	f := newFloor(m, slices.DeleteFunc(current, x.orphaned))
+	f := newFloor(m, slices.DeleteFunc(current, x.orphaned), x.capacity.Serves)
 	outcome, final, err := f.play(&st.Rounds)
 	if err != nil {
 		return err

@@ -18,14 +18,20 @@ type floor struct {
 	market *market
 	orders []*Order
 	byID   map[string]*Order
+	serves func(site, client string) bool
 }
 
-func newFloor(m *market, orders []*Order) *floor {
-	f := &floor{m.mechanism, m, orders, make(map[string]*Order, len(orders))}
+func newFloor(m *market, orders []*Order, serves func(site, client string) bool) *floor {
+	f := &floor{m.mechanism, m, orders, make(map[string]*Order, len(orders)), serves}
 	for _, o := range orders {
 		f.byID[o.ID] = o
 	}
 	return f
+}
+
+// takes reports whether a bid may be filled at a site.
+func (f *floor) takes(bid *Order, site string) bool {
+	return (len(bid.Sites) == 0 || slices.Contains(bid.Sites, site)) && f.serves(site, bid.Trader)
 }
 
 // play clears the floor, and reports whether that was the last of its rounds.
@@ -54,7 +60,7 @@ func (f *floor) Clear(book []auction.Order) (*auction.Outcome, error) {
 		eligible := asks
 		if i > 0 {
 			bid := f.byID[bids[0].ID]
-			eligible = slices.DeleteFunc(slices.Clone(asks), func(ask *Order) bool { return !bid.takes(ask.Site) })
+			eligible = slices.DeleteFunc(slices.Clone(asks), func(ask *Order) bool { return !f.takes(bid, ask.Site) })
 		}
 		outcome, err := f.clearGroup(bids, eligible)
 		if err != nil {
@@ -95,7 +101,7 @@ func (f *floor) groupBids(book []auction.Order, asks []*Order) [][]auction.Order
 		if o.Side != auction.Bid {
 			continue
 		}
-		taken := slices.DeleteFunc(slices.Clone(sites), func(site string) bool { return !o.takes(site) })
+		taken := slices.DeleteFunc(slices.Clone(sites), func(site string) bool { return !f.takes(o, site) })
 		key := strings.Join(taken, " ")
 		i, known := groupOf[key]
 		if !known {

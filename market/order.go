@@ -121,8 +121,6 @@ func askOf(lot string) string {
 // leaseName returns the name under which a deal shows as a task.
 func leaseName(deal int) string { return fmt.Sprint("lease-", deal+1) }
 
-func (o *Order) takes(site string) bool { return len(o.Sites) == 0 || slices.Contains(o.Sites, site) }
-
 // block returns the resources and the time that so many units of a leaf stand for.
 func (d *Description) block(period time.Time, leaf *auction.Node, units int64, from, to int) Block {
 	b := Block{d.slotStart(period, from), d.slotStart(period, to), api.Amounts{}}

@@ -57,6 +57,9 @@ func (x *Exchange) checkSites(t *Ticket) error {
 		if !x.capacity.HasSite(site) {
 			return agreement.UnknownSite.In("sites", "there is no site %.60q", site)
 		}
+		if !x.capacity.Serves(site, t.Trader) {
+			return agreement.Forbidden.In("sites", "the site %s has no user for the client %s: ask its admin", site, t.Trader)
+		}
 	}
 	for i := range t.Leaves() {
 		if t.Side == auction.Ask && i == maxLots {
@@ -107,7 +110,7 @@ func (x *Exchange) prepare(ctx context.Context, r negotiation.Request, need stri
 	c.Undo = func(context.Context) {
 		m.put(&Order{Ticket: o.Ticket}) // an order that is not open gives up its room
 	}
-	if err := x.back(c, m, o); err != nil {
+	if err := x.back(ctx, c, m, o); err != nil {
 		c.Undo(ctx)
 		return nil, api.Status{}, err
 	}
@@ -156,15 +159,22 @@ func (m *market) takeOffBook(id string) bool {
 }
 
 // back adds to a change the escrow of a bid, or the lots of an ask.
-func (x *Exchange) back(c *negotiation.Change, m *market, o *Order) error {
+func (x *Exchange) back(ctx context.Context, c *negotiation.Change, m *market, o *Order) error {
 	if o.Escrow > 0 {
 		return mergeInto(c)(x.ledger.Escrow(o.ID, o.Trader, o.Escrow))
 	}
 	if o.Side == auction.Bid {
 		return nil
 	}
-	for i, leaf := range o.Leaves() {
-		if err := mergeInto(c)(x.capacity.SetAside(o.lot(i), o.Site, o.Trader, m.block(o.Period, leaf, leaf.Units, leaf.From, leaf.To))); err != nil {
+	leaves := maps.Collect(o.Leaves())
+	// At a cluster each lot keeps its nodes throughout, so the longest has the first choice.
+	longestFirst := func(a, b int) int {
+		return cmp.Or(cmp.Compare(leaves[b].To-leaves[b].From, leaves[a].To-leaves[a].From), cmp.Compare(a, b))
+	}
+	for _, i := range slices.SortedFunc(maps.Keys(leaves), longestFirst) {
+		leaf := leaves[i]
+		block := m.block(o.Period, leaf, leaf.Units, leaf.From, leaf.To)
+		if err := mergeInto(c)(x.capacity.SetAside(ctx, o.lot(i), o.Site, o.Trader, block, m.goodsOf(leaf).CPU.Units)); err != nil {
 			return err
 		}
 	}

@@ -37,8 +37,8 @@ type Block struct {
 
 // Capacity is the sites, as markets need them. A refusal is a Fault.
 type Capacity interface {
-	// SetAside holds a lot at a site that the seller owns.
-	SetAside(lot, site, seller string, b Block) (*negotiation.Change, error)
+	// SetAside holds a lot at a site that the seller owns. Unit is the cores that are sold as one.
+	SetAside(ctx context.Context, lot, site, seller string, b Block, unit int64) (*negotiation.Change, error)
 	// Lease gives parts of a lot to a buyer, for a need if it names one. It fails
 	// only if the lot cannot serve them.
 	Lease(lot, buyer, need string, blocks []Block) (*negotiation.Change, error)
@@ -50,14 +50,20 @@ type Capacity interface {
 	Wanted(need string) bool
 	// HasSite reports whether there is a site of that name.
 	HasSite(name string) bool
+	// Serves reports whether a client could use a lease at a site.
+	Serves(site, client string) bool
+	// NodeSize returns the cores of the nodes in which a site is sold, or zero if it is sold by the core.
+	NodeSize(site string) int64
 	// Withdraw frees what has not been leased of a lot.
 	Withdraw(lot string) (*negotiation.Change, error)
 	// Stranded returns the leases that their sites cannot all serve, the first to give up first.
 	Stranded() []StrandedLease
+	// NewlyStranded is raised when there are more of those.
+	NewlyStranded() <-chan struct{}
 	// Revoke returns the change that takes back a stranded lease, or nil if its site can now serve it.
 	Revoke(key string) *negotiation.Change
-	// Idle returns what is free at a site, for all or the first part of a time.
-	Idle(ctx context.Context, site string, from, to time.Time) ([]api.Slot, error)
+	// Idle returns what could be sold of a site in slots of some seconds, for all or the first part of a time.
+	Idle(ctx context.Context, site string, from, to time.Time, slotSeconds int64) ([]api.Slot, error)
 }
 
 // Agreements is the lifecycle, as a client sees it.

@@ -27,19 +27,21 @@ type StrandedLease struct {
 	Buyer string
 	// SiteOwner is the site's present owner. It is empty if the site has gone.
 	SiteOwner string
+	// Undelivered is set if the buyer could never use it, and so is repaid in full.
+	Undelivered bool
 }
 
-// keepRefunding calls refundStranded until it succeeds. Once is enough, since sites
-// shrink or go only when the service is rebuilt.
+// keepRefunding refunds the leases that are stranded, now and later, until ctx ends.
 func (x *Exchange) keepRefunding(ctx context.Context) {
-	for {
-		err := x.refundStranded(ctx)
-		if err == nil || ctx.Err() != nil {
-			return
+	for ctx.Err() == nil {
+		var again <-chan time.Time
+		if err := x.refundStranded(ctx); err != nil && ctx.Err() == nil {
+			x.log.Error("cannot refund a lease that its site no longer serves, and will try again", "error", err)
+			again = time.After(time.Minute)
 		}
-		x.log.Error("cannot refund a lease that its site no longer serves, and will try again", "error", err)
 		select {
-		case <-time.After(time.Minute):
+		case <-again:
+		case <-x.capacity.NewlyStranded():
 		case <-ctx.Done():
 		}
 	}
@@ -92,6 +94,9 @@ func (x *Exchange) refund(ctx context.Context, lease StrandedLease, bids []*Orde
 			return nil, nil
 		}
 		amount := bid.Deals[deal].priceFrom(x.now())
+		if lease.Undelivered {
+			amount = bid.Deals[deal].Price
+		}
 		memo := fmt.Sprintf("refund of %s of agreement %s", leaseName(deal), bid.ID)
 		if err := mergeInto(change)(x.ledger.Charge(payer, bid.Trader, amount, memo)); err != nil {
 			undo(ctx, change)

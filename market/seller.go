@@ -18,7 +18,7 @@ type SellingSite struct {
 	Speed               float64
 	Cores               int64 // the most to offer; all, if zero
 	// Bundle is the cores that are sold as one in a combinatorial market. If it
-	// is zero, all the cores that are idle together make one bundle.
+	// is zero, all the cores that are idle together make one bundle. At a cluster each node does.
 	Bundle int64
 }
 
@@ -55,6 +55,7 @@ func (s *seller) offerIdle(ctx context.Context, m *Status, site SellingSite) err
 	if err != nil {
 		return err
 	}
+	site.Bundle = cmp.Or(site.Bundle, s.capacity.NodeSize(site.Site))
 	leaves, err := site.leaves(&m.Description, idle)
 	if err != nil {
 		return err
@@ -115,7 +116,7 @@ func (s *seller) idleCores(ctx context.Context, m *Status, site string) ([]int64
 	idle := slices.Repeat([]int64{math.MaxInt64}, m.Slots)
 	end := m.slotStart(period, m.Slots)
 	for from := period; from.Before(end); {
-		stretches, err := s.capacity.Idle(ctx, site, from, end)
+		stretches, err := s.capacity.Idle(ctx, site, from, end, m.SlotSeconds)
 		if err != nil {
 			return nil, err
 		}

@@ -126,6 +126,9 @@ func (b bidding) follow(ctx context.Context, r *request) (Purchase, error) {
 	} else if err != nil {
 		return purchase, err
 	}
+	if purchase.State == Won && r != nil && p.sites.Leases().Awaited(need.ID) {
+		return Purchase{State: Bidding}, nil // the next step is told of the same win
+	}
 	if purchase.State != Bidding {
 		b.account.Need = nil
 		b.account.Spent = b.account.Spent.Plus(purchase.Spent)

@@ -79,6 +79,9 @@ func nameReservations(b *booking) {
 func (s *step) noteCancelledJobs(b *booking) {
 	jobs := map[string]int{}
 	for _, r := range b.Changes.Dropped {
+		if !r.Foreign() {
+			continue // jobs in a lease outlast the task
+		}
 		activity, _ := s.provider.sites.Activity(r.Site, r.Key)
 		jobs[r.Key] = activity.Jobs
 	}

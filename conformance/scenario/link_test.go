@@ -18,6 +18,7 @@ type batchSite struct {
 	mu     sync.Mutex
 	faults map[string]string // by call: survey, reserve, amend or release
 	once   bool
+	users  sync.Map // for whom each reservation was asked, by key
 }
 
 func (s *batchSite) fault(call string) string {
@@ -114,6 +115,7 @@ func (l link) Survey(ctx context.Context) (*adapters.Survey, error) {
 
 func (l link) Reserve(ctx context.Context, want adapters.Reservation, user adapters.User) (adapters.Reservation, error) {
 	fault := l.fault("reserve")
+	l.users.Store(want.Key, user.Name)
 	if fault == "short" {
 		want.Hosts = want.Hosts[1:]
 	}

@@ -89,12 +89,12 @@ const (
 
 // killedAtEachStep kills the service at each step that it takes from 09:00 to
 // 09:59:30, restarts it, and calls the check that prepare returned.
-func killedAtEachStep(t *testing.T, settings string, prepare func(*world) (check func())) {
+func killedAtEachStep(t *testing.T, settings string, prepare func(*world) (check func()), adjustments ...func(*world)) {
 	t.Helper()
 	for step, survived := int64(1), false; !survived && !t.Failed(); step++ {
 		synctest.Test(t, func(t *testing.T) {
 			t.Log("killed at step", step)
-			w := newBazaar(t, settings)
+			w := newBazaar(t, settings, adjustments...)
 			check := prepare(w)
 			w.life.fuse.Store(step)
 			for end := epoch.Add(59*time.Minute + 30*time.Second); !w.life.dead.Load() && time.Now().Before(end); {

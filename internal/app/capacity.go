@@ -37,9 +37,15 @@ func (c capacity) MayChangeSites() error { return c.sites.MayChange() }
 
 func (c capacity) Wanted(need string) bool { return c.wanted(need) }
 
-func (c capacity) SetAside(lot, site, seller string, b market.Block) (*negotiation.Change, error) {
-	return c.sites.Leases().SetAside(sites.Lot{ID: lot, Site: site, Seller: seller, Span: spanOf(b.Start, b.End), Amounts: b.Amounts})
+func (c capacity) SetAside(ctx context.Context, lot, site, seller string, b market.Block, unit int64) (*negotiation.Change, error) {
+	return c.sites.Leases().SetAside(ctx, sites.Lot{ID: lot, Site: site, Seller: seller, Span: spanOf(b.Start, b.End), Amounts: b.Amounts}, unit)
 }
+
+func (c capacity) Serves(site, client string) bool { return c.sites.Leases().Serves(site, client) }
+
+func (c capacity) NodeSize(site string) int64 { return c.sites.Leases().NodeSize(site) }
+
+func (c capacity) NewlyStranded() <-chan struct{} { return c.sites.Leases().NewlyStranded() }
 
 func (c capacity) Withdraw(lot string) (*negotiation.Change, error) {
 	return c.sites.Leases().Withdraw(lot), nil
@@ -53,8 +59,8 @@ func (c capacity) LeaseAbroad(bid, site, buyer, need string, blocks []market.Blo
 	return c.sites.Leases().RecordRemote(bid, site, leasesOf(buyer, need, blocks))
 }
 
-func (c capacity) Idle(ctx context.Context, site string, from, to time.Time) ([]api.Slot, error) {
-	return c.sites.Slots(ctx, site, spanOf(from, to))
+func (c capacity) Idle(ctx context.Context, site string, from, to time.Time, slotSeconds int64) ([]api.Slot, error) {
+	return c.sites.Leases().Idle(ctx, site, spanOf(from, to), slotSeconds)
 }
 
 // buyer serves workflows from the buying agent.

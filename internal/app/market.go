@@ -22,8 +22,8 @@ type sellConfig struct {
 func (c *sellConfig) check(kind string) error {
 	switch {
 	case c == nil:
-	case kind != "builtin":
-		return errors.New("sell: only a built-in site can be sold")
+	case kind == "parley" || kind == "oar":
+		return errors.New("sell: another Parley's site cannot be sold, nor can an OAR cluster")
 	case !validSiteName(c.Market) || c.Price == nil:
 		return errors.New("sell: it needs the name of a market, and the least price for a core-hour")
 	case c.Cores != nil && *c.Cores == 0:
@@ -79,7 +79,7 @@ func (c *Config) peerSites(specs []sites.Spec) (all []market.Peer) {
 func (c capacity) Stranded() (all []market.StrandedLease) {
 	for _, lease := range c.sites.Leases().Stranded() {
 		block := market.Block{Start: time.Unix(lease.Start, 0), End: time.Unix(lease.End, 0), Amounts: lease.Amounts}
-		stranded := market.StrandedLease{Block: block, Key: lease.Key, Lot: lease.Lot, Site: lease.Site, Buyer: lease.Buyer}
+		stranded := market.StrandedLease{Block: block, Key: lease.Key, Lot: lease.Lot, Site: lease.Site, Buyer: lease.Buyer, Undelivered: lease.Undelivered}
 		if site := c.sites.Find(lease.Site); site != nil {
 			stranded.SiteOwner = site.Owner
 		}

@@ -28,7 +28,7 @@ func Audit(ctx context.Context, r store.Reader, specs []Spec, now int64, owned f
 	}
 	onNode := map[string][]*Reservation{} // by "site/node"
 	err = reservations.Each(r, store.Range{}, func(key string, held *Reservation) error {
-		if (held.State == Held || held.State == Lost) && !owned(key) {
+		if (held.State == Held || held.State == Lost) && held.Backing == nil && !owned(key) {
 			breaches = append(breaches, fmt.Errorf("the reservation %s is %s, but no live agreement has it", key, held.State))
 		}
 		if held.State != Held || held.End <= now {
@@ -54,6 +54,9 @@ func overbookedBy(r *Reservation, d *Directory, onNode map[string][]*Reservation
 	}
 	for _, host := range r.Hosts {
 		place := r.Site + "/" + host
+		if r.sublet() {
+			place += " in a lease"
+		}
 		for _, other := range onNode[place] {
 			if other.Displaces(claim) {
 				places = append(places, place)

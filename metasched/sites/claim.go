@@ -56,10 +56,15 @@ func (c Changes) Touches(site string) bool {
 
 // at returns the changes at one site.
 func (c Changes) at(site string) Changes {
-	here := func(all []*Reservation) []*Reservation {
-		return slices.DeleteFunc(slices.Clone(all), func(r *Reservation) bool { return r.Site != site })
+	return c.only(func(r *Reservation) bool { return r.Site == site })
+}
+
+// only returns the changes to the chosen reservations.
+func (c Changes) only(chosen func(*Reservation) bool) Changes {
+	some := func(all []*Reservation) []*Reservation {
+		return slices.DeleteFunc(slices.Clone(all), func(r *Reservation) bool { return !chosen(r) })
 	}
-	return Changes{Made: here(c.Made), Amended: here(c.Amended), Dropped: here(c.Dropped)}
+	return Changes{Made: some(c.Made), Amended: some(c.Amended), Dropped: some(c.Dropped)}
 }
 
 // ErrStale reports that some of the room that a plan counts on has been taken since its snapshots.
@@ -102,7 +107,7 @@ func (d *Directory) Claim(client string, changes Changes, snapshots []*Snapshot)
 func (s *Site) claim(client string, changes Changes, snapshots []*Snapshot) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.fits(changes, s.viewToFit(snapshots)) {
+	if !s.nameSublets(changes) || !s.fits(changes, s.viewToFit(snapshots)) {
 		return ErrStale
 	}
 	for r := range changes.gaining() {

@@ -148,6 +148,9 @@ func (d *Directory) start(s *Site) {
 	ctx, stop := context.WithCancel(d.work.Context())
 	s.stop = stop
 	d.work.Go(func(context.Context) { s.kind.watch(ctx) })
+	if s.Foreign() && !s.Team {
+		d.work.Go(func(context.Context) { s.foreign.keeper.run(ctx) })
+	}
 	d.work.Go(func(context.Context) { d.owners.Attend(ctx, s) })
 }
 
@@ -217,7 +220,7 @@ func (d *Directory) recoverReservations(aborts *store.Batch) error {
 // siteOf returns the site that holds a reservation, or nil if the configuration no longer has it.
 func (d *Directory) siteOf(r *Reservation) *Site {
 	s := d.Find(r.Site)
-	if s == nil || s.Foreign() != r.Foreign() {
+	if s == nil || s.Foreign() != (r.Foreign() || r.sublet()) {
 		return nil
 	}
 	return s
@@ -241,6 +244,13 @@ func (d *Directory) NewKey() string {
 		if !d.records(key) {
 			return key
 		}
+	}
+}
+
+// notify tells an owner that there is news of its reservations. One that backs a sale has no owner.
+func (d *Directory) notify(owner string) {
+	if owner != "" {
+		d.owners.Notify(owner)
 	}
 }
 

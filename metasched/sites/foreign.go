@@ -34,8 +34,11 @@ type foreign struct {
 	mending    sync.Mutex
 	checkpoint checkpoint
 
+	keeper keeper
+
 	// Site.mu guards the rest.
 	rounds
+	sublets
 	health
 	problem        error // why the last survey failed
 	suspendedUntil int64
@@ -48,6 +51,9 @@ type foreign struct {
 func newForeign(s *Site, scheduler adapters.Scheduler) *foreign {
 	f := &foreign{site: s, scheduler: guardedScheduler{scheduler, s.directory.MayChange}, problem: errNotHeard}
 	f.wake = background.NewSignal()
+	f.keeper.site = s
+	f.keeper.wake = background.NewSignal()
+	f.sublets = newSublets()
 	f.heard = s.directory.started
 	return f
 }
@@ -65,7 +71,7 @@ func (f *foreign) knows(client string) bool {
 
 func (f *foreign) leasePool() *adapters.Pool { return f.pool.Load() }
 
-func (f *foreign) describe(snapshot *Snapshot, _ string, now int64) {
+func (f *foreign) describe(snapshot *Snapshot, client string, now int64) {
 	snapshot.Foreign = true
 	snapshot.MinGain = minGain
 	snapshot.MaxTasks = int(cmp.Or(f.site.rules.MaxReservations, defaultMaxReservations))
@@ -75,6 +81,9 @@ func (f *foreign) describe(snapshot *Snapshot, _ string, now int64) {
 	// A price is paid for each task, so nobody would pay for an envelope's idle time.
 	if !snapshot.Rates.Priced() {
 		snapshot.Nodes = snapshot.Hosts
+	}
+	if f.forSale != nil && f.knows(client) {
+		snapshot.ForSale = f.forSale
 	}
 	snapshot.leaseClosed = f.unavailable()
 	snapshot.Closed = cmp.Or(snapshot.Closed, f.closed(now))

@@ -196,5 +196,13 @@ func (d *Directory) Activity(site, key string) (a Activity, current bool) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	// A survey cannot tell which of a lease's jobs are whose, so each of its tasks counts as busy while any is.
+	if r, found := s.book.Get(key); found && r.sublet() {
+		var shared Activity
+		if backing := s.backingOf(r); backing != nil {
+			shared = s.foreign.activity[backing.Key]
+		}
+		return Activity{Jobs: shared.Jobs, LastBusy: shared.LastBusy}, s.foreign.problem == nil
+	}
 	return s.foreign.activity[key], s.foreign.problem == nil
 }

@@ -32,13 +32,21 @@ type leaseRecord struct {
 	Site string `json:"site"`
 	// Remote is set if another Parley has sold the lease, and keeps its lot.
 	Remote bool `json:"abroad,omitzero"`
+	// Hosts is set if it is at a cluster, and Delivered once the cluster has reserved them for the buyer.
+	Hosts     []string `json:"hosts,omitempty"`
+	Delivered bool     `json:"delivered,omitzero"`
 }
 
 func leaseKey(lot string, n int) string { return fmt.Sprintf("%s.%06d", lot, n) }
 
+// serialOf undoes leaseKey.
+func serialOf(key, lot string) (int, error) { return strconv.Atoi(strings.TrimPrefix(key, lot+".")) }
+
 // Leases keeps the lots that are for sale, and hands leases to their buyers. It is safe for concurrent use.
 type Leases struct {
 	directory *Directory
+	// clusters has the lots and the leases at clusters. The fields below have all others.
+	clusters *clusterSales
 
 	// losing is held by loseUnleased, across its calls to the owners.
 	losing sync.Mutex
@@ -53,7 +61,13 @@ type Leases struct {
 }
 
 func newLeases(d *Directory) *Leases {
-	return &Leases{directory: d, lots: map[string]*openLot{}, earmarked: map[string][]*leaseRecord{}, stranded: map[string]*leaseRecord{}}
+	return &Leases{
+		directory: d,
+		clusters:  newClusterSales(d),
+		lots:      map[string]*openLot{},
+		earmarked: map[string][]*leaseRecord{},
+		stranded:  map[string]*leaseRecord{},
+	}
 }
 
 func coresOnly(cores int64) api.Amounts { return api.Amounts{api.Cores: cores} }
@@ -106,8 +120,16 @@ func (l *Leases) deliver(bought ...*leaseRecord) {
 	}
 }
 
+// Awaited reports whether a cluster has yet to reserve some of what was bought for a need.
+func (l *Leases) Awaited(need string) bool { return l.clusters.awaited(need) }
+
 // Redeem lets a client book what was bought for a need.
 func (l *Leases) Redeem(need string) {
+	for _, s := range l.directory.All() {
+		if need != "" && s.Foreign() {
+			s.redeem(need)
+		}
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, lease := range l.earmarked[need] {
@@ -122,7 +144,9 @@ func (l *Leases) Redeem(need string) {
 func (l *Leases) recover(b *store.Batch) error {
 	d := l.directory
 	err := lots.Each(d.config.Store, store.Range{}, func(_ string, lot *Lot) error {
-		if s := d.Find(lot.Site); s != nil && !s.Foreign() {
+		if len(lot.Hosts) > 0 {
+			l.clusters.recoverLot(lot)
+		} else if s := d.Find(lot.Site); s != nil && !s.Foreign() {
 			l.open(s, *lot)
 		}
 		return nil
@@ -131,6 +155,9 @@ func (l *Leases) recover(b *store.Batch) error {
 		return err
 	}
 	return leases.Each(d.config.Store, store.Range{}, func(key string, lease *leaseRecord) error {
+		if len(lease.Hosts) > 0 {
+			return l.clusters.recoverLease(key, lease, b)
+		}
 		if lease.End <= d.now() && l.lots[lease.Lot] == nil {
 			leases.Delete(b, key)
 			return nil
@@ -154,7 +181,7 @@ func (l *Leases) recoverLease(key string, lease *leaseRecord) error {
 		s.view.Occupy(claim)
 		return nil
 	}
-	n, err := strconv.Atoi(strings.TrimPrefix(key, lease.Lot+"."))
+	n, err := serialOf(key, lease.Lot)
 	lot.unsold.Occupy(claim)
 	lot.sold = append(lot.sold, lease)
 	lot.serial = n + 1

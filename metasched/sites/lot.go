@@ -15,7 +15,7 @@ import (
 
 const lots store.Table[Lot] = "lots" // by id, until each is withdrawn
 
-// Lot is capacity at a built-in site that its owner has put up for sale.
+// Lot is capacity that its site's owner has put up for sale.
 type Lot struct {
 	ID     string `json:"id"`
 	Site   string `json:"site"`
@@ -23,6 +23,8 @@ type Lot struct {
 	slottable.Span
 	// Amounts has cores, which come with their share of memory, and named resources.
 	Amounts api.Amounts `json:"amounts"`
+	// Hosts is the nodes that were set aside, if the site is a cluster.
+	Hosts []string `json:"hosts,omitempty"`
 }
 
 // openLot is a lot that has not been withdrawn. Its site's view counts all of the
@@ -37,18 +39,21 @@ type openLot struct {
 	oversized bool
 }
 
-// SetAside takes a lot out of what its site can book, or returns a Fault.
-func (l *Leases) SetAside(lot Lot) (*negotiation.Change, error) {
+// SetAside takes a lot out of what its site can book, or returns a Fault. Unit is the
+// cores that are sold as one. A cluster is asked for a reservation.
+func (l *Leases) SetAside(ctx context.Context, lot Lot, unit int64) (*negotiation.Change, error) {
 	s, place := l.directory.Find(lot.Site), "site "+lot.Site
 	switch {
 	case s == nil:
 		return nil, agreement.UnknownSite.Fault("there is no site %.60q", lot.Site)
 	case s.Owner != lot.Seller:
 		return nil, agreement.Forbidden.In(place, "only its owner can sell it")
-	case s.Foreign():
-		return nil, agreement.Invalid.In(place, "only a built-in site can be sold")
+	case s.Team:
+		return nil, agreement.Invalid.In(place, "a team cannot be sold")
 	case lot.Start >= lot.End || lot.End <= l.directory.now():
 		return nil, agreement.BadWindow.In(place, "the time to sell is empty, or has passed")
+	case s.Foreign():
+		return l.clusters.setAside(ctx, s, lot, unit)
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -111,6 +116,9 @@ func (l *Leases) close(id string) {
 
 // Sell carves leases out of a lot. Their buyers can book them once the change is durable.
 func (l *Leases) Sell(lotID string, sold []Lease) (*negotiation.Change, error) {
+	if l.clusters.hasLot(lotID) {
+		return l.clusters.sell(lotID, sold)
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	lot := l.lots[lotID]
@@ -152,7 +160,10 @@ func (l *Leases) unsell(lot *openLot, carved []*leaseRecord) {
 
 // Withdraw gives what has not been leased of a lot back to its site.
 func (l *Leases) Withdraw(lotID string) *negotiation.Change {
-	change := &negotiation.Change{After: func(context.Context) { l.close(lotID) }}
+	change := &negotiation.Change{After: func(context.Context) {
+		l.close(lotID)
+		l.clusters.close(lotID)
+	}}
 	lots.Delete(&change.Writes, lotID)
 	return change
 }

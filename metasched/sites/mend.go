@@ -100,12 +100,12 @@ func (f *foreign) mend(ctx context.Context, survey *adapters.Survey, found compa
 			continue // the site holds more than was asked, which does no harm
 		}
 		again = true
-		errs = append(errs, d.owners.Mend(ctx, diff.Owner, func(isHold bool) (*Finding, error) {
+		errs = append(errs, f.mendFor(ctx, diff.Reservation, func(isHold bool) (*Finding, error) {
 			return f.mendDifference(ctx, diff, forgotten, isHold)
 		}))
 	}
 	for _, r := range found.unconfirmed {
-		errs = append(errs, d.owners.Mend(ctx, r.Owner, func(isHold bool) (*Finding, error) {
+		errs = append(errs, f.mendFor(ctx, r, func(isHold bool) (*Finding, error) {
 			if isHold || r.Pending != nil || f.site.Reservation(r.Key) != r {
 				return nil, nil
 			}
@@ -125,6 +125,14 @@ func (f *foreign) mend(ctx context.Context, survey *adapters.Survey, found compa
 		err = f.saveCheckpoint(ctx, checkpoint{Boot: survey.Boot, SafeBefore: began - survey.Forgets})
 	}
 	return again || mayForget(), err
+}
+
+// mendFor calls mend while nothing else changes a reservation.
+func (f *foreign) mendFor(ctx context.Context, r *Reservation, mend func(isHold bool) (*Finding, error)) error {
+	if r.Backing != nil {
+		return f.keeper.mend(ctx, mend)
+	}
+	return f.site.directory.owners.Mend(ctx, r.Owner, mend)
 }
 
 // endSlack is how many seconds before its end a reservation may be missing from its site

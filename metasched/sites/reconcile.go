@@ -39,6 +39,9 @@ func compare(survey *adapters.Survey, ours *book, version uint64, now int64) com
 	var c comparison
 	listed := c.readSurvey(survey, ours, version, now)
 	for key, r := range ours.Scan {
+		if r.sublet() {
+			continue // the site knows only the reservation that it lies in
+		}
 		if r.State == Held {
 			c.youngest = max(c.youngest, r.Made)
 		}
@@ -107,7 +110,7 @@ func (f *foreign) reconcile(ctx context.Context) {
 		}
 	})
 	for _, owner := range affected {
-		d.owners.Notify(owner)
+		d.notify(owner)
 	}
 	switch {
 	case d.unconfirmed():
@@ -135,6 +138,10 @@ func (f *foreign) rebuild(survey *adapters.Survey, version uint64) (comparison, 
 	load := len(survey.Running) + len(survey.Queued) + len(found.others) + countDown(survey.Nodes)
 	wages := wagesOf(survey.Nodes)
 	f.notePool(survey.Pool)
+	var forSale *adapters.Pool
+	if !s.Team && survey.Gap == 0 {
+		forSale = poolOf(survey.Nodes)
+	}
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -147,6 +154,9 @@ func (f *foreign) rebuild(survey *adapters.Survey, version uint64) (comparison, 
 	if load < f.load || s.view == nil {
 		s.noteOpening(forever) // a survey does not say what has ended, nor when it would have
 	}
+	if s.view == nil && len(f.backings) > 0 {
+		f.keeper.wake.Raise() // a crash may have cut its last round short
+	}
 	s.survey.Store(survey)
 	s.view = view
 	s.rules = rules
@@ -155,6 +165,8 @@ func (f *foreign) rebuild(survey *adapters.Survey, version uint64) (comparison, 
 	f.others = found.others
 	f.unknown = found.unknown
 	f.load = load
+	f.forSale = forSale
+	s.rebuildLeasedViews()
 	return found, f.noteHealth(survey, faults)
 }
 
@@ -194,7 +206,7 @@ func (f *foreign) retire(ctx context.Context) error {
 			tombstones = append(tombstones, r)
 		} else if r.reach() > d.now() {
 			inUse = true
-			d.owners.Notify(r.Owner)
+			d.notify(r.Owner)
 		}
 	}
 	if err := d.purge(ctx, tombstones); err != nil || inUse {

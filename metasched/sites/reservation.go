@@ -14,8 +14,10 @@ const reservations store.Table[Reservation] = "reservations" // by key
 type Reservation struct {
 	Key    string `json:"key"`
 	Site   string `json:"site"`
-	Owner  string `json:"owner"` // an agreement's id
+	Owner  string `json:"owner"` // an agreement's id; empty if it has a Backing
 	Client string `json:"client"`
+	// Backing is set if it holds a cluster's nodes for a sale.
+	Backing *Backing `json:"backing,omitzero"`
 	// HeldUntil is set if it was made for a hold, which by then is accepted or gone.
 	HeldUntil int64  `json:"held_until,omitzero"`
 	Lessee    string `json:"lessee,omitempty"` // set if it lies within that client's lease

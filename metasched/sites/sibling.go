@@ -26,6 +26,9 @@ func (d *Directory) countSiblings(s *Site, snapshot *Snapshot) {
 			listed = spansByKey(snapshot.Survey)
 		}
 		for key, r := range sibling.Book().Scan {
+			if r.sublet() {
+				continue
+			}
 			r.eachClaim(func(c adapters.Claim) {
 				if span := listed[key]; span.Start > max(c.Start, d.now()) || span.End < c.End {
 					snapshot.Unruled.Occupy(c.AtSibling())

@@ -228,6 +228,9 @@ func (s *Site) enter(r *Reservation) {
 	entry.version = s.version
 	s.book.Set(entry.Key, &entry)
 	s.tally.add(&entry)
+	if entry.Backing != nil {
+		s.foreign.backings[entry.Key] = &entry
+	}
 	if view := s.viewOf(&entry); view != nil {
 		entry.eachClaim(view.Occupy)
 	}
@@ -240,6 +243,9 @@ func (s *Site) remove(key string) {
 		return
 	}
 	s.tally.remove(r)
+	if r.Backing != nil {
+		delete(s.foreign.backings, key)
+	}
 	if view := s.viewOf(r); view != nil {
 		r.eachClaim(view.Release)
 	}

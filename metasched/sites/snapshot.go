@@ -123,10 +123,14 @@ func (s *Site) snapshot(q Query, withView bool) (site, leased *Snapshot) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.fill(site, q, withView, now)
-	if view := s.leased[q.Client]; view != nil {
-		leased = site.leaseWith(view.Fork())
+	switch view := s.leased[q.Client]; {
+	case view == nil:
+		return site, nil
+	case len(site.Hosts) > 0:
+		return site, s.subletLease(site, q.Client)
+	default:
+		return site, site.leaseWith(view.Fork())
 	}
-	return site, leased
 }
 
 // fill adds to a snapshot all that s.mu guards.
@@ -162,11 +166,11 @@ func (s *Site) fill(snapshot *Snapshot, q Query, withView bool, now int64) {
 	}
 }
 
-// claimsOf returns what a client has at the site, outside leases. It needs s.mu.
+// claimsOf returns what a client has at the site, in its leases too. It needs s.mu.
 func (s *Site) claimsOf(client string) []adapters.Claim {
 	var claims []adapters.Claim
 	for _, r := range s.book.Scan {
-		if r.Client == client && r.Lessee == "" {
+		if r.Client == client {
 			r.eachClaim(func(c adapters.Claim) { claims = append(claims, c) })
 		}
 	}
@@ -221,5 +225,9 @@ func (s *Snapshot) leaseWith(view adapters.View) *Snapshot {
 func (s *Snapshot) TrialLease(cores int64, span slottable.Span) *Snapshot {
 	view := emptyView(s.ForSale, s.Rules)
 	view.Release(leaseClaim(s.ForSale, span, coresOnly(cores)))
-	return s.leaseWith(view)
+	trial := s.leaseWith(view)
+	if len(s.Hosts) > 0 {
+		trial.MaxTasks = 0 // as in subletLease
+	}
+	return trial
 }

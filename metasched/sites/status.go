@@ -87,15 +87,18 @@ func (s *Site) warning() string {
 
 // smallestNode returns the cores and memory that every node of the site has.
 func (s *Site) smallestNode() adapters.Claim {
-	var node adapters.Claim
 	survey := s.survey.Load()
 	if survey == nil {
-		return node
+		return adapters.Claim{}
 	}
 	if survey.Pool != nil {
 		return adapters.Claim{Cores: survey.Pool.CoresPerNode, Memory: survey.Pool.MemoryPerNode}
 	}
-	for _, n := range survey.Nodes {
+	return smallestOf(survey.Nodes)
+}
+
+func smallestOf(nodes []adapters.Node) (node adapters.Claim) {
+	for _, n := range nodes {
 		node.Cores = min(cmp.Or(node.Cores, n.Cores), n.Cores)
 		node.Memory = min(cmp.Or(node.Memory, n.Memory), n.Memory)
 	}

@@ -16,6 +16,8 @@ type StrandedLease struct {
 	Key  string
 	Lot  string
 	Site string
+	// Undelivered is set if the site never reserved it for its buyer.
+	Undelivered bool
 }
 
 // findStranded notes the leases and the lots for which a site that has
@@ -97,12 +99,18 @@ func (l *Leases) Stranded() (all []StrandedLease) {
 		lease := l.stranded[key]
 		all = append(all, StrandedLease{Lease: lease.Lease, Key: key, Lot: lease.Lot, Site: lease.Site})
 	}
-	return all
+	return append(all, l.clusters.strandedLeases()...)
 }
+
+// NewlyStranded is raised when Stranded has a lease that it did not have at start-up.
+func (l *Leases) NewlyStranded() <-chan struct{} { return l.clusters.strandedSignal }
 
 // Revoke returns the change that takes back a stranded lease, or nil if its site can
 // now serve it. The buyer cannot book the lease from now on. Calls must take turns, each with its change.
 func (l *Leases) Revoke(key string) *negotiation.Change {
+	if change := l.clusters.revoke(key); change != nil {
+		return change
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	lease := l.stranded[key]
@@ -177,7 +185,7 @@ func (l *Leases) loseUnleased(ctx context.Context) {
 func (s *Site) unleased() (found []*Reservation) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.Foreign() || len(s.leased) == 0 {
+	if !s.Foreign() && len(s.leased) == 0 {
 		return nil
 	}
 	for _, r := range s.book.Scan {
@@ -191,8 +199,11 @@ func (s *Site) unleased() (found []*Reservation) {
 
 // lacksLease reports whether a reservation was made within leases that no longer have room for it. It needs s.mu.
 func (s *Site) lacksLease(r *Reservation) bool {
-	if r.Lessee == "" || r.State != Held || r.End <= s.directory.now() {
+	if r.Lessee == "" || r.Foreign() || r.State != Held || r.End <= s.directory.now() {
 		return false
+	}
+	if r.sublet() {
+		return s.backingOf(r) == nil
 	}
 	return !s.stillFits(s.leasedView(r.Lessee), r.Claim)
 }

@@ -112,10 +112,9 @@ func (t *Transaction) Commit() *negotiation.Change {
 // Abort gives the transaction up. An error is the store's.
 func (t *Transaction) Abort(ctx context.Context) error {
 	d := t.directory
-	for name, here := range bySite(slices.Collect(t.gaining())) {
-		if !t.recorded || !here[0].Foreign() {
-			d.unclaim(name, t.at(name))
-		}
+	unheard := t.only(func(r *Reservation) bool { return !t.recorded || !r.Foreign() })
+	for name := range bySite(slices.Collect(unheard.gaining())) {
+		d.unclaim(name, unheard.at(name))
 	}
 	if !t.recorded {
 		return nil

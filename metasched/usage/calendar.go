@@ -36,7 +36,7 @@ func (u *Records) entriesAt(site *sites.Site, within slottable.Span) ([]entry, e
 	var all []entry
 	overlaps := func(span slottable.Span) bool { return span.Start < within.End && within.Start < span.End }
 	for _, r := range site.Book().Scan {
-		if r.State.Live() && overlaps(r.Span) {
+		if r.State.Live() && r.Backing == nil && overlaps(r.Span) {
 			all = append(all, entry{client: r.Client, agreement: r.Owner, Span: r.Span, cores: float64(r.Percent()) / 100})
 		}
 	}

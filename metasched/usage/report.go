@@ -23,7 +23,7 @@ func (u *Records) Stays(name string, within slottable.Span) ([]api.Stay, error) 
 	now := u.now().Unix()
 	used := map[string]map[string]int64{} // by owner and key, so that each owner's tasks are read once
 	for _, entry := range site.Book().Scan {
-		if entry.State == sites.Released || entry.Start < within.Start || entry.Start >= within.End {
+		if entry.State == sites.Released || entry.Backing != nil || entry.Start < within.Start || entry.Start >= within.End {
 			continue
 		}
 		if entry.Start < now && used[entry.Owner] == nil {

@@ -1,0 +1,199 @@
+package scenario
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"parley.example/parley/adapters"
+	"parley.example/parley/agreement/api"
+)
+
+const (
+	inNodes     = `, "goods": {"cpu": {"units": 4}}`
+	threeNodes  = `{"side": "ask", "site": "farm", "units": 3, "to": 4, "price": "1.00"}`
+	twoNodesBid = `{"side": "bid", "units": 2, "to": 2, "price": "1.00"}`
+	inLease     = "/v1/agreements?leases=only&for=1h&"
+)
+
+// farmIsACluster makes bob's farm a batch scheduler with four nodes of four cores.
+func farmIsACluster(settings ...string) func(*world) {
+	return func(w *world) {
+		w.sites = w.sites[:1]
+		w.addSite("farm", "fake", append(settings, "nodes=4", "cores=4", "private=bob"))
+		w.batch["farm"].ShareNodes()
+	}
+}
+
+// farmHolds compares the cluster's own book, a line for each reservation, once the service has had time to act.
+func (w *world) farmHolds(want ...string) {
+	w.t.Helper()
+	time.Sleep(45 * time.Second)
+	var got []string
+	for _, r := range w.batch["farm"].Book() {
+		user, _ := w.batch["farm"].users.Load(r.Key)
+		got = append(got, fmt.Sprint(user, " ", clockSpan(time.Unix(r.Start, 0), time.Unix(r.End, 0)), " ", strings.Join(r.Hosts, ",")))
+	}
+	slices.Sort(got)
+	if !slices.Equal(got, want) {
+		w.t.Fatalf("the farm holds %q, want %q\n%s", got, want, &w.log)
+	}
+}
+
+// removeReservationOf deletes a user's reservations at the farm, as its admin might.
+func (w *world) removeReservationOf(user string) {
+	farm := w.batch["farm"]
+	farm.Administer(func(s *adapters.Survey) {
+		s.Reservations = slices.DeleteFunc(s.Reservations, func(r adapters.Reservation) bool {
+			owner, _ := farm.users.Load(r.Key)
+			return owner == user
+		})
+	})
+}
+
+func (w *world) refuses(client, ticket, reason string) {
+	w.t.Helper()
+	response := w.send(client, "POST", "/v1/markets/m/orders", ticket)
+	if response.Code < 400 || !strings.Contains(response.Body.String(), reason) {
+		w.t.Errorf("%s: got %d %s, want %q", ticket, response.Code, response.Body, reason)
+	}
+}
+
+func TestAnAskAtAClusterIsARealReservation(t *testing.T) {
+	inBazaar(t, "until it is withdrawn", continuous+inNodes, func(w *world) {
+		ask := w.order("bob", threeNodes)
+		w.farmHolds("bob 10:00-14:00 n1,n2,n3")
+		w.refuses("bob", threeNodes, "has no 3 nodes of 4 cores")
+		w.send("bob", "DELETE", "/v1/agreements/"+ask, "")
+		w.farmHolds()
+		w.forgetAll()
+	}, farmIsACluster())
+	inBazaar(t, "of whole nodes", continuous, func(w *world) {
+		w.refuses("bob", threeNodes, "a multiple of 4 cores, not 1")
+	}, farmIsACluster())
+	inBazaar(t, "under the site's policy", continuous+inNodes, func(w *world) {
+		w.refuses("bob", threeNodes, "max_cores_at_once")
+		w.refuses("bob", `{"side": "ask", "site": "farm", "units": 1, "to": 4, "price": "1.00"}`, "min_notice")
+		w.farmHolds()
+	}, farmIsACluster("max_cores_at_once=8", "min_notice=2h"))
+	inBazaar(t, "or it is refused", continuous+inNodes, func(w *world) {
+		w.play("> at farm fail reserve deny\n")
+		w.refuses("bob", threeNodes, "denied the reservation")
+		w.farmHolds()
+	}, farmIsACluster())
+	inBazaar(t, "and is not sold once the admin has removed that", continuous+inNodes, func(w *world) {
+		w.order("bob", threeNodes)
+		w.farmHolds("bob 10:00-14:00 n1,n2,n3")
+		w.removeReservationOf("bob")
+		w.farmHolds()
+		bid := w.order("alice", twoNodesBid)
+		w.farmHolds()
+		w.stands("alice 100.00+0.00, Rejected", bid)
+	}, farmIsACluster())
+	inBazaar(t, "which only a client with a user there can buy", continuous+inNodes, func(w *world) {
+		w.order("bob", threeNodes)
+		w.refuses("alice", `{"side": "bid", "sites": ["farm"], "units": 1, "to": 1, "price": "1.00"}`, "no user for the client alice")
+		anywhere := w.order("alice", twoNodesBid)
+		w.farmHolds("bob 10:00-14:00 n1,n2,n3")
+		w.stands("alice 96.00+4.00, Pending", anywhere)
+	}, farmIsACluster(), func(w *world) { delete(w.sites[1].Users, "alice") })
+}
+
+func TestALeaseAtACluster(t *testing.T) {
+	const paid, refunded = "alice 96.00+0.00, bob 4.00+0.00", "alice 100.00+0.00, bob 0.00+0.00"
+	onSale := func(name string, run func(*world)) {
+		inBazaar(t, name, continuous+inNodes, func(w *world) {
+			w.order("bob", threeNodes)
+			run(w)
+			w.forgetAll()
+		}, farmIsACluster())
+	}
+	onSale("is reserved for its buyer, whose tasks lie in it", func(w *world) {
+		w.order("alice", twoNodesBid)
+		w.farmHolds("alice 10:00-12:00 n1,n2", "bob 10:00-14:00 n3", "bob 12:00-14:00 n1,n2")
+		w.stands(paid)
+		w.play("> until @10:00\n")
+		w.farmHolds("alice 10:00-12:00 n1,n2")
+		for _, size := range []string{"nodes=1", "cores=2", "cores=2"} {
+			task := decoded[api.Status](w, w.expect(201, "alice", "POST", inLease+"by=2031-03-03T11:30:00Z&"+size, "")).Tasks[0]
+			if task.Reservation != w.batch["farm"].Book()[0].Name || !task.Leased {
+				w.t.Errorf("it has booked %+v", task)
+			}
+			w.play("> start\n")
+		}
+		w.says("POST", inLease+"by=2031-03-03T11:30:00Z&cores=1", "", `"status":4`, "")
+		w.says("POST", inLease+"nodes=3", "", `"status":4`, "")
+		w.farmHolds("alice 10:00-12:00 n1,n2")
+		w.play("> until @12:00\n")
+		w.farmHolds()
+		w.stands(paid)
+	})
+	onSale("never has a task in two reservations", func(w *world) {
+		for range 2 {
+			w.order("alice", `{"side": "bid", "units": 1, "to": 4, "price": "1.00"}`)
+			time.Sleep(time.Minute)
+		}
+		w.farmHolds("alice 10:00-14:00 n1", "alice 10:00-14:00 n2", "bob 10:00-14:00 n3")
+		w.says("POST", inLease+"nodes=2", "", `"status":4`, "")
+		w.expect(201, "alice", "POST", inLease+"nodes=1", "")
+	})
+	onSale("is refunded if the site refuses it", func(w *world) {
+		w.play("> at farm fail-once reserve busy\n")
+		bid := w.order("alice", twoNodesBid)
+		w.farmHolds("bob 10:00-14:00 n3", "bob 12:00-14:00 n1,n2")
+		w.stands(refunded)
+		w.says("GET", "/v1/agreements/"+bid, "", "4.00 has been refunded", "")
+	})
+	onSale("is asked for again if the site is silent", func(w *world) {
+		w.play("> at farm fail-once reserve unheard\n")
+		w.order("alice", twoNodesBid)
+		time.Sleep(time.Minute)
+		w.farmHolds("alice 10:00-12:00 n1,n2", "bob 10:00-14:00 n3", "bob 12:00-14:00 n1,n2")
+		w.stands(paid)
+	})
+	onSale("is refunded in full if the site stays silent", func(w *world) {
+		w.play("> at farm cut\n")
+		w.order("alice", twoNodesBid)
+		w.play("> until @10:05\n")
+		w.stands(refunded)
+		w.play("> at farm mend\n> wait 1m\n")
+		w.farmHolds()
+	})
+	onSale("is refunded for the rest if the admin removes it", func(w *world) {
+		w.order("alice", twoNodesBid)
+		w.play("> until @10:30\n")
+		booked := decoded[api.Status](w, w.expect(201, "alice", "POST", inLease+"nodes=1&not_before=2031-03-03T11:00:00Z", ""))
+		w.play("> until @10:59:59\n")
+		w.removeReservationOf("alice")
+		w.farmHolds()
+		w.says("GET", "/v1/accounts/alice", "", `"balance":"9`, `"balance":"96.00"`)
+		w.says("GET", "/v1/agreements/"+booked.ID, "", "a lease that the site can no longer serve", `"held"`)
+	})
+}
+
+func TestTheBuyingAgentLeasesAtACluster(t *testing.T) {
+	inBazaar(t, "and waits for the reservation", `"mechanism": "combinatorial", "clearing": {"orders": 1}`, func(w *world) {
+		w.order("bob", `{"side": "ask", "site": "farm", "goods": {"cpu": {"units": 4}}, "units": 3, "to": 4, "price": 1}`)
+		w.play("> at farm fail reserve slow\n")
+		id := w.shop(wideJob)
+		w.play("> wait 3m\n")
+		got := decoded[api.Status](w, w.expect(200, "alice", "GET", "/v1/agreements/"+id, ""))
+		if got.State != api.Observed || !got.Tasks[0].Leased || len(got.Tasks[0].Hosts) != 2 {
+			w.t.Errorf("got %+v", got)
+		}
+	}, farmIsACluster())
+}
+
+func TestKilledAtEachStepOfASaleAtACluster(t *testing.T) {
+	killedAtEachStep(t, singleShot+inNodes, func(w *world) func() {
+		w.order("bob", threeNodes)
+		w.order("alice", twoNodesBid)
+		return func() {
+			w.farmHolds("alice 10:00-12:00 n1,n2")
+			w.stands("alice 96.00+0.00, bob 4.00+0.00")
+			w.expect(201, "alice", "POST", inLease+"nodes=2", "")
+		}
+	}, farmIsACluster())
+}
