@@ -116,6 +116,8 @@ func explain(refusal error, owners []string) error {
 	switch {
 	case command.Says(refusal, "Invalid user id"):
 		return fmt.Errorf("%w: Slurm does not know %s, or Parley's account may not make reservations", adapters.ErrDenied, strings.Join(owners, " "))
+	case command.Says(refusal, "reservation: Unspecified error"): // 26.05 gives no better reason for an unknown user, or for nobody
+		return fmt.Errorf("%w: Slurm may not know %s: %w", adapters.ErrDenied, strings.Join(owners, " "), refusal)
 	case command.Says(refusal, "Invalid group id"):
 		return fmt.Errorf("%w: the controller finds no members for %s", adapters.ErrDenied, strings.Join(owners, " "))
 	case command.Says(refusal, "reservation is invalid"):

@@ -156,7 +156,7 @@ func TestALeaseAtACluster(t *testing.T) {
 	onSale("is refunded in full if the site stays silent", func(w *world) {
 		w.play("> at farm cut\n")
 		w.order("alice", twoNodesBid)
-		w.play("> until @10:05\n")
+		w.play("> until @11:05\n")
 		w.stands(refunded)
 		w.play("> at farm mend\n> wait 1m\n")
 		w.farmHolds()
