@@ -35,8 +35,12 @@ type Repeat struct {
 	Every string // day, weekday or week
 	At    string // such as 09:00
 	Zone  string // such as America/New_York
-	Count int64  // zero to go on until the deadline
+	Count int64  // zero to go on until the deadline or, if there is none, for ever
 	Skip  bool   // leave out the dates that do not fit, instead of refusing all
+	// Within, if set, is each date's deadline, from its start.
+	Within xsd.Duration
+	// Ahead is how many dates a series with no end keeps booked. Zero is the default.
+	Ahead int64
 }
 
 // Occurrence changes one task of one date of a series. Its zero fields change nothing.
@@ -55,6 +59,9 @@ type Budget struct{ Amount api.Money }
 
 // Retry asks for a program that fails to be run again.
 type Retry struct{ Times int64 }
+
+// Overrun lets a program run for up to so much longer than its time, if there is room.
+type Overrun struct{ UpTo xsd.Duration }
 
 // ReleaseWhenIdle gives a reservation up once nothing has run in it for a while.
 type ReleaseWhenIdle struct{ After xsd.Duration }
@@ -83,14 +90,21 @@ func ReadRelation(e *etree.Element) Relation {
 		return Budget{checked(api.ParseMoney, xmltree.Attr(e, "amount"))}
 	case "Retry":
 		return Retry{checked(xsd.ParseWhole, xmltree.Attr(e, "times"))}
+	case "Overrun":
+		return Overrun{checked(xsd.ParseDuration, xmltree.Attr(e, "upTo"))}
 	case "ReleaseWhenIdle":
 		return ReleaseWhenIdle{checked(xsd.ParseDuration, xmltree.Attr(e, "after"))}
 	case "Within":
 		return Within{checked(xsd.ParseDuration, xmltree.Attr(e, "bound"))}
 	case "Repeat":
 		return Repeat{
-			Every: xmltree.Attr(e, "every"), At: xmltree.Attr(e, "at"), Zone: xmltree.Attr(e, "zone"),
-			Count: checked(xsd.ParseWhole, xmltree.Attr(e, "count")), Skip: checked(xsd.ParseBoolean, xmltree.Attr(e, "skip")),
+			Every:  xmltree.Attr(e, "every"),
+			At:     xmltree.Attr(e, "at"),
+			Zone:   xmltree.Attr(e, "zone"),
+			Count:  checked(xsd.ParseWhole, xmltree.Attr(e, "count")),
+			Skip:   checked(xsd.ParseBoolean, xmltree.Attr(e, "skip")),
+			Within: checked(xsd.ParseDuration, xmltree.Attr(e, "within")),
+			Ahead:  checked(xsd.ParseWhole, xmltree.Attr(e, "ahead")),
 		}
 	case "Occurrence":
 		return Occurrence{
@@ -148,6 +162,12 @@ func (r Repeat) write(objective *etree.Element) {
 		e.CreateAttr("count", strconv.FormatInt(r.Count, 10))
 	}
 	e.CreateAttr("skip", strconv.FormatBool(r.Skip))
+	if r.Within != (xsd.Duration{}) {
+		e.CreateAttr("within", r.Within.String())
+	}
+	if r.Ahead != 0 {
+		e.CreateAttr("ahead", strconv.FormatInt(r.Ahead, 10))
+	}
 }
 
 func (Flexible) write(objective *etree.Element) { Parley.Add(objective, "Flexible") }
@@ -158,6 +178,10 @@ func (b Budget) write(objective *etree.Element) {
 
 func (r Retry) write(objective *etree.Element) {
 	Parley.Add(objective, "Retry").CreateAttr("times", strconv.FormatInt(r.Times, 10))
+}
+
+func (o Overrun) write(objective *etree.Element) {
+	Parley.Add(objective, "Overrun").CreateAttr("upTo", o.UpTo.String())
 }
 
 func (r ReleaseWhenIdle) write(objective *etree.Element) {

@@ -102,7 +102,7 @@ func (s *step) applyMoves(b *booking) {
 	for _, move := range b.Moves {
 		s.table.Replace(move.Index, move.Task)
 	}
-	if slices.ContainsFunc(b.Changes.Made, (*sites.Reservation).Foreign) {
+	if slices.ContainsFunc(b.Changes.Made, (*sites.Reservation).Foreign) || s.table.Packed() && len(b.Changes.Amended) > 0 {
 		s.table.Envelopes = b.Envelopes(s.table.Tasks)
 		s.table.TermsChanged(&s.change.Writes)
 	}
@@ -121,6 +121,9 @@ func (s *step) replaceTimetable(r *request, b *booking) {
 	}
 	if s.provider.tenants[s.record.Provider] != nil {
 		schedule.Wake = s.now
+	}
+	if b.Selection.Standing {
+		schedule.RollAt = s.now
 	}
 	s.table = timetable.New(s.record.ID, schedule, tasks)
 	s.newTerms = true

@@ -11,10 +11,13 @@ import (
 // nextDue returns when the agreement must take its next step, unless it is nudged sooner.
 func (s *step) nextDue() int64 {
 	table := s.table
-	if s.dueNow || table.Open() == 0 && table.Wake == Done {
+	if s.dueNow || table.Exhausted() {
 		return s.now
 	}
-	due := min(cmp.Or(table.Wake, negotiation.NotDue), cmp.Or(table.PullAt, negotiation.NotDue))
+	due := negotiation.NotDue
+	for _, at := range []int64{table.Wake, table.PullAt, table.RollAt} {
+		due = min(due, cmp.Or(at, due))
+	}
 	if table.Account.Need != nil {
 		due = min(due, s.now+bidPoll)
 	}
@@ -36,7 +39,8 @@ func (s *step) taskDue(i int) int64 {
 	if task.Phase.Active() {
 		// The site's report brings a step. These are in case the site stays silent.
 		since := max(task.End, s.provider.started)
-		return min(firstAfter(s.now, since+dispatch.Grace, since+dispatch.Patience), max(s.now+1, since+dispatch.Patience))
+		silent := min(firstAfter(s.now, since+dispatch.Grace, since+dispatch.Patience), max(s.now+1, since+dispatch.Patience))
+		return min(silent, max(s.now+1, asksForMoreAt(task, s.now)))
 	}
 	due := firstAfter(s.now, task.Start, task.End)
 	if task.Bare() {

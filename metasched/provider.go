@@ -56,6 +56,8 @@ type Ledger interface {
 	Escrow(agreement, client string, amount api.Money) (*negotiation.Change, error)
 	// Settle pays sites' owners out of an agreement's escrow, and refunds the rest.
 	Settle(agreement, client string, payments map[string]api.Money) (*negotiation.Change, error)
+	// Disburse pays sites' owners out of an agreement's escrow, and leaves the rest there.
+	Disburse(agreement, client string, payments map[string]api.Money) (*negotiation.Change, error)
 	// Charge makes one client pay another, or owe what it lacks.
 	Charge(payer, payee string, amount api.Money, memo string) (*negotiation.Change, error)
 	// Has reports whether a client has an open account.

@@ -193,7 +193,7 @@ func (rp *repairer) request(ctx context.Context, faults []fault, n int) (*reques
 		task := rp.step.table.Tasks[f.task]
 		r.Repairs[task.Name] = f.levels[min(n, len(f.levels)-1)]
 		if task.Redo == api.ConsumerParty {
-			r.RetryCost = r.RetryCost.Plus(task.Hourly.For(task.Length()))
+			r.AgreedCost = r.AgreedCost.Plus(task.Hourly.For(task.Length()))
 		}
 	}
 	return r, nil

@@ -96,7 +96,7 @@ func (p *Provider) offerRequest(asked negotiation.Request) (*request, error) {
 	}
 	if r.Prior != nil {
 		was := r.Prior.Selection
-		r.Selection = workflow.Selection{Origin: was.Origin, Skipped: was.Skipped}
+		r.Selection = workflow.Selection{Origin: was.Origin, Skipped: was.Skipped, Standing: was.Standing}
 		// New terms keep the earlier choices, unless they offer different ones.
 		if slices.Equal(r.Options, workflow.ChoicePoints(asked.Prior)) {
 			r.Options = nil
@@ -112,6 +112,10 @@ func (p *Provider) offerRequest(asked negotiation.Request) (*request, error) {
 // read returns the reading that a selection makes of an offer, or the Fault that refuses it.
 func (p *Provider) read(r *request, offer *agreement.Document, selection workflow.Selection) (placement.Reading, error) {
 	w, err := workflow.Read(offer, selection)
+	if err == nil && w.Series != nil && (selection.Standing || w.Series.Endless()) && selection.Dates == nil {
+		selection = p.selectStanding(r, w, selection)
+		w, err = workflow.Read(offer, selection)
+	}
 	if err == nil && r.Kind == placement.New { // in a live agreement, some deadlines may be behind us
 		err = w.CheckDeadlines(p.now())
 	}

@@ -86,6 +86,8 @@ func (s *step) launch() {
 		task.Phase = api.Starting
 		task.Reason = ""
 		task.ExitCode = nil
+		task.Overran = 0
+		task.AskAgain = 0
 		task.Last = dispatch.Attempt{User: user, Ordered: s.now}
 		task.Last = s.startRun(placeOf(task), s.orderFor(i).Run)
 		task.Last.Task, task.Last.Deadline = "", 0 // Task.Attempt supplies them
@@ -179,11 +181,7 @@ func (s *step) endAttempt(i int, outcome dispatch.Outcome) {
 // blameKill says whose fault it is that a task was killed at the end of its place.
 func (s *step) blameKill(i int, outcome dispatch.Outcome) blame {
 	task, asked := s.table.Tasks[i], &s.table.Workflow.Tasks[i]
-	speed := 1.0
-	if site := s.provider.sites.Find(task.Site); site != nil {
-		speed = site.Speed
-	}
-	length := asked.Length(task.Site, speed)
+	length := asked.Length(task.Site, s.provider.speedOf(task.Site)) + task.Overran
 	ran := s.now - task.Last.Began
 	if outcome.Began > 0 && outcome.Ended > 0 { // the site knows better, if the service was down or cut off
 		ran = (outcome.Ended - outcome.Began + 999) / 1000
@@ -200,6 +198,14 @@ func (s *step) blameKill(i int, outcome dispatch.Outcome) blame {
 		return s.blameSite(task, "it did not get its whole time: "+task.Reason)
 	}
 	return s.blameSite(task, fmt.Sprintf("%s started it too late for it to have its whole time", task.Site))
+}
+
+// speedOf returns the speed of a site, which is 1 if the site is gone.
+func (p *Provider) speedOf(name string) float64 {
+	if site := p.sites.Find(name); site != nil {
+		return site.Speed
+	}
+	return 1
 }
 
 // Log returns what the last attempt at one of an agreement's tasks has printed.

@@ -16,6 +16,7 @@ import (
 const (
 	TaskStarted  = "task.started"
 	TaskEnded    = "task.ended"
+	TaskExtended = "task.extended"
 	TaskMoved    = "task.moved"
 	TaskRetrying = "task.retrying"
 	TaskAtRisk   = "task.at-risk"
@@ -96,7 +97,7 @@ func (s *step) take(ctx context.Context) (*negotiation.Change, error) {
 		s.undo(ctx)
 		return nil, err
 	}
-	if s.table.Open() == 0 && s.table.Wake == Done {
+	if s.table.Exhausted() {
 		return s.complete()
 	}
 	return s.close()
@@ -104,7 +105,7 @@ func (s *step) take(ctx context.Context) (*negotiation.Change, error) {
 
 func (s *step) advance(ctx context.Context) error {
 	// A single bare reservation, the commonest agreement, is followed without parsing its terms.
-	if len(s.table.Tasks) != 1 || s.table.Tasks[0].Runs {
+	if len(s.table.Tasks) != 1 || s.table.Tasks[0].Runs || s.table.RollAt != 0 {
 		if err := s.provider.link(s.record, s.table); err != nil {
 			return err
 		}
@@ -120,17 +121,27 @@ func (s *step) advance(ctx context.Context) error {
 	if err := s.stepTenant(ctx); err != nil {
 		return err
 	}
-	// 3. Find new places for the tasks that cannot keep theirs.
+	// 3. Give more time to the programs that are about to need it.
+	if err := (&extender{step: s}).run(ctx); err != nil {
+		return err
+	}
+	// 4. Find new places for the tasks that cannot keep theirs.
 	if err := (&repairer{step: s}).run(ctx); err != nil {
 		return err
 	}
-	// 4. Move tasks into the room that has come free.
+	// 5. Move tasks into the room that has come free.
 	if s.table.PullAt != 0 && s.table.PullAt <= s.now {
 		if _, err := s.pullForward(ctx); err != nil {
 			return err
 		}
 	}
-	// 5. Start the programs whose time has come.
+	// 6. Keep a standing series booked ahead.
+	if s.table.RollAt != 0 && s.table.RollAt <= s.now {
+		if err := (&roller{step: s}).run(ctx); err != nil {
+			return err
+		}
+	}
+	// 7. Start the programs whose time has come.
 	s.launch()
 	return nil
 }

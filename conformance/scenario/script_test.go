@@ -2,9 +2,13 @@ package scenario
 
 import (
 	"cmp"
+	"context"
+	"encoding/json"
 	"flag"
 	"fmt"
 	"maps"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -110,6 +114,8 @@ func (w *world) run(command string) string {
 		site := w.sites[slices.IndexFunc(w.sites, func(s sites.Spec) bool { return s.Name == args[1] })]
 		e, _ := site.Executor.(*executor)
 		return e.control(args[2])
+	case "events": // events CLIENT QUERY
+		return w.names.shorten(w.events(args[1], args[2]))
 	case "now":
 		return time.Now().UTC().Format(time.TimeOnly) + "\n"
 	case "at": // at SITE ACTION ...
@@ -232,6 +238,27 @@ func (w *world) request(command string) string {
 		return ""
 	}
 	return w.names.render(parts[1], w.send(parts[2], parts[3], parts[4], expandXML(parts[6]), strings.Fields(parts[5])...))
+}
+
+// events lists the events so far that a query of the stream selects.
+func (w *world) events(client, query string) string {
+	ctx, hangUp := context.WithTimeout(w.t.Context(), time.Nanosecond)
+	defer hangUp()
+	request := httptest.NewRequestWithContext(ctx, http.MethodGet, "/v1/events?"+query, nil)
+	request.Header.Set("Authorization", "Bearer "+client)
+	response := httptest.NewRecorder()
+	w.life.ServeHTTP(response, request)
+	if response.Code != http.StatusOK {
+		return response.Body.String()
+	}
+	var list strings.Builder
+	for line := range strings.Lines(response.Body.String()) {
+		var event api.Event
+		if data, found := strings.CutPrefix(line, "data: "); found && json.Unmarshal([]byte(data), &event) == nil {
+			fmt.Fprintln(&list, event.Time.Format(time.RFC3339), event.Type, event.Detail)
+		}
+	}
+	return list.String()
 }
 
 // shorthand abbreviates XML in a request's body.

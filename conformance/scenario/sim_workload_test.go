@@ -52,6 +52,10 @@ var workload = []move{
 	}},
 	{"graph", 2, func(s *simulation) { s.offer("graph", "/v1/agreements?"+s.window(), s.graph(false)) }},
 	{"program", 2, func(s *simulation) { s.offer("program", "/v1/agreements?for=90s", s.graph(true)) }},
+	{"overrun", 2, func(s *simulation) {
+		first := fmt.Sprintf(`{"name": "a", "sites": [%q], "runtime": "60s", "command": [%q]}`, oneOf(s, openSites...), oneOf(s, "70s", "100s", "200s"))
+		s.offer("overrun", "/v1/agreements?"+s.window(), `{"tasks": [`+first+`, {"name": "b", "runtime": "30s", "command": ["20s"], "after": ["a"]}]}`)
+	}},
 	{"penalty", 2, func(s *simulation) {
 		// West earns the most, whichever site fails. A near deadline leaves no room for a repair.
 		body := fmt.Sprintf("offer(job(a west 1c 300s) job(b east 1c 300s) penalty(%s 2 EUR))", s.in(oneOf(s, 450, 450, 9000)))

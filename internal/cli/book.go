@@ -76,11 +76,14 @@ func offerFlags(flags *pflag.FlagSet) url.Values {
 		{"aim", "AIM", "for a bag: the earliest end, the cheapest plan or the most tasks"},
 		{"heuristic", "NAME", "for a bag: best, min-min or earliest-available"},
 		{"retries", "N", "how often a program that fails is run again"},
+		{"overrun", "LENGTH", "how much longer than its time a program may run, if there is room"},
 		{"release-idle", "LENGTH", "give a reservation up once nothing has run in it for this long"},
 		{"every", "PERIOD", "repeat it every day, weekday or week"},
 		{"at", "HH:MM", "with --every: the local time at which it starts"},
 		{"zone", "ZONE", "with --every: the time zone, such as America/New_York"},
-		{"count", "N", "with --every: how many times; the default is until the deadline"},
+		{"count", "N", "with --every: how many times; the default is until the deadline, or for ever"},
+		{"within", "LENGTH", "with --every: each date's deadline, from its start"},
+		{"ahead", "N", "with --every and no end: how many dates stay booked; the default is 7"},
 	} {
 		flags.Var(parameter{query, strings.ReplaceAll(f[0], "-", "_"), f[1]}, f[0], f[2])
 	}

@@ -29,6 +29,15 @@ func (l *Ledger) Escrow(id, client string, amount api.Money) (*negotiation.Chang
 
 // Settle pays accounts out of an agreement's escrow, and refunds the rest.
 func (l *Ledger) Settle(id, client string, payments map[string]api.Money) (*negotiation.Change, error) {
+	return l.payOut(id, client, payments, true)
+}
+
+// Disburse pays accounts out of an agreement's escrow, and leaves the rest there.
+func (l *Ledger) Disburse(id, client string, payments map[string]api.Money) (*negotiation.Change, error) {
+	return l.payOut(id, client, payments, false)
+}
+
+func (l *Ledger) payOut(id, client string, payments map[string]api.Money, refund bool) (*negotiation.Change, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	escrow := escrowOf(client, id)
@@ -42,7 +51,9 @@ func (l *Ledger) Settle(id, client string, payments map[string]api.Money) (*nego
 		e.move(escrow, Purse(payee), amount)
 		left -= amount
 	}
-	e.move(escrow, Purse(client), left)
+	if refund {
+		e.move(escrow, Purse(client), left)
+	}
 	if len(e.Moves) == 0 {
 		return &negotiation.Change{}, nil
 	}

@@ -23,7 +23,7 @@ type Account struct {
 	Escrowed api.Money `json:"escrowed,omitzero"`
 	// Owed is what each payee has earned from places that tasks have since left.
 	Owed map[string]api.Money `json:"owed,omitempty"`
-	// Spent is what leases have cost.
+	// Spent is what has been paid already: for leases, and for the past dates of a standing series.
 	Spent api.Money `json:"spent,omitzero"`
 	// Need is set while a lease is being bid for. Rounds counts the earlier bids.
 	Need   *Need `json:"need,omitzero"`
@@ -74,6 +74,17 @@ func (a Account) Payments(uses iter.Seq[Use], until int64) map[string]api.Money 
 		}
 	}
 	return payments
+}
+
+// PayOwed returns the payments for the places that tasks have left, and the account once they are made.
+func (a Account) PayOwed() (map[string]api.Money, Account) {
+	payments := a.Payments(slices.Values([]Use{}), 0)
+	for _, amount := range payments {
+		a.Escrowed -= amount
+		a.Spent = a.Spent.Plus(amount)
+	}
+	a.Owed = nil
+	return payments, a
 }
 
 // exactSums holds price-seconds by payee, so that each payee's bill is rounded only once.

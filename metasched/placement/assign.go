@@ -30,6 +30,7 @@ func (p *Placer) newAssigner(reading Reading, whole *plan.Plan) *assigner {
 		a.proposal.envelopes = append(a.proposal.envelopes, a.reserve(envelope))
 	}
 	if p.packed() {
+		a.amendGrown()
 		for _, site := range p.Sites {
 			if !site.Leased {
 				a.proposal.envelopes = append(a.proposal.envelopes, p.envelopesAt(site.Name)...)

@@ -198,7 +198,7 @@ func (p *Placer) skipCollisions(c candidate) (sketch, error) {
 func lateDates(s sketch) []string {
 	var dates []string
 	for i, task := range s.problem.Workflow.Tasks {
-		if task.Overrun(s.Placements[i].Span) > 0 && s.Placements[i].End > s.problem.Now {
+		if task.Lateness(s.Placements[i].Span) > 0 && s.Placements[i].End > s.problem.Now {
 			dates = append(dates, cmp.Or(task.Date, task.Name))
 		}
 	}

@@ -24,7 +24,7 @@ func (p *Placer) envelopesAt(site string) []*sites.Reservation {
 		if p.Prior.Share(key).Site != site {
 			continue
 		}
-		if r := p.Prior.Reservation(site, key); r != nil && r.State == sites.Held {
+		if r := p.envelope(site, key); r != nil {
 			envelopes = append(envelopes, r)
 		}
 	}
@@ -70,7 +70,7 @@ func (p *Placer) openEmptyEnvelopes(site *plan.Site, snapshot *sites.Snapshot, t
 	for _, envelope := range envelopes {
 		packing.Add(envelope.Claim)
 		if envelope.End > p.Now {
-			site.Envelopes++
+			site.Envelopes = append(site.Envelopes, envelope.Claim)
 		}
 	}
 	site.View = packing

@@ -62,7 +62,7 @@ func (pn *pinner) pinAndFree() error {
 		if continuing[old.Name] {
 			continue
 		}
-		if old.Fault != "" && old.Over(pn.now) {
+		if old.Fault != "" && old.Over(pn.now) && !pn.placer.Selection.Standing {
 			return agreement.WrongState.In(fmt.Sprintf("task %q", old.Name), "it has failed, and stays in the agreement")
 		}
 		// A foreign site keeps a dropped reservation until the change is committed.
@@ -104,7 +104,7 @@ func (pn *pinner) pinGroup(group []int) error {
 		case fixed[i] == nil || old.Over(pn.now):
 		case !old.Begun(pn.now):
 			fixed[i] = nil
-		case pn.placer.Kind != Repair:
+		case !pn.placer.Kind.leavesFaults():
 			return agreement.WrongState.In(asked.Place(), "it has started, so nothing else can start together with it")
 		}
 	}
@@ -124,8 +124,9 @@ func (pn *pinner) pinTask(i int) error {
 	if old.Start > was.StartBy && asked.StartBy == was.StartBy {
 		asked.StartBy = 0 // a repair has already moved it past the start of its date
 	}
+	pn.lengthen(asked, old)
 	level := pn.placer.Repairs[asked.Name]
-	if level > SpareNode || old.Lost && !over && pn.placer.Kind != Repair {
+	if level > SpareNode || old.Lost && !over && !pn.placer.Kind.leavesFaults() || pn.isInTheWay(old) {
 		setFree(asked, old, level)
 		return nil
 	}
@@ -198,7 +199,10 @@ func (pn *pinner) isResized(i int) bool {
 		return false
 	}
 	site := &pn.problem.Sites[pn.problem.Fixed[i].Site]
-	return pn.placer.Repairs[asked.Name] == SpareNode || site.Length(asked) != site.Length(was) || !asked.Demand.Equal(&was.Demand)
+	if pn.placer.Repairs[asked.Name] == SpareNode || pn.placer.Extensions[asked.Name] > 0 {
+		return true
+	}
+	return site.Length(asked) != site.Length(was) || !asked.Demand.Equal(&was.Demand)
 }
 
 func (pn *pinner) resizeAll() error {

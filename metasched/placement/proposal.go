@@ -50,6 +50,9 @@ func (p *Placer) Propose(stale *Proposal) (*Proposal, error) {
 	if p.Kind == PullForward {
 		return p.pullForward()
 	}
+	if p.Kind == Extend {
+		return p.extend()
+	}
 	if s, ok := p.retime(stale); ok {
 		if proposal, err := p.proposalOf(s); err == nil {
 			return proposal, nil
@@ -143,6 +146,9 @@ func (m Move) costsMore() bool {
 // checkApproval sets the proposal's NeedsApproval. Only a new agreement can wait for an
 // admin, so for a hold or a change that needs one it returns a *sites.PolicyError.
 func (p *Placer) checkApproval(proposal *Proposal) error {
+	if p.Kind == Roll {
+		return nil // the series was approved, or needed no approval, with as many dates ahead
+	}
 	for _, site := range p.Sites {
 		if site.Rules.ApprovalAbove == 0 || !proposal.Changes.Gains(site.Name) {
 			continue

@@ -100,7 +100,7 @@ type starter struct {
 
 func (p *Placer) newStarter() *starter {
 	// A workflow with no tasks spares blankProblem a look at each of them.
-	s := &starter{placer: p, problem: p.blankProblem(&workflow.Workflow{Leases: p.Workflow.Leases, Repeat: p.Workflow.Repeat})}
+	s := &starter{placer: p, problem: p.blankProblem(&workflow.Workflow{Leases: p.Workflow.Leases})}
 	s.usable = make([]bool, len(p.Sites))
 	forkViews(s.problem)
 	for i, snapshot := range p.Sites {

@@ -41,7 +41,7 @@ func (p *Placer) Explain(err error) error {
 	if blocked, ok := errors.AsType[*blockedError](err); ok {
 		return p.explainBlocked(blocked)
 	}
-	if noTime, ok := errors.AsType[*plan.NoTimeError](err); ok && p.Kind.AskedFor() {
+	if noTime, ok := errors.AsType[*plan.NoTimeError](err); ok && (p.Kind.AskedFor() || p.Kind == Roll) {
 		fault := *noTime.Fault
 		fault.Cause += p.obstacles(noTime.Task, func(int) int64 { return max(p.Now, noTime.Task.NotBefore) })
 		return &fault
@@ -55,7 +55,7 @@ func (p *Placer) explainLate(late sketch) error {
 	if placed.End <= task.Deadline {
 		fault = agreement.DoesNotFit.In(task.Place(), "it would start at %s, not at %s", api.FormatTime(placed.Start), api.FormatTime(task.StartBy))
 	}
-	if p.Kind.AskedFor() {
+	if p.Kind.AskedFor() || p.Kind == Roll {
 		fault.Cause += p.causeOfDelay(late)
 	}
 	if p.Offer != nil && task.Date == "" { // a later deadline would be for all the dates of a series
@@ -114,8 +114,11 @@ func (p *Placer) withLaterDeadlines(late sketch) *agreement.Draft {
 // explainBlocked words the refusal of a new size or length. Its alternative is the longest that fits.
 func (p *Placer) explainBlocked(b *blockedError) error {
 	site, place := p.Sites[b.site], b.task.Place()
-	if p.Kind != Renegotiate {
+	if p.Kind != Renegotiate && p.Kind != Extend {
 		return agreement.DoesNotFit.In(place, "%s has no spare node", site.Name)
+	}
+	if b.latestEnd == b.start && p.Kind == Extend {
+		return agreement.DoesNotFit.In(place, "%s is taken after it", site.Name)
 	}
 	if b.latestEnd == b.start {
 		return agreement.DoesNotFit.In(place, "its new size is not free at %s at %s: move it too", site.Name, api.FormatTime(b.start))

@@ -31,13 +31,18 @@ const (
 	Rebook           // a tenant needs more blocks, or longer ones
 	Repair           // some tasks cannot keep their places
 	PullForward      // room has come free, so flexible tasks may start sooner
+	Extend           // running programs need more time
+	Roll             // a standing series needs its next date
 )
 
 // KeepsTerms reports whether the agreement keeps its tasks, and only their places change.
-func (k Kind) KeepsTerms() bool { return k == Repair || k == PullForward }
+func (k Kind) KeepsTerms() bool { return k == Repair || k == PullForward || k == Extend }
 
 // AskedFor reports whether the client has asked for the placement, and waits for the answer.
 func (k Kind) AskedFor() bool { return k == New || k == Renegotiate }
+
+// leavesFaults reports whether the tasks that have a fault stay as they are, unless Request.Repairs names them.
+func (k Kind) leavesFaults() bool { return k == Repair || k == Extend || k == Roll }
 
 // RepairLevel is how far a repair may go for one task. A new kind of repair is a new
 // level: pinner.pinTask says what the level sets free, and the provider's diagnose when it is tried.
@@ -79,8 +84,10 @@ type Request struct {
 
 	// Repairs has the level for each task that a Repair is to place again, by name.
 	Repairs map[string]RepairLevel
-	// RetryCost is what the retries that a Repair places may add to the cost. The client has asked for them.
-	RetryCost api.Money
+	// Extensions has the seconds that each task of an Extend is to gain, by name.
+	Extensions map[string]int64
+	// AgreedCost is what retries and overruns may add to the cost, since the client's terms ask for them.
+	AgreedCost api.Money
 	// ReadyOnly limits a PullForward to the programs that can start now, with no call to a site.
 	ReadyOnly bool
 	// QueuedBefore is for the snapshots' sites.Query.
@@ -148,8 +155,8 @@ func (r *Request) ceiling() api.Money {
 	switch {
 	case r.Workflow.Budget != nil && r.Kind != PullForward:
 		return *r.Workflow.Budget - r.Account.Spent
-	case !r.Kind.AskedFor():
-		return r.Account.Escrowed.Plus(r.RetryCost)
+	case !r.Kind.AskedFor() && r.Kind != Roll:
+		return r.Account.Escrowed.Plus(r.AgreedCost)
 	}
 	return api.Overflow
 }
@@ -170,6 +177,9 @@ type Placer struct {
 	Request
 	World
 	priorIndex map[string]int // of the prior tasks, by name; nil until it is needed
+	// For an Extend: whether the agreement's waiting programs make way, and the envelopes that must last longer, by key.
+	makesWay bool
+	grown    map[string]adapters.Claim
 }
 
 // NewPlacer returns a placer, which has its own copy of the request.

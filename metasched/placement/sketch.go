@@ -48,6 +48,7 @@ func (p *Placer) problem(reading Reading) (plan.Request, error) {
 	packed := p.packed()
 	if packed {
 		p.blockRefused(problem)
+		p.growEnvelopes(problem)
 	}
 	p.openEnvelopes(problem, packed)
 	if err := pinner.pinAndFree(); err != nil {
@@ -79,9 +80,6 @@ func (p *Placer) blankProblem(w *workflow.Workflow) plan.Request {
 		}
 		if site.View == nil {
 			site.Closed = cmp.Or(site.Closed, errUnused)
-		}
-		if w.Repeat != nil {
-			site.Nodes = nil // envelopes would hold the days between the dates
 		}
 		problem.Sites[i] = site
 	}
@@ -149,6 +147,7 @@ func newTask(asked *workflow.Task, site *sites.Snapshot, claim adapters.Claim) *
 		Runs:     asked.Program != nil,
 		Flexible: asked.Flexible,
 		IdleFor:  asked.IdleFor,
+		Overrun:  asked.OverrunAt(site.Name, site.Speed),
 	}
 	elastic := asked.MoreNodes != nil || asked.MoreCores != nil
 	task.Movable = asked.Flexible && claim.Start > asked.NotBefore && asked.StartBy == 0 && !elastic

@@ -23,14 +23,10 @@ const (
 // reservation each does better. A site whose View is an adapters.Packing has
 // envelopes already, and gets more only if those will not do.
 func Pack(r Request) (*Plan, error) {
-	var sites []int
-	held := false
-	for i, s := range r.Sites {
-		_, packed := s.View.(*adapters.Packing)
-		if held = held || packed; packed || s.Nodes != nil && s.View != nil && len(r.Workflow.Tasks) > s.MaxTasks {
-			sites = append(sites, i)
-		}
+	if r.Workflow.Series != nil {
+		return packSeries(r)
 	}
+	sites, held := r.packingSites(len(r.Workflow.Tasks))
 	if len(sites) == 0 {
 		return Make(r)
 	}
@@ -63,6 +59,18 @@ func Pack(r Request) (*Plan, error) {
 		best = better(best, packInto(r, sites, from, stay))
 	}
 	return best, nil
+}
+
+// packingSites returns the sites at which so many tasks go into envelopes. Held reports whether any has some already.
+func (r *Request) packingSites(tasks int) (sites []int, held bool) {
+	for i, s := range r.Sites {
+		_, packed := s.View.(*adapters.Packing)
+		held = held || packed
+		if packed || s.Nodes != nil && s.View != nil && tasks > s.MaxTasks {
+			sites = append(sites, i)
+		}
+	}
+	return sites, held
 }
 
 // bestStay tries envelopes of several lengths. It returns the best plan and its
@@ -124,7 +132,7 @@ func packInto(r Request, sites []int, from, length int64) *Plan {
 		if !held {
 			packing = adapters.NewPacking(s.View.Fork(), s.Nodes, r.Tail(i))
 		}
-		carved[i] = packing.Carve(demandsAt(r, s), from, length+r.Tail(i), s.MaxTasks-s.Envelopes)
+		carved[i] = packing.Carve(demandsAt(r, s), from, length+r.Tail(i), s.MaxTasks-len(s.Envelopes))
 		s.View = packing
 		for sibling := range r.siblings(i) {
 			view := r.Sites[sibling].View.Fork()
@@ -154,7 +162,7 @@ func packInto(r Request, sites []int, from, length int64) *Plan {
 			}
 		}
 		// A quarter of the reservations are left for repairs.
-		for _, group := range divide(groups, r.Sites[i].MaxTasks*3/4-r.Sites[i].Envelopes) {
+		for _, group := range divide(groups, r.Sites[i].MaxTasks*3/4-len(r.Sites[i].Envelopes)) {
 			p.Envelopes = append(p.Envelopes, Placement{Site: i, Claim: enclose(group, r.Sites[i].Nodes)})
 		}
 	}

@@ -63,7 +63,7 @@ type Site struct {
 	// Nodes, if set, lets Pack keep to that cap with envelopes, of which the
 	// agreement has Envelopes already.
 	Nodes     []adapters.Node
-	Envelopes int
+	Envelopes []adapters.Claim
 	// StartDelay is added to the length of a task with a program, and NoPrograms,
 	// if set, is the Fault that says why none may run there.
 	StartDelay int64
@@ -155,7 +155,7 @@ func Make(r Request) (*Plan, error) {
 // its order and its sites. It returns nil if that is impossible or late.
 func Retime(r Request, stale *Plan) *Plan {
 	p, err := newProblem(r)
-	if err != nil {
+	if err != nil || stale.order == nil { // a series that was planned a date at a time has no order
 		return nil
 	}
 	fresh := p.schedule(strategy{order: stale.order, site: stale.site})

@@ -1,8 +1,6 @@
 package plan
 
 import (
-	"slices"
-
 	"parley.example/parley/adapters"
 	"parley.example/parley/metasched/workflow"
 	"parley.example/parley/slottable"
@@ -41,7 +39,7 @@ func (p *problem) newPass(s strategy) *pass {
 	ps := &pass{
 		problem: p, strategy: s,
 		views: make([]adapters.View, len(p.Sites)), forked: make([]bool, len(p.Sites)),
-		quota:  quota{slices.Clone(p.quota.spare), p.quota.home},
+		quota:  p.quota.clone(),
 		placed: make([]Placement, len(p.tasks)),
 	}
 	for i, site := range p.Sites {
@@ -61,7 +59,7 @@ func (ps *pass) result() *Plan {
 	for i, placed := range ps.placed {
 		plan.Start, plan.End = min(plan.Start, placed.Start), max(plan.End, placed.End)
 		plan.starts += placed.Start - p.Now
-		if overrun := p.tasks[i].Overrun(placed.Span); overrun > plan.overrun && placed.End > p.Now {
+		if overrun := p.tasks[i].Lateness(placed.Span); overrun > plan.overrun && placed.End > p.Now {
 			plan.Late, plan.overrun = i, overrun
 		}
 	}

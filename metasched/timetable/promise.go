@@ -47,7 +47,7 @@ func (t *Timetable) BrokenBy(task int, party string) (names []string, covered bo
 			continue
 		}
 		covered = true
-		if !t.broken(promise) {
+		if !t.broken(promise, t.Tasks[task]) {
 			names = append(names, promise.Name)
 		}
 	}
@@ -74,13 +74,14 @@ func (t *Timetable) promisesAbout(task int) []int {
 	return about
 }
 
-func (t *Timetable) broken(promise workflow.Promise) bool {
+// broken reports whether a promise about a task is broken already. A standing series makes its promises anew on each date.
+func (t *Timetable) broken(promise workflow.Promise, task *Task) bool {
 	scope := slices.Values(promise.Tasks)
 	if len(promise.Tasks) == 0 {
 		scope = t.faulty.Scan
 	}
 	for i := range scope {
-		if Breaks(promise, t.Tasks[i].Fault) {
+		if Breaks(promise, t.Tasks[i].Fault) && (!t.Selection.Standing || t.Tasks[i].Date() == task.Date()) {
 			return true
 		}
 	}

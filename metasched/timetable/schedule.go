@@ -34,7 +34,7 @@ type Terms struct {
 // NewTerms returns the terms of a workflow that was read with a selection.
 func NewTerms(w *workflow.Workflow, selection workflow.Selection) Terms {
 	terms := Terms{Selection: selection, Chosen: w.Chosen, Declined: w.Declined, Promises: w.Promises, Notes: w.Notes}
-	if len(selection.Skipped) > 0 {
+	if len(selection.Skipped) > 0 && !selection.Standing {
 		note := "dates left out, since they do not fit: " + strings.Join(selection.Skipped, ", ")
 		terms.Notes = append(slices.Clip(terms.Notes), note)
 	}
@@ -57,6 +57,10 @@ type State struct {
 	// PullAt is when to try to move tasks earlier, or zero. It is stored with the
 	// change that frees the room, so a crash cannot leave the agreement waiting.
 	PullAt int64 `json:"pull_at,omitzero"`
+	// RollAt is when a standing series next looks for dates to book. It is zero if there will be none.
+	RollAt int64 `json:"roll_at,omitzero"`
+	// Missed has the coming dates of a standing series that did not fit when they were last tried.
+	Missed []MissedDate `json:"missed,omitempty"`
 	// Finished counts the tasks that have ended since all waiting tasks were last moved earlier.
 	Finished int `json:"finished,omitzero"`
 	// RepairFrom is the task at which an unfinished round of repairs goes on, or zero.
@@ -65,6 +69,14 @@ type State struct {
 	// answers for a delay that cannot be traced to one task.
 	LastLiable string `json:"last_liable,omitempty"`
 }
+
+// MissedDate is a date of a standing series that is not booked.
+type MissedDate struct {
+	Date  string `json:"date"`
+	Cause string `json:"cause"`
+}
+
+func (m MissedDate) String() string { return m.Date + " is not booked: " + m.Cause }
 
 // Bar is a site and a time that an agreement must keep out of.
 type Bar struct {

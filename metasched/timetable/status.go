@@ -44,6 +44,9 @@ func (s *Schedule) Describe(tasks []*Task, now int64) api.Status {
 	}
 	status.Start = api.Time(start)
 	status.End = api.Time(end)
+	for _, missed := range s.Missed {
+		status.Warnings = append(status.Warnings, missed.String())
+	}
 	for _, promise := range s.Promises {
 		status.Guarantees = append(status.Guarantees, api.GuaranteeStatus{Name: promise.Name, State: Judge(promise, tasks, now)})
 	}

@@ -2,6 +2,7 @@ package timetable
 
 import (
 	"cmp"
+	"strings"
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/agreement"
@@ -30,6 +31,7 @@ type Task struct {
 	Flexible bool  `json:"flexible,omitzero"`
 	Movable  bool  `json:"movable,omitzero"` // it is flexible, and its terms would let it start sooner
 	IdleFor  int64 `json:"idle_for,omitzero"`
+	Overrun  int64 `json:"overrun,omitzero"` // how many seconds its program may run beyond its time
 
 	Progress
 	Setback
@@ -45,6 +47,10 @@ type Progress struct {
 	ExitCode *int             `json:"exit_code,omitzero"`
 	Freed    bool             `json:"freed,omitzero"`    // it has given up its reservation
 	Attached bool             `json:"attached,omitzero"` // its owner will say how the work in it ended
+	// Overran is how many seconds its latest attempt has been given beyond its time, and
+	// AskAgain is when to ask for more after a refusal.
+	Overran  int64 `json:"overran,omitzero"`
+	AskAgain int64 `json:"ask_again,omitzero"`
 	// Warned identifies the last warning about its use, so that none is given twice.
 	Warned int64 `json:"warned,omitzero"`
 	// CancelledJobs counts its owner's jobs that were cancelled when its reservation was replaced.
@@ -61,6 +67,14 @@ type Setback struct {
 	Fault string `json:"fault,omitempty"`
 	// Liable is the client who pays the penalties, if the Fault is the provider's.
 	Liable string `json:"liable,omitempty"`
+}
+
+// Date returns the date of a series to which the task belongs, or "".
+func (t *Task) Date() string {
+	if t.Service == "" {
+		return ""
+	}
+	return strings.TrimPrefix(t.Name, t.Service+"@")
 }
 
 // Bare reports whether the task begins and ends by the clock alone.

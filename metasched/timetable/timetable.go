@@ -205,6 +205,9 @@ func (t *Timetable) reindexShare(task *Task, entry *entry) {
 // Open returns how many tasks are not over.
 func (t *Timetable) Open() int { return t.open.keys.Len() }
 
+// Exhausted reports whether all tasks are over, and no more are to come.
+func (t *Timetable) Exhausted() bool { return t.Open() == 0 && t.Wake == 0 && t.RollAt == 0 }
+
 // OpenFrom yields the tasks that are not over and start at or after a time, earliest first.
 func (t *Timetable) OpenFrom(at int64) iter.Seq[int] { return t.open.from(at) }
 

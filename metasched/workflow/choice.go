@@ -17,6 +17,10 @@ type Selection struct {
 	// dates that it leaves out.
 	Origin  int64    `json:"origin,omitzero"`
 	Skipped []string `json:"skipped,omitempty"`
+	// Standing is set for a series that is booked a few dates at a time. It has only
+	// its Dates, which are in order. With none, it has only its first.
+	Standing bool     `json:"standing,omitzero"`
+	Dates    []string `json:"dates,omitempty"`
 }
 
 // maxExhaustive is the most terms of a OneOrMore for which every subset is an option.

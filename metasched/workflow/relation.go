@@ -10,6 +10,7 @@ import (
 
 	"parley.example/parley/agreement"
 	"parley.example/parley/agreement/xmltree"
+	"parley.example/parley/agreement/xsd"
 	"parley.example/parley/slottable"
 )
 
@@ -71,6 +72,7 @@ func (r *reader) relate(promise *Promise, e *etree.Element) error {
 		if r.Repeat != nil || len(promise.Tasks) > 0 {
 			return agreement.Invalid.At(e, "a workflow repeats as a whole: give it one Repeat, with no ServiceScope")
 		}
+		promise.ByEnd = promise.ByEnd || relation.Within.Seconds > 0
 		r.Repeat = &relation
 		r.repeatAt = xmltree.Path(e)
 	case agreement.Occurrence:
@@ -87,8 +89,13 @@ func (r *reader) relate(promise *Promise, e *etree.Element) error {
 			return agreement.Invalid.At(e, "a task may be retried at most %d times", MaxRetries)
 		}
 		set(func(t *Task) { t.Retries = int(relation.Times) })
+	case agreement.Overrun:
+		if !isLength(relation.UpTo) {
+			return agreement.Invalid.At(e, "an overrun must be from 0 to 10 years, such as PT15M")
+		}
+		set(func(t *Task) { t.Overrun = new(int64(relation.UpTo.Seconds)) })
 	case agreement.ReleaseWhenIdle:
-		if after := relation.After; after.Months != 0 || after.Seconds < 1 || after.Seconds > MaxSeconds {
+		if !isLength(relation.After) || relation.After.Seconds < 1 {
 			return agreement.Invalid.At(e, "after must be from 1 s to 10 years, such as PT15M")
 		}
 		set(func(t *Task) { t.IdleFor = int64(relation.After.Seconds) })
@@ -97,6 +104,9 @@ func (r *reader) relate(promise *Promise, e *etree.Element) error {
 	}
 	return nil
 }
+
+// isLength reports whether a duration is from 0 to MaxSeconds, and not in months, whose length varies.
+func isLength(d xsd.Duration) bool { return d.Months == 0 && 0 <= d.Seconds && d.Seconds <= MaxSeconds }
 
 func (w *Workflow) size(scope []int) int {
 	if len(scope) == 0 {

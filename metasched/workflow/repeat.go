@@ -4,18 +4,16 @@ import (
 	"fmt"
 	"slices"
 	"time"
-	_ "time/tzdata" // so that a zone means the same on every machine
 
 	"parley.example/parley/agreement"
-	"parley.example/parley/slottable"
 )
-
-// MaxOccurrences bounds the dates of a series.
-const MaxOccurrences = 1000
 
 // recur replaces the workflow with a copy of it for each date of its series.
 func (r *reader) recur(selection Selection) error {
-	starts, err := r.dates(selection.Origin)
+	if err := r.readSeries(selection.Origin); err != nil {
+		return err
+	}
+	starts, err := r.selectDates(selection)
 	if err != nil {
 		return err
 	}
@@ -28,36 +26,58 @@ func (r *reader) recur(selection Selection) error {
 	if len(starts)*r.edges > MaxEdges {
 		return agreement.TooLarge.In(r.repeatAt, "the relations bind tasks more than %d times", MaxEdges)
 	}
-	r.checkCount(starts)
+	if !selection.Standing && !r.Series.Endless() {
+		r.checkCount(starts)
+	}
 	once, groups := r.Tasks, r.Groups
 	r.Tasks, r.Groups = nil, nil
 	for _, start := range starts {
-		r.addDate(once, groups, start, starts)
+		r.addDate(once, groups, start)
 	}
 	for i, promise := range r.Promises {
 		for k := 1; k < len(starts); k++ {
 			r.Promises[i].Tasks = append(r.Promises[i].Tasks, shifted(promise.Tasks, k*len(once))...)
 		}
 	}
-	return r.applyOccurrences(selection.Skipped)
+	return r.applyOccurrences(selection)
 }
 
-// addDate adds a copy of the tasks for the date that begins at start, which is one of starts.
-// The tasks that wait for no other must start at that very time.
-func (r *reader) addDate(once []Task, groups [][]int, start time.Time, starts []time.Time) {
+// selectDates returns when each date that the workflow is to have starts.
+func (r *reader) selectDates(selection Selection) ([]time.Time, error) {
+	standing := selection.Standing || r.Series.Endless()
+	var starts []time.Time
+	for start := range r.Series.Starts() {
+		switch date := DateOf(start); {
+		case standing && len(selection.Dates) == 0:
+			return []time.Time{start}, nil
+		case standing && date > selection.Dates[len(selection.Dates)-1]:
+			return starts, nil
+		case len(starts) == MaxOccurrences:
+			return nil, agreement.TooLarge.In(r.repeatAt, "it has more than %d dates", MaxOccurrences)
+		case !standing || slices.Contains(selection.Dates, date):
+			starts = append(starts, start)
+		}
+	}
+	return starts, nil
+}
+
+// addDate adds a copy of the tasks for the date that begins at start.
+// The tasks that wait for no other must start at that very time, unless they are
+// flexible and the date has a deadline of its own.
+func (r *reader) addDate(once []Task, groups [][]int, start time.Time) {
 	first := len(r.Tasks)
 	for _, t := range once {
 		t.Service = t.Name
-		t.Date = start.Format(time.DateOnly)
+		t.Date = DateOf(start)
 		t.Name += "@" + t.Date
 		t.NotBefore = start.Unix()
-		if r.isDaily(t.Deadline, starts) {
-			t.Deadline = min(r.wholeDeadline, sameTimeOn(start, starts[0], t.Deadline))
+		if r.isDaily(t.Deadline) {
+			t.Deadline = min(r.wholeDeadline, sameTimeOn(start, r.Series.opening[0], t.Deadline))
 		}
-		t.After = slices.Clone(t.After)
-		for i := range t.After {
-			t.After[i].From += first
+		if r.Series.Within > 0 {
+			t.Deadline = min(t.Deadline, start.Unix()+r.Series.Within)
 		}
+		t.After = shiftedEdges(t.After, first)
 		r.Tasks = append(r.Tasks, t)
 	}
 	waits := func(i int) bool { return len(r.Tasks[i].After) > 0 }
@@ -68,13 +88,16 @@ func (r *reader) addDate(once []Task, groups [][]int, start time.Time, starts []
 			continue
 		}
 		for _, i := range group {
-			r.Tasks[i].StartBy = start.Unix()
+			if r.Series.Within == 0 || !r.Tasks[i].Flexible {
+				r.Tasks[i].StartBy = start.Unix()
+			}
 		}
 	}
 }
 
 // isDaily reports whether a task's own deadline belongs to the first date, and so stands for the same time on each.
-func (r *reader) isDaily(deadline int64, starts []time.Time) bool {
+func (r *reader) isDaily(deadline int64) bool {
+	starts := r.Series.opening
 	return deadline < r.wholeDeadline && len(starts) > 1 && starts[0].Unix() < deadline && deadline <= starts[1].Unix()
 }
 
@@ -93,7 +116,7 @@ func (r *reader) checkCount(starts []time.Time) {
 	}
 	for i := range r.Tasks {
 		t := &r.Tasks[i]
-		if t.Deadline <= starts[len(starts)-1].Unix() && !r.isDaily(t.Deadline, starts) {
+		if t.Deadline <= starts[len(starts)-1].Unix() && !r.isDaily(t.Deadline) {
 			r.missingDates = agreement.BadWindow.In(t.Place(), "its deadline, %s, is neither on the first date of the series, which starts at %s, nor after the last",
 				format(t.Deadline), format(starts[0].Unix()))
 		}
@@ -113,7 +136,7 @@ func (w *Workflow) FirstTasks(n int) *Workflow {
 }
 
 // applyOccurrences changes single dates as the terms say, and leaves out those that are skipped.
-func (r *reader) applyOccurrences(skipped []string) error {
+func (r *reader) applyOccurrences(selection Selection) error {
 	byName := make(map[string]int, len(r.Tasks))
 	for i := range r.Tasks {
 		byName[r.Tasks[i].Name] = i
@@ -124,6 +147,7 @@ func (r *reader) applyOccurrences(skipped []string) error {
 		switch {
 		case o.Released:
 			released[i] = released[i] || known
+		case !known && (selection.Standing || r.Series.Endless()): // its date has passed, or is not booked yet
 		case !known:
 			return agreement.UnknownTask.In("Occurrence", "the series has no task %.60q", o.Task)
 		default:
@@ -132,7 +156,7 @@ func (r *reader) applyOccurrences(skipped []string) error {
 			}
 		}
 	}
-	r.removeTasks(func(i int) bool { return released[i] || slices.Contains(skipped, r.Tasks[i].Date) })
+	r.removeTasks(func(i int) bool { return released[i] || slices.Contains(selection.Skipped, r.Tasks[i].Date) })
 	if len(r.Tasks) == 0 {
 		return agreement.DoesNotFit.In(r.repeatAt, "no date is left within the window")
 	}
@@ -215,66 +239,10 @@ func shifted(tasks []int, by int) []int {
 	return moved
 }
 
-// daysBetween is the step from one date of a series to the next, by its Every.
-var daysBetween = map[string]int{"day": 1, "weekday": 1, "week": 7}
-
-// dates returns when each date of the series starts, in the series' zone.
-func (r *reader) dates(origin int64) ([]time.Time, error) {
-	repeat := r.Repeat
-	zone, clock, err := r.timeOfDay()
-	if err != nil {
-		return nil, err
+func shiftedEdges(edges []Edge, by int) []Edge {
+	moved := slices.Clone(edges)
+	for i := range moved {
+		moved[i].From += by
 	}
-	from, until := origin, r.wholeDeadline
-	for i := range r.Tasks {
-		from = max(from, r.Tasks[i].NotBefore)
-		if repeat.Count == 0 { // any deadline ends a series that has no count
-			until = min(until, r.Tasks[i].Deadline)
-		}
-	}
-	if repeat.Count == 0 && until == slottable.Never {
-		return nil, agreement.Invalid.In(r.repeatAt, "it never ends: give it a count or a deadline")
-	}
-
-	var starts []time.Time
-	year, month, day := time.Unix(from, 0).In(zone).Date()
-	for repeat.Count == 0 || int64(len(starts)) < repeat.Count {
-		start := time.Date(year, month, day, clock.Hour(), clock.Minute(), clock.Second(), 0, zone)
-		if start.Hour() != clock.Hour() { // the clocks skip this time: take the instant at which they jump
-			_, start = start.Add(-3 * time.Hour).ZoneBounds()
-		}
-		weekend := start.Weekday() == time.Saturday || start.Weekday() == time.Sunday
-		switch {
-		case start.Unix() >= until:
-			return starts, nil
-		case len(starts) == MaxOccurrences:
-			return nil, agreement.TooLarge.In(r.repeatAt, "it has more than %d dates", MaxOccurrences)
-		case start.Unix() < from || weekend && repeat.Every == "weekday":
-			day++
-		default:
-			starts = append(starts, start)
-			day += daysBetween[repeat.Every]
-		}
-	}
-	return starts, nil
-}
-
-// timeOfDay checks the series' attributes, and returns its zone and the time at which each date starts.
-func (r *reader) timeOfDay() (*time.Location, time.Time, error) {
-	repeat := r.Repeat
-	zone, err := time.LoadLocation(repeat.Zone)
-	if err != nil || repeat.Zone == "" || repeat.Zone == "Local" {
-		return nil, time.Time{}, agreement.Invalid.In(r.repeatAt, "%.60q is not a time zone such as America/New_York", repeat.Zone)
-	}
-	clock, err := time.Parse(time.TimeOnly, repeat.At)
-	if err != nil {
-		clock, err = time.Parse("15:04", repeat.At)
-	}
-	if err != nil {
-		return nil, time.Time{}, agreement.Invalid.In(r.repeatAt, "%.40q is not a time of day such as 09:00", repeat.At)
-	}
-	if daysBetween[repeat.Every] == 0 {
-		return nil, time.Time{}, agreement.Invalid.In(r.repeatAt, "every must be day, weekday or week, not %.40q", repeat.Every)
-	}
-	return zone, clock, nil
+	return moved
 }

@@ -40,6 +40,7 @@ type Workflow struct {
 	Chosen, Declined []string
 	Utility          float64
 	Repeat           *agreement.Repeat // nil if it runs once
+	Series           *Series           // nil if it runs once
 	Budget           *api.Money        // nil if it has none
 	Leases           agreement.Leases
 
@@ -73,8 +74,9 @@ type Task struct {
 
 	Program  *agreement.Program // nil for a bare reservation
 	Flexible bool
-	Retries  int   // after a failure of its own
-	IdleFor  int64 // seconds without work after which it is released; zero for never
+	Retries  int    // after a failure of its own
+	Overrun  *int64 // see OverrunAt; nil for the default
+	IdleFor  int64  // seconds without work after which it is released; zero for never
 }
 
 // Edge is a wait for another task to end.
@@ -114,8 +116,22 @@ func (t *Task) Length(site string, speed float64) int64 {
 	return length
 }
 
-// Overrun returns by how much a task that ran during span would be late.
-func (t *Task) Overrun(span slottable.Span) int64 {
+// OverrunAt returns how much longer than its Length the task's program may run at a site. Unless
+// the terms say otherwise, an estimate may be taken twice, and a fixed length is a limit.
+func (t *Task) OverrunAt(site string, speed float64) int64 {
+	switch {
+	case t.Program == nil:
+		return 0
+	case t.Overrun != nil:
+		return *t.Overrun
+	case t.Fixed > 0:
+		return 0
+	}
+	return t.Length(site, speed)
+}
+
+// Lateness returns by how much a task that ran during span would be late.
+func (t *Task) Lateness(span slottable.Span) int64 {
 	if t.StartBy > 0 {
 		return max(0, span.End-t.Deadline, span.Start-t.StartBy)
 	}

@@ -24,7 +24,7 @@ const (
 	maxTypeBytes = 255
 )
 
-var typeFamilies = []string{"agreement.", "task.", "reservation.", "guarantee.", "run.", "bag.", "market.", "team."}
+var typeFamilies = []string{"agreement.", "task.", "reservation.", "series.", "guarantee.", "run.", "bag.", "market.", "team."}
 
 // Reader follows the events that a filter selects. It is for one goroutine.
 type Reader struct {

@@ -96,6 +96,12 @@ func (o *Options) set(key string, values []string) (err error) {
 		o.Repeat.Zone = text
 	case "count":
 		o.Repeat.Count, err = parseCount(text)
+	case "ahead":
+		o.Repeat.Ahead, err = parseCount(text)
+	case "within":
+		var within time.Duration
+		within, err = ParseLength(text)
+		o.Repeat.Within.Seconds = float64(wholeSeconds(within))
 	case "skip":
 		o.Repeat.Skip, err = xsd.ParseBoolean(text)
 	case "execute":
@@ -124,6 +130,10 @@ func (o *Options) relate(key, text string, values []string) error {
 	case "retries":
 		times, err := parseAmount(text)
 		o.Relations = append(o.Relations, agreement.Retry{Times: int64(times)})
+		return err
+	case "overrun":
+		upTo, err := parseGap(text)
+		o.Relations = append(o.Relations, overrunOf(upTo))
 		return err
 	case "release_idle":
 		after, err := ParseLength(text)

@@ -57,6 +57,7 @@ type task struct {
 	Inputs      []inputFile          `json:"inputs"`
 	Outputs     []outputFile         `json:"outputs"`
 	Retries     count                `json:"retries"`
+	Overrun     *gap                 `json:"overrun"`
 	IfSucceeded string               `json:"if_succeeded"` // an agreement's id
 	IfFailed    string               `json:"if_failed"`
 }
@@ -119,14 +120,18 @@ func (l *length) UnmarshalJSONFrom(d *jsontext.Decoder) error {
 	return decodeScalar(d, l, parseWholeLength)
 }
 
-func (g *gap) UnmarshalJSONFrom(d *jsontext.Decoder) error {
-	return decodeScalar(d, g, func(text string) (gap, error) {
-		if seconds, err := parseSeconds(text); err == nil && seconds == 0 {
-			return 0, nil
-		}
-		l, err := parseWholeLength(text)
-		return gap(l), err
-	})
+func (g *gap) UnmarshalJSONFrom(d *jsontext.Decoder) error { return decodeScalar(d, g, parseGap) }
+
+func parseGap(text string) (gap, error) {
+	if seconds, err := parseSeconds(text); err == nil && seconds == 0 {
+		return 0, nil
+	}
+	l, err := parseWholeLength(text)
+	return gap(l), err
+}
+
+func overrunOf(upTo gap) agreement.Overrun {
+	return agreement.Overrun{UpTo: xsd.Duration{Seconds: float64(upTo)}}
 }
 
 func (s *size) UnmarshalJSONFrom(d *jsontext.Decoder) error {
@@ -221,6 +226,9 @@ func (t *task) add(draft *agreement.Draft, options Options) error {
 	}
 	if t.Retries > 0 {
 		draft.AddGuarantee("retry-"+t.Name, []string{t.Name}, agreement.Retry{Times: int64(t.Retries)})
+	}
+	if t.Overrun != nil {
+		draft.AddGuarantee("overrun-"+t.Name, []string{t.Name}, overrunOf(*t.Overrun))
 	}
 	if t.IfSucceeded != "" {
 		draft.AddGate(t.Name+"-if-succeeded", t.Name, agreement.Gate{Agreement: t.IfSucceeded})
