@@ -16,6 +16,8 @@ type Demand struct {
 	Resources                  []agreement.Resource
 	Prefer                     []string // nodes to take before others
 	Spare                      int64    // as in a Claim
+	// CoresPerProcess, if set, is how many of its Cores must be together on a node, for each of its processes.
+	CoresPerProcess int64
 	// Job is set if all of it is for one batch job, which a scheduler's limits on jobs then bind.
 	Job bool
 	// Partition, if set, is the only one whose nodes will do.
@@ -28,7 +30,7 @@ type Demand struct {
 func (d *Demand) Equal(o *Demand) bool {
 	return d.Nodes == o.Nodes && d.Cores == o.Cores && d.CoresPerNode == o.CoresPerNode && d.Exclusive == o.Exclusive && d.Spare == o.Spare &&
 		d.Memory == o.Memory && d.MemoryPerNode == o.MemoryPerNode && slices.Equal(d.Resources, o.Resources) &&
-		d.Job == o.Job && d.Partition == o.Partition
+		d.Job == o.Job && d.CoresPerProcess == o.CoresPerProcess && d.Partition == o.Partition
 }
 
 // in returns the demand, confined to one partition.

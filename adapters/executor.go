@@ -74,6 +74,8 @@ type Run struct {
 	// Before and After, if set, run around the program. Each of the three runs only if those before it succeed.
 	Before *agreement.Program `json:"before,omitzero"`
 	After  *agreement.Program `json:"after,omitzero"`
+	// Signal, if set, is sent to the program as its Deadline nears.
+	Signal *agreement.Signal `json:"signal,omitzero"`
 	// Share is heeded by a site that divides its cores.
 	Share *Share `json:"share,omitzero"`
 }

@@ -74,7 +74,7 @@ func (n *Node) suits(d *Demand) bool {
 			return false
 		}
 	}
-	return n.serves(d) && n.Cores >= d.perNode(d.CoresPerNode, d.Cores) &&
+	return n.serves(d) && n.Cores >= max(d.CoresPerProcess, d.perNode(d.CoresPerNode, d.Cores)) &&
 		(n.Memory == 0 || n.Memory >= d.perNode(d.MemoryPerNode, d.Memory))
 }
 
@@ -98,15 +98,21 @@ func (v *nodeView) candidates(d *Demand, withDown bool) iter.Seq[int] {
 type shortfall struct {
 	nodes, cores, memory int64
 	others               []agreement.Resource
+	coresPerProcess      int64 // a node's cores count only in multiples of this
 }
 
 func (d *Demand) shortfall() shortfall {
-	return shortfall{d.Nodes, d.Cores, d.Memory, slices.Clone(d.Resources)}
+	return shortfall{d.Nodes, d.Cores, d.Memory, slices.Clone(d.Resources), d.CoresPerProcess}
 }
 
 // add reports whether the demand is met once it has the node.
 func (s *shortfall) add(n *Node) bool {
-	s.nodes, s.cores, s.memory = s.nodes-1, s.cores-n.Cores, s.memory-cmp.Or(n.Memory, s.memory)
+	s.nodes--
+	s.cores -= n.Cores
+	if s.coresPerProcess > 1 {
+		s.cores += n.Cores % s.coresPerProcess
+	}
+	s.memory -= cmp.Or(n.Memory, s.memory)
 	met := s.nodes <= 0 && s.cores <= 0 && s.memory <= 0
 	for r := range s.others {
 		s.others[r].Amount -= n.Resources[s.others[r].Name]
@@ -156,7 +162,7 @@ func (v *nodeView) whyNever(d *Demand) error {
 		}
 	}
 	onEach := []agreement.Resource{
-		{Name: api.Cores, Amount: d.perNode(d.CoresPerNode, d.Cores)},
+		{Name: api.Cores, Amount: max(d.CoresPerProcess, d.perNode(d.CoresPerNode, d.Cores))},
 		{Name: api.Memory, Amount: d.perNode(d.MemoryPerNode, d.Memory)},
 	}
 	for _, r := range d.Resources {

@@ -26,6 +26,7 @@ type Program struct {
 	Staging     []Transfer    `json:"staging,omitempty"`
 	Inputs      []InputFile   `json:"inputs,omitempty"`
 	Outputs     []OutputFile  `json:"outputs,omitempty"`
+	Script      *Script       `json:"script,omitzero"`
 }
 
 // Transfer is a JSDL DataStaging: a file that is fetched from Source before the
@@ -63,6 +64,10 @@ func ReadProgram(unread []*etree.Element) (*Program, []*etree.Element) {
 func (p *Program) read(e *etree.Element) bool {
 	if JSDL.Is(e, "DataStaging") {
 		return p.readTransfer(e)
+	}
+	if Parley.Is(e, "Script") {
+		p.Script = readScript(e)
+		return true
 	}
 	if p.readFile(e) {
 		return true
@@ -184,6 +189,9 @@ func (d *Draft) SetProgram(term *Description, p *Program) {
 				JSDL.AddText(JSDL.Add(e, end), "URI", uri)
 			}
 		}
+	}
+	if p.Script != nil {
+		p.Script.write(application.Parent())
 	}
 	d.SetInputs(term, p.Inputs)
 	addOutputs(description, p.Outputs)

@@ -22,6 +22,8 @@ type After struct {
 	Service string
 	Gap     xsd.Duration
 	Bytes   int64
+	// Anyway is set if the wait is only for a turn, so that Service need not succeed.
+	Anyway bool
 }
 
 // Together promises that the services start at the same instant.
@@ -81,6 +83,7 @@ func ReadRelation(e *etree.Element) Relation {
 			Service: xmltree.Attr(e, "service"),
 			Gap:     checked(xsd.ParseDuration, xmltree.Attr(e, "gap")),
 			Bytes:   checked(xsd.ParseWhole, xmltree.Attr(e, "bytes")),
+			Anyway:  checked(xsd.ParseBoolean, xmltree.Attr(e, "anyway")),
 		}
 	case "Together":
 		return Together{}
@@ -150,6 +153,9 @@ func (a After) write(objective *etree.Element) {
 	}
 	if a.Bytes != 0 {
 		e.CreateAttr("bytes", strconv.FormatInt(a.Bytes, 10))
+	}
+	if a.Anyway {
+		e.CreateAttr("anyway", "true")
 	}
 }
 

@@ -3,9 +3,13 @@ package agreement
 // vocabulary is the grammar of Parley's own terms, in the notation of productions. terms.xsd
 // states the same grammar for other programs.
 var vocabulary = map[string]string{
-	"Resource":         "@name#token @amount#nonNegativeInteger",
-	"Runtime":          "@seconds#nonNegativeInteger @site?#token",
-	"After":            "@service#token @gap?#duration @bytes?#nonNegativeInteger",
+	"Resource": "@name#token @amount#nonNegativeInteger",
+	"Runtime":  "@seconds#nonNegativeInteger @site?#token",
+	"Script": "Text Signal? Option* @name#token @folder?#string @workFolder?#string @partition?#token @ranks?#positiveInteger " +
+		"@ranksPerNode?#positiveInteger @coresPerRank?#positiveInteger @append?#boolean @pbs?#boolean @base64?#boolean",
+	"Signal":           "@name#token @seconds#nonNegativeInteger @shell?#boolean",
+	"Option":           "#string",
+	"After":            "@service#token @gap?#duration @bytes?#nonNegativeInteger @anyway?#boolean",
 	"Input":            "@path#string @sha256?#token @bytes?#nonNegativeInteger @executable?#boolean @from?#string",
 	"Output":           "@path#string @bytes?#nonNegativeInteger @to?#string",
 	"Together":         "",

@@ -87,7 +87,7 @@ func (l *Link) Cancel(ctx context.Context, r *adapters.Run) error {
 func brief(r *adapters.Run) *adapters.Run {
 	return &adapters.Run{
 		Key: r.Key, Agreement: r.Agreement, User: r.User, Reservation: r.Reservation,
-		Claim: adapters.Claim{Span: r.Claim.Span}, Deadline: r.Deadline,
+		Claim: adapters.Claim{Span: r.Claim.Span}, Deadline: r.Deadline, Signal: r.Signal,
 	}
 }
 

@@ -30,7 +30,7 @@ func (e Executor) workspace(r *adapters.Run) (workspace.Workspace, error) {
 	if e.config.WorkDir != "" {
 		root = filepath.Join(e.config.WorkDir, account.Name)
 	}
-	return workspace.Workspace{Account: account, Run: r, Root: root, Web: e.Web, LoginUmask: true}, err
+	return workspace.Workspace{Account: account, Run: r, Root: root, Web: e.Web, LoginUmask: true, Slurm: true}, err
 }
 
 // Permits implements adapters.Executor.

@@ -80,6 +80,7 @@ func (e Executor) progress(ctx context.Context, r *adapters.Run, j job) (adapter
 		return adapters.Progress{Stage: adapters.Running}, e.Cancel(ctx, r)
 	case j.phase() == executing:
 		e.extend(ctx, r, j)
+		e.warn(ctx, r, j)
 		return adapters.Progress{Stage: adapters.Running}, nil
 	case j.phase() == pending && overdue:
 		return j.waiting(), e.Cancel(ctx, r)

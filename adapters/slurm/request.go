@@ -28,6 +28,7 @@ func (l *layout) requestFor(r *adapters.Run) (request, error) {
 	if len(partitions) == 0 || len(r.Claim.Hosts) == 0 {
 		return request{}, fmt.Errorf("no partition on offer has the nodes %s", foldHosts(r.Claim.Hosts))
 	}
+	partitions = namedPartition(r, partitions)
 	allows := func(p partition) bool { return l.limits(r.User, p).Check(r.Claim) == nil }
 	chosen := partitions[max(0, slices.IndexFunc(partitions, allows))]
 	q := request{Run: r, layout: l, partition: chosen, limits: l.limits(r.User, chosen)}
@@ -44,6 +45,9 @@ func (q request) args(now int64) []string {
 	args := []string{
 		"--job-name=" + q.Key, "--reservation=" + q.Reservation, "--no-requeue", "--chdir=/", "--output=/dev/null",
 		"--nodelist=" + foldHosts(q.Claim.Hosts), fmt.Sprint("--nodes=", len(q.nodes)), fmt.Sprint("--time=", minutes),
+	}
+	if script := scriptOf(q.Run); script != nil {
+		return slices.Concat(args, q.scriptArgs(script), q.memoryArgs(), q.gpuArgs())
 	}
 	return slices.Concat(args, q.shapeArgs(), q.memoryArgs(), q.gpuArgs())
 }

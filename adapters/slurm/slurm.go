@@ -52,6 +52,7 @@ type Cluster struct {
 	setAside   memo[map[string]setAside]
 	accounting memo[*accounting]
 	watch      jobWatch
+	warnings   warnings
 }
 
 var _ adapters.Scheduler = (*Cluster)(nil)

@@ -33,25 +33,21 @@ func ensure(folder string) string {
 // quoted words in it.
 func (w Workspace) Script() string {
 	records := quote(w.records())
-	return fmt.Sprintf(`#!/bin/sh
-%smkdir %s && cd %[2]s && mkfifo output || exit %d
+	return fmt.Sprintf(`#!%s
+%smkdir %s && cd %[3]s && mkfifo output || exit %d
 # The program may signal its whole process group. It cannot start until the logger, which by then ignores that, opens the pipe.
 signalled=
 trap signalled=1 TERM INT HUP
 { trap '' TERM INT HUP; exec <output; set --; command -v stdbuf >/dev/null && set -- stdbuf -o0; "$@" head -c %d >log; cat >/dev/null; } &
 logger=$!
-(
-trap : TERM INT HUP
-%s) </dev/null >output 2>&1
-code=$?
-[ -z "$signalled" ] || : >signalled
+%s[ -z "$signalled" ] || : >signalled
 # A process left in the background may keep the output open.
 (sleep 1; kill -KILL $logger) >/dev/null 2>&1 &
 wait $logger
 { kill -KILL $!; wait $!; } 2>/dev/null
 echo $code >exit
 exit $code
-`, w.prepare(), records, StagingFailed, adapters.MaxLog, w.body())
+`, w.interpreter(), w.prepare(), records, StagingFailed, adapters.MaxLog, w.runBody())
 }
 
 // loginUmask asks the user's login shell, since profiles are where a umask is set. An
@@ -118,6 +114,9 @@ func (w Workspace) body() string {
 }
 
 func (w Workspace) command(p *agreement.Program) string {
+	if p.Script != nil {
+		return w.jobScript(p)
+	}
 	words := []string{"export"}
 	for _, s := range append(Settings(w.Run.Agreement, w.Run.Task, w.Run.Claim), append([]api.Setting{{Name: "PARLEY_SHARED", Value: w.shared()}}, p.Environment...)...) {
 		words = append(words, quote(s.Name+"="+s.Value))

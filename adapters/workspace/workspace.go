@@ -30,6 +30,8 @@ type Workspace struct {
 	Web  *http.Client // for staging; it enforces the allow-list
 	// LoginUmask gives the program the umask of its user's login shell. Otherwise only its account can read what it writes.
 	LoginUmask bool
+	// Slurm is set if the run is a job of Slurm's. Elsewhere a job script is run as a plain script.
+	Slurm bool
 }
 
 func (w Workspace) shared() string { return filepath.Join(w.Root, w.Run.Agreement) }
@@ -104,7 +106,9 @@ func (w Workspace) read(ctx context.Context, script string) ([]byte, error) {
 
 // Log returns what the run has printed.
 func (w Workspace) Log(ctx context.Context) ([]byte, error) {
-	return w.read(ctx, fmt.Sprintf("[ ! -f %s ] || head -c %d %[1]s", quote(w.records()+"/log"), adapters.MaxLog))
+	// The other two lead to the output files of a job script that is running.
+	const script = `for file in %s %s %s; do [ ! -f "$file" ] || cat "$file"; done | head -c %d`
+	return w.read(ctx, fmt.Sprintf(script, w.record("log"), w.record("stdout"), w.record("stderr"), adapters.MaxLog))
 }
 
 // Record is what a run's script has noted of it.

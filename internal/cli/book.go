@@ -22,8 +22,8 @@ import (
 	"parley.example/parley/metasched/workflow/importer"
 )
 
-const formats = "FILE is a WS-Agreement offer, a JSON request, JSDL, WfFormat, Pegasus DAX or YAML, a DAGMan file or\n" +
-	"the output of snakemake --d3dag, gzipped or not; - is standard input.\n" +
+const formats = "FILE is a job script for sbatch or qsub, a request in YAML or JSON, a WS-Agreement offer, JSDL, WfFormat,\n" +
+	"Pegasus DAX or YAML, a DAGMan file or the output of snakemake --d3dag, gzipped or not; - is standard input.\n" +
 	"Flags override the file. With no file, they describe one block, which runs any command after --."
 
 // parameter is a flag that is passed on as the query parameter of the same name.
@@ -122,6 +122,7 @@ func (c *console) readOffer(cmd *cobra.Command, args []string, query url.Values)
 	switch {
 	case cmd.ArgsLenAtDash() == 0 && len(args) > 0:
 		offer.Document, err = commandRequest(args)
+		args = nil
 	case len(args) > 0:
 		offer.Document, err = c.readFile(args[0])
 	case !query.Has("for"):
@@ -130,11 +131,9 @@ func (c *console) readOffer(cmd *cobra.Command, args []string, query url.Values)
 	if err != nil {
 		return offer, err
 	}
-	if query.Has("runtimes") {
-		offer.Document, err = c.withRuntimes(offer.Document, query)
-		if err != nil {
-			return offer, err
-		}
+	offer.Document, err = c.importHere(offer.Document, args, query)
+	if err != nil {
+		return offer, err
 	}
 	if query.Has("bag") {
 		offer.Document, err = c.withTable(offer.Document, query)
@@ -142,9 +141,9 @@ func (c *console) readOffer(cmd *cobra.Command, args []string, query url.Values)
 	return offer, err
 }
 
-// fileOrCommand accepts one file, or a command after "--".
+// fileOrCommand accepts one file, or a command after "--", or a job script with its arguments after "--".
 func fileOrCommand(cmd *cobra.Command, args []string) error {
-	if cmd.ArgsLenAtDash() == 0 {
+	if dash := cmd.ArgsLenAtDash(); dash == 0 || dash == 1 {
 		return nil
 	}
 	return cobra.MaximumNArgs(1)(cmd, args)
@@ -185,7 +184,7 @@ func (c *console) bookCommand() *cobra.Command {
 	cmd := c.offerCommand(&cobra.Command{
 		Use:     "book [FILE]",
 		Short:   "Reserve a workflow at all of its sites, or at none",
-		Example: "  parley book montage.json.gz --by 2031-03-03T18:00:00Z\n  parley book --cores 64 --for 90m --site alpha",
+		Example: "  parley book model.sbatch --by +12h\n  parley book montage.json.gz --by 2031-03-03T18:00:00Z\n  parley book --cores 64 --for 90m --site alpha",
 	}, func(ctx context.Context, offer client.Offer) (api.Status, error) {
 		service := connect()
 		if pending {

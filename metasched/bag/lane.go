@@ -171,7 +171,7 @@ func (s *step) start(l *lane, task int) error {
 	if s.Fixed == 0 {
 		st.Limit += int64(math.Ceil(limitFactor*l.estimate(task))) + limitSeconds
 	}
-	run := adapters.Run{Task: s.name(task), Claim: l.claim, Program: program, Deadline: min(st.Limit, l.claim.End)}
+	run := adapters.Run{Task: s.name(task), Claim: l.claim, Program: program, Signal: s.Signal(), Deadline: min(st.Limit, l.claim.End)}
 	run.User, err = s.host.Sites().Find(l.place.Site).RunsAs(s.Record().Owner)
 	if err != nil {
 		return err // there are lanes only where it may run

@@ -90,6 +90,9 @@ func (t *Timetable) Link(w *workflow.Workflow) {
 			t.entries[i].together = len(group) > 1
 			t.entries[i].waitsFor = 0
 			for _, edge := range w.Tasks[i].After {
+				if edge.Anyway { // only the plan keeps that order
+					continue
+				}
 				t.successors[edge.From] = append(t.successors[edge.From], i)
 				if !t.entries[edge.From].succeeded {
 					t.entries[i].waitsFor++

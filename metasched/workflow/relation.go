@@ -147,7 +147,7 @@ func (r *reader) follow(scope []int, after agreement.After) *agreement.Fault {
 	}
 	for i := range r.scope(scope) {
 		if i != from {
-			r.Tasks[i].After = append(r.Tasks[i].After, Edge{from, int64(math.Ceil(after.Gap.Seconds)), after.Bytes})
+			r.Tasks[i].After = append(r.Tasks[i].After, Edge{From: from, Gap: int64(math.Ceil(after.Gap.Seconds)), Bytes: after.Bytes, Anyway: after.Anyway})
 		}
 	}
 	return nil

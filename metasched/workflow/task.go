@@ -53,6 +53,9 @@ func (r *reader) readTask(i int, terms []*agreement.Description) error {
 		return err
 	}
 	t.Demand.Job = t.Program != nil
+	if err := t.readScript(); err != nil {
+		return err
+	}
 	return r.readLength(t, job, lengths)
 }
 

@@ -84,6 +84,8 @@ type Edge struct {
 	From  int // an index into Tasks
 	Gap   int64
 	Bytes int64
+	// Anyway is set if the other task need not succeed.
+	Anyway bool
 }
 
 // Promise is a guarantee term about when some tasks run.

@@ -1,5 +1,5 @@
 // Package importer turns what users have into an offer: WS-Agreement, Parley's
-// JSON request, JSDL, WfFormat, Pegasus DAX or YAML, DAGMan or Snakemake's graph,
+// request in JSON or YAML, a job script, JSDL, WfFormat, Pegasus DAX or YAML, DAGMan or Snakemake's graph,
 // gzipped or not. It tells the format by the content. What it assumes, it notes
 // in the offer.
 package importer
@@ -77,18 +77,58 @@ func plainText(data []byte) []byte {
 	return text
 }
 
+// format is a kind of document that is not XML.
+type format int
+
+const (
+	otherFormat format = iota
+	jsonFormat
+	yamlFormat
+	jobScriptFormat
+	dagmanFormat
+	pegasusFormat
+)
+
+// yamlStart matches a text whose first line, after any comments, opens a YAML document or has a key.
+var yamlStart = regexp.MustCompile(`\A(\s*#.*\n)*\s*(---|%YAML|["']?[\w-]+["']?\s*:(\s|\z))`)
+
+func formatOf(text []byte) format {
+	switch first := firstRune(text); {
+	case first == '<':
+		return otherFormat
+	case first == '{':
+		return jsonFormat
+	case first == '#' && scriptStart.Match(text):
+		return jobScriptFormat
+	case isDAGMan(string(text)):
+		return dagmanFormat
+	case pegasusKey.Match(text):
+		return pegasusFormat
+	case yamlStart.Match(text):
+		return yamlFormat
+	}
+	return otherFormat
+}
+
 // fromText reads the formats that are not XML.
 func fromText(data []byte, first rune, options Options) (*agreement.Draft, error) {
-	switch text := plainText(data); {
-	case first == '{':
+	switch text := plainText(data); formatOf(text) {
+	case jsonFormat:
 		return fromJSON(text, options)
-	case isDAGMan(string(text)):
+	case yamlFormat:
+		return fromYAML(text, options)
+	case jobScriptFormat:
+		return fromJobScript(string(text), options)
+	case dagmanFormat:
 		return fromDAGMan(string(text), options)
-	case pegasusKey.Match(text):
+	case pegasusFormat:
 		return fromPegasus(text, options)
 	}
-	return nil, agreement.Malformed.Fault("the document starts with %q, and is not XML, a JSON object, Pegasus YAML or a DAGMan file", first)
+	return nil, agreement.Malformed.Fault("the document starts with %q, and is not XML, a JSON object, YAML, a job script or a DAGMan file", first)
 }
+
+// IsJobScript reports whether a document is one.
+func IsJobScript(data []byte) bool { return formatOf(plainText(data)) == jobScriptFormat }
 
 // fromForeignXML returns no draft for a document that is not in a format of its own.
 func fromForeignXML(root *etree.Element, options Options) (*agreement.Draft, error) {

@@ -39,6 +39,9 @@ type Options struct {
 	// Runtimes, if not nil, replace those of an imported graph of tasks.
 	Runtimes Runtimes
 
+	// Local is nil unless the document is imported on its user's machine.
+	Local *Local
+
 	// replacesSites has Sites replace, not narrow, those that a task names.
 	replacesSites bool
 	bag           *bagRequest

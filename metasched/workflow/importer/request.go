@@ -51,6 +51,8 @@ type task struct {
 	After         []dependency      `json:"after"`
 
 	Command     []string             `json:"command"`
+	Script      string               `json:"script"`    // the path of a job script, or its text
+	Arguments   []string             `json:"arguments"` // for the script
 	Environment map[string]string    `json:"environment"`
 	Directory   string               `json:"directory"`
 	Staging     []agreement.Transfer `json:"staging"`
@@ -60,7 +62,13 @@ type task struct {
 	Overrun     *gap                 `json:"overrun"`
 	IfSucceeded string               `json:"if_succeeded"` // an agreement's id
 	IfFailed    string               `json:"if_failed"`
+
+	script *jobScript // once it has been read
+	// turnAfter names a task that must be over before this one starts, however it ends.
+	turnAfter string
 }
+
+func (t *task) place() string { return fmt.Sprintf("task %q", t.Name) }
 
 // dependency is written as an object, or as just the name of the task.
 type dependency struct {
@@ -159,19 +167,35 @@ func exactly[T count | size](n *T) agreement.Range {
 	return agreement.Exactly(float64(*n))
 }
 
-func fromRequest(data []byte, options Options) (*agreement.Draft, error) {
+func fromRequest(data []byte, options Options, decoding ...json.Options) (*agreement.Draft, error) {
 	var r request
-	if err := json.Unmarshal(data, &r, json.RejectUnknownMembers(true)); err != nil {
+	if err := json.Unmarshal(data, &r, append(decoding, json.RejectUnknownMembers(true))...); err != nil {
 		return nil, JSONFault(data, err)
 	}
 	if err := workflow.CheckSize(len(r.Tasks)); err != nil {
 		return nil, err
 	}
-	draft := agreement.NewDraft(r.Name, cmp.Or(r.Template, agreement.DefaultTemplate))
 	for i := range r.Tasks {
 		t := &r.Tasks[i]
-		t.Name = cmp.Or(strings.TrimSpace(t.Name), fmt.Sprint("task-", i+1))
-		if err := t.add(draft, options); err != nil {
+		if err := t.loadScript(options.Local); err != nil {
+			return nil, err
+		}
+		t.Name = cmp.Or(strings.TrimSpace(t.Name), t.script.jobName(), fmt.Sprint("task-", i+1))
+	}
+	return r.draft(options)
+}
+
+func (r *request) draft(options Options) (*agreement.Draft, error) {
+	notes, err := r.takeScripts(options)
+	if err != nil {
+		return nil, err
+	}
+	draft := agreement.NewDraft(r.Name, cmp.Or(r.Template, agreement.DefaultTemplate))
+	for _, note := range notes {
+		draft.AddNote(note)
+	}
+	for i := range r.Tasks {
+		if err := r.Tasks[i].add(draft, options); err != nil {
 			return nil, err
 		}
 	}
@@ -179,6 +203,9 @@ func fromRequest(data []byte, options Options) (*agreement.Draft, error) {
 		var waits []agreement.Relation
 		for _, d := range t.After {
 			waits = append(waits, agreement.After{Service: d.Task, Gap: xsd.Duration{Seconds: float64(d.Gap)}, Bytes: int64(d.Bytes)})
+		}
+		if t.turnAfter != "" {
+			waits = append(waits, agreement.After{Service: t.turnAfter, Anyway: true})
 		}
 		addWaits(draft, t.Name, waits)
 		if w := window(t.NotBefore, t.Deadline); w != (agreement.Window{}) {
@@ -220,6 +247,7 @@ func (t *task) add(draft *agreement.Draft, options Options) error {
 			p.Environment = append(p.Environment, api.Setting{Name: name, Value: t.Environment[name]})
 		}
 		t.declareFiles(p)
+		t.script.attach(p)
 		draft.SetProgram(term, p)
 	} else if len(t.Environment)+len(t.Directory)+len(t.Staging)+len(t.Inputs)+len(t.Outputs) > 0 {
 		return agreement.Invalid.In(fmt.Sprintf("task %q", t.Name), "environment, directory, staging, inputs and outputs need a command")
