@@ -22,6 +22,8 @@ type InputFile struct {
 	From string `json:"from,omitempty"`
 	// Producer is the service whose output this is. It is not in the terms, but follows from them.
 	Producer string `json:"producer,omitempty"`
+	// Sole is set if no other input is the same file. That too follows from the terms.
+	Sole bool `json:"sole,omitzero"`
 }
 
 // OutputFile is a file or folder that a program must leave in its task's folder.

@@ -46,6 +46,7 @@ type Agent struct {
 	store     store.Store
 	fences    fence.Gate
 	transfers transfers
+	service   Service      // set by Run
 	skew      atomic.Int64 // seconds that the site's clock is ahead
 	heard     atomic.Int64 // when the service last answered
 
@@ -85,7 +86,7 @@ func (a *Agent) now() int64 { return a.config.Now().Unix() }
 func books(op wire.Op) bool { return op == wire.Reserve || op == wire.Amend || op == wire.Release }
 
 func changes(op wire.Op) bool {
-	return books(op) || op == wire.Launch || op == wire.Cancel || op == wire.Collect
+	return books(op) || op == wire.Launch || op == wire.Cancel || op == wire.Collect || op == wire.Folder
 }
 
 // obey performs a request of the service's.
@@ -102,6 +103,11 @@ func (a *Agent) obey(ctx context.Context, c Command) wire.Response {
 	}
 	if (request.Op == wire.Launch || request.Op == wire.Collect) && len(request.Runs) == 1 && request.Runs[0] != nil {
 		return a.transfers.await(ctx, transferKey{request.Op, request.Runs[0].Key}, func(ctx context.Context) wire.Response {
+			return a.perform(ctx, byService, request)
+		})
+	}
+	if request.Op == wire.Folder {
+		return a.transfers.await(ctx, transferKey{request.Op, request.Key}, func(ctx context.Context) wire.Response {
 			return a.perform(ctx, byService, request)
 		})
 	}
@@ -157,7 +163,7 @@ func (a *Agent) dispatch(ctx context.Context, request wire.Request) (response wi
 		response.Findings = a.check(ctx)
 	case wire.Poll:
 		response.Progress, err = a.poll(ctx, request.Runs)
-	case wire.Launch, wire.Cancel, wire.Collect, wire.Log:
+	case wire.Launch, wire.Cancel, wire.Collect, wire.Folder, wire.Log:
 		response, err = a.work(ctx, request)
 	case wire.Environment:
 		response.Settings, err = a.environment(request)

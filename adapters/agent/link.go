@@ -61,6 +61,7 @@ type Link struct {
 	waiting chan *call
 	fence   fence.Token
 
+	streams   sync.Map // of adapters.Stream, by id
 	surveyed  atomic.Bool
 	execution atomic.Pointer[wire.Execution] // from the last survey; nil if the agent runs no programs
 

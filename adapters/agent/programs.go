@@ -28,11 +28,11 @@ func checkRun(r *adapters.Run, op wire.Op) error {
 		return deny("the run's agreement or key is malformed")
 	case !adapters.IsKey(r.Key) && !strings.HasPrefix(r.Key, r.Agreement):
 		return deny("the agent touches only jobs with Parley's names")
-	case op != wire.Launch && op != wire.Collect:
+	case op != wire.Launch && op != wire.Collect && op != wire.Folder:
 		return nil
 	case r.Task == "" || r.Program == nil:
 		return deny("the run has no task or no program")
-	case op == wire.Collect:
+	case op != wire.Launch:
 		return nil
 	case !validKey.MatchString(r.Reservation):
 		return errNotKey
@@ -55,6 +55,7 @@ func (a *Agent) execution() *wire.Execution {
 	timing := a.config.Executor.Timing()
 	return &wire.Execution{
 		Clients: a.config.Execute, StartDelay: timing.StartDelay, MinStay: timing.MinStay, PollMS: timing.Poll.Milliseconds(),
+		Rclone: allowsRclone(a.config.Executor),
 	}
 }
 
@@ -130,6 +131,8 @@ func (a *Agent) work(ctx context.Context, request wire.Request) (response wire.R
 	switch request.Op {
 	case wire.Launch:
 		return response, a.config.Executor.Launch(ctx, run.Run)
+	case wire.Folder:
+		return carry(ctx, a.service, a.config.Executor, run.Run, request)
 	case wire.Cancel:
 		a.transfers.abandon(run.Key)
 		return response, a.config.Executor.Cancel(ctx, run.Run)

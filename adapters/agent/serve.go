@@ -32,6 +32,7 @@ const (
 // Run serves until ctx ends or the records cannot be written, and finishes the
 // commands that it has begun. It reconnects for as long as it takes.
 func (a *Agent) Run(ctx context.Context, service Service) error {
+	a.service = service
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
 		context.AfterFunc(ctx, a.transfers.cancelAll)

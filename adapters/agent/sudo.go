@@ -48,8 +48,9 @@ const (
 
 // helperRequest and helperResponse are the helper's input and output.
 type helperRequest struct {
-	Op  wire.Op       `json:"op"`
-	Run *adapters.Run `json:"run"`
+	Op     wire.Op                `json:"op"`
+	Run    *adapters.Run          `json:"run"`
+	Folder adapters.FolderRequest `json:"folder,omitzero"`
 }
 
 type helperResponse struct {
@@ -60,7 +61,7 @@ type helperResponse struct {
 
 // ask runs the helper as a run's user. The agent may not signal it, so it closes its input instead.
 func (s Sudo) ask(ctx context.Context, op wire.Op, r *adapters.Run) (response helperResponse, err error) {
-	request, err := json.Marshal(helperRequest{op, r})
+	request, err := json.Marshal(helperRequest{Op: op, Run: r})
 	if err != nil {
 		return response, err
 	}
@@ -168,8 +169,13 @@ func (s Sudo) Probe(ctx context.Context, user adapters.User) error {
 // the users given. It trusts the agent no more than the agent trusts the service.
 func Help(ctx context.Context, executor Executor, users []adapters.User, in io.Reader, out io.Writer) error {
 	var request helperRequest
-	if err := json.UnmarshalDecode(jsontext.NewDecoder(io.LimitReader(in, wire.MaxMessage)), &request); err != nil {
+	decoder := jsontext.NewDecoder(io.LimitReader(in, wire.MaxMessage))
+	if err := json.UnmarshalDecode(decoder, &request); err != nil {
 		return fmt.Errorf("this command is for the agent to run: %w", err)
+	}
+	if request.Op == wire.Folder {
+		rest := io.MultiReader(bytes.NewReader(decoder.UnreadBuffer()), in)
+		return helpWithFolder(ctx, executor, users, request, adapters.Stream{In: rest, Out: out})
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()

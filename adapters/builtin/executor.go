@@ -32,6 +32,8 @@ type Executor struct {
 	// Supervisor is a command that calls Supervise with one more argument.
 	Supervisor []string
 	Web        *http.Client
+	// Rclone is set if rclone may be run for the users.
+	Rclone bool
 	// Shares, if set, is the control group below which runs get their shares.
 	Shares cgroup.Group
 	// Tethered has the runs end with this process.

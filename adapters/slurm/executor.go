@@ -18,6 +18,8 @@ import (
 type Executor struct {
 	*Cluster
 	Web *http.Client
+	// Rclone is set if rclone may be run for the users.
+	Rclone bool
 	// Records, if set, reads runs' records for a process that cannot act as their users.
 	Records func(context.Context, *adapters.Run) (workspace.Record, error)
 }

@@ -39,6 +39,7 @@ const (
 	Cancel      Op = "cancel"
 	Collect     Op = "collect"
 	Log         Op = "log"
+	Folder      Op = "folder"
 	Environment Op = "environment"
 	Ping        Op = "ping"
 	Price       Op = "price"
@@ -56,6 +57,7 @@ type Execution struct {
 	StartDelay int64    `json:"start_delay"`
 	MinStay    int64    `json:"min_stay"`
 	PollMS     int64    `json:"poll_ms"`
+	Rclone     bool     `json:"rclone,omitzero"`
 }
 
 // Request is one call.
@@ -72,6 +74,8 @@ type Request struct {
 	Role    api.Role        `json:"role,omitzero"`
 	Term    int             `json:"term,omitzero"`
 	Pricing *Pricing        `json:"pricing,omitzero"`
+	// Folder goes with a Key, which names the transfer and its stream.
+	Folder *adapters.FolderRequest `json:"folder,omitzero"`
 }
 
 // Response is an Error, or the result that goes with the request's Op.
@@ -89,9 +93,10 @@ type Response struct {
 	Settings  []api.Setting `json:"settings,omitempty"`
 
 	// From an agent or a worker.
-	Progress []adapters.Progress `json:"progress,omitempty"`
-	Log      []byte              `json:"log,omitempty"`
-	Wage     *api.Money          `json:"wage,omitzero"`
+	Progress []adapters.Progress      `json:"progress,omitempty"`
+	Log      []byte                   `json:"log,omitempty"`
+	Wage     *api.Money               `json:"wage,omitzero"`
+	Folder   *adapters.FolderResponse `json:"folder,omitzero"`
 }
 
 // Kind says what a failed call has left behind.

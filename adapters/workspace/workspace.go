@@ -32,6 +32,8 @@ type Workspace struct {
 	LoginUmask bool
 	// Slurm is set if the run is a job of Slurm's. Elsewhere a job script is run as a plain script.
 	Slurm bool
+	// Rclone is set if the site's admin lets rclone be run for its users.
+	Rclone bool
 }
 
 func (w Workspace) shared() string { return filepath.Join(w.Root, w.Run.Agreement) }

@@ -29,7 +29,7 @@ func (c *AgentConfig) ownExecutor() (slurm.Executor, error) {
 		return slurm.Executor{}, err
 	}
 	allowed, err = allowed.WithNetworks(c.Networks)
-	return slurm.Executor{Cluster: cluster, Web: allowed.Client(allowed.Transport())}, err
+	return slurm.Executor{Cluster: cluster, Rclone: c.Site.Rclone, Web: allowed.Client(allowed.Transport())}, err
 }
 
 // chooseExecutor gives the agent its executor, if the site lists clients under execute.

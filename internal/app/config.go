@@ -92,6 +92,7 @@ type siteConfig struct {
 	Execute       []string         `yaml:"execute"`
 	RunAs         string           `yaml:"run_as"`
 	WorkDir       string           `yaml:"work_dir"`
+	Rclone        bool             `yaml:"rclone"`
 	Shares        *sharesConfig    `yaml:"shares"`
 
 	Users map[string]adapters.User `yaml:"users"`

@@ -135,7 +135,7 @@ func (c siteConfig) checkKeys(kind string) error {
 	switch other := slices.IndexFunc(kinds, func(k string) bool { return given[k] && k != kind }); {
 	case !slices.Contains(kinds, kind):
 		return fmt.Errorf("there is no adapter %q: use one of %s", kind, strings.Join(kinds, ", "))
-	case kind == "agent" && (other >= 0 || c.Users != nil || c.Execute != nil):
+	case kind == "agent" && (other >= 0 || c.Users != nil || c.Execute != nil || c.Rclone):
 		return errors.New("users, execute and the scheduler's settings belong in the agent's own file")
 	case other >= 0:
 		return fmt.Errorf("%s is for the adapter %[1]s: set adapter, or remove it", kinds[other])
@@ -153,7 +153,7 @@ const SuperviseCommand = "supervise"
 func (c *Config) equip(site *sites.Spec, config siteConfig) error {
 	web := c.allowed.Client(c.allowed.Transport())
 	if cluster, ok := site.Adapter.(*slurm.Cluster); ok {
-		site.Executor = slurm.Executor{Cluster: cluster, Web: web}
+		site.Executor = slurm.Executor{Cluster: cluster, Web: web, Rclone: config.Rclone}
 	}
 	if link, ok := site.Adapter.(*agent.Link); ok {
 		site.Executor = link
@@ -165,7 +165,7 @@ func (c *Config) equip(site *sites.Spec, config siteConfig) error {
 	if err != nil {
 		return err
 	}
-	site.Executor = &builtin.Executor{State: c.runsFolder(), Root: config.WorkDir, Supervisor: []string{self, SuperviseCommand}, Web: web}
+	site.Executor = &builtin.Executor{State: c.runsFolder(), Root: config.WorkDir, Rclone: config.Rclone, Supervisor: []string{self, SuperviseCommand}, Web: web}
 	site.Users = map[string]adapters.User{}
 	taken := map[string]string{} // by account: its client
 	for _, client := range config.Execute {

@@ -1,6 +1,7 @@
 package workflow
 
 import (
+	"cmp"
 	"maps"
 	"path"
 	"path/filepath"
@@ -56,6 +57,9 @@ func (r *reader) readFiles() error {
 			search.makers[output.Path] = true
 		}
 	}
+	if !r.HasFiles {
+		return nil
+	}
 	for i := range r.Tasks {
 		if r.Tasks[i].Program.HasFiles() {
 			if err := search.joinInputs(i); err != nil {
@@ -63,7 +67,25 @@ func (r *reader) readFiles() error {
 			}
 		}
 	}
+	r.markSoleInputs()
 	return nil
+}
+
+// markSoleInputs finds the files that only one task needs. An upload serves every date of a series.
+func (r *reader) markSoleInputs() {
+	type source struct{ producer, name string }
+	users := map[source][]*agreement.InputFile{}
+	for i := range r.Tasks {
+		p := r.Tasks[i].Program
+		for k := 0; p != nil && k < len(p.Inputs); k++ {
+			input := &p.Inputs[k]
+			from := source{input.Producer, cmp.Or(input.SHA256, input.Path)}
+			users[from] = append(users[from], input)
+		}
+	}
+	for from, inputs := range users {
+		inputs[0].Sole = len(inputs) == 1 && (from.producer != "" || r.Repeat == nil)
+	}
 }
 
 // checkFiles also cleans the paths.

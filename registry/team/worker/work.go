@@ -34,7 +34,8 @@ func (w *Worker) Run(ctx context.Context) error {
 	channel := w.Channel(status.ID)
 	serving, stop := context.WithCancel(context.WithoutCancel(ctx))
 	var group sync.WaitGroup
-	s := &shift{Worker: w, terms: w.Terms}
+	s := &shift{Worker: w, terms: w.Terms, channel: channel}
+	defer s.courier.Stop()
 	s.terms.Until = status.Member.Until
 	obey := func(_ context.Context, c agent.Command) wire.Response { return s.obey(serving, c) } // a transfer ends with the worker
 	group.Go(func() { agent.Serve(serving, channel, w.Log, obey, nil) })
@@ -61,6 +62,9 @@ func (w *Worker) Run(ctx context.Context) error {
 // shift is a worker while it is a member. Its own terms bind it, whatever the service says.
 type shift struct {
 	*Worker
+	channel agent.Service
+	courier agent.Courier
+
 	mu    sync.Mutex
 	terms api.Membership
 	role  api.Role
@@ -109,11 +113,24 @@ func (s *shift) obey(ctx context.Context, c agent.Command) wire.Response {
 		s.note(request.Role, request.Term)
 	case wire.Price:
 		response.Wage, err = s.price(ctx, request.Pricing)
+	case wire.Folder:
+		return s.carry(ctx, request)
 	default:
 		response, err = s.work(ctx, request.Op, request.Runs)
 	}
 	response.Error = wire.ErrorOf(err)
 	return response
+}
+
+// carry moves the files of a run that this machine admits.
+func (s *shift) carry(ctx context.Context, request wire.Request) wire.Response {
+	if len(request.Runs) != 1 || request.Runs[0] == nil {
+		return wire.Response{Error: wire.ErrorOf(errors.New("files are moved for one run at a time"))}
+	}
+	if err := s.admit(request.Runs[0], request.Op); err != nil {
+		return wire.Response{Error: wire.ErrorOf(err)}
+	}
+	return s.courier.Carry(ctx, s.channel, s.Executor, request)
 }
 
 func (s *shift) note(role api.Role, term int) {
