@@ -1,6 +1,8 @@
 package agreement
 
 import (
+	"regexp"
+	"slices"
 	"strconv"
 
 	"github.com/beevik/etree"
@@ -39,6 +41,20 @@ type OutputFile struct {
 
 // HasFiles reports whether the program declares any inputs or outputs. A nil program has none.
 func (p *Program) HasFiles() bool { return p != nil && len(p.Inputs)+len(p.Outputs) > 0 }
+
+// UsesRclone reports whether any of the program's files comes from a remote, or goes to one.
+func (p *Program) UsesRclone() bool {
+	return slices.ContainsFunc(p.Inputs, func(i InputFile) bool { return i.From != "" }) ||
+		slices.ContainsFunc(p.Outputs, func(o OutputFile) bool { return o.To != "" })
+}
+
+// AwaitsUpload reports whether nothing says yet where the input comes from.
+func (i InputFile) AwaitsUpload() bool { return i.SHA256 == "" && i.From == "" && i.Producer == "" }
+
+var sha256Form = regexp.MustCompile(`^[0-9a-f]{64}$`)
+
+// IsSHA256 reports whether a text is a checksum, as Parley writes it.
+func IsSHA256(text string) bool { return sha256Form.MatchString(text) }
 
 // readFile reads a p:Input or a p:Output, and reports whether the element was one.
 func (p *Program) readFile(e *etree.Element) bool {

@@ -50,7 +50,9 @@ func (p *Provider) Prepare(ctx context.Context, asked negotiation.Request) (*neg
 	if err != nil {
 		return nil, api.Status{}, err
 	}
-	return p.prepare(ctx, r)
+	change, status, err := p.prepare(ctx, r)
+	r.retainFiles(change)
+	return change, status, err
 }
 
 func (p *Provider) prepare(ctx context.Context, r *request) (*negotiation.Change, api.Status, error) {
@@ -71,6 +73,7 @@ func (p *Provider) prepare(ctx context.Context, r *request) (*negotiation.Change
 		s.table = r.Prior.Timetable
 	}
 	s.commit(r, b)
+	s.dueNow = s.dueNow || r.hasFiles // so that its uploads are on their way at once
 	if err := s.flush(); err != nil {
 		s.undo(ctx)
 		return nil, api.Status{}, err

@@ -7,6 +7,7 @@
 //   - placement turns a request and snapshots of the sites into a proposal;
 //   - billing works out prices, payments and penalties;
 //   - dispatch has sites run programs;
+//   - files moves their inputs and outputs;
 //   - timetable is one agreement's tasks, with what has happened to them;
 //   - usage has the history, for calendars and reports.
 //
@@ -27,6 +28,7 @@ import (
 	"parley.example/parley/internal/store"
 	"parley.example/parley/metasched/billing"
 	"parley.example/parley/metasched/dispatch"
+	"parley.example/parley/metasched/files"
 	"parley.example/parley/metasched/sites"
 	"parley.example/parley/metasched/timetable"
 	"parley.example/parley/metasched/usage"
@@ -44,7 +46,9 @@ type Config struct {
 	// Bandwidth gives the bytes a second between two sites.
 	Bandwidth func(from, to string) float64
 	// Allowed is where files may be staged from and to.
-	Allowed   egress.List
+	Allowed egress.List
+	// Files moves the tasks' inputs and outputs. If it is nil, they may have none.
+	Files     *files.Service
 	Penalties billing.Penalties
 	Now       func() time.Time
 	Log       *slog.Logger
@@ -104,11 +108,12 @@ func New(config Config) *Provider {
 	}
 	p.nudger = newNudger(p.work, p.stepNow)
 	p.dispatcher = dispatch.New(dispatch.Config{
-		Store:  config.Store,
-		Apply:  owners{p}.Apply,
-		Notify: p.nudger.nudge,
-		Now:    config.Now,
-		Log:    config.Log,
+		Store:   config.Store,
+		Apply:   owners{p}.Apply,
+		Notify:  p.nudger.nudge,
+		Collect: p.collectOutputs,
+		Now:     config.Now,
+		Log:     config.Log,
 	})
 	return p
 }

@@ -21,6 +21,9 @@ type request struct {
 	placement.Request
 	record *negotiation.Record
 	blocks []timetable.Block // what the workflow was made of, if it is a tenant's
+	// hasFiles is set if any reading declares files, and uploads has the checksums of those that the client sent.
+	hasFiles bool
+	uploads  []string
 }
 
 // newRequest returns a request of some kind that has no workflow yet. Prior is nil for a new agreement.
@@ -129,16 +132,27 @@ func (p *Provider) read(r *request, offer *agreement.Document, selection workflo
 		return placement.Reading{}, err
 	}
 	for i := range w.Tasks {
-		if err := p.CheckStaging(&w.Tasks[i]); err != nil {
+		if err := p.checkAddresses(&w.Tasks[i]); err != nil {
 			return placement.Reading{}, err
 		}
+	}
+	if err := p.checkFiles(r, w, selection.Origin); err != nil {
+		return placement.Reading{}, err
 	}
 	ends, err := p.gateEnds(w.Gates(), r.record)
 	return placement.Reading{Workflow: w, Selection: selection, GateEnds: ends}, err
 }
 
-// CheckStaging refuses a task's addresses that could not be used when the time came.
+// CheckStaging refuses the files of a tenant's task if they could not be moved when the time came.
 func (p *Provider) CheckStaging(task *workflow.Task) error {
+	if task.Program.HasFiles() {
+		return agreement.Invalid.In(task.Place(), "inputs and outputs are for the tasks of a workflow: use staging here")
+	}
+	return p.checkAddresses(task)
+}
+
+// checkAddresses refuses a task's staging addresses that could not be used when the time came.
+func (p *Provider) checkAddresses(task *workflow.Task) error {
 	if task.Program == nil {
 		return nil
 	}
@@ -174,6 +188,7 @@ func (p *Provider) link(record *negotiation.Record, table *timetable.Timetable) 
 		// The error is not wrapped, since a Fault in stored terms is not the client's.
 		return fmt.Errorf("read the terms of %s: %s", record.ID, err.Error())
 	}
+	p.allowForFiles(w, table.Selection.Origin)
 	table.Link(w.FirstTasks(len(table.Tasks)))
 	return nil
 }

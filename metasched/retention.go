@@ -9,6 +9,7 @@ import (
 	"parley.example/parley/adapters"
 	"parley.example/parley/agreement"
 	"parley.example/parley/internal/store"
+	"parley.example/parley/metasched/files"
 	"parley.example/parley/metasched/timetable"
 	"parley.example/parley/negotiation"
 )
@@ -30,6 +31,9 @@ func (p *Provider) Forget(record *negotiation.Record, b *store.Batch) error {
 	}
 	// The files go before the records do, since nothing else says whose they are.
 	if err := p.discardFiles(record.ID); err != nil {
+		return err
+	}
+	if err := files.Forget(b, p.config.Store, record.ID); err != nil {
 		return err
 	}
 	return timetable.Delete(b, p.config.Store, record.ID)

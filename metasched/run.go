@@ -54,7 +54,7 @@ func (s *step) follow(attempt dispatch.Attempt) dispatch.Outcome {
 	return outcome
 }
 
-// mayStart reports whether all that a task waits for has succeeded, long enough ago.
+// mayStart reports whether all that a task waits for has succeeded, long enough ago, and its inputs are in place.
 func (s *step) mayStart(i int) bool {
 	if s.table.Blocked(i) {
 		return false
@@ -64,7 +64,7 @@ func (s *step) mayStart(i int) bool {
 			return false
 		}
 	}
-	return true
+	return s.hasInputs(i)
 }
 
 // launch starts each program whose time has come.

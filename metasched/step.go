@@ -141,7 +141,8 @@ func (s *step) advance(ctx context.Context) error {
 			return err
 		}
 	}
-	// 7. Start the programs whose time has come.
+	// 7. Place inputs, and start the programs whose time has come.
+	s.stageFiles()
 	s.launch()
 	return nil
 }
@@ -197,6 +198,7 @@ func (s *step) end() (*negotiation.Change, error) {
 		}
 	}
 	s.bidding().stopLater()
+	s.stopStaging()
 	if err := errors.Join(s.vacate(), s.openGates()); err != nil {
 		return nil, err
 	}

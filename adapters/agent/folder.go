@@ -27,8 +27,8 @@ func (w *Web) stream(ctx context.Context, id string, body io.Reader) (io.ReadClo
 	if body != nil {
 		method = http.MethodPut
 	}
-	address := w.base.JoinPath(w.folder, Streams, url.PathEscape(id))
-	address.RawQuery = url.Values{"site": {w.site}}.Encode()
+	address := w.base.JoinPath(w.folder, Streams)
+	address.RawQuery = url.Values{"site": {w.site}, "stream": {id}}.Encode()
 	request, err := http.NewRequestWithContext(ctx, method, address.String(), body)
 	if err != nil {
 		return nil, err

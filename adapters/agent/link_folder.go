@@ -10,7 +10,7 @@ import (
 	"parley.example/parley/adapters/wire"
 )
 
-// Streams is the route, beside Polls, below which the content of files is got and put.
+// Streams is the route, beside Polls, at which the content of files is got and put.
 const Streams = "streams"
 
 var _ adapters.Folders = (*Link)(nil)
@@ -38,11 +38,11 @@ func (l *Link) UseFolder(ctx context.Context, r *adapters.Run, folder adapters.F
 	}
 }
 
-// TakeStream returns, only once, the stream that a command has named.
-func (l *Link) TakeStream(id string) (adapters.Stream, bool) {
+// TakeStream returns, only once, the stream that a command has named. Otherwise it returns the zero value.
+func (l *Link) TakeStream(id string) adapters.Stream {
 	value, _ := l.streams.LoadAndDelete(id)
-	stream, found := value.(adapters.Stream)
-	return stream, found
+	stream, _ := value.(adapters.Stream)
+	return stream
 }
 
 // AllowsRclone implements adapters.Folders, by the last survey. Like Permits, it allows all before the first.

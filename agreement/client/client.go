@@ -242,13 +242,18 @@ func (c *Client) open(ctx context.Context, r request) (*http.Response, error) {
 	if err != nil || response.StatusCode < http.StatusBadRequest {
 		return response, err
 	}
+	return nil, refusalIn(response)
+}
+
+// refusalIn reads and closes a response that has failed.
+func refusalIn(response *http.Response) *agreement.Problem {
 	defer response.Body.Close()
 	problem := &agreement.Problem{}
 	if json.UnmarshalRead(response.Body, problem) != nil || problem.Code == "" {
-		problem = &agreement.Problem{Status: response.StatusCode, Detail: fmt.Sprintf("%s %s: %s", r.method, address, response.Status)}
+		problem = &agreement.Problem{Status: response.StatusCode, Detail: fmt.Sprintf("%s %s: %s", response.Request.Method, response.Request.URL, response.Status)}
 		if response.StatusCode == http.StatusBadRequest && response.TLS == nil { // as a server with TLS answers plain HTTP
 			problem.Detail += "; if the service has TLS, its URL must start with https://"
 		}
 	}
-	return nil, problem
+	return problem
 }

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net/http"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/google/uuid"
@@ -24,6 +25,7 @@ import (
 	"parley.example/parley/metasched"
 	"parley.example/parley/metasched/bag"
 	"parley.example/parley/metasched/billing"
+	"parley.example/parley/metasched/files"
 	"parley.example/parley/metasched/sites"
 	"parley.example/parley/metasched/standby"
 	"parley.example/parley/metasched/timetable"
@@ -44,6 +46,7 @@ type Parts struct {
 	Bandwidth        func(from, to string) float64
 	Reconcile, Grace time.Duration
 	Penalties        billing.Penalties
+	Files            files.Settings
 	// Allowed is where clients may have the service call, and Transport carries those calls.
 	Allowed   egress.List
 	Transport http.RoundTripper
@@ -103,6 +106,9 @@ func Start(ctx context.Context, parts Parts) (*Instance, error) {
 	go func() {
 		defer close(in.stopped)
 		defer parts.retain(ctx, s)()
+		var helpers sync.WaitGroup
+		defer helpers.Wait()
+		helpers.Go(func() { s.Files.Run(ctx) })
 		s.Agreements.Run(ctx)
 		s.Webhooks.Wait()
 	}()
@@ -149,9 +155,10 @@ func (p Parts) openDeals(ctx context.Context, s *server.Services) (err error) {
 		Finder: finder{s.Registry, len(p.Peers) > 0}, Now: p.Now, Log: p.Log,
 	})
 	s.Markets = markets.Exchange
+	s.Files = p.openFiles(s.Sites)
 	s.Workflows = metasched.New(metasched.Config{
 		Store: p.Store, Sites: s.Sites, Ledger: s.Ledger, Buyer: buyer{markets.Buyer}, Bandwidth: p.Bandwidth, Allowed: p.Allowed,
-		Penalties: p.Penalties, Now: p.Now, Log: p.Log,
+		Files: s.Files, Penalties: p.Penalties, Now: p.Now, Log: p.Log,
 	})
 	s.Usage = s.Workflows.Usage()
 	s.Standbys = standby.New(s.Workflows, standby.Config{Store: p.Store, Templates: s.Templates, Now: p.Now})

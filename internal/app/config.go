@@ -58,6 +58,7 @@ type Config struct {
 	Identity    identity.Config `yaml:",inline"`
 	Limits      limitsConfig    `yaml:"limits"`
 	Retention   retentionConfig `yaml:"retention"`
+	Files       filesConfig     `yaml:"files"`
 
 	// TokenFile holds the admin's token. It is in Data unless the caller moves it.
 	TokenFile string `yaml:"-"`
@@ -152,7 +153,7 @@ func ParseConfig(text []byte, dir string) (*Config, error) {
 			return nil, fmt.Errorf("set data, since there is no default: %w", err)
 		}
 	}
-	if err := c.anchor(dir, &c.Data); err != nil {
+	if err := c.anchor(dir, &c.Data, &c.Files.Folder); err != nil {
 		return nil, err
 	}
 	c.TokenFile = TokenFile(c.Data)

@@ -35,7 +35,10 @@ func (c *console) showCommand() *cobra.Command {
 			return err
 		}
 		if !*xml {
-			return c.showAgreement(status, *all)
+			if err := c.showAgreement(status, *all); err != nil {
+				return err
+			}
+			return c.showFiles(cmd.Context(), service, status, *all)
 		}
 		document, err := service.Properties(cmd.Context(), args[0])
 		if err != nil {

@@ -137,8 +137,10 @@ func (c *console) readOffer(cmd *cobra.Command, args []string, query url.Values)
 	}
 	if query.Has("bag") {
 		offer.Document, err = c.withTable(offer.Document, query)
+		return offer, err
 	}
-	return offer, err
+	sends := cmd.Name() != "quote" && cmd.Name() != "convert"
+	return c.withUploads(cmd.Context(), offer, requestFolder(cmd, args), sends)
 }
 
 // fileOrCommand accepts one file, or a command after "--", or a job script with its arguments after "--".

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"net/url"
+	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -142,6 +143,11 @@ func (c *console) changeCommand() *cobra.Command {
 		if len(args) == 0 {
 			return nil, nil
 		}
-		return c.readFile(args[0])
+		document, err := c.readFile(args[0])
+		if err != nil {
+			return nil, err
+		}
+		offer, err := c.withUploads(cmd.Context(), client.Offer{Document: document, Parameters: query}, filepath.Dir(args[0]), true)
+		return offer.Document, err
 	})
 }

@@ -37,7 +37,7 @@ func Received(path string) (bytes int64, whole bool) {
 // Append writes a file's bytes from offset to size, and returns the SHA-256 of all of the file.
 // Writers need no lock, since two that have the same content put the same bytes in the same places.
 func Append(path string, offset, size int64, content io.Reader) (digest string, err error) {
-	file, err := os.OpenFile(path+Suffix, os.O_CREATE|os.O_RDWR, 0o600)
+	file, err := os.OpenFile(path+Suffix, os.O_CREATE|os.O_RDWR, 0o666)
 	if err != nil {
 		return "", err
 	}

@@ -24,6 +24,7 @@ import (
 	"parley.example/parley/internal/server/identity"
 	"parley.example/parley/internal/server/trail"
 	"parley.example/parley/internal/store"
+	"parley.example/parley/metasched/files"
 	"parley.example/parley/metasched/sites"
 )
 
@@ -40,6 +41,7 @@ type specimen struct {
 
 const (
 	booking       = "?cores=1&for=1h&not_before=2100-01-01T00:00:00Z"
+	emptySHA256   = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
 	advertisement = `{"kind": "offer", "name": "cores", "resource": {"cpus": 4}}`
 	membership    = `<AgreementOffer xmlns="http://schemas.ggf.org/graap/2007/03/ws-agreement"><Context><TemplateId>team/crew</TemplateId></Context><Terms><All>
 		<ServiceDescriptionTerm Name="m" ServiceName="m"><Membership xmlns="urn:parley:terms:1">{"name": "m", "machine": {"cpus": 1}, "allow": ["*"], "wage": "0", "until": "UNTIL"}</Membership>
@@ -66,6 +68,7 @@ var specimens = map[string]specimen{
 	"/v1/registry/graphs/":         {id: "resources", shared: true},
 	"/v1/teams/":                   {make: "PUT /v1/teams/crew {}", id: "crew", shared: true},
 	"/v1/agent/members/":           {make: "POST /v1/agreements " + strings.Replace(membership, "UNTIL", time.Now().Add(time.Hour).Format(time.RFC3339), 1)},
+	"/v1/uploads/":                 {id: emptySHA256, shared: true}, // each client has its own file under a checksum
 	"/v1/sites/":                   {id: "here", shared: true},
 	"/v1/templates/":               {id: "workflow", shared: true},
 }
@@ -91,7 +94,7 @@ var (
 	// public is the routes that need no identity.
 	public = []string{"GET /healthz", "GET /readyz", "GET /v1/openapi.json", "GET /", "GET /console/{file:.+}", "GET /soap/factory"}
 	// sharedChanges is the routes by which any client may act on a shared specimen.
-	sharedChanges = []string{"POST /v1/markets/{name}/orders", "POST /v1/registry/choices/{id:.+}"}
+	sharedChanges = []string{"PUT /v1/uploads/{sha256}", "POST /v1/markets/{name}/orders", "POST /v1/registry/choices/{id:.+}"}
 	// guarded matches routes that must be for admins, whatever the table says.
 	guarded = regexp.MustCompile(`^(POST /v1/tokens|(PUT|DELETE) /v1/(templates|registry/graphs)/.*|\w+ /v1/(audit|backup|restore/.*|reload|approvals)|\w+ /v1/sites/.*/(check|selftest|pause|audit|report|strays))$`)
 )
@@ -139,6 +142,7 @@ func newWalk(t *testing.T) *walk {
 		Executor: &builtin.Executor{State: t.TempDir()}, Users: map[string]adapters.User{"alice": {}, "bob": {}, "team": {}},
 	}
 	in, err := app.Start(t.Context(), app.Parts{
+		Files: files.Settings{Folder: t.TempDir(), Quota: 1 << 20},
 		Store: opened, Sites: []sites.Spec{here}, Reconcile: time.Minute, Grace: time.Minute,
 		Allowed: allowed, Transport: nowhere{}, Now: time.Now, Log: slog.New(slog.DiscardHandler), Trail: trail.New(opened),
 		Identity: identity.Config{Groups: map[string][]string{"team": {"alice", "bob", "admin"}}}, Bandwidth: func(_, _ string) float64 { return 1 },

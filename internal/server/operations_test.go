@@ -43,6 +43,7 @@ type operation struct {
 var (
 	none     = body{}
 	text     = body{media: "text/plain"}
+	octets   = body{media: "application/octet-stream"}
 	offer    = body{importer.RequestType, "application/xml application/gzip text/plain"}
 	status   = of[api.Status]().orXML()
 	soap     = body{media: "text/xml application/soap+xml"}
@@ -118,20 +119,29 @@ var operations = map[string]operation{
 	"POST /v1/calendar/key":   {"Get an address for a calendar program", "", none, of[client.Link](), created},
 	"DELETE /v1/calendar/key": {"Make that address stop working", "", none, empty, nil},
 
-	"GET /v1/sites":                           {"List the sites", "", none, siteList, nil},
-	"GET /v1/sites/{name}/slots":              {"List what is free at a site", "from to", none, list[api.Slot]().orXML(), nil},
-	"GET /v1/sites/{name}/check":              {"Check a site, and change nothing", "", none, list[adapters.Finding](), nil},
-	"POST /v1/sites/{name}/selftest":          {"Try the adapters' contract at a site", "", none, list[adapters.Finding](), nil},
-	"PUT /v1/sites/{name}/pause":              {"Pause a site", "", none, siteList, nil},
-	"DELETE /v1/sites/{name}/pause":           {"Resume a site", "", none, siteList, nil},
-	"GET /v1/sites/{name}/audit":              {"List who has reserved what", "from to", none, list[api.Stay](), nil},
-	"GET /v1/sites/{name}/report":             {"Sum up each client's hours", "from to", none, list[api.ClientUse](), nil},
-	"GET /v1/sites/{name}/strays":             {"List unknown reservations with Parley's tag", "", none, list[api.Stay](), nil},
-	"DELETE /v1/sites/{name}/strays":          {"Delete some of those", "reservation", none, list[api.Stay](), nil},
-	"GET /v1/approvals":                       {"List what waits for approval", "", none, list[api.Status](), nil},
-	"POST /v1/reload":                         {"Read the configuration again", "", none, empty, []int{http.StatusAccepted}},
-	"GET /v1/backup":                          {"Get a backup", "", none, body{media: "*/*"}, nil},
-	"POST /v1/restore/confirmation":           {"Let a restored service change its sites", "", none, siteList, nil},
+	"GET /v1/sites":                                     {"List the sites", "", none, siteList, nil},
+	"GET /v1/sites/{name}/slots":                        {"List what is free at a site", "from to", none, list[api.Slot]().orXML(), nil},
+	"GET /v1/sites/{name}/check":                        {"Check a site, and change nothing", "", none, list[adapters.Finding](), nil},
+	"POST /v1/sites/{name}/selftest":                    {"Try the adapters' contract at a site", "", none, list[adapters.Finding](), nil},
+	"PUT /v1/sites/{name}/pause":                        {"Pause a site", "", none, siteList, nil},
+	"DELETE /v1/sites/{name}/pause":                     {"Resume a site", "", none, siteList, nil},
+	"GET /v1/sites/{name}/audit":                        {"List who has reserved what", "from to", none, list[api.Stay](), nil},
+	"GET /v1/sites/{name}/report":                       {"Sum up each client's hours", "from to", none, list[api.ClientUse](), nil},
+	"GET /v1/sites/{name}/strays":                       {"List unknown reservations with Parley's tag", "", none, list[api.Stay](), nil},
+	"DELETE /v1/sites/{name}/strays":                    {"Delete some of those", "reservation", none, list[api.Stay](), nil},
+	"GET /v1/approvals":                                 {"List what waits for approval", "", none, list[api.Status](), nil},
+	"POST /v1/reload":                                   {"Read the configuration again", "", none, empty, []int{http.StatusAccepted}},
+	"GET /v1/backup":                                    {"Get a backup", "", none, body{media: "*/*"}, nil},
+	"POST /v1/restore/confirmation":                     {"Let a restored service change its sites", "", none, siteList, nil},
+	"GET /v1/uploads/{sha256}":                          {"How much the service has of an upload", "", none, of[api.Upload](), nil},
+	"PUT /v1/uploads/{sha256}":                          {"Upload a file, or the rest of it from an offset", "offset", octets, of[api.Upload](), nil},
+	"GET /v1/agreements/{id}/files":                     {"List the tasks' outputs, and where each is", "after", none, list[api.File](), nil},
+	"GET /v1/agreements/{id}/tasks/{task}/files/{path}": {"Download an output, or a range of it", "", none, octets, []int{http.StatusOK, http.StatusPartialContent}},
+	"GET /v1/agent/streams":                             {"Get the files that an agent is to receive", "site stream", none, octets, nil},
+	"PUT /v1/agent/streams":                             {"Put the files that an agent is to send", "site stream", octets, none, silent},
+	"GET /v1/agent/members/{member}/streams":            {"Get the files that a worker is to receive", "stream", none, octets, nil},
+	"PUT /v1/agent/members/{member}/streams":            {"Put the files that a worker is to send", "stream", octets, none, silent},
+
 	"POST /v1/agent/polls":                    {"Wait for an agent's next command", "site", of[agent.Poll](), of[agent.Command](), nil},
 	"POST /v1/agent/answers":                  {"Answer a command", "site", of[agent.Answer](), none, silent},
 	"POST /v1/agent/members/{member}/polls":   {"Wait for a worker's next command", "", of[agent.Poll](), of[agent.Command](), nil},

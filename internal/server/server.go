@@ -25,6 +25,7 @@ import (
 	"parley.example/parley/market/ledger"
 	"parley.example/parley/metasched"
 	"parley.example/parley/metasched/bag"
+	"parley.example/parley/metasched/files"
 	"parley.example/parley/metasched/sites"
 	"parley.example/parley/metasched/standby"
 	"parley.example/parley/metasched/usage"
@@ -43,6 +44,7 @@ type Services struct {
 	Templates    *templates.Catalog
 	Sites        *sites.Directory
 	Workflows    *metasched.Provider
+	Files        *files.Service
 	Usage        *usage.Records
 	Standbys     *standby.Provider
 	Bags         *bag.Provider
@@ -136,7 +138,7 @@ func (s *server) routes() []route {
 
 // table is who may do what: no route is served but through it. The test of access walks it.
 func (s *server) table() []route {
-	return slices.Concat(s.routes(), s.consoleRoutes(), s.calendarRoutes(), s.agentRoutes(), s.soapRoutes(), s.siteAdminRoutes(), s.operationRoutes(), s.marketRoutes(), s.accountRoutes(), s.applicationRoutes(), s.registryRoutes(), s.teamRoutes())
+	return slices.Concat(s.routes(), s.consoleRoutes(), s.calendarRoutes(), s.agentRoutes(), s.fileRoutes(), s.soapRoutes(), s.siteAdminRoutes(), s.operationRoutes(), s.marketRoutes(), s.accountRoutes(), s.applicationRoutes(), s.registryRoutes(), s.teamRoutes())
 }
 
 // New returns the handler for all routes.

@@ -60,8 +60,10 @@ type Config struct {
 	Apply func(context.Context, *negotiation.Change) error
 	// Notify tells an agreement that there is news of its runs, or a place to borrow. It must not block.
 	Notify func(agreement string)
-	Now    func() time.Time
-	Log    *slog.Logger
+	// Collect, if set, is called for each run that has succeeded. Its errors count as those of adapters.Files.
+	Collect func(context.Context, *Order) error
+	Now     func() time.Time
+	Log     *slog.Logger
 }
 
 // Dispatcher keeps the orders of all sites. It is safe for concurrent use.

@@ -155,6 +155,9 @@ func (rn *runner) collect(ctx context.Context, order *Order, p adapters.Progress
 	if err == nil {
 		err = files.Collect(ctx)
 	}
+	if collect := rn.dispatcher.config.Collect; err == nil && collect != nil {
+		err = collect(ctx, order)
+	}
 	switch {
 	case ctx.Err() != nil:
 	case err == nil || errors.Is(err, adapters.ErrStaging):

@@ -37,7 +37,7 @@ func (p *Placer) pullForward() (*Proposal, error) {
 
 // pullAll gives every task that can move its earliest place.
 func (p *Placer) pullAll() *assigner {
-	problem := p.blankProblem(p.Workflow)
+	problem := p.blankProblem(p.keptAtHome(p.Workflow))
 	forkViews(problem)
 	p.openEnvelopes(problem, p.packed())
 	p.blockBarred(problem)
@@ -142,7 +142,7 @@ func (s *starter) start(i int) (plan.Placement, bool) {
 	claim, starts := s.fit(i, home)
 	placed := plan.Placement{Site: home, Claim: claim}
 	for site := 0; !starts && site < len(s.usable); site++ {
-		if s.usable[site] && site != home && !s.sendsBytes(i) {
+		if s.usable[site] && site != home && !s.sendsBytes(i) && !hasFilesInPlace(&s.placer.Workflow.Tasks[i]) {
 			placed.Site = site
 			placed.Claim, starts = s.fit(i, site)
 		}

@@ -20,8 +20,8 @@ type sketch struct {
 	*plan.Plan
 }
 
-// sketch plans a reading. The best effort is spent only where asked, not on each reading that is tried.
-func (p *Placer) sketch(reading Reading, final bool) (sketch, error) {
+// sketchAsItIs plans a reading. The best effort is spent only where asked, not on each reading that is tried.
+func (p *Placer) sketchAsItIs(reading Reading, final bool) (sketch, error) {
 	problem, err := p.problem(reading)
 	if err != nil {
 		return sketch{}, err
@@ -36,7 +36,7 @@ func (p *Placer) sketch(reading Reading, final bool) (sketch, error) {
 // problem returns what the planner needs for a reading. The tasks of a live agreement
 // that need not move are fixed, and the others' room is free.
 func (p *Placer) problem(reading Reading) (plan.Request, error) {
-	problem := p.blankProblem(reading.Workflow)
+	problem := p.blankProblem(p.keptAtHome(reading.Workflow))
 	if p.Prior == nil {
 		p.blockRefused(problem)
 		return afterGates(problem, reading.GateEnds), nil

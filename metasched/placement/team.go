@@ -2,13 +2,9 @@ package placement
 
 import (
 	"cmp"
-	"path/filepath"
 	"slices"
-	"strings"
 
 	"parley.example/parley/adapters"
-	"parley.example/parley/adapters/workspace"
-	"parley.example/parley/agreement"
 	"parley.example/parley/agreement/api"
 	"parley.example/parley/metasched/sites"
 	"parley.example/parley/metasched/workflow"
@@ -33,21 +29,6 @@ func (p *Placer) teamView(team *sites.Snapshot, w *workflow.Workflow) adapters.V
 	}
 	narrowed.TakeOut(func(n adapters.Node) bool { return home != "" && n.Name != home })
 	return narrowed.View
-}
-
-// readsSharedFolder reports whether a task may read what an earlier one has left in the agreement's folder.
-func readsSharedFolder(t workflow.Task) bool {
-	if t.Program == nil || len(t.After) == 0 {
-		return false
-	}
-	namesFolder := func(argument string) bool { return strings.Contains(argument, "PARLEY_SHARED") }
-	fetchesFromFolder := func(transfer agreement.Transfer) bool {
-		path, err := workspace.FilePath(transfer.Source)
-		return err == nil && path != "" && !filepath.IsAbs(path)
-	}
-	return strings.HasPrefix(t.Program.Directory, "..") ||
-		slices.ContainsFunc(t.Program.Arguments, namesFolder) ||
-		slices.ContainsFunc(t.Program.Staging, fetchesFromFolder)
 }
 
 // priorMachine returns the machine that has a live agreement's files or else, while it is up, the one that is to have them.

@@ -21,15 +21,14 @@ const (
 )
 
 var (
-	sha256Form = regexp.MustCompile(`^[0-9a-f]{64}$`)
 	// remoteForm has the name of a remote that the user has set up. It leaves out rclone's
 	// connection strings, with which a request could make up a remote of its own.
 	remoteForm = regexp.MustCompile(`^\w[\w.+@-]*:([^/]|/[^/]|/?$)`)
 )
 
-// Within reports whether a path is a folder's own, or lies inside that folder. Both must be clean.
-func Within(file, folder string) bool {
-	return file == folder || strings.HasPrefix(file, folder+"/")
+// IsPlainPath reports whether a path is clean, printable and not too long, and stays inside the folder that it starts from.
+func IsPlainPath(file string) bool {
+	return file == path.Clean(file) && file != "." && filepath.IsLocal(file) && len(file) <= maxPath && !strings.ContainsFunc(file, unprintable)
 }
 
 // ProducerOf returns the name of the task that makes one of this task's inputs.
@@ -97,7 +96,7 @@ func (t *Task) checkFiles() error {
 	var inputs, outputs []*string
 	for i := range p.Inputs {
 		input := &p.Inputs[i]
-		if input.SHA256 != "" && (input.From != "" || !sha256Form.MatchString(input.SHA256)) {
+		if input.SHA256 != "" && (input.From != "" || !agreement.IsSHA256(input.SHA256)) {
 			return agreement.Invalid.In(t.Place(), "the input %.60q: sha256 must be 64 hexadecimal digits in lower case, and does not go with from", input.Path)
 		}
 		if err := t.checkRemote(input.From); err != nil {
@@ -129,10 +128,8 @@ func (t *Task) cleanPaths(kind string, paths []*string) error {
 	for _, p := range paths {
 		clean := path.Clean(*p)
 		switch {
-		case len(clean) > maxPath || strings.ContainsFunc(clean, unprintable):
-			return agreement.Invalid.In(t.Place(), "the %s %.60q is not up to %d bytes of printable text", kind, *p, maxPath)
-		case clean == "." || !filepath.IsLocal(clean):
-			return agreement.Invalid.In(t.Place(), "the %s %.60q is not a path inside the task's folder", kind, *p)
+		case !IsPlainPath(clean):
+			return agreement.Invalid.In(t.Place(), "the %s %.60q is not a path inside the task's folder, of up to %d bytes of printable text", kind, *p, maxPath)
 		case seen[clean]:
 			return agreement.Invalid.In(t.Place(), "it has the %s %.60q twice", kind, *p)
 		}
@@ -169,7 +166,7 @@ func (s *producerSearch) joinInputs(i int) error {
 	var open []*agreement.InputFile
 	for k := range t.Program.Inputs {
 		input := &t.Program.Inputs[k]
-		if input.SHA256 == "" && input.From == "" && s.isMade(input.Path) {
+		if input.AwaitsUpload() && s.isMade(input.Path) {
 			open = append(open, input)
 		}
 	}

@@ -1,0 +1,200 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/client"
+	"parley.example/parley/internal/partial"
+	"parley.example/parley/metasched/workflow"
+	"parley.example/parley/metasched/workflow/importer"
+)
+
+// holdParameter is the one parameter of a command that does not amend its offer.
+const holdParameter = "hold"
+
+// uploads are the files beside a request that its tasks need.
+type uploads struct {
+	folder string
+	found  map[string][]agreement.InputFile // by the path of an input: the files that it stands for
+	all    []agreement.InputFile
+}
+
+// withUploads gives an offer the checksums of the inputs that no task makes, which are in a folder on this
+// machine, and uploads them if send is set. An offer that has such inputs is converted here, which uses up its parameters.
+func (c *console) withUploads(ctx context.Context, offer client.Offer, folder string, send bool) (client.Offer, error) {
+	document, needed := awaitedInputs(offer)
+	if len(needed) == 0 {
+		return offer, nil
+	}
+	u := &uploads{folder: folder, found: map[string][]agreement.InputFile{}}
+	draft := document.Draft()
+	for term := range draft.Terms().Leaves() {
+		description, ok := term.(*agreement.Description)
+		if !ok || needed[description.Service] == nil || description.Job() == nil {
+			continue
+		}
+		inputs, err := u.describe(needed[description.Service])
+		if err != nil {
+			return offer, badInput{fmt.Errorf("task %q: %w", description.Service, err)}
+		}
+		draft.SetInputs(description, inputs)
+	}
+	document, err := draft.Offer()
+	if err != nil {
+		return offer, err
+	}
+	offer.Document = document.XML()
+	maps.DeleteFunc(offer.Parameters, func(name string, _ []string) bool { return name != holdParameter })
+	if !send {
+		return offer, nil
+	}
+	return offer, c.upload(ctx, u)
+}
+
+// awaitedInputs returns an offer as the service would read it and, by service, the inputs of the tasks that need
+// an upload. What is wrong with the offer is left for the service to say.
+func awaitedInputs(offer client.Offer) (*agreement.Document, map[string][]agreement.InputFile) {
+	amendments := maps.Clone(offer.Parameters)
+	delete(amendments, holdParameter)
+	options, err := importer.ParseOptions(amendments)
+	if err != nil || !mayHaveInputs(offer.Document) {
+		return nil, nil
+	}
+	document, err := importer.Import(offer.Document, options)
+	if err != nil || len(workflow.ChoicePoints(document)) > 0 {
+		return nil, nil
+	}
+	w, err := workflow.Read(document, workflow.Selection{Origin: time.Now().Unix()})
+	if err != nil {
+		return nil, nil
+	}
+	needed := map[string][]agreement.InputFile{}
+	for _, task := range w.Tasks {
+		if task.Program.HasFiles() && slices.ContainsFunc(task.Program.Inputs, agreement.InputFile.AwaitsUpload) {
+			needed[cmp.Or(task.Service, task.Name)] = task.Program.Inputs
+		}
+	}
+	return document, needed
+}
+
+// mayHaveInputs spares most documents a second reading. One with a zero byte is in UTF-16.
+func mayHaveInputs(document []byte) bool {
+	return bytes.Contains(document, []byte("inputs")) || bytes.Contains(document, []byte("Input ")) || bytes.IndexByte(document, 0) >= 0
+}
+
+// describe returns a task's inputs with the checksums of those to upload, and a folder as the files in it.
+func (u *uploads) describe(inputs []agreement.InputFile) ([]agreement.InputFile, error) {
+	var described []agreement.InputFile
+	for _, input := range inputs {
+		if !input.AwaitsUpload() {
+			described = append(described, input)
+			continue
+		}
+		if u.found[input.Path] == nil {
+			if err := u.find(input.Path); err != nil {
+				return nil, err
+			}
+		}
+		described = append(described, u.found[input.Path]...)
+	}
+	return described, nil
+}
+
+// find reads the file that an input names, or those in the folder.
+func (u *uploads) find(input string) error {
+	var found []agreement.InputFile
+	err := fs.WalkDir(os.DirFS(u.folder), input, func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		if len(found) == workflow.MaxFiles {
+			return fmt.Errorf("%s has more than %d files: put them in an archive", input, workflow.MaxFiles)
+		}
+		file, err := checksum(u.folder, name)
+		found = append(found, file)
+		return err
+	})
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return fmt.Errorf("its input %s is neither the output of a task that it waits for, nor a file in %s (%w)", input, u.folder, err)
+	case err != nil:
+		return err
+	case len(found) == 0:
+		return fmt.Errorf("its input %s is an empty folder", input)
+	}
+	u.found[input] = found
+	u.all = append(u.all, found...)
+	return nil
+}
+
+// checksum reads a file in a folder.
+func checksum(folder, name string) (agreement.InputFile, error) {
+	input := agreement.InputFile{Path: name}
+	info, err := os.Stat(filepath.Join(folder, name))
+	if err != nil {
+		return input, err
+	}
+	if !info.Mode().IsRegular() {
+		return input, fmt.Errorf("%s is neither a plain file nor a link to one", name)
+	}
+	file, err := os.Open(filepath.Join(folder, name))
+	if err != nil {
+		return input, err
+	}
+	defer file.Close()
+	input.Bytes = info.Size()
+	input.Executable = info.Mode()&0o100 != 0
+	input.SHA256, err = partial.Send(io.Discard, file, 0, input.Bytes)
+	return input, err
+}
+
+func (c *console) upload(ctx context.Context, u *uploads) error {
+	var total int64
+	for _, input := range u.all {
+		total += input.Bytes
+	}
+	bar := c.newProgress("uploading", total)
+	defer bar.close()
+	service := connect()
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(transfersAtOnce)
+	for _, input := range u.all {
+		group.Go(func() error {
+			file, err := os.Open(filepath.Join(u.folder, input.Path))
+			if err != nil {
+				return err
+			}
+			defer file.Close()
+			progress := bar.part()
+			if err := service.Upload(ctx, file, input.Bytes, input.SHA256, progress); err != nil {
+				return fmt.Errorf("upload %s: %w", input.Path, err)
+			}
+			progress(input.Bytes)
+			return nil
+		})
+	}
+	return group.Wait()
+}
+
+// requestFolder returns the folder of the request that a command's arguments name.
+func requestFolder(cmd *cobra.Command, args []string) string {
+	if len(args) == 0 || cmd.ArgsLenAtDash() == 0 {
+		return "."
+	}
+	return filepath.Dir(args[0])
+}
