@@ -29,7 +29,8 @@ const (
 // leadOf returns how many seconds before its end a task asks for more time.
 func leadOf(task *timetable.Task) int64 {
 	length := task.Length() - task.Overran
-	return min(longestLead, (length+leadFraction-1)/leadFraction)
+	// It asks before its job script is told to wind up, unless the script would then have hardly begun.
+	return min(longestLead, (length+leadFraction-1)/leadFraction) + min(task.SignalLead, length/2)
 }
 
 // asksForMoreAt returns when a task next asks for more time, or NotDue.

@@ -25,11 +25,14 @@ func (e *Executor) Discard(ctx context.Context, id string, users []adapters.User
 			continue
 		}
 		// With no deadline, this also ends a run that has lasted until now.
-		if p, err := e.progress(&adapters.Run{Key: entry.Name()}); err != nil {
+		p, err := e.progress(&adapters.Run{Key: entry.Name()})
+		if err != nil {
 			return err
-		} else if p.Stage == adapters.Running || p.Stage == adapters.Waiting {
+		}
+		if p.Stage == adapters.Running {
 			return fmt.Errorf("the run %s is still ending", entry.Name())
-		} else if err := os.RemoveAll(filepath.Join(e.State, entry.Name())); err != nil {
+		}
+		if err := os.RemoveAll(filepath.Join(e.State, entry.Name())); err != nil {
 			return err
 		}
 	}

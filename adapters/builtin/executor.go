@@ -2,22 +2,16 @@ package builtin
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"slices"
-	"strconv"
+	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
-	"github.com/go-json-experiment/json"
-
 	"parley.example/parley/adapters"
+	"parley.example/parley/adapters/supervisor"
 	"parley.example/parley/adapters/workspace"
 	"parley.example/parley/internal/cgroup"
 )
@@ -29,7 +23,7 @@ type Executor struct {
 	State string
 	// Root, if set, holds a folder for each account's runs.
 	Root string
-	// Supervisor is a command that calls Supervise with one more argument.
+	// Supervisor is a command that calls supervisor.Serve.
 	Supervisor []string
 	Web        *http.Client
 	// Rclone is set if rclone may be run for the users.
@@ -43,40 +37,30 @@ type Executor struct {
 	Identity string
 
 	wake atomic.Pointer[func()]
+
+	mu   sync.Mutex
+	pool *supervisor.Pool
+	// deadlines has the runs that this process has started and that have not ended, by key.
+	// Asking after those reads no file.
+	deadlines map[string]int64
 }
 
 var _ adapters.Executor = (*Executor)(nil)
 
-// The files of a run in the state folder.
-const (
-	orderFile    = "order"    // what to run; its supervisor holds a lock on it
-	startedFile  = "started"  // made before the program starts
-	deadlineFile = "deadline" // when to kill it; empty once it is cancelled
-	resultFile   = "result"   // blank until it has ended
-)
-
-// order is what a supervisor is to run.
-type order struct {
-	Account workspace.Account
-	Script  string
-	Begun   string       // a file that the script makes before it does anything of the client's
-	Group   cgroup.Group // empty if it has no Share
-	Share   adapters.Share
-	Parent  int // if set, the process with which it ends
-}
-
-func (e *Executor) file(r *adapters.Run, name string) string {
-	return filepath.Join(e.State, r.Key, name)
+func (e *Executor) folder(key string) supervisor.Folder {
+	return supervisor.Folder(filepath.Join(e.State, key))
 }
 
 func (e *Executor) workspace(r *adapters.Run) (workspace.Workspace, error) {
 	account, err := workspace.Lookup(r.User.Name)
-	root := account.DefaultRoot()
-	if account.Credential == nil {
-		root = filepath.Join(e.State, "work")
-	}
-	if e.Root != "" {
+	var root string
+	switch {
+	case e.Root != "":
 		root = filepath.Join(e.Root, account.Name)
+	case account.Credential == nil:
+		root = filepath.Join(e.State, "work")
+	default:
+		root = account.DefaultRoot()
 	}
 	return workspace.Workspace{Account: account, Run: r, Root: root, Web: e.Web}, err
 }
@@ -92,92 +76,68 @@ func (e *Executor) Permits(user adapters.User) error {
 }
 
 // Timing implements adapters.Executor.
-func (e *Executor) Timing() adapters.Timing { return adapters.Timing{Poll: watchInterval} }
+func (e *Executor) Timing() adapters.Timing { return adapters.Timing{Poll: supervisor.WatchInterval} }
 
 // Launch implements adapters.Executor.
 func (e *Executor) Launch(ctx context.Context, r *adapters.Run) error {
 	w, err := e.workspace(r)
-	if err == nil {
-		err = os.MkdirAll(e.file(r, ""), 0o700)
-	}
 	if err != nil {
 		return err
-	}
-	file, err := os.OpenFile(e.file(r, orderFile), os.O_CREATE|os.O_RDWR, 0o600)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	if !tryLock(file, syscall.LOCK_EX) || exists(e.file(r, startedFile)) {
-		return nil
 	}
 	if err := w.Fetch(ctx); err != nil {
 		return err
 	}
-	o := order{Account: w.Account, Script: w.Script(), Begun: w.BegunFile()}
+	order := supervisor.Order{Folder: e.folder(r.Key), Workspace: w}
 	if e.Tethered {
-		o.Parent = os.Getpid()
+		order.Parent = os.Getpid()
 	}
 	if e.Shares != "" && r.Share != nil {
-		o.Group, o.Share = e.Shares.Child("parley-"+r.Key), *r.Share
-	}
-	if err := errors.Join(file.Truncate(0), json.MarshalWrite(file, o), e.setDeadline(r), makeRoomForResult(e.file(r, resultFile))); err != nil {
-		return err
+		order.Group = e.Shares.Child("parley-" + r.Key)
 	}
 	if err := e.post(ctx, r.Key, nil, time.Until(time.Unix(r.Deadline, 0))+keepNotice); err != nil {
 		return err
 	}
-	// The supervisor inherits the lock, so the run is never seen without one.
-	cmd := exec.CommandContext(context.WithoutCancel(ctx), e.Supervisor[0], append(slices.Clone(e.Supervisor[1:]), e.file(r, ""))...)
-	cmd.Env, cmd.ExtraFiles, cmd.SysProcAttr = []string{}, []*os.File{file}, &syscall.SysProcAttr{Setsid: true}
-	if err := cmd.Start(); err != nil {
-		return err
+	started, err := e.noteStart(r).Start(order, func(*adapters.Progress) { e.noteEnd(r.Key) })
+	if !started {
+		e.noteEnd(r.Key)
 	}
-	go func() {
-		_ = cmd.Wait() // its result is in a file
-		if wake := e.wake.Load(); wake != nil {
-			(*wake)()
-		}
-	}()
-	return nil
+	return err
+}
+
+// noteStart notes a run that is about to start, and returns the pool for it.
+func (e *Executor) noteStart(r *adapters.Run) *supervisor.Pool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.pool == nil {
+		e.pool = &supervisor.Pool{Command: e.Supervisor}
+		e.deadlines = map[string]int64{}
+	}
+	e.deadlines[r.Key] = r.Deadline
+	return e.pool
+}
+
+func (e *Executor) noteEnd(key string) {
+	e.mu.Lock()
+	delete(e.deadlines, key)
+	e.mu.Unlock()
+	if wake := e.wake.Load(); wake != nil {
+		(*wake)()
+	}
+}
+
+// runsAsOrdered reports whether a run goes on, with the deadline that it was started with.
+func (e *Executor) runsAsOrdered(r *adapters.Run) bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	deadline, running := e.deadlines[r.Key]
+	if deadline != r.Deadline {
+		delete(e.deadlines, r.Key) // from now on its folder is asked
+	}
+	return running && deadline == r.Deadline
 }
 
 // OnEnd implements adapters.Herald.
 func (e *Executor) OnEnd(wake func()) { e.wake.Store(&wake) }
-
-func tryLock(file *os.File, how int) bool {
-	return syscall.Flock(int(file.Fd()), how|syscall.LOCK_NB) == nil
-}
-
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
-}
-
-// replace writes a file so that a reader sees all of it or none.
-func replace(path string, content []byte) error {
-	if err := os.WriteFile(path+".new", content, 0o600); err != nil {
-		return err
-	}
-	return os.Rename(path+".new", path)
-}
-
-// readDeadline returns zero for a run that is cancelled.
-func readDeadline(path string) (int64, error) {
-	text, err := os.ReadFile(path)
-	if err != nil || len(text) == 0 {
-		return 0, err
-	}
-	return strconv.ParseInt(string(text), 10, 64)
-}
-
-// setDeadline leaves a run that is cancelled so.
-func (e *Executor) setDeadline(r *adapters.Run) error {
-	if was, err := readDeadline(e.file(r, deadlineFile)); err == nil && (was == r.Deadline || was == 0) {
-		return nil
-	}
-	return replace(e.file(r, deadlineFile), strconv.AppendInt(nil, r.Deadline, 10))
-}
 
 // Poll implements adapters.Executor.
 func (e *Executor) Poll(ctx context.Context, runs []*adapters.Run) ([]adapters.Progress, error) {
@@ -195,55 +155,23 @@ func (e *Executor) Poll(ctx context.Context, runs []*adapters.Run) ([]adapters.P
 	return all, nil
 }
 
-// progress is inspect, and also holds a run that goes on to its deadline.
+// progress says how a run stands, and holds one that goes on to its deadline.
 func (e *Executor) progress(r *adapters.Run) (adapters.Progress, error) {
-	p, err := e.inspect(r)
+	if e.runsAsOrdered(r) {
+		return adapters.Progress{Stage: adapters.Running}, nil
+	}
+	p, err := e.folder(r.Key).Progress()
 	if p.Stage != adapters.Running {
 		return p, err
 	}
-	if err := e.setDeadline(r); err != nil { // the next poll tries again
+	if err := e.folder(r.Key).SetDeadline(r.Deadline); err != nil { // the next poll tries again
 		p.Reason = fmt.Sprint("its new deadline cannot be noted: ", err)
 	}
 	return p, nil
 }
 
-func (e *Executor) inspect(r *adapters.Run) (adapters.Progress, error) {
-	file, err := os.Open(e.file(r, orderFile))
-	if errors.Is(err, fs.ErrNotExist) {
-		return adapters.Progress{Stage: adapters.Absent}, nil
-	}
-	if err != nil {
-		return adapters.Progress{}, err
-	}
-	defer file.Close()
-	supervised := !tryLock(file, syscall.LOCK_SH)
-	started := exists(e.file(r, startedFile))
-	switch {
-	case supervised && started:
-		return adapters.Progress{Stage: adapters.Running}, nil
-	case supervised:
-		return adapters.Progress{Stage: adapters.Waiting}, nil
-	case !started:
-		return adapters.Progress{Stage: adapters.Absent}, nil
-	}
-	result, err := os.ReadFile(e.file(r, resultFile))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return adapters.Progress{}, err // a result that cannot be read now is not lost
-	}
-	var p adapters.Progress
-	if json.Unmarshal(result, &p) != nil {
-		p = adapters.Progress{Stage: adapters.Vanished}
-	}
-	return p, nil
-}
-
 // Cancel implements adapters.Executor.
-func (e *Executor) Cancel(_ context.Context, r *adapters.Run) error {
-	if !exists(e.file(r, "")) {
-		return nil
-	}
-	return os.WriteFile(e.file(r, deadlineFile), nil, 0o600) // which needs no room on the disk
-}
+func (e *Executor) Cancel(_ context.Context, r *adapters.Run) error { return e.folder(r.Key).Cancel() }
 
 // Files implements adapters.Executor.
 func (e *Executor) Files(r *adapters.Run) (adapters.Files, error) {

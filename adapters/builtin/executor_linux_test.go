@@ -13,6 +13,7 @@ import (
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/adapters/builtin"
+	"parley.example/parley/adapters/supervisor"
 	"parley.example/parley/agreement"
 	"parley.example/parley/internal/testenv"
 )
@@ -20,8 +21,8 @@ import (
 const supervise = "supervise"
 
 func TestMain(m *testing.M) {
-	if len(os.Args) == 3 && os.Args[1] == supervise {
-		_ = builtin.Supervise(os.Args[2]) // the tests see what it has left
+	if len(os.Args) == 2 && os.Args[1] == supervise {
+		_ = supervisor.Serve(os.Stdin, os.Stdout) // the tests see what it has left
 		return
 	}
 	m.Run()
@@ -144,5 +145,71 @@ func TestAWriterOnAnotherMachineWaitsForTheRunsReplica(t *testing.T) {
 	must(t, err)
 	if log, err := files.Log(t.Context()); err != nil || !strings.Contains(string(log), "another replica") {
 		t.Errorf("its log is %q, %v", log, err)
+	}
+}
+
+// finish runs a shell command to its end, and returns how it ended and its log.
+func finish(t *testing.T, e *builtin.Executor, key string, program *agreement.Program) (adapters.Progress, string) {
+	t.Helper()
+	r := &adapters.Run{Key: key, Agreement: "a", Task: key, Deadline: time.Now().Unix() + 600, Program: program}
+	must(t, e.Launch(t.Context(), r))
+	must(t, e.Launch(t.Context(), r))
+	testenv.Eventually(t, "it has ended", func() bool { return poll(t, e, r).Over() })
+	must(t, e.Launch(t.Context(), r))
+	files, err := e.Files(r)
+	must(t, err)
+	log, err := files.Log(t.Context())
+	must(t, err)
+	return poll(t, e, r), string(log)
+}
+
+func shell(command string) *agreement.Program {
+	return &agreement.Program{Executable: "sh", Arguments: []string{"-c", command}}
+}
+
+// A program with an input file goes through its script, and one without is started as it is.
+func TestAProgramFaresTheSameWithAndWithoutItsScript(t *testing.T) {
+	e := newExecutor(t.TempDir())
+	for i, command := range []string{
+		`echo once >>count; cat count; echo complaint >&2; exit 3`,
+		`umask; basename "$PWD" | tr -d 0-9a-z; env | cut -d= -f1 | grep -v 'OLDPWD\|SHLVL\|^_' | sort`,
+		`kill -USR1 $$`,
+		`head -c 3000000 /dev/zero`,
+	} {
+		plain, plainLog := finish(t, e, fmt.Sprint("plain", i), shell(command))
+		program := shell(command)
+		program.Input = os.DevNull
+		scripted, scriptedLog := finish(t, e, fmt.Sprint("scripted", i), program)
+		scriptedLog = strings.TrimSuffix(scriptedLog, "User defined signal 1\n")
+		if plain.Stage != adapters.Exited || plain.Code != scripted.Code || plainLog != scriptedLog {
+			t.Errorf("%s: alone %+v %.300q, in its script %+v %.300q", command, plain, plainLog, scripted, scriptedLog)
+		}
+	}
+	missing, log := finish(t, e, "missing", &agreement.Program{Executable: "/no/such/program"})
+	if missing.Code != 127 || !strings.Contains(log, "/no/such/program") {
+		t.Errorf("a missing program: %+v %q", missing, log)
+	}
+}
+
+func TestARunTakesItsOwnDaemonsWithItAndNoOthers(t *testing.T) {
+	e := newExecutor(t.TempDir())
+	const daemon = `(setsid env -i sleep 600 >/dev/null 2>&1 & echo $!)`
+	alive := func(log string) bool {
+		stat, err := os.ReadFile("/proc/" + strings.TrimSpace(log) + "/stat")
+		return err == nil && !strings.Contains(string(stat), ") Z ")
+	}
+	long := &adapters.Run{Key: "long", Agreement: "a", Task: "long", Deadline: time.Now().Unix() + 600, Program: shell(daemon + "; sleep 600")}
+	begin(t, e, long)
+	files, err := e.Files(long)
+	must(t, err)
+	longs, err := files.Log(t.Context())
+	must(t, err)
+	if _, shorts := finish(t, e, "short", shell(daemon)); alive(shorts) || !alive(string(longs)) {
+		t.Errorf("the short run's daemon lives: %v; the long run's: %v", alive(shorts), alive(string(longs)))
+	}
+	must(t, e.Cancel(t.Context(), long))
+	expectEnd(t, e, long, adapters.Killed)
+	if alive(string(longs)) {
+		t.Error("the cancelled run's daemon lives")
 	}
 }

@@ -129,9 +129,9 @@ func (e *Executor) Report(ctx context.Context) error {
 	}
 	var open []string
 	for _, entry := range entries {
-		r := &adapters.Run{Key: entry.Name()}
-		if exists(e.file(r, orderFile)) && !exists(e.file(r, postedFile)) {
-			open = append(open, r.Key)
+		_, unposted := os.Stat(filepath.Join(e.State, entry.Name(), postedFile))
+		if e.folder(entry.Name()).IsRun() && unposted != nil {
+			open = append(open, entry.Name())
 		}
 	}
 	for len(open) > 0 {
@@ -153,15 +153,15 @@ func (e *Executor) Report(ctx context.Context) error {
 
 // postEnd reports whether a run needs no more posting.
 func (e *Executor) postEnd(ctx context.Context, r *adapters.Run) bool {
-	p, err := e.inspect(r)
-	if err != nil || p.Stage == adapters.Running || p.Stage == adapters.Waiting {
+	p, err := e.folder(r.Key).Progress()
+	if err != nil || p.Stage == adapters.Running {
 		return false
 	}
 	other, err := e.elsewhere(ctx, r)
 	if err != nil || other == nil && e.post(ctx, r.Key, &p, keepNotice) != nil {
 		return false
 	}
-	_ = os.WriteFile(e.file(r, postedFile), nil, 0o600) // without it, the end is only posted again
+	_ = os.WriteFile(filepath.Join(e.State, r.Key, postedFile), nil, 0o600) // without it, the end is only posted again
 	return true
 }
 
@@ -188,9 +188,21 @@ func (f files) Collect(ctx context.Context) error {
 }
 
 func (f files) Log(ctx context.Context) ([]byte, error) {
-	log, err := f.Files.Log(ctx)
+	log, err := f.executor.folder(f.run.Key).Log()
+	if err != nil || log != nil {
+		return log, err
+	}
+	log, err = f.Files.Log(ctx)
 	if len(log) == 0 && f.isElsewhere(ctx) {
 		return []byte("parley: " + errElsewhere.Error() + "\n"), nil
 	}
 	return log, err
+}
+
+// replace writes a file so that a reader sees all of it or none.
+func replace(path string, content []byte) error {
+	if err := os.WriteFile(path+".new", content, 0o600); err != nil {
+		return err
+	}
+	return os.Rename(path+".new", path)
 }

@@ -56,14 +56,25 @@ func (a Account) Become(cmd *exec.Cmd) {
 // DefaultRoot returns where the account's runs have their folders, unless the
 // site says otherwise.
 func (a Account) DefaultRoot() string {
-	uid := os.Geteuid()
+	if a.owns(a.Home) {
+		return filepath.Join(a.Home, "parley-work")
+	}
+	return fmt.Sprint("/var/tmp/parley-work-", a.uid())
+}
+
+// owns reports whether a file is the account's.
+func (a Account) owns(path string) bool {
+	info, err := os.Stat(path)
+	if err != nil {
+		return false
+	}
+	stat, ok := info.Sys().(*syscall.Stat_t)
+	return ok && int(stat.Uid) == a.uid()
+}
+
+func (a Account) uid() int {
 	if a.Credential != nil {
-		uid = int(a.Credential.Uid)
+		return int(a.Credential.Uid)
 	}
-	if info, err := os.Stat(a.Home); err == nil {
-		if stat, ok := info.Sys().(*syscall.Stat_t); ok && int(stat.Uid) == uid {
-			return filepath.Join(a.Home, "parley-work")
-		}
-	}
-	return fmt.Sprint("/var/tmp/parley-work-", uid)
+	return os.Geteuid()
 }

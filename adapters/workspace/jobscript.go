@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"hash/crc32"
 	"path/filepath"
@@ -28,12 +29,21 @@ func (w Workspace) relayedSignal() string {
 	return s.Signal.Name
 }
 
-// interpreter returns the shell for Script. Only bash lets a background process catch SIGINT.
-func (w Workspace) interpreter() string {
+// Interpreter returns the shell for Script. Only bash lets a background process catch SIGINT.
+func (w Workspace) Interpreter() string {
 	if w.relayedSignal() != "" {
 		return "/bin/bash"
 	}
 	return "/bin/sh"
+}
+
+// SignalScript sends the run's Signal to its job script, on this machine, and reports whether it could.
+func (w Workspace) SignalScript() bool {
+	if !w.Run.Signal.Valid() {
+		return false
+	}
+	_, err := w.read(context.Background(), fmt.Sprintf(`kill -s %s "$(cat %s)"`, w.Run.Signal.Name, w.record("pid")))
+	return err == nil
 }
 
 // runBody returns the lines that run the body, and leave its exit code in $code. A shell

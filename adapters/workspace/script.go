@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"parley.example/parley/adapters"
@@ -47,7 +48,7 @@ wait $logger
 { kill -KILL $!; wait $!; } 2>/dev/null
 echo $code >exit
 exit $code
-`, w.interpreter(), w.prepare(), records, StagingFailed, adapters.MaxLog, w.runBody())
+`, w.Interpreter(), w.prepare(), records, StagingFailed, adapters.MaxLog, w.runBody())
 }
 
 // loginUmask asks the user's login shell, since profiles are where a umask is set. An
@@ -118,7 +119,7 @@ func (w Workspace) command(p *agreement.Program) string {
 		return w.jobScript(p)
 	}
 	words := []string{"export"}
-	for _, s := range append(Settings(w.Run.Agreement, w.Run.Task, w.Run.Claim), append([]api.Setting{{Name: "PARLEY_SHARED", Value: w.shared()}}, p.Environment...)...) {
+	for _, s := range w.settings(p) {
 		words = append(words, quote(s.Name+"="+s.Value))
 	}
 	// A program that was staged in is found, though no path leads to it.
@@ -135,6 +136,12 @@ func (w Workspace) command(p *agreement.Program) string {
 		}
 	}
 	return strings.Join(words, " ")
+}
+
+// settings returns the variables that a program gets besides its account's.
+func (w Workspace) settings(p *agreement.Program) []api.Setting {
+	shared := []api.Setting{{Name: "PARLEY_SHARED", Value: w.shared()}}
+	return slices.Concat(Settings(w.Run.Agreement, w.Run.Task, w.Run.Claim), shared, p.Environment)
 }
 
 // Settings returns the variables that tell a program what is reserved for it.

@@ -27,7 +27,7 @@ type Workspace struct {
 	Account
 	Run  *adapters.Run
 	Root string
-	Web  *http.Client // for staging; it enforces the allow-list
+	Web  *http.Client `json:"-"` // for staging; it enforces the allow-list
 	// LoginUmask gives the program the umask of its user's login shell. Otherwise only its account can read what it writes.
 	LoginUmask bool
 	// Slurm is set if the run is a job of Slurm's. Elsewhere a job script is run as a plain script.

@@ -19,7 +19,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"parley.example/parley/adapters/builtin"
+	"parley.example/parley/adapters/supervisor"
 	"parley.example/parley/agreement"
 	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/client"
@@ -317,7 +317,9 @@ func (c *console) logsCommand() *cobra.Command {
 
 func superviseCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: app.SuperviseCommand + " DIR", Hidden: true, Args: cobra.ExactArgs(1),
-		RunE: func(_ *cobra.Command, args []string) error { return builtin.Supervise(args[0]) },
+		Use:    app.SuperviseCommand,
+		Hidden: true,
+		Args:   cobra.NoArgs,
+		RunE:   func(*cobra.Command, []string) error { return supervisor.Serve(os.Stdin, os.Stdout) },
 	}
 }

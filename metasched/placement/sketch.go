@@ -152,6 +152,9 @@ func newTask(asked *workflow.Task, site *sites.Snapshot, claim adapters.Claim) *
 	elastic := asked.MoreNodes != nil || asked.MoreCores != nil
 	task.Movable = asked.Flexible && claim.Start > asked.NotBefore && asked.StartBy == 0 && !elastic
 	task.Gates = asked.Gates
+	if task.Overrun > 0 && asked.Program.Script != nil && asked.Program.Script.Signal != nil {
+		task.SignalLead = asked.Program.Script.Signal.Seconds
+	}
 	if task.Runs {
 		task.Phase = api.Waiting
 	}

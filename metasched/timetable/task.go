@@ -32,6 +32,8 @@ type Task struct {
 	Movable  bool  `json:"movable,omitzero"` // it is flexible, and its terms would let it start sooner
 	IdleFor  int64 `json:"idle_for,omitzero"`
 	Overrun  int64 `json:"overrun,omitzero"` // how many seconds its program may run beyond its time
+	// SignalLead is how many seconds before its end a program with an Overrun is signalled.
+	SignalLead int64 `json:"signal_lead,omitzero"`
 
 	Progress
 	Setback
