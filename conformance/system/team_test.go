@@ -150,7 +150,7 @@ func TestTeamKeepsAProgramAndItsFilesOnOneMachine(t *testing.T) {
 	s.startWorker("large", "crew", "--cpus=4")
 	alice := s.as("alice")
 	alice.expectOutput(0, "4 cores, 1 node", "quote", "--site=team:crew", "--cores=4", "--for=1m", "--", "true")
-	alice.expectOutput(2, "0 suitable nodes", "quote", "--site=team:crew", "--cores=5", "--for=1m", "--", "true")
+	alice.expectOutput(2, "at most 4 cores on a node", "quote", "--site=team:crew", "--cores=5", "--for=1m", "--", "true")
 	done := alice.await(alice.status("book", "--site=team:crew", testenv.Write(t, s.dir, "steps.json", `{"tasks": [
 		{"name": "a", "seconds": 3, "command": ["sh", "-c", "echo a >x"], "staging": [{"file": "x", "target": "a"}]},
 		{"name": "b", "seconds": 3, "command": ["sh", "-c", "echo b >x"], "staging": [{"file": "x", "target": "b"}]},

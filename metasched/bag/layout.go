@@ -10,6 +10,7 @@ import (
 	"parley.example/parley/agreement/api"
 	"parley.example/parley/metasched/bag/mapping"
 	"parley.example/parley/metasched/billing"
+	"parley.example/parley/metasched/sites"
 	"parley.example/parley/metasched/timetable"
 	"parley.example/parley/slottable"
 )
@@ -193,15 +194,15 @@ const maxLeased = 64
 // shortfall returns blocks, at any site that runs the client's programs, for the
 // tasks that a layout leaves out. They are to be leased.
 func (s *survey) shortfall(l layout, venues []*venue, window slottable.Span) (blocks []timetable.Block) {
-	var sites []string
+	var names []string
 	for _, v := range venues {
 		if !v.Foreign && !v.Leased && v.NoPrograms == nil && (len(s.Sites) == 0 || slices.Contains(s.Sites, v.Name)) {
-			sites = append(sites, v.Name)
+			names = append(names, v.Name)
 		}
 	}
-	standard := &venue{estimate: s.estimator("", 1)}
-	if len(sites) > 0 && len(s.Sites) > 0 {
-		standard.estimate = s.estimator(sites[0], 1)
+	standard := &venue{Snapshot: &sites.Snapshot{}, estimate: s.estimator("", 1)}
+	if len(names) > 0 && len(s.Sites) > 0 {
+		standard.estimate = s.estimator(names[0], 1)
 	}
 	p := &mapping.Problem{Work: [][]float64{nil}}
 	total := 0.0
@@ -211,7 +212,7 @@ func (s *survey) shortfall(l layout, venues []*venue, window slottable.Span) (bl
 			total += standard.allow(s.tasks[i])
 		}
 	}
-	if len(sites) == 0 || math.IsInf(total, 1) {
+	if len(names) == 0 || math.IsInf(total, 1) {
 		return nil
 	}
 	lanes := min(len(p.Work[0]), maxLanes, int(math.Ceil(total/float64(max(1, window.Length()/2-minTail)))))
@@ -219,7 +220,7 @@ func (s *survey) shortfall(l layout, venues []*venue, window slottable.Span) (bl
 	p.Machines = slices.Repeat([]mapping.Machine{{Speed: 1, To: math.Inf(1)}}, lanes)
 	seconds := int64(math.Ceil(mapping.Best(p).End)) + minTail
 	for ; lanes > 0; lanes -= width {
-		blocks = append(blocks, timetable.Block{Sites: sites, Demand: s.demand(min(lanes, width)), Window: window, Seconds: seconds, Scaled: true})
+		blocks = append(blocks, timetable.Block{Sites: names, Demand: s.demand(min(lanes, width)), Window: window, Seconds: seconds, Scaled: true})
 	}
 	return blocks
 }
