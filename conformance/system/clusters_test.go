@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -48,17 +49,24 @@ func fillQueue(t *testing.T, cluster *testenv.Slurm) {
 	testenv.Eventually(t, "the first job runs", func() bool { return strings.Contains(cluster.Run("squeue", "--noheader", "--format=%T"), "RUNNING") })
 }
 
-// The site "cpu" is Slurm 22.05 behind an agent that is not root. The site "gpu" is
-// Slurm 24.11, which enforces its accounting, and has a price.
-func TestAnMPIStepAndAGPUStepOnTwoBusyClusters(t *testing.T) {
-	t.Parallel()
-	compiler := testenv.Program(t, "mpicc.mpich")
+// startGPUCluster starts Slurm 24.11 on one node with eight cores and four GPUs. It enforces its accounting.
+func startGPUCluster(t *testing.T) *testenv.Slurm {
+	t.Helper()
 	gpu := testenv.StartCurrentSlurm(t, "gpu", 1, "CPUS=8", "NODE_CONF=Sockets=2 CoresPerSocket=4 RealMemory=800", "SELECT=CR_Core_Memory",
 		"GRES_CONF=Name=gpu Type=a100 File=DEVICE0 Cores=0-3\nName=gpu Type=a100 File=DEVICE1 Cores=0-3\n"+
 			"Name=gpu Type=a100 File=DEVICE2 Cores=4-7\nName=gpu Type=a100 File=DEVICE3 Cores=4-7",
 		"EXTRA_CONF=AccountingStorageEnforce=associations,limits\nDefMemPerCPU=20\nMaxMemPerCPU=100")
 	gpu.Run("sacctmgr", "--immediate", "add", "account", "lab")
 	gpu.Run("sacctmgr", "--immediate", "add", "user", userAccount, "account=lab")
+	return gpu
+}
+
+// The site "cpu" is Slurm 22.05 behind an agent that is not root. The site "gpu" is
+// Slurm 24.11, which enforces its accounting, and has a price.
+func TestAnMPIStepAndAGPUStepOnTwoBusyClusters(t *testing.T) {
+	t.Parallel()
+	compiler := testenv.Program(t, "mpicc.mpich")
+	gpu := startGPUCluster(t)
 	// Another user's job has two of the four GPUs, and one that needs them all waits.
 	gpu.Run("sbatch", "--gres=gpu:2", "--ntasks=2", "--time=30", "--output=/dev/null", "--wrap=sleep 1800")
 	testenv.Eventually(t, "it runs", func() bool { return gpu.Run("squeue", "--noheader", "--format=%T") == "RUNNING\n" })
@@ -132,6 +140,54 @@ sites:
 	expect(t, "the cost", *done.Cost, bill)
 	expect(t, "what the owner was paid", s.balance("carol"), bill)
 	expect(t, "what the client has left", s.balance("alice"), 10000-bill)
+}
+
+// The agent is an operator in the accounting database, as the manual advises.
+func TestANodeIsSharedThroughAnAgent(t *testing.T) {
+	t.Parallel()
+	cluster := startGPUCluster(t)
+	for _, change := range []string{
+		"add user " + agentAccount + " account=lab adminlevel=operator",
+		"add account course",
+		"add user games,man account=course",
+	} {
+		cluster.Run("sacctmgr", append([]string{"--immediate"}, strings.Fields(change)...)...)
+	}
+	s := serve(t, "reconcile: 1s\nsites: [{name: a, adapter: agent}]")
+	agent := s.startSudoAgent("a", fmt.Sprintf("conf: %s, bin: %s", cluster.Conf, cluster.Bin), "")
+	agent.kill()
+	agent.shell("sed -i 's/bob: {[a-z: ]*}/teacher: {account: course}/' agent.yaml")
+	agent.start()
+	running := func() int { return strings.Count(cluster.Run("squeue", "--noheader", "--format=%T"), "RUNNING") }
+
+	t.Run("by two GPU bookings", func(t *testing.T) {
+		alice := s.as("alice")
+		var both []api.Status
+		var devices []string
+		for range 2 {
+			booked := alice.submit(script("train", "echo $CUDA_VISIBLE_DEVICES; sleep 600") + `, "cores": 4, "resources": {"gpus": 2}`)
+			both = append(both, booked)
+			devices = append(devices, alice.awaitLog(booked, "train"))
+		}
+		slices.Sort(devices)
+		expect(t, "their GPUs", strings.Join(devices, ""), "0,1\n2,3\n")
+		expect(t, "running jobs", running(), 2)
+		for _, booked := range both {
+			alice.status("cancel", booked.ID)
+		}
+		testenv.Eventually(t, "the node is free", func() bool { return len(cluster.Reservations()) == 0 })
+	})
+
+	t.Run("by two users of a class", func(t *testing.T) {
+		lesson := s.as("teacher").status("book", "--cores=2", "--for=1h")
+		submit := []string{"--reservation=" + lesson.Tasks[0].Reservation, "--time=1", "--output=/dev/null", "--wrap=sleep 60"}
+		for user, member := range map[string]bool{"games": true, "man": true, userAccount: false} {
+			if out, err := cluster.RunAs(user, "sbatch", submit...); (err == nil) != member {
+				t.Errorf("%s got %v: %s", user, err, out)
+			}
+		}
+		testenv.Eventually(t, "both jobs run", func() bool { return running() == 2 })
+	})
 }
 
 func TestALeaseBoughtAtAuctionRunsAJobOnSlurm(t *testing.T) {
