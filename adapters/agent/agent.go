@@ -21,6 +21,7 @@ import (
 	"parley.example/parley/adapters"
 	"parley.example/parley/adapters/wire"
 	"parley.example/parley/internal/fence"
+	"parley.example/parley/internal/keyed"
 	"parley.example/parley/internal/store"
 )
 
@@ -50,10 +51,15 @@ type Agent struct {
 	skew      atomic.Int64 // seconds that the site's clock is ahead
 	heard     atomic.Int64 // when the service last answered
 
-	// mu is held for the whole of a change to a reservation, so that no two pass a cap together.
-	mu      sync.Mutex
-	entries map[string]entry // by key
-	cores   map[string]int64 // by node; nil before the first survey, and empty at a pool
+	// turns has a lock for each reservation that the service is changing. It is taken before mu.
+	turns keyed.Locks
+
+	// mu is held for the whole of a change to a reservation, so that no two pass a cap
+	// together. Only reserve lets go of it meanwhile.
+	mu        sync.Mutex
+	entries   map[string]entry // by key
+	reserving map[string]bool  // the keys that the scheduler is being asked to reserve
+	cores     map[string]int64 // by node; nil before the first survey, and empty at a pool
 }
 
 // Open loads an agent's records. The caller must Close it.
@@ -65,7 +71,7 @@ func Open(config Config) (*Agent, error) {
 	if err != nil {
 		return nil, err
 	}
-	a := &Agent{config: config, store: opened, fences: fence.Gate{Store: opened}, entries: map[string]entry{}}
+	a := &Agent{config: config, store: opened, fences: fence.Gate{Store: opened}, entries: map[string]entry{}, reserving: map[string]bool{}}
 	a.heard.Store(a.now())
 	err = entries.Each(opened, store.Range{}, func(key string, e *entry) error {
 		a.entries[key] = *e
@@ -85,6 +91,14 @@ func (a *Agent) now() int64 { return a.config.Now().Unix() }
 // books reports whether an operation changes a reservation, and changes whether it changes anything.
 func books(op wire.Op) bool { return op == wire.Reserve || op == wire.Amend || op == wire.Release }
 
+// keyOf returns the key of the reservation that a request changes.
+func keyOf(request wire.Request) string {
+	if request.Op == wire.Release {
+		return request.Key
+	}
+	return request.Reservation.Key
+}
+
 func changes(op wire.Op) bool {
 	return books(op) || op == wire.Launch || op == wire.Cancel || op == wire.Collect || op == wire.Folder
 }
@@ -95,6 +109,11 @@ func (a *Agent) obey(ctx context.Context, c Command) wire.Response {
 	defer cancel()
 	request := c.Request
 	if books(request.Op) {
+		unlock, err := a.turns.Lock(ctx, keyOf(request))
+		if err != nil {
+			return a.conclude(auditLine{By: byService, Request: request}, wire.Response{}, err)
+		}
+		defer unlock()
 		a.mu.Lock()
 		defer a.mu.Unlock()
 	}

@@ -169,6 +169,31 @@ func TestTheServiceCannotOverrideThePolicy(t *testing.T) {
 	})
 }
 
+// slowSite takes a second to make each reservation.
+type slowSite struct{ *sitetest.Fake }
+
+func (s slowSite) Reserve(ctx context.Context, want adapters.Reservation, user adapters.User) (adapters.Reservation, error) {
+	time.Sleep(time.Second)
+	return s.Fake.Reserve(ctx, want, user)
+}
+
+func TestBookingsOverlapAndKeepToTheCap(t *testing.T) {
+	with(t, agent.Config{Policy: adapters.Policy{MaxCoresAtOnce: 6}}, func(t *testing.T, r *rig) {
+		r.config.Scheduler = slowSite{r.site}
+		r.restart()
+		r.survey()
+		began := time.Now()
+		var calls sync.WaitGroup
+		for _, host := range []string{"n1", "n2", "n3", "n4"} {
+			calls.Go(func() { _ = r.reserve("alice", at(host, 1, 2, host)) }) // the site's book shows how they went
+		}
+		calls.Wait()
+		if made, took := len(r.site.Book()), time.Since(began); made != 3 || took >= 2*time.Second {
+			t.Errorf("%d were made, in %v", made, took)
+		}
+	})
+}
+
 func TestUsedHoursAreNotGivenBack(t *testing.T) {
 	with(t, agent.Config{Policy: adapters.Policy{CoreHoursPerWeek: 10}}, func(t *testing.T, r *rig) {
 		r.must(r.reserve("alice", at("a", 0, 5, "n1")))

@@ -44,7 +44,7 @@ func (a *Agent) book(ctx context.Context, request wire.Request) (held adapters.R
 	}
 	switch want := (adapters.Reservation{Key: key, Claim: next.Claim}); {
 	case request.Op == wire.Reserve:
-		held, err = a.config.Scheduler.Reserve(ctx, want, a.config.Users[next.Client])
+		held, err = a.reserve(ctx, want, a.config.Users[next.Client])
 	case was.HeldUntil != next.HeldUntil && was.Claim.Equal(next.Claim):
 		held, err = a.find(ctx, key) // a confirmation is nothing to the scheduler
 	default:
@@ -59,6 +59,18 @@ func (a *Agent) book(ctx context.Context, request wire.Request) (held adapters.R
 	}
 	held.HeldUntil = next.HeldUntil
 	return shift(held, -next.Skew), err
+}
+
+// reserve asks the scheduler for a reservation that is counted already. Other changes
+// cannot pass a cap meanwhile, so it lets go of a.mu, and bookings do not wait for each other.
+func (a *Agent) reserve(ctx context.Context, want adapters.Reservation, user adapters.User) (adapters.Reservation, error) {
+	a.reserving[want.Key] = true
+	a.mu.Unlock()
+	defer func() {
+		a.mu.Lock()
+		delete(a.reserving, want.Key)
+	}()
+	return a.config.Scheduler.Reserve(ctx, want, user)
 }
 
 // judge returns what a request would make of an entry, if the site allows that.
@@ -132,7 +144,7 @@ func (a *Agent) tend(ctx context.Context, by origin, due func(key string, e entr
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for key, e := range a.entries {
-		if request, ok := due(key, e); ok && e.live() && !a.config.DryRun {
+		if request, ok := due(key, e); ok && e.live() && !a.reserving[key] && !a.config.DryRun {
 			request.Version = wire.Version
 			a.perform(ctx, by, request)
 		}
