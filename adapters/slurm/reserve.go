@@ -204,7 +204,7 @@ func (c *Cluster) granted(ctx context.Context, l *layout, all []listed, key stri
 	if len(held.Hosts) == 0 {
 		return held, nil
 	}
-	nodes, _, err := c.readNodes(ctx, held.Hosts...)
+	nodes, err := c.currentNodes(ctx, held.Hosts)
 	if err != nil {
 		return adapters.Reservation{}, err
 	}

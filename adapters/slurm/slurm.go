@@ -52,6 +52,7 @@ type Cluster struct {
 	setAside   memo[map[string]setAside]
 	accounting memo[*accounting]
 	watch      jobWatch
+	nodeReads  nodeReads
 	warnings   warnings
 }
 

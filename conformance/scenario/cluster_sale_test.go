@@ -139,6 +139,17 @@ func TestALeaseAtACluster(t *testing.T) {
 		w.says("POST", inLease+"nodes=2", "", `"status":4`, "")
 		w.expect(201, "alice", "POST", inLease+"nodes=1", "")
 	})
+	onSale("has its tasks moved off a node that is down", func(w *world) {
+		w.order("alice", twoNodesBid)
+		w.play("> until @10:00\n")
+		booked := decoded[api.Status](w, w.expect(201, "alice", "POST", inLease+"nodes=1&not_before=2031-03-03T10:30:00Z", ""))
+		w.play("> at farm down n1\n> until @10:31\n")
+		task := decoded[api.Status](w, w.expect(200, "alice", "GET", "/v1/agreements/"+booked.ID, "")).Tasks[0]
+		if booked.Tasks[0].Hosts[0] != "n1" || task.Hosts[0] != "n2" || task.Reservation != booked.Tasks[0].Reservation {
+			w.t.Errorf("it was %+v, and is %+v", booked.Tasks[0], task)
+		}
+		w.stands(paid)
+	})
 	onSale("is refunded if the site refuses it", func(w *world) {
 		w.play("> at farm fail-once reserve busy\n")
 		bid := w.order("alice", twoNodesBid)
@@ -184,6 +195,21 @@ func TestTheBuyingAgentLeasesAtACluster(t *testing.T) {
 			w.t.Errorf("got %+v", got)
 		}
 	}, farmIsACluster())
+}
+
+func TestAFailedBookingLeavesALeaseAtAClusterFree(t *testing.T) {
+	inBazaar(t, "if its other half is refused at the same site", continuous+inNodes, func(w *world) {
+		w.order("bob", threeNodes)
+		w.order("alice", twoNodesBid)
+		w.play("> until @10:00\n> at farm fail reserve deny\n")
+		const both = `{"deadline": "2031-03-03T12:00:00Z", "tasks": [
+			{"name": "a", "nodes": 2, "cores_per_node": 4, "seconds": 7000}, {"name": "b", "nodes": 2, "cores_per_node": 4, "seconds": 7000}]}`
+		w.says("POST", "/v1/agreements", both, `"status":4`, "")
+		if !strings.Contains(w.log.String(), "did not grant") {
+			w.t.Error("the site was not asked")
+		}
+		w.expect(201, "alice", "POST", "/v1/agreements?leases=only&nodes=2&for=7000s", "")
+	}, farmIsACluster(), func(w *world) { w.sites[1].Clients = nil })
 }
 
 func TestKilledAtEachStepOfASaleAtACluster(t *testing.T) {
