@@ -73,6 +73,7 @@ linters:
             - parley.example/parley/templates
             - parley.example/parley/internal/egress
             - parley.example/parley/internal/fence
+            - parley.example/parley/internal/keyed
             - parley.example/parley/internal/proctree
             - parley.example/parley/internal/cgroup
             - parley.example/parley/adapters

@@ -176,7 +176,7 @@ func (v *partitionView) earliestIn(q *queue, d *Demand, from, length int64) int6
 		case from:
 			return from
 		case slottable.Never: // other nodes, free later, may make a smaller claim
-			from = v.View.NextChange(from)
+			from = v.NextChange(from)
 		default:
 			from = allowed
 		}

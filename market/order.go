@@ -75,13 +75,14 @@ func (o *Order) status(now time.Time) (status api.Status) {
 			Name: leaseName(i), Service: service, State: api.NotReady,
 			Site: d.Site, Start: d.Start, End: d.End, Resources: d.Amounts,
 		}
-		if d.Refund != nil {
+		switch {
+		case d.Refund != nil:
 			task.State = api.Completed
 			task.ReservationState = api.Lost
 			task.Reason = fmt.Sprintf("its site can no longer serve it, and %v was refunded", *d.Refund)
-		} else if !now.Before(d.End) {
+		case !now.Before(d.End):
 			task.State = api.Completed
-		} else if !now.Before(d.Start) {
+		case !now.Before(d.Start):
 			task.State = api.Ready
 		}
 		status.Tasks = append(status.Tasks, task)

@@ -32,6 +32,7 @@ type rig struct {
 	config     agent.Config
 	ahead, lag atomic.Int64 // seconds: of the site's clock, and of each command on its way
 	cut        atomic.Bool
+	narrow     atomic.Bool // a proxy refuses surveys
 	stop       func()
 }
 
@@ -47,6 +48,9 @@ func (n network) Next(ctx context.Context, poll agent.Poll) (agent.Command, erro
 }
 
 func (n network) Answer(_ context.Context, a agent.Answer) error {
+	if n.narrow.Load() && a.Response.Survey != nil {
+		return errors.New("413 Request Entity Too Large")
+	}
 	n.Link.Answer(a)
 	return nil
 }
@@ -345,6 +349,15 @@ type rigid struct{ *sitetest.Fake }
 
 func (s rigid) Amend(context.Context, adapters.Reservation) (adapters.Reservation, error) {
 	return s.Book()[0], nil
+}
+
+func TestASurveyThatCannotBeSentSaysWhy(t *testing.T) {
+	with(t, agent.Config{}, func(t *testing.T, r *rig) {
+		r.narrow.Store(true)
+		if _, err := r.Survey(t.Context()); !strings.Contains(fmt.Sprint(err), "could not send the answer: 413") {
+			t.Errorf("got %v", err)
+		}
+	})
 }
 
 func TestARigidScheduler(t *testing.T) {

@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"maps"
 	"math/rand/v2"
@@ -12,6 +13,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"parley.example/parley/adapters"
 	"parley.example/parley/adapters/wire"
 )
 
@@ -98,6 +100,9 @@ func Serve(ctx context.Context, service Service, log *slog.Logger, obey func(con
 			ctx := context.WithoutCancel(ctx)
 			if err := service.Answer(ctx, Answer{c.ID, obey(ctx, c)}); err != nil {
 				log.Warn("an answer is lost", "op", c.Request.Op, "error", err)
+				// It may have been too large for the service or a proxy, which a short one can say.
+				why := fmt.Errorf("%w: its agent could not send the answer: %s", adapters.ErrOutcomeUnknown, err.Error())
+				_ = service.Answer(ctx, Answer{c.ID, wire.Response{Error: wire.ErrorOf(why)}}) // if not, the next poll shows the loss
 			}
 			mu.Lock()
 			defer mu.Unlock()

@@ -93,11 +93,12 @@ func (e *executor) Poll(ctx context.Context, runs []*adapters.Run) ([]adapters.P
 		if p != nil && r.Deadline > 0 && time.Now().Unix() >= r.Deadline {
 			p.stop(adapters.Killed)
 		}
-		if p != nil && time.Now().Before(p.end) && e.fault == "block" {
+		switch {
+		case p != nil && time.Now().Before(p.end) && e.fault == "block":
 			all[i] = adapters.Progress{Stage: adapters.Waiting, Blocked: true, Reason: "its job waits in a partition that is down"}
-		} else if p != nil && time.Now().Before(p.end) {
+		case p != nil && time.Now().Before(p.end):
 			all[i].Stage = adapters.Running
-		} else if p != nil {
+		case p != nil:
 			all[i] = p.result
 		}
 	}

@@ -256,7 +256,7 @@ func (c *clusterSales) chooseHosts(s *Site, lot *clusterLot, lease Lease) ([]str
 			others = append(others, host)
 		}
 	}
-	free := append(preferred, others...)
+	free := slices.Concat(preferred, others)
 	if int64(len(free)) < cores/size {
 		return nil, fmt.Errorf("only %d of its nodes are free throughout", len(free))
 	}
