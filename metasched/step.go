@@ -330,5 +330,8 @@ func (s *step) announce(kind api.EventType, detail string) {
 
 // emit announces something about a task.
 func (s *step) emit(kind api.EventType, task *timetable.Task, format string, args ...any) {
-	s.announce(kind, task.Name+" "+fmt.Sprintf(format, args...))
+	event := s.record.Event(kind, task.Name+" "+fmt.Sprintf(format, args...))
+	event.Task = task.Name
+	event.Phase = task.Phase
+	s.change.Events = append(s.change.Events, event)
 }

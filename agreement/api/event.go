@@ -13,12 +13,15 @@ const StateChanged EventType = "agreement.state"
 // Event is something that happened. IDs count up from 1, in the order in which
 // changes landed. An event with no Owner is public.
 type Event struct {
-	ID         uint64      `json:"id"`
-	Time       time.Time   `json:"time"`
-	Type       EventType   `json:"type"`
-	Agreement  string      `json:"agreement"`
-	Owner      string      `json:"owner"`
-	Detail     string      `json:"detail,omitempty"`
+	ID        uint64    `json:"id"`
+	Time      time.Time `json:"time"`
+	Type      EventType `json:"type"`
+	Agreement string    `json:"agreement"`
+	Owner     string    `json:"owner"`
+	Detail    string    `json:"detail,omitempty"`
+	// Task and Phase are set in the events of a task. The phase is the one that it then had.
+	Task       string      `json:"task,omitempty"`
+	Phase      Phase       `json:"phase,omitempty"`
 	Violation  *Violation  `json:"violation,omitzero"`
 	Assessment *Assessment `json:"assessment,omitzero"`
 }

@@ -59,8 +59,9 @@ func (s *service) peakMemory() (bytes int64) {
 func passAGigabyte(t testing.TB, home string) string {
 	t.Helper()
 	testenv.Write(t, home, "seed", "a line from the user's own folder\n")
+	fill := fmt.Sprintf(`yes "$(cat seed)" | head -c %d >large; cksum <large >made`, gigabyte)
 	return request(t, home,
-		script("make", fmt.Sprintf(`yes "$(cat seed)" | head -c %d >large; cksum <large >made`, gigabyte))+
+		fmt.Sprintf(`"name": "make", "runtime": 10, "overrun": 120, "command": ["sh", "-c", %q]`, fill)+
 			`, "sites": ["a"], "inputs": ["seed"], "outputs": ["large", "made"]`,
 		script("check", "cksum <large | cmp - made && mv large result")+
 			`, "sites": ["b"], "after": ["make"], "inputs": ["large", "made"], "outputs": ["result"]`)

@@ -32,6 +32,7 @@ import (
 	"parley.example/parley/negotiation"
 	"parley.example/parley/negotiation/bargain"
 	"parley.example/parley/negotiation/monitored"
+	"parley.example/parley/negotiation/notify"
 	"parley.example/parley/negotiation/webhook"
 	"parley.example/parley/registry"
 	"parley.example/parley/templates"
@@ -47,6 +48,9 @@ type Parts struct {
 	Reconcile, Grace time.Duration
 	Penalties        billing.Penalties
 	Files            files.Settings
+	// Mail is nil if none is sent. URL is where people reach the service, for the links in messages.
+	Mail *notify.Mail
+	URL  string
 	// Allowed is where clients may have the service call, and Transport carries those calls.
 	Allowed   egress.List
 	Transport http.RoundTripper
@@ -99,6 +103,14 @@ func Start(ctx context.Context, parts Parts) (*Instance, error) {
 		stop()
 		return nil, err
 	}
+	s.Notifications, err = notify.Start(notify.Config{
+		Store: parts.Store, Agreements: s.Agreements, Mail: parts.Mail, Allowed: parts.Allowed, Transport: parts.Transport, URL: parts.URL,
+		Now: parts.Now, NewID: newID, Log: parts.Log,
+	})
+	if err != nil {
+		stop()
+		return nil, err
+	}
 	in := &Instance{Tokens: s.Tokens, stop: stop, stopped: make(chan struct{})}
 	s.Streams, in.endStreams = context.WithCancel(ctx)
 	s.Polls, in.endPolls = context.WithCancel(ctx)
@@ -111,6 +123,7 @@ func Start(ctx context.Context, parts Parts) (*Instance, error) {
 		helpers.Go(func() { s.Files.Run(ctx) })
 		s.Agreements.Run(ctx)
 		s.Webhooks.Wait()
+		s.Notifications.Stop()
 	}()
 	return in, nil
 }

@@ -30,6 +30,7 @@ import (
 	"parley.example/parley/internal/store"
 	"parley.example/parley/metasched/billing"
 	"parley.example/parley/metasched/workflow/importer"
+	"parley.example/parley/negotiation/notify"
 )
 
 // DefaultAddress is where the service listens unless told otherwise.
@@ -59,13 +60,16 @@ type Config struct {
 	Limits      limitsConfig    `yaml:"limits"`
 	Retention   retentionConfig `yaml:"retention"`
 	Files       filesConfig     `yaml:"files"`
+	Mail        *mailConfig     `yaml:"mail"`
+	PublicURL   string          `yaml:"public_url"`
 
 	// TokenFile holds the admin's token. It is in Data unless the caller moves it.
 	TokenFile string `yaml:"-"`
 	path      string // of its file, if it has one
 
 	allowed egress.List
-	tls     *tls.Config // nil for plain HTTP
+	mail    *notify.Mail // nil if none is sent
+	tls     *tls.Config  // nil for plain HTTP
 	redis   store.RedisAddress
 }
 
@@ -157,7 +161,7 @@ func ParseConfig(text []byte, dir string) (*Config, error) {
 		return nil, err
 	}
 	c.TokenFile = TokenFile(c.Data)
-	return c, errors.Join(c.loadSites(), c.checkLinks(), c.checkShares(), c.checkPeers(), c.checkStore(), c.loadIdentity(dir))
+	return c, errors.Join(c.loadSites(), c.checkLinks(), c.checkShares(), c.checkPeers(), c.checkStore(), c.loadIdentity(dir), c.loadMail(dir))
 }
 
 // loadSites builds the allow-list, and checks the sites, which need it.

@@ -1,6 +1,7 @@
 package app
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -107,6 +108,7 @@ func (s *Server) open(ctx context.Context) error {
 	in, err := Start(ctx, Parts{
 		Identity: s.config.Identity, Limits: s.config.Limits.admission(), MaxOpen: int(s.config.Limits.OpenAgreements), Retention: s.config.Retention.build(), Trail: audit,
 		MaxTasks: int(s.config.Limits.OpenTasks), MaxTeams: int(s.config.Limits.Teams), Files: s.config.fileSettings(),
+		Mail: s.config.mail, URL: cmp.Or(s.config.PublicURL, s.URL()),
 		Store: opened, Lease: lease, Sites: sites, Sellers: s.config.sellers(), Bandwidth: s.config.bandwidth, Reconcile: time.Duration(s.config.Reconcile),
 		Peers: s.config.Registry.Peers, Location: s.config.Registry.Location, PeerSites: s.config.peerSites(sites),
 		Penalties: billing.Penalties{Operator: adminName, Currency: s.config.Currency, MaxPenalty: api.Money(s.config.MaxPenalty / pricePerMinorUnit)},

@@ -83,7 +83,7 @@ func (c *console) rootCommand() *cobra.Command {
 		c.runCommand(), c.envCommand(), c.logsCommand(), c.fetchCommand(), c.folderHelperCommand(), c.tasksCommand(), c.applicationCommand(), superviseCommand(), c.helperCommand(),
 		c.holdCommand(), c.negotiateCommand(), c.acceptCommand(), c.extendCommand(), c.changeCommand(),
 		c.listCommand(), c.showCommand(), c.cancelCommand(), c.sitesCommand(), c.tokenCommand(), c.whoamiCommand(), c.auditCommand(),
-		c.watchCommand(), c.webhookCommand(), c.measureCommand(), c.violationsCommand(), c.assessmentsCommand(),
+		c.watchCommand(), c.notifyCommand(), c.webhookCommand(), c.measureCommand(), c.violationsCommand(), c.assessmentsCommand(),
 		c.templateCommand(), c.siteCommand(),
 		c.backupCommand(), c.restoreCommand(), c.fsckCommand(),
 		c.marketCommand(), c.accountCommand(), c.simulateCommand(),

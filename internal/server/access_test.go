@@ -58,6 +58,7 @@ var specimens = map[string]specimen{
 	"/v1/negotiations/":            {make: "POST /v1/negotiations "},
 	"/soap/negotiations/":          {make: "POST /v1/negotiations "},
 	"/v1/webhooks/":                {make: `POST /v1/webhooks {"url": "http://client.example/hook"}`},
+	"/v1/notifications/":           {make: `POST /v1/notifications {"medium": "chat", "address": "http://client.example/hook"}`},
 	"/v1/accounts/":                {make: "POST /v1/accounts ", id: "alice"},
 	"/v1/tokens/":                  {id: identity.IDOf("spare")},
 	"/v1/markets/":                 {make: `POST /v1/markets {"name": "fair", "mechanism": "k-double", "slots": 4}`, id: "fair", shared: true},

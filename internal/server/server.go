@@ -31,6 +31,7 @@ import (
 	"parley.example/parley/metasched/usage"
 	"parley.example/parley/negotiation"
 	"parley.example/parley/negotiation/bargain"
+	"parley.example/parley/negotiation/notify"
 	"parley.example/parley/negotiation/webhook"
 	"parley.example/parley/registry"
 	"parley.example/parley/registry/team"
@@ -39,24 +40,25 @@ import (
 
 // Services is what the handlers call.
 type Services struct {
-	Agreements   *negotiation.Service
-	Negotiations *bargain.Service
-	Templates    *templates.Catalog
-	Sites        *sites.Directory
-	Workflows    *metasched.Provider
-	Files        *files.Service
-	Usage        *usage.Records
-	Standbys     *standby.Provider
-	Bags         *bag.Provider
-	Markets      *market.Exchange
-	Ledger       *ledger.Ledger
-	Registry     *registry.Registry
-	Teams        *team.Service
-	Tokens       *identity.Tokens
-	Directory    *identity.Directory
-	Webhooks     *webhook.Service
-	Trail        *trail.Trail // nil if none is kept
-	Limits       admission.Limits
+	Agreements    *negotiation.Service
+	Negotiations  *bargain.Service
+	Templates     *templates.Catalog
+	Sites         *sites.Directory
+	Workflows     *metasched.Provider
+	Files         *files.Service
+	Usage         *usage.Records
+	Standbys      *standby.Provider
+	Bags          *bag.Provider
+	Markets       *market.Exchange
+	Ledger        *ledger.Ledger
+	Registry      *registry.Registry
+	Teams         *team.Service
+	Tokens        *identity.Tokens
+	Directory     *identity.Directory
+	Webhooks      *webhook.Service
+	Notifications *notify.Service
+	Trail         *trail.Trail // nil if none is kept
+	Limits        admission.Limits
 	// Store is what a backup reads, and where other Parleys' epochs are kept.
 	Store store.Store
 	// Reload, if set, has the configuration read again.
@@ -138,7 +140,7 @@ func (s *server) routes() []route {
 
 // table is who may do what: no route is served but through it. The test of access walks it.
 func (s *server) table() []route {
-	return slices.Concat(s.routes(), s.consoleRoutes(), s.calendarRoutes(), s.agentRoutes(), s.fileRoutes(), s.soapRoutes(), s.siteAdminRoutes(), s.operationRoutes(), s.marketRoutes(), s.accountRoutes(), s.applicationRoutes(), s.registryRoutes(), s.teamRoutes())
+	return slices.Concat(s.routes(), s.consoleRoutes(), s.calendarRoutes(), s.agentRoutes(), s.fileRoutes(), s.notificationRoutes(), s.soapRoutes(), s.siteAdminRoutes(), s.operationRoutes(), s.marketRoutes(), s.accountRoutes(), s.applicationRoutes(), s.registryRoutes(), s.teamRoutes())
 }
 
 // New returns the handler for all routes.

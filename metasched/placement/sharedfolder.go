@@ -32,15 +32,24 @@ func usesSharedFolder(t *workflow.Task) bool {
 	if p == nil {
 		return false
 	}
-	return strings.HasPrefix(p.Directory, "..") && !p.HasFiles() ||
-		slices.ContainsFunc(p.Arguments, func(argument string) bool { return strings.Contains(argument, "PARLEY_SHARED") }) ||
+	return strings.HasPrefix(p.Directory, "..") || namesSharedFolder(p)
+}
+
+func namesSharedFolder(p *agreement.Program) bool {
+	return slices.ContainsFunc(p.Arguments, func(argument string) bool { return strings.Contains(argument, "PARLEY_SHARED") }) ||
 		slices.ContainsFunc(p.Staging, func(transfer agreement.Transfer) bool {
 			return inSharedFolder(transfer.Source) || inSharedFolder(transfer.Target)
 		})
 }
 
 // readsSharedFolder reports whether a task may read what an earlier one has left in the shared folder.
-func readsSharedFolder(t workflow.Task) bool { return len(t.After) > 0 && usesSharedFolder(&t) }
+// One that merely works there, and declares what it takes from earlier tasks, is taken at its word.
+func readsSharedFolder(t workflow.Task) bool {
+	if len(t.After) == 0 || !usesSharedFolder(&t) {
+		return false
+	}
+	return namesSharedFolder(t.Program) || !slices.ContainsFunc(t.Program.Inputs, func(i agreement.InputFile) bool { return i.Producer != "" })
+}
 
 // tiedTasks returns the tasks that must be at one site, on each date. There are none unless some task reads the shared folder.
 func tiedTasks(w *workflow.Workflow) []int {
