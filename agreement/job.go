@@ -2,6 +2,7 @@ package agreement
 
 import (
 	"strconv"
+	"strings"
 
 	"github.com/beevik/etree"
 
@@ -18,6 +19,9 @@ type Job struct {
 	Memory, MemoryPerNode      Range // bytes
 	CPUTime, TotalCPUTime      Range // seconds for each core, and for all
 	Resources                  []Resource
+
+	// CoresPerProcess, if set, is how many of the Cores must be together on a node, for each process.
+	CoresPerProcess int64
 
 	WallTime *int64 // seconds
 	Runtimes []Runtime
@@ -121,13 +125,29 @@ func (j *Job) readResource(e *etree.Element) {
 		}
 	case JSDL.Is(e, "ExclusiveExecution"):
 		j.Exclusive = checked(xsd.ParseBoolean, xmltree.Text(e))
+	case asksForLinux(e): // which every site is taken to run
 	case Parley.Is(e, "Resource"):
 		j.Resources = append(j.Resources, Resource{xmltree.Attr(e, "name"), checked(xsd.ParseWhole, xmltree.Attr(e, "amount"))})
+	case Parley.Is(e, "Process"):
+		j.CoresPerProcess = checked(xsd.ParseWhole, xmltree.Attr(e, "cores"))
 	case Parley.Is(e, "Runtime"):
 		j.Runtimes = append(j.Runtimes, Runtime{checked(xsd.ParseWhole, xmltree.Attr(e, "seconds")), xmltree.Attr(e, "site")})
 	default:
 		j.Unread = append(j.Unread, e)
 	}
+}
+
+// asksForLinux reports whether a requirement is for Linux, of any version.
+func asksForLinux(e *etree.Element) bool {
+	if !JSDL.Is(e, "OperatingSystem") {
+		return false
+	}
+	for child := range xmltree.Children(e) {
+		if !JSDL.Is(child, "OperatingSystemType") && !JSDL.Is(child, "Description") {
+			return false
+		}
+	}
+	return strings.EqualFold(xmltree.Text(JSDL.Find(e, "OperatingSystemType", "OperatingSystemName")), "linux")
 }
 
 // write sets, in a JobDefinition, the fields that j has. A field that is an
@@ -158,6 +178,9 @@ func (j *Job) write(definition *etree.Element) {
 		} else if *q.value != nil {
 			JSDL.Remove(resources, q.name)
 		}
+	}
+	if j.CoresPerProcess > 1 {
+		Parley.Ensure(resources, "Process").CreateAttr("cores", strconv.FormatInt(j.CoresPerProcess, 10))
 	}
 	for _, r := range j.Resources {
 		e := Parley.Add(resources, "Resource")

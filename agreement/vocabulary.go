@@ -7,6 +7,7 @@ var vocabulary = map[string]string{
 	"Runtime":  "@seconds#nonNegativeInteger @site?#token",
 	"Script": "Text Signal? Option* @name#token @folder?#string @workFolder?#string @partition?#token @ranks?#positiveInteger " +
 		"@ranksPerNode?#positiveInteger @coresPerRank?#positiveInteger @append?#boolean @pbs?#boolean @base64?#boolean",
+	"Process":          "@cores#positiveInteger",
 	"Signal":           "@name#token @seconds#nonNegativeInteger @shell?#boolean",
 	"Option":           "#string",
 	"After":            "@service#token @gap?#duration @bytes?#nonNegativeInteger @anyway?#boolean",

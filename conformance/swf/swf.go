@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"math"
 	"slices"
 	"strconv"
@@ -28,7 +29,7 @@ const (
 // Log is the jobs that a site ran.
 type Log struct {
 	Jobs []Job // by time of submission, then number; never empty
-	// CPUs is the header's MaxProcs, or else the larger of its MaxNodes and the widest job.
+	// CPUs is the header's MaxProcs, or else the largest of its MaxNodes, the widest job and the most that were busy at once.
 	CPUs int64
 	// Skipped counts the lines of jobs that never ran, or that lack a time or a size.
 	Skipped int
@@ -81,8 +82,27 @@ func Read(source io.Reader) (*Log, error) {
 	slices.SortStableFunc(r.Jobs, func(a, b Job) int {
 		return cmp.Or(cmp.Compare(a.Submit, b.Submit), cmp.Compare(a.Number, b.Number))
 	})
-	r.CPUs = cmp.Or(r.CPUs, r.atLeast)
+	if r.CPUs == 0 {
+		r.CPUs = max(r.atLeast, mostBusy(r.Jobs))
+	}
 	return &r.Log, nil
+}
+
+// mostBusy returns the most CPUs that were in use at once, by the jobs whose start is known.
+func mostBusy(jobs []Job) (most int64) {
+	changes := map[int64]int64{} // by time
+	for _, j := range jobs {
+		if j.Wait >= 0 {
+			changes[j.Submit+j.Wait] += j.CPUs
+			changes[j.Submit+j.Wait+j.Runtime] -= j.CPUs
+		}
+	}
+	var busy int64
+	for _, at := range slices.Sorted(maps.Keys(changes)) {
+		busy += changes[at]
+		most = max(most, busy)
+	}
+	return most
 }
 
 type reader struct {

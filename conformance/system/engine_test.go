@@ -2,6 +2,7 @@ package system
 
 import (
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -94,5 +95,35 @@ func TestAJobUnderEnvRunsInItsGridEngineReservation(t *testing.T) {
 	out, err := cmd.CombinedOutput()
 	if err != nil || !strings.Contains(strings.Join(strings.Fields(string(out)), " "), "ar_id: "+booked.Tasks[0].Reservation) {
 		t.Errorf("%v\n%s", err, out)
+	}
+}
+
+func TestParslRunsInItsReservation(t *testing.T) {
+	t.Parallel()
+	parsl := testenv.Program(t, "process_worker_pool.py")
+	cluster := testenv.StartSlurm(t, "a", 2, "CPUS=2")
+	s := serve(t, fmt.Sprintf("sites: [{name: a, adapter: slurm, slurm: {conf: %s}, users: {admin: {user: %s}}}]", cluster.Conf, cluster.User))
+	work := t.TempDir()
+	booked := s.status("book", "--cores=1", "--for=10m")
+	config, _ := s.run("env", booked.ID, "--format=parsl")
+	testenv.Write(t, work, "parley_config.py", config)
+	testenv.Write(t, work, "flow.py", `import parsl
+from parley_config import config
+
+@parsl.python_app
+def where():
+    import os
+    return os.environ["SLURM_JOB_RESERVATION"]
+
+with parsl.load(config):
+    print(where().result())
+`)
+	// Without parley run, only the module names the reservation.
+	cmd := exec.CommandContext(t.Context(), filepath.Join(filepath.Dir(parsl), "python"), "flow.py")
+	cmd.Dir = work
+	cmd.Env = append(os.Environ(), "SLURM_CONF="+cluster.Conf)
+	out, err := cmd.CombinedOutput()
+	if err != nil || !strings.Contains(string(out), booked.Tasks[0].Reservation+"\n") {
+		t.Fatalf("%v\n%s\n%s", err, out, config)
 	}
 }

@@ -64,7 +64,7 @@ func offerFlags(flags *pflag.FlagSet) url.Values {
 		{"not-before", "TIME", "the earliest start: 2031-03-03T10:00:00Z, or +3h from now"},
 		{"by", "TIME", "the deadline, in the same forms"},
 		{"default-runtime", "LENGTH", "the runtime of tasks that the file gives none"},
-		{"runtimes", "PATH", "a table of names and lengths, a Nextflow trace or Snakemake benchmarks; may be repeated"},
+		{"runtimes", "SOURCE", "measured runtimes: an earlier agreement, a table, a Nextflow trace or Snakemake benchmarks; may be repeated"},
 		{"effort", "LEVEL", "how hard to search for a plan: fast, default or best"},
 		{"leases", "WHICH", "only: book within your leases; none: leave them free"},
 		{"name", "TEXT", "the agreement's name"},
@@ -88,6 +88,7 @@ func offerFlags(flags *pflag.FlagSet) url.Values {
 		flags.Var(parameter{query, strings.ReplaceAll(f[0], "-", "_"), f[1]}, f[0], f[2])
 	}
 	switchFlag(flags, query, "flexible", "let tasks be moved earlier, or to another site")
+	switchFlag(flags, query, "block", "book one block, sized so that an engine can run this graph in it")
 	switchFlag(flags, query, "execute", "run an imported file's commands, instead of only reserving")
 	switchFlag(flags, query, "compare", "for a bag: run each task on two nodes, and compare what they print")
 	switchFlag(flags, query, "best-effort", "for a bag: reserve nothing, and run in what standbys lend")
@@ -131,7 +132,7 @@ func (c *console) readOffer(cmd *cobra.Command, args []string, query url.Values)
 	if err != nil {
 		return offer, err
 	}
-	offer.Document, err = c.importHere(offer.Document, args, query)
+	offer.Document, err = c.importHere(cmd.Context(), offer.Document, args, query)
 	if err != nil {
 		return offer, err
 	}

@@ -96,7 +96,7 @@ func (t target) slurmOptions() string {
 
 // envFormats writes a target in each engine's own terms. The submission is zero at a built-in site.
 var envFormats = map[string]func(io.Writer, target, submission){
-	"sh": writeShell, "snakemake": writeSnakemake8, "snakemake7": writeSnakemake7, "nextflow": writeNextflow,
+	"sh": writeShell, "snakemake": writeSnakemake8, "snakemake7": writeSnakemake7, "nextflow": writeNextflow, "parsl": writeParsl,
 }
 
 // writeShell adds a function for a tool that no variable points at a reservation.
@@ -116,7 +116,9 @@ func writeSnakemake7(w io.Writer, t target, s submission) {
 		fmt.Fprintf(w, "cores: %d\n", t.cores())
 		return
 	case slurmSite:
-		fmt.Fprintf(w, "cluster: %s\ncluster-cancel: scancel\n", strconv.Quote("sbatch --parsable --cpus-per-task={threads} "+s.options))
+		// A rule that states no memory gets the cluster's default.
+		const sbatch = "sbatch --parsable --cpus-per-task={threads} $([ {resources.mem_mb} = 0 ] || echo --mem={resources.mem_mb}) "
+		fmt.Fprintf(w, "cluster: %s\ncluster-cancel: scancel\ndefault-resources: [mem_mb=0]\n", strconv.Quote(sbatch+s.options))
 	default:
 		fmt.Fprintf(w, "cluster: %s\n", strconv.Quote(s.tool+" "+s.options))
 	}
@@ -130,12 +132,13 @@ func writeSnakemake8(w io.Writer, t target, s submission) {
 	case builtinSite:
 		fmt.Fprintf(w, "cores: %d\n", t.cores())
 	case slurmSite:
-		fmt.Fprintf(w, "executor: slurm\njobs: %d\n", t.cores())
+		fmt.Fprintf(w, "executor: slurm\njobs: %d\nslurm-init-seconds-before-status-checks: 10\n", t.cores())
 		t.writeSet(w, "slurm-reservation: %q\n", "SBATCH_RESERVATION")
 		t.writeSet(w, "slurm-qos: %q\n", "SBATCH_QOS")
 		var defaults strings.Builder
-		t.writeSet(&defaults, "  slurm_partition: %q\n", "SBATCH_PARTITION")
-		t.writeSet(&defaults, "  slurm_account: %q\n", "SBATCH_ACCOUNT")
+		// Snakemake evaluates these as Python, in which a partition named all would be a function.
+		t.writeSet(&defaults, "  slurm_partition: \"'%s'\"\n", "SBATCH_PARTITION")
+		t.writeSet(&defaults, "  slurm_account: \"'%s'\"\n", "SBATCH_ACCOUNT")
 		t.writeSet(&defaults, "  runtime: %s\n", "SBATCH_TIMELIMIT")
 		if defaults.Len() > 0 {
 			fmt.Fprint(w, "default-resources:\n", defaults.String())
@@ -158,7 +161,40 @@ func writeNextflow(w io.Writer, t target, s submission) {
 		fmt.Fprintf(w, "process.executor = 'local'\nexecutor.cpus = %d\n", t.cores())
 		return
 	}
+	// As an option of sbatch, the time limit would override a process's own.
+	s.options = strings.TrimSuffix(s.options, " --time="+t.variable("SBATCH_TIMELIMIT"))
+	t.writeSet(w, "process.time = '%sm'\n", "SBATCH_TIMELIMIT")
 	fmt.Fprintf(w, "process.executor = '%s'\nprocess.clusterOptions = '%s'\nexecutor.queueSize = %d\n", s.executor, s.options, t.cores())
+}
+
+// writeParsl writes a Python module whose config has one pilot job take the whole reservation.
+func writeParsl(w io.Writer, t target, s submission) {
+	provider := "LocalProvider()"
+	workers := t.cores()
+	if t.scheduler == slurmSite {
+		size := fmt.Sprintf("cores_per_node=%d, exclusive=False", t.cores())
+		if nodes := t.Task.Resources[api.Nodes]; nodes > 0 {
+			size = fmt.Sprintf("nodes_per_block=%d, exclusive=True, launcher=SrunLauncher()", nodes)
+			workers = max(1, workers/nodes)
+		}
+		// These come after the provider's own time limit, and so override it.
+		if gpus := t.Task.Resources[adapters.GPUs]; gpus > 0 {
+			s.options += fmt.Sprint(" --gpus=", gpus)
+		}
+		provider = fmt.Sprintf("SlurmProvider(\n        %s,\n        scheduler_options=%q,\n    )", size, "#SBATCH "+s.options)
+	}
+	fmt.Fprintf(w, `from parsl.addresses import address_by_hostname
+from parsl.config import Config
+from parsl.executors import HighThroughputExecutor
+from parsl.launchers import SrunLauncher
+from parsl.providers import LocalProvider, SlurmProvider
+
+config = Config(executors=[HighThroughputExecutor(
+    address=address_by_hostname(),
+    max_workers_per_node=%d,
+    provider=%s,
+)])
+`, workers, provider)
 }
 
 // choose returns the reservation that the flags name. Of a series that is the next date, and it says so.
@@ -181,17 +217,20 @@ func (c *console) envCommand() *cobra.Command {
 		Args:    cobra.ExactArgs(1),
 	}
 	e := c.newEngine(cmd)
-	format := cmd.Flags().String("format", "sh", "sh, snakemake (8 and later), snakemake7 or nextflow")
+	format := cmd.Flags().String("format", "sh", "sh, snakemake (8 and later), snakemake7, nextflow or parsl")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		write := envFormats[*format]
 		if write == nil {
-			return badInput{fmt.Errorf("there is no format %q: use sh, snakemake, snakemake7 or nextflow", *format)}
+			return badInput{fmt.Errorf("there is no format %q: use sh, snakemake, snakemake7, nextflow or parsl", *format)}
 		}
 		e.service = connect()
 		e.id = args[0]
 		t, err := e.choose(cmd.Context())
 		if err != nil {
 			return err
+		}
+		if *format == "parsl" && t.scheduler != builtinSite && t.scheduler != slurmSite {
+			return badInput{fmt.Errorf("settings for Parsl are for Slurm and built-in sites, and %s is neither", t.Task.Site)}
 		}
 		var s submission
 		// JSON only states what is reserved, and so is given for any site.

@@ -58,7 +58,7 @@ var (
 )
 
 // amendments are the parameters that describe or change an offer.
-const amendments = " name template effort leases expires site nodes cores default_runtime not_before by every at zone count skip execute " +
+const amendments = " name template effort leases expires site nodes cores default_runtime not_before by every at zone count skip execute block " +
 	"flexible budget retries release_idle range aim heuristic compare best_effort"
 
 var operations = map[string]operation{

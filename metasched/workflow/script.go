@@ -34,9 +34,6 @@ func (t *Task) readScript() error {
 		}
 	}
 	t.Demand.Partition = s.Partition
-	if t.Demand.Nodes == 0 {
-		t.Demand.CoresPerProcess = s.CoresPerRank
-	}
 	return nil
 }
 

@@ -143,6 +143,9 @@ func (t *Task) completeSize(job *agreement.Job) error {
 	}
 
 	d.Exclusive = job.Exclusive
+	if d.Nodes == 0 && d.CoresPerNode == 0 && job.CoresPerProcess > 1 {
+		d.CoresPerProcess = min(job.CoresPerProcess, d.Cores)
+	}
 	switch needsNode := d.Memory > 0 || d.MemoryPerNode > 0 || d.Exclusive || len(d.Resources) == 0; {
 	case d.CoresPerNode > 0 && d.Nodes == 0:
 		d.Nodes = max(1, (d.Cores+d.CoresPerNode-1)/d.CoresPerNode)

@@ -27,7 +27,9 @@ func outline(file string, options importer.Options) string {
 	for _, t := range w.Tasks {
 		words := []string{fmt.Sprintf("%s %dc %ds", t.Name, t.Demand.Cores, t.Length("", 1))}
 		for _, e := range t.After {
-			words = append(words, w.Tasks[e.From].Name)
+			if !e.Anyway {
+				words = append(words, w.Tasks[e.From].Name)
+			}
 		}
 		all = append(all, strings.Join(words, " <"))
 	}
@@ -37,8 +39,8 @@ func outline(file string, options importer.Options) string {
 func TestWorkflowEnginesFormats(t *testing.T) {
 	for file, want := range map[string]string{
 		"\ufeff# a comment\r\njob a a.sub\r\nJOB b b.sub DIR NOOP\r\nJOB c x.sub NOOP\r\nParent a \\\r\n b Child c\r\nRETRY a 3": "a 1c 60s; b 1c 60s; c 1c 1s <a <b",
-		"JOB a {\n request_cpus = 4\n JOB = x\n}\nSUBDAG EXTERNAL b in.dag\nJOB old x DONE\nPARENT old CHILD a\nFINAL z z.sub":   "a 4c 60s; b 1c 60s; z 1c 60s <a <b",
-		"JOB a a.sub\nSPLICE s other.dag": "line 2: Parley cannot follow SPLICE",
+		"JOB a {\n request_cpus = 4\n JOB = x\n}\nSUBDAG EXTERNAL b in.dag\nJOB old x DONE\nPARENT old CHILD a\nFINAL z z.sub":   "a 4c 60s; b 1c 60s; z 1c 60s",
+		"JOB a a.sub\nSPLICE s other.dag": "line 2: only the command line reads",
 		"JOB a a.sub\nPARNET a CHILD a":   `line 2: DAGMan has no command "PARNET"`,
 		"JOB a a.sub\nPARENT a CHILD b":   `there is no task "b"`,
 		"JOB a {\nrequest_cpus = 2":       "lacks its closing }",

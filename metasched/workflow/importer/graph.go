@@ -3,8 +3,10 @@ package importer
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
+	"strings"
 
 	"parley.example/parley/agreement"
 	"parley.example/parley/metasched/workflow"
@@ -20,14 +22,16 @@ type graph struct {
 }
 
 type node struct {
-	name            string
-	kind            string   // what it shares with like tasks: its rule or its program
-	runtime         *float64 // seconds; nil if the file has none
-	cores, memory   float64  // zero if the file has none
-	oneProcess      bool     // its cores must all be on one node
-	inputs, outputs []file
-	command         []string  // the program and its arguments; empty if the file has none
-	streams         [3]string // the files of its standard input, output and error
+	name                      string
+	kind                      string   // what it shares with like tasks: its rule or its program
+	family                    string   // the node of its file, if that stands for several tasks
+	runtime                   *float64 // seconds; nil if the file has none
+	cores, memory             float64  // zero if the file has none
+	nodes, coresPerNode, gpus float64  // likewise
+	oneProcess                bool     // its cores must all be on one node, unless it states its nodes
+	inputs, outputs           []file
+	command                   []string  // the program and its arguments; empty if the file has none
+	streams                   [3]string // the files of its standard input, output and error
 }
 
 // use notes a file that the node reads, writes or both, in Pegasus's words.
@@ -46,7 +50,25 @@ type file struct {
 }
 
 // link says that child waits for parent.
-type link struct{ parent, child string }
+type link struct {
+	parent, child string
+	anyway        bool // the parent need not succeed
+}
+
+// noteNames adds a note that lists some things, if there are any.
+func (g *graph) noteNames(what string, names map[string]bool) {
+	const most = 40
+	var listed []string
+	for _, name := range slices.Sorted(maps.Keys(names))[:min(most, len(names))] {
+		listed = append(listed, fmt.Sprintf("%.80s", strings.ToValidUTF8(name, "?")))
+	}
+	if len(names) > most {
+		listed = append(listed, fmt.Sprintf("and %d more", len(names)-most))
+	}
+	if len(listed) > 0 {
+		g.notes = append(g.notes, what+": "+strings.Join(listed, ", "))
+	}
+}
 
 // tally counts how often an importer had to assume something.
 type tally struct{ rounded, clamped, defaulted, measured, commands int }
@@ -86,21 +108,33 @@ func (g *graph) draft(options Options) (*agreement.Draft, error) {
 	}
 
 	parents := make([][]int, len(g.nodes))
+	turns := make([][]int, len(g.nodes))
 	for _, l := range g.links {
 		for _, name := range []string{l.parent, l.child} {
 			if _, known := index[name]; !known {
 				return nil, agreement.UnknownTask.In(fmt.Sprintf("the dependency of %q on %q", l.child, l.parent), "there is no task %q", name)
 			}
 		}
-		parents[index[l.child]] = append(parents[index[l.child]], index[l.parent])
+		list := &parents[index[l.child]]
+		if l.anyway {
+			list = &turns[index[l.child]]
+		}
+		*list = append(*list, index[l.parent])
 	}
 	writers := g.writers(&assumed)
 	for i, n := range g.nodes {
 		slices.Sort(parents[i])
 		bytes := g.bytesInto(n, writers)
 		var waits []agreement.Relation
-		for _, parent := range slices.Compact(parents[i]) {
+		parents[i] = slices.Compact(parents[i])
+		for _, parent := range parents[i] {
 			waits = append(waits, agreement.After{Service: g.nodes[parent].name, Bytes: ceiling(bytes[parent])})
+		}
+		slices.Sort(turns[i])
+		for _, earlier := range slices.Compact(turns[i]) {
+			if _, isParent := slices.BinarySearch(parents[i], earlier); !isParent {
+				waits = append(waits, agreement.After{Service: g.nodes[earlier].name, Anyway: true})
+			}
 		}
 		addWaits(draft, n.name, waits)
 	}
@@ -113,18 +147,30 @@ func (g *graph) draft(options Options) (*agreement.Draft, error) {
 // ceiling rounds up, and keeps an absurd number absurd without overflowing.
 func ceiling(n float64) int64 { return int64(math.Ceil(min(n, 2*workflow.MaxBytes))) }
 
+// size returns the node's job, without a length.
+func (n node) size() *agreement.Job {
+	if n.nodes <= 0 && n.oneProcess && (n.cores > 1 || n.gpus > 1) {
+		n.nodes = 1
+	}
+	if n.nodes > 0 && n.coresPerNode <= 0 && (n.cores > 0 || n.oneProcess) {
+		n.coresPerNode = max(1, n.cores/n.nodes)
+	}
+	whole := func(amount float64) agreement.Range {
+		if amount <= 0 {
+			return nil
+		}
+		return agreement.Exactly(math.Ceil(amount))
+	}
+	job := &agreement.Job{Nodes: whole(n.nodes), Cores: whole(n.cores), CoresPerNode: whole(n.coresPerNode), Memory: whole(n.memory)}
+	if n.gpus > 0 {
+		job.Resources = []agreement.Resource{{Name: gpuResource(""), Amount: ceiling(n.gpus)}}
+		job.Cores = whole(max(1, n.cores, n.nodes*n.coresPerNode))
+	}
+	return job
+}
+
 func (n node) job(options Options, assumed *tally) (*agreement.Job, error) {
-	job := &agreement.Job{}
-	if n.cores > 0 {
-		job.Cores = agreement.Exactly(math.Ceil(n.cores))
-	}
-	if n.cores > 1 && n.oneProcess {
-		job.Nodes = agreement.Exactly(1)
-		job.CoresPerNode = job.Cores
-	}
-	if n.memory > 0 {
-		job.Memory = agreement.Exactly(math.Ceil(n.memory))
-	}
+	job := n.size()
 	if n.cores < 0 || n.memory < 0 {
 		assumed.clamped++
 	}

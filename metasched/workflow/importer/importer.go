@@ -37,11 +37,14 @@ func Import(data []byte, options Options) (*agreement.Document, error) {
 	if err != nil {
 		return nil, err
 	}
+	if options.Block && len(data) > 0 {
+		return importBlock(data, options)
+	}
 	var draft *agreement.Draft
 	switch first := firstRune(data); {
 	case len(data) == 0 && options.For > 0:
 		draft = agreement.NewDraft("", agreement.DefaultTemplate)
-		draft.AddJob("block", &agreement.Job{})
+		draft.AddJob(blockTask, &agreement.Job{})
 	case first == '<':
 		var root *etree.Element
 		root, err = agreement.ReadXML(data)

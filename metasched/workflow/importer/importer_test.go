@@ -104,10 +104,10 @@ func TestWhatIsRead(t *testing.T) {
 		{zipped(`{"tasks": [{"name": "a", "runtime": 0.2}, {"name": "b", "runtimes": {"x": 5}, "after": ["a", {"task": "a", "gap": "1m"}]}]}`), "",
 			"b {0 1 0 0 0 false [] [] 0} [] 0 [{5 x}] [{0 0 0 false} {0 60 0 false}]", ""},
 		{`{"tasks": [{"nodes": 9, "cores_per_node": 2, "runtime": 5, "sites": ["a", "b"]}]}`, "cores=3&for=2d&site=b", "task-1 {0 3 0 0 0 false [] [] 0} [b] 172800 [{5 }] []", ""},
-		{fmt.Sprintf(dax, "1.5", "99"), "", "b {0 4 0 0 0 false [] [] 0} [] 0 [{7 }] [{0 0 99 false}]", "rounded up"},
-		{fmt.Sprintf(dax, "-1", "-99"), "", "b {0 4 0 0 0 false [] [] 0} [] 0 [{7 }] [{0 0 0 false}]", "clamped"},
+		{fmt.Sprintf(dax, "1.5", "99"), "", "b {1 4 4 0 0 false [] [] 0} [] 0 [{7 }] [{0 0 99 false}]", "rounded up"},
+		{fmt.Sprintf(dax, "-1", "-99"), "", "b {1 4 4 0 0 false [] [] 0} [] 0 [{7 }] [{0 0 0 false}]", "clamped"},
 		{`{"workflow": {"tasks": [{"name": "n", "id": "1"}, {"name": "n", "id": "2", "parents": ["1"], "coreCount": 1.5}]}}`, "default_runtime=90",
-			"2 {0 2 0 0 0 false [] [] 0} [] 0 [{90 }] [{0 0 0 false}]", "default runtime of 1m30s: 2"},
+			"2 {1 2 2 0 0 false [] [] 0} [] 0 [{90 }] [{0 0 0 false}]", "default runtime of 1m30s: 2"},
 		{fmt.Sprintf(jsdl, `<Resources><TotalCPUTime><Exact>80</Exact></TotalCPUTime><TotalCPUCount><Exact>8</Exact></TotalCPUCount></Resources>
 			<DataStaging><FileName>x</FileName></DataStaging>`), "", "job {0 8 0 0 0 false [] [] 0} [] 10 [] []", "left out"},
 		{fmt.Sprintf(jsdl, `<Application><SPMDApplication xmlns="http://schemas.ogf.org/jsdl/2007/02/jsdl-spmd">

@@ -3,6 +3,9 @@ package importer
 import (
 	"bytes"
 	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
 	"time"
 
 	"parley.example/parley/agreement"
@@ -18,8 +21,10 @@ type Local struct {
 	// Arguments are for a document that is a job script.
 	Arguments []string
 	// Now is in the user's zone.
-	Now       time.Time
-	ReadFile  func(path string) ([]byte, error)
+	Now      time.Time
+	ReadFile func(path string) ([]byte, error)
+	// Glob returns the paths that match a pattern, with a slash after each folder.
+	Glob      func(pattern string) []string
 	LookupEnv func(name string) (string, bool)
 }
 
@@ -40,14 +45,53 @@ func (l *Local) read(name string) (string, error) {
 	return string(plainText(data)), err
 }
 
-// NeedsLocal reports whether a document may depend on the user's machine, and so is to be imported there.
-func NeedsLocal(data []byte) bool {
+func (l *Local) match(pattern string) []string {
+	if l == nil {
+		return nil
+	}
+	return l.Glob(l.locate(pattern))
+}
+
+var (
+	scriptKey    = regexp.MustCompile(`\bscript["']?\s*:`)
+	pegasusMark  = regexp.MustCompile(`(?m)^pegasus\s*:|"pegasus"\s*:|<(\w+:)?adag\b`)
+	snakemakeKey = regexp.MustCompile(`"(links|edges)"\s*:`)
+)
+
+// BearsOn reports whether this machine has anything that a document may depend on. If
+// not, the document is better sent as it is, since its offer may be many times larger.
+func (l *Local) BearsOn(data []byte) bool {
 	text := plainText(data)
-	switch formatOf(text) {
-	case jobScriptFormat, dagmanFormat, pegasusFormat:
+	has := func(names ...string) bool {
+		name, _, _ := readFirst(l, names...) // one that cannot be read is reported when it is needed
+		return name != ""
+	}
+	switch format := formatOf(text); {
+	case format == jobScriptFormat:
 		return true
-	case jsonFormat, yamlFormat:
-		return bytes.Contains(text, []byte("script"))
+	case format == dagmanFormat:
+		return namesFile(string(text), has)
+	case has(slices.Concat(propertyFiles, transformationFiles, siteFiles)...) && pegasusMark.Match(text):
+		return true
+	case format == jsonFormat && has(snakefiles...) && snakemakeKey.Match(text):
+		return true
+	default:
+		return format != otherFormat && bytes.Contains(text, []byte("script")) && scriptKey.Match(text)
+	}
+}
+
+// namesFile reports whether a DAG is more than jobs and dependencies whose submit files are missing.
+func namesFile(dag string, has func(names ...string) bool) bool {
+	missing := map[string]bool{}
+	for line := range strings.Lines(dag) {
+		words := strings.Fields(line)
+		switch {
+		case len(words) == 0 || words[0][0] == '#' || strings.EqualFold(words[0], "PARENT"):
+		case len(words) != 3 || !strings.EqualFold(words[0], "JOB") || !missing[words[2]] && has(words[2]):
+			return true
+		default:
+			missing[words[2]] = true
+		}
 	}
 	return false
 }

@@ -36,9 +36,13 @@ type Options struct {
 	Tasks []string
 	// DefaultRuntime is the runtime of an imported task that has none.
 	DefaultRuntime time.Duration
-	// Runtimes, if not nil, replace those of an imported graph of tasks.
+	// Runtimes, if not nil, replace those of the tasks that they name.
 	Runtimes Runtimes
 
+	// Block asks for one reservation in which an engine can run all the tasks.
+	Block bool
+	// Notes are added to the offer's.
+	Notes []string
 	// Local is nil unless the document is imported on its user's machine.
 	Local *Local
 
@@ -107,6 +111,8 @@ func (o *Options) set(key string, values []string) (err error) {
 		o.Repeat.Within.Seconds = float64(wholeSeconds(within))
 	case "skip":
 		o.Repeat.Skip, err = xsd.ParseBoolean(text)
+	case "block":
+		o.Block, err = xsd.ParseBoolean(text)
 	case "execute":
 		o.Execute, err = xsd.ParseBoolean(text)
 	default:
@@ -176,6 +182,9 @@ func (o Options) amends() bool {
 }
 
 func (o Options) amend(draft *agreement.Draft) (*agreement.Document, error) {
+	for _, note := range o.Notes {
+		draft.AddNote(note)
+	}
 	if o.Name != "" {
 		draft.SetName(o.Name)
 	}

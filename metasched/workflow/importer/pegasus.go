@@ -15,37 +15,45 @@ import (
 
 // pegasusWorkflow is what Parley reads of Pegasus 5's YAML.
 type pegasusWorkflow struct {
-	Name     string          `yaml:"name"`
-	Profiles pegasusProfiles `yaml:"profiles"`
-	Catalog  struct {
-		Transformations []transformation `yaml:"transformations"`
-	} `yaml:"transformationCatalog"`
-	Jobs         []pegasusJob `yaml:"jobs"`
-	Dependencies []struct {
+	Name            string       `yaml:"name"`
+	Profiles        yamlProfiles `yaml:"profiles"`
+	Transformations yamlCatalog  `yaml:"transformationCatalog"`
+	Sites           yamlCatalog  `yaml:"siteCatalog"`
+	Jobs            []pegasusJob `yaml:"jobs"`
+	Dependencies    []struct {
 		ID       string   `yaml:"id"`
 		Children []string `yaml:"children"`
 	} `yaml:"jobDependencies"`
 }
 
-type transformation struct {
-	Namespace string          `yaml:"namespace"`
-	Name      string          `yaml:"name"`
-	Profiles  pegasusProfiles `yaml:"profiles"`
-	Sites     []struct {
-		Path     string          `yaml:"pfn"`
-		Profiles pegasusProfiles `yaml:"profiles"`
-	} `yaml:"sites"`
+// yamlCatalog is a catalog of transformations or of sites.
+type yamlCatalog struct {
+	Transformations []struct {
+		Namespace string       `yaml:"namespace"`
+		Name      string       `yaml:"name"`
+		Version   string       `yaml:"version"`
+		Profiles  yamlProfiles `yaml:"profiles"`
+		Sites     []yamlSite   `yaml:"sites"`
+	} `yaml:"transformations"`
+	Sites []yamlSite `yaml:"sites"`
+}
+
+type yamlSite struct {
+	Name     string       `yaml:"name"`
+	Path     string       `yaml:"pfn"`
+	Profiles yamlProfiles `yaml:"profiles"`
 }
 
 type pegasusJob struct {
-	ID        string          `yaml:"id"`
-	Namespace string          `yaml:"namespace"`
-	Name      string          `yaml:"name"` // empty for a sub-workflow
-	Arguments []string        `yaml:"arguments"`
-	Stdin     string          `yaml:"stdin"`
-	Stdout    string          `yaml:"stdout"`
-	Stderr    string          `yaml:"stderr"`
-	Profiles  pegasusProfiles `yaml:"profiles"`
+	ID        string       `yaml:"id"`
+	Namespace string       `yaml:"namespace"`
+	Name      string       `yaml:"name"` // empty for a sub-workflow
+	Version   string       `yaml:"version"`
+	Arguments []string     `yaml:"arguments"`
+	Stdin     string       `yaml:"stdin"`
+	Stdout    string       `yaml:"stdout"`
+	Stderr    string       `yaml:"stderr"`
+	Profiles  yamlProfiles `yaml:"profiles"`
 	Uses      []struct {
 		Name     string `yaml:"lfn"`
 		Type     string `yaml:"type"`
@@ -56,31 +64,36 @@ type pegasusJob struct {
 	} `yaml:"uses"`
 }
 
-type pegasusProfiles struct {
-	Pegasus struct {
-		Runtime string `yaml:"runtime"`
-		Cores   string `yaml:"cores"`
-		Memory  string `yaml:"memory"`
-	} `yaml:"pegasus"`
-	Globus struct {
-		Minutes string `yaml:"maxwalltime"`
-	} `yaml:"globus"`
-	Condor struct {
-		Cores  string `yaml:"request_cpus"`
-		Memory string `yaml:"request_memory"`
-	} `yaml:"condor"`
-}
+// yamlProfiles are values by namespace and key.
+type yamlProfiles map[string]map[string]string
 
-// over returns the profiles, with what they lack taken from others.
-func (p pegasusProfiles) over(others pegasusProfiles) pegasusProfiles {
-	if p.Pegasus.Runtime+p.Globus.Minutes == "" {
-		p.Pegasus.Runtime = others.Pegasus.Runtime
-		p.Globus = others.Globus
+func (y yamlProfiles) flat() profiles {
+	p := profiles{}
+	for namespace, values := range y {
+		for key, value := range values {
+			p.set(namespace, key, value)
+		}
 	}
-	p.Pegasus.Cores = cmp.Or(p.Pegasus.Cores, p.Condor.Cores, others.Pegasus.Cores, others.Condor.Cores)
-	p.Pegasus.Memory = cmp.Or(p.Pegasus.Memory, p.Condor.Memory, others.Pegasus.Memory, others.Condor.Memory)
 	return p
 }
+
+func (c *catalogs) addYAML(catalog yamlCatalog) {
+	for _, t := range catalog.Transformations {
+		id := programID{t.Namespace, t.Name, t.Version}
+		if len(t.Sites) == 0 {
+			c.addProgram(id, program{profiles: t.Profiles.flat()})
+		}
+		for _, site := range t.Sites {
+			c.addProgram(id, program{site.Name, site.Path, layered(t.Profiles.flat(), site.Profiles.flat())})
+		}
+	}
+	for _, site := range catalog.Sites {
+		c.addSite(site.Name, site.Profiles.flat())
+	}
+}
+
+// subWorkflowNote names the jobs that are workflows of their own.
+const subWorkflowNote = "sub-workflows that were each taken as one task"
 
 func fromPegasus(text []byte, options Options) (*agreement.Draft, error) {
 	if bytes.Count(text, []byte("\n"))+bytes.Count(text, []byte(",")) > maxValues {
@@ -90,21 +103,31 @@ func fromPegasus(text []byte, options Options) (*agreement.Draft, error) {
 	if err := yaml.Unmarshal(text, &w); err != nil {
 		return nil, agreement.Malformed.Fault("not a valid Pegasus workflow: %.300v", err)
 	}
-	programs := map[[2]string]transformation{}
-	for _, t := range w.Catalog.Transformations {
-		programs[[2]string{t.Namespace, t.Name}] = t
+	known := newCatalogs()
+	known.addYAML(w.Transformations)
+	known.addYAML(w.Sites)
+	if err := known.readBeside(options.Local); err != nil {
+		return nil, err
 	}
+	known.properties = layered(known.properties, w.Profiles.flat())
 	g := &graph{name: w.Name}
+	sizer := newPegasusSizer()
+	subWorkflows := map[string]bool{}
 	for _, job := range w.Jobs {
-		n, err := job.node(programs[[2]string{job.Namespace, job.Name}], w.Profiles)
-		if err != nil {
-			return nil, err
+		g.nodes = append(g.nodes, job.node(known, sizer))
+		if sizer.err != nil {
+			return nil, sizer.err
 		}
-		g.nodes = append(g.nodes, n)
+		if job.Name == "" {
+			subWorkflows[job.ID] = true
+		}
 	}
+	known.addNotes(g)
+	sizer.addNotes(g)
+	g.noteNames(subWorkflowNote, subWorkflows)
 	for _, d := range w.Dependencies {
 		for _, child := range d.Children {
-			g.links = append(g.links, link{d.ID, child})
+			g.links = append(g.links, link{parent: d.ID, child: child})
 		}
 	}
 	// Pegasus adds the dependencies that the files imply.
@@ -112,35 +135,25 @@ func fromPegasus(text []byte, options Options) (*agreement.Draft, error) {
 	for _, n := range g.nodes {
 		for _, f := range n.inputs {
 			if by := writers[f.name]; len(by) == 1 && g.nodes[by[0].task].name != n.name && len(g.links) <= workflow.MaxEdges {
-				g.links = append(g.links, link{g.nodes[by[0].task].name, n.name})
+				g.links = append(g.links, link{parent: g.nodes[by[0].task].name, child: n.name})
 			}
 		}
 	}
 	return g.draft(options)
 }
 
-func (job pegasusJob) node(program transformation, general pegasusProfiles) (node, error) {
-	executable := job.Name
-	general = program.Profiles.over(general)
-	if len(program.Sites) > 0 {
-		executable = cmp.Or(strings.TrimPrefix(program.Sites[0].Path, "file://"), job.Name)
-		general = program.Sites[0].Profiles.over(general)
-	}
-	number := numbers{place: fmt.Sprintf("job %q", job.ID)}
-	p := job.Profiles.over(general)
-	n := node{name: job.ID, kind: job.Name, cores: number.read("cores", p.Pegasus.Cores), memory: number.mebibytes(p.Pegasus.Memory)}
-	if p.Pegasus.Runtime != "" {
-		n.runtime = new(number.read("runtime", p.Pegasus.Runtime))
-	} else if p.Globus.Minutes != "" {
-		n.runtime = new(60 * number.read("maxwalltime", p.Globus.Minutes))
-	}
+func (job pegasusJob) node(known *catalogs, sizer *pegasusSizer) node {
+	executable, profiles := known.resolve(programID{job.Namespace, job.Name, job.Version}, job.Profiles.flat())
+	n := node{name: job.ID, kind: job.Name}
+	sizer.place = fmt.Sprintf("job %q", job.ID)
+	sizer.size(&n, profiles)
 	if executable != "" {
 		// Pegasus joins the arguments into one line, so each may hold several.
 		n.command = slices.Insert(strings.Fields(strings.Join(job.Arguments, " ")), 0, executable)
 		n.streams = [3]string{job.Stdin, job.Stdout, job.Stderr}
 	}
 	for _, use := range job.Uses {
-		n.use(file{use.Name, number.read("size", cmp.Or(use.Size, use.Metadata.Size))}, use.Type)
+		n.use(file{use.Name, sizer.read("size", cmp.Or(use.Size, use.Metadata.Size))}, use.Type)
 	}
-	return n, number.err
+	return n
 }

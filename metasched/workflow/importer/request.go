@@ -63,7 +63,8 @@ type task struct {
 	IfSucceeded string               `json:"if_succeeded"` // an agreement's id
 	IfFailed    string               `json:"if_failed"`
 
-	script *jobScript // once it has been read
+	script          *jobScript // once it has been read
+	coresPerProcess int64
 	// turnAfter names a task that must be over before this one starts, however it ends.
 	turnAfter string
 }
@@ -190,6 +191,13 @@ func (r *request) draft(options Options) (*agreement.Draft, error) {
 	if err != nil {
 		return nil, err
 	}
+	if options.Runtimes != nil {
+		note, err := r.takeMeasured(options.Runtimes)
+		if err != nil {
+			return nil, err
+		}
+		notes = append(notes, note)
+	}
 	draft := agreement.NewDraft(r.Name, cmp.Or(r.Template, agreement.DefaultTemplate))
 	for _, note := range notes {
 		draft.AddNote(note)
@@ -269,7 +277,8 @@ func (t *task) add(draft *agreement.Draft, options Options) error {
 
 func (t *task) job(options Options) *agreement.Job {
 	job := &agreement.Job{
-		Sites: t.Sites, Exclusive: t.Exclusive,
+		CoresPerProcess: t.coresPerProcess,
+		Sites:           t.Sites, Exclusive: t.Exclusive,
 		Nodes: exactly(t.Nodes), Cores: exactly(t.Cores), CoresPerNode: exactly(t.CoresPerNode),
 		Memory: exactly(t.Memory), MemoryPerNode: exactly(t.MemoryPerNode),
 	}

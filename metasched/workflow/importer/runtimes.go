@@ -4,12 +4,17 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/csv"
+	"errors"
 	"fmt"
+	"io"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"parley.example/parley/agreement"
 )
@@ -19,7 +24,7 @@ import (
 type Runtimes map[string]float64
 
 // MeasuredNote starts the note of an offer that has taken some.
-const MeasuredNote = "runtimes taken from side files: "
+const MeasuredNote = "measured runtimes taken: "
 
 // benchmarkKey starts the name of a benchmark whose rule is somewhere in its path.
 const benchmarkKey = "/"
@@ -30,6 +35,9 @@ type sample func(row []string) (names []string, length string)
 // Add reads a table of names and lengths, a Snakemake benchmark or a Nextflow
 // trace. A benchmark that does not name its rule is for the first one in its path.
 func (r Runtimes) Add(path string, data []byte) error {
+	if firstRune(data) == '{' {
+		return r.addJSONLines(path, plainText(data))
+	}
 	rows, comma, err := readTable(data)
 	if err != nil {
 		return agreement.Malformed.In(path, "%v", err)
@@ -55,6 +63,26 @@ func (r Runtimes) Add(path string, data []byte) error {
 		}
 	}
 	return nil
+}
+
+// addJSONLines reads a Snakemake benchmark that has an object for each run.
+func (r Runtimes) addJSONLines(path string, text []byte) error {
+	decoder := jsontext.NewDecoder(bytes.NewReader(text))
+	for {
+		var run struct {
+			Seconds *wfNumber `json:"s"`
+			Rule    string    `json:"rule_name"`
+		}
+		err := json.UnmarshalDecode(decoder, &run)
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil || run.Seconds == nil {
+			return agreement.Malformed.In(path, `it is not a Snakemake benchmark, with the seconds of a run as "s" on each line`)
+		}
+		name := cmp.Or(run.Rule, benchmarkKey+filepath.ToSlash(path))
+		r[name] = max(r[name], float64(*run.Seconds))
+	}
 }
 
 func readTable(data []byte) (rows [][]string, comma rune, err error) {
@@ -154,6 +182,7 @@ func (r Runtimes) resolve(nodes []node) (resolved Runtimes, unused []string) {
 	for _, n := range nodes {
 		kinds[n.kind] = true
 		names[n.name] = true
+		names[n.family] = true
 	}
 	resolved = Runtimes{}
 	for name, seconds := range r {
@@ -175,7 +204,7 @@ func (r Runtimes) resolve(nodes []node) (resolved Runtimes, unused []string) {
 
 // of returns a node's measured runtime, or nil.
 func (r Runtimes) of(n node) *float64 {
-	for _, name := range []string{n.name, n.kind} {
+	for _, name := range []string{n.name, n.family, n.kind} {
 		if seconds, known := r[name]; known && name != "" {
 			return &seconds
 		}

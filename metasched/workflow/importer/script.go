@@ -177,7 +177,7 @@ func (t *task) takeScript(options Options) error {
 	}
 	if t.Seconds == 0 && t.Runtime == 0 && len(t.Runtimes) == 0 {
 		t.Seconds = length(j.seconds)
-		if j.seconds == 0 && options.For+options.DefaultRuntime == 0 {
+		if j.seconds == 0 && options.For+options.DefaultRuntime == 0 && options.Runtimes == nil {
 			return agreement.NeverFits.In(t.place(), "its script has no time limit: add #SBATCH --time, or use --for")
 		}
 	}
@@ -241,6 +241,7 @@ func (t *task) takeCores(s *shape) {
 	t.Cores = new(count(s.allCores()))
 	t.Nodes = nil
 	t.CoresPerNode = nil
+	t.coresPerProcess = s.coresPerRank
 	if s.nodes > 1 || s.nodes == 1 && (*t.Cores > 1 || len(s.gpus) > 0 || s.exclusive) {
 		t.Nodes = new(count(s.nodes))
 		t.CoresPerNode = new(count(s.coresPerNode()))

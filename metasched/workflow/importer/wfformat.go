@@ -19,7 +19,7 @@ type wfInstance struct {
 	Workflow struct {
 		Jobs          []wfTask `json:"jobs"`  // to 1.2
 		Tasks         []wfTask `json:"tasks"` // 1.3 and 1.4
-		Specification struct { // 1.5
+		Specification struct { // from 1.5
 			Tasks []wfTask `json:"tasks"`
 			Files []wfFile `json:"files"`
 		} `json:"specification"`
@@ -43,6 +43,7 @@ type wfTask struct {
 	CoreCount        wfNumber  `json:"coreCount"`
 	Kilobytes        wfNumber  `json:"memory"`
 	MemoryInBytes    wfNumber  `json:"memoryInBytes"`
+	Machines         []string  `json:"machines"`
 	Command          struct {
 		Program   string   `json:"program"`
 		Arguments []string `json:"arguments"`
@@ -73,8 +74,8 @@ func fromWfFormat(data []byte, options Options) (*agreement.Draft, error) {
 		return nil, JSONFault(data, err)
 	}
 	version, _ := jsontext.AppendUnquote(nil, instance.Version)
-	if n, err := xsd.ParseDouble(string(version)); err == nil && (n < 1 || n > 1.5) {
-		return nil, agreement.Invalid.In("schemaVersion", "Parley reads WfFormat 1.0 to 1.5, not %s", version)
+	if n, err := xsd.ParseDouble(string(version)); err == nil && (n < 1 || n > 1.6) {
+		return nil, agreement.Invalid.In("schemaVersion", "Parley reads WfFormat 1.0 to 1.6, not %s", version)
 	}
 	w := &instance.Workflow
 	g := &graph{name: instance.Name, sizes: map[string]float64{}}
@@ -95,10 +96,10 @@ func fromWfFormat(data []byte, options Options) (*agreement.Draft, error) {
 		}
 		g.nodes = append(g.nodes, t.node(name, cmp.Or(runs[t.ID], t)))
 		for _, parent := range t.Parents {
-			g.links = append(g.links, link{parent, name})
+			g.links = append(g.links, link{parent: parent, child: name})
 		}
 		for _, child := range t.Children {
-			g.links = append(g.links, link{name, child})
+			g.links = append(g.links, link{parent: name, child: child})
 		}
 	}
 	return g.draft(options)
@@ -118,11 +119,12 @@ func referToIDs(tasks []wfTask) bool {
 // node joins a task with the record of its run, which before 1.5 is itself.
 func (t *wfTask) node(name string, run *wfTask) node {
 	n := node{
-		name:    name,
-		kind:    run.Command.Program,
-		runtime: (*float64)(cmp.Or(run.RuntimeInSeconds, run.Runtime)),
-		cores:   float64(cmp.Or(run.CoreCount, run.Cores)),
-		memory:  float64(cmp.Or(run.MemoryInBytes, run.Kilobytes*1000)),
+		name:       name,
+		oneProcess: len(run.Machines) <= 1,
+		kind:       run.Command.Program,
+		runtime:    (*float64)(cmp.Or(run.RuntimeInSeconds, run.Runtime)),
+		cores:      float64(cmp.Or(run.CoreCount, run.Cores)),
+		memory:     float64(cmp.Or(run.MemoryInBytes, run.Kilobytes*1000)),
 	}
 	switch c := run.Command; {
 	case strings.ContainsAny(c.Program, " \n") && len(c.Arguments) == 0: // Nextflow's traces hold a script
