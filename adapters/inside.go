@@ -2,6 +2,7 @@ package adapters
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 
 	"parley.example/parley/agreement"
@@ -115,4 +116,8 @@ func (all insideView) Fork() View {
 		fork[i] = v.Fork()
 	}
 	return fork
+}
+
+func (all insideView) Slots(from int64) iter.Seq2[slottable.Span, api.Amounts] {
+	return slotsOf(all, from)
 }

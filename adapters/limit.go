@@ -1,6 +1,7 @@
 package adapters
 
 import (
+	"iter"
 	"maps"
 
 	"parley.example/parley/agreement"
@@ -89,7 +90,25 @@ func (v *limitedView) Release(c Claim) {
 }
 
 func (v *limitedView) Free(span slottable.Span) api.Amounts {
-	free := v.site.Free(span)
+	return v.allowed(v.site.Free(span), span)
+}
+
+func (v *limitedView) Slots(from int64) iter.Seq2[slottable.Span, api.Amounts] {
+	return func(yield func(slottable.Span, api.Amounts) bool) {
+		for whole, free := range v.site.Slots(from) {
+			for at := whole.Start; at < whole.End; {
+				slot := slottable.Span{Start: at, End: min(whole.End, v.allowance.NextChange(at))}
+				if !yield(slot, v.allowed(maps.Clone(free), slot)) {
+					return
+				}
+				at = slot.End
+			}
+		}
+	}
+}
+
+// allowed cuts what the site has free during a span down to what the policy allows.
+func (v *limitedView) allowed(free api.Amounts, span slottable.Span) api.Amounts {
 	if allowed := max(0, v.allowance.Free(span)[0]); allowed < free[api.Cores] {
 		if nodes, ok := free[api.Nodes]; ok {
 			free[api.Nodes] = nodes * allowed / free[api.Cores]

@@ -16,7 +16,11 @@ import (
 // make one that is free throughout.
 type nodeView struct {
 	*roster
-	diaries []diary
+	// tables counts each node's cores and GPUs. A table is never changed, only replaced,
+	// since forks share it, as do nodes with the same bookings.
+	tables []*slottable.Table
+	// vacancies is nil only while NewView enters what a survey shows.
+	vacancies *vacancies
 }
 
 // roster is the part of a nodeView that never changes.
@@ -24,7 +28,8 @@ type roster struct {
 	nodes     []Node // smallest first, so that large ones are kept for those who need them
 	index     map[string]int
 	kinds     []kind
-	divisible bool // new claims may have a part of a node
+	kindOf    []int // by node
+	divisible bool  // new claims may have a part of a node
 }
 
 // kind is a run of nodes that differ only in name.
@@ -36,21 +41,23 @@ func newNodeView(nodes, neighbours []Node, wholeNodes bool) *nodeView {
 		v.nodes[i].neighbour = true
 	}
 	slices.SortStableFunc(v.nodes, func(a, b Node) int { return bySize(&a, &b) })
-	v.diaries = make([]diary, len(v.nodes))
-	blank := map[portion]diary{}
+	v.tables = make([]*slottable.Table, len(v.nodes))
+	v.kindOf = make([]int, len(v.nodes))
+	blank := map[portion]*slottable.Table{}
 	for i := range v.nodes {
 		n := &v.nodes[i]
 		v.index[n.Name] = i
 		v.divisible = v.divisible || n.Parts.Cores && !wholeNodes
 		capacity := portion{n.Cores, n.Resources[GPUs]}
 		if _, made := blank[capacity]; !made {
-			blank[capacity] = newDiary(capacity)
+			blank[capacity] = slottable.New(capacity.cores, capacity.gpus)
 		}
-		v.diaries[i] = blank[capacity]
+		v.tables[i] = blank[capacity]
 		if i == 0 || !n.resembles(&v.nodes[i-1]) {
 			v.kinds = append(v.kinds, kind{from: i})
 		}
-		v.kinds[len(v.kinds)-1].to = i + 1
+		v.kindOf[i] = len(v.kinds) - 1
+		v.kinds[v.kindOf[i]].to = i + 1
 	}
 	return v
 }
@@ -99,23 +106,25 @@ type shortfall struct {
 	nodes, cores, memory int64
 	others               []agreement.Resource
 	coresPerProcess      int64 // a node's cores count only in multiples of this
+	unmeasured           int64 // the nodes given whose memory is not known, and is taken to be enough
 }
 
 func (d *Demand) shortfall() shortfall {
-	return shortfall{d.Nodes, d.Cores, d.Memory, slices.Clone(d.Resources), d.CoresPerProcess}
+	return shortfall{nodes: d.Nodes, cores: d.Cores, memory: d.Memory, others: slices.Clone(d.Resources), coresPerProcess: d.CoresPerProcess}
 }
 
-// add reports whether the demand is met once it has the node.
-func (s *shortfall) add(n *Node) bool {
-	s.nodes--
-	s.cores -= n.Cores
-	if s.coresPerProcess > 1 {
-		s.cores += n.Cores % s.coresPerProcess
+// add gives the demand so many like nodes or, if that is negative, takes them away. It reports whether the demand is then met.
+func (s *shortfall) add(n *Node, nodes int) bool {
+	count := int64(nodes)
+	s.nodes -= count
+	s.cores -= count * (n.Cores - n.Cores%max(1, s.coresPerProcess))
+	s.memory -= count * n.Memory
+	if n.Memory == 0 {
+		s.unmeasured += count
 	}
-	s.memory -= cmp.Or(n.Memory, s.memory)
-	met := s.nodes <= 0 && s.cores <= 0 && s.memory <= 0
+	met := s.nodes <= 0 && s.cores <= 0 && (s.memory <= 0 || s.unmeasured > 0)
 	for r := range s.others {
-		s.others[r].Amount -= n.Resources[s.others[r].Name]
+		s.others[r].Amount -= count * n.Resources[s.others[r].Name]
 		met = met && s.others[r].Amount <= 0
 	}
 	return met
@@ -126,7 +135,8 @@ func (v *nodeView) enough(d *Demand, nodes iter.Seq[int]) []int {
 	var chosen []int
 	lacks := d.shortfall()
 	for i := range nodes {
-		if chosen = append(chosen, i); lacks.add(&v.nodes[i]) {
+		chosen = append(chosen, i)
+		if lacks.add(&v.nodes[i], 1) {
 			return chosen
 		}
 	}
@@ -194,65 +204,6 @@ func (v *nodeView) Earliest(d *Demand, from, length int64) int64 {
 	return min(part, v.earliestWhole(d, from, length))
 }
 
-func (v *nodeView) earliestWhole(d *Demand, from, length int64) int64 {
-	// Most demands fit at once, or need only the node that is free first.
-	lacks, first, opens := d.shortfall(), -1, slottable.Never
-	for i := range v.candidates(d, false) {
-		at := v.diaries[i].opens(from, length)
-		if at == from && lacks.add(&v.nodes[i]) {
-			return from
-		}
-		if at < opens {
-			first, opens = i, at
-		}
-	}
-	if lacks = d.shortfall(); first < 0 || lacks.add(&v.nodes[first]) {
-		return opens
-	}
-	start, _ := v.search(d, opens, func(node int, from int64) int64 { return v.diaries[node].opens(from, length) })
-	return start
-}
-
-// opening is when a node is next free.
-type opening struct {
-	at   int64
-	node int
-}
-
-// search returns the first start at which enough nodes open, and those nodes.
-func (v *nodeView) search(d *Demand, from int64, opens func(node int, from int64) int64) (int64, []int) {
-	openings := make([]opening, 0, len(v.nodes))
-	for i := range v.candidates(d, false) {
-		openings = append(openings, opening{opens(i, from), i})
-	}
-	for {
-		var last int64
-		slices.SortFunc(openings, func(a, b opening) int {
-			if a.at != b.at {
-				return cmp.Compare(a.at, b.at)
-			}
-			return a.node - b.node
-		})
-		chosen := v.enough(d, func(yield func(int) bool) {
-			for _, o := range openings {
-				if last = o.at; !yield(o.node) {
-					return
-				}
-			}
-		})
-		if chosen == nil {
-			return slottable.Never, nil
-		}
-		if last == from {
-			return from, chosen
-		}
-		from = last
-		for k := 0; k < len(openings) && openings[k].at < from; k++ {
-			openings[k].at = opens(openings[k].node, from)
-		}
-	}
-}
-
 // Pick takes a part of a node, unless whole nodes would take no more, or are preferred.
 func (v *nodeView) Pick(d *Demand, span slottable.Span) (Claim, bool) {
 	whole, wholeFits := v.pickWhole(d, span)
@@ -271,23 +222,9 @@ func (v *nodeView) Pick(d *Demand, span slottable.Span) (Claim, bool) {
 }
 
 func (v *nodeView) pickWhole(d *Demand, span slottable.Span) (Claim, bool) {
-	free := func(yield func(int) bool) {
-		for i := range v.candidates(d, false) {
-			if v.diaries[i].free(span) && !yield(i) {
-				return
-			}
-		}
-	}
-	if len(d.Prefer) > 0 {
-		rank := make([]int, len(v.nodes))
-		for _, i := range v.known(d.Prefer) {
-			rank[i] = -1
-		}
-		free = slices.Values(slices.SortedStableFunc(free, func(a, b int) int { return rank[a] - rank[b] }))
-	}
 	var nodes []*Node
 	var cores int64
-	for _, i := range v.enough(d, free) {
+	for _, i := range v.wholeNodesFor(d, span) {
 		nodes = append(nodes, &v.nodes[i])
 		cores += v.nodes[i].Cores
 	}
@@ -297,101 +234,16 @@ func (v *nodeView) pickWhole(d *Demand, span slottable.Span) (Claim, bool) {
 	return d.claim(span, nodes, cores), true
 }
 
-// portionOf returns what a claim has of one of its nodes.
-func (c Claim) portionOf(n *Node) portion {
-	if !c.Shared {
-		return portion{cores: n.Cores}
-	}
-	return portion{cores: min(c.Cores, n.Cores), gpus: min(CountGPUs(c.Resources), n.Resources[GPUs])}
-}
-
 func (v *nodeView) Fits(c Claim) bool {
 	return !slices.ContainsFunc(c.Hosts, func(host string) bool {
 		i, known := v.index[host]
 		if !known || v.nodes[i].Down || v.nodes[i].neighbour {
 			return true
 		}
-		if c.Shared {
-			return !v.diaries[i].table.Fits(c.Span, c.portionOf(&v.nodes[i]).amounts())
-		}
-		return !v.diaries[i].free(c.Span)
+		return !v.tables[i].Fits(c.Span, c.portionOf(&v.nodes[i]).amounts())
 	})
 }
 
-// known returns the indexes of those hosts that the view has.
-func (v *nodeView) known(hosts []string) []int {
-	nodes := make([]int, 0, len(hosts))
-	for _, host := range hosts {
-		if i, ok := v.index[host]; ok {
-			nodes = append(nodes, i)
-		}
-	}
-	return nodes
+func (v *nodeView) Fork() View {
+	return &nodeView{roster: v.roster, tables: slices.Clone(v.tables), vacancies: v.vacancies.fork()}
 }
-
-func (v *nodeView) Occupy(c Claim) {
-	v.change(c, func(d *diary, taken portion) { d.occupy(taken, c.Span) })
-}
-
-func (v *nodeView) occupyEach(c Claim, spans []slottable.Span) {
-	v.change(c, func(d *diary, taken portion) { d.occupy(taken, spans...) })
-}
-
-func (v *nodeView) Release(c Claim) {
-	v.change(c, func(d *diary, taken portion) { d.release(taken, c.Span) })
-}
-
-// change edits the diary of each of a claim's nodes. Nodes that shared a table go
-// on sharing one, so a claim on thousands of like nodes is worked out once.
-func (v *nodeView) change(c Claim, edit func(*diary, portion)) {
-	edited := map[*slottable.Table]diary{}
-	for _, i := range v.known(c.Hosts) {
-		d := &v.diaries[i]
-		was := d.table
-		if result, ok := edited[was]; ok {
-			*d = result
-			continue
-		}
-		edit(d, c.portionOf(&v.nodes[i]))
-		edited[was] = *d
-	}
-}
-
-func (v *nodeView) Free(span slottable.Span) api.Amounts {
-	free := api.Amounts{api.Nodes: 0, api.Cores: 0}
-	for i := range v.nodes {
-		n := &v.nodes[i]
-		switch {
-		case n.Down || n.neighbour:
-		case v.diaries[i].free(span):
-			free[api.Nodes]++
-			free[api.Cores] += n.Cores
-			for name, amount := range n.Resources {
-				free[name] += amount
-			}
-		case v.divisible && n.Parts.Cores:
-			left := v.diaries[i].table.Free(span)
-			if left[0] <= 0 {
-				continue
-			}
-			free[api.Cores] += left[0]
-			if n.Parts.CoresWithGPUs == 0 {
-				continue
-			}
-			for name := range n.Resources { // its GPUs are all of one type
-				free[name] += max(0, left[1])
-			}
-		}
-	}
-	return free
-}
-
-func (v *nodeView) NextChange(after int64) int64 {
-	next := slottable.Never
-	for i := range v.diaries {
-		next = min(next, v.diaries[i].table.NextChange(after))
-	}
-	return next
-}
-
-func (v *nodeView) Fork() View { return &nodeView{v.roster, slices.Clone(v.diaries)} }

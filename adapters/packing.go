@@ -2,6 +2,7 @@ package adapters
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 	"sort"
 
@@ -56,7 +57,9 @@ func (p *Packing) Add(envelope Claim) {
 		r.nodes = append(r.nodes, n)
 		r.cores = append(r.cores, slottable.New(n.Cores))
 	}
-	r.whole = newNodeView(r.nodes, nil, true)
+	whole := newNodeView(r.nodes, nil, true)
+	whole.buildIndex()
+	r.whole = whole
 	p.rooms = append(p.rooms, r)
 }
 
@@ -178,7 +181,7 @@ func (p *Packing) Earliest(d *Demand, from, length int64) int64 {
 			continue
 		}
 		start := r.whole.Earliest(d, from, length)
-		for i := 0; i < len(r.nodes) && start > from; i++ {
+		for i := 0; d.mayShare() && i < len(r.nodes) && start > from; i++ {
 			if share := r.nodes[i].share(d); share > 0 {
 				start = min(start, r.cores[i].Earliest(from, length, slottable.Amounts{share}))
 			}
@@ -208,7 +211,7 @@ func (p *Packing) Pick(d *Demand, span slottable.Span) (Claim, bool) {
 
 func (r *room) pick(d *Demand, span slottable.Span) (Claim, bool) {
 	var found Claim
-	for i := range r.nodes {
+	for i := 0; d.mayShare() && i < len(r.nodes); i++ {
 		n := &r.nodes[i]
 		share := n.share(d)
 		if share == 0 || found.Hosts != nil && !slices.Contains(d.Prefer, n.Name) || !r.cores[i].Fits(span, slottable.Amounts{share}) {
@@ -294,6 +297,9 @@ func (p *Packing) NextChange(after int64) int64 {
 	}
 	return next
 }
+
+// Slots implements View.
+func (p *Packing) Slots(from int64) iter.Seq2[slottable.Span, api.Amounts] { return slotsOf(p, from) }
 
 // Fork implements View.
 func (p *Packing) Fork() View {

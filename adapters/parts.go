@@ -58,7 +58,7 @@ func (v *nodeView) parts(d *Demand) iter.Seq2[int, portion] {
 func (v *nodeView) earliestPart(d *Demand, from, length int64) int64 {
 	earliest := slottable.Never
 	for i, part := range v.parts(d) {
-		earliest = min(earliest, v.diaries[i].opensFor(part, from, length))
+		earliest = min(earliest, v.tables[i].Earliest(from, length, part.amounts()))
 		if earliest == from {
 			break
 		}
@@ -86,14 +86,14 @@ func (v *nodeView) pickPart(d *Demand, span slottable.Span) (Claim, bool) {
 		switch {
 		case slices.Contains(d.Prefer, n.Name):
 			rank = preferred
-		case v.diaries[i].free(span):
+		case v.isFree(i, span):
 			rank = untouched
 		}
 		larger := best != nil && bySize(best, n) < 0
 		if len(d.Prefer) == 0 && (larger || bestRank == inUse) {
 			break
 		}
-		if rank <= bestRank || larger && rank != preferred || !v.diaries[i].table.Fits(span, part.amounts()) {
+		if rank <= bestRank || larger && rank != preferred || !v.tables[i].Fits(span, part.amounts()) {
 			continue
 		}
 		bestRank = rank

@@ -1,6 +1,7 @@
 package adapters
 
 import (
+	"iter"
 	"maps"
 	"slices"
 
@@ -148,3 +149,7 @@ func (v *poolView) occupyEach(c Claim, spans []slottable.Span) {
 		v.Occupy(c)
 	}
 }
+
+func (v *poolView) Slots(from int64) iter.Seq2[slottable.Span, api.Amounts] { return slotsOf(v, from) }
+
+func (v *poolView) buildIndex() {} // one table needs none

@@ -1,6 +1,8 @@
 package adapters
 
 import (
+	"slices"
+
 	"parley.example/parley/agreement"
 	"parley.example/parley/slottable"
 )
@@ -16,9 +18,8 @@ func (j Job) portionOf(n *Node) portion {
 }
 
 func (v *nodeView) place(j Job, start int64, nodes []int) {
-	for _, i := range nodes {
-		v.diaries[i].occupy(j.portionOf(&v.nodes[i]), slottable.Span{Start: start, End: start + j.Seconds})
-	}
+	span := slottable.Span{Start: start, End: start + j.Seconds}
+	v.change(nodes, span, func(table *slottable.Table, n *Node) { table.Occupy(span, j.portionOf(n).amounts()) })
 }
 
 func (v *nodeView) run(j Job, now int64) { v.place(j, now, v.known(j.Hosts)) }
@@ -30,8 +31,15 @@ func (v *nodeView) enqueue(j Job, now int64) {
 	if j.GPUs > 0 {
 		d.Resources = []agreement.Resource{{Name: GPUs, Amount: j.GPUs}}
 	}
-	start, chosen := v.search(&d, now, func(node int, from int64) int64 {
-		return v.diaries[node].opensFor(j.portionOf(&v.nodes[node]), from, j.Seconds)
-	})
-	v.place(j, start, chosen)
+	length := max(1, j.Seconds)
+	mayShare := func(k kind) bool {
+		n := &v.nodes[k.from]
+		return n.suits(&d) && j.portionOf(n).cores < n.Cores
+	}
+	if slices.ContainsFunc(v.kinds, mayShare) {
+		start, chosen := v.askEach(&d, now, length, j.portionOf)
+		v.place(j, start, chosen)
+	} else if start := v.earliestWhole(&d, now, length); start != slottable.Never {
+		v.place(j, start, v.wholeNodesFor(&d, slottable.Span{Start: start, End: start + length}))
+	}
 }

@@ -1,6 +1,7 @@
 package adapters
 
 import (
+	"iter"
 	"slices"
 
 	"parley.example/parley/agreement/api"
@@ -28,6 +29,8 @@ type View interface {
 	// NextChange returns the first time after the given one at which what is
 	// free changes, or slottable.Never.
 	NextChange(after int64) int64
+	// Slots yields what is free from a time on, cut at each NextChange.
+	Slots(from int64) iter.Seq2[slottable.Span, api.Amounts]
 	// Fork returns a cheap, independent copy.
 	Fork() View
 }
@@ -45,6 +48,21 @@ type book interface {
 	enqueue(j Job, now int64)
 	// occupyEach takes a claim during each of the spans.
 	occupyEach(c Claim, spans []slottable.Span)
+	// buildIndex must be called before the first search. It is cheaper once most is booked.
+	buildIndex()
+}
+
+// slotsOf is Slots for a view that is quick to ask.
+func slotsOf(v View, from int64) iter.Seq2[slottable.Span, api.Amounts] {
+	return func(yield func(slottable.Span, api.Amounts) bool) {
+		for at := from; at < slottable.Never; {
+			slot := slottable.Span{Start: at, End: v.NextChange(at)}
+			if !yield(slot, v.Free(Instant(at))) {
+				return
+			}
+			at = slot.End
+		}
+	}
 }
 
 // repeatHorizon is for how many seconds a recurring reservation is projected.
@@ -80,6 +98,7 @@ func NewView(s *Survey, policy Policy, others, ours []Claim, now int64) View {
 	for _, c := range ours {
 		view.Occupy(c)
 	}
+	b.buildIndex()
 	if !policy.JumpQueue {
 		for _, j := range s.Queued {
 			b.enqueue(j, now)

@@ -159,3 +159,69 @@ func ExampleNewView() {
 	fmt.Println(view.Earliest(&adapters.Demand{Cores: 8}, 0, 60), view.Earliest(&adapters.Demand{Cores: 9}, 0, 60))
 	// Output: 0 3600
 }
+
+// The twin keeps the free cores of each node at each second.
+func TestALargerNodeViewAgreesWithBruteForce(t *testing.T) {
+	const horizon = 2000
+	for seed := range uint64(20) {
+		random := rand.New(rand.NewPCG(seed, 1))
+		sizes := slices.Concat(slices.Repeat([]int64{2}, 25), slices.Repeat([]int64{4}, 14), []int64{8, 8})
+		survey := nodes(sizes...)
+		view := adapters.NewView(survey, adapters.Policy{}, nil, nil, 0)
+		taken := map[string]*[horizon]int64{}
+		for _, n := range survey.Nodes {
+			taken[n.Name] = new([horizon]int64)
+		}
+		count := func(c adapters.Claim, by int64) {
+			for _, host := range c.Hosts {
+				for at := c.Start; at < c.End; at++ {
+					taken[host][at] += by
+				}
+			}
+		}
+		free := func(d *adapters.Demand, s slottable.Span) (hosts []string, cores int64) {
+			for _, n := range survey.Nodes {
+				if n.Cores >= d.CoresPerNode && slices.Max(taken[n.Name][s.Start:s.End]) == 0 {
+					hosts = append(hosts, n.Name)
+					cores += n.Cores
+				}
+			}
+			return hosts, cores
+		}
+		var held []adapters.Claim
+		for range 120 {
+			d := []*adapters.Demand{
+				{Nodes: 1 + random.Int64N(30)}, {Cores: 1 + random.Int64N(60)}, {Nodes: 1 + random.Int64N(9), CoresPerNode: 4}, {Nodes: 1 + random.Int64N(2), CoresPerNode: 8},
+			}[random.IntN(4)]
+			from, length := random.Int64N(200), 1+random.Int64N(12)
+			want := from
+			hosts, cores := free(d, span(want, want+length))
+			for int64(len(hosts)) < d.Nodes || cores < d.Cores {
+				want++
+				hosts, cores = free(d, span(want, want+length))
+			}
+			claim, ok := view.Pick(d, span(want, want+length))
+			if got := view.Earliest(d, from, length); got != want || !ok || !slices.Equal(claim.Hosts, hosts[:len(claim.Hosts)]) {
+				t.Fatalf("seed %d, %+v: Earliest = %d, want %d; picked %v of %v", seed, d, got, want, claim.Hosts, hosts)
+			}
+			if random.IntN(5) == 0 { // somebody else's reservation, which need not be free
+				claim.Span = span(from, from+3*length)
+			}
+			view.Fork().Occupy(adapters.Claim{Span: span(0, horizon), Hosts: hosts})
+			view.Occupy(claim)
+			count(claim, +1)
+			held = append(held, claim)
+			if i := random.IntN(3 * len(held)); i < len(held) {
+				view.Release(held[i])
+				count(held[i], -1)
+				held = slices.Delete(held, i, i+1)
+			}
+		}
+		for slot, amounts := range view.Slots(0) {
+			hosts, cores := free(&adapters.Demand{}, span(slot.Start, min(slot.End, horizon)))
+			if amounts[api.Nodes] != int64(len(hosts)) || amounts[api.Cores] != cores || slot.End != view.NextChange(slot.Start) {
+				t.Fatalf("seed %d: %v has %v, want %d nodes and %d cores", seed, slot, amounts, len(hosts), cores)
+			}
+		}
+	}
+}

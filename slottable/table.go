@@ -66,7 +66,7 @@ func (t *Table) Clone() *Table {
 // Fits reports whether need is free throughout span.
 func (t *Table) Fits(span Span, need Amounts) bool {
 	for i, units := range need {
-		if units > 0 && t.lowest(i, span) < units {
+		if units > 0 && t.Lowest(i, span) < units {
 			return false
 		}
 	}
@@ -108,8 +108,8 @@ func (t *Table) apply(c *change) {
 	t.root = t.root.apply(epoch, c)
 }
 
-// lowest returns the fewest units of a resource that are free at any instant of span.
-func (t *Table) lowest(resource int, span Span) int64 {
+// Lowest returns the fewest units of a resource that are free at any instant of span.
+func (t *Table) Lowest(resource int, span Span) int64 {
 	if t.root == nil || span.Start >= span.End {
 		return t.capacity[resource]
 	}
@@ -146,7 +146,7 @@ func (t *Table) Earliest(from, length int64, need Amounts) int64 {
 func (t *Table) Free(span Span) Amounts {
 	free := make(Amounts, len(t.capacity))
 	for r := range free {
-		free[r] = t.lowest(r, span)
+		free[r] = t.Lowest(r, span)
 	}
 	return free
 }
@@ -158,4 +158,17 @@ func (t *Table) NextChange(after int64) int64 {
 		return Never
 	}
 	return t.root.firstAfter(after)
+}
+
+// LastChange returns the last time, up to and including the given one, at which the
+// free amount of any resource changes, or -Never.
+func (t *Table) LastChange(at int64) int64 {
+	n := t.root
+	if n == nil || n.at(0) > at {
+		return -Never
+	}
+	for !n.leaf() {
+		n = n.children[n.covering(at)]
+	}
+	return n.at(n.covering(at))
 }

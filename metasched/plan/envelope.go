@@ -211,9 +211,16 @@ func boxes(claims []adapters.Claim) []box {
 
 func enclose(claims []adapters.Claim, nodes []adapters.Node) adapters.Claim {
 	envelope := adapters.Claim{Span: boxes(claims)[len(claims)-1].Span}
+	used := map[string]bool{}
+	for _, c := range claims {
+		for _, host := range c.Hosts {
+			used[host] = true
+		}
+	}
 	for _, n := range nodes {
-		if slices.ContainsFunc(claims, func(c adapters.Claim) bool { return slices.Contains(c.Hosts, n.Name) }) {
-			envelope.Hosts, envelope.Cores = append(envelope.Hosts, n.Name), envelope.Cores+n.Cores
+		if used[n.Name] {
+			envelope.Hosts = append(envelope.Hosts, n.Name)
+			envelope.Cores += n.Cores
 		}
 	}
 	return envelope

@@ -116,12 +116,12 @@ func (d *Directory) Slots(ctx context.Context, name string, within slottable.Spa
 	if problem := s.Problem(); problem != nil {
 		return nil, agreement.Unavailable.In("site "+name, "it cannot be reached (%v)", problem)
 	}
-	view := s.View()
 	var slots []api.Slot
-	for start := within.Start; start < within.End && len(slots) < pageSlots; {
-		end := min(view.NextChange(start), within.End)
-		slots = append(slots, api.Slot{Start: api.Time(start), End: api.Time(end), Free: view.Free(adapters.Instant(start))})
-		start = end
+	for span, free := range s.View().Slots(within.Start) {
+		if span.Start >= within.End || len(slots) == pageSlots {
+			break
+		}
+		slots = append(slots, api.Slot{Start: api.Time(span.Start), End: api.Time(min(span.End, within.End)), Free: free})
 	}
 	return slots, nil
 }
