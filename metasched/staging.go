@@ -151,13 +151,25 @@ func (s *step) needOf(i int) (files.Need, bool) {
 	}, true
 }
 
-// hasInputs reports whether a task's inputs are in its folder, at the place that it now has.
+// hasInputs reports whether a task's inputs are in its folder, and so are those of the tasks that start together with it.
 func (s *step) hasInputs(i int) bool {
 	if !s.hasFiles() {
 		return true
 	}
+	if w := s.table.Workflow; len(w.Groups) < len(w.Tasks) {
+		for _, group := range w.Groups {
+			if slices.Contains(group, i) {
+				return !slices.ContainsFunc(group, s.awaitsInputs)
+			}
+		}
+	}
+	return !s.awaitsInputs(i)
+}
+
+// awaitsInputs reports whether a task that has not started lacks inputs at the place that it now has.
+func (s *step) awaitsInputs(i int) bool {
 	need, needs := s.needOf(i)
-	return !needs || s.provider.config.Files.State(need).Placed
+	return needs && s.table.Tasks[i].Phase == api.Waiting && !s.provider.config.Files.State(need).Placed
 }
 
 // stageFiles has the inputs placed for the tasks that start soon, and fails the tasks whose inputs cannot be.

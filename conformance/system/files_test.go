@@ -157,7 +157,10 @@ func TestRcloneRunsWhereTheAdminAllowsIt(t *testing.T) {
 	// The service finds a wrapper that names the test's own configuration, so that nobody's home is touched.
 	bucket, tools := t.TempDir(), t.TempDir()
 	config := testenv.Write(t, tools, "rclone.conf", "[store]\ntype = alias\nremote = "+bucket+"\n")
-	wrapper := testenv.Write(t, tools, "rclone", fmt.Sprintf("#!/bin/sh\nexec %s --config %s \"$@\"\n", testenv.Program(t, "rclone"), config))
+	wrapper := testenv.Write(t, tools, "rclone", fmt.Sprintf(`#!/bin/sh
+case "$*" in *store:slow*) sleep 5; : >%s/copied ;; esac
+exec %s --config %s "$@"
+`, tools, testenv.Program(t, "rclone"), config))
 	if err := os.Chmod(wrapper, 0o755); err != nil {
 		t.Fatal(err)
 	}
@@ -171,6 +174,12 @@ func TestRcloneRunsWhereTheAdminAllowsIt(t *testing.T) {
 	expect(t, "tasks", outcomes(done), "copy succeeded 1 exit 0; lost failed 0")
 	expect(t, "what reached the remote", string(testenv.Read(t, filepath.Join(bucket, "done", "out"))), "far away\n")
 	expect(t, "the files", s.whereabouts(done), "out at cloudy kept false")
+
+	// The wrapper is slow for this file, which holds back the task that starts together with its task.
+	testenv.Write(t, bucket, "slow", "")
+	pair := testenv.Write(t, tools, "pair.json", fmt.Sprintf(`{"together": [["a", "b"]], "tasks": [{%s, "inputs": [{"path": "x", "from": "store:slow"}]}, {%s}]}`,
+		script("a", "true"), script("b", "test -e "+tools+"/copied")))
+	expect(t, "tasks that start together", outcomes(s.await(s.status("book", pair))), "a succeeded 1 exit 0; b succeeded 1 exit 0")
 	s.expectOutput(2, "rclone remotes", "book", request(t, t.TempDir(), script("t", "true")+`, "inputs": [{"path": "x", "from": ":local:x"}]`))
 }
 

@@ -180,6 +180,9 @@ func (c *console) showFiles(ctx context.Context, service *client.Client, status 
 	t := newTable(c.out, "OUTPUT", "TASK", "SIZE", "WHERE")
 	shown, more := 0, ""
 	for f, err := range service.Files(ctx, status.ID) {
+		if problem, ok := errors.AsType[*agreement.Problem](err); ok && problem.Code == agreement.NotFound {
+			return nil // the service is older, and has no files
+		}
 		if err != nil {
 			return err
 		}

@@ -38,7 +38,8 @@ func newTimeline(s api.Status) timeline {
 func (tl timeline) format(t time.Time) string { return t.Local().Format(tl.layout) }
 
 func (tl timeline) column(t time.Time) float64 {
-	return barWidth * float64(t.Unix()-tl.start.Unix()) / float64(tl.end.Unix()-tl.start.Unix())
+	// Quick programs may all end in the second in which they began.
+	return barWidth * float64(t.Unix()-tl.start.Unix()) / float64(max(1, tl.end.Unix()-tl.start.Unix()))
 }
 
 func (tl timeline) axis() string {

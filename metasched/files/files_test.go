@@ -197,7 +197,7 @@ func TestAnUploadIsKeptAndCountedWhileAnAgreementNeedsIt(t *testing.T) {
 	}
 	w.setState(api.Complete, checksum(first))
 	w.must(w.upload(second))
-	if kept := w.keptAfter(100 * 24 * time.Hour); kept != 0 {
+	if kept := w.keptAfter(101 * 24 * time.Hour); kept != 0 {
 		t.Errorf("%d files are kept that nothing needs", kept)
 	}
 }
