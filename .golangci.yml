@@ -33,7 +33,7 @@ linters:
           files: ["**/agreement/**", "!$test"]
           list-mode: lax
           deny: &project [{pkg: parley.example/parley, desc: "it is not on a lower floor"}]
-          allow: [parley.example/parley/agreement]
+          allow: [parley.example/parley/agreement, parley.example/parley/internal/background, parley.example/parley/internal/partial]
         slottable:
           files: ["**/slottable/**", "**/internal/store/**", "!$test"]
           list-mode: lax
@@ -57,6 +57,7 @@ linters:
             - parley.example/parley/internal/store
             - parley.example/parley/templates
             - parley.example/parley/internal/agenda
+            - parley.example/parley/internal/background
             - parley.example/parley/internal/cache
             - parley.example/parley/internal/idempotency
             - parley.example/parley/internal/egress
@@ -74,6 +75,7 @@ linters:
             - parley.example/parley/internal/egress
             - parley.example/parley/internal/fence
             - parley.example/parley/internal/keyed
+            - parley.example/parley/internal/partial
             - parley.example/parley/internal/proctree
             - parley.example/parley/internal/cgroup
             - parley.example/parley/adapters

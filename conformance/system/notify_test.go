@@ -79,15 +79,15 @@ func TestAThousandFailedTasksMakeOneEmail(t *testing.T) {
 	s.await(booked)
 	// Letters go in order, so once that of a later agreement has come, all of this one's have.
 	s.status("book", "--name=last", "--for=10s", "--", "false")
-	var told string
+	var told strings.Builder
 	testenv.Eventually(t, "the last agreement is told of", func() bool {
 		for _, letter := range smtp.Take(address) {
-			told += letter.Body
+			told.WriteString(letter.Body)
 		}
-		return strings.Contains(told, "last has failed")
+		return strings.Contains(told.String(), "last has failed")
 	})
-	expect(t, "how often the bag was told of", strings.Count(told, booked.ID), 1)
-	expectToContain(t, "the letters", told, "exited with 1", "more like these")
+	expect(t, "how often the bag was told of", strings.Count(told.String(), booked.ID), 1)
+	expectToContain(t, "the letters", told.String(), "exited with 1", "more like these")
 }
 
 func TestAChatIsToldOfAFailedDateAndOfARisk(t *testing.T) {

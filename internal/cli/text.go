@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"fmt"
 	"io"
 	"maps"
@@ -87,10 +88,10 @@ func describeLength(d time.Duration) string {
 	}{{"d", 24 * time.Hour}, {"h", time.Hour}, {"m", time.Minute}, {"s", time.Second}} {
 		if n := d / unit.size; n > 0 {
 			parts = append(parts, fmt.Sprint(int64(n), unit.name))
-			d = d % unit.size
+			d %= unit.size
 		}
 	}
-	return strings.Join(parts, " ")
+	return cmp.Or(strings.Join(parts, " "), "0s")
 }
 
 // describeAmounts writes resources such as "96 cores, 4 gpus".

@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -111,9 +112,7 @@ func (d *depot) reserve(client string, wanted map[string]int64) error {
 	if more > 0 && syscall.Statfs(d.folder, &disk) == nil && disk.Bavail*uint64(disk.Bsize) < uint64(more+spareDisk) {
 		return agreement.OverLimit.Fault("the service's disk has no room for %s more", humanize.Bytes(uint64(more)))
 	}
-	for path, bytes := range wanted {
-		sizes[path] = bytes
-	}
+	maps.Copy(sizes, wanted)
 	return nil
 }
 

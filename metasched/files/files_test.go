@@ -106,7 +106,9 @@ func (w *world) upload(text string) error {
 	return err
 }
 
-func (w *world) folder(site, task string) string { return filepath.Join(w.root, site, id, task+".task") }
+func (w *world) folder(site, task string) string {
+	return filepath.Join(w.root, site, id, task+".task")
+}
 
 // place has a task's one input, x, placed at a site, and returns what it then holds.
 func (w *world) place(site, task string, input agreement.InputFile) (string, error) {

@@ -159,7 +159,7 @@ func (w writer) ending(name string) section {
 // summary counts the tasks of an agreement that has ended, by their outcomes.
 func (w writer) summary() []string {
 	if bag := w.status.Bag; bag != nil {
-		return []string{fmt.Sprintf("It has ended. Of its %d tasks, %d succeeded.", bag.Tally.Tasks, bag.Tally.Succeeded)}
+		return []string{fmt.Sprintf("It has ended. Of its %d tasks, %d succeeded.", bag.Tasks, bag.Succeeded)}
 	}
 	counts := map[api.Outcome]int{}
 	for _, task := range w.status.Tasks {
