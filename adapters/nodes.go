@@ -86,10 +86,10 @@ func (n *Node) suits(d *Demand) bool {
 }
 
 // candidates yields the nodes that suit a demand, in order.
-func (v *nodeView) candidates(d *Demand, withDown bool) iter.Seq[int] {
+func (v *nodeView) candidates(d *Demand) iter.Seq[int] {
 	return func(yield func(int) bool) {
 		for _, k := range v.kinds {
-			if n := &v.nodes[k.from]; n.Down && !withDown || !n.suits(d) {
+			if n := &v.nodes[k.from]; n.Down || !n.suits(d) {
 				continue
 			}
 			for i := k.from; i < k.to; i++ {
@@ -132,7 +132,7 @@ func (s *shortfall) add(n *Node, nodes int) bool {
 
 // enough returns the first of the nodes that between them meet the demand, or nil.
 func (v *nodeView) enough(d *Demand, nodes iter.Seq[int]) []int {
-	var chosen []int
+	chosen := make([]int, 0, min(d.Nodes, int64(len(v.nodes))))
 	lacks := d.shortfall()
 	for i := range nodes {
 		chosen = append(chosen, i)
@@ -143,11 +143,23 @@ func (v *nodeView) enough(d *Demand, nodes iter.Seq[int]) []int {
 	return nil
 }
 
+// hasEnough reports whether all the nodes that suit a demand would meet it.
+func (v *nodeView) hasEnough(d *Demand, withDown bool) bool {
+	lacks := d.shortfall()
+	for _, k := range v.kinds {
+		n := &v.nodes[k.from]
+		if (withDown || !n.Down) && n.suits(d) && lacks.add(n, k.to-k.from) {
+			return true
+		}
+	}
+	return false
+}
+
 func (v *nodeView) Admit(d *Demand, _ int64) error {
-	if v.enough(d, v.candidates(d, false)) != nil {
+	if v.hasEnough(d, false) {
 		return nil
 	}
-	if v.enough(d, v.candidates(d, true)) != nil {
+	if v.hasEnough(d, true) {
 		return agreement.Unavailable.Fault("has too many nodes down")
 	}
 	return v.whyNever(d)
@@ -222,14 +234,15 @@ func (v *nodeView) Pick(d *Demand, span slottable.Span) (Claim, bool) {
 }
 
 func (v *nodeView) pickWhole(d *Demand, span slottable.Span) (Claim, bool) {
-	var nodes []*Node
-	var cores int64
-	for _, i := range v.wholeNodesFor(d, span) {
-		nodes = append(nodes, &v.nodes[i])
-		cores += v.nodes[i].Cores
-	}
-	if nodes == nil {
+	chosen := v.wholeNodesFor(d, span)
+	if chosen == nil {
 		return Claim{Span: span}, false
+	}
+	nodes := make([]*Node, len(chosen))
+	var cores int64
+	for k, i := range chosen {
+		nodes[k] = &v.nodes[i]
+		cores += v.nodes[i].Cores
 	}
 	return d.claim(span, nodes, cores), true
 }
@@ -244,6 +257,8 @@ func (v *nodeView) Fits(c Claim) bool {
 	})
 }
 
-func (v *nodeView) Fork() View {
+func (v *nodeView) Fork() View { return v.fork() }
+
+func (v *nodeView) fork() *nodeView {
 	return &nodeView{roster: v.roster, tables: slices.Clone(v.tables), vacancies: v.vacancies.fork()}
 }

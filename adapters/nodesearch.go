@@ -69,7 +69,7 @@ func (v *nodeView) askEach(d *Demand, from, length int64, need func(*Node) porti
 		chosen = append(chosen, node)
 		return lacks.add(&v.nodes[node], 1)
 	}
-	for node := range v.candidates(d, false) {
+	for node := range v.candidates(d) {
 		if take(node) {
 			return from, chosen
 		}

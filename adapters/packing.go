@@ -1,7 +1,6 @@
 package adapters
 
 import (
-	"cmp"
 	"iter"
 	"slices"
 	"sort"
@@ -24,10 +23,9 @@ type Packing struct {
 type room struct {
 	Claim
 	nodes      []Node
-	partitions []string           // those that have all of the nodes
-	index      map[string]int     // of the nodes, by name
-	whole      View               // in which a node is taken if any of it is
-	cores      []*slottable.Table // by node; never changed, only replaced, since forks share them
+	partitions []string // those that have all of the nodes
+	inside     *nodeView
+	position   []int // of each of the nodes in inside
 }
 
 // NewPacking returns a packing with no envelopes. It takes over the view.
@@ -37,8 +35,17 @@ func NewPacking(site View, nodes []Node, tail int64) *Packing {
 
 // Add adds an empty envelope, which the site's view must count already.
 func (p *Packing) Add(envelope Claim) {
-	r := &room{Claim: envelope, index: map[string]int{}}
-	hosts := map[string]bool{}
+	r := p.newRoom(envelope)
+	r.inside = newNodeView(r.nodes, nil, true)
+	r.inside.buildIndex()
+	r.position = r.inside.known(Names(r.nodes))
+	p.rooms = append(p.rooms, r)
+}
+
+// newRoom returns an envelope with its nodes and their partitions.
+func (p *Packing) newRoom(envelope Claim) *room {
+	r := &room{Claim: envelope, nodes: make([]Node, 0, len(envelope.Hosts))}
+	hosts := make(map[string]bool, len(envelope.Hosts))
 	for _, host := range envelope.Hosts {
 		hosts[host] = true
 	}
@@ -53,14 +60,9 @@ func (p *Packing) Add(envelope Claim) {
 			r.partitions = slices.Clone(n.Partitions)
 		}
 		r.partitions = slices.DeleteFunc(r.partitions, func(name string) bool { return !n.in(name) })
-		r.index[n.Name] = len(r.nodes)
 		r.nodes = append(r.nodes, n)
-		r.cores = append(r.cores, slottable.New(n.Cores))
 	}
-	whole := newNodeView(r.nodes, nil, true)
-	whole.buildIndex()
-	r.whole = whole
-	p.rooms = append(p.rooms, r)
+	return r
 }
 
 // reducedTo returns a node that has only what a shared claim holds of n.
@@ -94,7 +96,7 @@ func (p *Packing) Carve(demands []*Demand, from, length int64, count int) []Clai
 		for need.Nodes > 1 && p.site.Admit(need, length) != nil {
 			need.Nodes /= 2
 		}
-		for len(demands) > 0 && slices.ContainsFunc(p.rooms[len(p.rooms)-len(carved):], func(r *room) bool { return r.whole.Admit(demands[0], length) == nil }) {
+		for len(demands) > 0 && slices.ContainsFunc(p.rooms[len(p.rooms)-len(carved):], func(r *room) bool { return r.inside.Admit(demands[0], length) == nil }) {
 			demands = demands[1:]
 		}
 		if len(demands) > 0 && len(carved) > 0 {
@@ -143,9 +145,7 @@ func (p *Packing) widest(d *Demand, from, length int64) (Claim, bool) {
 
 // partitionOf returns a partition on offer that has all of a claim's nodes, or "" if the site names none.
 func (p *Packing) partitionOf(c Claim, d *Demand, length int64) string {
-	probe := Packing{nodes: p.nodes}
-	probe.Add(c)
-	for _, name := range probe.rooms[0].partitions {
+	for _, name := range p.newRoom(c).partitions {
 		if p.site.Admit(d.in(name), length) == nil {
 			return name
 		}
@@ -180,10 +180,10 @@ func (p *Packing) Earliest(d *Demand, from, length int64) int64 {
 		if from >= best || from+length > r.End || !p.allows(r, d, length) {
 			continue
 		}
-		start := r.whole.Earliest(d, from, length)
+		start := r.inside.Earliest(d, from, length)
 		for i := 0; d.mayShare() && i < len(r.nodes) && start > from; i++ {
 			if share := r.nodes[i].share(d); share > 0 {
-				start = min(start, r.cores[i].Earliest(from, length, slottable.Amounts{share}))
+				start = min(start, r.tableOf(i).Earliest(from, length, slottable.Amounts{share}))
 			}
 		}
 		if start <= r.End-max(length, p.tail) {
@@ -214,7 +214,7 @@ func (r *room) pick(d *Demand, span slottable.Span) (Claim, bool) {
 	for i := 0; d.mayShare() && i < len(r.nodes); i++ {
 		n := &r.nodes[i]
 		share := n.share(d)
-		if share == 0 || found.Hosts != nil && !slices.Contains(d.Prefer, n.Name) || !r.cores[i].Fits(span, slottable.Amounts{share}) {
+		if share == 0 || found.Hosts != nil && !slices.Contains(d.Prefer, n.Name) || !r.tableOf(i).Fits(span, slottable.Amounts{share}) {
 			continue
 		}
 		found = d.claim(span, []*Node{n}, share)
@@ -224,7 +224,7 @@ func (r *room) pick(d *Demand, span slottable.Span) (Claim, bool) {
 		}
 	}
 	if found.Hosts == nil {
-		found, _ = r.whole.Pick(d, span)
+		found, _ = r.inside.Pick(d, span)
 	}
 	found.Shared = r.Shared
 	return found, found.Hosts != nil
@@ -234,51 +234,38 @@ func (r *room) pick(d *Demand, span slottable.Span) (Claim, bool) {
 func (p *Packing) find(c Claim) int {
 	return slices.IndexFunc(p.rooms, func(r *room) bool {
 		return r.Start <= c.Start && c.End <= r.End && len(c.Hosts) > 0 && !slices.ContainsFunc(c.Hosts, func(host string) bool {
-			_, has := r.index[host]
+			_, has := r.inside.index[host]
 			return !has
 		})
 	})
 }
 
-// parts visits the nodes of a claim, with the cores that it has of each.
-func (r *room) parts(c Claim, visit func(node int, cores slottable.Amounts)) {
-	for _, host := range c.Hosts {
-		i := r.index[host]
-		visit(i, slottable.Amounts{min(r.nodes[i].Cores, cmp.Or(c.Cores, r.nodes[i].Cores))})
-	}
+// tableOf returns the table of one of the room's nodes.
+func (r *room) tableOf(node int) *slottable.Table { return r.inside.tables[r.position[node]] }
+
+// coresOf returns a task's claim as a room counts it: as just its cores, on each of its nodes.
+func coresOf(c Claim) Claim {
+	return Claim{Span: c.Span, Hosts: c.Hosts, Cores: c.Cores, Shared: c.Cores > 0}
 }
 
 // Fits implements View.
 func (p *Packing) Fits(c Claim) bool {
 	i := p.find(c)
-	if i < 0 {
-		return false
-	}
-	r, fits := p.rooms[i], true
-	r.parts(c, func(node int, cores slottable.Amounts) {
-		fits = fits && !r.nodes[node].Down && r.cores[node].Fits(c.Span, cores)
-	})
-	return fits
+	return i >= 0 && p.rooms[i].inside.Fits(coresOf(c))
 }
 
 // Occupy implements View.
-func (p *Packing) Occupy(c Claim) { p.change(c, View.Occupy, (*slottable.Table).Occupy) }
+func (p *Packing) Occupy(c Claim) { p.change(c, View.Occupy) }
 
 // Release implements View.
-func (p *Packing) Release(c Claim) { p.change(c, View.Release, (*slottable.Table).Release) }
+func (p *Packing) Release(c Claim) { p.change(c, View.Release) }
 
-func (p *Packing) change(c Claim, view func(View, Claim), table func(*slottable.Table, slottable.Span, slottable.Amounts)) {
-	i := p.find(c)
-	if i < 0 {
-		view(p.site, c)
-		return
+func (p *Packing) change(c Claim, edit func(View, Claim)) {
+	if i := p.find(c); i >= 0 {
+		edit(p.rooms[i].inside, coresOf(c))
+	} else {
+		edit(p.site, c)
 	}
-	r := p.rooms[i]
-	view(r.whole, c)
-	r.parts(c, func(node int, cores slottable.Amounts) {
-		r.cores[node] = r.cores[node].Clone()
-		table(r.cores[node], c.Span, cores)
-	})
 }
 
 // Free implements View. It is what the site has free outside the envelopes.
@@ -291,9 +278,7 @@ func (p *Packing) NextChange(after int64) int64 {
 		if r.Start > after {
 			next = min(next, r.Start)
 		}
-		for _, table := range r.cores {
-			next = min(next, table.NextChange(after))
-		}
+		next = min(next, r.inside.NextChange(after))
 	}
 	return next
 }
@@ -305,7 +290,9 @@ func (p *Packing) Slots(from int64) iter.Seq2[slottable.Span, api.Amounts] { ret
 func (p *Packing) Fork() View {
 	fork := &Packing{site: p.site.Fork(), nodes: p.nodes, tail: p.tail}
 	for _, r := range p.rooms {
-		fork.rooms = append(fork.rooms, &room{r.Claim, r.nodes, r.partitions, r.index, r.whole.Fork(), slices.Clone(r.cores)})
+		forked := *r
+		forked.inside = r.inside.fork()
+		fork.rooms = append(fork.rooms, &forked)
 	}
 	return fork
 }

@@ -68,7 +68,7 @@ func (p *Placer) Propose(stale *Proposal) (*Proposal, error) {
 // retime keeps the order and the sites of a stale proposal, which takes a single pass.
 func (p *Placer) retime(stale *Proposal) (sketch, bool) {
 	sameSite := func(a, b *sites.Snapshot) bool { return a.Name == b.Name && a.Leased == b.Leased }
-	if stale == nil || stale.plan.Envelopes != nil || !slices.EqualFunc(stale.Sites, p.Sites, sameSite) {
+	if stale == nil || !slices.EqualFunc(stale.Sites, p.Sites, sameSite) {
 		return sketch{}, false
 	}
 	problem, err := p.problem(stale.Reading)

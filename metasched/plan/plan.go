@@ -125,6 +125,9 @@ type Plan struct {
 	order   []int // the groups, as they were placed
 	starts  int64 // the sum of the tasks' starts, from the request's Now
 	overrun int64 // the seconds by which the Late task is late
+	// stay is how Pack carved its new envelopes, and carved has them by site, as they were before trimming.
+	stay   stay
+	carved [][]adapters.Claim
 }
 
 // Placement is what one task takes at one site.
@@ -154,6 +157,9 @@ func Make(r Request) (*Plan, error) {
 // Retime fits a plan into views that have changed since it was made, keeping
 // its order and its sites. It returns nil if that is impossible or late.
 func Retime(r Request, stale *Plan) *Plan {
+	if stale.stay.length > 0 {
+		return repack(r, stale)
+	}
 	p, err := newProblem(r)
 	if err != nil || stale.order == nil { // a series that was planned a date at a time has no order
 		return nil
