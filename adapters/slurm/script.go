@@ -55,7 +55,8 @@ func (q request) rankArgs(s *agreement.Script) []string {
 	coresPerRank := max(1, s.CoresPerRank)
 	ranks := cmp.Or(s.Ranks, nodes*max(1, s.RanksPerNode))
 	tooSmall := ranks*coresPerRank > min(all, cmp.Or(q.Claim.Cores, all)) || s.RanksPerNode*coresPerRank > fewest
-	silent := s.Ranks+s.RanksPerNode+s.CoresPerRank == 0 && !slices.Contains(s.Options, "--exclusive")
+	exclusive := slices.Contains(s.Options, "--exclusive")
+	silent := s.Ranks+s.RanksPerNode+s.CoresPerRank == 0 && !exclusive
 	if silent || tooSmall && !slices.Contains(s.Options, "--overcommit") {
 		return q.shapeArgs()
 	}
@@ -67,7 +68,8 @@ func (q request) rankArgs(s *agreement.Script) []string {
 		args = append(args, fmt.Sprint("--ntasks-per-node=", s.RanksPerNode))
 	}
 	// Naming the CPUs of a task also overrides DefCpuPerGPU, which could ask for more than is reserved.
-	if s.CoresPerRank > 0 || adapters.CountGPUs(q.Claim.Resources) > 0 {
+	// On whole nodes it would make srun start a rank on every CPU.
+	if s.CoresPerRank > 0 || adapters.CountGPUs(q.Claim.Resources) > 0 && !exclusive {
 		args = append(args, fmt.Sprint("--cpus-per-task=", coresPerRank))
 	}
 	return args

@@ -96,5 +96,5 @@ func TestJobScriptsRunAsPlainScriptsElsewhere(t *testing.T) {
 	turns = s.await(turns)
 	expect(t, "one at a time", outcomes(turns), "turn_1 failed 1 exit 1; turn_2 succeeded 1 exit 0")
 	expect(t, "the order", turns.Tasks[1].Start.Before(turns.Tasks[0].End), false)
-	expect(t, "the PBS script's log", s.log(s.await(pbs), "old"), folder+"\n1\n")
+	s.expectOutput(0, folder+"\n1\n", "logs", s.await(pbs).ID)
 }

@@ -296,14 +296,34 @@ func (e *engine) watchEnd(ctx context.Context, task api.TaskStatus) {
 	fmt.Fprintln(e.err, "parley: the reservation has ended, so the command is being stopped")
 }
 
+// namedOrOnlyTask returns the task that follows an agreement's id or, if none does, the agreement's only one.
+func namedOrOnlyTask(ctx context.Context, service *client.Client, args []string) (string, error) {
+	if len(args) > 1 {
+		return args[1], nil
+	}
+	status, err := service.Get(ctx, args[0])
+	if err != nil {
+		return "", err
+	}
+	if len(status.Tasks) != 1 || status.Bag != nil || status.Standby != nil {
+		return "", badInput{fmt.Errorf("say which task: parley logs %s TASK", args[0])}
+	}
+	return status.Tasks[0].Name, nil
+}
+
 func (c *console) logsCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:     "logs ID TASK",
+		Use:     "logs ID [TASK]",
 		Short:   "Print what a task's last attempt has printed",
 		Example: "  parley logs " + sampleID + " solve",
-		Args:    cobra.ExactArgs(2),
+		Args:    cobra.RangeArgs(1, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			log, err := connect().Log(cmd.Context(), args[0], args[1])
+			service := connect()
+			task, err := namedOrOnlyTask(cmd.Context(), service, args)
+			if err != nil {
+				return err
+			}
+			log, err := service.Log(cmd.Context(), args[0], task)
 			if err != nil {
 				return err
 			}

@@ -19,8 +19,10 @@ func (t *Task) readScript() error {
 	switch {
 	case len(s.Text) > MaxScript:
 		return agreement.TooLarge.In(t.Place(), "its script is larger than %d MiB", MaxScript>>20)
-	case !bytes.HasPrefix(s.Text, []byte("#!")) || bytes.Contains(s.Text, []byte{0}):
-		return agreement.Invalid.In(t.Place(), "its script must be text that starts with #!")
+	case !bytes.HasPrefix(s.Text, []byte("#!")):
+		return agreement.Invalid.In(t.Place(), "its script must start with #!")
+	case bytes.Contains(s.Text, []byte{0}):
+		return agreement.Invalid.In(t.Place(), "its script has a zero byte, so it is not text")
 	case s.Folder != "" && !path.IsAbs(s.Folder):
 		return agreement.Invalid.In(t.Place(), "its script's folder, %.60q, is not an absolute path", s.Folder)
 	case max(s.Ranks, s.RanksPerNode, s.CoresPerRank) > MaxCount:

@@ -7,6 +7,7 @@ package importer
 import (
 	"bytes"
 	"compress/gzip"
+	"fmt"
 	"io"
 	"regexp"
 	"strings"
@@ -127,7 +128,28 @@ func fromText(data []byte, first rune, options Options) (*agreement.Draft, error
 	case pegasusFormat:
 		return fromPegasus(text, options)
 	}
-	return nil, agreement.Malformed.Fault("the document starts with %q, and is not XML, a JSON object, YAML, a job script or a DAGMan file", first)
+	return nil, agreement.Malformed.Fault("the document starts with %q, and is not XML, a JSON object, YAML, a job script or a DAGMan file%s", first, likelyCause(data))
+}
+
+// mishaps are what copying a text from a web page or a chat does to it.
+var mishaps = []struct {
+	sign   *regexp.Regexp
+	advice string
+}{
+	{regexp.MustCompile("(?m)^```"), "has a Markdown fence: remove it"},
+	{regexp.MustCompile(`\x{a0}`), "has a no-break space: type a plain one"},
+	{regexp.MustCompile(`(?m)^ *\t`), "is indented with a tab: YAML needs spaces"},
+	{regexp.MustCompile(`\A\s*//`), "is a comment, which JSON cannot have: remove it, or write YAML"},
+}
+
+// likelyCause returns a clause on why a text cannot be read, or nothing.
+func likelyCause(text []byte) string {
+	for _, m := range mishaps {
+		if at := m.sign.FindIndex(text); at != nil {
+			return fmt.Sprintf("; line %d %s", 1+bytes.Count(text[:at[1]], []byte("\n")), m.advice)
+		}
+	}
+	return ""
 }
 
 // IsJobScript reports whether a document is one.

@@ -67,7 +67,12 @@ func ParseOptions(query url.Values) (Options, error) {
 }
 
 func (o *Options) set(key string, values []string) (err error) {
-	switch text := strings.TrimSpace(values[len(values)-1]); key {
+	text := strings.TrimSpace(values[len(values)-1])
+	if flag := map[string]*bool{"skip": &o.Repeat.Skip, "block": &o.Block, "execute": &o.Execute}[key]; flag != nil {
+		*flag, err = xsd.ParseBoolean(text)
+		return err
+	}
+	switch key {
 	case "name":
 		o.Name = text
 	case "template":
@@ -109,12 +114,6 @@ func (o *Options) set(key string, values []string) (err error) {
 		var within time.Duration
 		within, err = ParseLength(text)
 		o.Repeat.Within.Seconds = float64(wholeSeconds(within))
-	case "skip":
-		o.Repeat.Skip, err = xsd.ParseBoolean(text)
-	case "block":
-		o.Block, err = xsd.ParseBoolean(text)
-	case "execute":
-		o.Execute, err = xsd.ParseBoolean(text)
 	default:
 		err = o.relate(key, text, values)
 	}

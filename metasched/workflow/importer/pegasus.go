@@ -101,7 +101,7 @@ func fromPegasus(text []byte, options Options) (*agreement.Draft, error) {
 	}
 	var w pegasusWorkflow
 	if err := yaml.Unmarshal(text, &w); err != nil {
-		return nil, agreement.Malformed.Fault("not a valid Pegasus workflow: %.300v", err)
+		return nil, agreement.Malformed.Fault("not a valid Pegasus workflow: %.300v%s", err, likelyCause(text))
 	}
 	known := newCatalogs()
 	known.addYAML(w.Transformations)

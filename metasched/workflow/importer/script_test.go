@@ -171,6 +171,9 @@ func TestRequestsInYAMLWithScripts(t *testing.T) {
 		"tasks: [{corse: 2}]":                                                               "tasks/0/corse: there is no such field",
 		"tasks:\n- cores: 2\n  cores: 3":                                                    `line 3: "cores" is given twice`,
 		"tasks: [{}]\n---\ntasks: [{}]":                                                     "a second YAML document",
+		"tasks:\n\t- cores: 2":                                                              "line 2 is indented with a tab",
+		"```yaml\ntasks: [{}]\n```":                                                         "line 1 has a Markdown fence",
+		"budget: 10.50\ntasks: [{cores: 2}]":                                                "2c",
 		"tasks: &a [*a]":                                                                    "too large or too deep",
 		"tasks: [{command: [echo, {i}]}]":                                                   "tasks/0/command/1",
 	} {

@@ -42,7 +42,7 @@ func TestDAGManSizesComeFromSubmitDescriptions(t *testing.T) {
 		"JOB a {\nrequest_cpus=$(Item)\nqueue in (\n2\n3\n)\n}":                                       "a.0: 1n 2c/n 2c 60s; a.1: 1n 3c/n",
 		"JOB a {\nuniverse=parallel\nmachine_count=4\nrequest_cpus=2\nallowed_execute_duration=90\n}": "a: 4n 2c/n 8c 90s",
 		"JOB a {\nqueue 60000\n}": "50000",
-		"JOB a {\nx=$(y)$(y)$(y)\ny=$(x)$(x)$(x)\nrequest_cpus=$(x)\n}":                  "come to more than",
+		"JOB a {\nx=$(y)$(y)$(y)\ny=$(x)$(x)$(x)\nrequest_cpus=$(x)\n}":                                   "come to more than",
 		"SUBMIT-DESCRIPTION big {\nrequest_cpus=16\n}\nJOB a big\nJOB b {\nqueue 2\n}\nPARENT a CHILD b":  "a: 1n 16c/n 16c 60s; b.0: 1c 60s <a; b.1: 1c 60s <a",
 		"JOB a none\nSPLICE s inner.dag\nSUBDAG EXTERNAL t inner.dag\nPARENT a CHILD s\nPARENT s CHILD t": "s+x: 1c 60s <a; s+y: 1c 60s <s+x; t+x: 1c 60s <s+y; t+y",
 		"INCLUDE inner.dag\nFINAL z none": "z: 1c 60s <~x <~y",
@@ -114,8 +114,8 @@ func TestABlockIsSizedForItsGraph(t *testing.T) {
 }
 
 func TestRuntimesFromAnEarlierAgreement(t *testing.T) {
-	ran := func(name, site string, seconds time.Duration, phase api.Phase) api.TaskStatus {
-		return api.TaskStatus{Name: name + "@date", Service: name, Site: site, End: time.Time{}.Add(seconds * time.Second), Phase: phase}
+	ran := func(name, site string, seconds int, phase api.Phase) api.TaskStatus {
+		return api.TaskStatus{Name: name + "@date", Service: name, Site: site, End: time.Time{}.Add(time.Duration(seconds) * time.Second), Phase: phase}
 	}
 	options := beside(nil)
 	options.Runtimes = importer.Runtimes{}

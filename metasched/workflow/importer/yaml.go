@@ -36,7 +36,7 @@ func loadYAML(text []byte) (*yaml.Node, error) {
 	}
 	var documents []yaml.Node
 	if err := yaml.Load(text, &documents, yaml.WithAllDocuments()); err != nil {
-		return nil, agreement.Malformed.Fault("not valid YAML: %.300v", err)
+		return nil, agreement.Malformed.Fault("not valid YAML: %.300v%s", err, likelyCause(text))
 	}
 	var root *yaml.Node
 	for i := range documents {
