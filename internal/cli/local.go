@@ -42,6 +42,9 @@ func (c *console) importHere(ctx context.Context, document []byte, args []string
 	if err != nil {
 		return nil, err
 	}
+	if options.Runtimes == nil && !local.WasUsed() {
+		return document, nil
+	}
 	measured := func(note string) bool { return strings.HasPrefix(note, importer.MeasuredNote) }
 	if options.Runtimes != nil && !slices.ContainsFunc(offer.Context.Notes, measured) {
 		return nil, agreement.Invalid.In("--runtimes", "it is not for a WS-Agreement offer or JSDL, which state their own lengths")
@@ -52,7 +55,11 @@ func (c *console) importHere(ctx context.Context, document []byte, args []string
 		query.Del("nodes")
 		query.Del("cores")
 	}
-	return offer.XML(), nil
+	converted := offer.XML()
+	if len(converted) > importer.MaxBytes {
+		return nil, agreement.TooLarge.In(local.Path, "with what the files beside it say, its offer is larger than %d MiB: book it in parts", importer.MaxBytes>>20)
+	}
+	return converted, nil
 }
 
 // readingParameters returns those that bear on how a file is read. The service may apply them again.

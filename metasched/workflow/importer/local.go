@@ -5,7 +5,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	"parley.example/parley/agreement"
@@ -26,6 +25,8 @@ type Local struct {
 	// Glob returns the paths that match a pattern, with a slash after each folder.
 	Glob      func(pattern string) []string
 	LookupEnv func(name string) (string, bool)
+
+	used bool
 }
 
 // locate returns the path of a file that the document names.
@@ -42,13 +43,33 @@ func (l *Local) read(name string) (string, error) {
 		return "", agreement.Invalid.Fault("only the command line reads a file beside the document, such as %.80q", name)
 	}
 	data, err := l.ReadFile(l.locate(name))
+	l.used = l.used || err == nil
 	return string(plainText(data)), err
+}
+
+// variable returns one of the user's environment variables.
+func (l *Local) variable(name string) (value string, set bool) {
+	if l == nil {
+		return "", false
+	}
+	l.used = true
+	return l.LookupEnv(name)
+}
+
+// submitFolder returns nothing if there is no such machine.
+func (l *Local) submitFolder() string {
+	if l == nil {
+		return ""
+	}
+	l.used = true
+	return l.Folder
 }
 
 func (l *Local) match(pattern string) []string {
 	if l == nil {
 		return nil
 	}
+	l.used = true
 	return l.Glob(l.locate(pattern))
 }
 
@@ -67,10 +88,8 @@ func (l *Local) BearsOn(data []byte) bool {
 		return name != ""
 	}
 	switch format := formatOf(text); {
-	case format == jobScriptFormat:
+	case format == jobScriptFormat || format == dagmanFormat:
 		return true
-	case format == dagmanFormat:
-		return namesFile(string(text), has)
 	case has(slices.Concat(propertyFiles, transformationFiles, siteFiles)...) && pegasusMark.Match(text):
 		return true
 	case format == jsonFormat && has(snakefiles...) && snakemakeKey.Match(text):
@@ -80,18 +99,5 @@ func (l *Local) BearsOn(data []byte) bool {
 	}
 }
 
-// namesFile reports whether a DAG is more than jobs and dependencies whose submit files are missing.
-func namesFile(dag string, has func(names ...string) bool) bool {
-	missing := map[string]bool{}
-	for line := range strings.Lines(dag) {
-		words := strings.Fields(line)
-		switch {
-		case len(words) == 0 || words[0][0] == '#' || strings.EqualFold(words[0], "PARENT"):
-		case len(words) != 3 || !strings.EqualFold(words[0], "JOB") || !missing[words[2]] && has(words[2]):
-			return true
-		default:
-			missing[words[2]] = true
-		}
-	}
-	return false
-}
+// WasUsed reports whether an import has taken anything from this machine.
+func (l *Local) WasUsed() bool { return l.used }

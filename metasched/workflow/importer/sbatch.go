@@ -260,8 +260,8 @@ func parseSignal(text string) (*agreement.Signal, error) {
 func (j *jobScript) export(list string) {
 	for item := range strings.SplitSeq(list, ",") {
 		name, value, given := strings.Cut(item, "=")
-		if !given && j.local != nil {
-			value, given = j.local.LookupEnv(name)
+		if !given {
+			value, given = j.local.variable(name)
 		}
 		switch keyword := strings.ToUpper(item); {
 		case keyword == "NONE" || keyword == "NIL" || item == "":

@@ -145,17 +145,16 @@ func (t *task) loadScript(local *Local) (err error) {
 // takeScripts gives the tasks what their scripts ask for, and returns the notes on that.
 func (r *request) takeScripts(options Options) (notes []string, err error) {
 	// Declared files are moved to and from the folder where a task runs, which must not be the user's own.
-	submitFolder := ""
-	if options.Local != nil && !slices.ContainsFunc(r.Tasks, func(t task) bool { return len(t.Inputs)+len(t.Outputs)+len(t.Staging) > 0 }) {
-		submitFolder = options.Local.Folder
-	}
+	movesFiles := slices.ContainsFunc(r.Tasks, func(t task) bool { return len(t.Inputs)+len(t.Outputs)+len(t.Staging) > 0 })
 	for i := range r.Tasks {
 		t := &r.Tasks[i]
 		if t.script == nil {
 			continue
 		}
+		if folder := options.Local.submitFolder(); t.Directory == "" && !movesFiles {
+			t.script.Folder = folder
+		}
 		if t.Directory == "" {
-			t.script.Folder = submitFolder
 			t.Directory = ".." // scripts pass files on by name, so they all work in the shared folder
 		} else {
 			t.script.WorkFolder = ""

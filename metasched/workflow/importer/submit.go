@@ -232,8 +232,8 @@ func (s *submission) expand(text string, depth int) string {
 		switch function := parts[1]; {
 		case function == "$" || s.spend(len(value)/10) != nil: // $$(NAME) is for the machine that gets the job
 			return use
-		case function == "ENV" && s.local != nil:
-			value, _ = s.local.LookupEnv(parts[2])
+		case function == "ENV":
+			value, _ = s.local.variable(parts[2])
 			return value
 		case function != "":
 			return "(" + s.expand(value, depth+1) + ")"
