@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,11 +19,11 @@ import (
 
 // streamer is a Service that carries the content of files.
 type streamer interface {
-	// stream gets a stream's content if body is nil, and otherwise puts it.
-	stream(ctx context.Context, id string, body io.Reader) (io.ReadCloser, error)
+	// stream gets a stream's content if body is nil, and otherwise puts so many bytes.
+	stream(ctx context.Context, id string, body io.Reader, length int64) (io.ReadCloser, error)
 }
 
-func (w *Web) stream(ctx context.Context, id string, body io.Reader) (io.ReadCloser, error) {
+func (w *Web) stream(ctx context.Context, id string, body io.Reader, length int64) (io.ReadCloser, error) {
 	method := http.MethodGet
 	if body != nil {
 		method = http.MethodPut
@@ -33,6 +34,7 @@ func (w *Web) stream(ctx context.Context, id string, body io.Reader) (io.ReadClo
 	if err != nil {
 		return nil, err
 	}
+	request.ContentLength = length
 	request.Header.Set("Authorization", "Bearer "+w.token)
 	patient := *w.client
 	patient.Timeout = 0
@@ -53,36 +55,48 @@ func carry(ctx context.Context, service Service, executor adapters.Executor, run
 	if !hasFolders || !streams || request.Folder == nil {
 		return wire.Response{}, deny("the site moves no files")
 	}
-	var stream adapters.Stream
-	finish := func() error { return nil }
-	if request.Folder.Op == adapters.ReceiveFiles {
-		content, err := way.stream(ctx, request.Key, nil)
-		if err != nil {
-			return wire.Response{}, err
-		}
-		defer content.Close()
-		stream.In = content
+	use := func(stream adapters.Stream) (wire.Response, error) {
+		response, err := folders.UseFolder(ctx, run, *request.Folder, stream)
+		return wire.Response{Folder: &response}, err
 	}
 	if request.Folder.Op == adapters.SendFiles {
-		stream.Out, finish = startPut(ctx, way, request.Key)
+		return put(ctx, way, request, use)
 	}
-	response, err := folders.UseFolder(ctx, run, *request.Folder, stream)
-	return wire.Response{Folder: &response}, errors.Join(err, finish())
+	if request.Folder.Op != adapters.ReceiveFiles {
+		return use(adapters.Stream{})
+	}
+	content, err := way.stream(ctx, request.Key, nil, 0)
+	if err != nil {
+		return wire.Response{}, err
+	}
+	defer content.Close()
+	return use(adapters.Stream{In: content})
 }
 
-// startPut returns a writer to a stream at the service. Finish waits until the service has all that was written.
-func startPut(ctx context.Context, way streamer, id string) (to io.Writer, finish func() error) {
-	content, into := io.Pipe()
+// put has send write a request's files to the service, and waits until the service has them all.
+func put(ctx context.Context, way streamer, request wire.Request, send func(adapters.Stream) (wire.Response, error)) (wire.Response, error) {
+	var length int64
+	for _, f := range request.Folder.Files {
+		length += f.Bytes - f.Offset
+	}
+	// A helper writes straight to a real pipe, which saves a copy.
+	content, into, err := workspace.Pipe()
+	if err != nil {
+		return wire.Response{}, err
+	}
 	done := make(chan error, 1)
 	go func() {
-		answer, err := way.stream(ctx, id, content)
+		defer content.Close()
+		answer, err := way.stream(ctx, request.Key, content, length)
 		if err == nil {
 			err = answer.Close()
 		}
-		content.CloseWithError(err)
 		done <- err
 	}()
-	return into, func() error { return errors.Join(into.Close(), <-done) }
+	response, err := send(adapters.Stream{Out: into})
+	closeErr := into.Close()
+	putErr := <-done
+	return response, cmp.Or(err, closeErr, putErr)
 }
 
 // Courier moves files for a team's worker. The zero value is ready to use.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"os/exec"
 	"runtime"
@@ -13,9 +14,11 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	"golang.org/x/sys/unix"
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/adapters/wire"
+	"parley.example/parley/internal/partial"
 )
 
 // A helper is a process that uses a folder as its user. Its standard input has a request in JSON and then
@@ -56,22 +59,26 @@ func (w Workspace) useFolderAsAccount(ctx context.Context, request adapters.Fold
 
 // CallHelper runs a helper, which must have been made by exec.CommandContext, and returns its answer.
 func CallHelper(cmd *exec.Cmd, request []byte, stream adapters.Stream) (adapters.FolderResponse, error) {
-	input, err := cmd.StdinPipe()
+	helpersEnd, input, err := Pipe()
 	if err != nil {
 		return adapters.FolderResponse{}, err
 	}
+	defer input.Close()
 	said := &boundedBuffer{}
+	cmd.Stdin = helpersEnd
 	cmd.Stdout = stream.Out
 	cmd.Stderr = said
 	cmd.Cancel = input.Close
 	cmd.WaitDelay = 5 * time.Second
-	if err := cmd.Start(); err != nil {
+	err = cmd.Start()
+	_ = helpersEnd.Close() // the helper has its own copy
+	if err != nil {
 		return adapters.FolderResponse{}, err
 	}
 	go func() {
 		_, _ = input.Write(request) // if the helper has gone, Wait says why
 		if stream.In != nil {
-			_, _ = io.Copy(input, stream.In) // if that falls short, the helper says so
+			_ = partial.Copy(input, stream.In, math.MaxInt64) // the helper knows how much to expect
 			_ = input.Close()
 		}
 	}()
@@ -88,6 +95,19 @@ func CallHelper(cmd *exec.Cmd, request []byte, stream adapters.Stream) (adapters
 		return adapters.FolderResponse{}, answer.Error
 	}
 	return answer.Folder, nil
+}
+
+// Pipe returns a pipe that holds enough for its two processes not to take turns all the time.
+func Pipe() (r, w *os.File, err error) {
+	const setPipeSize, size = 1031, 1 << 20 // Linux's F_SETPIPE_SZ, and the most that it allows by default
+	r, w, err = os.Pipe()
+	if err != nil || runtime.GOOS != "linux" {
+		return r, w, err
+	}
+	if raw, err := w.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { _, _ = unix.FcntlInt(fd, setPipeSize, size) }) // a small pipe is only slower
+	}
+	return r, w, nil
 }
 
 // boundedBuffer takes no more than a message. A helper is the user's own process, and may print anything.
