@@ -96,5 +96,6 @@ func TestJobScriptsRunAsPlainScriptsElsewhere(t *testing.T) {
 	turns = s.await(turns)
 	expect(t, "one at a time", outcomes(turns), "turn_1 failed 1 exit 1; turn_2 succeeded 1 exit 0")
 	expect(t, "the order", turns.Tasks[1].Start.Before(turns.Tasks[0].End), false)
-	s.expectOutput(0, folder+"\n1\n", "logs", s.await(pbs).ID)
+	log, _ := s.run("logs", s.await(pbs).ID)
+	expect(t, "the PBS script's log", log, folder+"\n1\n")
 }
