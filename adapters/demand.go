@@ -69,6 +69,12 @@ func (d *Demand) claim(span slottable.Span, nodes []*Node, cores int64) Claim {
 // GPUType returns the type in the name of a resource such as "gpus:a100", and whether it has one.
 func GPUType(resource string) (string, bool) { return strings.CutPrefix(resource, GPUs+":") }
 
+// IsGPU reports whether a resource is GPUs, of any type or of one.
+func IsGPU(resource string) bool {
+	_, typed := GPUType(resource)
+	return typed || resource == GPUs
+}
+
 // CountGPUs returns how many GPUs the resources come to. Those of a type are among the GPUs.
 func CountGPUs(resources []agreement.Resource) int64 {
 	var all, typed int64

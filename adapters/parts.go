@@ -12,10 +12,7 @@ import (
 func (n *Node) partFor(d *Demand) (portion, bool) {
 	part := portion{cores: max(1, d.Cores, d.CoresPerNode), gpus: CountGPUs(d.Resources)}
 	memory := max(d.Memory, d.MemoryPerNode)
-	indivisible := func(r agreement.Resource) bool {
-		_, typed := GPUType(r.Name)
-		return r.Amount > n.Resources[r.Name] || r.Name != GPUs && !typed
-	}
+	indivisible := func(r agreement.Resource) bool { return r.Amount > n.Resources[r.Name] || !IsGPU(r.Name) }
 	switch {
 	case !n.Parts.Cores || slices.ContainsFunc(d.Resources, indivisible):
 		return part, false

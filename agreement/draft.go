@@ -200,6 +200,15 @@ func Count(n int64) Range {
 // that is empty but not nil removes the field.
 func (d *Draft) AmendJob(term *Description, changes *Job) { changes.write(term.Content()) }
 
+// RemoveResources takes the named resources that match out of one of the draft's jobs.
+func (d *Draft) RemoveResources(term *Description, matches func(name string) bool) {
+	for _, e := range term.Content().FindElements(".//Resource") {
+		if Parley.Has(e) && matches(xmltree.Attr(e, "name")) {
+			e.Parent().RemoveChild(e)
+		}
+	}
+}
+
 // AddGuarantee adds a guarantee over the services in scope or, if there are
 // none, over all.
 func (d *Draft) AddGuarantee(name string, scope []string, relations ...Relation) {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -56,44 +57,33 @@ func resolveTime(text string) string {
 // offerFlags adds the flags that describe or amend an offer.
 func offerFlags(flags *pflag.FlagSet) url.Values {
 	query := url.Values{}
-	for _, f := range [][3]string{
-		{"nodes", "N", "whole nodes for each task"},
-		{"cores", "N", "cores for each task"},
-		{"for", "LENGTH", "how long each task is, such as 90m or 2d"},
-		{"site", "NAME", "use only this site; may be repeated"},
-		{"not-before", "TIME", "the earliest start: 2031-03-03T10:00:00Z, or +3h from now"},
-		{"by", "TIME", "the deadline, in the same forms"},
-		{"default-runtime", "LENGTH", "the runtime of tasks that the file gives none"},
-		{"runtimes", "SOURCE", "measured runtimes: an earlier agreement, a table, a Nextflow trace or Snakemake benchmarks; may be repeated"},
-		{"effort", "LEVEL", "how hard to search for a plan: fast, default or best"},
-		{"leases", "WHICH", "only: book within your leases; none: leave them free"},
-		{"name", "TEXT", "the agreement's name"},
-		{"template", "ID", "the template to use, such as monitored"},
-		{"expires", "TIME", "when the agreement expires, or never"},
-		{"budget", "AMOUNT", "the most that it may cost; allows leasing from markets"},
-		{"bag", "FILE", "run the task once for each row of this CSV file, with {COLUMN} in its command"},
-		{"range", "SWEEP", "run it once for each number of NAME=FROM..TO[:STEP]; may be repeated"},
-		{"aim", "AIM", "for a bag: the earliest end, the cheapest plan or the most tasks"},
-		{"heuristic", "NAME", "for a bag: best, min-min or earliest-available"},
-		{"retries", "N", "how often a program that fails is run again"},
-		{"overrun", "LENGTH", "how much longer than its time a program may run, if there is room"},
-		{"release-idle", "LENGTH", "give a reservation up once nothing has run in it for this long"},
-		{"every", "PERIOD", "repeat it every day, weekday or week"},
-		{"at", "HH:MM", "with --every: the local time at which it starts"},
-		{"zone", "ZONE", "with --every: the time zone, such as America/New_York"},
-		{"count", "N", "with --every: how many times; the default is until the deadline, or for ever"},
-		{"within", "LENGTH", "with --every: each date's deadline, from its start"},
-		{"ahead", "N", "with --every and no end: how many dates stay booked; the default is 7"},
-	} {
-		flags.Var(parameter{query, strings.ReplaceAll(f[0], "-", "_"), f[1]}, f[0], f[2])
+	for _, p := range slices.Concat(importer.Parameters, localParameters) {
+		name := strings.ReplaceAll(p.Name, "_", "-")
+		if p.Kind == importer.Switch {
+			switchFlag(flags, query, name, p.Meaning)
+		} else {
+			flags.Var(parameter{query, p.Name, string(p.Kind)}, name, usageOf(p))
+		}
 	}
-	switchFlag(flags, query, "flexible", "let tasks be moved earlier, or to another site")
-	switchFlag(flags, query, "block", "book one block, sized so that an engine can run this graph in it")
-	switchFlag(flags, query, "execute", "run an imported file's commands, instead of only reserving")
-	switchFlag(flags, query, "compare", "for a bag: run each task on two nodes, and compare what they print")
-	switchFlag(flags, query, "best-effort", "for a bag: reserve nothing, and run in what standbys lend")
-	switchFlag(flags, query, "skip", "with --every: leave out the dates that do not fit")
 	return query
+}
+
+// localParameters name what only the command line reads.
+var localParameters = []importer.Parameter{
+	{Name: "runtimes", Kind: "SOURCE", Meaning: "measured runtimes: an earlier agreement, a table, a Nextflow trace or Snakemake benchmarks", Repeats: true},
+	{Name: "bag", Kind: "FILE", Meaning: "run the task once for each row of this CSV file, with {COLUMN} in its command"},
+}
+
+func usageOf(p importer.Parameter) string {
+	switch last := len(p.Values) - 1; {
+	case last > 0:
+		return fmt.Sprintf("%s: %s or %s", p.Meaning, strings.Join(p.Values[:last], ", "), p.Values[last])
+	case p.Repeats:
+		return p.Meaning + "; may be repeated"
+	case p.Kind == importer.Time:
+		return p.Meaning + `: "tomorrow 09:30", "2031-03-03 10:00" or +3h`
+	}
+	return p.Meaning
 }
 
 // switchFlag adds a flag that takes no value, and sets a parameter to true.

@@ -22,6 +22,7 @@ import (
 	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/server"
 	"parley.example/parley/internal/testenv"
+	"parley.example/parley/market/ledger"
 	"parley.example/parley/registry"
 )
 
@@ -31,7 +32,8 @@ var update = flag.Bool("update", false, "rewrite openapi.json")
 type describer struct {
 	schemas openapi3.Schemas
 	// strict allows no property that a type lacks, which a client should not insist on.
-	strict bool
+	strict  bool
+	sources sources
 }
 
 var (
@@ -54,15 +56,19 @@ func (d describer) schema(t reflect.Type) *openapi3.SchemaRef {
 	case kind == reflect.Pointer:
 		return d.schema(t.Elem())
 	case kind == reflect.Struct && t.Name() != "" && !strings.Contains(t.Name(), "[") && (!ownSyntax || t.Field(0).Tag != ""):
-		// Generated clients use the names of the schemas, so those of package api keep their published prefix.
-		name := strings.Replace(path.Base(t.PkgPath())+"."+t.Name(), "api.", "agreement.", 1)
-		if d.schemas[name] == nil {
-			d.schemas[name] = openapi3.NewObjectSchema().NewRef()
-			d.addFields(d.schemas[name].Value, t)
-		}
-		return openapi3.NewSchemaRef("#/components/schemas/"+name, d.schemas[name].Value)
+		return d.component(t, openapi3.NewObjectSchema(), func(s *openapi3.Schema) { d.addFields(s, t) })
 	case ownSyntax:
-		return scalar.NewRef()
+		return d.component(t, openapi3.NewSchema(), func(s *openapi3.Schema) { s.OneOf = scalar.OneOf })
+	case kind == reflect.String && len(d.sources.of(t).values[t.Name()]) > 1 && !openEnded[t]:
+		return d.component(t, openapi3.NewStringSchema(), func(s *openapi3.Schema) {
+			var names []string
+			for _, value := range d.sources.of(t).values[t.Name()] {
+				s.Enum = append(s.Enum, value)
+				names = append(names, schemaName(t)+"."+value)
+			}
+			// Generators name their constants so. Bare values such as "client" would clash with their own names.
+			s.Extensions = map[string]any{"x-enum-varnames": names}
+		})
 	case kind == reflect.Struct:
 		return d.addFields(openapi3.NewObjectSchema(), t).NewRef()
 	case kind == reflect.Slice || kind == reflect.Array:
@@ -79,6 +85,45 @@ func (d describer) schema(t reflect.Type) *openapi3.SchemaRef {
 	}[t.Kind()], openapi3.NewInt64Schema()).NewRef()
 }
 
+// openEnded has the types whose constants are only some of their values.
+var openEnded = map[reflect.Type]bool{reflect.TypeFor[api.EventType](): true, reflect.TypeFor[ledger.Purse](): true}
+
+// schemaName keeps the published prefix for the types of package api, since generated clients use these names.
+func schemaName(t reflect.Type) string {
+	return strings.Replace(path.Base(t.PkgPath())+"."+t.Name(), "api.", "agreement.", 1)
+}
+
+// component returns a reference to the schema of a named type. The first call completes the blank one with fill.
+func (d describer) component(t reflect.Type, blank *openapi3.Schema, fill func(*openapi3.Schema)) *openapi3.SchemaRef {
+	name := schemaName(t)
+	if d.schemas[name] == nil {
+		d.schemas[name] = blank.NewRef()
+		blank.Description = d.sources.of(t).comments[t.Name()]
+		fill(blank)
+	}
+	return openapi3.NewSchemaRef("#/components/schemas/"+name, d.schemas[name].Value)
+}
+
+// described returns a field's schema with the field's comment, in which fields have their names in JSON.
+func (d describer) described(schema *openapi3.SchemaRef, t reflect.Type, field reflect.StructField) *openapi3.SchemaRef {
+	comment := d.sources.of(t).comments[t.Name()+"."+field.Name]
+	if comment == "" {
+		return schema
+	}
+	s := *schema.Value
+	if schema.Ref != "" { // a reference can have nothing beside it
+		s = openapi3.Schema{AllOf: openapi3.SchemaRefs{schema}}
+	}
+	s.Description = capitalized.ReplaceAllStringFunc(comment, func(word string) string {
+		other, found := t.FieldByName(word)
+		if name, _, _ := strings.Cut(other.Tag.Get("json"), ","); found && name != "" {
+			return "`" + name + "`"
+		}
+		return word
+	})
+	return s.NewRef()
+}
+
 func (d describer) addFields(s *openapi3.Schema, t reflect.Type) *openapi3.Schema {
 	if d.strict {
 		s.WithoutAdditionalProperties()
@@ -92,9 +137,10 @@ func (d describer) addFields(s *openapi3.Schema, t reflect.Type) *openapi3.Schem
 			d.addFields(s, field.Type)
 		case name == "-" || !field.IsExported() || s.Properties[name] != nil && field.Anonymous:
 		case pointer && options == "":
-			s.Properties[cmp.Or(name, field.Name)] = (&openapi3.Schema{Nullable: true, AllOf: openapi3.SchemaRefs{d.schema(field.Type)}}).NewRef()
+			nullable := &openapi3.Schema{Nullable: true, AllOf: openapi3.SchemaRefs{d.schema(field.Type)}}
+			s.Properties[cmp.Or(name, field.Name)] = d.described(nullable.NewRef(), t, field)
 		default:
-			s.Properties[cmp.Or(name, field.Name)] = d.schema(field.Type)
+			s.Properties[cmp.Or(name, field.Name)] = d.described(d.schema(field.Type), t, field)
 		}
 	}
 	return s
@@ -113,7 +159,8 @@ func (d describer) content(b body) openapi3.Content {
 
 var (
 	pathPattern  = regexp.MustCompile(`:[^}]*`)
-	pathVariable = regexp.MustCompile(`\{(\w+)\}`)
+	pathVariable = regexp.MustCompile(`(\w+)/\{(\w+)\}`)
+	capitalized  = regexp.MustCompile(`\b[A-Z]\w+`)
 	notAWord     = regexp.MustCompile(`\W+`)
 	audiences    = map[string]string{
 		"anyone": "anyone", "callers": "any caller", "clients": "clients", "holders": "clients, and tokens for that one agreement",
@@ -133,13 +180,14 @@ func (d describer) operation(r server.Route, name string, op operation) *openapi
 		o.Security = openapi3.NewSecurityRequirements()
 	}
 	for _, variable := range pathVariable.FindAllStringSubmatch(name, -1) {
-		o.AddParameter(openapi3.NewPathParameter(variable[1]).WithSchema(openapi3.NewStringSchema()))
+		o.AddParameter(pathParameter(variable[1], variable[2]))
 	}
 	for parameter := range strings.FieldsSeq(op.query) {
-		o.AddParameter(openapi3.NewQueryParameter(parameter).WithSchema(openapi3.NewStringSchema()))
+		o.AddParameter(queryParameter(d.sources.t, r.Path, parameter))
 	}
 	if repeatable.MatchString(name) {
-		o.AddParameter(openapi3.NewHeaderParameter("Idempotency-Key").WithSchema(openapi3.NewStringSchema()))
+		o.AddParameter(openapi3.NewHeaderParameter("Idempotency-Key").WithSchema(openapi3.NewStringSchema()).
+			WithDescription("Any text of your choice. A request that is repeated with the same key has one effect, and gets the same answer."))
 	}
 	if op.takes != none {
 		o.RequestBody = &openapi3.RequestBodyRef{Value: openapi3.NewRequestBody().WithContent(d.content(op.takes))}
@@ -162,7 +210,7 @@ func (d describer) refusal() *openapi3.Response {
 
 func describe(t *testing.T, strict bool) *openapi3.T {
 	t.Helper()
-	d := describer{openapi3.Schemas{}, strict}
+	d := describer{schemas: openapi3.Schemas{}, strict: strict, sources: sources{t, map[string]source{}}}
 	doc := &openapi3.T{
 		OpenAPI: "3.0.3", Paths: openapi3.NewPaths(), Security: openapi3.SecurityRequirements{{"token": {}}},
 		Info: &openapi3.Info{Title: "Parley", Version: "1", Description: "Where a route has both, it answers in XML unless the request has Accept: application/json."},

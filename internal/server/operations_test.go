@@ -57,10 +57,6 @@ var (
 	silent   = []int{http.StatusNoContent}
 )
 
-// amendments are the parameters that describe or change an offer.
-const amendments = " name template effort leases expires site nodes cores default_runtime not_before by every at zone count skip execute block " +
-	"flexible budget retries release_idle range aim heuristic compare best_effort"
-
 var operations = map[string]operation{
 	"GET /":                     {"The console", "", none, body{media: "text/html"}, nil},
 	"GET /console/{file}":       {"A file of the console", "", none, body{media: "*/*"}, nil},
@@ -75,12 +71,12 @@ var operations = map[string]operation{
 	"PUT /v1/templates/{id}":    {"Publish a template", "", none.orXML(), of[server.TemplateEntry]().orXML(), replaced},
 	"DELETE /v1/templates/{id}": {"Withdraw a template", "", none, none, silent},
 
-	"POST /v1/quotes":                              {"Plan an offer, and hold nothing", "for" + amendments, offer, status, nil},
-	"POST /v1/agreements":                          {"Make an agreement of an offer", "pending callback for" + amendments, offer, status, decided},
+	"POST /v1/quotes":                              {"Plan an offer, and hold nothing", amendments, offer, status, nil},
+	"POST /v1/agreements":                          {"Make an agreement of an offer", "pending callback" + amendments, offer, status, decided},
 	"GET /v1/agreements":                           {"List agreements", "after live everyone newest", none, list[api.Status]().orXML(), nil},
 	"GET /v1/agreements/{id}":                      {"Read an agreement", "", none, status, nil},
 	"DELETE /v1/agreements/{id}":                   {"Terminate an agreement", "", none, status, nil},
-	"POST /v1/agreements/{id}/renegotiation":       {"Give an agreement new terms", "extend release task for" + amendments, offer, status, nil},
+	"POST /v1/agreements/{id}/renegotiation":       {"Give an agreement new terms", "extend release task" + amendments, offer, status, nil},
 	"GET /v1/agreements/{id}/dependencies":         {"List what its tasks wait for", "", none, list[api.Dependency](), nil},
 	"GET /v1/agreements/{id}/environment":          {"Get the settings that point an engine at a reservation", "site task", none, of[api.Environment]().orXML(), nil},
 	"GET /v1/agreements/{id}/tasks":                {"List a bag's tasks", "after", none, list[api.BagTask](), nil},
@@ -91,17 +87,17 @@ var operations = map[string]operation{
 	"GET /v1/agreements/{id}/violations":           {"List violations", "after", none, list[api.Violation]().orXML(), nil},
 	"GET /v1/agreements/{id}/assessments":          {"List penalties and rewards", "after", none, list[api.Assessment]().orXML(), nil},
 
-	"POST /v1/holds":             {"Hold an offer for a while", "for length group" + amendments, offer, status, created},
+	"POST /v1/holds":             {"Hold an offer for a while", "length group" + amendments, offer, status, created},
 	"GET /v1/holds":              {"List open holds", "", none, list[api.Status]().orXML(), nil},
 	"GET /v1/holds/{id}":         {"Read a hold", "", none, status, nil},
 	"DELETE /v1/holds/{id}":      {"Release a hold", "", none, status, nil},
 	"POST /v1/holds/{id}/accept": {"Make an agreement of a hold", "", none, status, decided},
 
-	"POST /v1/negotiations":                            {"Open a negotiation, perhaps with an offer", "renegotiates hold for" + amendments, offer, of[agreement.Negotiation]().orXML(), created},
+	"POST /v1/negotiations":                            {"Open a negotiation, perhaps with an offer", "renegotiates hold" + amendments, offer, of[agreement.Negotiation]().orXML(), created},
 	"GET /v1/negotiations/{id}":                        {"Read a negotiation", "", none, of[agreement.Negotiation]().orXML(), nil},
 	"DELETE /v1/negotiations/{id}":                     {"End a negotiation", "", none, of[agreement.Negotiation]().orXML(), nil},
-	"POST /v1/negotiations/{id}/offers":                {"Make an offer, and get counter-offers", "id counter_offer_to state hold for" + amendments, offer, list[agreement.NegotiationOffer]().orXML(), nil},
-	"POST /v1/negotiations/{id}/advertisements":        {"Tell of an offer, and get no answer", "id counter_offer_to state for" + amendments, offer, none, silent},
+	"POST /v1/negotiations/{id}/offers":                {"Make an offer, and get counter-offers", "id counter_offer_to state hold" + amendments, offer, list[agreement.NegotiationOffer]().orXML(), nil},
+	"POST /v1/negotiations/{id}/advertisements":        {"Tell of an offer, and get no answer", "id counter_offer_to state" + amendments, offer, none, silent},
 	"POST /v1/negotiations/{id}/offers/{offer}/accept": {"Make an agreement of a counter-offer", "", none, status, decided},
 
 	"GET /soap/factory":            {"The WSDL", "wsdl", none, body{media: "text/xml application/xml"}, nil},
@@ -222,5 +218,5 @@ var operations = map[string]operation{
 	"GET /v1/teams/{name}":    {"Read a team", "", none, of[team.Status](), nil},
 	"PUT /v1/teams/{name}":    {"Found a team", "", of[team.Description](), of[team.Status](), nil},
 	"DELETE /v1/teams/{name}": {"Disband a team", "", none, of[team.Status](), nil},
-	"POST /v1/tenders":        {"Put a job out to the teams", "weights for" + amendments, offer, of[team.Tender](), nil},
+	"POST /v1/tenders":        {"Put a job out to the teams", "weights" + amendments, offer, of[team.Tender](), nil},
 }

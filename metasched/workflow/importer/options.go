@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"parley.example/parley/adapters"
 	"parley.example/parley/agreement"
 	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/xsd"
@@ -24,7 +25,9 @@ type Options struct {
 	Leases   agreement.Leases
 	// Expires, if set, replaces the ExpirationTime. A zero time removes it.
 	Expires      *xsd.DateTime
-	Nodes, Cores int64         // the size of every task
+	Nodes, Cores int64 // the size of every task
+	GPUs         agreement.Resource
+	Memory       int64
 	For          time.Duration // the length of every task
 	Sites        []string      // the only sites to use
 	Window       agreement.Window
@@ -92,6 +95,10 @@ func (o *Options) set(key string, values []string) (err error) {
 		o.Nodes, err = parseCount(text)
 	case "cores":
 		o.Cores, err = parseCount(text)
+	case "gpus":
+		o.GPUs, err = parseGPUCount(text)
+	case "memory":
+		o.Memory, err = ParseBytes(text)
 	case "for", "length":
 		o.For, err = ParseLength(text)
 	case "default_runtime":
@@ -162,6 +169,22 @@ func parseCount(text string) (int64, error) {
 	return n, nil
 }
 
+// parseGPUCount reads a number of GPUs, which may follow their type: 2, or a100:2.
+func parseGPUCount(text string) (agreement.Resource, error) {
+	gpus := agreement.Resource{Name: adapters.GPUs}
+	number := text
+	if kind, rest, typed := strings.Cut(text, ":"); typed {
+		gpus.Name += ":" + kind
+		number = rest
+	}
+	var err error
+	gpus.Amount, err = parseCount(number)
+	if err != nil || strings.HasSuffix(gpus.Name, ":") {
+		return gpus, fmt.Errorf("%.40q is not a number of GPUs, such as 2 or a100:2", text)
+	}
+	return gpus, nil
+}
+
 // ParseQueryTime reads a time in a URL. It mends an offset whose plus sign was
 // not escaped, and so became a space.
 func ParseQueryTime(text string) (xsd.DateTime, error) {
@@ -172,7 +195,7 @@ func ParseQueryTime(text string) (xsd.DateTime, error) {
 }
 
 func (o Options) amendsJobs() bool {
-	return o.Nodes > 0 || o.Cores > 0 || o.For > 0 || len(o.Sites) > 0
+	return o.Nodes > 0 || o.Cores > 0 || o.GPUs.Amount > 0 || o.Memory > 0 || o.For > 0 || len(o.Sites) > 0
 }
 
 func (o Options) amends() bool {
@@ -245,6 +268,14 @@ func (o Options) amendTask(draft *agreement.Draft, term *agreement.Description) 
 		changes.Nodes = agreement.Count(o.Nodes)
 		changes.Cores = agreement.Count(o.Cores)
 		changes.CoresPerNode = agreement.Range{}
+	}
+	if o.Memory > 0 {
+		changes.Memory = agreement.Count(o.Memory)
+		changes.MemoryPerNode = agreement.Range{}
+	}
+	if o.GPUs.Amount > 0 {
+		draft.RemoveResources(term, adapters.IsGPU)
+		changes.Resources = []agreement.Resource{o.GPUs}
 	}
 	draft.AmendJob(term, changes)
 	return nil

@@ -18,16 +18,21 @@ import (
 )
 
 // ParseLength reads a positive length of time: 90s, 1h30m, 2d12h, 1:30:00,
-// PT90M, or a number of seconds.
+// PT90M, "2 hours 30 min", or a number of seconds.
 func ParseLength(text string) (time.Duration, error) {
-	seconds, err := parseSeconds(strings.ReplaceAll(text, " ", ""))
+	seconds, err := parseSeconds(text)
 	if err != nil || !(seconds > 0 && seconds <= workflow.MaxSeconds) {
 		return 0, fmt.Errorf("%.40q is not a length from 1 s to 10 years, such as 90s, 1h30m or 2d", text)
 	}
 	return time.Duration(seconds * float64(time.Second)), nil
 }
 
+// unitInWords matches a unit of time that is spelled out. Its first letter is its symbol.
+var unitInWords = regexp.MustCompile(`(?i)(days?|hours?|hrs?|minutes?|mins?|seconds?|secs?)\b,?( and\b)?`)
+
 func parseSeconds(text string) (float64, error) {
+	text = unitInWords.ReplaceAllStringFunc(text, func(word string) string { return strings.ToLower(word[:1]) })
+	text = strings.ReplaceAll(text, " ", "")
 	if n, err := xsd.ParseDouble(text); err == nil {
 		return n, nil
 	}

@@ -24,44 +24,45 @@ type request struct {
 	NotBefore instant     `json:"not_before"`
 	Deadline  instant     `json:"deadline"`
 	Tasks     []task      `json:"tasks"`
-	Together  [][]string  `json:"together"`
-	Flexible  bool        `json:"flexible"`
-	Budget    *api.Money  `json:"budget"`
-	Bag       *bagRequest `json:"bag"`
+	Together  [][]string  `json:"together"` // sets of tasks, by name, that start at the same instant
+	Flexible  bool        `json:"flexible"` // lets bare reservations be moved earlier, or to another site
+	Budget    *api.Money  `json:"budget"`   // the most that it may cost; allows leasing from markets
+	Bag       *bagRequest `json:"bag"`      // runs the one task many times
 }
 
 // RequestType is that of the JSON request, for describing it.
 var RequestType = reflect.TypeFor[request]()
 
+// task is work that runs at one site without a break.
 type task struct {
 	Name          string            `json:"name"`
-	Nodes         *count            `json:"nodes"`
-	Cores         *count            `json:"cores"`
+	Nodes         *count            `json:"nodes"` // whole nodes, unless CoresPerNode is set
+	Cores         *count            `json:"cores"` // in all
 	CoresPerNode  *count            `json:"cores_per_node"`
-	Memory        *size             `json:"memory"`
+	Memory        *size             `json:"memory"` // in all
 	MemoryPerNode *size             `json:"memory_per_node"`
-	Exclusive     bool              `json:"exclusive"`
-	Resources     map[string]count  `json:"resources"`
-	Sites         []string          `json:"sites"`
-	Seconds       length            `json:"seconds"`
-	Runtime       length            `json:"runtime"`
-	Runtimes      map[string]length `json:"runtimes"` // by site
+	Exclusive     bool              `json:"exclusive"` // shares no node
+	Resources     map[string]count  `json:"resources"` // other things that a site counts, such as gpus or gpus:a100
+	Sites         []string          `json:"sites"`     // where it may run; the default is anywhere
+	Seconds       length            `json:"seconds"`   // its length at any site, which is a limit
+	Runtime       length            `json:"runtime"`   // an estimate of its length, at speed 1
+	Runtimes      map[string]length `json:"runtimes"`  // estimates by site
 	NotBefore     instant           `json:"not_before"`
 	Deadline      instant           `json:"deadline"`
-	After         []dependency      `json:"after"`
+	After         []dependency      `json:"after"` // the tasks that must end first
 
-	Command     []string             `json:"command"`
+	Command     []string             `json:"command"`   // the program and its arguments; without one, the task is a bare reservation
 	Script      string               `json:"script"`    // the path of a job script, or its text
 	Arguments   []string             `json:"arguments"` // for the script
 	Environment map[string]string    `json:"environment"`
-	Directory   string               `json:"directory"`
+	Directory   string               `json:"directory"` // where it runs; the default is the task's own folder
 	Staging     []agreement.Transfer `json:"staging"`
-	Inputs      []inputFile          `json:"inputs"`
-	Outputs     []outputFile         `json:"outputs"`
-	Retries     count                `json:"retries"`
-	Overrun     *gap                 `json:"overrun"`
+	Inputs      []inputFile          `json:"inputs"`       // files that it needs: uploads, or outputs of the tasks that it waits for
+	Outputs     []outputFile         `json:"outputs"`      // files that it makes, which can be fetched
+	Retries     count                `json:"retries"`      // how often it is run again if it fails
+	Overrun     *gap                 `json:"overrun"`      // how much longer than its time it may run, if there is room
 	IfSucceeded string               `json:"if_succeeded"` // an agreement's id
-	IfFailed    string               `json:"if_failed"`
+	IfFailed    string               `json:"if_failed"`    // an agreement's id
 
 	script          *jobScript // once it has been read
 	coresPerProcess int64
