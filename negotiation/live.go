@@ -205,3 +205,10 @@ func (l *liveSet) countByState() map[api.State]int {
 	maps.Copy(counted, l.byState)
 	return counted
 }
+
+// countsOf returns how many live agreements a client has, and how many tasks they come to.
+func (l *liveSet) countsOf(owner string) (agreements, tasks int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.byOwner[owner], l.tasks[owner]
+}

@@ -91,6 +91,27 @@ type Query struct {
 	Live     bool   // only those that have not ended
 	Everyone bool   // not only the client's own; for admins
 	Newest   bool   // the newest first
+	Named    string // if set, only those that go by this; see GoesBy
+}
+
+// shortestSuffix is how many characters of an id's end are needed to name an agreement.
+const shortestSuffix = 4
+
+// GoesBy reports whether some text is the name of an agreement, or the end of its id.
+func GoesBy(text, id, name string) bool {
+	return text == name || len(text) >= shortestSuffix && strings.HasSuffix(id, text)
+}
+
+// selects reports whether a query is for an agreement.
+func (s *Service) selects(q Query, id string) bool {
+	if q.Live && !s.live.has(id) {
+		return false
+	}
+	if q.Named == "" {
+		return true
+	}
+	r, err := ReadRecord(s.config.Store, id)
+	return err != nil || GoesBy(q.Named, id, r.Name) // listing it reports the error
 }
 
 // ids yields the agreement ids that follow a prefix in a table's keys, in the query's order.
@@ -147,7 +168,7 @@ func (s *Service) List(client Client, q Query) (page []api.Status, more bool, er
 		if err != nil {
 			return nil, false, err
 		}
-		if q.Live && !s.live.has(id) {
+		if !s.selects(q, id) {
 			continue
 		}
 		if len(page) == pageAgreements || tasks >= pageTasks {

@@ -148,6 +148,7 @@ func (r *Record) complete(s api.Status) api.Status {
 	}
 	if r.ID != "" {
 		s.Created = time.Unix(r.Created, 0).UTC()
+		s.Progress = api.ProgressOf(s)
 	}
 	return s
 }

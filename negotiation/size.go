@@ -94,3 +94,16 @@ func (s *Service) reserveTasks(client Client, tasks int) (release func(), err er
 	}
 	return s.live.reserveTasks(client.Name, tasks, s.config.MaxTasks)
 }
+
+// Quotas says how the limits on a client's open work stand.
+func (s *Service) Quotas(client Client) []api.Quota {
+	agreements, tasks := s.live.countsOf(client.Name)
+	var quotas []api.Quota
+	if !client.Admin && s.config.MaxOpen > 0 {
+		quotas = append(quotas, api.Quota{Name: "open_agreements", Unit: api.UnitAgreements, Used: float64(agreements), Limit: float64(s.config.MaxOpen)})
+	}
+	if !client.Admin && s.config.MaxTasks > 0 {
+		quotas = append(quotas, api.Quota{Name: "open_tasks", Unit: api.UnitTasks, Used: float64(tasks), Limit: float64(s.config.MaxTasks)})
+	}
+	return quotas
+}

@@ -26,3 +26,8 @@ type ClientUse struct {
 	Client string `json:"client"`
 	Hours
 }
+
+// Plus returns the sum of two Hours.
+func (h Hours) Plus(other Hours) Hours {
+	return Hours{Reserved: h.Reserved + other.Reserved, Used: h.Used + other.Used, Idle: h.Idle + other.Idle}
+}

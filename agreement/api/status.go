@@ -13,6 +13,8 @@ type Status struct {
 	ID    string `json:"id,omitempty"`
 	Name  string `json:"name,omitempty"`
 	State State  `json:"state"`
+	// Progress says the same to people. A quote has none.
+	Progress Progress `json:"progress,omitempty"`
 	// Outcome is set once the work is over. Complete alone does not mean that it succeeded.
 	Outcome  Outcome   `json:"outcome,omitempty"`
 	Template string    `json:"template"`

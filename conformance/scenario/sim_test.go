@@ -1,6 +1,7 @@
 package scenario
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"maps"
@@ -169,6 +170,7 @@ type reply struct {
 	*httptest.ResponseRecorder
 	lost   bool
 	intact bool // the service was, when it replied
+	at     time.Time
 }
 
 // ask sends a new request, under a key of its own.
@@ -196,7 +198,7 @@ func (s *simulation) attempt(r *request, lose bool) {
 	r.underWay++
 	s.pending.Go(func() {
 		response := s.sendTo(l, r.client, r.method, target, body, "Idempotency-Key:"+r.name)
-		s.replies <- reply{r, response, lose || l.dead.Load(), l.intact()}
+		s.replies <- reply{r, response, lose || l.dead.Load(), l.intact(), time.Now()}
 	})
 }
 
@@ -207,7 +209,10 @@ func (s *simulation) check() {
 	for len(s.replies) > 0 {
 		arrived = append(arrived, <-s.replies)
 	}
-	slices.SortStableFunc(arrived, func(a, b reply) int { return strings.Compare(a.name, b.name) })
+	// Two attempts that end in one instant may reach the channel in either order. A refusal can only have come first.
+	slices.SortStableFunc(arrived, func(a, b reply) int {
+		return cmp.Or(strings.Compare(a.name, b.name), a.at.Compare(b.at), b.Code-a.Code)
+	})
 	for _, r := range arrived {
 		s.insist(s.hear(r))
 	}

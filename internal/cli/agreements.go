@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"fmt"
-	"strconv"
 
 	"github.com/spf13/cobra"
 
@@ -88,11 +87,11 @@ func (c *console) listCommand() *cobra.Command {
 			}
 			t := newTable(c.out, "ID", "STATE", "OWNER", "START", "END", "TASKS", "NAME")
 			for _, s := range all {
-				state := describeState(s)
+				state := string(s.Progress)
 				if s.Problem != "" && s.Outcome != api.OutcomeFailed {
 					state += " (!)"
 				}
-				t.row(s.ID, state, s.Owner, fullTime(s.Start), fullTime(s.End), strconv.Itoa(len(s.Tasks)), cmp.Or(s.Name, "-"))
+				t.row(s.ID, state, s.Owner, shortTime(s.Start), shortTime(s.End), describeTally(s), cmp.Or(s.Name, "-"))
 			}
 			t.flush()
 		})

@@ -94,7 +94,11 @@ func (c *console) standbyCommand(name, short string, send func(context.Context, 
 	flags := cmd.Flags()
 	for flag, into := range map[string]*int64{"from": &terms.From, "until": &terms.Until} {
 		flags.Func(flag, "runs may be triggered "+flag+" this `time`", func(text string) error {
-			t, err := agreement.ParseTime(resolveTime(text))
+			text, err := resolveTime(text, time.Now())
+			if err != nil {
+				return err
+			}
+			t, err := agreement.ParseTime(text)
 			*into = t.Time.Unix()
 			if err != nil {
 				return err

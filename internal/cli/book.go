@@ -36,22 +36,12 @@ type parameter struct {
 func (p parameter) String() string { return "" }
 func (p parameter) Type() string   { return p.kind }
 
-func (p parameter) Set(value string) error {
-	if p.kind == "TIME" {
-		value = resolveTime(value)
+func (p parameter) Set(value string) (err error) {
+	if p.kind == string(importer.Time) {
+		value, err = resolveTime(value, time.Now())
 	}
 	p.query.Add(p.name, value)
-	return nil
-}
-
-// resolveTime turns "now", "3h" or "+3h" into a time, and leaves anything else.
-func resolveTime(text string) string {
-	wait, err := importer.ParseLength(strings.TrimPrefix(strings.TrimPrefix(text, "now"), "+"))
-	hasUnit := strings.ContainsAny(text, "smhd")
-	if text != "now" && (err != nil || !hasUnit) {
-		return text
-	}
-	return time.Now().Add(wait).UTC().Format(time.RFC3339)
+	return err
 }
 
 // offerFlags adds the flags that describe or amend an offer.
@@ -122,6 +112,10 @@ func (c *console) readOffer(cmd *cobra.Command, args []string, query url.Values)
 	if err != nil {
 		return offer, err
 	}
+	c.wroteXML = importer.IsXML(offer.Document)
+	if zone := localZone(); query.Has("every") && !query.Has("zone") && zone != "" {
+		query.Set("zone", zone)
+	}
 	offer.Document, err = c.importHere(cmd.Context(), offer.Document, args, query)
 	if err != nil {
 		return offer, err
@@ -153,7 +147,9 @@ func (c *console) offerCommand(cmd *cobra.Command, send func(context.Context, cl
 		if err != nil {
 			return err
 		}
+		stop := c.spin("Planning")
 		status, err := send(cmd.Context(), offer)
+		stop()
 		if err != nil {
 			return err
 		}

@@ -15,6 +15,7 @@ import (
 	"net/url"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -26,6 +27,7 @@ import (
 	"parley.example/parley/agreement"
 	"parley.example/parley/agreement/client"
 	"parley.example/parley/internal/app"
+	"parley.example/parley/metasched/workflow/importer"
 )
 
 // Exit statuses.
@@ -41,6 +43,7 @@ type console struct {
 	out, err io.Writer
 	json     bool
 	started  bool // the arguments were understood, so an error is not one of usage
+	wroteXML bool // the user's own file is XML, so a path into it means something to them
 }
 
 // Main runs the command line and returns its exit status.
@@ -55,7 +58,36 @@ func Main(args []string) int {
 		fmt.Fprintf(c.err, "parley: %v\nSee %s --help.\n", err, command.CommandPath())
 		return exitBadInput
 	}
-	return c.report(err)
+	return c.report(c.asWritten(err, command))
+}
+
+// asWritten has a refusal name the flag or the field that the user wrote.
+func (c *console) asWritten(err error, command *cobra.Command) error {
+	problem, refused := errors.AsType[*agreement.Problem](err)
+	if fault, ok := errors.AsType[*agreement.Fault](err); ok && err.Error() == fault.Error() {
+		problem = fault.Problem()
+		refused = true
+	}
+	if !refused || problem.Place == "" {
+		return err
+	}
+	place := problem.Place
+	if !c.wroteXML {
+		place = importer.PlaceAsWritten(place)
+	}
+	flags := []string{strings.ReplaceAll(place, "_", "-")}
+	if place == importer.WindowPlace {
+		flags = []string{"not-before", "by"}
+	}
+	flags = slices.DeleteFunc(flags, func(name string) bool { return !command.Flags().Changed(name) })
+	if len(flags) > 0 {
+		place = "--" + strings.Join(flags, " or --")
+	}
+	if place == problem.Place {
+		return err
+	}
+	problem.Detail = place + strings.TrimPrefix(problem.Detail, problem.Place)
+	return problem
 }
 
 func (c *console) rootCommand() *cobra.Command {
@@ -82,7 +114,7 @@ func (c *console) rootCommand() *cobra.Command {
 		c.quoteCommand(), c.bookCommand(), c.convertCommand(),
 		c.runCommand(), c.envCommand(), c.logsCommand(), c.fetchCommand(), c.folderHelperCommand(), c.tasksCommand(), c.applicationCommand(), superviseCommand(), c.helperCommand(),
 		c.holdCommand(), c.negotiateCommand(), c.acceptCommand(), c.extendCommand(), c.changeCommand(),
-		c.listCommand(), c.showCommand(), c.cancelCommand(), c.sitesCommand(), c.tokenCommand(), c.whoamiCommand(), c.auditCommand(),
+		c.listCommand(), c.showCommand(), c.cancelCommand(), c.sitesCommand(), c.freeCommand(), c.usageCommand(), c.tokenCommand(), c.whoamiCommand(), c.auditCommand(),
 		c.watchCommand(), c.notifyCommand(), c.webhookCommand(), c.measureCommand(), c.violationsCommand(), c.assessmentsCommand(),
 		c.templateCommand(), c.siteCommand(),
 		c.backupCommand(), c.restoreCommand(), c.fsckCommand(),
@@ -92,6 +124,7 @@ func (c *console) rootCommand() *cobra.Command {
 	)
 	illustrate(root)
 	sortByTopic(root)
+	acceptNames(root)
 	completeFromService(root)
 	return root
 }

@@ -24,10 +24,10 @@ func completeFromService(cmd *cobra.Command) {
 		cobra.CheckErr(cmd.RegisterFlagCompletionFunc("site", completeNames(listedAt["site"])))
 	}
 	var first cobra.CompletionFunc
-	switch argument := strings.Trim(strings.Fields(cmd.Use + " -")[1], "[]."); {
-	case argument == "ID" && (cmd.Parent() == cmd.Root() || listedAt[cmd.Parent().Name()] != ""):
+	switch {
+	case takesAgreement(cmd):
 		first = completeAgreements
-	case argument == "NAME" && listedAt[cmd.Parent().Name()] != "":
+	case firstArgument(cmd) == "NAME" && listedAt[cmd.Parent().Name()] != "":
 		first = completeNames(listedAt[cmd.Parent().Name()])
 	default:
 		return

@@ -43,8 +43,8 @@ func illustrate(root *cobra.Command) {
 
 // topics sorts the commands in the first page of help.
 var topics = [][2]string{
-	{"Book:", "quote book convert hold negotiate accept extend change cancel"},
-	{"Run and follow:", "list show watch notify webhook run env logs fetch tasks measure violations assessments console"},
+	{"Book:", "free quote book convert hold negotiate accept extend change cancel"},
+	{"Run and follow:", "list show watch notify webhook run env logs fetch tasks measure violations assessments usage console"},
 	{"Find, trade and share:", "sites app market account registry team worker"},
 	{"Administer:", "demo serve agent site template token whoami audit backup restore fsck"},
 	{"Check and measure:", "conformance simulate bench"},

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"os"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -18,9 +19,8 @@ const transfersAtOnce = 4
 type progress struct{ bar *progressbar.ProgressBar }
 
 func (c *console) newProgress(what string, bytes int64) progress {
-	file, isFile := c.err.(*os.File)
 	return progress{progressbar.NewOptions64(max(1, bytes),
-		progressbar.OptionSetVisibility(isFile && term.IsTerminal(int(file.Fd()))),
+		progressbar.OptionSetVisibility(c.isTerminal()),
 		progressbar.OptionSetWriter(c.err),
 		progressbar.OptionSetDescription(what),
 		progressbar.OptionShowBytes(true),
@@ -39,3 +39,29 @@ func (p progress) part() client.Progress {
 }
 
 func (p progress) close() { _ = p.bar.Clear() }
+
+// spin shows on a terminal that something is under way, once it has taken a second, until stop is called.
+func (c *console) spin(what string) (stop func()) {
+	stopped := make(chan struct{})
+	var drawing sync.WaitGroup
+	drawing.Go(func() {
+		select {
+		case <-stopped:
+			return
+		case <-time.After(time.Second):
+		}
+		spinner := progressbar.NewOptions(-1, progressbar.OptionSetWriter(c.err), progressbar.OptionSetDescription(what),
+			progressbar.OptionSetVisibility(c.isTerminal()), progressbar.OptionClearOnFinish())
+		<-stopped
+		_ = spinner.Finish() // a spinner that cannot be drawn stops nothing
+	})
+	return func() {
+		close(stopped)
+		drawing.Wait()
+	}
+}
+
+func (c *console) isTerminal() bool {
+	file, isFile := c.err.(*os.File)
+	return isFile && term.IsTerminal(int(file.Fd()))
+}

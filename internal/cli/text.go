@@ -66,6 +66,14 @@ func fullTime(t time.Time) string {
 	return t.Local().Format("2006-01-02 15:04:05 MST")
 }
 
+// shortTime is fullTime to the minute, for a table.
+func shortTime(t time.Time) string {
+	if t.IsZero() {
+		return "-"
+	}
+	return t.Local().Format("2006-01-02 15:04")
+}
+
 // instant matches a name in quotes, or a time as the service writes it.
 var instant = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`"[^"]*"|\b\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ`) })
 

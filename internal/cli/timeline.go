@@ -62,13 +62,18 @@ func (tl timeline) load(tasks []api.TaskStatus) string {
 			running[i] += min(to, float64(i+1)) - max(from, float64(i))
 		}
 	}
-	levels := []rune("·▁▂▃▄▅▆▇█")
 	peak := slices.Max(running[:])
 	var bar strings.Builder
 	for _, n := range running {
-		bar.WriteRune(levels[int(math.Ceil(n/peak*float64(len(levels)-1)))])
+		bar.WriteRune(levelOf(n / max(peak, math.SmallestNonzeroFloat64)))
 	}
 	return bar.String()
+}
+
+// levelOf draws a share from 0 to 1.
+func levelOf(share float64) rune {
+	levels := []rune("·▁▂▃▄▅▆▇█")
+	return levels[int(math.Ceil(share*float64(len(levels)-1)))]
 }
 
 // drawTimeline prints an agreement or a quote for people.
@@ -92,10 +97,27 @@ func (c *console) drawTimeline(s api.Status, all bool) {
 // describeState returns an agreement's state and, since Complete says only that the
 // work is over, how the work ended if it was not done.
 func describeState(s api.Status) string {
-	if s.State == api.Complete && s.Outcome != "" && s.Outcome != api.OutcomeDone {
-		return fmt.Sprintf("%s (%s)", s.State, s.Outcome)
+	if s.State == api.Complete && s.Progress != api.ProgressDone {
+		return fmt.Sprintf("%s (%s)", s.State, s.Progress)
 	}
 	return string(s.State)
+}
+
+// describeTally says how many of an agreement's tasks are over, such as "12 of 40".
+func describeTally(s api.Status) string {
+	over, all := 0, len(s.Tasks)
+	for _, task := range s.Tasks {
+		if task.State == api.Completed {
+			over++
+		}
+	}
+	if s.Bag != nil {
+		over, all = s.Bag.Tasks-s.Bag.Open(), s.Bag.Tasks
+	}
+	if over == 0 || over == all {
+		return strconv.Itoa(all)
+	}
+	return fmt.Sprintf("%d of %d over", over, all)
 }
 
 func (c *console) drawSchedule(s api.Status, all bool) {
@@ -105,6 +127,9 @@ func (c *console) drawSchedule(s api.Status, all bool) {
 			bound = "; no plan can end sooner"
 		} else if len(s.Tasks) > 1 && !s.Bound.IsZero() {
 			bound = "; no plan can end more than " + describeLength(s.End.Sub(s.Bound)) + " sooner"
+		}
+		if s.Progress != "" {
+			fmt.Fprintf(c.out, "%s%s: ", strings.ToUpper(string(s.Progress[:1])), s.Progress[1:])
 		}
 		fmt.Fprintf(c.out, "%s to %s (%s%s)\n\n", fullTime(s.Start), fullTime(s.End), describeLength(s.End.Sub(s.Start)), bound)
 		if tl := newTimeline(s); all || len(s.Tasks) <= maxRows {

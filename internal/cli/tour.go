@@ -75,7 +75,7 @@ func (t tour) run(ctx context.Context) error {
 func (t tour) repair(ctx context.Context) error {
 	t.say("A task is booked at a partner's Parley, where it would end first.")
 	status, err := t.service.Book(ctx, client.Offer{Document: fmt.Appendf(nil, `{"name": "Archive", "flexible": true, "not_before": %q, "deadline": %q,
-		"tasks": [{"name": "compress", "cores": 32, "runtime": "1h"}]}`, resolveTime("+3h"), resolveTime("+6h"))})
+		"tasks": [{"name": "compress", "cores": 32, "runtime": "1h"}]}`, time.Now().Add(3*time.Hour).Format(time.RFC3339), time.Now().Add(6*time.Hour).Format(time.RFC3339))})
 	if err := t.await(ctx, status, err, func(api.Status) bool { return true }); err != nil {
 		return err
 	}

@@ -48,12 +48,15 @@ func answerList[T any](c *call, items []T) error {
 }
 
 // period returns the parameters from and to, which by default take in all time.
-func (c *call) period() (from, to int64, err error) {
-	from, err = c.timeParameter("from", 0)
+func (c *call) period() (from, to int64, err error) { return c.periodOr(0, math.MaxInt64) }
+
+// periodOr is period with other defaults.
+func (c *call) periodOr(defaultFrom, defaultTo int64) (from, to int64, err error) {
+	from, err = c.timeParameter("from", defaultFrom)
 	if err != nil {
 		return from, to, err
 	}
-	to, err = c.timeParameter("to", math.MaxInt64)
+	to, err = c.timeParameter("to", defaultTo)
 	if err != nil {
 		return from, to, err
 	}

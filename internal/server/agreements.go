@@ -23,6 +23,7 @@ func (s *server) amendedDocument(c *call) ([]byte, importer.Options, error) {
 		return nil, options, err
 	}
 	data, err := s.document(c)
+	c.converted = !importer.IsXML(data)
 	return data, options, err
 }
 
@@ -173,7 +174,11 @@ func (s *server) terminateAgreement(c *call) error {
 func (s *server) listAgreements(c *call) error {
 	query := c.query
 	page, more, err := s.Agreements.List(c.client, negotiation.Query{
-		After: query.Get("after"), Everyone: query.Get("everyone") == "true", Live: query.Get("live") == "true", Newest: query.Get("newest") == "true",
+		After:    query.Get("after"),
+		Everyone: query.Get("everyone") == "true",
+		Live:     query.Get("live") == "true",
+		Newest:   query.Get("newest") == "true",
+		Named:    query.Get("named"),
 	})
 	if err != nil {
 		return err

@@ -19,6 +19,7 @@ const (
 func (s *server) calendarRoutes() []route {
 	return []route{
 		{"GET", "/v1/calendar", clients, s.getCalendar},
+		{"GET", "/v1/usage", clients, s.getUsage},
 		{"GET", feedPath, clients, s.getFeed},
 		{"POST", "/v1/calendar/key", clients, s.issueLink(identity.Feed, feedPath+"?key=")},
 		{"DELETE", "/v1/calendar/key", clients, func(c *call) error {

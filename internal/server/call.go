@@ -50,6 +50,8 @@ type call struct {
 	ticket  *admission.Ticket // set once the request has its turn
 	shed    bool              // it was turned away for load
 	refusal agreement.Code
+	// converted is set if the request's offer is made from something else, so that a path into its XML would mean nothing to the caller.
+	converted bool
 
 	leave, cancel func()
 }
@@ -210,6 +212,10 @@ func (c *call) refused(fault *agreement.Fault) {
 
 func (s *server) refuse(c *call, err error) {
 	fault := s.faultOf(c, err)
+	if c.converted {
+		fault = new(*fault)
+		fault.Place = importer.PlaceAsWritten(fault.Place)
+	}
 	c.refused(fault)
 	if strings.HasPrefix(c.request.URL.Path, soapRoot) {
 		s.refuseSOAP(newSOAPCall(c), fault)

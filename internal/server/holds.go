@@ -2,8 +2,10 @@ package server
 
 import (
 	"net/http"
+	"slices"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/negotiation"
 )
 
@@ -33,6 +35,9 @@ func (s *server) listHolds(c *call) error {
 	holds, err := s.Agreements.Holds(c.client)
 	if err != nil {
 		return err
+	}
+	if named := c.take("named"); named != "" {
+		holds = slices.DeleteFunc(holds, func(hold api.Status) bool { return !negotiation.GoesBy(named, hold.ID, hold.Name) })
 	}
 	return replyPage(c, holds, nil, s.properties(c, nil))
 }

@@ -73,7 +73,7 @@ var operations = map[string]operation{
 
 	"POST /v1/quotes":                              {"Plan an offer, and hold nothing", amendments, offer, status, nil},
 	"POST /v1/agreements":                          {"Make an agreement of an offer", "pending callback" + amendments, offer, status, decided},
-	"GET /v1/agreements":                           {"List agreements", "after live everyone newest", none, list[api.Status]().orXML(), nil},
+	"GET /v1/agreements":                           {"List agreements", "after live everyone newest named", none, list[api.Status]().orXML(), nil},
 	"GET /v1/agreements/{id}":                      {"Read an agreement", "", none, status, nil},
 	"DELETE /v1/agreements/{id}":                   {"Terminate an agreement", "", none, status, nil},
 	"POST /v1/agreements/{id}/renegotiation":       {"Give an agreement new terms", "extend release task" + amendments, offer, status, nil},
@@ -88,7 +88,7 @@ var operations = map[string]operation{
 	"GET /v1/agreements/{id}/assessments":          {"List penalties and rewards", "after", none, list[api.Assessment]().orXML(), nil},
 
 	"POST /v1/holds":             {"Hold an offer for a while", "length group" + amendments, offer, status, created},
-	"GET /v1/holds":              {"List open holds", "", none, list[api.Status]().orXML(), nil},
+	"GET /v1/holds":              {"List open holds", "named", none, list[api.Status]().orXML(), nil},
 	"GET /v1/holds/{id}":         {"Read a hold", "", none, status, nil},
 	"DELETE /v1/holds/{id}":      {"Release a hold", "", none, status, nil},
 	"POST /v1/holds/{id}/accept": {"Make an agreement of a hold", "", none, status, decided},
@@ -110,6 +110,7 @@ var operations = map[string]operation{
 	"GET /v1/webhooks":         {"List webhooks", "", none, list[api.Webhook]().orXML(), nil},
 	"DELETE /v1/webhooks/{id}": {"Delete a webhook", "", none, of[api.Webhook]().orXML(), nil},
 
+	"GET /v1/usage":           {"Get what you have reserved, used and paid, and your quotas", "from to", none, of[api.Usage](), nil},
 	"GET /v1/calendar":        {"Get each site's load, and your own bookings", "from to steps", none, of[api.Calendar](), nil},
 	"GET /v1/calendar.ics":    {"Get your bookings as iCalendar", "key", none, body{media: "text/calendar"}, nil},
 	"POST /v1/calendar/key":   {"Get an address for a calendar program", "", none, of[client.Link](), created},

@@ -33,6 +33,7 @@ var queryParameters = []parameter{
 	{Name: "key", Meaning: "the key of a calendar's address, in place of a token"},
 	{Name: "length", Kind: importer.Length, Meaning: "how long each task is"},
 	{Name: "live", Kind: importer.Switch, Meaning: "only those that have not ended"},
+	{Name: "named", Meaning: "only those with this name, or whose id ends so"},
 	{Name: "newest", Kind: importer.Switch, Meaning: "list the newest first"},
 	{Name: "offset", Kind: importer.Number, Meaning: "how many bytes of the file come before those in the body"},
 	{Name: "pending", Kind: importer.Switch, Meaning: "answer at once, and decide in the background"},

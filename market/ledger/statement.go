@@ -98,6 +98,21 @@ func (l *Ledger) Statement(client negotiation.Client, name string, from, to int6
 	})
 }
 
+// Spending returns what a client has paid out of its escrows in a period, with what its account holds now.
+func (l *Ledger) Spending(client negotiation.Client, from, to int64) (*api.Spending, error) {
+	account, err := l.Account(client, client.Name)
+	if err != nil {
+		return nil, err
+	}
+	spending := &api.Spending{Escrowed: account.Escrowed, Balance: account.Balance}
+	return spending, lines.Each(l.store, store.Range{Prefix: client.Name + "\x00"}, func(_ string, line *Line) error {
+		if at := line.Time.Unix(); from <= at && at < to && line.Escrowed < 0 {
+			spending.Paid -= line.Escrowed + line.Amount // what left the escrow, less what came back
+		}
+		return nil
+	})
+}
+
 // WriteCSV writes the statement for a spreadsheet.
 func (s *Statement) WriteCSV(w io.Writer) error {
 	records := [][]string{{"receipt", "time", "kind", "with", "amount", "balance", "escrowed", "owes", "memo"}}

@@ -16,6 +16,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/partial"
 )
 
@@ -173,4 +174,17 @@ func (d *depot) remove(path string) error {
 	err := errors.Join(ignoreMissing(os.Remove(path)), ignoreMissing(os.Remove(path+partial.Suffix)))
 	_ = os.Remove(filepath.Dir(path)) // it fails if there are other files
 	return err
+}
+
+// Quota says how much the service keeps of a client's files.
+func (s *Service) Quota(client string) (api.Quota, error) {
+	d := s.depot
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	quota := api.Quota{Name: "files.quota", Unit: api.UnitBytes, Limit: float64(d.quota)}
+	sizes, err := d.sizesOf(d.clientFolder(client))
+	for _, bytes := range sizes {
+		quota.Used += float64(bytes)
+	}
+	return quota, err
 }

@@ -5,6 +5,7 @@ import (
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 )
 
 // A site's policy is applied three times. A snapshot's view shows only what the policy
@@ -128,4 +129,29 @@ func (s *Site) overQuota(client string, changes Changes) bool {
 		}
 	}
 	return false
+}
+
+// Quotas says how the sites' limits on a client stand.
+func (d *Directory) Quotas(client string) []api.Quota {
+	const secondsPerWeek = 7 * 24 * 60 * 60
+	week := adapters.Week(d.now())
+	var quotas []api.Quota
+	for _, s := range d.All() {
+		if !s.Admits(client) {
+			continue
+		}
+		s.locked(func() {
+			if limit := s.rules.CoreHoursPerWeek; limit > 0 {
+				quotas = append(quotas, api.Quota{
+					Name:   "core_hours_per_week",
+					Site:   s.Name,
+					Unit:   api.UnitCoreHours,
+					Used:   float64(s.tally.weekly[client][week]) / 3600,
+					Limit:  float64(limit),
+					Renews: api.Time(week + secondsPerWeek),
+				})
+			}
+		})
+	}
+	return quotas
 }

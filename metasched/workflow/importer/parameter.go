@@ -49,7 +49,7 @@ var Parameters = []Parameter{
 
 	{Name: "every", Kind: "PERIOD", Meaning: "repeat it as a series", Values: []string{"day", "weekday", "week"}},
 	{Name: "at", Kind: "HH:MM", Meaning: "for a series: the local time at which each date starts"},
-	{Name: "zone", Kind: "ZONE", Meaning: "for a series: the time zone, such as America/New_York"},
+	{Name: "zone", Kind: "ZONE", Meaning: "for a series: the time zone, such as America/New_York; the command line takes yours"},
 	{Name: "count", Kind: Number, Meaning: "for a series: how many dates; the default is until the deadline, or for ever"},
 	{Name: "within", Kind: Length, Meaning: "for a series: each date's deadline, from its start"},
 	{Name: "ahead", Kind: Number, Meaning: "for a series with no end: how many dates stay booked; the default is 7"},

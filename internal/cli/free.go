@@ -1,0 +1,163 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
+	"parley.example/parley/agreement/client"
+	"parley.example/parley/metasched/workflow/importer"
+)
+
+const (
+	freeDays    = 7
+	stepsPerDay = 8
+	// maxFits is how many times are listed at which a block fits.
+	maxFits = 3
+)
+
+// freeTime is what parley free finds.
+type freeTime struct {
+	From  time.Time  `json:"from"`
+	Step  int64      `json:"step"` // seconds
+	Sites []freeSite `json:"sites"`
+}
+
+type freeSite struct {
+	Name     string `json:"name"`
+	Unit     string `json:"unit"`
+	Capacity int64  `json:"capacity"`
+	// Free is how much is free throughout each step.
+	Free []int64 `json:"free"`
+	// Fits has the first starts at which the block fits, one after the other. If there is none, Refusal says why.
+	Fits    []time.Time `json:"fits,omitempty"`
+	Refusal string      `json:"refusal,omitempty"`
+}
+
+func (c *console) freeCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "free",
+		Short:   "Draw what is free at each site in the next week, and when a block would fit",
+		Example: "  parley free\n  parley free --nodes 4 --for \"2 hours\"",
+		Args:    cobra.NoArgs,
+	}
+	block := url.Values{}
+	for _, p := range importer.Parameters {
+		if slices.Contains([]string{"nodes", "cores", "gpus", "memory", "for", "site"}, p.Name) {
+			cmd.Flags().Var(parameter{block, p.Name, string(p.Kind)}, p.Name, strings.NewReplacer("each task", "the block").Replace(usageOf(p)))
+		}
+	}
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		free, err := findFreeTime(cmd.Context(), block)
+		if err != nil {
+			return err
+		}
+		return show(c, free, c.drawFreeTime)
+	}
+	return cmd
+}
+
+func findFreeTime(ctx context.Context, block url.Values) (freeTime, error) {
+	options, err := importer.ParseOptions(block)
+	if err != nil {
+		return freeTime{}, err
+	}
+	block.Del("site")
+	if len(block) > 0 && options.For == 0 {
+		block.Set("for", "1h")
+	}
+	now := time.Now()
+	week := url.Values{
+		"from":  {now.Format(time.RFC3339)},
+		"to":    {now.Add(freeDays * 24 * time.Hour).Format(time.RFC3339)},
+		"steps": {strconv.Itoa(freeDays * stepsPerDay)},
+	}
+	calendar, err := client.Do[api.Calendar](ctx, connect(), http.MethodGet, "/v1/calendar", week, nil)
+	if err != nil {
+		return freeTime{}, err
+	}
+	for _, name := range options.Sites {
+		if !slices.ContainsFunc(calendar.Sites, func(row api.SiteCalendar) bool { return row.Name == name }) {
+			return freeTime{}, agreement.UnknownSite.In("site", "there is no site %.60q", name)
+		}
+	}
+	free := freeTime{From: calendar.From, Step: calendar.Step}
+	for _, row := range calendar.Sites {
+		if len(options.Sites) > 0 && !slices.Contains(options.Sites, row.Name) {
+			continue
+		}
+		site := freeSite{Name: row.Name, Unit: row.Unit, Capacity: row.Capacity}
+		for _, taken := range row.Taken {
+			site.Free = append(site.Free, max(0, row.Capacity-taken))
+		}
+		if err := site.findFits(ctx, block); err != nil {
+			return free, err
+		}
+		free.Sites = append(free.Sites, site)
+	}
+	return free, nil
+}
+
+// findFits quotes the block again and again, each time after the end of the last. The site's policy and queue thus count.
+func (s *freeSite) findFits(ctx context.Context, block url.Values) error {
+	query := maps.Clone(block)
+	query.Set("site", s.Name)
+	for len(block) > 0 && len(s.Fits) < maxFits {
+		quote, err := connect().Quote(ctx, client.Offer{Parameters: query})
+		if problem, refused := errors.AsType[*agreement.Problem](err); refused {
+			if len(s.Fits) == 0 {
+				s.Refusal = strings.TrimPrefix(problem.Detail, problem.Place+": ")
+			}
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		s.Fits = append(s.Fits, quote.Start)
+		query.Set("not_before", quote.End.Format(time.RFC3339))
+	}
+	return nil
+}
+
+func (c *console) drawFreeTime(free freeTime) {
+	var axis strings.Builder
+	for day := range freeDays {
+		fmt.Fprintf(&axis, "%-*s", stepsPerDay, free.From.Local().AddDate(0, 0, day).Format("|Mon"))
+	}
+	fmt.Fprintf(c.out, "What is free, in steps of %s from %s. Each | is at that time of day.\n\n", describeLength(time.Duration(free.Step)*time.Second), fullTime(free.From))
+	t := newTable(c.out, "SITE", "SIZE", axis.String())
+	for _, site := range free.Sites {
+		var bar strings.Builder
+		for _, amount := range site.Free {
+			bar.WriteRune(levelOf(float64(amount) / math.Max(1, float64(site.Capacity))))
+		}
+		t.row(site.Name, describeAmounts(api.Amounts{site.Unit: site.Capacity}), bar.String())
+	}
+	t.flush()
+	if !slices.ContainsFunc(free.Sites, func(s freeSite) bool { return s.Fits != nil || s.Refusal != "" }) {
+		return
+	}
+	fmt.Fprintln(c.out)
+	t = newTable(c.out, "SITE", "THE BLOCK FITS AT")
+	for _, site := range free.Sites {
+		var times []string
+		for _, start := range site.Fits {
+			times = append(times, start.Local().Format("Mon 02 Jan 15:04"))
+		}
+		t.row(site.Name, cmp.Or(strings.Join(times, ", "), localTimes(site.Refusal)))
+	}
+	t.flush()
+}

@@ -1,0 +1,93 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+	"time"
+
+	"parley.example/parley/metasched/workflow/importer"
+)
+
+// dayAndClock matches a time in the user's zone: an optional day, and a time of day.
+var dayAndClock = regexp.MustCompile(`^(?:(\d{4}-\d\d-\d\d)[ t]|([a-z]+) (?:at )?)?(\d\d?:\d\d(?::\d\d)?)$`)
+
+// resolveTime writes a time that a person typed as the service takes it: "now", "+3h", "in 2 hours",
+// "2031-07-01 09:00", "tomorrow 09:30", "friday 17:00" or "17:00". It leaves anything else, for the service to judge.
+func resolveTime(text string, now time.Time) (string, error) {
+	typed := strings.ToLower(strings.Join(strings.Fields(text), " "))
+	if match := dayAndClock.FindStringSubmatch(typed); match != nil {
+		at, err := localTime(match[1]+match[2], match[3], now)
+		return at.UTC().Format(time.RFC3339), err
+	}
+	length := typed
+	for _, prefix := range []string{"now", "+", "in "} {
+		length = strings.TrimPrefix(length, prefix)
+	}
+	wait, err := importer.ParseLength(length)
+	hasUnit := strings.ContainsAny(length, "smhd")
+	if typed != "now" && (err != nil || !hasUnit) {
+		return text, nil //nolint:nilerr // it is not a length
+	}
+	return now.Add(wait).UTC().Format(time.RFC3339), nil
+}
+
+// localTime returns a time of day in now's zone. With no day, or a day of the week, it is the next such time.
+func localTime(day, clockText string, now time.Time) (time.Time, error) {
+	clock, err := time.Parse("15:04", clockText)
+	if err != nil {
+		clock, err = time.Parse(time.TimeOnly, clockText)
+	}
+	if err != nil {
+		return clock, fmt.Errorf("%s is not a time of day", clockText)
+	}
+	on := func(date time.Time) time.Time {
+		return time.Date(date.Year(), date.Month(), date.Day(), clock.Hour(), clock.Minute(), clock.Second(), 0, now.Location())
+	}
+	date, err := dateOf(day, now, func(date time.Time) bool { return on(date).After(now) })
+	if err != nil {
+		return date, err
+	}
+	at := on(date)
+	if at.Hour() != clock.Hour() {
+		return at, fmt.Errorf("the clocks skip %s on %s", clockText, date.Format(time.DateOnly))
+	}
+	if at.Add(time.Hour).Hour() == at.Hour() || at.Add(-time.Hour).Hour() == at.Hour() {
+		return at, fmt.Errorf("%s comes twice on %s: give its offset too, as in %s", clockText, date.Format(time.DateOnly), at.Format(time.RFC3339))
+	}
+	return at, nil
+}
+
+func dateOf(day string, now time.Time, isAhead func(date time.Time) bool) (time.Time, error) {
+	if date, err := time.Parse(time.DateOnly, day); err == nil {
+		return date, nil
+	}
+	noon := time.Date(now.Year(), now.Month(), now.Day(), 12, 0, 0, 0, now.Location())
+	switch day {
+	case "today":
+		return noon, nil
+	case "tomorrow":
+		return noon.AddDate(0, 0, 1), nil
+	}
+	for days := range 8 {
+		date := noon.AddDate(0, 0, days)
+		weekday := strings.ToLower(date.Weekday().String())
+		if (day == "" || day == weekday || day == weekday[:3]) && isAhead(date) {
+			return date, nil
+		}
+	}
+	return noon, fmt.Errorf("%q is not a date, today, tomorrow or a day of the week", day)
+}
+
+// localZone returns the name of the user's time zone, or "" if the system does not say it.
+func localZone() string {
+	name := os.Getenv("TZ")
+	if name == "" {
+		name, _ = os.Readlink("/etc/localtime") // without the link, --zone must say it
+	}
+	if _, after, found := strings.Cut(name, "zoneinfo/"); found {
+		return after
+	}
+	return strings.TrimPrefix(name, ":")
+}
