@@ -44,6 +44,8 @@ type Timing struct {
 	// its reservation must then last.
 	StartDelay, MinStay int64
 	Poll                time.Duration
+	// Pilots is set if short programs may be given Lanes.
+	Pilots bool
 }
 
 // Files is what a run has left at its site.
@@ -76,6 +78,9 @@ type Run struct {
 	After  *agreement.Program `json:"after,omitzero"`
 	// Signal, if set, is sent to the program as its Deadline nears.
 	Signal *agreement.Signal `json:"signal,omitzero"`
+	// Lanes, if set, has it run in a pilot: a job that runs many short programs. That job may hold the
+	// cores of so many runs like this one, as far as the node has them.
+	Lanes int `json:"lanes,omitzero"`
 	// Share is heeded by a site that divides its cores.
 	Share *Share `json:"share,omitzero"`
 }

@@ -107,6 +107,7 @@ func (s *step) orderFor(i int) *dispatch.Order {
 	run.Reservation = task.NameAtSite()
 	run.Claim = task.Claim
 	run.Program = s.table.Workflow.Tasks[i].Program
+	run.Lanes = s.lanesFor(i)
 	run.Signal = s.table.Workflow.Tasks[i].Signal()
 	if !adapters.IsKey(task.Reservation) && len(task.Hosts) == 0 {
 		// At a built-in site it starts at some point in the second after its start, or a little late.

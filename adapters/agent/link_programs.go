@@ -58,6 +58,7 @@ func (l *Link) Timing() adapters.Timing {
 		StartDelay: min(max(execution.StartDelay, 0), longestDelay),
 		MinStay:    min(max(execution.MinStay, 0), longestDelay),
 		Poll:       time.Duration(min(max(execution.PollMS, 100), 60_000)) * time.Millisecond,
+		Pilots:     execution.Pilots,
 	}
 }
 
@@ -87,7 +88,7 @@ func (l *Link) Cancel(ctx context.Context, r *adapters.Run) error {
 func brief(r *adapters.Run) *adapters.Run {
 	return &adapters.Run{
 		Key: r.Key, Agreement: r.Agreement, User: r.User, Reservation: r.Reservation,
-		Claim: adapters.Claim{Span: r.Claim.Span}, Deadline: r.Deadline, Signal: r.Signal,
+		Claim: adapters.Claim{Span: r.Claim.Span}, Deadline: r.Deadline, Signal: r.Signal, Lanes: r.Lanes,
 	}
 }
 

@@ -36,7 +36,7 @@ func checkRun(r *adapters.Run, op wire.Op) error {
 		return nil
 	case !validKey.MatchString(r.Reservation):
 		return errNotKey
-	case !wire.Plausible(r.Claim) || len(r.Claim.Hosts) == 0:
+	case !wire.Plausible(r.Claim) || len(r.Claim.Hosts) == 0 || r.Lanes < 0 || r.Lanes > 0 && len(r.Claim.Hosts) > 1:
 		return deny("its times or size are impossible")
 	}
 	for _, resource := range r.Claim.Resources {
@@ -55,7 +55,7 @@ func (a *Agent) execution() *wire.Execution {
 	timing := a.config.Executor.Timing()
 	return &wire.Execution{
 		Clients: a.config.Execute, StartDelay: timing.StartDelay, MinStay: timing.MinStay, PollMS: timing.Poll.Milliseconds(),
-		Rclone: allowsRclone(a.config.Executor),
+		Pilots: timing.Pilots, Rclone: allowsRclone(a.config.Executor),
 	}
 }
 

@@ -17,6 +17,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"parley.example/parley/adapters"
+	"parley.example/parley/adapters/pilot"
 	"parley.example/parley/adapters/wire"
 	"parley.example/parley/adapters/workspace"
 )
@@ -36,6 +37,8 @@ type Sudo struct {
 	adapters.Executor
 	// Helper is the program's path, its command and the path of the agent's file, as the sudo rule has them.
 	Helper [3]string
+	// Pilots launches the runs that go into pilots.
+	Pilots pilot.Asker
 }
 
 var _ Executor = Sudo{}
@@ -44,6 +47,7 @@ var _ Executor = Sudo{}
 const (
 	probeOp  wire.Op = "probe"
 	recordOp wire.Op = "record"
+	pilotsOp wire.Op = "pilots"
 )
 
 // helperRequest and helperResponse are the helper's input and output.
@@ -51,12 +55,14 @@ type helperRequest struct {
 	Op     wire.Op                `json:"op"`
 	Run    *adapters.Run          `json:"run"`
 	Folder adapters.FolderRequest `json:"folder,omitzero"`
+	Pilots pilot.Request          `json:"pilots,omitzero"`
 }
 
 type helperResponse struct {
 	Error  *wire.Error      `json:"error,omitzero"`
 	Log    []byte           `json:"log,omitempty"`
 	Record workspace.Record `json:"record,omitzero"`
+	Pilots []pilot.Status   `json:"pilots,omitempty"`
 }
 
 // ask runs the helper as a run's user. The agent may not signal it, so it closes its input instead.
@@ -112,6 +118,9 @@ func (w *cappedWriter) Write(data []byte) (int, error) {
 
 // Launch implements adapters.Executor.
 func (s Sudo) Launch(ctx context.Context, r *adapters.Run) error {
+	if taken, err := pilot.Offer(ctx, s.Pilots, pilot.Launch, r); taken {
+		return err
+	}
 	_, err := s.ask(ctx, wire.Launch, r)
 	return err
 }
@@ -173,8 +182,11 @@ func Help(ctx context.Context, executor Executor, users []adapters.User, in io.R
 	if err := json.UnmarshalDecode(decoder, &request); err != nil {
 		return fmt.Errorf("this command is for the agent to run: %w", err)
 	}
+	rest := io.MultiReader(bytes.NewReader(decoder.UnreadBuffer()), in)
+	if request.Op == pilotsOp {
+		return helpInSession(ctx, executor, users, request, rest, out)
+	}
 	if request.Op == wire.Folder {
-		rest := io.MultiReader(bytes.NewReader(decoder.UnreadBuffer()), in)
 		return helpWithFolder(ctx, executor, users, request, adapters.Stream{In: rest, Out: out})
 	}
 	ctx, cancel := context.WithCancel(ctx)

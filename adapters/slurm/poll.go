@@ -24,28 +24,64 @@ const (
 
 // Poll implements adapters.Executor.
 func (e Executor) Poll(ctx context.Context, runs []*adapters.Run) ([]adapters.Progress, error) {
+	type owner struct{ user, agreement string }
+	inPilots := map[owner][]*adapters.Run{}
+	var jobs []*adapters.Run
+	for _, r := range runs {
+		if of := (owner{r.User.Name, r.Agreement}); r.Lanes > 0 {
+			inPilots[of] = append(inPilots[of], r)
+		} else {
+			jobs = append(jobs, r)
+		}
+	}
+	found := map[*adapters.Run]adapters.Progress{}
+	for _, theirs := range inPilots {
+		statuses, err := e.pollPilots(ctx, theirs)
+		for i, r := range theirs {
+			switch {
+			case err != nil:
+				found[r] = unreadable(err)
+			case statuses[i].AsJob:
+				jobs = append(jobs, r)
+			default:
+				found[r] = statuses[i].Progress
+			}
+		}
+	}
+	if err := e.pollJobs(ctx, jobs, found); err != nil {
+		return nil, err
+	}
+	all := make([]adapters.Progress, len(runs))
+	for i, r := range runs {
+		all[i] = found[r]
+	}
+	return all, ctx.Err()
+}
+
+// unreadable keeps trouble with one run from hiding the others. Waiting claims nothing of that one.
+func unreadable(err error) adapters.Progress {
+	return adapters.Progress{Stage: adapters.Waiting, Reason: fmt.Sprint("its state cannot be read: ", err)}
+}
+
+// pollJobs adds to found how the runs stand that are jobs of their own.
+func (e Executor) pollJobs(ctx context.Context, runs []*adapters.Run, found map[*adapters.Run]adapters.Progress) error {
 	byUser := map[string][]*adapters.Run{}
 	for _, r := range runs {
 		byUser[r.User.Name] = append(byUser[r.User.Name], r)
 	}
-	jobs := map[string]map[string]job{}
 	for user, theirs := range byUser {
-		var err error
-		jobs[user], err = e.jobsOf(ctx, user, theirs)
+		jobs, err := e.jobsOf(ctx, user, theirs)
 		if err != nil {
-			return nil, err
+			return err
+		}
+		for _, r := range theirs {
+			found[r], err = e.progress(ctx, r, jobs[r.Key])
+			if err != nil {
+				found[r] = unreadable(err)
+			}
 		}
 	}
-	all := make([]adapters.Progress, len(runs))
-	for i, r := range runs {
-		progress, err := e.progress(ctx, r, jobs[r.User.Name][r.Key])
-		if err != nil {
-			// Trouble with one run must not hide the others. Waiting claims nothing of this one.
-			progress = adapters.Progress{Stage: adapters.Waiting, Reason: fmt.Sprint("its state cannot be read: ", err)}
-		}
-		all[i] = progress
-	}
-	return all, ctx.Err()
+	return nil
 }
 
 // jobsOf returns the jobs of one user's runs, by key. Asked for one user, the
@@ -60,30 +96,35 @@ func (e Executor) jobsOf(ctx context.Context, user string, runs []*adapters.Run)
 	if !slices.ContainsFunc(runs, needsNews) {
 		return recent, nil
 	}
-	out, err := e.tools.Run(ctx, "squeue", "--noheader", "--all", "--states=all", "--sort=i", "--user="+user, "--Format="+ownJobFormat)
-	if err != nil {
-		return nil, err
-	}
 	wanted := map[string]bool{}
 	for _, r := range runs {
 		wanted[r.Key] = true
 	}
-	jobs := parseOwnJobs(out, wanted)
+	jobs, err := e.listJobs(ctx, user, wanted)
+	if err != nil {
+		return nil, err
+	}
 	e.watch.store(user, jobs, now)
 	return jobs, nil
+}
+
+// listJobs returns those of a user's jobs that have the wanted names.
+func (e Executor) listJobs(ctx context.Context, user string, wanted map[string]bool) (map[string]job, error) {
+	out, err := e.tools.Run(ctx, "squeue", "--noheader", "--all", "--states=all", "--sort=i", "--user="+user, "--Format="+ownJobFormat)
+	return parseOwnJobs(out, wanted), err
 }
 
 func (e Executor) progress(ctx context.Context, r *adapters.Run, j job) (adapters.Progress, error) {
 	overdue := time.Now().Unix() >= r.Deadline
 	switch {
 	case j.phase() == executing && overdue:
-		return adapters.Progress{Stage: adapters.Running}, e.Cancel(ctx, r)
+		return adapters.Progress{Stage: adapters.Running}, e.cancelJob(ctx, r)
 	case j.phase() == executing:
 		e.extend(ctx, r, j)
 		e.warn(ctx, r, j)
 		return adapters.Progress{Stage: adapters.Running}, nil
 	case j.phase() == pending && overdue:
-		return j.waiting(), e.Cancel(ctx, r)
+		return j.waiting(), e.cancelJob(ctx, r)
 	case j.phase() == pending && !j.requeued:
 		return j.waiting(), nil
 	}
@@ -129,7 +170,7 @@ func (e Executor) afterRequeue(ctx context.Context, r *adapters.Run, j job, reco
 	if !record.Ended || record.Signalled {
 		progress = adapters.Progress{Stage: adapters.Vanished, Reason: fmt.Sprintf("Slurm stopped and requeued its job %s", j.id)}
 	}
-	return progress, e.Cancel(ctx, r)
+	return progress, e.cancelJob(ctx, r)
 }
 
 // afterPurge judges a run that the controller does not know. It forgets a job

@@ -16,6 +16,7 @@ import (
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/adapters/command"
+	"parley.example/parley/adapters/pilot"
 )
 
 // defaultStartDelay covers the scheduler's pass that starts a job, and the polls
@@ -34,6 +35,8 @@ type Config struct {
 	WorkDir string `yaml:"work_dir"`
 	// StartDelay is added to the length of each task that Parley runs.
 	StartDelay time.Duration `yaml:"start_delay"`
+	// Pilots, if false, makes each program a job of its own.
+	Pilots *bool `yaml:"pilots"`
 	// BootTime is how long a powered-down node takes to come up. The default is Slurm's ResumeTimeout.
 	BootTime time.Duration `yaml:"boot_time"`
 	// Zone is the controller's time zone, in which reservations recur. The default is this machine's.
@@ -54,6 +57,8 @@ type Cluster struct {
 	watch      jobWatch
 	nodeReads  nodeReads
 	warnings   warnings
+	desk       pilot.Desk
+	pilotWatch pilotWatch
 }
 
 var _ adapters.Scheduler = (*Cluster)(nil)

@@ -4,6 +4,8 @@ import (
 	"maps"
 	"sync"
 	"time"
+
+	"parley.example/parley/adapters"
 )
 
 const (
@@ -76,4 +78,43 @@ func (w *jobWatch) wasCancelled(key string) bool {
 	defer w.mu.Unlock()
 	_, found := w.cancelled[key]
 	return found
+}
+
+// pilotWatch remembers how the jobs of each agreement's pilots stood.
+type pilotWatch struct {
+	mu     sync.Mutex
+	checks map[string]pilotCheck // by agreement
+}
+
+type pilotCheck struct {
+	jobs          map[string]adapters.Progress // by name
+	read, changed time.Time
+}
+
+// recent returns what was last found of an agreement's pilots, and whether it is time to look again.
+func (w *pilotWatch) recent(agreement string, standIns map[string]*adapters.Run) (jobs map[string]adapters.Progress, due bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	last := w.checks[agreement]
+	rest := min(longestRest, last.read.Sub(last.changed)/restFraction)
+	for _, r := range standIns {
+		if time.Now().Unix() >= r.Deadline-closeToDeadline {
+			rest = 0
+		}
+	}
+	return last.jobs, len(standIns) > 0 && time.Since(last.read) >= max(time.Second, rest)
+}
+
+func (w *pilotWatch) store(agreement string, jobs map[string]adapters.Progress) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.checks == nil {
+		w.checks = map[string]pilotCheck{}
+	}
+	maps.DeleteFunc(w.checks, func(_ string, c pilotCheck) bool { return time.Since(c.read) > 2*longestRest })
+	next := pilotCheck{jobs: jobs, read: time.Now(), changed: time.Now()}
+	if last, known := w.checks[agreement]; known && maps.Equal(last.jobs, jobs) {
+		next.changed = last.changed
+	}
+	w.checks[agreement] = next
 }

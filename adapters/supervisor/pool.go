@@ -34,6 +34,8 @@ type Order struct {
 	Group cgroup.Group `json:",omitzero"`
 	// Parent, if set, is the process with which the run ends.
 	Parent int `json:",omitzero"`
+	// Log, if set, is the file for the log that the Folder would otherwise have.
+	Log string `json:",omitzero"`
 }
 
 // reply is a supervisor's message. Each order gets one when it has been taken or refused.

@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"io"
 	"os"
@@ -28,6 +29,9 @@ type program struct {
 // which costs a tenth of what its script does. Any other gets its script, and so
 // does one that would not start, since the script's log then says why.
 func (o *Order) start() (*program, error) {
+	if umask := o.Workspace.Umask; umask != nil {
+		defer syscall.Umask(syscall.Umask(*umask))
+	}
 	if o.Group == "" {
 		if cmd := o.Workspace.PlainCommand(); cmd != nil {
 			if p, err := o.startPlain(cmd); err == nil {
@@ -57,7 +61,7 @@ func (o *Order) startPlain(cmd *exec.Cmd) (*program, error) {
 	logged := make(chan struct{})
 	go func() {
 		defer close(logged)
-		o.Folder.keepLog(output)
+		keepLog(cmp.Or(o.Log, o.Folder.file(logFile)), output)
 	}()
 	p.finish = func() {
 		_ = output.SetReadDeadline(time.Now().Add(logPatience)) // a pipe takes one
@@ -68,13 +72,13 @@ func (o *Order) startPlain(cmd *exec.Cmd) (*program, error) {
 }
 
 // keepLog writes the start of a program's output to the log, and reads the rest so that the program does not block.
-func (f Folder) keepLog(output io.Reader) {
+func keepLog(path string, output io.Reader) {
 	defer func() { _, _ = io.Copy(io.Discard, output) }()
 	first := make([]byte, 1)
 	if _, err := io.ReadFull(output, first); err != nil {
 		return
 	}
-	log, err := os.OpenFile(f.file(logFile), os.O_CREATE|os.O_WRONLY, 0o600)
+	log, err := os.OpenFile(path, os.O_CREATE|os.O_WRONLY, 0o600)
 	if err != nil {
 		return // a full disk must not fail the program
 	}

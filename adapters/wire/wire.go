@@ -57,6 +57,7 @@ type Execution struct {
 	StartDelay int64    `json:"start_delay"`
 	MinStay    int64    `json:"min_stay"`
 	PollMS     int64    `json:"poll_ms"`
+	Pilots     bool     `json:"pilots,omitzero"`
 	Rclone     bool     `json:"rclone,omitzero"`
 }
 

@@ -23,6 +23,8 @@ type Account struct {
 	Name, Home string
 	// Credential is nil for the service's own account.
 	Credential *syscall.Credential
+	// Inherited is the environment of the pilot job in which the account's programs run.
+	Inherited []string `json:",omitempty"`
 }
 
 // Lookup returns the account of that name or, for "", the service's own. It
@@ -45,7 +47,7 @@ func Lookup(name string) (Account, error) {
 
 // Environment returns a clean environment for the account.
 func (a Account) Environment() []string {
-	return []string{"PATH=" + path, "HOME=" + a.Home, "USER=" + a.Name, "LOGNAME=" + a.Name, "LANG=C.UTF-8"}
+	return append([]string{"PATH=" + path, "HOME=" + a.Home, "USER=" + a.Name, "LOGNAME=" + a.Name, "LANG=C.UTF-8"}, a.Inherited...)
 }
 
 // Become makes a command run as the account, with a clean environment.

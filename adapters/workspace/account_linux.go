@@ -7,8 +7,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// asAccount calls a function with the account's rights to files, and no others.
-func (a Account) asAccount(do func() error) error {
+// As calls a function with the account's rights to files, and no others.
+func (a Account) As(do func() error) error {
 	if a.Credential == nil {
 		return do()
 	}

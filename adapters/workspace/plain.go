@@ -19,7 +19,7 @@ func (w Workspace) PlainCommand() *exec.Cmd {
 		return nil
 	}
 	var executable string
-	err := w.asAccount(func() error {
+	err := w.As(func() error {
 		executable = w.findExecutable()
 		return w.makeFolders()
 	})

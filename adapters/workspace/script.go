@@ -51,9 +51,9 @@ exit $code
 `, w.Interpreter(), w.prepare(), records, StagingFailed, adapters.MaxLog, w.runBody())
 }
 
-// loginUmask asks the user's login shell, since profiles are where a umask is set. An
+// LoginUmask is lines of shell that set the umask. It asks the user's login shell, since profiles are where a umask is set. An
 // account that cannot log in gets the usual one.
-const loginUmask = `umask 022
+const LoginUmask = `umask 022
 mask=$(timeout 5 "$(getent passwd "$(id -u)" | sed 's/.*://')" -l -c umask 2>/dev/null | tail -n 1)
 case $mask in '' | *[!0-7]*) ;; *) umask "$mask" ;; esac
 `
@@ -81,8 +81,10 @@ func (w Workspace) body() string {
 		return within(w.shared(), path)
 	}
 
-	if w.LoginUmask {
-		script.WriteString(loginUmask)
+	if w.Umask != nil {
+		fmt.Fprintf(&script, "umask %03o\n", *w.Umask)
+	} else if w.LoginUmask {
+		script.WriteString(LoginUmask)
 	}
 	must("%s && cd %s", ensure(w.directory()), quote(w.directory()))
 	for i, t := range p.Staging {

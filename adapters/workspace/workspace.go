@@ -30,6 +30,8 @@ type Workspace struct {
 	Web  *http.Client `json:"-"` // for staging; it enforces the allow-list
 	// LoginUmask gives the program the umask of its user's login shell. Otherwise only its account can read what it writes.
 	LoginUmask bool
+	// Umask, if set, is that of the login shell, which then need not be asked.
+	Umask *int `json:",omitzero"`
 	// Slurm is set if the run is a job of Slurm's. Elsewhere a job script is run as a plain script.
 	Slurm bool
 	// Rclone is set if the site's admin lets rclone be run for its users.
@@ -108,9 +110,9 @@ func (w Workspace) read(ctx context.Context, script string) ([]byte, error) {
 
 // Log returns what the run has printed.
 func (w Workspace) Log(ctx context.Context) ([]byte, error) {
-	// The other two lead to the output files of a job script that is running.
-	const script = `for file in %s %s %s; do [ ! -f "$file" ] || cat "$file"; done | head -c %d`
-	return w.read(ctx, fmt.Sprintf(script, w.record("log"), w.record("stdout"), w.record("stderr"), adapters.MaxLog))
+	// The last two lead to the output files of a job script that is running.
+	const script = `for file in %s %s %s %s; do [ ! -f "$file" ] || cat "$file"; done | head -c %d`
+	return w.read(ctx, fmt.Sprintf(script, quote(w.PilotLog()), w.record("log"), w.record("stdout"), w.record("stderr"), adapters.MaxLog))
 }
 
 // Record is what a run's script has noted of it.

@@ -100,7 +100,7 @@ func (a *sudoAgent) auditLog() string {
 }
 
 // startAgentSite returns a service whose site "a" is a Slurm cluster behind a sudoAgent.
-func startAgentSite(t *testing.T, config string) (*service, *sudoAgent, *testenv.Slurm) {
+func startAgentSite(t testing.TB, config string) (*service, *sudoAgent, *testenv.Slurm) {
 	t.Helper()
 	if os.Geteuid() != 0 {
 		testenv.Lacking(t, "to start an agent under another account takes root")

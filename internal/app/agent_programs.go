@@ -54,7 +54,9 @@ func (c *AgentConfig) chooseExecutor() error {
 	if err != nil {
 		return err
 	}
-	sudo := agent.Sudo{Helper: [3]string{self, HelperCommand, c.path}}
+	helper := [3]string{self, HelperCommand, c.path}
+	sudo := agent.Sudo{Helper: helper, Pilots: &agent.Sessions{Helper: helper}}
+	executor.Pilots = sudo.Pilots
 	executor.Records = sudo.Record
 	sudo.Executor = executor
 	c.agent.Executor = sudo

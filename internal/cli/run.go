@@ -19,6 +19,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"parley.example/parley/adapters/pilot"
 	"parley.example/parley/adapters/supervisor"
 	"parley.example/parley/agreement"
 	"parley.example/parley/agreement/api"
@@ -331,6 +332,17 @@ func (c *console) logsCommand() *cobra.Command {
 				Log string `json:"log"`
 			}
 			return show(c, printed{string(log)}, func(p printed) { fmt.Fprint(c.out, p.Log) })
+		},
+	}
+}
+
+func pilotCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:    pilot.Command + " FOLDER",
+		Hidden: true,
+		Args:   cobra.ExactArgs(1),
+		RunE: func(_ *cobra.Command, args []string) error {
+			return pilot.Serve(args[0], []string{os.Args[0], app.SuperviseCommand})
 		},
 	}
 }

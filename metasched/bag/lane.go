@@ -24,6 +24,8 @@ type lane struct {
 	queue   []int
 	backlog float64 // the seconds that are planned for its queue
 	busy    *stint
+	// pilotLanes is the Lanes of its runs.
+	pilotLanes int
 }
 
 // node names the machine that it is on. A site that does not name them is taken to have one for each lane.
@@ -70,6 +72,7 @@ func (b *Bag) divide(v *venue, place dispatch.Place, n int) []*lane {
 		}
 		lanes[i] = &lane{venue: v, place: place, index: i, claim: claim}
 	}
+	b.allowPilots(v, lanes)
 	return lanes
 }
 
@@ -171,7 +174,7 @@ func (s *step) start(l *lane, task int) error {
 	if s.Fixed == 0 {
 		st.Limit += int64(math.Ceil(limitFactor*l.estimate(task))) + limitSeconds
 	}
-	run := adapters.Run{Task: s.name(task), Claim: l.claim, Program: program, Signal: s.Signal(), Deadline: min(st.Limit, l.claim.End)}
+	run := adapters.Run{Task: s.name(task), Claim: l.claim, Lanes: l.pilotLanes, Program: program, Signal: s.Signal(), Deadline: min(st.Limit, l.claim.End)}
 	run.User, err = s.host.Sites().Find(l.place.Site).RunsAs(s.Record().Owner)
 	if err != nil {
 		return err // there are lanes only where it may run

@@ -124,7 +124,11 @@ func (d *Dispatcher) Prolong(change *negotiation.Change, key string, deadline in
 
 // Cancel ends a run. Nothing more is heard of it.
 func (d *Dispatcher) Cancel(change *negotiation.Change, agreement string, attempt Attempt) {
-	d.Submit(change, &Order{Site: attempt.Site, Run: *attempt.Run(agreement), Cancelled: true})
+	order := &Order{Site: attempt.Site, Run: *attempt.Run(agreement), Cancelled: true}
+	if earlier := d.queue(attempt.Site).get(attempt.Key).order; earlier != nil {
+		order.Lanes = earlier.Lanes
+	}
+	d.Submit(change, order)
 }
 
 // Forget drops the order of a run that has ended, or whose site is gone.

@@ -12,10 +12,26 @@ import (
 
 // queue is the orders of one site, and how each stands.
 type queue struct {
-	changed background.Signal
+	changed map[track]background.Signal
 
 	mu   sync.Mutex
 	runs map[string]*run // by key
+}
+
+// track is a kind of run that has a runner of its own. Runs in pilots are asked after far more
+// often than a scheduler could bear, and must not wait for its answers about other runs.
+type track int
+
+const (
+	alone track = iota
+	inPilots
+)
+
+func trackOf(order *Order) track {
+	if order.Lanes > 0 {
+		return inPilots
+	}
+	return alone
 }
 
 // run is an order, with what is known of it since the service started.
@@ -44,7 +60,10 @@ type report struct {
 	stuck bool
 }
 
-func newQueue() *queue { return &queue{changed: background.NewSignal(), runs: map[string]*run{}} }
+func newQueue() *queue {
+	changed := map[track]background.Signal{alone: background.NewSignal(), inPilots: background.NewSignal()}
+	return &queue{changed: changed, runs: map[string]*run{}}
+}
 
 func (q *queue) recover(order *Order) {
 	q.mu.Lock()
@@ -65,7 +84,7 @@ func (q *queue) put(order *Order) {
 	if order.Cancelled && r.interrupt != nil {
 		r.interrupt()
 	}
-	q.changed.Raise()
+	q.changed[trackOf(order)].Raise()
 }
 
 func (q *queue) remove(key string) {
@@ -100,12 +119,12 @@ func (q *queue) update(key string, change func(*run)) {
 }
 
 // toPoll returns the runs that the site must be asked about.
-func (q *queue) toPoll() []*adapters.Run {
+func (q *queue) toPoll(t track) []*adapters.Run {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	var open []*adapters.Run
 	for _, r := range q.runs {
-		if r.interrupt == nil && (!r.report.Over() || r.order.Cancelled) {
+		if trackOf(r.order) == t && r.interrupt == nil && (!r.report.Over() || r.order.Cancelled) {
 			open = append(open, &r.order.Run)
 		}
 	}

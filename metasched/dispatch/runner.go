@@ -19,6 +19,8 @@ const (
 	maxCalls = 16
 	// retryInterval is the pause before a site that failed is polled again.
 	retryInterval = 2 * time.Second
+	// Runs in pilots are polled after a tenth of the time since one last began or ended, but no sooner than this.
+	quickestPoll = 5 * time.Millisecond
 )
 
 var errNotTaken = errors.New("the site did not take it in time")
@@ -28,6 +30,9 @@ type runner struct {
 	dispatcher *Dispatcher
 	queue      *queue
 	executor   adapters.Executor
+	track      track
+	// lastNews is when a poll last found a run to start, or one that had begun or ended.
+	lastNews time.Time
 
 	calls     sync.WaitGroup
 	callSlots chan struct{}
@@ -35,16 +40,25 @@ type runner struct {
 
 // Serve carries out a site's orders until ctx ends.
 func (d *Dispatcher) Serve(ctx context.Context, site string, executor adapters.Executor) {
-	rn := &runner{dispatcher: d, queue: d.queue(site), executor: executor, callSlots: make(chan struct{}, maxCalls)}
-	defer rn.calls.Wait()
+	q := d.queue(site)
 	if herald, ok := executor.(adapters.Herald); ok {
-		herald.OnEnd(rn.queue.changed.Raise)
+		herald.OnEnd(q.changed[alone].Raise)
 	}
+	var runners sync.WaitGroup
+	for t := range q.changed {
+		rn := &runner{dispatcher: d, queue: q, executor: executor, track: t, callSlots: make(chan struct{}, maxCalls)}
+		runners.Go(func() { rn.serve(ctx) })
+	}
+	runners.Wait()
+}
+
+func (rn *runner) serve(ctx context.Context) {
+	defer rn.calls.Wait()
 	for ctx.Err() == nil {
 		next := rn.poll(ctx)
 		select {
 		case <-next:
-		case <-rn.queue.changed:
+		case <-rn.queue.changed[rn.track]:
 		case <-ctx.Done():
 		}
 	}
@@ -53,7 +67,7 @@ func (d *Dispatcher) Serve(ctx context.Context, site string, executor adapters.E
 // poll asks the site about its runs and acts on the answers. It returns the timer
 // for the next poll, which is nil if there are no runs.
 func (rn *runner) poll(ctx context.Context) <-chan time.Time {
-	runs := rn.queue.toPoll()
+	runs := rn.queue.toPoll(rn.track)
 	if len(runs) == 0 {
 		return nil
 	}
@@ -63,11 +77,24 @@ func (rn *runner) poll(ctx context.Context) <-chan time.Time {
 		return time.After(retryInterval)
 	}
 	for i, polled := range runs {
-		if r := rn.queue.get(polled.Key); r.order != nil {
-			rn.logFailure(ctx, polled, rn.handle(ctx, r, progress[i]))
+		r := rn.queue.get(polled.Key)
+		if r.order == nil {
+			continue
 		}
+		if !r.order.Cancelled && (progress[i].Stage == adapters.Absent || isNews(r.report.Progress, progress[i])) {
+			rn.lastNews = time.Now()
+		}
+		rn.logFailure(ctx, polled, rn.handle(ctx, r, progress[i]))
 	}
-	return time.After(rn.executor.Timing().Poll)
+	return time.After(rn.pause())
+}
+
+func (rn *runner) pause() time.Duration {
+	usual := rn.executor.Timing().Poll
+	if rn.track == alone {
+		return usual
+	}
+	return min(usual, max(quickestPoll, time.Since(rn.lastNews)/10))
 }
 
 func (rn *runner) logFailure(ctx context.Context, run *adapters.Run, err error) {
@@ -182,7 +209,7 @@ func (rn *runner) call(ctx context.Context, order *Order, work func(context.Cont
 		<-rn.callSlots
 		interrupt()
 		rn.queue.update(order.Key, func(r *run) { r.interrupt = nil })
-		rn.queue.changed.Raise()
+		rn.queue.changed[rn.track].Raise()
 	})
 }
 

@@ -48,6 +48,8 @@ type Snapshot struct {
 	version     uint64 // of the site's book
 	// passesQueue is the site's view without the jobs that Query.QueuedBefore leaves out, if there are any.
 	passesQueue adapters.View
+	// Pilots is as in adapters.Timing.
+	Pilots bool
 }
 
 // Query says whose snapshots to take, and of which sites.
@@ -108,6 +110,7 @@ func (s *Site) snapshot(q Query, withView bool) (site, leased *Snapshot) {
 		User:     s.UserFor(q.Client),
 		Shares:   s.Shares,
 		Eviction: s.Eviction,
+		Pilots:   timing.Pilots,
 	}
 	_, site.NoPrograms = s.RunsAs(q.Client)
 	if !s.Admits(q.Client) {
@@ -211,7 +214,7 @@ func (s *Snapshot) TakeOut(unwanted func(adapters.Node) bool) {
 
 // leaseWith returns the snapshot of a lease at the site. A lease has no price, since it is paid for.
 func (s *Snapshot) leaseWith(view adapters.View) *Snapshot {
-	leased := &Snapshot{Site: s.Site, Foreign: s.Foreign, User: s.User, Shares: s.Shares, Eviction: s.Eviction, Hosts: s.Hosts}
+	leased := &Snapshot{Site: s.Site, Foreign: s.Foreign, User: s.User, Shares: s.Shares, Eviction: s.Eviction, Hosts: s.Hosts, Pilots: s.Pilots}
 	leased.Leased = true
 	leased.View = view
 	leased.Unruled = view

@@ -40,9 +40,10 @@ type Timetable struct {
 	sites   []string // at which tasks are or were
 	packed  bool
 
-	successors [][]int // by task; set by Link
-	stranded   []int   // see TakeStranded
-	promisesOf map[int][]int
+	successors    [][]int // by task; set by Link
+	stranded      []int   // see TakeStranded
+	promisesOf    map[int][]int
+	nodesToPilots map[workflowAt]bool
 
 	unsaved    map[int]bool // the tasks that have changed since Save
 	termsSaved bool
