@@ -92,9 +92,11 @@ func (b *Buyer) Buy(ctx context.Context, n Need) (won bool, spent api.Money, err
 		return false, 0, err
 	case last != nil && last.Open:
 		return false, 0, nil
+	case last != nil && last.refunds() > 0 && last.refunds() == last.Total():
+		return false, 0, agreement.SiteRefused.Fault("the site could not serve the lease that was bought, and %s has been refunded", last.Total())
 	case last != nil && len(last.Deals) > 0:
 		err := b.awaitDelivery(ctx, last)
-		return err == nil, last.Total(), err
+		return err == nil, last.Total() - last.refunds(), err
 	case record.Abandoned:
 		return false, 0, agreement.DoesNotFit.Fault("the bid was withdrawn")
 	case last != nil && last.remote():

@@ -120,13 +120,15 @@ func (b bidding) follow(ctx context.Context, r *request) (Purchase, error) {
 		}
 		return p.booker.placer(&r.Request, r.Uses()).FitsWithLease(shape, span)
 	}
+	// This is asked before too, since a refund that comes meanwhile is not in what the buyer says was spent.
+	awaited := p.sites.Leases().Awaited(need.ID)
 	purchase, err := p.config.Buyer.Buy(ctx, need, fits)
 	if agreement.CodeOf(err) != "" {
 		purchase = Purchase{State: Lost, Reason: err.Error()}
 	} else if err != nil {
 		return purchase, err
 	}
-	if purchase.State == Won && r != nil && p.sites.Leases().Awaited(need.ID) {
+	if purchase.State == Won && r != nil && (awaited || p.sites.Leases().Awaited(need.ID)) {
 		return Purchase{State: Bidding}, nil // the next step is told of the same win
 	}
 	if purchase.State != Bidding {

@@ -25,6 +25,10 @@ func (o owners) Apply(ctx context.Context, change *negotiation.Change) error {
 	return o.provider.lifecycle.Apply(ctx, change)
 }
 
+func (o owners) LeaseEnded(change *negotiation.Change, r *sites.Reservation) {
+	o.provider.usage.ArchiveLease(change, r)
+}
+
 func (o owners) Notify(id string) { o.provider.nudger.nudge(id) }
 
 func (o owners) SiteGone(ctx context.Context, name string) error {

@@ -197,6 +197,41 @@ func TestTheBuyingAgentLeasesAtACluster(t *testing.T) {
 	}, farmIsACluster())
 }
 
+func TestTheBuyingAgentAtAClusterThat(t *testing.T) {
+	const market = `"mechanism": "combinatorial", "clearing": {"orders": 1}`
+	const ask = `{"side": "ask", "site": "farm", "goods": {"cpu": {"units": 4}}, "units": 3, "to": 4, "price": 1}`
+	inBazaar(t, "refuses the lease says that it was refunded", market, func(w *world) {
+		w.order("bob", ask)
+		w.play("> at farm fail reserve deny\n")
+		id := w.shop(wideJob)
+		w.play("> wait 3m\n")
+		w.says("GET", "/v1/agreements/"+id, "", "has been refunded", "keeps")
+		w.stands("alice 100.00+0.00, bob 0.00+0.00, Rejected", id)
+	}, farmIsACluster())
+	inBazaar(t, "runs programs leases for a bag", market, func(w *world) {
+		w.order("bob", ask)
+		id := w.shop(`{"budget": "50.00", "deadline": "2031-03-03T14:00:00Z", "bag": {"ranges": ["i=1..8"]},
+			"tasks": [{"runtime": "10m", "sites": ["farm"], "command": ["10m"]}]}`)
+		w.play("> until @14:00\n")
+		got := decoded[api.Status](w, w.expect(200, "alice", "GET", "/v1/agreements/"+id, ""))
+		if got.Bag == nil || got.Bag.Succeeded != 8 || !got.Tasks[0].Leased {
+			w.t.Errorf("got %+v", got)
+		}
+	}, farmIsACluster())
+}
+
+func TestALeaseThatHasEndedStaysInTheWeeklyQuota(t *testing.T) {
+	inBazaar(t, "also after a restart", continuous+inNodes, func(w *world) {
+		w.order("bob", `{"side": "ask", "site": "farm", "units": 2, "to": 2, "price": "1.00"}`)
+		w.order("alice", twoNodesBid)
+		w.play("> until @12:01\n")
+		for range 2 {
+			w.says("POST", "/v1/agreements?site=farm&nodes=2&for=1h&by=2031-03-03T20:00:00Z", "", "core_hours_per_week", "")
+			w.play("> restart\n")
+		}
+	}, farmIsACluster("core_hours_per_week=20"), func(w *world) { w.sites[1].Clients = nil })
+}
+
 func TestAFailedBookingLeavesALeaseAtAClusterFree(t *testing.T) {
 	inBazaar(t, "if its other half is refused at the same site", continuous+inNodes, func(w *world) {
 		w.order("bob", threeNodes)

@@ -195,12 +195,15 @@ const maxLeased = 64
 // tasks that a layout leaves out. They are to be leased.
 func (s *survey) shortfall(l layout, venues []*venue, window slottable.Span) (blocks []timetable.Block) {
 	var names []string
+	standard := &venue{Snapshot: &sites.Snapshot{}, estimate: s.estimator("", 1)}
 	for _, v := range venues {
-		if !v.Foreign && !v.Leased && v.NoPrograms == nil && (len(s.Sites) == 0 || slices.Contains(s.Sites, v.Name)) {
+		if v.ForSale != nil && !v.Leased && v.NoPrograms == nil && (len(s.Sites) == 0 || slices.Contains(s.Sites, v.Name)) {
 			names = append(names, v.Name)
+			// The blocks must be long enough wherever they are leased.
+			standard.StartDelay = max(standard.StartDelay, v.StartDelay)
+			standard.MinStay = max(standard.MinStay, v.MinStay)
 		}
 	}
-	standard := &venue{Snapshot: &sites.Snapshot{}, estimate: s.estimator("", 1)}
 	if len(names) > 0 && len(s.Sites) > 0 {
 		standard.estimate = s.estimator(names[0], 1)
 	}
@@ -215,10 +218,10 @@ func (s *survey) shortfall(l layout, venues []*venue, window slottable.Span) (bl
 	if len(names) == 0 || math.IsInf(total, 1) {
 		return nil
 	}
-	lanes := min(len(p.Work[0]), maxLanes, int(math.Ceil(total/float64(max(1, window.Length()/2-minTail)))))
+	lanes := min(len(p.Work[0]), maxLanes, int(math.Ceil(total/float64(max(1, window.Length()/2-standard.tail())))))
 	width := (lanes + maxLeased - 1) / maxLeased
 	p.Machines = slices.Repeat([]mapping.Machine{{Speed: 1, To: math.Inf(1)}}, lanes)
-	seconds := int64(math.Ceil(mapping.Best(p).End)) + minTail
+	seconds := int64(math.Ceil(mapping.Best(p).End)) + standard.tail()
 	for ; lanes > 0; lanes -= width {
 		blocks = append(blocks, timetable.Block{Sites: names, Demand: s.demand(min(lanes, width)), Window: window, Seconds: seconds, Scaled: true})
 	}

@@ -135,6 +135,11 @@ func (k *keeper) rearrange(ctx context.Context) error {
 		}
 	})
 	change := d.changeOf(missing...)
+	for _, r := range unwanted {
+		if r.backsLease() {
+			d.owners.LeaseEnded(change, r)
+		}
+	}
 	change.Merge(d.Drop(unwanted))
 	if err := d.owners.Apply(ctx, change); err != nil {
 		d.unclaim(s.Name, Changes{Made: missing})

@@ -308,12 +308,12 @@ func (c *clusterSales) close(id string) {
 	}
 }
 
-// awaited reports whether a lease that was bought for a need has no reservation yet, and may still get one.
+// awaited reports whether a lease that was bought for a need has got neither its reservation nor a refund yet.
 func (c *clusterSales) awaited(need string) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, lease := range c.leases {
-		if lease.Need == need && !lease.Delivered && !lease.stranded {
+		if lease.Need == need && !lease.Delivered {
 			return true
 		}
 	}

@@ -52,6 +52,8 @@ type Config struct {
 type Owners interface {
 	// Apply makes a change durable.
 	Apply(ctx context.Context, change *negotiation.Change) error
+	// LeaseEnded adds to a change the record of what a lease's reservation has taken of its client's quota.
+	LeaseEnded(change *negotiation.Change, r *Reservation)
 	// Notify tells an owner that there is news of its reservations. It must not block.
 	Notify(owner string)
 	// Mend calls mend while nothing else changes the owner, and stores the Finding,

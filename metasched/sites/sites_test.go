@@ -42,6 +42,8 @@ func (o owners) Apply(ctx context.Context, change *negotiation.Change) error {
 
 func (owners) Notify(string) {}
 
+func (owners) LeaseEnded(*negotiation.Change, *sites.Reservation) {}
+
 func (owners) Mend(context.Context, string, func(bool) (*sites.Finding, error)) error { return nil }
 
 func (owners) Attend(context.Context, *sites.Site) {}

@@ -32,6 +32,8 @@ type stay struct {
 	slottable.Span
 	Cores  int64 `json:"cores"`
 	Leased bool  `json:"leased,omitzero"`
+	// WholeLease is set if it counts only towards the quota. The tasks in a lease have stays of their own.
+	WholeLease bool `json:"whole_lease,omitzero"`
 	// Reserved and Used are core-seconds.
 	Reserved int64 `json:"reserved"`
 	Used     int64 `json:"used"`
@@ -65,7 +67,7 @@ func (u *Records) Recover() error {
 		if !site.Foreign() && site.Policy.CoreHoursPerWeek == 0 {
 			continue
 		}
-		if err := u.eachStay(site.Name, thisWeek, func(past *stay) { past.countAt(site) }); err != nil {
+		if err := u.eachEntry(site.Name, thisWeek, func(past *stay) { past.countAt(site) }); err != nil {
 			return fmt.Errorf("site %s: %w", site.Name, err)
 		}
 	}
@@ -131,6 +133,17 @@ func (u *Records) Archive(change *negotiation.Change, changed []*sites.Reservati
 	}
 }
 
+// ArchiveLease keeps the time of a lease at a cluster in its client's quota, once its reservation is dropped.
+func (u *Records) ArchiveLease(change *negotiation.Change, r *sites.Reservation) {
+	past := u.stayOf(r, 0, u.now().Unix())
+	if past.Reserved == 0 {
+		return
+	}
+	past.WholeLease = true
+	history.Put(&change.Writes, historyKey(r.Site, r.Start)+"/"+r.Key, past)
+	change.Merge(&negotiation.Change{After: func(context.Context) { past.countAt(u.sites.Find(r.Site)) }})
+}
+
 func (u *Records) noteLength(site string, length int64) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
@@ -139,8 +152,17 @@ func (u *Records) noteLength(site string, length int64) {
 
 var errEnough = errors.New("read far enough")
 
-// eachStay visits the entries of a site's history that start within a span.
+// eachStay is eachEntry without the whole leases.
 func (u *Records) eachStay(site string, starts slottable.Span, visit func(*stay)) error {
+	return u.eachEntry(site, starts, func(past *stay) {
+		if !past.WholeLease {
+			visit(past)
+		}
+	})
+}
+
+// eachEntry visits the entries of a site's history that start within a span.
+func (u *Records) eachEntry(site string, starts slottable.Span, visit func(*stay)) error {
 	err := history.Each(u.store, store.Range{Prefix: site + "/", After: historyKey(site, starts.Start)}, func(_ string, past *stay) error {
 		if past.Start >= starts.End {
 			return errEnough
