@@ -162,7 +162,7 @@ func (s *service) runToEnd(request string) {
 		var now struct {
 			State api.State `json:"state"`
 		}
-		_, body := s.call(http.MethodGet, "/v1/agreements/"+id, "", "Accept", "application/json")
+		_, body := s.call(http.MethodGet, "/v1/agreements/"+id, "", "Accept:application/json")
 		if err := json.Unmarshal(body, &now); err != nil {
 			s.t.Fatalf("%v: %.200s", err, body)
 		}
