@@ -227,7 +227,7 @@ func TestALeaseThatHasEndedStaysInTheWeeklyQuota(t *testing.T) {
 		w.play("> until @12:01\n")
 		for range 2 {
 			w.says("POST", "/v1/agreements?site=farm&nodes=2&for=1h&by=2031-03-03T20:00:00Z", "", "core_hours_per_week", "")
-			w.play("> restart\n")
+			w.play("> kill\n> start\n")
 		}
 	}, farmIsACluster("core_hours_per_week=20"), func(w *world) { w.sites[1].Clients = nil })
 }
