@@ -122,6 +122,12 @@ type Progress struct {
 // Over reports whether the run has ended.
 func (p Progress) Over() bool { return p.Stage >= Exited }
 
+// Implausible reports whether it has a stage or a time that no run could have.
+func (p Progress) Implausible() bool {
+	const latest = 1 << 46 // milliseconds
+	return p.Stage < Absent || p.Stage > Cancelled || min(p.Began, p.Ended) < 0 || max(p.Began, p.Ended) > latest
+}
+
 // Environment is a Scheduler whose own tools can be pointed at a reservation.
 type Environment interface {
 	// Environment returns the variables that do that. They give a job a time limit

@@ -182,7 +182,9 @@ func (a *Agent) dispatch(ctx context.Context, request wire.Request) (response wi
 		response.Findings = a.check(ctx)
 	case wire.Poll:
 		response.Progress, err = a.poll(ctx, request.Runs)
-	case wire.Launch, wire.Cancel, wire.Collect, wire.Folder, wire.Log:
+	case wire.Launch:
+		err = a.launch(ctx, request)
+	case wire.Cancel, wire.Collect, wire.Folder, wire.Log:
 		response, err = a.work(ctx, request)
 	case wire.Environment:
 		response.Settings, err = a.environment(request)

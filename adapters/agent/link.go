@@ -62,6 +62,7 @@ type Link struct {
 	fence   fence.Token
 
 	streams   sync.Map // of adapters.Stream, by id
+	launches  launchBatches
 	surveyed  atomic.Bool
 	execution atomic.Pointer[wire.Execution] // from the last survey; nil if the agent runs no programs
 

@@ -74,6 +74,9 @@ func (l *Link) askAbout(ctx context.Context, op wire.Op, r *adapters.Run) (wire.
 
 // Launch implements adapters.Executor.
 func (l *Link) Launch(ctx context.Context, r *adapters.Run) error {
+	if r.Lanes > 0 {
+		return l.launches.launch(ctx, l.Caller, r)
+	}
 	_, err := l.askAbout(ctx, wire.Launch, r)
 	return err
 }
@@ -104,7 +107,7 @@ func (l *Link) Poll(ctx context.Context, runs []*adapters.Run) ([]adapters.Progr
 		if err != nil {
 			return nil, err
 		}
-		if len(response.Progress) != len(batch) || slices.ContainsFunc(response.Progress, implausible) {
+		if len(response.Progress) != len(batch) || slices.ContainsFunc(response.Progress, adapters.Progress.Implausible) {
 			return nil, errors.New("its agent's answer does not say how each run stands")
 		}
 		for _, p := range response.Progress {
@@ -113,11 +116,6 @@ func (l *Link) Poll(ctx context.Context, runs []*adapters.Run) ([]adapters.Progr
 		}
 	}
 	return all, nil
-}
-
-func implausible(p adapters.Progress) bool {
-	const latest = 1 << 46 // milliseconds
-	return p.Stage < adapters.Absent || p.Stage > adapters.Cancelled || min(p.Began, p.Ended) < 0 || max(p.Began, p.Ended) > latest
 }
 
 // Files implements adapters.Executor.

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"regexp"
@@ -105,6 +106,22 @@ func (r localRun) checkPlace(now int64) error {
 		}
 	}
 	return nil
+}
+
+// launch launches one run, or several that go into one client's pilots. One that fails does not stop the others.
+func (a *Agent) launch(ctx context.Context, request wire.Request) error {
+	runs := request.Runs
+	apart := func(r *adapters.Run) bool { return r == nil || r.Lanes == 0 || r.User != runs[0].User }
+	if len(runs) == 0 || len(runs) > runsPerLaunch || len(runs) > 1 && slices.ContainsFunc(runs, apart) {
+		return deny("launch takes one run, or a few for one client's pilots")
+	}
+	var first error
+	for i := range runs {
+		request.Runs = runs[i : i+1]
+		_, err := a.work(ctx, request)
+		first = cmp.Or(first, err)
+	}
+	return first
 }
 
 // work carries out a request about one run.

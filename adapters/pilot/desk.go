@@ -160,6 +160,9 @@ func (v visit) do(ctx context.Context, op Op, w workspace.Workspace) error {
 	switch {
 	case op == Launch && status.Progress.Stage == adapters.Absent && !status.AsJob:
 		return v.launch(ctx, w)
+	case op == Cancel && status.Progress.Stage == adapters.Absent:
+		_ = w.TakeForPilot() // in case a launch that was given up still writes its order
+		return nil
 	case status.Pilot == "" || v.run(key).cancelled:
 		return nil
 	case op == Cancel, status.Progress.Stage == adapters.Waiting && time.Now().Unix() >= w.Run.Deadline:

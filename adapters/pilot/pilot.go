@@ -24,7 +24,7 @@ const (
 	// idleFor is how long a pilot with nothing to run keeps its cores. Other jobs may be waiting for them.
 	idleFor = 3 * time.Second
 	// Orders are looked for after a tenth of the time for which nothing has happened, within these bounds.
-	shortestRest, longestRest = 2 * time.Millisecond, 200 * time.Millisecond
+	shortestRest, longestRest = 5 * time.Millisecond, 200 * time.Millisecond
 	// doubtFor is how long a result is held back if the end of the pilot's job may have caused it.
 	doubtFor = time.Second
 	// killGrace is how long processes have between SIGTERM and SIGKILL when the pilot ends.

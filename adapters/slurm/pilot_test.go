@@ -147,3 +147,33 @@ func TestHowProgramsInPilotsEnd(t *testing.T) {
 		}
 	})
 }
+
+// testPilots gives back all that it reserves, since the tests after it need the nodes.
+func (c current) testPilots(t *testing.T) {
+	// A core has two threads here. The second client's QOS limits its CPUs.
+	for client, want := range map[string]string{"free": "16 lab normal", "limited": "2 lab short"} {
+		user := currentUsers[client]
+		claim := adapters.Claim{Hosts: []string{"n1"}, Cores: 16}
+		claim.Start = time.Now().Unix()
+		claim.End = claim.Start + 600
+		held, err := c.site.Reserve(t.Context(), adapters.Reservation{Key: adapters.KeyPrefix + "pilot-" + client, Claim: claim}, user)
+		if err != nil {
+			t.Fatal(err)
+		}
+		claim.Cores = 2
+		claim.Processes = 1
+		claim.Memory = 200 << 20
+		run := &adapters.Run{Agreement: client, User: user, Reservation: held.Name, Claim: claim, Deadline: claim.End, Lanes: 1000}
+		program := trial{t, c.Slurm, slurm.Executor{Cluster: c.site}, run}.beside(0, "srun id -un; sleep 300")
+		program.awaitOutput()
+		program.expectLog(user.Name + "\n")
+		if got := program.jobs("%C %a %q"); got != want {
+			t.Errorf("the pilot of %s has %q, want %q", client, got, want)
+		}
+		c.Run("scancel", program.jobs("%i"))
+		program.expectEnd(adapters.Vanished, 0, "the site cancelled")
+		if err := c.site.Release(t.Context(), held.Key); err != nil {
+			t.Fatal(err)
+		}
+	}
+}

@@ -43,7 +43,10 @@ func (e Executor) Poll(ctx context.Context, runs []*adapters.Run) ([]adapters.Pr
 				found[r] = unreadable(err)
 			case statuses[i].AsJob:
 				jobs = append(jobs, r)
+			case statuses[i].Progress.Implausible(): // the files are the user's to change
+				found[r] = unreadable(errors.New("its pilot's files are damaged"))
 			default:
+				statuses[i].Progress.Reason = fmt.Sprintf("%.400s", statuses[i].Progress.Reason)
 				found[r] = statuses[i].Progress
 			}
 		}

@@ -20,7 +20,7 @@ const (
 	// retryInterval is the pause before a site that failed is polled again.
 	retryInterval = 2 * time.Second
 	// Runs in pilots are polled after a tenth of the time since one last began or ended, but no sooner than this.
-	quickestPoll = 5 * time.Millisecond
+	quickestPoll = 10 * time.Millisecond
 )
 
 var errNotTaken = errors.New("the site did not take it in time")
@@ -56,6 +56,9 @@ func (rn *runner) serve(ctx context.Context) {
 	defer rn.calls.Wait()
 	for ctx.Err() == nil {
 		next := rn.poll(ctx)
+		if rn.track == inPilots {
+			background.Sleep(ctx, quickestPoll) // so that one poll serves all the changes that come meanwhile
+		}
 		select {
 		case <-next:
 		case <-rn.queue.changed[rn.track]:
