@@ -92,6 +92,10 @@ func (p *pilot) prepare(folder string) error {
 	if err != nil {
 		return err
 	}
+	// This repeats the pilot's count of CPUs, and srun refuses to start if it differs from a program's.
+	if err := os.Unsetenv("SLURM_TRES_PER_TASK"); err != nil {
+		return err
+	}
 	account.Inherited = os.Environ()
 	umask := syscall.Umask(0o077)
 	p.template = workspace.Workspace{Account: account, Root: workspace.RootOfPilot(folder), Umask: &umask, Slurm: true}
