@@ -18,7 +18,7 @@ func (s *step) lanesFor(i int) int {
 	if !asked.SuitsPilot(float64(asked.Length(site.Name, site.Speed))) {
 		return 0
 	}
-	if task.Claim.Shared || !s.table.LeavesNodesToPilots(site.Name, site.Speed) {
+	if task.Shared || !s.table.LeavesNodesToPilots(site.Name, site.Speed) {
 		return 1
 	}
 	return wholeNode

@@ -56,7 +56,7 @@ func (o *Order) carryOut(answer func(reply)) error {
 	}
 	if err != nil {
 		answer(reply{Refusal: err.Error()})
-		return nil
+		return nil //nolint:nilerr // the pool has been told, and the next order may succeed
 	}
 	answer(reply{Taken: true})
 	result := o.run()
