@@ -7,28 +7,49 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
+	"parley.example/parley/adapters/workspace"
 	"parley.example/parley/internal/app"
 	"parley.example/parley/internal/testenv"
 )
 
 var shellBlock = regexp.MustCompile("(?s)```sh\n(.*?)```")
 
-// follow runs a page's shell blocks as a new user would, after a prelude, and returns all that they print.
-func follow(t *testing.T, page, prelude string, environment ...string) string {
+// reader is a new user, with a shell in an empty folder.
+type reader struct {
+	prelude     string // commands that are run first
+	environment []string
+	// If account is set, the shell is that account's, and bin is a folder from which it can run parley.
+	account, bin string
+}
+
+// follow runs a page's shell blocks, and returns all that they print.
+func (r reader) follow(t *testing.T, page string) string {
 	t.Helper()
-	dir, address := t.TempDir(), testenv.FreeAddress(t)
-	script := []string{"trap 'kill $(jobs -p); wait' EXIT", prelude}
+	dir, address := testenv.OpenDir(t), testenv.FreeAddress(t)
+	script := []string{"trap 'kill $(jobs -p) 2>/dev/null || true; wait' EXIT", r.prelude}
 	for _, block := range shellBlock.FindAllSubmatch(testenv.Read(t, testenv.Root(page)), -1) {
 		script = append(script, strings.ReplaceAll(string(block[1]), app.DefaultAddress, address))
 	}
-	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
+	ctx, cancel := context.WithTimeout(t.Context(), 4*time.Minute)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, testenv.Program(t, "bash"), "-ec", strings.Join(script, "\n"))
 	cmd.Dir, cmd.WaitDelay = dir, time.Second
-	cmd.Env = append([]string{"HOME=" + dir, "PARLEY_URL=http://" + address, "PATH=" + filepath.Dir(binary) + ":" + os.Getenv("PATH")}, environment...)
+	cmd.Env = append([]string{"HOME=" + dir, "PARLEY_URL=http://" + address, "PATH=" + filepath.Dir(binary) + ":" + os.Getenv("PATH")}, r.environment...)
+	if r.account != "" {
+		account, err := workspace.Lookup(r.account)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if err := os.Chown(dir, int(account.Credential.Uid), -1); err != nil {
+			t.Fatal(err)
+		}
+		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: account.Credential}
+		cmd.Env = append(cmd.Env, "PATH="+r.bin+":/usr/bin:/bin")
+	}
 	out, err := cmd.CombinedOutput()
 	if err != nil {
 		t.Fatalf("%s: %v\n%s", page, err, out)
@@ -52,18 +73,20 @@ export PARLEY_URL=$(awk '/^Serving at/ {print $3}' demo.log)
 
 func TestTheReadmesCommands(t *testing.T) {
 	t.Parallel()
-	expectAll(t, follow(t, "README.md", startDemo), `Quote \(nothing is held\)`, `Agreement \S+ is Observed`, `/#/sign-in/`)
+	out := reader{prelude: startDemo + "trap 'cat ranked.txt; kill $(jobs -p); wait' EXIT"}.follow(t, "README.md")
+	expectAll(t, out, `Agreement \S+ is Observed: rank`, `rank succeeded`, "ranked.txt\n1\n2\n3\n")
 }
+
+var tutorialPrints = []string{`\(1h 30m\)`, `is Terminated`, `exit status 3`, `1\. elsewhere`, `2\. smaller`, `(?m)^ *3$`, `4 cores at \S+`, `(?m)^49$`}
 
 func TestTheTutorial(t *testing.T) {
 	t.Parallel()
-	expectAll(t, follow(t, "docs/tutorial.md", startDemo), `\(1h 30m\)`, `is Terminated`, `exit status 3`, `1\. elsewhere`, `2\. smaller`, `(?m)^ *3$`, `4 cores at \S+`, `(?m)^49$`)
+	expectAll(t, reader{prelude: startDemo}.follow(t, "docs/tutorial.md"), tutorialPrints...)
 }
 
-func TestTheSlurmTutorial(t *testing.T) {
+func TestTheFirstVersionsTutorial(t *testing.T) {
 	t.Parallel()
-	out := follow(t, "docs/tutorial-slurm.md", "", "SLURM_CONF="+testenv.StartSlurm(t, "first", 2).Conf)
-	expectAll(t, out, `ok +rights`, `ReservationName=parley-`, `is Terminated`)
+	expectAll(t, reader{prelude: startDemo}.follow(t, "conformance/system/testdata/first-tutorial.md"), tutorialPrints...)
 }
 
 // An example that holds a document is the help's only word on its format.

@@ -124,8 +124,11 @@ func (c *console) readOffer(cmd *cobra.Command, args []string, query url.Values)
 		offer.Document, err = c.withTable(offer.Document, query)
 		return offer, err
 	}
-	sends := cmd.Name() != "quote" && cmd.Name() != "convert"
-	return c.withUploads(cmd.Context(), offer, requestFolder(cmd, args), sends)
+	var service *client.Client
+	if cmd.Name() != "quote" && cmd.Name() != "convert" {
+		service = connect()
+	}
+	return c.withUploads(cmd.Context(), service, offer, requestFolder(cmd, args))
 }
 
 // fileOrCommand accepts one file, or a command after "--", or a job script with its arguments after "--".

@@ -25,7 +25,7 @@ func (c *console) demoCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "demo",
 		Short: "See Parley book, run, repair and lease, in half a minute",
-		Long: "Start a service with some sites, and call it over HTTP: a workflow is booked, another runs, a site fails and a plan is repaired,\n" +
+		Long: "Start a service with some sites, and call it over HTTP: a workflow is booked, job scripts run, a site fails and a plan is repaired,\n" +
 			"and a shortfall is leased at auction. It then keeps serving. All that it holds is thrown away when it stops.",
 		Example: "  parley demo --exit",
 		Args:    cobra.NoArgs,
@@ -103,7 +103,7 @@ func (c *console) demo(ctx context.Context, dir, listen string, exit bool) error
 	if err != nil {
 		return err
 	}
-	t := tour{c, client.New(main.URL(), token), partner.end}
+	t := tour{console: c, service: client.New(main.URL(), token), stopPartner: partner.end, folder: filepath.Join(dir, "home")}
 	if err := t.give(ctx); err != nil || exit {
 		return err
 	}
@@ -115,7 +115,7 @@ func (c *console) demo(ctx context.Context, dir, listen string, exit bool) error
 	if main.URL() != defaultURL {
 		fmt.Fprintf(c.err, "  export PARLEY_URL=%s\n", main.URL())
 	}
-	fmt.Fprint(c.err, "  parley sites\n  parley book --cores 96 --for 2h --by +4h\n  parley list\n  parley console\n")
+	fmt.Fprint(c.err, "  parley free\n  parley book --cores 96 --for 2h --by +4h\n  parley list\n  parley console\n")
 	<-main.served
 	return main.err
 }

@@ -147,7 +147,7 @@ func (c *console) changeCommand() *cobra.Command {
 		if err != nil {
 			return nil, err
 		}
-		offer, err := c.withUploads(cmd.Context(), client.Offer{Document: document, Parameters: query}, filepath.Dir(args[0]), true)
+		offer, err := c.withUploads(cmd.Context(), connect(), client.Offer{Document: document, Parameters: query}, filepath.Dir(args[0]))
 		return offer.Document, err
 	})
 }

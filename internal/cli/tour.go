@@ -2,10 +2,11 @@ package cli
 
 import (
 	"context"
-	_ "embed"
+	"embed"
 	"fmt"
 	"net/url"
-	"slices"
+	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -17,8 +18,8 @@ import (
 var (
 	//go:embed demo/workflow.json
 	demoForecast []byte
-	//go:embed demo/checks.json
-	demoChecks []byte
+	//go:embed demo/gauges
+	demoGauges embed.FS
 )
 
 // tour is what the demo shows. It calls the service as any client would.
@@ -26,6 +27,7 @@ type tour struct {
 	*console
 	service     *client.Client
 	stopPartner func()
+	folder      string // stands for the user's own
 }
 
 func (t tour) give(ctx context.Context) error {
@@ -65,11 +67,47 @@ func (t tour) book(ctx context.Context) error {
 }
 
 func (t tour) run(ctx context.Context) error {
-	t.say("Another runs for real. Each task has 30 s, and the next moves up when one ends early.")
-	status, err := t.service.Book(ctx, client.Offer{Document: demoChecks})
-	return t.await(ctx, status, err, func(s api.Status) bool {
-		return !slices.ContainsFunc(s.Tasks, func(t api.TaskStatus) bool { return t.Phase != api.Succeeded })
-	})
+	t.say("Two job scripts run for real, on a file from your folder. The second moves up when the first ends early.")
+	if err := os.CopyFS(t.folder, demoGauges); err != nil {
+		return err
+	}
+	folder := filepath.Join(t.folder, "demo", "gauges")
+	offer, err := t.offerOf(ctx, filepath.Join(folder, "check.yaml"))
+	if err != nil {
+		return err
+	}
+	status, err := t.service.Book(ctx, offer)
+	if err := t.await(ctx, status, err, func(s api.Status) bool { return s.Progress == api.ProgressDone }); err != nil {
+		return err
+	}
+
+	t.say("Their result is fetched.")
+	files, err := client.Collect(t.service.Files(ctx, status.ID))
+	if err != nil {
+		return err
+	}
+	if err := t.fetch(ctx, fetcher{service: t.service, id: status.ID, folder: folder}, layOut(files)); err != nil {
+		return err
+	}
+	report, err := os.ReadFile(filepath.Join(folder, "report.txt"))
+	if !t.json {
+		fmt.Fprintf(t.out, "report.txt: %s", report)
+	}
+	return err
+}
+
+// offerOf reads a request with its scripts, and uploads its inputs, as parley book does.
+func (t tour) offerOf(ctx context.Context, path string) (client.Offer, error) {
+	document, err := t.readFile(path)
+	if err != nil {
+		return client.Offer{}, err
+	}
+	offer := client.Offer{Parameters: url.Values{}}
+	offer.Document, err = t.importHere(ctx, document, []string{path}, offer.Parameters)
+	if err != nil {
+		return offer, err
+	}
+	return t.withUploads(ctx, t.service, offer, filepath.Dir(path))
 }
 
 func (t tour) repair(ctx context.Context) error {

@@ -35,8 +35,8 @@ type uploads struct {
 }
 
 // withUploads gives an offer the checksums of the inputs that no task makes, which are in a folder on this
-// machine, and uploads them if send is set. An offer that has such inputs is converted here, which uses up its parameters.
-func (c *console) withUploads(ctx context.Context, offer client.Offer, folder string, send bool) (client.Offer, error) {
+// machine, and uploads them unless service is nil. An offer that has such inputs is converted here, which uses up its parameters.
+func (c *console) withUploads(ctx context.Context, service *client.Client, offer client.Offer, folder string) (client.Offer, error) {
 	document, needed := awaitedInputs(offer)
 	if len(needed) == 0 {
 		return offer, nil
@@ -60,10 +60,10 @@ func (c *console) withUploads(ctx context.Context, offer client.Offer, folder st
 	}
 	offer.Document = document.XML()
 	maps.DeleteFunc(offer.Parameters, func(name string, _ []string) bool { return name != holdParameter })
-	if !send {
+	if service == nil {
 		return offer, nil
 	}
-	return offer, c.upload(ctx, u)
+	return offer, c.upload(ctx, service, u)
 }
 
 // awaitedInputs returns an offer as the service would read it and, by service, the inputs of the tasks that need
@@ -163,14 +163,13 @@ func checksum(folder, name string) (agreement.InputFile, error) {
 	return input, err
 }
 
-func (c *console) upload(ctx context.Context, u *uploads) error {
+func (c *console) upload(ctx context.Context, service *client.Client, u *uploads) error {
 	var total int64
 	for _, input := range u.all {
 		total += input.Bytes
 	}
 	bar := c.newProgress("uploading", total)
 	defer bar.close()
-	service := connect()
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(transfersAtOnce)
 	for _, input := range u.all {
