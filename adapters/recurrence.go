@@ -3,7 +3,9 @@ package adapters
 import (
 	"fmt"
 	"iter"
+	"os"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 	_ "time/tzdata" // so that a zone means the same to an agent and to the service
@@ -102,4 +104,19 @@ func (c Claim) Occurrences(window slottable.Span) iter.Seq[slottable.Span] {
 			}
 		}
 	}
+}
+
+// MachineZone returns this machine's time zone, or "" if it has no name.
+// It passes over TZ, since that is one process's own.
+func MachineZone() string {
+	target, _ := os.Readlink("/etc/localtime") // a copy of the zone's file has no name
+	_, zone, linked := strings.Cut(target, "zoneinfo/")
+	if !linked {
+		text, _ := os.ReadFile("/etc/timezone")
+		zone = strings.TrimSpace(string(text))
+	}
+	if (Recurrence{Every: Daily, Zone: zone}).Check() != nil {
+		return ""
+	}
+	return zone
 }

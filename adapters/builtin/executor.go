@@ -40,10 +40,19 @@ type Executor struct {
 
 	mu   sync.Mutex
 	pool *supervisor.Pool
-	// deadlines has the runs that this process has started and that have not ended, by key.
+	// started has the runs that this process has started and that have not ended, by key.
 	// Asking after those reads no file.
-	deadlines map[string]int64
+	started map[string]start
 }
+
+type start struct {
+	at       time.Time
+	deadline int64
+}
+
+// briefRun is for how long a run that has started is still said to be Waiting. One that
+// ends by then costs its agreement one step instead of two.
+const briefRun = 40 * time.Millisecond
 
 var _ adapters.Executor = (*Executor)(nil)
 
@@ -110,30 +119,34 @@ func (e *Executor) noteStart(r *adapters.Run) *supervisor.Pool {
 	defer e.mu.Unlock()
 	if e.pool == nil {
 		e.pool = &supervisor.Pool{Command: e.Supervisor}
-		e.deadlines = map[string]int64{}
+		e.started = map[string]start{}
 	}
-	e.deadlines[r.Key] = r.Deadline
+	e.started[r.Key] = start{time.Now(), r.Deadline}
 	return e.pool
 }
 
 func (e *Executor) noteEnd(key string) {
 	e.mu.Lock()
-	delete(e.deadlines, key)
+	delete(e.started, key)
 	e.mu.Unlock()
 	if wake := e.wake.Load(); wake != nil {
 		(*wake)()
 	}
 }
 
-// runsAsOrdered reports whether a run goes on, with the deadline that it was started with.
-func (e *Executor) runsAsOrdered(r *adapters.Run) bool {
+// knownStage returns the stage of a run that goes on with the deadline that it was started with. For any other it is Absent.
+func (e *Executor) knownStage(r *adapters.Run) adapters.Stage {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	deadline, running := e.deadlines[r.Key]
-	if deadline != r.Deadline {
-		delete(e.deadlines, r.Key) // from now on its folder is asked
+	run, known := e.started[r.Key]
+	switch {
+	case !known || run.deadline != r.Deadline:
+		delete(e.started, r.Key) // from now on its folder is asked
+		return adapters.Absent
+	case time.Since(run.at) < briefRun:
+		return adapters.Waiting
 	}
-	return running && deadline == r.Deadline
+	return adapters.Running
 }
 
 // OnEnd implements adapters.Herald.
@@ -157,8 +170,8 @@ func (e *Executor) Poll(ctx context.Context, runs []*adapters.Run) ([]adapters.P
 
 // progress says how a run stands, and holds one that goes on to its deadline.
 func (e *Executor) progress(r *adapters.Run) (adapters.Progress, error) {
-	if e.runsAsOrdered(r) {
-		return adapters.Progress{Stage: adapters.Running}, nil
+	if stage := e.knownStage(r); stage != adapters.Absent {
+		return adapters.Progress{Stage: stage}, nil
 	}
 	p, err := e.folder(r.Key).Progress()
 	if p.Stage != adapters.Running {

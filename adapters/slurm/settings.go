@@ -7,8 +7,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-
-	"parley.example/parley/adapters"
 )
 
 // firstWithGPUReservations is the first version that reserves some of a node's GPUs.
@@ -80,19 +78,4 @@ func (s settings) reservesGPUs(h hardware) bool {
 // oneTaskPerCore reports whether a job gets a whole core for each of its tasks.
 func (s settings) oneTaskPerCore() bool {
 	return strings.Contains(s["SelectTypeParameters"], "ONE_TASK_PER_CORE")
-}
-
-// localZone returns this machine's time zone, which a cluster's machines nearly always share.
-// It passes over TZ, since that is one process's own.
-func localZone() string {
-	target, _ := os.Readlink("/etc/localtime") // a copy of the zone's file has no name
-	_, zone, linked := strings.Cut(target, "zoneinfo/")
-	if !linked {
-		text, _ := os.ReadFile("/etc/timezone")
-		zone = strings.TrimSpace(string(text))
-	}
-	if (adapters.Recurrence{Every: adapters.Daily, Zone: zone}).Check() != nil {
-		return ""
-	}
-	return zone
 }

@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -76,7 +77,7 @@ func New(config Config) (*Cluster, error) {
 			return nil, fmt.Errorf("%q is not the name of a partition, or is given twice", name)
 		}
 	}
-	config.Zone = cmp.Or(config.Zone, localZone())
+	config.Zone = cmp.Or(config.Zone, adapters.MachineZone()) // a cluster's machines nearly always share one
 	if err := (adapters.Recurrence{Every: adapters.Daily, Zone: config.Zone}).Check(); err != nil {
 		return nil, fmt.Errorf("zone: %w", err)
 	}
@@ -89,6 +90,8 @@ func New(config Config) (*Cluster, error) {
 		return slices.Contains([]string{"SINFO", "SQUEUE", "SCANCEL", "SCONTROL", "SBATCH", "SACCT"}, tool) ||
 			strings.HasPrefix(setting, "SLURM_CLUSTERS=")
 	})
+	// Jobs are submitted with a clean environment, so they need the file's name too.
+	config.Conf = cmp.Or(config.Conf, os.Getenv("SLURM_CONF"))
 	if config.Conf != "" {
 		env = append(env, "SLURM_CONF="+config.Conf)
 	}

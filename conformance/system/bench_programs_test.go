@@ -23,8 +23,8 @@ func appending(word, file string) string {
 	return fmt.Sprintf(`"command": ["sh", "-c", "echo %s >>%s"]`, word, file)
 }
 
-// runToEnd books a request, and waits until the agreement's end is durable.
-func (s *service) runToEnd(request string) {
+// bookAndWatch books a request, and waits until the agreement's end is durable.
+func (s *service) bookAndWatch(request string) {
 	s.t.Helper()
 	var booked api.Status
 	status, body := s.callWithin(time.Minute, "POST", "/v1/agreements", request, "Accept:application/json")
@@ -49,7 +49,7 @@ func benchmarkRequest(n int, request func(file string) string) func(*testing.B) 
 		s := serve(b, fmt.Sprintf("sites: [{name: here, nodes: %d, execute: [admin]}]", programCores))
 		file := filepath.Join(s.dir, "ran")
 		for b.Loop() {
-			s.runToEnd(request(file))
+			s.bookAndWatch(request(file))
 		}
 		reportPrograms(b, file, n*b.N)
 		info, err := os.Stat(filepath.Join(s.dir, "data", "parley.db"))

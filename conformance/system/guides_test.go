@@ -5,6 +5,7 @@ import (
 	"os"
 	"testing"
 
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/testenv"
 )
 
@@ -25,6 +26,10 @@ sites:
 	agent.shell("sed -i 's/bob: {[a-z: ]*}/teacher: {group: nogroup}/' agent.yaml")
 	agent.start()
 	tokens := map[string]string{"alice": s.as("alice").token, "teacher": s.as("teacher").token}
+
+	testenv.Eventually(t, "the service knows of the teacher", func() bool {
+		return output[api.Page[api.SiteStatus]](s.with(tokens["teacher"]), "sites").Items[0].Bookable
+	})
 
 	for _, guide := range []struct {
 		page, client string
@@ -49,7 +54,7 @@ sites:
 
 func TestTheGuideToMarkets(t *testing.T) {
 	t.Parallel()
-	expectAll(t, reader{prelude: startDemo}.follow(t, "docs/guides/market.md"), `block +campus +4 cores .* leased`, `You paid 2\.40`)
+	expectAll(t, reader{prelude: startDemo}.follow(t, "docs/guides/market.md"), `block +gpu-lab +4 cores .* leased`, `You paid 2\.40`)
 }
 
 func TestTheSlurmTutorial(t *testing.T) {

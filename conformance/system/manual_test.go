@@ -74,7 +74,7 @@ export PARLEY_URL=$(awk '/^Serving at/ {print $3}' demo.log)
 func TestTheReadmesCommands(t *testing.T) {
 	t.Parallel()
 	out := reader{prelude: startDemo + "trap 'cat ranked.txt; kill $(jobs -p); wait' EXIT"}.follow(t, "README.md")
-	expectAll(t, out, `Agreement \S+ is Observed: rank`, `rank succeeded`, "ranked.txt\n1\n2\n3\n")
+	expectAll(t, out, `Agreement \S+ is Observed: rank`, `rank.sbatch succeeded`, "ranked.txt\n1\n2\n3\n")
 }
 
 var tutorialPrints = []string{`\(1h 30m\)`, `is Terminated`, `exit status 3`, `1\. elsewhere`, `2\. smaller`, `(?m)^ *3$`, `4 cores at \S+`, `(?m)^49$`}

@@ -1,12 +1,14 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"regexp"
 	"strings"
 	"time"
 
+	"parley.example/parley/adapters"
 	"parley.example/parley/metasched/workflow/importer"
 )
 
@@ -82,12 +84,5 @@ func dateOf(day string, now time.Time, isAhead func(date time.Time) bool) (time.
 
 // localZone returns the name of the user's time zone, or "" if the system does not say it.
 func localZone() string {
-	name := os.Getenv("TZ")
-	if name == "" {
-		name, _ = os.Readlink("/etc/localtime") // without the link, --zone must say it
-	}
-	if _, after, found := strings.Cut(name, "zoneinfo/"); found {
-		return after
-	}
-	return strings.TrimPrefix(name, ":")
+	return cmp.Or(strings.TrimPrefix(os.Getenv("TZ"), ":"), adapters.MachineZone())
 }

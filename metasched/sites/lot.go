@@ -81,7 +81,7 @@ func (s *Site) checkRoomFor(lot Lot) error {
 		}
 	}
 	if !s.view.Fits(remainder(s.leaseClaim(lot.Span, lot.Amounts), s.directory.now())) {
-		return agreement.DoesNotFit.In(place, "only %v is free from %s to %s", s.view.Free(lot.Span), api.FormatTime(lot.Start), api.FormatTime(lot.End))
+		return agreement.DoesNotFit.In(place, "only %d cores are free from %s to %s", s.view.Free(lot.Span)[api.Cores], api.FormatTime(lot.Start), api.FormatTime(lot.End))
 	}
 	return nil
 }
