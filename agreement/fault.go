@@ -79,6 +79,8 @@ type Fault struct {
 	Place       string // the term, field or rule at fault, if there is one
 	Cause       string
 	Alternative *Agreement // the nearest offer that could be booked, with its plan
+	// MayLease is set in the refusal of a quote if booking the offer would bid for a lease.
+	MayLease bool
 }
 
 // Fault returns a fault with this code.
@@ -137,6 +139,8 @@ type Problem struct {
 	Code        Code         `json:"code"`
 	Place       string       `json:"place,omitempty"`
 	Alternative *Alternative `json:"alternative,omitempty"`
+	// MayLease is set in the refusal of a quote if booking the offer would bid for a lease.
+	MayLease bool `json:"may_lease,omitzero"`
 }
 
 // Alternative is an offer, in XML, that can be posted as it is, and its plan.
@@ -148,7 +152,7 @@ type Alternative struct {
 // Problem returns the fault's JSON form.
 func (f *Fault) Problem() *Problem {
 	status := f.Code.Status()
-	p := &Problem{Title: http.StatusText(status), Status: status, Detail: f.Error(), Code: f.Code, Place: f.Place}
+	p := &Problem{Title: http.StatusText(status), Status: status, Detail: f.Error(), Code: f.Code, Place: f.Place, MayLease: f.MayLease}
 	if f.Alternative != nil {
 		p.Alternative = &Alternative{f.Alternative.Status, string(f.Alternative.Offer.XML())}
 	}

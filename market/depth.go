@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	maxLevels = 50  // of each side
-	maxTicks  = 500 // in one answer
+	maxLevels = 50 // of each side
+	maxParts  = 10 // of each level
 )
 
 // Depth is a market's book, without its traders. Quantities are in unit-hours, and prices are for one.
@@ -27,6 +27,29 @@ type Depth struct {
 type Level struct {
 	Price    float64 `json:"price"`
 	Quantity float64 `json:"quantity"`
+	// Parts say when the quantity is for. A level that has more than ten lists those of its oldest orders.
+	Parts []Part `json:"parts"`
+}
+
+// Part is the quantity of a level that is for one stretch of time.
+type Part struct {
+	Start    time.Time `json:"start"`
+	End      time.Time `json:"end"`
+	Quantity float64   `json:"quantity"`
+	// Bundle, in a combinatorial market, is the cores that are traded as one.
+	Bundle int64 `json:"bundle,omitzero"`
+}
+
+func (l *Level) add(part Part) {
+	l.Quantity += part.Quantity
+	alike := func(p Part) bool {
+		return p.Start.Equal(part.Start) && p.End.Equal(part.End) && p.Bundle == part.Bundle
+	}
+	if i := slices.IndexFunc(l.Parts, alike); i >= 0 {
+		l.Parts[i].Quantity += part.Quantity
+	} else if len(l.Parts) < maxParts {
+		l.Parts = append(l.Parts, part)
+	}
 }
 
 // Depth returns the book of a market that trades as it goes. Any other market's book is
@@ -39,12 +62,12 @@ func (x *Exchange) Depth(name string) (Depth, error) {
 	if m.Mechanism == Fitness || m.Clearing.Rounds > 0 || m.Clearing == (Schedule{}) {
 		return Depth{Sealed: true}, nil
 	}
-	bids, asks := map[float64]float64{}, map[float64]float64{}
+	bids, asks := map[float64]Level{}, map[float64]Level{}
 	for _, o := range m.orders(func(*Order) bool { return true }) {
 		if o.Side == auction.Bid {
-			m.addLevels(bids, &o.Node)
+			m.addLevels(bids, o.Period, &o.Node)
 		} else if rest, left := m.unsold(o); len(left) > 0 {
-			m.addLevels(asks, &rest.Node)
+			m.addLevels(asks, o.Period, &rest.Node)
 		}
 	}
 	falling := slices.Sorted(maps.Keys(bids))
@@ -53,8 +76,14 @@ func (x *Exchange) Depth(name string) (Depth, error) {
 }
 
 // addLevels adds a node's quantities by price. Of choices that exclude each other, the first counts.
-func (d *Description) addLevels(to map[float64]float64, n *auction.Node) {
-	add := func(minorUnits float64) { to[math.Round(minorUnits*100)/10000] += d.quantity(n) }
+func (d *Description) addLevels(to map[float64]Level, period time.Time, n *auction.Node) {
+	add := func(minorUnits float64) {
+		price := math.Round(minorUnits*100) / 10000
+		level := to[price]
+		level.Price = price
+		level.add(d.partOf(period, n))
+		to[price] = level
+	}
 	switch {
 	case d.quantity(n) == 0:
 	case n.Value != nil:
@@ -62,43 +91,31 @@ func (d *Description) addLevels(to map[float64]float64, n *auction.Node) {
 	case n.Price != nil:
 		add(float64(*n.Price) / d.unitHours(d.goodsOf(n), 1, 1))
 	case n.Xor != nil:
-		d.addLevels(to, &n.Xor[0])
+		d.addLevels(to, period, &n.Xor[0])
 	default:
 		for _, child := range n.Children() {
-			d.addLevels(to, &child)
+			d.addLevels(to, period, &child)
 		}
 	}
 }
 
-func levels(quantities map[float64]float64, prices []float64) (all []Level) {
+// partOf returns a node's quantity, and the time from its first slot to its last.
+func (d *Description) partOf(period time.Time, n *auction.Node) Part {
+	from, to := d.Slots, 0
+	for _, leaf := range n.Leaves() {
+		from = min(from, leaf.From)
+		to = max(to, leaf.To)
+	}
+	part := Part{Start: d.slotStart(period, from), End: d.slotStart(period, to), Quantity: d.quantity(n)}
+	if d.Mechanism == Combinatorial {
+		part.Bundle = n.Goods.CPU.Units
+	}
+	return part
+}
+
+func levels(byPrice map[float64]Level, prices []float64) (all []Level) {
 	for _, price := range prices[:min(len(prices), maxLevels)] {
-		all = append(all, Level{price, quantities[price]})
+		all = append(all, byPrice[price])
 	}
 	return all
-}
-
-// Tick is one clearing, or several in a row. Its supply and demand are those of the last.
-type Tick struct {
-	Time   time.Time `json:"time"`
-	Supply float64   `json:"supply"`
-	Demand float64   `json:"demand"`
-	Volume float64   `json:"volume"`
-	Price  Figure    `json:"price"`
-}
-
-// Ticks returns the clearings from one time up to another, merged so that they are few enough to draw.
-func (x *Exchange) Ticks(name string, from, to int64) (ticks []Tick, err error) {
-	var reports []clearingReport
-	err = x.eachClearing(name, from, to, func(t *clearingReport) {
-		reports = append(reports, clearingReport{Time: t.Time, Supply: t.Supply, Demand: t.Demand, Prices: t.Prices})
-	})
-	for run := range slices.Chunk(reports, len(reports)/maxTicks+1) {
-		var prices sample
-		for _, t := range run {
-			prices.merge(t.Prices)
-		}
-		last := run[len(run)-1]
-		ticks = append(ticks, Tick{instant(last.Time), last.Supply, last.Demand, prices.Weight, prices.figure()})
-	}
-	return ticks, err
 }

@@ -2,6 +2,7 @@ package metasched
 
 import (
 	"context"
+	"errors"
 
 	"parley.example/parley/agreement/api"
 	"parley.example/parley/metasched/placement"
@@ -29,8 +30,12 @@ func (p *Provider) quote(ctx context.Context, r *request) (api.Status, error) {
 		return status, nil
 	}
 	need, err := p.needOfOffer(r, err)
-	if need != nil {
-		err = withRemark(err, "booking it would bid for "+need.String())
+	if need == nil {
+		return api.Status{}, err
+	}
+	err = withRemark(err, "booking it would bid for "+need.String())
+	if remark, ok := errors.AsType[*LeaseRemark](err); ok {
+		remark.Fault.MayLease = true
 	}
 	return api.Status{}, err
 }

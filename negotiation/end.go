@@ -58,7 +58,7 @@ func (s *Service) Terminate(ctx context.Context, client Client, id string) (api.
 			return nil, nil
 		}
 		if r.Hold != nil && r.Hold.Approval && client.Name != r.Owner {
-			r.Problem = "an admin refused it"
+			r.Problem = refusedByAdmin
 		}
 		r.State += "AndTerminating"
 		r.Ending = s.now()

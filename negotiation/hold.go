@@ -159,7 +159,7 @@ func (s *Service) releaseGroup(change *Change, accepted *Record, group string) e
 // ReleaseGroup releases all of the client's open holds in a group.
 func (s *Service) ReleaseGroup(ctx context.Context, owner, group string) error {
 	for _, id := range s.live.holdsOf(owner) {
-		err := s.release(ctx, id, func(h *Hold) bool { return h.Group == group })
+		err := s.release(ctx, owner, id, func(h *Hold) bool { return h.Group == group })
 		if err != nil && agreement.CodeOf(err) != agreement.NotFound {
 			return err
 		}
@@ -167,27 +167,34 @@ func (s *Service) ReleaseGroup(ctx context.Context, owner, group string) error {
 	return nil
 }
 
-// Release gives up one of the client's holds, unless it has been accepted.
+// Release gives up one of the client's holds, unless it has been accepted. An admin
+// who releases a request that waits for approval refuses it.
 func (s *Service) Release(ctx context.Context, client Client, id string) (api.Status, error) {
 	if _, err := s.record(client, id); err != nil {
 		return api.Status{}, err
 	}
-	if err := s.release(ctx, id, func(*Hold) bool { return true }); err != nil {
+	if err := s.release(ctx, client.Name, id, func(*Hold) bool { return true }); err != nil {
 		return api.Status{}, err
 	}
 	status, err := s.Get(client, id)
 	if err == nil && status.Expires.IsZero() {
-		return status, agreement.WrongState.In("hold "+id, "it is an agreement: terminate that instead")
+		return status, agreement.WrongState.In("hold "+id, "it has already been accepted or approved: terminate the agreement instead")
 	}
 	return status, err
 }
 
-func (s *Service) release(ctx context.Context, id string, chosen func(*Hold) bool) error {
+func (s *Service) release(ctx context.Context, by, id string, chosen func(*Hold) bool) error {
 	return s.Update(context.WithoutCancel(ctx), id, func(r *Record) (*Change, error) {
 		if r.Hold == nil || !chosen(r.Hold) {
 			return nil, nil
 		}
 		r.Problem = "the hold was released"
+		if r.Hold.Approval && by != r.Owner {
+			r.Problem = refusedByAdmin
+		}
 		return s.end(r, api.Rejected)
 	})
 }
+
+// refusedByAdmin is the problem of a request that did not get its approval.
+const refusedByAdmin = "an admin refused it"

@@ -31,3 +31,11 @@ type ClientUse struct {
 func (h Hours) Plus(other Hours) Hours {
 	return Hours{Reserved: h.Reserved + other.Reserved, Used: h.Used + other.Used, Idle: h.Idle + other.Idle}
 }
+
+// Lease is capacity at a site that only its buyer can book.
+type Lease struct {
+	Site      string    `json:"site"`
+	Start     time.Time `json:"start"`
+	End       time.Time `json:"end"`
+	Resources Amounts   `json:"resources"`
+}

@@ -37,6 +37,8 @@ type Status struct {
 	Declined []string `json:"declined,omitempty"`
 	// Problem says why the agreement was rejected, or is not being kept as it was made.
 	Problem string `json:"problem,omitempty"`
+	// Missed has the coming dates of a standing series that could not be booked.
+	Missed []MissedDate `json:"missed,omitempty"`
 	// Warnings say what the client may want to act on.
 	Warnings   []string          `json:"warnings,omitempty"`
 	Notes      []string          `json:"notes,omitempty"`
@@ -61,6 +63,12 @@ func (s Status) Remarks() []string {
 		return s.Member.remarks()
 	}
 	return nil
+}
+
+// MissedDate is a date of a standing series that does not fit.
+type MissedDate struct {
+	Date  string `json:"date"`
+	Cause string `json:"cause"`
 }
 
 // Envelope is a reservation that several tasks share. Its figures date from the last time that
@@ -191,6 +199,8 @@ type SiteStatus struct {
 	Capacity Amounts `json:"capacity"`
 	Free     Amounts `json:"free"`            // now
 	Paused   bool    `json:"paused,omitzero"` // it takes no new bookings
+	// Owned is set if this client is the site's owner, and so may sell it.
+	Owned bool `json:"owned,omitzero"`
 	// CoresPerNode is the number of cores of the site's smallest node.
 	CoresPerNode int64 `json:"cores_per_node,omitzero"`
 	// Route identifies the chain of peers through which the site is reached.

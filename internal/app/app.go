@@ -132,6 +132,7 @@ func Start(ctx context.Context, parts Parts) (*Instance, error) {
 func (p Parts) openServices(ctx context.Context) (s *server.Services, err error) {
 	s = &server.Services{
 		Store: p.Store, Failed: p.Store.Failed(), Reload: p.Reload, Agents: agentLinks(p.Sites), Trail: p.Trail, Limits: p.Limits, Now: p.Now, Log: p.Log,
+		Currency: p.Penalties.Currency,
 	}
 	s.Tokens, err = identity.Open(p.Store, p.Now)
 	if err != nil {

@@ -77,6 +77,7 @@ var specimens = map[string]specimen{
 // requests are "QUERY BODY" for the routes that refuse an empty request before they look at whose thing it names.
 var requests = map[string]string{
 	"POST /v1/agreements/{id}/renegotiation":    "?by=2101-01-01T00:00:00Z ",
+	"POST /v1/agreements/{id}/quotes":           "?by=2101-01-01T00:00:00Z ",
 	"POST /v1/negotiations/{id}/offers":         booking + " ",
 	"POST /v1/negotiations/{id}/advertisements": booking + " ",
 	"POST /soap/agreements/{id}":                " " + envelope,

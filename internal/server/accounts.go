@@ -26,6 +26,7 @@ func (s *server) accountRoutes() []route {
 		{"POST", "/v1/accounts/{name}/deposits", clients, s.pay(ledger.Deposit)},
 		{"POST", "/v1/accounts/{name}/withdrawals", clients, s.pay(ledger.Withdrawal)},
 		{"POST", "/v1/accounts/{name}/transfers", clients, s.pay(ledger.Transfer)},
+		{"POST", "/v1/accounts/{name}/reversals", admins, s.reverseDeposit},
 		{"GET", "/v1/accounts/{name}/receipts/{id:[0-9]+}", clients, s.getReceipt},
 		{"GET", "/v1/accounts/{name}/statement", clients, s.getStatement},
 	}
@@ -92,6 +93,14 @@ func (s *server) pay(kind ledger.Kind) func(*call) error {
 		}
 		return answer[*ledger.Entry](c, http.StatusCreated)(s.Ledger.Pay(c.context(), c.client, kind, c.pathValue("name"), p, c.idempotencyKey()))
 	}
+}
+
+func (s *server) reverseDeposit(c *call) error {
+	var reversal ledger.ReversalRequest
+	if err := readJSON(c, &reversal); err != nil {
+		return err
+	}
+	return answer[*ledger.Entry](c, http.StatusCreated)(s.Ledger.Reverse(c.context(), c.client, c.pathValue("name"), reversal))
 }
 
 func (s *server) getReceipt(c *call) error {

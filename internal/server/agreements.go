@@ -155,6 +155,36 @@ func (s *server) renegotiate(c *call) error {
 	return reply(c, http.StatusOK, status, s.properties(c, nil))
 }
 
+// quoteChange answers with the plan and the cost that a renegotiation would give. It changes nothing.
+func (s *server) quoteChange(c *call) error {
+	change, err := importer.ParseChange(c.query)
+	if err != nil {
+		return err
+	}
+	data, err := s.document(c)
+	if err != nil {
+		return err
+	}
+	id := c.pathValue("id")
+	status, err := s.Agreements.Get(c.client, id)
+	if err != nil {
+		return err
+	}
+	current, err := s.Agreements.Offer(c.client, id)
+	if err != nil {
+		return err
+	}
+	offer, err := importer.Revise(agreement.Agreement{Status: status, Offer: current}, data, change)
+	if err != nil {
+		return err
+	}
+	quoted, err := s.Agreements.Quote(c.context(), c.client, offer, id)
+	if err != nil {
+		return err
+	}
+	return reply(c, http.StatusOK, quoted.Status, s.properties(c, offer))
+}
+
 func (s *server) getAgreement(c *call) error {
 	status, err := s.Agreements.Get(c.client, c.pathValue("id"))
 	if err != nil {

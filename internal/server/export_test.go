@@ -17,4 +17,5 @@ type (
 	TemplateEntry = templateEntry
 	IssuedToken   = issuedToken
 	Session       = session
+	SessionView   = sessionView
 )

@@ -59,6 +59,8 @@ type Services struct {
 	Notifications *notify.Service
 	Trail         *trail.Trail // nil if none is kept
 	Limits        admission.Limits
+	// Currency names the unit of money.
+	Currency string
 	// Store is what a backup reads, and where other Parleys' epochs are kept.
 	Store store.Store
 	// Reload, if set, has the configuration read again.
@@ -99,11 +101,13 @@ func (s *server) routes() []route {
 		{"PUT", "/v1/templates/{id:.+}", admins, s.putTemplate},
 		{"DELETE", "/v1/templates/{id:.+}", admins, s.deleteTemplate},
 		{"POST", "/v1/quotes", clients, s.quote},
+		{"POST", "/v1/conversions", clients, s.convert},
 		{"POST", "/v1/agreements", clients, s.createAgreement},
 		{"GET", "/v1/agreements", clients, s.listAgreements},
 		{"GET", "/v1/agreements/{id}", holders, s.getAgreement},
 		{"DELETE", "/v1/agreements/{id}", holders, s.terminateAgreement},
 		{"POST", "/v1/agreements/{id}/renegotiation", holders, s.renegotiate},
+		{"POST", "/v1/agreements/{id}/quotes", holders, s.quoteChange},
 		{"GET", "/v1/agreements/{id}/dependencies", holders, s.own(s.listDependencies)},
 		{"GET", "/v1/agreements/{id}/environment", holders, s.getEnvironment},
 		{"GET", "/v1/agreements/{id}/tasks/{task}/log", holders, s.getLog},
@@ -129,6 +133,8 @@ func (s *server) routes() []route {
 		{"POST", "/v1/negotiations/{id}/offers/{offer}/accept", clients, s.acceptOffer},
 		{"GET", "/v1/sites", clients, s.listSites},
 		{"GET", "/v1/sites/{name}/slots", clients, s.listSlots},
+		{"GET", "/v1/leases", clients, s.listLeases},
+		{"GET", "/v1/clients", admins, s.listClients},
 		{"GET", "/v1/whoami", callers, whoami},
 		{"POST", "/v1/tokens", admins, s.createToken},
 		{"GET", "/v1/tokens", clients, s.listTokens},

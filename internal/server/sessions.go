@@ -21,6 +21,7 @@ func (s *server) consoleRoutes() []route {
 		{"GET", "/", anyone, serveConsole},
 		{"GET", "/console/{file:.+}", anyone, serveConsole},
 		{"POST", sessionPath, clients, s.signIn},
+		{"GET", sessionPath, clients, s.describeSession},
 		{"DELETE", sessionPath, clients, s.signOut},
 		// Browsers keep the part after # to themselves, so no proxy logs the secret.
 		{"POST", sessionPath + "/links", clients, s.issueLink(identity.Link, "/#/sign-in/")},
@@ -42,7 +43,7 @@ func (c *call) claimPass(r route, claim *identity.Claim) {
 	case claim.Bearer == "" && err == nil:
 		claim.Pass = identity.Session
 		claim.Bearer = cookie.Value
-		claim.Changes = c.request.Method != http.MethodGet
+		claim.SignsOut = r.path == sessionPath && r.method == http.MethodDelete
 		claim.CSRF = c.request.Header.Get(csrfHeader)
 	}
 }
@@ -61,6 +62,10 @@ func (s *server) signIn(c *call) error {
 	if err != nil {
 		return err
 	}
+	// The new cookie replaces the browser's last one, whose session nobody could then end.
+	if err := s.endSession(c); err != nil {
+		return err
+	}
 	cookie := c.sessionCookie(pass.Secret)
 	cookie.MaxAge = int(pass.Expires.Sub(s.Now()).Seconds()) + 1
 	http.SetCookie(c.writer, cookie)
@@ -72,7 +77,27 @@ func (s *server) signOut(c *call) error {
 	cookie := c.sessionCookie("")
 	cookie.MaxAge = -1
 	http.SetCookie(c.writer, cookie)
-	return answer[struct{}](c, http.StatusOK)(struct{}{}, s.Tokens.EndSession(&c.caller))
+	return answer[struct{}](c, http.StatusOK)(struct{}{}, s.endSession(c))
+}
+
+// endSession ends the session whose cookie came with the request, if any.
+func (s *server) endSession(c *call) error {
+	cookies := c.request.CookiesNamed(c.sessionCookie("").Name)
+	if len(cookies) == 0 {
+		return nil
+	}
+	return s.Tokens.EndSession(cookies[0].Value, c.request.Header.Get(csrfHeader))
+}
+
+// sessionView is what the console needs before it can draw a page.
+type sessionView struct {
+	Caller identity.Caller `json:"caller"`
+	// Currency is the unit of all the service's amounts of money.
+	Currency string `json:"currency"`
+}
+
+func (s *server) describeSession(c *call) error {
+	return answer[sessionView](c, http.StatusOK)(sessionView{Caller: c.caller, Currency: s.Currency}, nil)
 }
 
 // issueLink returns a handler that answers with an address that ends in a new pass.

@@ -75,21 +75,30 @@ func TestSessions(t *testing.T) {
 	cookie, csrf := w.session("spare")
 	other, otherCSRF := w.session("spare")
 	own := "/v1/agreements/" + w.ids["/v1/agreements/"]
-	w.expect(200, "GET "+own, cookie)
-	w.expect(403, "DELETE "+own, cookie)
-	w.expect(403, "DELETE "+own, cookie, otherCSRF)
+	w.expect(200, "GET "+own, cookie, csrf)
+	// Another service on the same host gets the cookie, and nothing else.
+	for _, request := range []string{"GET " + own, "GET /v1/session", "GET /v1/events", "GET /v1/calendar.ics", "DELETE " + own, "DELETE /v1/session"} {
+		w.expect(401, request, cookie)
+	}
+	w.expect(401, "DELETE "+own, cookie, otherCSRF)
 	w.expect(401, "DELETE "+own, csrf)
 	w.expect(200, "DELETE "+own, cookie, csrf)
-	w.expect(403, "GET /v1/approvals", cookie)
-	w.expect(404, "GET "+own, cookie, client.GroupHeader+":team")
+	w.expect(403, "GET /v1/approvals", cookie, csrf)
+	w.expect(404, "GET "+own, cookie, csrf, client.GroupHeader+":team")
 	w.expect(401, "POST /v1/session", cookie, csrf)
 	w.expect(403, "POST /v1/session/links", cookie, csrf)
 
-	w.expect(200, "DELETE /v1/session", cookie, csrf)
-	w.expect(401, "GET "+own, cookie)
-	w.expect(200, "GET "+own, other)
+	w.expect(200, "DELETE /v1/session", cookie, csrf, client.GroupHeader+":left")
+	w.expect(401, "GET "+own, cookie, csrf)
+
+	// Signing in ends the browser's earlier session, but the cookie alone cannot do that.
+	replaced, replacedCSRF := w.session("spare")
+	w.expect(201, "POST /v1/session", bearer("bob"), replaced, replacedCSRF)
+	w.expect(401, "GET "+own, replaced, replacedCSRF)
+	w.expect(201, "POST /v1/session", bearer("bob"), other)
+	w.expect(200, "GET "+own, other, otherCSRF)
 	w.expect(200, "DELETE /v1/tokens/"+identity.IDOf("spare"), bearer("admin"))
-	w.expect(401, "GET "+own, other)
+	w.expect(401, "GET "+own, other, otherCSRF)
 
 	_, link := w.link("/v1/session/links", bearer("bob"))
 	w.expect(401, "GET /v1/whoami", bearer(link))

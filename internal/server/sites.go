@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/metasched/workflow/importer"
 	"parley.example/parley/slottable"
 )
@@ -14,6 +15,10 @@ const defaultSlots = 7 * 24 * 60 * 60
 
 func (s *server) listSites(c *call) error {
 	return replyPage(c, s.Sites.Statuses(c.context(), c.client), nil, infallible(agreement.SiteElement))
+}
+
+func (s *server) listLeases(c *call) error {
+	return answerAll[api.Lease](c)(s.Sites.LeasesOf(c.client.Name))
 }
 
 func (s *server) listSlots(c *call) error {

@@ -57,6 +57,8 @@ func (s *server) createToken(c *call) error {
 
 func (s *server) listTokens(c *call) error { return answerList(c, s.Tokens.List(&c.caller)) }
 
+func (s *server) listClients(c *call) error { return answerList(c, s.Directory.Clients(&c.caller)) }
+
 func (s *server) revokeToken(c *call) error {
 	return answer[identity.Token](c, http.StatusOK)(s.Tokens.Revoke(&c.caller, c.pathValue("id")))
 }

@@ -56,6 +56,7 @@ const (
 	Closing    Kind = "closing"
 	Limiting   Kind = "limits"
 	Deposit    Kind = "deposit"
+	Reversal   Kind = "reversal"
 	Withdrawal Kind = "withdrawal"
 	Transfer   Kind = "transfer"
 	Escrow     Kind = "escrow"
@@ -70,6 +71,8 @@ type Entry struct {
 	Kind  Kind      `json:"kind"`
 	Memo  string    `json:"memo,omitempty"`
 	Moves []Move    `json:"moves,omitempty"`
+	// Reverses is the receipt of the deposit that a reversal takes back.
+	Reverses uint64 `json:"reverses,omitzero"`
 	// Account names the account that the entry opens, closes or gives Limits.
 	Account string `json:"account,omitempty"`
 	Limits  Limits `json:"limits,omitzero"`

@@ -34,6 +34,9 @@ type Ledger struct {
 	now   func() time.Time
 	keys  *idempotency.Keys[keyResult]
 
+	// reversing is held across a reversal's write, so that a deposit is reversed once. It is taken before mu.
+	reversing sync.Mutex
+
 	mu         sync.Mutex
 	books      *books
 	unsettled  map[uint64]bool      // the entries that may yet land
@@ -71,6 +74,9 @@ func (l *Ledger) post(e *Entry) *negotiation.Change {
 		Undo:  func(context.Context) { l.conclude(e, false) },
 	}
 	journal.Put(&c.Writes, entryKey(e.ID), e)
+	if e.Kind == Reversal {
+		reversals.Put(&c.Writes, entryKey(e.Reverses), &e.ID)
+	}
 	for account, line := range e.lines() {
 		lines.Put(&c.Writes, lineKey(account, e.ID), line)
 	}

@@ -29,6 +29,8 @@ type Line struct {
 	Amount   api.Money `json:"amount"`
 	Escrowed api.Money `json:"escrowed,omitzero"`
 	Owes     api.Money `json:"owes,omitzero"`
+	// Reverses is the receipt of the deposit that a reversal takes back.
+	Reverses uint64 `json:"reverses,omitzero"`
 }
 
 // lines returns the entry's line for each account that it moves.
@@ -40,7 +42,7 @@ func (e *Entry) lines() map[string]*Line {
 			return
 		}
 		if all[owner] == nil {
-			all[owner] = &Line{Receipt: e.ID, Time: e.Time, Kind: e.Kind, Memo: e.Memo}
+			all[owner] = &Line{Receipt: e.ID, Time: e.Time, Kind: e.Kind, Memo: e.Memo, Reverses: e.Reverses}
 		}
 		line := all[owner]
 		switch _, escrow := p.backs(); {

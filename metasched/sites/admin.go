@@ -90,8 +90,12 @@ func (s *Site) Check(ctx context.Context) []adapters.Finding {
 	add := func(subject string, failed bool, format string, args ...any) {
 		all = append(all, adapters.Finding{Subject: subject, Detail: fmt.Sprintf(format, args...), Failed: failed})
 	}
-	add("survey", false, "it answered in %v, with %d reservations and %d jobs",
-		clock().Sub(began).Round(time.Millisecond), len(survey.Reservations), len(survey.Running)+len(survey.Queued))
+	if s.Foreign() {
+		add("survey", false, "it answered in %v, with %d reservations and %d jobs",
+			clock().Sub(began).Round(time.Millisecond), len(survey.Reservations), len(survey.Running)+len(survey.Queued))
+	} else {
+		add("survey", false, "it is built in, and holds %d reservations", s.countHeld())
+	}
 	if survey.Nodes != nil {
 		down := countDown(survey.Nodes)
 		add("nodes", down == len(survey.Nodes), "%d, of which %d are down", len(survey.Nodes), down)
@@ -110,6 +114,18 @@ func (s *Site) Check(ctx context.Context) []adapters.Finding {
 		all = append(all, checker.Check(ctx, users)...)
 	}
 	return all
+}
+
+// countHeld returns how many of Parley's reservations at the site have yet to end.
+func (s *Site) countHeld() int {
+	now := s.directory.now()
+	held := 0
+	for _, r := range s.Book().Scan {
+		if r.State.Live() && r.End > now {
+			held++
+		}
+	}
+	return held
 }
 
 // Test runs the contract kit against the site, as a client's user or else as the site's first user.

@@ -33,6 +33,7 @@ func (s *Site) status(client negotiation.Client) api.SiteStatus {
 		Adapter:      s.Kind,
 		Speed:        s.Speed,
 		Bookable:     s.Admits(client.Name) && !s.leasesOnly(),
+		Owned:        s.Owner == client.Name,
 		CoresPerNode: s.smallestNode().Cores,
 	}
 	s.locked(func() {

@@ -46,6 +46,7 @@ func (s *Schedule) Describe(tasks []*Task, now int64) api.Status {
 	status.End = api.Time(end)
 	for _, missed := range s.Missed {
 		status.Warnings = append(status.Warnings, missed.String())
+		status.Missed = append(status.Missed, api.MissedDate(missed))
 	}
 	for _, promise := range s.Promises {
 		status.Guarantees = append(status.Guarantees, api.GuaranteeStatus{Name: promise.Name, State: Judge(promise, tasks, now)})

@@ -141,10 +141,11 @@ type Claim struct {
 	// Certificate is the subject of one that a trusted authority signed, and whose key the sender has.
 	Certificate string
 	Group       string // to act for
-	// Pass is set if Bearer is the secret of one of that kind. A session's Changes need its CSRF token.
-	Pass    Kind
-	Changes bool
-	CSRF    string
+	// Pass is set if Bearer is the secret of one of that kind. A session also needs its CSRF token.
+	Pass Kind
+	CSRF string
+	// SignsOut is set if the request ends its session. It acts for no group, since its sender may have left the group.
+	SignsOut bool
 }
 
 // Identify returns who makes a claim, or a Fault.
@@ -185,4 +186,25 @@ func (d *Directory) Current(c *Caller) bool {
 		return err == nil
 	}
 	return !c.expired(d.tokens.now())
+}
+
+// Clients returns the names that a token, a certificate or a group gives to a client. The users
+// of an OIDC issuer cannot be listed. Only an admin is told of other clients' tokens.
+func (d *Directory) Clients(asker *Caller) []string {
+	var grants []Grant
+	for _, token := range d.tokens.List(asker) {
+		grants = append(grants, token.Grant)
+	}
+	var names []string
+	for _, grant := range slices.AppendSeq(grants, maps.Values(d.certificates)) {
+		if grant.Role == Client || grant.Role == Admin {
+			names = append(names, grant.Subject)
+		}
+	}
+	for member, groups := range d.groups {
+		names = append(names, member)
+		names = append(names, groups...)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
 }

@@ -52,6 +52,11 @@ type pass struct {
 
 func (p *pass) expired(now time.Time) bool { return Grant{Expires: p.Expires}.expired(now) }
 
+// accepts reports whether a CSRF token is the pass's own. Only a session has one.
+func (p *pass) accepts(csrf string) bool {
+	return p.Kind != Session || subtle.ConstantTimeCompare([]byte(hash(csrf)), []byte(p.CSRF)) == 1
+}
+
 func (p *pass) heldBy(c *Caller, kind Kind) bool {
 	return p.Kind == kind && p.Caller.Subject == c.Subject && p.Caller.Group == c.Group
 }
@@ -119,8 +124,8 @@ func (t *Tokens) surplus(c *Caller, kind Kind, keep int) map[string]*pass {
 // Pass is a new one's secrets, which are shown once.
 type Pass struct {
 	Secret string
-	// CSRF must come with each change in a session. It does not follow from the
-	// cookie, which a browser also sends to the host's other ports.
+	// CSRF must come with each request in a session. The cookie alone is not enough,
+	// since a browser also sends it to other services on the same host.
 	CSRF    string
 	Expires time.Time // zero if it does not
 }
@@ -152,14 +157,16 @@ func (t *Tokens) Issue(c *Caller, kind Kind) (Pass, error) {
 	return made, t.savePasses(changes)
 }
 
-// EndSession ends the one by which a caller came, if any.
-func (t *Tokens) EndSession(c *Caller) error {
-	if c.Pass != Session {
-		return nil
-	}
+// EndSession ends the session that has a secret and a CSRF token, if there is one.
+func (t *Tokens) EndSession(secret, csrf string) error {
 	t.passes.changing.Lock()
 	defer t.passes.changing.Unlock()
-	return t.savePasses(map[string]*pass{c.passHash: nil})
+	key := hash(secret)
+	p := t.passes.find(key)
+	if p == nil || p.Kind != Session || !p.accepts(csrf) {
+		return nil
+	}
+	return t.savePasses(map[string]*pass{key: nil})
 }
 
 // EndFeed withdraws the key of a caller's calendar feed, if it has one.
@@ -183,7 +190,7 @@ func (t *Tokens) livePass(hash string) *pass {
 func (d *Directory) byPass(claim Claim) (c Caller, group string, err error) {
 	key := hash(claim.Bearer)
 	p := d.tokens.livePass(key)
-	if p == nil || p.Kind != claim.Pass {
+	if p == nil || p.Kind != claim.Pass || !p.accepts(claim.CSRF) {
 		return c, "", claim.Pass.refusal()
 	}
 	switch p.Caller.Method {
@@ -199,13 +206,13 @@ func (d *Directory) byPass(claim Claim) (c Caller, group string, err error) {
 	}
 	c.Pass = p.Kind
 	c.passHash = key
-	if claim.Changes && p.Kind == Session && subtle.ConstantTimeCompare([]byte(hash(claim.CSRF)), []byte(p.CSRF)) != 1 {
-		err = agreement.Forbidden.Fault("a change in a session needs its CSRF token: sign in again")
+	switch {
+	case claim.SignsOut:
+		return c, "", nil
+	case p.Kind == Feed:
+		return c, p.Caller.Group, nil
 	}
-	if p.Kind == Feed {
-		return c, p.Caller.Group, err
-	}
-	return c, cmp.Or(claim.Group, p.Caller.Group), err
+	return c, cmp.Or(claim.Group, p.Caller.Group), nil
 }
 
 // stillByOIDC returns an issuer's user as its token named it, with the role that the configuration now gives.
