@@ -1,5 +1,7 @@
 // The one place where elements are made. A string is always a text node or an attribute's value, and is never parsed.
 
+import {bookmark} from './focus.js';
+
 function fill(element, [first, ...rest]) {
   const hasAttributes = first?.constructor === Object;
   for (const [name, value] of Object.entries(hasAttributes ? first : {})) {
@@ -29,18 +31,12 @@ function make(create, selector, rest) {
 export const h = (selector, ...rest) => make(tag => document.createElement(tag), selector, rest);
 export const svg = (selector, ...rest) => make(tag => document.createElementNS('http://www.w3.org/2000/svg', tag), selector, rest);
 
-const FOCUSABLE = 'a, button, input, summary, [tabindex]';
-const identity = element => element.dataset.key ?? element.getAttribute('href') ?? element.textContent;
-
-// put replaces an element's children. The keyboard's focus passes to the like element among the new ones.
+// put replaces an element's children, and keeps the keyboard's place among them.
 export function put(parent, ...children) {
-  const focused = document.activeElement;
-  const like = () => [...parent.querySelectorAll(FOCUSABLE)].filter(e => identity(e) === identity(focused));
-  const position = focused !== parent && parent.contains(focused) ? like().indexOf(focused) : -1;
+  const hasFocus = document.activeElement !== parent && parent.contains(document.activeElement);
+  const restoreFocus = hasFocus ? bookmark() : null;
   parent.replaceChildren(nodes(children));
-  const heir = position >= 0 ? like()[position] : null;
-  heir?.focus({preventScroll: true});
-  if (focused?.selectionStart != null) heir?.setSelectionRange(focused.selectionStart, focused.selectionEnd);
+  restoreFocus?.();
   return parent;
 }
 

@@ -1,10 +1,11 @@
 // What is around every page: the sections, who is signed in, and the theme.
 
-import {actFor, session, signOut} from './api.js';
+import {signOut} from './api.js';
 import {h, put} from './dom.js';
-import {zone} from './format.js';
-import {action} from './parts/form.js';
+import {action} from './parts/action.js';
 import {icon} from './parts/icon.js';
+import {actFor, session} from './session.js';
+import {zone} from './time.js';
 
 const root = document.documentElement;
 root.dataset.theme = localStorage.getItem('theme') ?? '';

@@ -1,21 +1,25 @@
 // Shows the page that the address names, or the sign-in.
 
-import {resume, session, signIn} from './api.js';
+import {resume, signIn} from './api.js';
 import {h, put} from './dom.js';
 import {frame} from './frame.js';
-import {accountPage, accountsPage} from './pages/accounts.js';
-import {agreementPage} from './pages/agreement.js';
+import {accountPage} from './pages/account.js';
+import {accountsPage} from './pages/accounts.js';
+import {agreementPage} from './pages/agreement/page.js';
 import {agreementsPage} from './pages/agreements.js';
-import {bookPage} from './pages/book.js';
-import {calendarPage} from './pages/calendar.js';
-import {marketPage} from './pages/market.js';
+import {bookPage} from './pages/book/page.js';
+import {calendarPage} from './pages/calendar/page.js';
+import {marketPage} from './pages/market/page.js';
 import {marketsPage} from './pages/markets.js';
+import {notificationsPage} from './pages/notifications.js';
 import {registryPage} from './pages/registry.js';
 import {signInPage} from './pages/sign-in.js';
 import {sitesPage} from './pages/sites.js';
 import {teamPage, teamsPage} from './pages/teams.js';
-import {empty, failure, toast} from './parts/notice.js';
-import {forgetTables} from './parts/table.js';
+import {usagePage} from './pages/usage.js';
+import {empty, toast} from './parts/notice.js';
+import {failure} from './parts/problem.js';
+import {session} from './session.js';
 import {Visit} from './visit.js';
 
 // Each section has a page, and may have another for one of its things: #/markets and #/markets/spot.
@@ -24,10 +28,12 @@ const SECTIONS = {
   agreements: {title: 'Agreements', page: agreementsPage, one: agreementPage},
   book: {title: 'Book', page: bookPage},
   sites: {title: 'Sites', page: sitesPage},
+  usage: {title: 'Usage', page: usagePage},
   markets: {title: 'Markets', page: marketsPage, one: marketPage},
   accounts: {title: 'Accounts', page: accountsPage, one: accountPage},
   registry: {title: 'Registry', page: registryPage},
   teams: {title: 'Teams', page: teamsPage, one: teamPage},
+  notifications: {title: 'Notifications', page: notificationsPage},
 };
 
 const lostPage = () => empty('There is no such page', 'The address may be mistyped.', h('a.button', {href: '#/'}, 'Go to the calendar'));
@@ -35,7 +41,7 @@ const lostPage = () => empty('There is no such page', 'The address may be mistyp
 let visit, turn = 0;
 
 function readAddress() {
-  const [, section, name] = location.hash.split('/');
+  const [, section, name] = location.hash.split('?')[0].split('/');
   try {
     return [section || 'calendar', name && decodeURIComponent(name)];
   } catch {
@@ -68,7 +74,6 @@ async function show(problem) {
   const found = Object.hasOwn(SECTIONS, section) ? SECTIONS[section] : {title: 'Not found'};
   const {element, main, showState} = frame(SECTIONS, section, show);
   document.title = `${found.title} · Parley`;
-  forgetTables();
   visit = new Visit(showState);
   document.body.replaceChildren(element);
   put(main, (found[name ? 'one' : 'page'] ?? lostPage)(visit, name)).focus({preventScroll: true});

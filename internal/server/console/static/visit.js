@@ -2,7 +2,8 @@
 
 import {h, put} from './dom.js';
 import {follow} from './events.js';
-import {failure} from './parts/notice.js';
+import {loading} from './parts/notice.js';
+import {failure} from './parts/problem.js';
 
 // Others' bookings and sites' health cause no events of the viewer's, so regions are also loaded this often.
 const POLL = 10_000;
@@ -22,7 +23,9 @@ export class Visit {
 
   end() { this.#ended.abort(); }
 
-  refresh = () => this.#regions.forEach(region => region.isConnected && region.refresh());
+  refresh = () => {
+    for (const region of this.#regions) if (region.isConnected) region.refresh();
+  };
 
   // follow refreshes the page on each event, and when the service is back after a break.
   follow(query, onEvents) {
@@ -37,7 +40,8 @@ export class Visit {
   // region returns an element that shows draw(await load()). If a later load fails, what it shows stays, under the reason.
   // A draw that returns the same element as before has updated that itself.
   region(load, draw) {
-    const trouble = h('div.trouble'), content = h('div.stack', h('div.loading', {role: 'status', 'aria-label': 'Loading'}));
+    const trouble = h('div.trouble');
+    const content = h('div.stack', loading('Loading'));
     const region = h('div.region', trouble, content);
     let shown, busy = false, again = false;
     const attempt = async () => {
@@ -55,7 +59,8 @@ export class Visit {
       }
     };
     region.refresh = async () => {
-      if ((again = busy)) return;
+      again = busy;
+      if (busy) return;
       busy = true;
       do {
         again = false;

@@ -1,14 +1,13 @@
 // A viewport on time, its ticks, and the ways to move it.
 
 import {h, svg} from '../dom.js';
-import {DAY, HOUR, MINUTE, SECOND, clock, timeFormat} from '../format.js';
+import {DAY, HOUR, MINUTE, SECOND, clock, exactClock, timeFormat} from '../time.js';
 import {icon} from './icon.js';
 
 const SHORTEST = 10 * SECOND, LONGEST = 3660 * DAY, TICK_PIXELS = 84;
 const STEPS = [...[1, 5, 15, 30].flatMap(n => [n * SECOND, n * MINUTE]), ...[1, 2, 3, 6, 12].map(n => n * HOUR),
   ...[1, 2, 7, 14, 30, 90, 360, 1800].map(n => n * DAY)].sort((a, b) => a - b);
 
-const second = timeFormat({hour: '2-digit', minute: '2-digit', second: '2-digit'});
 const day = timeFormat({month: 'short', day: 'numeric'}), month = timeFormat({month: 'short', year: 'numeric'});
 
 // ticks returns round times by the viewer's clock, as {time, label, major}.
@@ -20,7 +19,7 @@ export function ticks(from, to, width) {
   else for (let wall = Math.floor((from - offset(from)) / step) * step; wall <= to - offset(to); wall += step) times.add(wall + offset(wall + offset(wall)));
   return [...times].filter(time => time >= from && time <= to).map(time => {
     const midnight = (time - offset(time)) % DAY === 0;
-    return {time, major: midnight && step < DAY, label: (months ? month : midnight ? day : step < MINUTE ? second : clock)(time)};
+    return {time, major: midnight && step < DAY, label: (months ? month : midnight ? day : step < MINUTE ? exactClock : clock)(time)};
   });
 }
 

@@ -1,7 +1,7 @@
 // A chart of values over time.
 
 import {h, put, svg} from '../dom.js';
-import {MINUTE, exactly} from '../format.js';
+import {MINUTE, exactly} from '../time.js';
 import {Viewport, painter} from './axis.js';
 
 const HEIGHT = 180, TOP = 10, LINES = 4;

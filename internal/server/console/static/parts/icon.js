@@ -11,6 +11,8 @@ const STROKES = {
   accounts: 'M2.5 5h15v10.5h-15zM2.5 8.5h15M5.5 12.5h3',
   registry: `${ring(9, 9, 5.5)}M13 13l4.5 4.5`,
   teams: `${ring(7.5, 7, 3)}M2 17c0-6 11-6 11 0M13 4c3.5.5 3.5 5.5 0 6M15.5 13c1.5.8 2.5 2 2.5 4`,
+  usage: 'M4 17v-6M10 17V3M16 17V8',
+  notifications: 'M3.5 14.5h13L15 12V8a5 5 0 0 0-10 0v4zM8.5 17h3',
   theme: 'M16.5 12A7 7 0 0 1 8 3.5a7 7 0 1 0 8.5 8.5z',
   leave: 'M8 3.5H4v13h4M9 10h8M14 7l3 3-3 3',
   earlier: 'M12 5l-5 5 5 5',

@@ -16,17 +16,6 @@ export const figures = (...all) => h('dl.figures', all.filter(Boolean).map(([lab
 
 export const facts = (...all) => h('dl.facts', all.filter(fact => fact && fact[1]).map(([label, value]) => [h('dt', label), h('dd', value)]));
 
-const TONES = {
-  good: 'Fulfilled succeeded met healthy open up',
-  busy: 'Observed Ready running starting leader',
-  wary: 'Pending PendingAndTerminating ObservedAndTerminating paused uncovered',
-  bad: 'Rejected Violated failed missed unhealthy lost down',
-};
-
-export const toneOf = state => Object.keys(TONES).find(tone => TONES[tone].split(' ').includes(state)) ?? (/^Complete/.test(state) ? 'good' : 'quiet');
-
-export const badge = state => h(`span.badge.${toneOf(state)}`, state.replace(/([a-z])([A-Z])/g, (_, a, b) => `${a} ${b.toLowerCase()}`));
-
 // meter takes [share, tone] for each part of the bar.
 export const meter = (label, ...parts) => h('div.meter', {role: 'img', 'aria-label': label},
   parts.map(([share, tone]) => h(`span.${tone}`, {style: {width: `${100 * share || 0}%`}})));
@@ -48,11 +37,12 @@ export function tabs(panels) {
 }
 
 // choices is a row of buttons of which one is pressed.
-export function choices(names, onChoose) {
-  const buttons = names.map((name, i) => h('button', {'aria-pressed': String(i === 0), onclick: event => {
-    buttons.forEach(button => button.ariaPressed = button === event.target);
+export function choices(names, onChoose, chosen = names[0]) {
+  const press = (event, name) => {
+    for (const button of buttons) button.ariaPressed = button === event.target;
     onChoose(name);
-  }}, name));
+  };
+  const buttons = names.map(name => h('button', {'aria-pressed': String(name === chosen), 'onclick': event => press(event, name)}, name));
   return h('div.group', buttons);
 }
 

@@ -1,7 +1,8 @@
 // All the tasks of a large workflow in one strip: each is a line, from the first at the top to the last at the bottom.
 
 import {h, put, svg} from '../dom.js';
-import {between, count} from '../format.js';
+import {count} from '../format.js';
+import {between} from '../time.js';
 import {colourOf} from './sites.js';
 
 const SIZE = 1000;

@@ -2,15 +2,30 @@
 // A large workflow also gets an overview, and its viewport follows those rows until the viewer moves it.
 
 import {h, put, svg} from '../dom.js';
-import {amounts, between, period} from '../format.js';
+import {amounts} from '../format.js';
+import {between, period} from '../time.js';
 import {Viewport, everySecond, painter} from './axis.js';
-import {card, toneOf} from './layout.js';
+import {card} from './layout.js';
+import {taskProgress, toneOf} from './outcome.js';
 import {overview} from './overview.js';
 import {colourOf, sitesOf} from './sites.js';
 
 const ROW = 30, BAR = 18, MOST_ROWS = 14, LARGE = 2 * MOST_ROWS, MOST_ARROWS = 150, LETTER = 6.2;
 
-export const stateOf = task => task.phase ?? task.state;
+const LONG_NAME = 24;
+
+// shortName keeps the end of a long name such as NFCORE_SAREK.SAREK.FASTQC_1, since such names start alike.
+function shortName(name) {
+  const last = name.split(/[.:/](?=[a-z]\w{3})/i).at(-1);
+  return name.length > LONG_NAME && last !== name ? `…${last}` : name;
+}
+
+// lookOf returns the class of a task's bar. What did not run, or will not, is hollow.
+function lookOf(task) {
+  const progress = taskProgress(task);
+  if (['cancelled', 'skipped', 'lost'].includes(progress)) return 'dropped';
+  return progress === 'booked' ? 'quiet' : toneOf(progress);
+}
 
 // placeLabel puts a label in its bar if there is room, and otherwise beside it, clear of the arrows.
 function placeLabel(box, room, width) {
@@ -47,9 +62,8 @@ export function timeline(signal, onChoose) {
 
   function bar(task, row, width) {
     const box = viewport.box(task.from, task.to, width), y = row * ROW + (ROW - BAR) / 2, label = `${task.site} · ${amounts(task.resources)}`;
-    const dropped = ['cancelled', 'skipped'].includes(task.phase) || task.reservation_state === 'lost';
-    return box && svg('g.task', {style: colourOf(task.site), class: dropped ? 'dropped' : toneOf(stateOf(task)), onclick: () => onChoose?.(task)},
-      svg('title', `${task.name}\n${label}\n${period(task.start, task.end)} (${between(task.start, task.end)})\n${stateOf(task)}`),
+    return box && svg('g.task', {style: colourOf(task.site), class: lookOf(task), onclick: () => onChoose?.(task)},
+      svg('title', `${task.name}\n${label}\n${period(task.start, task.end)} (${between(task.start, task.end)})\n${taskProgress(task)}`),
       svg('rect', {...box, y, height: BAR, rx: 4}), svg('text', {...placeLabel(box, LETTER * label.length + 14, width), y: y + 13}, label));
   }
 
@@ -64,10 +78,10 @@ export function timeline(signal, onChoose) {
     };
     put(axis, viewport.labels(width));
     whole.mark(viewport);
-    put(names, shown.map((task, i) => h(`${onChoose ? 'button' : 'div'}.name.${toneOf(stateOf(task))}`, {
-      style: {top: `${(first + i) * ROW}px`}, title: `${task.name}: ${stateOf(task)}`,
+    put(names, shown.map((task, i) => h(`${onChoose ? 'button' : 'div'}.name.${lookOf(task)}`, {
+      'data-key': task.name, style: {top: `${(first + i) * ROW}px`}, title: `${task.name}: ${taskProgress(task)}`,
       onclick: () => onChoose?.(task), onpointerenter: () => point(task.name), onfocus: () => point(task.name),
-    }, task.name)));
+    }, shortName(task.name))));
     drawPlot();
   }
 
