@@ -146,6 +146,9 @@ func (r *Record) complete(s api.Status) api.Status {
 		s.Expires = time.Unix(r.Hold.Until, 0).UTC()
 		s.NeedsApproval = r.Hold.Approval
 	}
+	if r.State.Final() {
+		s.Ended = api.Time(r.Ended)
+	}
 	if r.ID != "" {
 		s.Created = time.Unix(r.Created, 0).UTC()
 		s.Progress = api.ProgressOf(s)

@@ -2,6 +2,8 @@ package api
 
 // ConversionRequest is a request in any format, with the files that lie beside it on its user's machine.
 type ConversionRequest struct {
+	// Name is the name of the document's file, after which a job script's task is named.
+	Name     string      `json:"name"`
 	Document []byte      `json:"document"`
 	Files    []LocalFile `json:"files,omitempty"`
 	// Zone is the user's time zone, in which a job script's times are read. The default is UTC.

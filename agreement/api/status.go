@@ -22,6 +22,8 @@ type Status struct {
 	Created  time.Time `json:"created,omitzero"`
 	Start    time.Time `json:"start,omitzero"`
 	End      time.Time `json:"end,omitzero"`
+	// Ended is when the agreement ended, once it has. That is before End if it was cut short.
+	Ended time.Time `json:"ended,omitzero"`
 	// Bound, in a quote, is a time before which no plan can end.
 	Bound time.Time `json:"bound,omitzero"`
 	// Expires is when an open hold lapses.

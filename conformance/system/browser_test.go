@@ -2,6 +2,7 @@ package system
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"os"
 	"slices"
@@ -18,6 +19,8 @@ import (
 
 const browserPatience = 30 * time.Second
 
+var screenshots = flag.String("screenshots", "", "a folder in which the console's tests save pictures of its pages")
+
 // browser is Chromium with one tab. Its test fails on any error in the browser's console that it has not excused.
 type browser struct {
 	t   testing.TB
@@ -32,8 +35,17 @@ type browser struct {
 // browse opens the console, signed in as the service's client.
 func (s *service) browse() *browser {
 	s.t.Helper()
+	b := s.startBrowser()
+	b.signIn(s)
+	return b
+}
+
+// startBrowser returns a browser that shows nothing yet.
+func (s *service) startBrowser(more ...chromedp.ExecAllocatorOption) *browser {
+	s.t.Helper()
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(testenv.Program(s.t, "chromium")), chromedp.WindowSize(1360, 900),
 		chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-quic", true), chromedp.Flag("lang", "en-US"), chromedp.Env("TZ=Asia/Kolkata"))
+	options = append(options, more...)
 	if os.Geteuid() == 0 {
 		options = append(options, chromedp.NoSandbox)
 	}
@@ -64,7 +76,6 @@ func (s *service) browse() *browser {
 			}
 		}
 	})
-	b.signIn(s)
 	return b
 }
 
@@ -123,10 +134,13 @@ func (b *browser) see(selector, text string) {
 	b.await(selector, text, "")
 }
 
+// controls selects the buttons and links that a viewer can use. A dialog covers all others.
+const controls = "dialog:last-of-type :is(a, button), body:not(:has(dialog)) :is(main, .toast) :is(a, button)"
+
 // press uses a button or a link with the keyboard, so one that a keyboard cannot reach fails the test.
 func (b *browser) press(text string) {
 	b.t.Helper()
-	b.await("dialog :is(a, button), body:not(:has(dialog)) :is(a, button)", text, "e.focus()")
+	b.await(controls, text, "e.focus()")
 	b.do(chromedp.KeyEvent("\r"))
 }
 
@@ -155,4 +169,58 @@ func (b *browser) agreementID() string {
 	b.t.Helper()
 	b.see(".heading code", "")
 	return evaluate[string](b, "location.hash.split('/')[2]")
+}
+
+// lacks fails if an element that matches a selector has a text.
+func (b *browser) lacks(selector, text string) {
+	b.t.Helper()
+	if evaluate[bool](b, `[...document.querySelectorAll(%s)].some(e => e.textContent.includes(%s))`, selector, text) {
+		b.t.Errorf("a %s has %q. The page says:\n%s", selector, text, evaluate[string](b, "document.body.innerText"))
+	}
+}
+
+// seeAtField waits for an error at a field, which must have the focus.
+func (b *browser) seeAtField(name, text string) {
+	b.t.Helper()
+	b.see(fmt.Sprintf("label:has([name=%s][aria-invalid]:focus) .field-error", name), text)
+}
+
+// doubleClick clicks twice where a button is. The second click comes as soon as the first has made a
+// selector match, and a page cannot tell from its count that it is a second one.
+func (b *browser) doubleClick(text, inBetween string) {
+	b.t.Helper()
+	b.await(controls, text, `
+		const {x, y} = e.getBoundingClientRect();
+		const clicks = [1, 2].map(() => new MouseEvent('click', {bubbles: true, cancelable: true, detail: 1, clientX: x + 8, clientY: y + 8}));
+		document.elementFromPoint(x + 8, y + 8).dispatchEvent(clicks[0]);
+		while (!document.querySelector(%s) && Date.now() < until) await new Promise(requestAnimationFrame);
+		document.elementFromPoint(x + 8, y + 8).dispatchEvent(clicks[1])`, inBetween)
+}
+
+// checkLooks fails if the page is wider than a phone. With -screenshots it saves the page
+// as it is, and as it is on a phone in the dark.
+func (b *browser) checkLooks(name string) {
+	b.t.Helper()
+	const drawn = `new Promise(resolve => requestAnimationFrame(() => requestAnimationFrame(() => resolve(true))))`
+	b.savePicture(name)
+	b.do(chromedp.EmulateViewport(390, 800))
+	evaluate[bool](b, "document.documentElement.dataset.theme = 'dark', "+drawn)
+	if evaluate[bool](b, "[document.documentElement, ...document.querySelectorAll('dialog')].some(e => e.scrollWidth > e.clientWidth)") {
+		b.t.Errorf("%s is wider than a phone", name)
+	}
+	b.savePicture(name + "-phone")
+	b.do(chromedp.EmulateViewport(1360, 900))
+	evaluate[bool](b, "document.documentElement.dataset.theme = '', "+drawn)
+}
+
+func (b *browser) savePicture(name string) {
+	b.t.Helper()
+	if *screenshots == "" {
+		return
+	}
+	picture, err := chromedp.Run(b.ctx, chromedp.FullScreenshot(100))
+	if err != nil {
+		b.t.Fatal(err)
+	}
+	testenv.Write(b.t, *screenshots, name+".png", string(picture))
 }

@@ -44,7 +44,7 @@ func TestConsoleBooksWatchesAndCancels(t *testing.T) {
 		{"name": "second", "seconds": 600, "sites": ["alpha"], "command": ["/bin/sleep", "60"], "after": ["first"]}]}`)
 	b.press("Book this plan")
 	id := b.agreementID()
-	b.see("tr:has(.badge.good)", "firstsucceeded")
+	b.see("tr:has(.badge.good)", "firstdone")
 	b.see("tr:has(.badge.busy)", "secondrunning")
 	b.see(".timeline .arrow", "")
 	b.press("first")
@@ -54,7 +54,7 @@ func TestConsoleBooksWatchesAndCancels(t *testing.T) {
 	b.see("td", "task.started")
 	b.press("Cancel agreement")
 	b.press("Yes, cancel it")
-	b.see("h1 .badge", "Terminated")
+	b.see("h1 .badge", "cancelled")
 	b.see("td", "Terminated")
 	s.expectState(id, api.Terminated)
 
@@ -62,7 +62,7 @@ func TestConsoleBooksWatchesAndCancels(t *testing.T) {
 	s.status("book", "--site", "alpha", "--cores", "4", "--for", "2h", "--not-before", "2100-01-01T00:00:00Z")
 	b.open("book")
 	b.excuse("409 (Conflict)", "/v1/quotes")
-	b.fill("cores", "4", "for", "1h", "site", "alpha", "not_before", "2100-01-01T05:30", "by", "2100-01-01T07:00")
+	b.fill("size", "4", "for", "1h", "site", "alpha", "not_before", "2100-01-01T05:30", "by", "2100-01-01T07:00")
 	b.press("Get a quote")
 	b.see(".notice", "after its deadline of Jan 1, 2100, 07:00:00")
 	b.press("Elsewhere")
@@ -142,15 +142,19 @@ func TestConsoleKeepsThePlaceInGrowingOutput(t *testing.T) {
 	b := s.browse()
 	b.open("agreements/" + a.ID)
 	b.press("ticker")
+	b.see("dialog pre", "3.100")
+	if !evaluate[bool](b, "(e => e.scrollHeight - e.scrollTop - e.clientHeight < 2)(document.querySelector('dialog pre'))") {
+		t.Error("long output does not open at its end")
+	}
 	b.await("dialog pre", "1.100", "e.scrollTop = 500; window.shown = e.textContent.length")
 	testenv.Eventually(t, "more is shown", func() bool {
-		s.must("POST", "/v1/agreements/"+a.ID+"/renegotiation?extend=1s", "") // an event has the page load again
 		return evaluate[bool](b, "document.querySelector('dialog pre').textContent.length > shown")
 	})
 	if top := evaluate[int](b, "document.querySelector('dialog pre').scrollTop"); top != 500 {
 		t.Errorf("the output was scrolled to %d", top)
 	}
 	s.status("cancel", a.ID)
+	b.see("dialog .badge", "cancelled")
 }
 
 func TestConsoleBidsAndApproves(t *testing.T) {
@@ -166,12 +170,13 @@ func TestConsoleBidsAndApproves(t *testing.T) {
 	s.must("POST", "/v1/accounts/alice/deposits", `{"amount": "10"}`)
 	b.open("markets")
 	b.press("spot")
-	b.see(".asks tr", "0.1010") // the price, and the unit-hours
+	b.see(".asks tr", "0.10 EUR")
+	b.see(".asks .number", "10")
 	b.press("Bid")
 	b.fill("units", "2", "price", "0.30")
 	b.press("Place the bid")
 	b.see(".figures div", "Last price0.20")
-	b.see(".asks tr", "0.106")
+	b.see(".asks td.number", "6")
 	b.press("Follow it")
 	if b.see("h1", "bid in spot"); evaluate[bool](b, "!!document.querySelector('button.danger')") {
 		t.Error("the page offers to end a bid that has traded")
@@ -186,13 +191,14 @@ func TestConsoleBidsAndApproves(t *testing.T) {
 	b.signIn(s)
 	b.open("sites")
 	b.press("Approve")
+	b.press("Yes, approve it")
 	b.see("p", "No request is waiting")
 	alice.expectState(request, api.Observed)
 
 	s.must("DELETE", "/v1/tokens/"+identity.IDOf(s.token), "")
 	b.excuse("401 (Unauthorized)", "/v1/")
-	b.press("Agreements")
-	b.see(".gate .notice", "was revoked")
+	b.open("agreements")
+	b.see(".gate .notice", "Your session has ended")
 	b.fill("token", alice.token)
 	b.press("Sign in")
 	b.see(".who", "alice")
@@ -208,20 +214,21 @@ func TestConsoleServesBagsAndStandbys(t *testing.T) {
 	standby, b := s.status("app", "book", "greet", "--within", "30s", "--for", "1h"), s.browse()
 	b.open("agreements/" + standby.ID)
 	b.press("Extend")
-	b.press("Extend") // in the dialog, by its 30 minutes
+	b.press("Show the cost") // of the 30 minutes that it suggests
+	b.press("Yes, extend it")
 	b.see(".figures", "after 1 h 30 min")
 	b.press("Trigger a run")
 	b.fill("shot", "4711")
 	b.press("Trigger")
-	b.see("td .badge", "succeeded")
+	b.see("td .badge", "done")
 	b.press("Output")
 	b.see("dialog pre", "shot 4711 true")
 
 	b.open("book")
 	b.upload(`{"bag": {"ranges": ["i=1..3"]}, "tasks": [{"runtime": "5s", "command": ["/bin/echo", "{i}"]}]}`)
 	b.press("Book this plan")
-	b.see(".figures", "3 succeeded")
-	b.see("tr:nth-child(3) .badge", "succeeded")
+	b.see(".figures", "3 done")
+	b.see("tr:nth-child(3) .badge", "done")
 }
 
 func TestConsoleReachesEveryTaskOfALargeWorkflow(t *testing.T) {
@@ -256,11 +263,16 @@ func TestConsoleFoundsATeam(t *testing.T) {
 	b := s.as("carol").browse()
 	b.open("teams")
 	b.press("Found a team")
+	b.fill("name", "   ")
+	b.press("Found")
+	b.seeAtField("name", "Fill this in")
 	b.fill("name", "crew", "processor", "0.10")
 	b.press("Found")
 	b.see(".empty", "No machine has joined")
 	s.startWorker("w1", "crew")
 	b.see("tr:has(.badge.good)", "leader")
+	b.lacks("td a", "w1") // the machine is the admin's, whose agreement carol cannot open
+	b.checkLooks("team")
 	b.open("calendar")
 	b.see(".calendar .label", "team:crew")
 	b.open("teams/crew")

@@ -43,6 +43,7 @@ func (s *server) convert(c *call) error {
 
 	folder := newSentFolder(request.Files)
 	options.Local = &importer.Local{
+		Path:      filepath.Base(request.Name),
 		Now:       s.Now().In(zone),
 		ReadFile:  folder.read,
 		Glob:      func(string) []string { return nil },

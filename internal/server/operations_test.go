@@ -76,6 +76,8 @@ var operations = map[string]operation{
 	"GET /v1/agreements":                           {"List agreements", "after live everyone newest named", none, list[api.Status]().orXML(), nil},
 	"GET /v1/agreements/{id}":                      {"Read an agreement", "", none, status, nil},
 	"DELETE /v1/agreements/{id}":                   {"Terminate an agreement", "", none, status, nil},
+	"POST /v1/conversions":                         {"Make one offer of a request and the files beside it", amendments, of[api.ConversionRequest](), of[api.Conversion](), nil},
+	"POST /v1/agreements/{id}/quotes":              {"Plan new terms for an agreement, and change nothing", "extend release task" + amendments, offer, status, nil},
 	"POST /v1/agreements/{id}/renegotiation":       {"Give an agreement new terms", "extend release task" + amendments, offer, status, nil},
 	"GET /v1/agreements/{id}/dependencies":         {"List what its tasks wait for", "", none, list[api.Dependency](), nil},
 	"GET /v1/agreements/{id}/environment":          {"Get the settings that point an engine at a reservation", "site task", none, of[api.Environment]().orXML(), nil},
@@ -117,6 +119,7 @@ var operations = map[string]operation{
 	"DELETE /v1/calendar/key": {"Make that address stop working", "", none, empty, nil},
 
 	"GET /v1/sites":                        {"List the sites", "", none, siteList, nil},
+	"GET /v1/leases":                       {"List your leases that have yet to end", "", none, list[api.Lease](), nil},
 	"GET /v1/sites/{name}/slots":           {"List what is free at a site", "from to", none, list[api.Slot]().orXML(), nil},
 	"GET /v1/sites/{name}/check":           {"Check a site, and change nothing", "", none, list[adapters.Finding](), nil},
 	"POST /v1/sites/{name}/selftest":       {"Try the adapters' contract at a site", "", none, list[adapters.Finding](), nil},
@@ -155,6 +158,8 @@ var operations = map[string]operation{
 	"DELETE /v1/tokens/{id}": {"Revoke a token", "", none, of[identity.Token](), nil},
 	"GET /v1/audit":          {"Read the audit trail", "subject from to after", none, list[trail.Entry](), nil},
 	"POST /v1/session":       {"Sign in to the console", "", none, of[server.Session](), created},
+	"GET /v1/session":        {"Say who is signed in, and the currency", "", none, of[server.SessionView](), nil},
+	"GET /v1/clients":        {"List the clients that tokens, certificates and groups name", "", none, list[string](), nil},
 	"DELETE /v1/session":     {"Sign out", "", none, empty, nil},
 	"POST /v1/session/links": {"Get a link that signs in once", "", none, of[client.Link](), created},
 
@@ -166,6 +171,7 @@ var operations = map[string]operation{
 	"DELETE /v1/accounts/{name}":            {"Close an account", "", none, of[ledger.Account](), nil},
 	"PUT /v1/accounts/{name}/limits":        {"Set its limits", "", of[ledger.Limits](), of[ledger.Account](), nil},
 	"POST /v1/accounts/{name}/deposits":     {"Deposit money", "", of[ledger.Payment](), of[ledger.Entry](), created},
+	"POST /v1/accounts/{name}/reversals":    {"Take a deposit back", "", of[ledger.ReversalRequest](), of[ledger.Entry](), created},
 	"POST /v1/accounts/{name}/withdrawals":  {"Withdraw money", "", of[ledger.Payment](), of[ledger.Entry](), created},
 	"POST /v1/accounts/{name}/transfers":    {"Pay another account", "", of[ledger.Payment](), of[ledger.Entry](), created},
 	"GET /v1/accounts/{name}/receipts/{id}": {"Read a receipt", "", none, of[ledger.Entry](), nil},

@@ -9,8 +9,8 @@ import {meter} from './layout.js';
 const TONES = {
   good: ['done', 'succeeded', 'traded', 'fulfilled', 'met', 'healthy', 'passed', 'open', 'up', 'confirmed'],
   busy: ['booked', 'running', 'starting', 'on the book', 'leader'],
-  wary: ['pending', 'held', 'awaiting approval', 'cancelling', 'paused', 'uncovered', 'unconfirmed'],
-  bad: ['failed', 'rejected', 'refused', 'violated', 'missed', 'unhealthy', 'lost', 'down'],
+  wary: ['pending', 'held', 'paused', 'uncovered', 'unconfirmed'],
+  bad: ['failed', 'rejected', 'violated', 'missed', 'unhealthy', 'lost', 'down'],
 };
 
 export const toneOf = word => Object.keys(TONES).find(tone => TONES[tone].includes(word)) ?? 'quiet';

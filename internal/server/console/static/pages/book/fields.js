@@ -43,6 +43,6 @@ export const parametersOf = ({size, unit, outputs, ...rest}) => ({...rest, [unit
 // fieldOf returns the field that a refusal is about, given what was filled in.
 export function fieldOf({place, code}, given) {
   if (place === 'cores' || place === 'nodes') return 'size';
-  if (code === 'bad-window' && given.by) return 'by';
+  if ((code === 'bad-window' || place === 'not_before or deadline') && given.by) return 'by';
   return place in given ? place : undefined;
 }
