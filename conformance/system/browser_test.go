@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/chromedp/cdproto/cdp"
+	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
 	"github.com/go-json-experiment/json"
 
@@ -40,17 +42,58 @@ func (s *service) browse() *browser {
 	return b
 }
 
-// startBrowser returns a browser that shows nothing yet.
-func (s *service) startBrowser(more ...chromedp.ExecAllocatorOption) *browser {
-	s.t.Helper()
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(testenv.Program(s.t, "chromium")), chromedp.WindowSize(1360, 900),
+// launchChromium returns the context of a running Chromium, and a function that stops it.
+func launchChromium(program string, more ...chromedp.ExecAllocatorOption) (context.Context, func(), error) {
+	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(program), chromedp.WindowSize(1360, 900),
 		chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-quic", true), chromedp.Flag("lang", "en-US"), chromedp.Env("TZ=Asia/Kolkata"))
 	options = append(options, more...)
 	if os.Geteuid() == 0 {
 		options = append(options, chromedp.NoSandbox)
 	}
-	ctx, stopBrowser := chromedp.NewExecAllocator(context.WithoutCancel(s.t.Context()), options...)
+	ctx, stopProcess := chromedp.NewExecAllocator(context.Background(), options...)
 	ctx, closeTab := chromedp.NewContext(ctx)
+	stop := func() {
+		closeTab()
+		stopProcess()
+	}
+	return ctx, stop, chromedp.Do(ctx, chromedp.Navigate("about:blank"))
+}
+
+// sharedChromium serves all tests that need no options of their own, since starting one takes seconds. TestMain stops it.
+var sharedChromium struct {
+	once sync.Once
+	ctx  context.Context
+	stop func()
+	err  error
+}
+
+// tabs bounds how many are open at once. Unlike other tests, those in a browser keep a core busy.
+var tabs = make(chan struct{}, 4)
+
+// startBrowser returns a tab that shows nothing yet, and shares no cookies with any other.
+func (s *service) startBrowser(options ...chromedp.ExecAllocatorOption) *browser {
+	s.t.Helper()
+	program := testenv.Program(s.t, "chromium")
+	tabs <- struct{}{}
+	s.t.Cleanup(func() { <-tabs })
+	if len(options) > 0 {
+		ctx, stop, err := launchChromium(program, options...)
+		if err != nil {
+			stop()
+			s.t.Fatal(err)
+		}
+		return s.watchTab(ctx, stop)
+	}
+	shared := &sharedChromium
+	shared.once.Do(func() { shared.ctx, shared.stop, shared.err = launchChromium(program) })
+	if shared.err != nil {
+		s.t.Fatal(shared.err)
+	}
+	return s.watchTab(chromedp.NewContext(shared.ctx, chromedp.WithNewBrowserContext()))
+}
+
+// watchTab collects a tab's errors until the test ends, and then closes it.
+func (s *service) watchTab(ctx context.Context, closeTab func()) *browser {
 	b, messages := &browser{t: s.t, ctx: ctx, url: s.url}, chromedp.Console(ctx)
 	var listening sync.WaitGroup
 	listening.Go(func() {
@@ -68,7 +111,6 @@ func (s *service) startBrowser(more ...chromedp.ExecAllocatorOption) *browser {
 	})
 	s.t.Cleanup(func() {
 		closeTab()
-		stopBrowser()
 		listening.Wait()
 		for _, message := range b.errors {
 			if !slices.ContainsFunc(b.excused, func(part string) bool { return strings.Contains(message, part) }) {
@@ -76,6 +118,11 @@ func (s *service) startBrowser(more ...chromedp.ExecAllocatorOption) *browser {
 			}
 		}
 	})
+	// Only one window has the real focus, and :focus matches in no other.
+	if _, err := cdp.Call(ctx, chromedp.FromContext(ctx).Target, emulation.SetFocusEmulationEnabled, emulation.SetFocusEmulationEnabledParams{Enabled: true}); err != nil {
+		s.t.Fatal(err)
+	}
+	b.do(chromedp.EmulateViewport(1360, 900))
 	return b
 }
 

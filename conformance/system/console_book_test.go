@@ -93,7 +93,7 @@ func TestConsoleBooksGPUsAndSeriesAndShowsUsage(t *testing.T) {
 	third := time.Now().UTC().AddDate(0, 0, 3).Format(time.DateOnly)
 	s.status("book", "--site", "first", "--cores", "4", "--for", "2h", "--not-before", third+"T06:00:00Z")
 	b.open("book")
-	b.see("option", "first")
+	b.see("select", "first")
 	b.fill("name", "Forecast", "for", "30 min", "site", "first", "every", "day", "at", "12:00")
 	b.await("[name=skip]", "", "e.click()")
 	b.press("Get a quote")
@@ -123,8 +123,9 @@ func TestConsoleBooksGPUsAndSeriesAndShowsUsage(t *testing.T) {
 
 func TestConsoleQuotesEachRowOfABag(t *testing.T) {
 	t.Parallel()
-	s := serve(t, `sites: [{name: free, nodes: 1, execute: [alice]}, {name: dear, nodes: 8, owner: bob, prices: {cores: 1}, execute: [alice]}]`)
-	b := s.fund("alice").browse()
+	s := serve(t, `sites: [{name: free, nodes: 1, execute: [admin]}, {name: dear, nodes: 8, owner: bob, prices: {cores: 1}, execute: [admin]}]`)
+	s.fund("admin", "100")
+	b := s.browse()
 	b.open("book")
 	b.upload(`{"bag": {"ranges": ["i=1..18"]}, "tasks": [{"runtime": "1h", "command": ["/bin/true"]}]}`)
 	b.see("td", "0.00 EUR")
@@ -173,7 +174,7 @@ func TestConsoleFindsThingsAgain(t *testing.T) {
 	b.press("Advertise")
 	nextMonth := time.Now().AddDate(0, 1, 0)
 	b.fill("name", "Rack", "nodes", "4", "cpus", "8", "software", "gromacs",
-		"from", nextMonth.Format("2006-01-02T09:00"), "to", nextMonth.Format("2006-01-02T17:00"))
+		"from", nextMonth.Format(time.DateOnly)+"T09:00", "to", nextMonth.Format(time.DateOnly)+"T17:00")
 	b.press("Advertise")
 	b.see("[data-title=Expires]", nextMonth.Format("Jan 2"))
 	b.fill("software", "gromacs", "cpus", "8")
@@ -196,7 +197,7 @@ func TestConsoleOnSlurm(t *testing.T) {
 	g := startRunningGrid(t, "a")
 	b := g.browse()
 	b.open("book")
-	b.see("option", "here")
+	b.see("select", "here")
 	b.fill("site", "a")
 	b.upload("#!/bin/sh\n#SBATCH --job-name=hello --nodes=1 --time=2\necho in $SLURM_JOB_RESERVATION\n")
 	b.press("Book this plan")

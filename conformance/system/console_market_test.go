@@ -12,22 +12,21 @@ import (
 
 const farmSites = `sites:
   - {name: open, nodes: 1}
-  - {name: farm, nodes: 8, owner: bob, clients: [bob, alice], execute: [alice]}
+  - {name: farm, nodes: 8, owner: bob, clients: [bob, admin], execute: [admin]}
   - {name: closed, nodes: 8, owner: bob, clients: [bob]}
 `
 
-// fund returns a new client who has some money.
-func (s *service) fund(client string) *service {
+// withMoney returns a new client who has some money.
+func (s *service) withMoney(client string) *service {
 	s.t.Helper()
-	s.must("POST", "/v1/accounts", fmt.Sprintf(`{"name": %q}`, client))
-	s.must("POST", "/v1/accounts/"+client+"/deposits", `{"amount": "100"}`)
+	s.fund(client, "100")
 	return s.as(client)
 }
 
 func TestConsoleTradesInOneUnitOfPrice(t *testing.T) {
 	t.Parallel()
 	s := serve(t, farmSites)
-	alice, bob := s.fund("alice"), s.as("bob")
+	alice, bob := s.withMoney("alice"), s.as("bob")
 	s.must("POST", "/v1/markets", `{"name": "spot", "mechanism": "k-double", "slots": 3, "slot_seconds": 900, "clearing": {"orders": 1}}`)
 	for _, slot := range []int{0, 2} {
 		bob.must("POST", "/v1/markets/spot/orders", fmt.Sprintf(`{"side": "ask", "site": "closed", "units": 1, "from": %d, "to": %d, "price": "0.10"}`, slot, slot+1))
@@ -101,7 +100,7 @@ func TestConsoleTradesInOneUnitOfPrice(t *testing.T) {
 func TestConsoleShowsRoundsAndBidsForWhatNeverFits(t *testing.T) {
 	t.Parallel()
 	s := serve(t, `sites: [{name: open, nodes: 1}, {name: closed, nodes: 8, owner: bob, clients: [bob]}]`)
-	alice, bob := s.fund("alice"), s.as("bob")
+	alice, bob := s.withMoney("alice"), s.as("bob")
 	s.must("POST", "/v1/markets", `{"name": "rounds", "mechanism": "k-double", "slots": 1, "clearing": {"rounds": 5}}`)
 	bob.must("POST", "/v1/markets/rounds/orders", `{"side": "ask", "site": "closed", "units": 2, "to": 1, "price": "0.10"}`)
 	alice.must("POST", "/v1/markets/rounds/orders", `{"side": "bid", "units": 1, "to": 1, "price": "0.30"}`)
@@ -131,12 +130,13 @@ func TestConsoleShowsRoundsAndBidsForWhatNeverFits(t *testing.T) {
 func TestConsoleRunsAProgramInsideALease(t *testing.T) {
 	t.Parallel()
 	s := serve(t, farmSites)
-	alice, bob := s.fund("alice"), s.as("bob")
-	b := alice.browse()
-	start := time.Now().Add(5 * time.Second).UTC().Format(time.RFC3339)
+	s.fund("admin", "100")
+	bob := s.as("bob")
+	b := s.browse()
+	start := time.Now().Add(8 * time.Second).UTC().Format(time.RFC3339)
 	s.must("POST", "/v1/markets", fmt.Sprintf(`{"name": "now", "mechanism": "k-double", "slots": 1, "start": %q, "lead_seconds": 1, "clearing": {"orders": 1}}`, start))
 	bob.must("POST", "/v1/markets/now/orders", `{"side": "ask", "site": "farm", "units": 8, "to": 1, "price": "0.10"}`)
-	alice.must("POST", "/v1/markets/now/orders", `{"side": "bid", "units": 8, "to": 1, "price": "0.10"}`)
+	s.must("POST", "/v1/markets/now/orders", `{"side": "bid", "units": 8, "to": 1, "price": "0.10"}`)
 	b.open("agreements")
 	b.see("td .badge", "traded")
 	b.press("bid in now")
@@ -147,5 +147,5 @@ func TestConsoleRunsAProgramInsideALease(t *testing.T) {
 	b.see("tr:has(.badge.good)", "in your lease")
 	b.press("leased")
 	b.see("dialog pre", "in the lease")
-	alice.expectState(b.agreementID(), api.Complete)
+	s.expectState(b.agreementID(), api.Complete)
 }

@@ -137,9 +137,9 @@ func TestConsoleCalendarNamesShortBookingsAndPausedSites(t *testing.T) {
 func TestConsoleKeepsThePlaceInGrowingOutput(t *testing.T) {
 	t.Parallel()
 	s := serve(t, consoleSites)
+	b := s.browse()
 	a := s.submit(script("ticker", `for i in $(seq 500); do seq -f "$i.%g" 100; sleep 0.1; done`))
 	s.awaitLog(a, "ticker")
-	b := s.browse()
 	b.open("agreements/" + a.ID)
 	b.press("ticker")
 	b.see("dialog pre", "3.100")
@@ -254,7 +254,7 @@ func TestConsoleReachesEveryTaskOfALargeWorkflow(t *testing.T) {
 	s.status("extend", b.agreementID(), "1h")
 	b.see(".figures", "after 4 h")
 	b.do(chromedp.KeyEvent("77"))
-	b.see("tbody tr:only-child", "t177")
+	b.see("tbody tr:first-child:nth-last-child(2)", "t177") // the other is t178, which waits for it
 }
 
 func TestConsoleFoundsATeam(t *testing.T) {
@@ -271,7 +271,7 @@ func TestConsoleFoundsATeam(t *testing.T) {
 	b.see(".empty", "No machine has joined")
 	s.startWorker("w1", "crew")
 	b.see("tr:has(.badge.good)", "leader")
-	b.lacks("td a", "w1") // the machine is the admin's, whose agreement carol cannot open
+	b.lacks("td a", "w1") // carol cannot open the agreement of another client's machine
 	b.checkLooks("team")
 	b.open("calendar")
 	b.see(".calendar .label", "team:crew")

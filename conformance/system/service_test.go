@@ -44,6 +44,9 @@ func TestMain(m *testing.M) {
 		panic(fmt.Sprintf("%v\n%s", err, out))
 	}
 	m.Run()
+	if sharedChromium.stop != nil {
+		sharedChromium.stop()
+	}
 }
 
 // service is a running "parley serve".

@@ -188,3 +188,26 @@ func TestASingleShotsBookIsSealed(t *testing.T) {
 		t.Error(book)
 	}
 }
+
+func TestADepositIsReversedOnce(t *testing.T) {
+	w := newWalk(t)
+	const account = "/v1/accounts/alice"
+	for _, step := range []struct {
+		caller, request string
+		status          int
+		want            string
+	}{
+		{"admin", `/deposits {"amount": "5"}`, 201, `"id":2`},
+		{"admin", `/deposits {"amount": "5"}`, 201, `"id":3`},
+		{"alice", `/reversals {"receipt": 2}`, 403, ""},
+		{"admin", `/reversals {"receipt": 2}`, 201, `"id":4`},
+		{"admin", `/reversals {"receipt": 2}`, 201, `"id":4`},
+		{"admin", `/reversals {"receipt": 4}`, 422, "not the receipt of a deposit"},
+		{"alice", `/withdrawals {"amount": "1"}`, 201, ""},
+		{"admin", `/reversals {"receipt": 3}`, 409, "only 4.00 left"},
+	} {
+		if status, body := w.send(step.caller, "POST "+account+step.request); status != step.status || !strings.Contains(body, step.want) {
+			t.Errorf("%+v: %d %s", step, status, body)
+		}
+	}
+}

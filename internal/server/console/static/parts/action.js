@@ -46,5 +46,8 @@ export async function perform(control, work, onFailure) {
 export const action = (label, work, attributes) => h('button', {
   type: 'button',
   ...attributes,
-  onclick: event => perform(event.currentTarget, work, problem => toast(failure(problem))),
+  onclick: ({currentTarget: button}) => {
+    button.focus({preventScroll: true}); // not every browser does so, and a dialog gives the focus back to it
+    perform(button, work, problem => toast(failure(problem)));
+  },
 }, label);

@@ -15,7 +15,10 @@ const ROW = 30, BAR = 18, MOST_ROWS = 14, LARGE = 2 * MOST_ROWS, MOST_ARROWS = 1
 const LONG_NAME = 24;
 
 // shortName keeps the end of a long name such as NFCORE_SAREK.SAREK.FASTQC_1, since such names start alike.
+// For the same reason, a task of a series has its month and day first.
 function shortName(name) {
+  const [, service, date] = /^(.+)@\d{4}-(\d\d-\d\d)$/.exec(name) ?? [];
+  if (date) return `${date} ${service}`;
   const last = name.split(/[.:/](?=[a-z]\w{3})/i).at(-1);
   return name.length > LONG_NAME && last !== name ? `…${last}` : name;
 }
