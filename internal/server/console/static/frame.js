@@ -12,7 +12,8 @@ root.dataset.theme = localStorage.getItem('theme') ?? '';
 
 function switchTheme() {
   const dark = root.dataset.theme ? root.dataset.theme === 'dark' : matchMedia('(prefers-color-scheme: dark)').matches;
-  localStorage.setItem('theme', root.dataset.theme = dark ? 'light' : 'dark');
+  root.dataset.theme = dark ? 'light' : 'dark';
+  localStorage.setItem('theme', root.dataset.theme);
 }
 
 export const brand = h('a.brand', {href: '#/'}, h('img', {src: '/console/icon.svg', alt: ''}), 'Parley');
@@ -25,7 +26,8 @@ function who(onChange) {
 }
 
 export function frame(sections, current, onChange) {
-  const main = h('main.stack', {tabindex: -1}), state = h('span.live', {role: 'status'});
+  const main = h('main.stack', {tabindex: -1});
+  const state = h('span.live', {role: 'status'});
   const links = Object.entries(sections).map(([name, {title}]) =>
     h('a', {href: `#/${name}`, 'aria-current': name === current && 'page'}, icon(name), title));
   requestAnimationFrame(() => links.find(link => link.ariaCurrent)?.scrollIntoView({block: 'nearest', inline: 'center'}));

@@ -38,7 +38,8 @@ const SECTIONS = {
 
 const lostPage = () => empty('There is no such page', 'The address may be mistyped.', h('a.button', {href: '#/'}, 'Go to the calendar'));
 
-let visit, turn = 0;
+let visit;
+let turn = 0;
 
 function readAddress() {
   const [, section, name] = location.hash.split('?')[0].split('/');

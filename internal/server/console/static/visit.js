@@ -43,10 +43,13 @@ export class Visit {
     const trouble = h('div.trouble');
     const content = h('div.stack', loading('Loading'));
     const region = h('div.region', trouble, content);
-    let shown, busy = false, again = false;
+    let shown;
+    let busy = false;
+    let again = false;
     const attempt = async () => {
       try {
-        const data = await load(), state = JSON.stringify(data);
+        const data = await load();
+        const state = JSON.stringify(data);
         if (this.signal.aborted) return;
         put(trouble);
         if (state === shown) return;

@@ -14,26 +14,42 @@ export const padded = (...content) => h('div.padded.stack', content);
 export const figures = (...all) => h('dl.figures', all.filter(Boolean).map(([label, value, remark]) =>
   h('div', h('dt', label), h('dd', value), remark && h('dd.remark', remark))));
 
-export const facts = (...all) => h('dl.facts', all.filter(fact => fact && fact[1]).map(([label, value]) => [h('dt', label), h('dd', value)]));
+// facts takes [label, value] for each line, and leaves out those with no value.
+export const facts = (...all) => h('dl.facts', all.filter(fact => fact?.[1]).map(([label, value]) => [h('dt', label), h('dd', value)]));
 
 // meter takes [share, tone] for each part of the bar.
-export const meter = (label, ...parts) => h('div.meter', {role: 'img', 'aria-label': label},
+export const meter = (label, ...parts) => h('div.meter', {'role': 'img', 'aria-label': label},
   parts.map(([share, tone]) => h(`span.${tone}`, {style: {width: `${100 * share || 0}%`}})));
 
-// tabs makes each panel when it is first chosen.
+// tabs takes {name: () => panel}, and makes each panel when it is first chosen. Its method refresh refreshes the open one.
 export function tabs(panels) {
-  const panel = h('div', {role: 'tabpanel'}), made = {}, names = Object.keys(panels);
-  const choose = name => {
-    buttons.forEach((button, i) => Object.assign(button, {ariaSelected: names[i] === name, tabIndex: names[i] === name ? 0 : -1}));
+  const names = Object.keys(panels);
+  const made = {};
+  const panel = h('div', {role: 'tabpanel'});
+
+  function choose(name) {
+    buttons.forEach((button, i) => {
+      button.ariaSelected = names[i] === name;
+      button.tabIndex = names[i] === name ? 0 : -1;
+    });
     made[name]?.refresh?.();
-    put(panel, made[name] ??= panels[name]());
-  };
-  const buttons = names.map((name, i) => h('button', {role: 'tab', onclick: () => choose(name), onkeydown: event => {
+    made[name] ??= panels[name]();
+    put(panel, made[name]);
+  }
+
+  function step(event, from) {
     const by = {ArrowLeft: -1, ArrowRight: 1}[event.key];
-    if (by) for (const act of ['focus', 'click']) buttons.at((i + by) % names.length)[act]();
-  }}, name));
+    if (!by) return;
+    const next = buttons.at((from + by) % names.length);
+    next.focus();
+    next.click();
+  }
+
+  const buttons = names.map((name, i) => h('button', {role: 'tab', onclick: () => choose(name), onkeydown: event => step(event, i)}, name));
   choose(names[0]);
-  return Object.assign(h('section.card', h('div.tabs', {role: 'tablist'}, buttons), panel), {refresh: () => panel.firstChild.refresh?.()});
+  const element = h('section.card', h('div.tabs', {role: 'tablist'}, buttons), panel);
+  element.refresh = () => panel.firstChild.refresh?.();
+  return element;
 }
 
 // choices is a row of buttons of which one is pressed.

@@ -2,7 +2,8 @@
 
 import {h} from '../dom.js';
 
-const COLOURS = 8, seen = JSON.parse(localStorage.getItem('sites')) ?? [];
+const COLOURS = 8;
+const seen = JSON.parse(localStorage.getItem('sites')) ?? [];
 
 export function colourOf(site) {
   if (!seen.includes(site)) {

@@ -9,8 +9,14 @@ import {card} from './layout.js';
 import {taskProgress, toneOf} from './outcome.js';
 import {overview} from './overview.js';
 import {colourOf, sitesOf} from './sites.js';
+import {steer} from './steering.js';
 
-const ROW = 30, BAR = 18, MOST_ROWS = 14, LARGE = 2 * MOST_ROWS, MOST_ARROWS = 150, LETTER = 6.2;
+const ROW = 30;
+const BAR = 18;
+const MOST_ROWS = 14;
+const LARGE = 2 * MOST_ROWS;
+const MOST_ARROWS = 150;
+const LETTER = 6.2;
 
 const LONG_NAME = 24;
 
@@ -40,39 +46,64 @@ function placeLabel(box, room, width) {
 
 // timeline returns a card with a method update(tasks, dependencies). onChoose, if given, is called with a task.
 export function timeline(signal, onChoose) {
-  let tasks = [], after = new Map(), rowOf = new Map(), moved = false, pointed;
-  const axis = h('div'), legend = h('div.wide'), names = h('div.names'), plot = svg('svg.plot');
-  const sheet = h('div.sheet', names, plot), scroller = h('div.scroller', {onscroll: () => moved ? repaint() : fit()}, sheet);
-  const whole = overview(row => scroller.scrollTop = (row - MOST_ROWS / 2) * ROW), topRow = () => Math.min(tasks.length - 1, Math.max(0, Math.floor(scroller.scrollTop / ROW)));
-  const viewport = new Viewport(0, 1, () => { moved = true; repaint(); });
-  const chart = viewport.steer(h('div.timeline', {tabindex: 0, role: 'group', 'aria-label': 'Timeline. Arrow keys move it, and plus and minus zoom.'},
+  let tasks = [];
+  let after = new Map();
+  let rowOf = new Map();
+  let moved = false;
+  let pointed;
+  const axis = h('div');
+  const legend = h('div.wide');
+  const names = h('div.names');
+  const plot = svg('svg.plot');
+  const sheet = h('div.sheet', names, plot);
+  const scroller = h('div.scroller', {onscroll: () => moved ? repaint() : fit()}, sheet);
+  const whole = overview(row => scroller.scrollTop = (row - MOST_ROWS / 2) * ROW);
+  const topRow = () => Math.min(tasks.length - 1, Math.max(0, Math.floor(scroller.scrollTop / ROW)));
+  const viewport = new Viewport(0, 1, () => {
+    moved = true;
+    repaint();
+  });
+  const chart = steer(viewport, h('div.timeline', {tabindex: 0, role: 'group', 'aria-label': 'Timeline. Arrow keys move it, and plus and minus zoom.'},
     h('div.scale', h('div'), axis), scroller));
   const repaint = painter(chart, paint);
   everySecond(signal, viewport, chart, repaint);
 
   function fit() {
     const some = tasks.length > LARGE ? tasks.slice(topRow(), topRow() + MOST_ROWS + 1) : tasks;
-    const from = some[0].from, to = some.reduce((last, task) => Math.max(last, task.to), from + 5000), margin = (to - from) / 40;
+    const from = some[0].from;
+    const to = some.reduce((last, task) => Math.max(last, task.to), from + 5000);
+    const margin = (to - from) / 40;
     viewport.show(from - margin, to + margin);
     moved = false;
   }
 
   function arrow(source, target, width) {
-    const x1 = viewport.x(tasks[source].to, width) - 1, x2 = viewport.x(tasks[target].from, width), y1 = (source + 0.5) * ROW, y2 = (target + 0.5) * ROW;
+    const x1 = viewport.x(tasks[source].to, width) - 1;
+    const x2 = viewport.x(tasks[target].from, width);
+    const y1 = (source + 0.5) * ROW;
+    const y2 = (target + 0.5) * ROW;
     const lit = pointed === tasks[source].name || pointed === tasks[target].name;
     return svg('path.arrow', {class: lit && 'lit', d: `M${x1} ${y1}C${x1 + 22} ${y1} ${x2 - 26} ${y2} ${x2 - 1} ${y2}m-4-3l4 3-4 3`});
   }
 
   function bar(task, row, width) {
-    const box = viewport.box(task.from, task.to, width), y = row * ROW + (ROW - BAR) / 2, label = `${task.site} · ${amounts(task.resources)}`;
+    const box = viewport.box(task.from, task.to, width);
+    const y = row * ROW + (ROW - BAR) / 2;
+    const label = `${task.site} · ${amounts(task.resources)}`;
     return box && svg('g.task', {style: colourOf(task.site), class: lookOf(task), onclick: () => onChoose?.(task)},
       svg('title', `${task.name}\n${label}\n${period(task.start, task.end)} (${between(task.start, task.end)})\n${taskProgress(task)}`),
       svg('rect', {...box, y, height: BAR, rx: 4}), svg('text', {...placeLabel(box, LETTER * label.length + 14, width), y: y + 13}, label));
   }
 
   function paint() {
-    const width = plot.clientWidth, first = Math.max(0, topRow() - 4), shown = tasks.slice(first, first + MOST_ROWS + 9);
-    const point = name => { if (pointed !== name) { pointed = name; drawPlot(); } };
+    const width = plot.clientWidth;
+    const first = Math.max(0, topRow() - 4);
+    const shown = tasks.slice(first, first + MOST_ROWS + 9);
+    const point = name => {
+      if (pointed === name) return;
+      pointed = name;
+      drawPlot();
+    };
     const drawPlot = () => {
       const edges = shown.flatMap((task, i) => (after.get(task.name) ?? []).filter(name => rowOf.has(name)).map(name => [rowOf.get(name), first + i]));
       // Among many tasks, arrows from rows that are out of sight would hide the rest.

@@ -5,6 +5,7 @@ import {h, put} from '../../dom.js';
 import {action} from '../../parts/action.js';
 import {Viewport, everySecond, painter} from '../../parts/axis.js';
 import {card, heading} from '../../parts/layout.js';
+import {steer} from '../../parts/steering.js';
 import {session} from '../../session.js';
 import {DAY, HOUR, SECOND, period, stamp, when} from '../../time.js';
 import {noSites} from '../sites.js';
@@ -73,7 +74,7 @@ export function calendarPage(visit) {
     repaint();
     region.refresh();
   });
-  const chart = viewport.steer(h('div.calendar', {'tabindex': 0, 'role': 'group', 'aria-label': 'Calendar. Arrow keys move it, and plus and minus zoom.'},
+  const chart = steer(viewport, h('div.calendar', {'tabindex': 0, 'role': 'group', 'aria-label': 'Calendar. Arrow keys move it, and plus and minus zoom.'},
     h('div.scale', h('div'), axis), rows));
   const repaint = painter(chart, paint);
   everySecond(visit.signal, viewport, chart, repaint);
