@@ -116,3 +116,15 @@ func TestConsoleShowsCostsFirstAndTakesADepositBack(t *testing.T) {
 	b.see("tr", "+7.00 EUR")
 	b.see("footer", "Opening balance 0.00 EUR")
 }
+
+func TestConsoleSaysPlainlyThatASiteIsAway(t *testing.T) {
+	t.Parallel()
+	peer := serve(t, oneMachine)
+	s := serve(t, "sites: ["+peer.asPeer("partner", "here")+"]")
+	b := s.browse()
+	peer.kill()
+	b.open("sites")
+	b.press("Check")
+	b.see("dialog tr:has(.badge.bad)", "its address does not answer")
+	b.lacks("body", "dial tcp")
+}

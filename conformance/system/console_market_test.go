@@ -94,7 +94,7 @@ func TestConsoleTradesInOneUnitOfPrice(t *testing.T) {
 	b.excuse("409 (Conflict)", "/v1/markets/spot/orders")
 	b.fill("site", "closed", "units", "8", "price", "1")
 	b.press("Post the ask")
-	b.seeAtField("units", "only 7 cores free")
+	b.seeAtField("units", "7 cores are free")
 }
 
 func TestConsoleShowsRoundsAndBidsForWhatNeverFits(t *testing.T) {

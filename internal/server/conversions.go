@@ -64,6 +64,8 @@ func (s *server) convert(c *call) error {
 type sentFolder struct {
 	files  []api.LocalFile // by path
 	needed map[string]bool // the paths of those that are inputs
+	// bytesRead bounds the offer, since many tasks may name one script.
+	bytesRead int
 }
 
 func newSentFolder(files []api.LocalFile) *sentFolder {
@@ -80,6 +82,10 @@ func (f *sentFolder) read(path string) ([]byte, error) {
 	i, found := f.search(filepath.ToSlash(path))
 	if !found || f.files[i].Content == nil {
 		return nil, &fs.PathError{Op: "read", Path: path, Err: fs.ErrNotExist}
+	}
+	f.bytesRead += len(f.files[i].Content)
+	if f.bytesRead > importer.MaxBytes {
+		return nil, agreement.TooLarge.Fault("the files that the request names come to more than %d MiB", importer.MaxBytes>>20)
 	}
 	return f.files[i].Content, nil
 }

@@ -211,3 +211,23 @@ func TestADepositIsReversedOnce(t *testing.T) {
 		}
 	}
 }
+
+func TestAConversionTakesInputsFromAFolder(t *testing.T) {
+	w := newWalk(t)
+	request := api.ConversionRequest{Document: []byte(`{"tasks": [{"name": "t", "seconds": 9, "command": ["true"], "inputs": ["data"]}]}`)}
+	convert := func(paths ...string) (int, string) {
+		request.Files = nil
+		for _, path := range paths {
+			request.Files = append(request.Files, api.LocalFile{Path: path, SHA256: emptySHA256})
+		}
+		body, err := json.Marshal(request)
+		must(t, err)
+		return w.send("alice", "POST /v1/conversions "+string(body))
+	}
+	if status, body := convert("data0", "data/b", "data.txt", "data/a"); status != 200 || !strings.Contains(body, `"uploads":["data/a","data/b"]`) {
+		t.Errorf("with the folder: %d %s", status, body)
+	}
+	if status, body := convert("data.txt"); status != 422 || !strings.Contains(body, "nor among the files") {
+		t.Errorf("without it: %d %s", status, body)
+	}
+}

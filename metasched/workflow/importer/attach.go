@@ -10,6 +10,9 @@ import (
 	"parley.example/parley/metasched/workflow"
 )
 
+// maxAttached bounds the files of all tasks together. An offer with more would be past MaxBytes.
+const maxAttached = MaxBytes / 128
+
 // AttachInputs gives an offer the checksums of the inputs that no task makes. For the path of such an
 // input, find returns the file, or the files in the folder, or none. An offer that leaves
 // a choice, or is no workflow, is returned as it is.
@@ -19,6 +22,7 @@ func AttachInputs(offer *agreement.Document, now time.Time, find func(path strin
 		return offer, nil
 	}
 	draft := offer.Draft()
+	attached := 0
 	for term := range agreement.TermsOf[*agreement.Description](draft.Terms()) {
 		if awaited[term.Service] == nil || term.Job() == nil {
 			continue
@@ -33,6 +37,10 @@ func AttachInputs(offer *agreement.Document, now time.Time, find func(path strin
 			if len(found) == 0 {
 				return nil, agreement.Invalid.In(fmt.Sprintf("task %q", term.Service),
 					"its input %.100q is neither the output of a task that it waits for, nor among the files that came with the request", input.Path)
+			}
+			attached += len(found)
+			if attached > maxAttached {
+				return nil, agreement.TooLarge.Fault("the tasks have more than %d input files together: put them in an archive", maxAttached)
 			}
 			inputs = append(inputs, found...)
 		}

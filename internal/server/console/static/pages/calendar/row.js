@@ -1,7 +1,7 @@
 // One site's row of the calendar: how full it is, and under that the viewer's bookings and leases.
 
 import {h, put, svg} from '../../dom.js';
-import {count, number, percent, sum} from '../../format.js';
+import {amounts, count, number, percent, sum} from '../../format.js';
 import {badge} from '../../parts/outcome.js';
 import {colourOf, siteTag} from '../../parts/sites.js';
 import {SECOND, when} from '../../time.js';
@@ -18,7 +18,8 @@ const opened = new Set();
 function summaryOf(site) {
   if (!site.capacity) return 'No capacity is known';
   const mean = sum(site.booked, cores => cores) / site.booked.length;
-  return `${number(site.capacity)} ${site.unit}${site.unit === 'cores' ? ` · ${percent(mean / site.capacity)} booked` : ''}`;
+  const capacity = amounts({[site.unit]: site.capacity});
+  return site.unit === 'cores' ? `${capacity} · ${percent(mean / site.capacity)} booked` : capacity;
 }
 
 function flagOf(status) {
