@@ -46,7 +46,7 @@ func TestConsoleTradesInOneUnitOfPrice(t *testing.T) {
 	b.press("Place the bid")
 	b.see(".bids td", "0.40 EUR")
 	b.checkLooks("market")
-	b.press("Follow it")
+	b.await("td a", "Bid", "e.click()")
 	b.see("h1 .badge", "on the book")
 	b.see(".figures", "In escrow0.30 EUR")
 	b.press("Withdraw")
