@@ -196,7 +196,11 @@ func (b *browser) fill(pairs ...string) {
 	b.t.Helper()
 	for pair := range slices.Chunk(pairs, 2) {
 		b.await(fmt.Sprintf("dialog [name=%[1]s], body:not(:has(dialog)) [name=%[1]s]", pair[0]), "",
-			`e.value = %s; for (const type of ['input', 'change']) e.dispatchEvent(new Event(type, {bubbles: true}))`, pair[1])
+			`const value = %s;
+			// A list may still be loading its options.
+			while (e.options && ![...e.options].some(o => o.value === value) && Date.now() < until) await new Promise(requestAnimationFrame);
+			e.value = value;
+			for (const type of ['input', 'change']) e.dispatchEvent(new Event(type, {bubbles: true}))`, pair[1])
 	}
 }
 

@@ -125,6 +125,6 @@ func TestConsoleSaysPlainlyThatASiteIsAway(t *testing.T) {
 	peer.kill()
 	b.open("sites")
 	b.press("Check")
-	b.see("dialog tr:has(.badge.bad)", "its address does not answer")
+	b.see("dialog tr:has(.badge.bad)", "Its address does not answer")
 	b.lacks("body", "dial tcp")
 }
