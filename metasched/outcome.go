@@ -100,9 +100,11 @@ func (s *step) judge(guarantee string, state api.GuaranteeState, b blame) {
 // skipSuccessors gives up the tasks that wait for one that will never succeed.
 func (s *step) skipSuccessors() {
 	s.unlucky = append(s.unlucky, s.table.TakeStranded()...)
-	for n := 0; n < len(s.unlucky); n++ { // skipping a task makes the list longer
-		cause := s.table.Tasks[s.unlucky[n]]
-		for _, i := range s.table.Successors(s.unlucky[n]) {
+	for len(s.unlucky) > 0 { // skipping a task adds it to the list
+		next := s.unlucky[0]
+		s.unlucky = s.unlucky[1:]
+		cause := s.table.Tasks[next]
+		for _, i := range s.table.Successors(next) {
 			task := s.table.Tasks[i]
 			if task.Over(s.now) || task.Begun(s.now) {
 				continue
@@ -114,5 +116,4 @@ func (s *step) skipSuccessors() {
 			}
 		}
 	}
-	s.unlucky = nil
 }

@@ -43,17 +43,7 @@ func TestRealCell(t *testing.T) {
 		}
 	})
 
-	t.Run("a silent tool does not mean that a reservation is gone", func(t *testing.T) {
-		for how, script := range testenv.Silences {
-			silent, err := gridengine.New(gridengine.Config{Bin: testenv.Replacing(t, cell.Bin, "qrstat", script), Queue: "main", PE: "smp"})
-			if err != nil {
-				t.Fatal(err)
-			}
-			if _, err := silent.Survey(t.Context()); err == nil || silent.Release(t.Context(), "parley-any") == nil {
-				t.Errorf("a qrstat that %s was believed", how)
-			}
-		}
-	})
+	t.Run("a silent tool does not mean that a reservation is gone", func(t *testing.T) { testSilence(t, cell) })
 
 	t.Run("one that has begun holds its jobs, until it is released", func(t *testing.T) { testBegun(t, cell, site, user) })
 
@@ -84,6 +74,18 @@ func TestRealCell(t *testing.T) {
 			t.Errorf("got %+v, %v", s, err)
 		}
 	})
+}
+
+func testSilence(t *testing.T, cell *testenv.GridEngine) {
+	for how, script := range testenv.Silences {
+		silent, err := gridengine.New(gridengine.Config{Bin: testenv.Replacing(t, cell.Bin, "qrstat", script), Queue: "main", PE: "smp"})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if _, err := silent.Survey(t.Context()); err == nil || silent.Release(t.Context(), "parley-any") == nil {
+			t.Errorf("a qrstat that %s was believed", how)
+		}
+	}
 }
 
 func testBegun(t *testing.T, cell *testenv.GridEngine, site adapters.Scheduler, user adapters.User) {

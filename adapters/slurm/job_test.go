@@ -101,3 +101,16 @@ func TestQuietJobsAreListedLessOften(t *testing.T) {
 		t.Errorf("an hour took %d listings", listings)
 	}
 }
+
+func TestAStoppedProgramHasNotSucceededOnceSlurmForgetsIt(t *testing.T) {
+	stopped := workspace.Record{Begun: true, Ended: true, Signalled: true}
+	if p := recordedOutcome(stopped, false); p.Stage != adapters.Exited || p.Code != 143 {
+		t.Errorf("before its deadline: %+v", p)
+	}
+	if p := recordedOutcome(stopped, true); p.Stage != adapters.Killed {
+		t.Errorf("after its deadline: %+v", p)
+	}
+	if p := recordedOutcome(workspace.Record{Begun: true, Ended: true}, true); p.Stage != adapters.Exited || p.Code != 0 {
+		t.Errorf("one that was left alone: %+v", p)
+	}
+}

@@ -1,10 +1,12 @@
 package slurm
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"syscall"
 	"time"
 
 	"parley.example/parley/adapters"
@@ -193,11 +195,21 @@ func (e Executor) afterPurge(ctx context.Context, r *adapters.Run, record worksp
 	if err == nil && j.phase() == executing && !record.Ended && now < r.Deadline { // squeue may have failed without a word
 		return adapters.Progress{Stage: adapters.Running}, nil
 	}
-	progress := record.Progress()
-	if record.Begun && (!record.Ended || record.Signalled && record.Code != 0) && now >= r.Deadline {
-		progress = adapters.Progress{Stage: adapters.Killed}
+	return recordedOutcome(record, now >= r.Deadline), nil
+}
+
+// recordedOutcome judges a run by its own records alone. A program that was told
+// to stop may exit with zero, but it has not succeeded.
+func recordedOutcome(record workspace.Record, timeIsUp bool) adapters.Progress {
+	cutShort := record.Begun && (!record.Ended || record.Signalled)
+	switch {
+	case cutShort && timeIsUp:
+		return adapters.Progress{Stage: adapters.Killed}
+	case record.Ended && record.Signalled:
+		code := cmp.Or(record.Code, 128+int(syscall.SIGTERM))
+		return adapters.Progress{Stage: adapters.Exited, Code: code, Reason: "its job was told to stop, and Slurm no longer says why"}
 	}
-	return progress, nil
+	return record.Progress()
 }
 
 // accounted returns a run's job as the accounting database has it.

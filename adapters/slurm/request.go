@@ -45,6 +45,7 @@ func (q request) args(now int64) []string {
 	args := []string{
 		"--job-name=" + q.Key, "--reservation=" + q.Reservation, "--no-requeue", "--chdir=/", "--output=/dev/null",
 		"--nodelist=" + foldHosts(q.Claim.Hosts), fmt.Sprint("--nodes=", len(q.nodes)), fmt.Sprint("--time=", minutes),
+		"--ignore-pbs", // sbatch would take a #PBS line for an option, even inside the client's quoted text
 	}
 	if script := scriptOf(q.Run); script != nil {
 		return slices.Concat(args, q.scriptArgs(script), q.memoryArgs(), q.gpuArgs())

@@ -33,9 +33,8 @@ func namedPartition(r *adapters.Run, partitions []partition) []partition {
 }
 
 // scriptArgs asks for the ranks that a job script asks for, and passes on its other options.
-// The script's own lines are inside a wrapper, where sbatch must not read them.
 func (q request) scriptArgs(s *agreement.Script) []string {
-	args := append([]string{"--ignore-pbs"}, q.rankArgs(s)...)
+	args := q.rankArgs(s)
 	for _, option := range s.Options {
 		name, _, _ := strings.Cut(option, "=")
 		// A reservation is open only to the account and the QOS that the site gives the client.

@@ -208,7 +208,8 @@ func (w Workspace) eachWeb(ctx context.Context, end func(agreement.Transfer) str
 		}
 		ctx, cancel := context.WithTimeout(ctx, transferTimeout)
 		err := move(ctx, i, t)
-		if cancel(); err != nil {
+		cancel()
+		if err != nil {
 			return fmt.Errorf("%w: %s: %w", adapters.ErrStaging, t.File, err)
 		}
 	}

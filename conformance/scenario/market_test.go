@@ -212,7 +212,7 @@ func TestBadInputMovesNoMoney(t *testing.T) {
 			{"alice", orders, `{"side": "bid", "xor": [{"or": [` + strings.TrimSuffix(leaves, ",") + `]}]}`, "expands"},
 			{"alice", orders, twoBundles, "only its owner"},
 			{"bob", orders, bid(`"units": 1, "price": 0`), "themselves"},
-			{"bob", orders, strings.Replace(twoBundles, `"units": 2`, `"units": 24`, 1), "is free"},
+			{"bob", orders, strings.Replace(twoBundles, `"units": 2`, `"units": 24`, 1), "only 184 cores are free"},
 			{"alice", transfers, `{"to": "alice", "amount": 1}`, "itself"},
 			{"alice", transfers, `{"to": "bob", "amount": -1}`, "is not from"},
 			{"alice", transfers, `{"to": "bob", "amount": 1e999}`, "not an amount"},

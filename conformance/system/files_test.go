@@ -100,6 +100,24 @@ sites:
 		}
 	})
 
+	try("equal files in a folder cross together", func(t *testing.T, alice *service, home string) {
+		done := alice.await(alice.status("book", request(t, home,
+			script("make", "mkdir out; echo x >out/1; echo x >out/2")+`, "sites": ["east"], "outputs": ["out"]`,
+			script("use", "cat out/1 out/2 >both")+`, "sites": ["west"], "after": ["make"], "inputs": ["out"], "outputs": ["both"]`)))
+		expect(t, "the result", alice.fetched(done, "both"), "x\nx\n")
+	})
+
+	try("job scripts do not take each other's files", func(t *testing.T, alice *service, home string) {
+		testenv.Write(t, home, "array.sbatch", "#!/bin/sh\n#SBATCH -J job --time=1 --array=1-2 --chdir=/\necho $SLURM_ARRAY_TASK_ID >result\n")
+		testenv.Write(t, home, "idle.sbatch", "#!/bin/sh\n#SBATCH -J idle --time=1\n")
+		done := alice.await(alice.status("book", request(t, home,
+			`"script": "array.sbatch", "sites": ["east"], "outputs": ["result"]`,
+			`"script": "idle.sbatch", "sites": ["east"], "after": ["job"], "outputs": ["result"]`)))
+		expect(t, "the first job's result", alice.fetched(done, "job_1/result"), "1\n")
+		expect(t, "the second job's result", alice.fetched(done, "job_2/result"), "2\n")
+		expect(t, "the script that made nothing", done.Tasks[2].Phase, api.Failed)
+	})
+
 	try("an upload is its client's own", func(t *testing.T, alice *service, home string) {
 		sum := fmt.Sprintf("%x", sha256.Sum256([]byte("bob's")))
 		status, _ := bob.call("PUT", "/v1/uploads/"+sum, "not bob's")

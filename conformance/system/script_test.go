@@ -1,6 +1,7 @@
 package system
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -98,4 +99,24 @@ func TestJobScriptsRunAsPlainScriptsElsewhere(t *testing.T) {
 	expect(t, "the order", turns.Tasks[1].Start.Before(turns.Tasks[0].End), false)
 	log, _ := s.run("logs", s.await(pbs).ID)
 	expect(t, "the PBS script's log", log, folder+"\n1\n")
+}
+
+func TestEachJobOfAnArrayGetsItsGPU(t *testing.T) {
+	t.Parallel()
+	gpu := startGPUCluster(t)
+	alice := serve(t, fmt.Sprintf(`sites:
+  - name: gpu
+    adapter: slurm
+    slurm: {conf: %s, bin: %s, work_dir: %s}
+    users: {alice: {user: %s, account: lab}}
+`, gpu.Conf, gpu.Bin, gpu.WorkDir(), userAccount)).as("alice")
+	const train = `#!/bin/sh
+#SBATCH --array=1-2 --gres=gpu:1 --mem=50M --time=1
+echo "$SLURM_GPUS_ON_NODE GPU, $SLURM_MEM_PER_NODE MB"
+`
+	folder := submitFolder(t)
+	done := alice.await(alice.bookFrom(folder, testenv.Write(t, folder, "train.sbatch", train)))
+	for _, job := range []string{"1", "2"} {
+		expect(t, "job "+job, alice.log(done, job), "1 GPU, 50 MB\n")
+	}
 }

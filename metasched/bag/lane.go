@@ -42,19 +42,37 @@ func (b *Bag) seats(v *venue, hosts []string) (seats []string) {
 	if b.Demand.Nodes > 0 || b.Demand.Cores == 0 {
 		return nil
 	}
-	cores := map[string]int64{}
+	nodes := map[string]adapters.Node{}
 	for _, n := range v.Hosts {
-		cores[n.Name] = n.Cores
+		nodes[n.Name] = n
 	}
-	for needed, found := b.Demand.Cores, -1; found < len(seats); needed += b.Demand.Cores {
-		found = len(seats)
+	for tasks := int64(1); ; tasks++ {
+		before := len(seats)
 		for _, host := range hosts {
-			if cores[host] >= needed {
+			if b.fitOn(nodes[host], tasks) {
 				seats = append(seats, host)
 			}
 		}
+		if len(seats) == before {
+			return seats
+		}
 	}
-	return seats
+}
+
+// fitOn reports whether a node can run so many tasks at once.
+func (b *Bag) fitOn(node adapters.Node, tasks int64) bool {
+	if node.Cores/tasks < b.Demand.Cores {
+		return false
+	}
+	if node.Memory > 0 && node.Memory/tasks < max(b.Demand.Memory, b.Demand.MemoryPerNode) {
+		return false
+	}
+	for _, wanted := range b.Demand.Resources {
+		if node.Resources[wanted.Name]/tasks < wanted.Amount {
+			return false
+		}
+	}
+	return true
 }
 
 // divide returns a place's lanes, which are n unless its nodes hold fewer.
@@ -66,10 +84,15 @@ func (b *Bag) divide(v *venue, place dispatch.Place, n int) []*lane {
 	}
 	lanes := make([]*lane, n)
 	for i := range lanes {
-		claim := adapters.Claim{Span: place.Claim.Span, Cores: cmp.Or(b.Demand.Cores, place.Claim.Cores/int64(n)), Memory: b.Demand.Memory}
+		claim := adapters.Claim{
+			Span:      place.Claim.Span,
+			Cores:     cmp.Or(b.Demand.Cores, place.Claim.Cores/int64(n)),
+			Resources: b.Demand.Resources,
+		}
 		if first := i * len(hosts) / n; len(hosts) > 0 {
 			claim.Hosts = hosts[first:max(first+1, (i+1)*len(hosts)/n)]
 		}
+		claim.Memory = max(b.Demand.Memory, b.Demand.MemoryPerNode*int64(len(claim.Hosts)))
 		lanes[i] = &lane{venue: v, place: place, index: i, claim: claim}
 	}
 	b.allowPilots(v, lanes)

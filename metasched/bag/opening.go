@@ -56,8 +56,8 @@ type opening struct {
 func (b *Bag) demand(lanes int) adapters.Demand {
 	d := b.Demand
 	n := int64(lanes)
-	d.Nodes = d.Nodes * n
-	d.Cores = d.Cores * n
+	d.Nodes *= n
+	d.Cores *= n
 	d.Memory = min(d.Memory, math.MaxInt64/n) * n
 	d.Resources = slices.Clone(d.Resources)
 	for i := range d.Resources {

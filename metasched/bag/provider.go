@@ -105,7 +105,9 @@ func (p *Provider) propose(ctx context.Context, r negotiation.Request) (*proposa
 	}
 	var tasks []int
 	for _, task := range b.byMerit() {
-		tasks = append(tasks, task, task)[:len(tasks)+b.copies()]
+		for range b.copies() {
+			tasks = append(tasks, task)
+		}
 	}
 	pr := &proposal{survey: b.newSurvey(tasks, p.now().Unix(), 1), venues: b.venues(p.host.Snapshots(ctx, r.Record))}
 	if b.BestEffort {

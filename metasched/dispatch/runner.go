@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
 	"parley.example/parley/adapters"
+	"parley.example/parley/agreement"
 	"parley.example/parley/internal/background"
 	"parley.example/parley/negotiation"
 )
@@ -15,7 +17,7 @@ import (
 const (
 	// maxLaunches is how often a site is asked to start one run.
 	maxLaunches = 3
-	// maxCalls bounds the launches and uploads that one site has under way. Others wait their turn.
+	// maxCalls bounds each kind of call that one site has under way. Others wait their turn.
 	maxCalls = 16
 	// retryInterval is the pause before a site that failed is polled again.
 	retryInterval = 2 * time.Second
@@ -34,8 +36,9 @@ type runner struct {
 	// lastNews is when a poll last found a run to start, or one that had begun or ended.
 	lastNews time.Time
 
-	calls     sync.WaitGroup
-	callSlots chan struct{}
+	calls sync.WaitGroup
+	// An upload to an outside address may take hours, so each kind of call has its own turns.
+	launchTurns, collectTurns, uploadTurns chan struct{}
 }
 
 // Serve carries out a site's orders until ctx ends.
@@ -46,7 +49,15 @@ func (d *Dispatcher) Serve(ctx context.Context, site string, executor adapters.E
 	}
 	var runners sync.WaitGroup
 	for t := range q.changed {
-		rn := &runner{dispatcher: d, queue: q, executor: executor, track: t, callSlots: make(chan struct{}, maxCalls)}
+		rn := &runner{
+			dispatcher:   d,
+			queue:        q,
+			executor:     executor,
+			track:        t,
+			launchTurns:  make(chan struct{}, maxCalls),
+			collectTurns: make(chan struct{}, maxCalls),
+			uploadTurns:  make(chan struct{}, maxCalls),
+		}
 		runners.Go(func() { rn.serve(ctx) })
 	}
 	runners.Wait()
@@ -122,10 +133,10 @@ func (rn *runner) handle(ctx context.Context, r run, p adapters.Progress) error 
 	case p.Stage == adapters.Absent && (r.launches == maxLaunches || rn.now() >= order.Deadline):
 		rn.tell(order, report{Progress: adapters.Progress{Stage: adapters.Vanished}, err: cmp.Or(r.launchError, errNotTaken)})
 	case p.Stage == adapters.Absent:
-		rn.call(ctx, order, rn.launch)
+		rn.call(ctx, order, rn.launchTurns, rn.launch)
 	case p.Stage == adapters.Exited && p.Code == 0:
 		rn.queue.update(order.Key, func(r *run) { r.report.collecting = true })
-		rn.call(ctx, order, func(ctx context.Context, order *Order) { rn.collect(ctx, order, p) })
+		rn.call(ctx, order, rn.turnsToCollect(order), func(ctx context.Context, order *Order) { rn.collect(ctx, order, p) })
 	case p.Stage == adapters.Vanished && r.report.Stage < adapters.Running:
 		rn.tell(order, report{Progress: p, err: r.launchError})
 	case !p.Over() && rn.dispatcher.overdue(order.Deadline, Grace):
@@ -199,17 +210,26 @@ func (rn *runner) collect(ctx context.Context, order *Order, p adapters.Progress
 	}
 }
 
+func (rn *runner) turnsToCollect(order *Order) chan struct{} {
+	byRclone := slices.ContainsFunc(order.Program.Outputs, func(o agreement.OutputFile) bool { return o.To != "" })
+	byStaging := slices.ContainsFunc(order.Program.Staging, func(t agreement.Transfer) bool { return t.Target != "" })
+	if byRclone || byStaging {
+		return rn.uploadTurns
+	}
+	return rn.collectTurns
+}
+
 // call does something slow for an order in the background. The order is not polled meanwhile.
-func (rn *runner) call(ctx context.Context, order *Order, work func(context.Context, *Order)) {
+func (rn *runner) call(ctx context.Context, order *Order, turns chan struct{}, work func(context.Context, *Order)) {
 	ctx, interrupt := context.WithCancel(ctx)
 	rn.queue.update(order.Key, func(r *run) {
 		r.interrupt = interrupt
 		r.mayHaveBegun = true
 	})
 	rn.calls.Go(func() {
-		rn.callSlots <- struct{}{}
+		turns <- struct{}{}
 		work(ctx, order)
-		<-rn.callSlots
+		<-turns
 		interrupt()
 		rn.queue.update(order.Key, func(r *run) { r.interrupt = nil })
 		rn.queue.changed[rn.track].Raise()

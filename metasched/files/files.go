@@ -14,6 +14,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -25,7 +26,7 @@ import (
 )
 
 const (
-	// maxStreams bounds the transfers of content to and from one site, and maxCalls its other work on files.
+	// maxStreams bounds the transfers of content to and from one site, and maxCalls each other kind of work on its files.
 	maxStreams, maxCalls = 4, 16
 	// The pause after a transfer has failed doubles from the first to the longest.
 	firstPause, longestPause = 100 * time.Millisecond, 10 * time.Second
@@ -68,9 +69,10 @@ type Service struct {
 	turns    map[turnKey]chan struct{}
 }
 
+// turnKey names a queue of calls to a site. Each kind of work has its own, so that a long transfer holds up no short call.
 type turnKey struct {
-	site    string
-	streams bool
+	site string
+	work work
 }
 
 // Place is a task's folder at a site.
@@ -146,7 +148,7 @@ func (s *Service) call(ctx context.Context, site string, run *adapters.Run, requ
 	if err != nil {
 		return adapters.FolderResponse{}, err
 	}
-	turns := s.turnsAt(turnKey{site, stream != adapters.Stream{}})
+	turns := s.turnsAt(turnKey{site, workOf(request, stream)})
 	select {
 	case turns <- struct{}{}:
 		defer func() { <-turns }()
@@ -163,12 +165,33 @@ func (s *Service) call(ctx context.Context, site string, run *adapters.Run, requ
 	return response, nil
 }
 
+// work is a kind of call to a site's folders.
+type work int
+
+const (
+	local     work = iota // within the site
+	streaming             // content travels between the site and the service
+	remote                // the site copies with rclone
+)
+
+func workOf(request adapters.FolderRequest, stream adapters.Stream) work {
+	fetches := slices.ContainsFunc(request.Inputs, func(in adapters.Input) bool { return in.Remote != "" })
+	sends := slices.ContainsFunc(request.Outputs, func(out agreement.OutputFile) bool { return out.To != "" })
+	switch {
+	case stream != adapters.Stream{}:
+		return streaming
+	case fetches || sends:
+		return remote
+	}
+	return local
+}
+
 func (s *Service) turnsAt(key turnKey) chan struct{} {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.turns[key] == nil {
 		size := maxCalls
-		if key.streams {
+		if key.work == streaming {
 			size = maxStreams
 		}
 		s.turns[key] = make(chan struct{}, size)

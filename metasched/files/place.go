@@ -45,8 +45,14 @@ func (s *Service) place(ctx context.Context, need Need) error {
 		}
 	}
 	request := adapters.FolderRequest{Op: adapters.PlaceInputs}
+	uses := map[string]int{} // by checksum
+	for _, src := range sources {
+		uses[src.file().SHA256]++
+	}
 	for _, src := range sources {
 		src.File = src.file()
+		// The site has received equal files only once, so none of them can be moved into place.
+		src.Sole = src.Sole && uses[src.SHA256] == 1
 		request.Inputs = append(request.Inputs, src.Input)
 	}
 	_, err = s.call(ctx, need.Place.Site, need.run(), request, adapters.Stream{})

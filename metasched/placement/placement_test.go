@@ -30,13 +30,15 @@ func pool(name string, cores int64, booked ...adapters.Claim) *sites.Snapshot {
 	return &sites.Snapshot{Site: plan.Site{Name: name, Speed: 1, View: view}, Unruled: view}
 }
 
-func priced(site *sites.Snapshot, hourly billing.Price) *sites.Snapshot {
-	site.Rates = billing.Rates{Prices: billing.Prices{api.Cores: hourly * 1_000_000}, Owner: "bob"}
+// priced makes a site cost 5.00 for a core-hour.
+func priced(site *sites.Snapshot) *sites.Snapshot {
+	site.Rates = billing.Rates{Prices: billing.Prices{api.Cores: 5_000_000}, Owner: "bob"}
 	return site
 }
 
-func claim(cores, from, to int64) adapters.Claim {
-	return adapters.Claim{Span: slottable.Span{Start: now + from, End: now + to}, Cores: cores}
+// claim takes one core.
+func claim(from, to int64) adapters.Claim {
+	return adapters.Claim{Span: slottable.Span{Start: now + from, End: now + to}, Cores: 1}
 }
 
 // task returns a task of one core and one hour, which waits for some others.
@@ -98,8 +100,8 @@ func TestNew(t *testing.T) {
 	excluded := request(placement.New, task("a"))
 	excluded.Exclude("s", agreement.SiteRefused.Fault("refused"))
 	refused := request(placement.New, task("a"))
-	refused.Refused = map[string][]adapters.Claim{"s": {claim(1, 0, hour)}}
-	busyForAnHour := func() *sites.Snapshot { return pool("s", 1, claim(1, 0, hour)) }
+	refused.Refused = map[string][]adapters.Claim{"s": {claim(0, hour)}}
+	busyForAnHour := func() *sites.Snapshot { return pool("s", 1, claim(0, hour)) }
 	for name, c := range map[string]struct {
 		request placement.Request
 		sites   []*sites.Snapshot
@@ -107,13 +109,13 @@ func TestNew(t *testing.T) {
 	}{
 		"a chain":              {request(placement.New, task("a"), task("b", 0)), []*sites.Snapshot{pool("s", 2)}, "a@s+0 b@s+3600 2/0/0 0.00"},
 		"just by its deadline": {request(placement.New, with(task("a"), by(2))), []*sites.Snapshot{busyForAnHour()}, "a@s+3600 1/0/0 0.00"},
-		"a second too late":    {request(placement.New, with(task("a"), by(2))), []*sites.Snapshot{pool("s", 1, claim(1, 0, hour+1))}, `does-not-fit: task "a": it would end at 2030-03-17T19:46:41Z, after its deadline of 2030-03-17T19:46:40Z; s is taken by other bookings until 2030-03-17T18:46:41Z`},
+		"a second too late":    {request(placement.New, with(task("a"), by(2))), []*sites.Snapshot{pool("s", 1, claim(0, hour+1))}, `does-not-fit: task "a": it would end at 2030-03-17T19:46:41Z, after its deadline of 2030-03-17T19:46:40Z; s is taken by other bookings until 2030-03-17T18:46:41Z`},
 		"too wide":             {request(placement.New, with(task("a"), func(t *workflow.Task) { t.Demand.Cores = 3 })), []*sites.Snapshot{pool("s", 2)}, `never-fits: task "a": no site can take it: s has 2 cores, not 3`},
-		"an excluded site":     {excluded, []*sites.Snapshot{pool("s", 1), pool("t", 1, claim(1, 0, 60))}, "a@t+60 1/0/0 0.00"},
+		"an excluded site":     {excluded, []*sites.Snapshot{pool("s", 1), pool("t", 1, claim(0, 60))}, "a@t+60 1/0/0 0.00"},
 		"a claim just refused": {refused, []*sites.Snapshot{pool("s", 1)}, "a@s+3600 1/0/0 0.00"},
-		"the whole budget":     {budget(500, request(placement.New, task("a"))), []*sites.Snapshot{busyForAnHour(), priced(pool("t", 1), 5)}, "a@t+0 1/0/0 5.00"},
-		"a cent less":          {budget(499, request(placement.New, task("a"))), []*sites.Snapshot{busyForAnHour(), priced(pool("t", 1), 5)}, "a@s+3600 1/0/0 0.00"},
-		"no site cheap enough": {budget(499, request(placement.New, task("a"))), []*sites.Snapshot{priced(pool("t", 1), 5)}, "over-budget: it would cost 5.00, and may cost 4.99"},
+		"the whole budget":     {budget(500, request(placement.New, task("a"))), []*sites.Snapshot{busyForAnHour(), priced(pool("t", 1))}, "a@t+0 1/0/0 5.00"},
+		"a cent less":          {budget(499, request(placement.New, task("a"))), []*sites.Snapshot{busyForAnHour(), priced(pool("t", 1))}, "a@s+3600 1/0/0 0.00"},
+		"no site cheap enough": {budget(499, request(placement.New, task("a"))), []*sites.Snapshot{priced(pool("t", 1))}, "over-budget: it would cost 5.00, and may cost 4.99"},
 	} {
 		if got := summary(propose(c.request, 0, c.sites...)); got != c.want {
 			t.Errorf("%s:\n got %s\nwant %s", name, got, c.want)
@@ -200,7 +202,7 @@ func TestRenegotiate(t *testing.T) {
 		"longer pushes a successor": {[]workflow.Task{with(task("a"), longer), task("b", 0)}, nil, "a@s+0 b@s+7200 0/2/0 0.00"},
 		"a task is given up":        {[]workflow.Task{task("a")}, nil, "a@s+0 0/0/1 0.00"},
 		"a task is added":           {[]workflow.Task{task("a"), task("b", 0), task("c")}, nil, "a@s+0 b@s+3600 c@s+7200 1/0/0 0.00"},
-		"somebody is in the way":    {[]workflow.Task{task("a"), with(task("b", 0), longer)}, []adapters.Claim{claim(1, 2*hour+5, 9*hour)}, `does-not-fit: task "b": s is taken after it: the latest possible end is 2030-03-17T19:46:45Z`},
+		"somebody is in the way":    {[]workflow.Task{task("a"), with(task("b", 0), longer)}, []adapters.Claim{claim(2*hour+5, 9*hour)}, `does-not-fit: task "b": s is taken after it: the latest possible end is 2030-03-17T19:46:45Z`},
 	} {
 		if got := book(t, task("a"), task("b", 0)).again(request(placement.Renegotiate, c.tasks...), c.others); got != c.want {
 			t.Errorf("%s:\n got %s\nwant %s", name, got, c.want)
@@ -215,13 +217,13 @@ func TestRepair(t *testing.T) {
 		want  string
 	}{
 		"the same time elsewhere": {placement.SameTime, pool("t", 1), "b@t+3600 1/0/1 0.00"},
-		"not at that time":        {placement.SameTime, pool("t", 1, claim(1, 0, hour+1)), `does-not-fit: task "b": it would start at 2030-03-17T18:46:41Z, not at 2030-03-17T18:46:40Z`},
-		"any time":                {placement.AnyTime, pool("t", 1, claim(1, 0, hour+1)), "b@t+3601 1/0/1 0.00"},
-		"at no more cost":         {placement.AnyTime, priced(pool("t", 1), 5), "b@s+32400 0/1/0 0.00"},
+		"not at that time":        {placement.SameTime, pool("t", 1, claim(0, hour+1)), `does-not-fit: task "b": it would start at 2030-03-17T18:46:41Z, not at 2030-03-17T18:46:40Z`},
+		"any time":                {placement.AnyTime, pool("t", 1, claim(0, hour+1)), "b@t+3601 1/0/1 0.00"},
+		"at no more cost":         {placement.AnyTime, priced(pool("t", 1)), "b@s+32400 0/1/0 0.00"},
 	} {
 		r := request(placement.Repair)
 		r.Repairs = map[string]placement.RepairLevel{"b": c.level}
-		if got := book(t, task("a"), task("b", 0)).again(r, []adapters.Claim{claim(1, hour, 9*hour)}, c.other); got != c.want {
+		if got := book(t, task("a"), task("b", 0)).again(r, []adapters.Claim{claim(hour, 9*hour)}, c.other); got != c.want {
 			t.Errorf("%s:\n got %s\nwant %s", name, got, c.want)
 		}
 	}
@@ -235,11 +237,11 @@ func TestPullForward(t *testing.T) {
 		want      string
 	}{
 		"all tasks":                        {false, nil, nil, "b@s+60 c@s+3660 d@s+7260 0/3/0 0.00"},
-		"not to a dearer site":             {false, nil, []*sites.Snapshot{priced(pool("t", 1), 5)}, "b@s+60 c@s+3660 d@s+7260 0/3/0 0.00"},
+		"not to a dearer site":             {false, nil, []*sites.Snapshot{priced(pool("t", 1))}, "b@s+60 c@s+3660 d@s+7260 0/3/0 0.00"},
 		"only what can start":              {true, nil, nil, "b@s+60 0/1/0 0.00"},
 		"also at another site":             {true, nil, []*sites.Snapshot{pool("t", 9)}, "b@s+60 c@t+60 1/1/1 0.00"},
-		"nor start at a dearer one":        {true, nil, []*sites.Snapshot{priced(pool("t", 9), 5)}, "b@s+60 0/1/0 0.00"},
-		"nothing if the room is another's": {true, []adapters.Claim{claim(1, 60, hour)}, nil, "0/0/0 0.00"},
+		"nor start at a dearer one":        {true, nil, []*sites.Snapshot{priced(pool("t", 9))}, "b@s+60 0/1/0 0.00"},
+		"nothing if the room is another's": {true, []adapters.Claim{claim(60, hour)}, nil, "0/0/0 0.00"},
 	} {
 		l := book(t, with(task("a"), program), with(task("b", 0), program), with(task("c", 0), program), with(task("d", 1, 2), program))
 		l.succeed(0)

@@ -52,11 +52,6 @@ func (r *reader) readGuarantee(g *agreement.Guarantee) error {
 }
 
 func (r *reader) relate(promise *Promise, e *etree.Element) error {
-	set := func(change func(*Task)) {
-		for i := range r.scope(promise.Tasks) {
-			change(&r.Tasks[i])
-		}
-	}
 	switch relation := agreement.ReadRelation(e).(type) {
 	case agreement.After:
 		if fault := r.follow(promise.Tasks, relation); fault != nil {
@@ -82,6 +77,20 @@ func (r *reader) relate(promise *Promise, e *etree.Element) error {
 			return agreement.Invalid.At(e, "a budget is for the whole workflow: give it one, with no ServiceScope")
 		}
 		r.Budget = &relation.Amount
+	default:
+		return r.setOnTasks(promise.Tasks, e)
+	}
+	return nil
+}
+
+// setOnTasks applies a relation that concerns each task of its scope by itself.
+func (r *reader) setOnTasks(scope []int, e *etree.Element) error {
+	set := func(change func(*Task)) {
+		for i := range r.scope(scope) {
+			change(&r.Tasks[i])
+		}
+	}
+	switch relation := agreement.ReadRelation(e).(type) {
 	case agreement.Flexible:
 		set(func(t *Task) { t.Flexible = true })
 	case agreement.Retry:

@@ -107,6 +107,16 @@ func (o *Options) set(key string, values []string) (err error) {
 		o.Window.NotBefore, err = ParseQueryTime(text)
 	case "by":
 		o.Window.Deadline, err = ParseQueryTime(text)
+	case "every", "at", "zone", "count", "ahead", "within":
+		err = o.setRepeat(key, text)
+	default:
+		err = o.relate(key, text, values)
+	}
+	return err
+}
+
+func (o *Options) setRepeat(key, text string) (err error) {
+	switch key {
 	case "every":
 		o.Repeat.Every = text
 	case "at":
@@ -121,8 +131,6 @@ func (o *Options) set(key string, values []string) (err error) {
 		var within time.Duration
 		within, err = ParseLength(text)
 		o.Repeat.Within.Seconds = float64(wholeSeconds(within))
-	default:
-		err = o.relate(key, text, values)
 	}
 	return err
 }

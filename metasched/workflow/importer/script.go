@@ -144,21 +144,17 @@ func (t *task) loadScript(local *Local) (err error) {
 
 // takeScripts gives the tasks what their scripts ask for, and returns the notes on that.
 func (r *request) takeScripts(options Options) (notes []string, err error) {
-	// Declared files are moved to and from the folder where a task runs, which must not be the user's own.
-	movesFiles := slices.ContainsFunc(r.Tasks, func(t task) bool { return len(t.Inputs)+len(t.Outputs)+len(t.Staging) > 0 })
+	someMoveFiles := slices.ContainsFunc(r.Tasks, func(t task) bool { return t.movesFiles() })
 	for i := range r.Tasks {
 		t := &r.Tasks[i]
 		if t.script == nil {
 			continue
 		}
-		if folder := options.Local.submitFolder(); t.Directory == "" && !movesFiles {
-			t.script.Folder = folder
+		// Parley moves files to and from the folder where a task runs, so that must not be the user's own.
+		if t.Directory == "" && !someMoveFiles {
+			t.script.Folder = options.Local.submitFolder()
 		}
-		if t.Directory == "" {
-			t.Directory = ".." // scripts pass files on by name, so they all work in the shared folder
-		} else {
-			t.script.WorkFolder = ""
-		}
+		t.chooseDirectory()
 		if err := t.takeScript(options); err != nil {
 			return nil, err
 		}
@@ -166,6 +162,28 @@ func (r *request) takeScripts(options Options) (notes []string, err error) {
 	}
 	slices.Sort(notes)
 	return slices.Compact(notes), r.expandArrays(options)
+}
+
+func (t *task) declaresFiles() bool { return len(t.Inputs)+len(t.Outputs) > 0 }
+
+func (t *task) movesFiles() bool { return t.declaresFiles() || len(t.Staging) > 0 }
+
+// chooseDirectory decides where a script runs. Scripts pass files on by name, so they work in the
+// agreement's shared folder. One that declares its files keeps the task's own folder, where it
+// cannot take another task's file, or another date's, for its own.
+func (t *task) chooseDirectory() {
+	j := t.script
+	if t.Directory != "" {
+		j.WorkFolder = ""
+		return
+	}
+	if t.movesFiles() && j.WorkFolder != "" {
+		j.note("its --chdir has no effect, since it runs where Parley puts its files")
+		j.WorkFolder = ""
+	}
+	if !t.declaresFiles() {
+		t.Directory = ".."
+	}
 }
 
 // takeScript fills in the fields that the task leaves to its script.
