@@ -40,9 +40,17 @@ func ParseEffort(name string) (Effort, error) {
 const (
 	defaultSteps        = 1_400_000
 	defaultStepsPerTask = 150
-	bestSteps           = 70_000_000
-	// bestPassesPerTask ends the search of a small workflow, which has few plans.
-	bestPassesPerTask = 400
+	bestSteps           = 110_000_000
+	// viewSteps is the most of bestSteps that goes on passes through the views.
+	viewSteps = 70_000_000
+	// These searches count in smaller steps of their own.
+	shopStepsPerStep    = 6
+	mappingStepsPerStep = 2
+	startsPerStep       = 16 // that a population compares
+	// A small workflow has few plans. These end its searches early, by its tasks or its pairs of tasks.
+	childrenPerTask  = 150
+	childrenPerPair  = 8
+	shopStepsPerPair = 10_000
 
 	stepsPerResource = 10 // of a question to a view
 	// A question about whole nodes looks at each, and at its table if it has bookings.
@@ -57,6 +65,9 @@ type meter struct {
 }
 
 func (m *meter) follow(edges int) { m.steps += 1 + edges }
+
+// sort counts one task's share of putting the groups in order.
+func (m *meter) sort(edges int) { m.steps += 1 + edges/4 }
 
 func (m *meter) ask(site int, d *adapters.Demand) {
 	m.steps += stepsPerResource * (1 + len(d.Resources) + int(min(1, d.Memory+d.MemoryPerNode)))

@@ -1,104 +1,83 @@
 package plan
 
 import (
-	"cmp"
 	"math"
 	"math/rand/v2"
 	"slices"
 )
 
-const (
-	// A search has time for about this many generations, whatever its size.
-	generations                  = 40
-	minPopulation, maxPopulation = 4, 100
-	// staleGenerations without a gain make it start again from other plans.
-	staleGenerations = 15
-)
-
-// individual is a plan, and the choices from which others like it can be made.
+// individual is a draft, and the choices from which others like it can be made.
 type individual struct {
-	*Plan
+	*draft
 	order  []int // the groups, by their starts
 	pins   []int // by task: its only site, or anySite
 	thrift []float64
 }
 
-// evolution is the best effort: a genetic search over orders and sites, in which
-// each child is justified, and replaces the worst of the population.
+// evolution is a genetic search over orders and sites (Hartmann, 1998), in which each
+// child is justified (Valls, Ballestín and Quintanilla, 2005).
 type evolution struct {
 	*search
+	drafter    drafter
 	random     *rand.Rand
-	passes     int
-	population []individual // the fittest first
+	population population
 }
 
-func (s *search) evolve() {
-	e := &evolution{search: s, random: rand.New(rand.NewPCG(1, 1))} // a fixed seed, for the same plan each time
+// evolve searches for about so many steps. It returns false if it stopped early, because
+// the drafter promised more than the views could match.
+func (s *search) evolve(drafter drafter, steps int) bool {
+	if s.optimal() {
+		return true
+	}
+	e := &evolution{search: s, drafter: drafter, random: rand.New(rand.NewPCG(1, 1))} // a fixed seed, for the same plan each time
+	leader := s.leader()
+	start := e.adopt(s.draftOf(leader), e.unpinned(), s.thrift)
+
+	// The first child shows what one costs, and whether the drafter can be trusted.
 	before := s.meter.steps
-	founder := e.raise(individual{order: cmp.Or(s.timely, s.shortest).order, pins: e.unpinned(), thrift: s.thrift})
-	children := min(bestSteps/(s.meter.steps-before), bestPassesPerTask*len(s.tasks)/e.passes)
-	size := min(max(children/generations, minPopulation), maxPopulation)
-	start := e.adopt(cmp.Or(s.timely, s.shortest), e.unpinned(), s.thrift)
-	e.population = []individual{start}
-	e.admit(founder, size)
-	for leader, stale := start, 0; !s.optimal() && s.meter.steps < bestSteps && e.passes < bestPassesPerTask*len(s.tasks); stale++ {
-		var child individual
-		if len(e.population) < size && stale < 2*size || len(e.population) == 0 {
-			child = e.scatter(start)
-		} else {
-			child = e.mutate(e.cross(e.parent(), e.parent()))
+	first := e.raise(individual{order: leader.order, pins: e.unpinned(), thrift: s.thrift})
+	cost := s.meter.steps - before
+	if first.draft != nil && !drafter.holds(first.draft) {
+		return false
+	}
+	tasks := len(s.tasks)
+	steps = min(steps, cost*tasks*max(childrenPerTask, childrenPerPair*tasks))
+	e.population = newPopulation(start, steps/cost, start.end-s.Now)
+
+	child := first
+	for born := 0; s.meter.steps-before < steps && !s.optimal() && !s.abandoned(); born++ {
+		if child.draft != nil {
+			if child.compare(e.population.fittest().draft) < 0 && !drafter.holds(child.draft) {
+				return false
+			}
+			s.meter.steps += e.population.admit(child, float64(s.meter.steps-before)/float64(steps)) / startsPerStep
 		}
-		child = e.raise(child)
-		e.admit(child, size)
-		switch {
-		case child.Plan != nil && (leader.Plan == nil || byFitness(child, leader) < 0):
-			leader = child
-			stale = 0
-		case stale > staleGenerations*max(size, maxPopulation/2):
-			e.population = nil
-			leader = individual{}
-			stale = 0
+		if born < e.population.size {
+			child = e.raise(e.scatter(start))
+		} else {
+			child = e.raise(e.mutate(e.cross(e.population.parent(e.random), e.population.parent(e.random))))
 		}
 	}
-}
-
-func byFitness(a, b individual) int {
-	return cmp.Or(cmp.Compare(a.overrun, b.overrun), cmp.Compare(a.End, b.End))
+	return true
 }
 
 func (e *evolution) unpinned() []int { return slices.Repeat([]int{anySite}, len(e.tasks)) }
 
-func (e *evolution) adopt(plan *Plan, pins []int, thrift []float64) individual {
-	return individual{plan, e.orderBy(plan, func(placed *Placement) int64 { return placed.Start }), pins, thrift}
+func (e *evolution) adopt(d *draft, pins []int, thrift []float64) individual {
+	return individual{d, e.byStart(d), pins, thrift}
 }
 
-// raise gives a child its plan, if it has any.
+// raise gives a child its draft, if it has any.
 func (e *evolution) raise(child individual) individual {
-	e.passes += 3
-	child.Plan = e.try(strategy{order: child.order, site: func(task int) int { return child.pins[task] }, thrift: child.thrift})
-	if child.Plan == nil {
+	child.draft = e.drafter.draft(strategy{order: child.order, site: func(task int) int { return child.pins[task] }, thrift: child.thrift})
+	if child.draft == nil {
 		return child
 	}
-	justified := e.try(strategy{order: e.justify(child.Plan), site: child.site, thrift: child.thrift})
-	if justified != nil && byFitness(individual{Plan: justified}, child) <= 0 {
-		child.Plan = justified
+	justified := e.drafter.draft(strategy{order: e.drafter.justify(child.draft), site: child.site, thrift: child.thrift})
+	if justified != nil && justified.compare(child.draft) <= 0 {
+		child.draft = justified
 	}
-	return e.adopt(child.Plan, child.pins, child.thrift)
-}
-
-// admit lets a child in, unless it is the worst or has a twin there.
-func (e *evolution) admit(child individual, size int) {
-	if child.Plan == nil || slices.ContainsFunc(e.population, func(o individual) bool { return o.End == child.End && o.starts == child.starts }) {
-		return
-	}
-	at, _ := slices.BinarySearchFunc(e.population, child, byFitness)
-	e.population = slices.Insert(e.population, at, child)
-	e.population = e.population[:min(size, len(e.population))]
-}
-
-// parent is the fitter of two.
-func (e *evolution) parent() individual {
-	return e.population[min(e.random.IntN(len(e.population)), e.random.IntN(len(e.population)))]
+	return e.adopt(child.draft, child.pins, child.thrift)
 }
 
 // scatter returns choices far from an individual's, or near if there is little time
@@ -122,7 +101,7 @@ func (e *evolution) cross(mother, father individual) individual {
 	n := len(mother.order)
 	from, to := e.random.IntN(n+1), e.random.IntN(n+1)
 	from, to = min(from, to), max(from, to)
-	child := individual{mother.Plan, make([]int, 0, n), slices.Clone(mother.pins), mother.thrift}
+	child := individual{mother.draft, make([]int, 0, n), slices.Clone(mother.pins), mother.thrift}
 	taken := make([]bool, n)
 	for _, part := range []struct {
 		parent individual
@@ -142,7 +121,7 @@ func (e *evolution) cross(mother, father individual) individual {
 }
 
 // mutate moves a few groups in a child's order, and changes how it chooses sites.
-// The child still has its mother's plan.
+// The child still has its mother's draft.
 func (e *evolution) mutate(child individual) individual {
 	n := len(child.order)
 	keys := make([]int64, n)

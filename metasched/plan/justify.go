@@ -13,13 +13,13 @@ import (
 //
 // Views only search forward, so it packs the mirror image of the workflow, at a
 // time when the sites are idle.
-func (p *problem) justify(plan *Plan) []int {
+func (p *problem) justify(d *draft) []int {
 	views := make([]adapters.View, len(p.Sites))
 	ready := slices.Repeat([]int64{adapters.Idle}, len(p.tasks))
 	keys := make([]int64, len(p.groups))
-	for _, g := range slices.Backward(p.orderBy(plan, func(placed *Placement) int64 { return placed.End })) {
+	for _, g := range slices.Backward(p.byEnd(d)) {
 		for _, i := range p.groups[g] {
-			o := option{plan.site(i), plan.Placements[i].Length()}
+			o := option{d.sites[i], d.spans[i].Length()}
 			start := ready[i]
 			if p.kept(i) == nil {
 				if views[o.site] == nil {
@@ -34,18 +34,9 @@ func (p *problem) justify(plan *Plan) []int {
 			keys[g] = min(keys[g], -(start + o.length))
 			p.meter.follow(len(p.tasks[i].After))
 			for _, e := range p.tasks[i].After {
-				ready[e.From] = max(ready[e.From], start+o.length+p.lag(e, plan.site(e.From), o.site))
+				ready[e.From] = max(ready[e.From], start+o.length+p.lag(e, d.sites[e.From], o.site))
 			}
 		}
-	}
-	return p.sequence(keys)
-}
-
-// orderBy orders the groups by a time in a plan.
-func (p *problem) orderBy(plan *Plan, time func(*Placement) int64) []int {
-	keys := make([]int64, len(p.groups))
-	for g, group := range p.groups {
-		keys[g] = time(&plan.Placements[group[0]])
 	}
 	return p.sequence(keys)
 }
@@ -56,7 +47,7 @@ func (p *problem) sequence(keys []int64) []int {
 	raised := make([]int64, len(p.tasks))
 	for g, group := range p.groups {
 		for _, i := range group {
-			p.meter.follow(len(p.tasks[i].After) + stepsPerResource) // and the sort
+			p.meter.sort(len(p.tasks[i].After))
 			for _, e := range p.tasks[i].After {
 				keys[g] = max(keys[g], raised[e.From])
 			}
@@ -65,5 +56,33 @@ func (p *problem) sequence(keys []int64) []int {
 			raised[i] = keys[g]
 		}
 	}
-	return ascending(keys)
+	return ascendingTimes(keys)
+}
+
+// ascendingTimes is ascending, by a radix sort. A search sorts as often as it makes a pass.
+func ascendingTimes(keys []int64) []int {
+	const digitBits, digitMask = 8, 1<<8 - 1
+	least := slices.Min(keys)
+	spread := slices.Max(keys) - least
+	order := make([]int, len(keys))
+	for i := range order {
+		order[i] = i
+	}
+	sorted := make([]int, len(keys))
+	for shift := 0; spread>>shift > 0; shift += digitBits {
+		var next [digitMask + 2]int32 // by digit: where its next index goes
+		for _, key := range keys {
+			next[(key-least)>>shift&digitMask+1]++
+		}
+		for digit := range min(digitMask, spread>>shift) {
+			next[digit+1] += next[digit]
+		}
+		for _, i := range order {
+			digit := (keys[i] - least) >> shift & digitMask
+			sorted[next[digit]] = i
+			next[digit]++
+		}
+		order, sorted = sorted, order
+	}
+	return order
 }

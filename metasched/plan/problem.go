@@ -149,7 +149,7 @@ func (r *Request) Lag(e workflow.Edge, from, to int) int64 {
 
 // lag is Lag from the table of rates.
 func (p *problem) lag(e workflow.Edge, from, to int) int64 {
-	if from == to {
+	if from == to || e.Bytes == 0 {
 		return e.Gap
 	}
 	return e.Gap + transfer(e.Bytes, p.rates[from][to])

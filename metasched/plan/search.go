@@ -28,7 +28,7 @@ func (p *problem) search() *Plan {
 	if len(p.tasks) > 1 && !s.optimal() && (p.Effort != Fast || s.timely == nil) {
 		s.deepen(heft)
 	}
-	best := cmp.Or(s.timely, s.shortest)
+	best := s.leader()
 	if best != nil {
 		best.Bound = s.bound
 	}
@@ -49,7 +49,7 @@ func (s *search) deepen(heft []int) {
 		}
 	}
 	if s.Effort == Best && !s.optimal() {
-		s.evolve()
+		s.refine(heft)
 	}
 	s.shortest = fallback
 }
@@ -71,7 +71,7 @@ func (s *search) shorten(heft []int) {
 		if was == nil || was.End <= s.bound || s.meter.steps > budget {
 			return
 		}
-		order := s.justify(was)
+		order := s.justify(s.draftOf(was))
 		thrift := s.thrift
 		s.try(strategy{order: order, site: was.site, thrift: thrift})
 		if len(s.Sites) > 1 {
@@ -82,6 +82,9 @@ func (s *search) shorten(heft []int) {
 		}
 	}
 }
+
+// leader returns the best plan so far, or nil.
+func (s *search) leader() *Plan { return cmp.Or(s.timely, s.shortest) }
 
 func (s *search) optimal() bool { return s.timely != nil && s.timely.End <= s.bound }
 

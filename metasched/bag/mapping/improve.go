@@ -27,6 +27,7 @@ type search struct {
 	sharpness, origin float64
 	strain            []float64 // by machine: its term of the sum
 	stride            int       // moves the partners of a swap on between passes
+	steps int
 }
 
 // improve returns a plan that is no worse.
@@ -55,11 +56,12 @@ func (p *Problem) improve(start *Plan) *Plan {
 			}
 		}
 	}
+	best.Steps = s.steps
 	return best
 }
 
 func (plan *Plan) clone() *Plan {
-	return &Plan{slices.Clone(plan.Machine), slices.Clone(plan.Ready), plan.End, plan.Unplaced}
+	return &Plan{Machine: slices.Clone(plan.Machine), Ready: slices.Clone(plan.Ready), End: plan.End, Unplaced: plan.Unplaced}
 }
 
 // sum works the times out afresh, so that rounding does not build up.
@@ -103,6 +105,7 @@ func (s *search) sweep() (changed bool) {
 			changed = s.swap(task, (task+s.stride+k+1)%n) || changed
 		}
 	}
+	s.steps += n * (partners + len(s.Machines))
 	s.stride = (s.stride + partners) % n
 	return changed
 }

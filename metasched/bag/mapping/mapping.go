@@ -35,6 +35,8 @@ type Plan struct {
 	// End is when the last task ends, and Unplaced counts those that are Nowhere.
 	End      float64
 	Unplaced int
+	// Steps counts the moves and swaps that Best tried, of a few nanoseconds each.
+	Steps int
 }
 
 func (p *Problem) tasks() int {
