@@ -18,16 +18,17 @@ const (
 	tolerance = 0.005
 )
 
-// search lowers the sum, over the machines, of exp(sharpness × ready). Unlike the
-// last end, which that approaches, it gains from a step on any machine: slack that
+// search lowers the sum, over the machines, of weight × exp(sharpness × ready). Unlike
+// the last end, which that approaches, it gains from a step on any machine: slack that
 // is won elsewhere is there for the last machine's tasks later.
 type search struct {
 	*Problem
 	*Plan
 	sharpness, origin float64
 	strain            []float64 // by machine: its term of the sum
+	bias              []float64 // by machine: the logarithm of its weight in the sum
 	stride            int       // moves the partners of a swap on between passes
-	steps int
+	steps             int
 }
 
 // improve returns a plan that is no worse.
@@ -42,7 +43,7 @@ func (p *Problem) improve(start *Plan) *Plan {
 	best := start
 	bound := p.bound()
 	good := func() bool { return best.Unplaced == 0 && bound.excludes(best.End-tolerance*(best.End-first)) }
-	s := &search{Problem: p, Plan: start.clone(), strain: make([]float64, len(p.Machines))}
+	s := &search{Problem: p, Plan: start.clone(), strain: make([]float64, len(p.Machines)), bias: make([]float64, len(p.Machines))}
 	for level := float64(bluntest); level < sharpest && !good(); level *= sharpening {
 		s.sharpness = level / (best.End - first)
 		s.origin = best.End
@@ -55,9 +56,25 @@ func (p *Problem) improve(start *Plan) *Plan {
 				best = s.clone()
 			}
 		}
+		s.reweigh()
 	}
 	best.Steps = s.steps
 	return best
+}
+
+// reweigh gives more weight to the machines that end late, by the exponential method of
+// multipliers (Kort and Bertsekas, 1972). The weights come to say what each machine's time is
+// worth. The ends then even out while the sum is still blunt enough to let long tasks move.
+func (s *search) reweigh() {
+	const damping, maxBias = 0.5, 5
+	mean := 0.0
+	for _, ready := range s.Ready {
+		mean += ready / float64(len(s.Ready))
+	}
+	for m, ready := range s.Ready {
+		bias := s.bias[m] + damping*s.sharpness*(ready-mean)
+		s.bias[m] = min(maxBias, max(-maxBias, bias))
+	}
 }
 
 func (plan *Plan) clone() *Plan {
@@ -76,7 +93,7 @@ func (s *search) sum() {
 }
 
 func (s *search) strainWith(machine int, more float64) float64 {
-	return math.Exp(s.sharpness * (s.Ready[machine] + more - s.origin))
+	return math.Exp(s.sharpness*(s.Ready[machine]+more-s.origin) + s.bias[machine])
 }
 
 // shift adds time to two machines, if that fits and lowers the sum.
