@@ -55,34 +55,51 @@ type change struct {
 	had      award
 }
 
-// anneal improves the allocation by simulated annealing. A move makes room for one consumer,
-// and places again the consumers that it evicted. A move that loses too much welfare is
-// undone.
+// anneal improves the allocation by simulated annealing (Kirkpatrick, Gelatt and Vecchi, 1983).
+// A move makes room for one consumer, places again the consumers that it evicted, and offers
+// what is left to a few losers. A move that loses too much welfare is undone.
+//
+// A free cell is credited with a part of its toll, since a later move will probably fill it. In a
+// tight book nearly every move would otherwise lose. The credit falls to nothing by the end.
 func (s *solver) anneal(limit int64, bound float64) {
-	const movesPerConsumer, heat = 600, 0.015
+	const (
+		movesPerConsumer, movesPerPair = 600, 30 // these end the search of a small book early
+		losersPerMove                  = 2
+		lastHeat                       = 0.12 // as a share of the first
+		firstCredit                    = 0.85 // as a share of the tolls
+		stepsPerMove                   = 60   // beside those of placing consumers
+	)
 	s.restore()
+	heat := s.firstHeat(limit)
+	lottery := s.lottery()
+	draw := func() int { return lottery[s.random.IntN(len(lottery))] }
 	start := s.steps
-	moves := movesPerConsumer * len(s.consumers)
-	scale := heat * float64(s.record) / float64(len(s.consumers))
+	moves := len(s.consumers) * max(movesPerConsumer, movesPerPair*len(s.consumers))
 	var changes []change
 	for move := 0; move < moves && s.steps < limit && !s.beaten(bound); move++ {
 		left := 1 - max(float64(move)/float64(moves), float64(s.steps-start)/float64(limit-start))
 		before := s.welfare
+		tolled := s.tolled
+		s.steps += stepsPerMove
 		weight := 0.5 + s.random.Float64()/2
 		if s.random.IntN(4) == 0 {
 			weight = 0
 		}
-		changes = s.makeRoom(s.random.IntN(len(s.consumers)), changes[:0])
+		changes = s.makeRoom(draw(), changes[:0])
 		evicted := changes[1:]
 		s.random.Shuffle(len(evicted), func(i, j int) { evicted[i], evicted[j] = evicted[j], evicted[i] })
 		for _, change := range changes {
 			s.admit(change.consumer, weight)
 		}
-		if other := s.random.IntN(len(s.consumers)); s.awards[other].job == nil {
-			changes = append(changes, change{consumer: other})
-			s.admit(other, weight)
+		for range losersPerMove {
+			if other := draw(); s.awards[other].job == nil {
+				changes = append(changes, change{consumer: other})
+				s.admit(other, weight)
+			}
 		}
-		if float64(s.welfare-before) >= scale*left*math.Log(s.random.Float64()) {
+		temperature := heat * (lastHeat + (1-lastHeat)*left)
+		gain := float64(s.welfare-before) - firstCredit*math.Sqrt(left)*(s.tolled-tolled)
+		if gain >= temperature*math.Log(s.random.Float64()) {
 			s.keep()
 			continue
 		}
@@ -95,6 +112,33 @@ func (s *solver) anneal(limit int64, bound float64) {
 	}
 	s.restore()
 	s.polish()
+}
+
+// firstHeat returns the temperature at which annealing starts. The more often there is time to
+// visit each consumer, the more of the allocation the search can afford to melt.
+func (s *solver) firstHeat(limit int64) float64 {
+	const heatAtOneVisit, mostHeat = 0.0013, 0.07 // as shares of a consumer's mean welfare
+	before := s.steps
+	s.relax() // one visit to each consumer
+	visits := float64(max(0, limit-s.steps)) / float64(max(1, s.steps-before))
+	return min(mostHeat, heatAtOneVisit*math.Sqrt(visits)) * float64(s.record) / float64(len(s.consumers))
+}
+
+// lottery returns a list from which to draw consumers. One that often won in the relaxations has
+// more tickets, since in a tight book most of the others have no hope.
+func (s *solver) lottery() []int {
+	const extraTickets, likelyShare = 8, 0.25
+	var tickets []int
+	for c := range s.consumers {
+		share := 0.0
+		for _, j := range s.consumers[c].jobs {
+			share += j.share
+		}
+		for range 1 + int(extraTickets*min(1, share/likelyShare)) {
+			tickets = append(tickets, c)
+		}
+	}
+	return tickets
 }
 
 // restore goes back to the best allocation.

@@ -13,11 +13,18 @@ import (
 	"parley.example/parley/market/auction/auctiontest"
 )
 
-const slots = 24
+const slots, tightSlots = 24, 8
 
 // randomBook has one supplier, of one to three bundles, for every three
 // consumers, each of one to three jobs of one to three parts.
-func randomBook(agents, slots int, seed uint64) (book []auction.Order) {
+func randomBook(agents, slots int, seed uint64) []auction.Order {
+	return bookWithParts(agents, slots, 3, seed)
+}
+
+// tightBook has 200 agents and few slots, so its jobs ask for much more than there is.
+func tightBook(seed uint64) []auction.Order { return bookWithParts(200, tightSlots, 2, seed) }
+
+func bookWithParts(agents, slots, mostParts int, seed uint64) (book []auction.Order) {
 	random := rand.New(rand.NewPCG(seed, 7))
 	goods := func(most int64) (g auction.Goods, worth float64) {
 		g.CPU = auction.Resource{Units: 1 + random.Int64N(most), Quality: 1 + random.Int64N(3)}
@@ -40,7 +47,7 @@ func randomBook(agents, slots int, seed uint64) (book []auction.Order) {
 			}
 			job, value := auction.Node{Parallel: random.IntN(2) == 0}, 0.0
 			from, to := window(5, 12)
-			for range 1 + random.IntN(3) {
+			for range 1 + random.IntN(mostParts) {
 				g, worth := goods(6)
 				job.And = append(job.And, auction.Node{Goods: g, Units: 1, From: from, To: to, Length: 1 + random.IntN(5)})
 				value += (60 + worth) * float64(job.And[len(job.And)-1].Length)
@@ -128,7 +135,7 @@ func TestAgainstSolver(t *testing.T) {
 	}
 }
 
-func timeClear(b *testing.B, books ...[]auction.Order) []*auction.Outcome {
+func timeClear(b *testing.B, slots int, books ...[]auction.Order) []*auction.Outcome {
 	m, outcomes := mechanism(b, slots, 0), make([]*auction.Outcome, len(books))
 	for b.Loop() {
 		for i, book := range books {
@@ -148,7 +155,7 @@ func BenchmarkTwentyBesideSolver(b *testing.B) {
 		books = append(books, randomBook(20, slots, 100+seed))
 	}
 	var optimal, proven, seconds float64
-	for i, got := range timeClear(b, books...) {
+	for i, got := range timeClear(b, slots, books...) {
 		best := program(books[i]).Solve(b, highs, time.Minute)
 		if seconds += best.Took.Seconds(); best.Optimal && float64(got.Welfare) == math.Round(best.Value) {
 			optimal++
@@ -167,7 +174,7 @@ func BenchmarkLargeBesideSolver(b *testing.B) {
 	for _, agents := range []int{100, 500} {
 		b.Run(fmt.Sprint("agents=", agents), func(b *testing.B) {
 			book := randomBook(agents, slots, 100)
-			got := timeClear(b, book)[0]
+			got := timeClear(b, slots, book)[0]
 			best := program(book).Solve(b, highs, time.Minute)
 			b.ReportMetric(float64(got.Welfare), "welfare")
 			b.ReportMetric(float64(got.Bound), "bound")
@@ -178,11 +185,24 @@ func BenchmarkLargeBesideSolver(b *testing.B) {
 	}
 }
 
+func BenchmarkTightBesideCBC(b *testing.B) {
+	cbc := testenv.Program(b, "cbc")
+	for seed := range uint64(5) {
+		b.Run(fmt.Sprint("seed=", 100+seed), func(b *testing.B) {
+			book := tightBook(100 + seed)
+			got := timeClear(b, tightSlots, book)[0]
+			peer := program(book).SolveWithCBC(b, cbc, 25*time.Second)
+			b.ReportMetric(100*float64(got.Welfare)/peer, "%cbc")
+			b.ReportMetric(100*float64(got.Welfare)/float64(got.Bound), "%bound")
+		})
+	}
+}
+
 func BenchmarkAlone(b *testing.B) {
 	for _, agents := range []int{100, 500, 5000} {
 		b.Run(fmt.Sprint("agents=", agents), func(b *testing.B) {
 			b.ReportAllocs()
-			got := timeClear(b, randomBook(agents, slots, 1))[0]
+			got := timeClear(b, slots, randomBook(agents, slots, 1))[0]
 			b.ReportMetric(float64(got.Welfare), "welfare")
 			b.ReportMetric(100*float64(got.Welfare)/float64(got.Bound), "%bound")
 		})

@@ -36,6 +36,7 @@ type solver struct {
 	owners  []int32  // by cell: the consumer, plus one
 	awards  []award  // by consumer
 	welfare api.Money
+	tolled  float64 // on the cells that awards take; only its changes while the tolls stand still mean anything
 
 	best   []award
 	record api.Money // the welfare of best
@@ -102,8 +103,17 @@ func (s *solver) beaten(bound float64) bool {
 func (s *solver) grant(c int, won award) {
 	s.occupy(s.awards[c].seats, 0)
 	s.occupy(won.seats, int32(c+1))
+	s.tolled += s.toll(won.seats) - s.toll(s.awards[c].seats)
 	s.welfare += won.surplus - s.awards[c].surplus
 	s.awards[c] = won
+}
+
+// toll returns the tolls on the cells of some seats.
+func (s *solver) toll(seats []seat) (sum float64) {
+	for _, seat := range seats {
+		sum += s.sums[s.cell(seat.bundle, seat.end())] - s.sums[s.cell(seat.bundle, seat.start)]
+	}
+	return sum
 }
 
 func (s *solver) occupy(seats []seat, owner int32) {

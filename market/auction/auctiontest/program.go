@@ -60,8 +60,8 @@ type Solution struct {
 	Took         time.Duration
 }
 
-// Solve runs HiGHS, which is at the path, on one thread.
-func (p *Program) Solve(t testing.TB, highs string, limit time.Duration) Solution {
+// save writes the program to model.lp in a new folder, and returns the folder.
+func (p *Program) save(t testing.TB) string {
 	t.Helper()
 	var text strings.Builder
 	fmt.Fprintf(&text, "Maximize\nobj: %sSubject To\n", p.objective.String())
@@ -70,10 +70,35 @@ func (p *Program) Solve(t testing.TB, highs string, limit time.Duration) Solutio
 	}
 	fmt.Fprintf(&text, "Bounds\n%sBinary\n%sEnd\n", p.bounds.String(), p.binaries.String())
 	dir := t.TempDir()
-	for name, content := range map[string]string{"model.lp": text.String(), "options": "mip_rel_gap = 0\n"} {
-		if err := os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600); err != nil {
-			t.Fatal(err)
-		}
+	if err := os.WriteFile(filepath.Join(dir, "model.lp"), []byte(text.String()), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return dir
+}
+
+// SolveWithCBC runs CBC, which is at the path, for so much processor time. It returns the best value found.
+func (p *Program) SolveWithCBC(t testing.TB, cbc string, limit time.Duration) float64 {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), cbc, "model.lp", "timeMode", "cpu", "seconds", fmt.Sprint(limit.Seconds()), "solve")
+	cmd.Dir = p.save(t)
+	out, err := cmd.CombinedOutput()
+	found := regexp.MustCompile(`Objective value:\s+(\S+)`).FindSubmatch(out)
+	if found == nil {
+		t.Fatalf("cbc: %v\n%s", err, out)
+	}
+	value, err := strconv.ParseFloat(string(found[1]), 64)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return value
+}
+
+// Solve runs HiGHS, which is at the path, on one thread.
+func (p *Program) Solve(t testing.TB, highs string, limit time.Duration) Solution {
+	t.Helper()
+	dir := p.save(t)
+	if err := os.WriteFile(filepath.Join(dir, "options"), []byte("mip_rel_gap = 0\n"), 0o600); err != nil {
+		t.Fatal(err)
 	}
 	cmd := exec.CommandContext(t.Context(), highs, "--options_file", "options", "--threads", "1", "--time_limit", fmt.Sprint(limit.Seconds()), "model.lp")
 	cmd.Dir = dir
