@@ -221,7 +221,7 @@ func (p *Provider) Log(ctx context.Context, id, name string) ([]byte, error) {
 			return p.Output(ctx, id, task.Attempt())
 		}
 	}
-	return nil, agreement.NotFound.Fault("the agreement has no task %.60q", name)
+	return nil, agreement.NotFound.Fault("the agreement has no task %.60q: parley show lists its tasks", name)
 }
 
 // Output returns what a run of an agreement has printed.

@@ -52,7 +52,7 @@ func (c *console) fetchCommand() *cobra.Command {
 			return err
 		}
 		if len(files) == 0 {
-			return fmt.Errorf("none of its tasks has made an output, and it is %s", status.State)
+			return fmt.Errorf("there is nothing to fetch: it is %s, and no task has made a file that the request lists under outputs", status.Progress)
 		}
 		downloads, err := selectDownloads(layOut(files), args[1:])
 		if err != nil {

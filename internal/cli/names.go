@@ -45,7 +45,8 @@ func acceptNames(cmd *cobra.Command) {
 	}
 }
 
-// findAgreement returns the id of the agreement that the user means. Of several, that is the one that is live.
+// findAgreement returns the id of the agreement that the user means. Of several with one name,
+// that is the one that is live or, if all have ended, the newest.
 func findAgreement(ctx context.Context, typed string) (string, error) {
 	id, _, _ := strings.Cut(typed, ".") // a counter-offer's id begins with its negotiation's
 	if uuid.Validate(id) == nil {
@@ -64,6 +65,8 @@ func findAgreement(ctx context.Context, typed string) (string, error) {
 		case err != nil:
 			return "", err
 		case len(page.Items) == 1 && page.Next == nil:
+			return page.Items[0].ID, nil
+		case len(page.Items) > 0 && page.Items[0].State.Final() && page.Items[0].Name == typed:
 			return page.Items[0].ID, nil
 		case len(page.Items) > 0:
 			return "", badInput{choices(typed, page.Items)}

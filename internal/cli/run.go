@@ -306,8 +306,11 @@ func namedOrOnlyTask(ctx context.Context, service *client.Client, args []string)
 	if err != nil {
 		return "", err
 	}
-	if len(status.Tasks) != 1 || status.Bag != nil || status.Standby != nil {
+	if len(status.Tasks) == 0 || status.Bag != nil || status.Standby != nil {
 		return "", badInput{fmt.Errorf("say which task: parley logs %s TASK", args[0])}
+	}
+	if len(status.Tasks) > 1 {
+		return "", badInput{fmt.Errorf("say which task, such as %q or %q", status.Tasks[0].Name, status.Tasks[1].Name)}
 	}
 	return status.Tasks[0].Name, nil
 }

@@ -66,5 +66,8 @@ func describeQuantity(n float64, unit api.Unit) string {
 	if unit == api.UnitBytes {
 		return humanize.Bytes(uint64(n))
 	}
+	if unit != api.UnitCoreHours {
+		return humanize.Comma(int64(n))
+	}
 	return humanize.CommafWithDigits(n, 1)
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"reflect"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -82,6 +83,9 @@ func JSONFault(data []byte, err error) error {
 		return agreement.Invalid.In(place, "%v", semantic.Err)
 	}
 	kinds := map[jsontext.Kind]string{'"': "a string", '0': "a number", '[': "a list", '{': "an object", 't': "true", 'f': "false"}
+	if semantic.GoType != nil && semantic.GoType.Kind() == reflect.Slice {
+		return agreement.Invalid.In(place, "it cannot be %s: write a list, such as [a, b]", kinds[semantic.JSONKind])
+	}
 	return agreement.Invalid.In(place, "it cannot be %s", kinds[semantic.JSONKind])
 }
 

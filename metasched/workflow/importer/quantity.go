@@ -60,13 +60,16 @@ func parseSeconds(text string) (float64, error) {
 
 func wholeSeconds(d time.Duration) int64 { return int64((d + time.Second - 1) / time.Second) }
 
-// ParseBytes reads a number of bytes: 4096, 6GB or 1.5GiB. It refuses 6Gb and
+// ParseBytes reads a number of bytes: 4096, 6GB or 1.5GiB. It refuses 6G, 6Gb and
 // 1,5GB, which have two readings.
 func ParseBytes(text string) (int64, error) {
 	if n, err := xsd.ParseWhole(text); err == nil && n >= 0 {
 		return n, nil
 	}
 	n, err := humanize.ParseBytes(text)
+	if err == nil && strings.ContainsAny(text[len(text)-1:], "KMGT") {
+		return 0, fmt.Errorf("%.40q has two readings: write %[1]siB for what Slurm means by it, or %[1]sB", text)
+	}
 	if err != nil || n > math.MaxInt64 || !strings.HasSuffix(text, "B") || strings.Contains(text, ",") {
 		return 0, fmt.Errorf("%.40q is not a number of bytes, such as 4096, 6GB or 1.5GiB", text)
 	}

@@ -132,7 +132,7 @@ func (t *task) loadScript(local *Local) (err error) {
 		file = filepath.Base(t.Script)
 		text, err = local.read(strings.TrimSpace(t.Script))
 		if err != nil {
-			return agreement.Invalid.In(t.place(), "its script: %v", err)
+			return agreement.Invalid.In(fmt.Sprintf("task %q", cmp.Or(t.Name, file)), "its script: %v", err)
 		}
 	}
 	t.script, err = readJobScript(text, file, local)

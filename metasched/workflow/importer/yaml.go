@@ -36,6 +36,9 @@ func loadYAML(text []byte) (*yaml.Node, error) {
 	}
 	var documents []yaml.Node
 	if err := yaml.Load(text, &documents, yaml.WithAllDocuments()); err != nil {
+		if at, ok := errors.AsType[*yaml.LoadError](err); ok && at.Mark.Line > 0 {
+			return nil, agreement.Malformed.In(linePlace(at.Mark.Line), "not valid YAML: %.300s%s", at.Message, likelyCause(text))
+		}
 		return nil, agreement.Malformed.Fault("not valid YAML: %.300v%s", err, likelyCause(text))
 	}
 	var root *yaml.Node
