@@ -30,6 +30,8 @@ type roster struct {
 	kinds     []kind
 	kindOf    []int // by node
 	divisible bool  // new claims may have a part of a node
+	// onlyPartition is set if the site offers just one. Its nodes then name none.
+	onlyPartition string
 }
 
 // kind is a run of nodes that differ only in name.
@@ -156,6 +158,9 @@ func (v *nodeView) hasEnough(d *Demand, withDown bool) bool {
 }
 
 func (v *nodeView) Admit(d *Demand, _ int64) error {
+	if d.Partition != "" && v.onlyPartition != "" && d.Partition != v.onlyPartition {
+		return agreement.NeverFits.Fault("offers only the partition %s, not %.60q", v.onlyPartition, d.Partition)
+	}
 	if v.hasEnough(d, false) {
 		return nil
 	}

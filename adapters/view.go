@@ -111,7 +111,11 @@ func newBook(s *Survey, policy Policy) book {
 	if s.Pool != nil {
 		return newPoolView(s.Pool)
 	}
-	return newNodeView(s.Nodes, s.Neighbours, policy.WholeNodes)
+	v := newNodeView(s.Nodes, s.Neighbours, policy.WholeNodes)
+	if len(s.Partitions) == 1 {
+		v.onlyPartition = s.Partitions[0].Name
+	}
+	return v
 }
 
 // bootTimes returns claims for the time that powered-down nodes would take to boot.

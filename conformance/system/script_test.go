@@ -74,6 +74,9 @@ exit 0
 	}
 	expect(t, "its result", onlyFile(t, folder, "fc.dat"), "fc\n")
 
+	mistyped := testenv.Write(t, folder, "mistyped.sbatch", "#!/bin/sh\n#SBATCH --time=1 --partition=mian\n")
+	alice.expectOutput(2, "mian", "quote", mistyped)
+
 	done := alice.await(warned)
 	expect(t, "the script that is signalled", outcomes(done), "warned succeeded 1 exit 0")
 	expect(t, "its output", onlyFile(t, folder, "logs/warned-0000?.out"), "caught\n")
