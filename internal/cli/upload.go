@@ -2,7 +2,6 @@ package cli
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,7 +10,6 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -37,25 +35,13 @@ type uploads struct {
 // withUploads gives an offer the checksums of the inputs that no task makes, which are in a folder on this
 // machine, and uploads them unless service is nil. An offer that has such inputs is converted here, which uses up its parameters.
 func (c *console) withUploads(ctx context.Context, service *client.Client, offer client.Offer, folder string) (client.Offer, error) {
-	document, needed := awaitedInputs(offer)
-	if len(needed) == 0 {
+	read := readForUploads(offer)
+	if read == nil {
 		return offer, nil
 	}
 	u := &uploads{folder: folder, found: map[string][]agreement.InputFile{}}
-	draft := document.Draft()
-	for term := range draft.Terms().Leaves() {
-		description, ok := term.(*agreement.Description)
-		if !ok || needed[description.Service] == nil || description.Job() == nil {
-			continue
-		}
-		inputs, err := u.describe(needed[description.Service])
-		if err != nil {
-			return offer, badInput{fmt.Errorf("task %q: %w", description.Service, err)}
-		}
-		draft.SetInputs(description, inputs)
-	}
-	document, err := draft.Offer()
-	if err != nil {
+	document, err := importer.AttachInputs(read, time.Now(), u.filesAt)
+	if err != nil || len(u.all) == 0 {
 		return offer, err
 	}
 	offer.Document = document.XML()
@@ -66,30 +52,20 @@ func (c *console) withUploads(ctx context.Context, service *client.Client, offer
 	return offer, c.upload(ctx, service, u)
 }
 
-// awaitedInputs returns an offer as the service would read it and, by service, the inputs of the tasks that need
-// an upload. What is wrong with the offer is left for the service to say.
-func awaitedInputs(offer client.Offer) (*agreement.Document, map[string][]agreement.InputFile) {
+// readForUploads returns an offer as the service would read it, or nil if it has no
+// inputs. What is wrong with the offer is left for the service to say.
+func readForUploads(offer client.Offer) *agreement.Document {
 	amendments := maps.Clone(offer.Parameters)
 	delete(amendments, holdParameter)
 	options, err := importer.ParseOptions(amendments)
 	if err != nil || !mayHaveInputs(offer.Document) {
-		return nil, nil
+		return nil
 	}
 	document, err := importer.Import(offer.Document, options)
-	if err != nil || len(workflow.ChoicePoints(document)) > 0 {
-		return nil, nil
-	}
-	w, err := workflow.Read(document, workflow.Selection{Origin: time.Now().Unix()})
 	if err != nil {
-		return nil, nil
+		return nil
 	}
-	needed := map[string][]agreement.InputFile{}
-	for _, task := range w.Tasks {
-		if task.Program.HasFiles() && slices.ContainsFunc(task.Program.Inputs, agreement.InputFile.AwaitsUpload) {
-			needed[cmp.Or(task.Service, task.Name)] = task.Program.Inputs
-		}
-	}
-	return document, needed
+	return document
 }
 
 // mayHaveInputs spares most documents a second reading. One with a zero byte is in UTF-16.
@@ -97,22 +73,14 @@ func mayHaveInputs(document []byte) bool {
 	return bytes.Contains(document, []byte("inputs")) || bytes.Contains(document, []byte("Input ")) || bytes.IndexByte(document, 0) >= 0
 }
 
-// describe returns a task's inputs with the checksums of those to upload, and a folder as the files in it.
-func (u *uploads) describe(inputs []agreement.InputFile) ([]agreement.InputFile, error) {
-	var described []agreement.InputFile
-	for _, input := range inputs {
-		if !input.AwaitsUpload() {
-			described = append(described, input)
-			continue
+// filesAt returns the files that an input stands for. Each is read once, however many tasks need it.
+func (u *uploads) filesAt(input string) ([]agreement.InputFile, error) {
+	if u.found[input] == nil {
+		if err := u.find(input); err != nil {
+			return nil, err
 		}
-		if u.found[input.Path] == nil {
-			if err := u.find(input.Path); err != nil {
-				return nil, err
-			}
-		}
-		described = append(described, u.found[input.Path]...)
 	}
-	return described, nil
+	return u.found[input], nil
 }
 
 // find reads the file that an input names, or those in the folder.

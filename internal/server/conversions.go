@@ -2,6 +2,7 @@ package server
 
 import (
 	"bytes"
+	"fmt"
 	"io/fs"
 	"maps"
 	"net/http"
@@ -91,17 +92,20 @@ func (f *sentFolder) read(path string) ([]byte, error) {
 }
 
 // inputsAt returns the file at a path, or the files in the folder there, and notes that they are needed.
-func (f *sentFolder) inputsAt(path string) []agreement.InputFile {
+func (f *sentFolder) inputsAt(path string) ([]agreement.InputFile, error) {
 	first, found := f.search(path)
 	end := first + 1
 	if !found {
 		first, _ = f.search(path + "/")
 		end, _ = f.search(path + string('/'+1))
 	}
+	if first == end {
+		return nil, fmt.Errorf("its input %.100q is neither the output of a task that it waits for, nor among the files that came with the request", path)
+	}
 	var inputs []agreement.InputFile
 	for _, file := range f.files[first:end] {
 		f.needed[file.Path] = true
 		inputs = append(inputs, agreement.InputFile{Path: file.Path, SHA256: file.SHA256, Bytes: file.Bytes, Executable: file.Executable})
 	}
-	return inputs
+	return inputs, nil
 }

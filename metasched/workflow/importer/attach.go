@@ -14,9 +14,9 @@ import (
 const maxAttached = MaxBytes / 128
 
 // AttachInputs gives an offer the checksums of the inputs that no task makes. For the path of such an
-// input, find returns the file, or the files in the folder, or none. An offer that leaves
+// input, find returns the file, or the files in the folder, or why it cannot. An offer that leaves
 // a choice, or is no workflow, is returned as it is.
-func AttachInputs(offer *agreement.Document, now time.Time, find func(path string) []agreement.InputFile) (*agreement.Document, error) {
+func AttachInputs(offer *agreement.Document, now time.Time, find func(path string) ([]agreement.InputFile, error)) (*agreement.Document, error) {
 	awaited := awaitedInputs(offer, now)
 	if len(awaited) == 0 {
 		return offer, nil
@@ -33,10 +33,9 @@ func AttachInputs(offer *agreement.Document, now time.Time, find func(path strin
 				inputs = append(inputs, input)
 				continue
 			}
-			found := find(input.Path)
-			if len(found) == 0 {
-				return nil, agreement.Invalid.In(fmt.Sprintf("task %q", term.Service),
-					"its input %.100q is neither the output of a task that it waits for, nor among the files that came with the request", input.Path)
+			found, err := find(input.Path)
+			if err != nil {
+				return nil, agreement.Invalid.In(fmt.Sprintf("task %q", term.Service), "%v", err)
 			}
 			attached += len(found)
 			if attached > maxAttached {
