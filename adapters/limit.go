@@ -50,7 +50,8 @@ func (v *limitedView) Admit(d *Demand, length int64) error {
 
 func (v *limitedView) Earliest(d *Demand, from, length int64) int64 {
 	for {
-		if from = v.site.Earliest(d, from, length); from == slottable.Never {
+		from = v.site.Earliest(d, from, length)
+		if from == slottable.Never {
 			return from
 		}
 		// How many cores a demand takes depends on the nodes that are free then.
@@ -159,7 +160,8 @@ func (v *clientView) Admit(d *Demand, length int64) error {
 
 func (v *clientView) Earliest(d *Demand, from, length int64) int64 {
 	for from = max(from, v.first); ; from = Week(from) + week {
-		if from = v.View.Earliest(d, from, length); from == slottable.Never || from > v.last-length {
+		from = v.View.Earliest(d, from, length)
+		if from == slottable.Never || from > v.last-length {
 			return slottable.Never
 		}
 		if _, fits := v.Pick(d, slottable.Span{Start: from, End: from + length}); fits {

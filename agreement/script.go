@@ -88,7 +88,8 @@ func readScript(e *etree.Element) *Script {
 	}
 	if flag(e, "base64") {
 		var err error
-		if s.Text, err = base64.StdEncoding.AppendDecode(nil, s.Text); err != nil {
+		s.Text, err = base64.StdEncoding.AppendDecode(nil, s.Text)
+		if err != nil {
 			s.Text = nil // which is refused as no script
 		}
 	}

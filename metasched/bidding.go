@@ -215,7 +215,8 @@ func (b bidding) pendingRequest() (*request, error) {
 		return p.blockRequest(asked, s.table.Blocks, b.account.Budget)
 	}
 	var err error
-	if asked.Offer, err = negotiation.ReadOffer(p.config.Store, s.record.ID); err != nil {
+	asked.Offer, err = negotiation.ReadOffer(p.config.Store, s.record.ID)
+	if err != nil {
 		return nil, err
 	}
 	r, err := p.offerRequest(asked)

@@ -39,7 +39,8 @@ func (p *Provider) gateEnds(gates iter.Seq2[string, agreement.Gate], waiter *neg
 		if ends == nil {
 			ends = map[string]int64{}
 		}
-		if ends[other.ID], err = p.expectedEnd(other); err != nil {
+		ends[other.ID], err = p.expectedEnd(other)
+		if err != nil {
 			return nil, err
 		}
 	}

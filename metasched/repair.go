@@ -175,7 +175,8 @@ func (rp *repairer) repair(ctx context.Context, faults []fault) (*agreement.Faul
 			return nil, rp.commit(ctx, r, b, faults[0])
 		}
 		var refused bool
-		if refusal, refused = errors.AsType[*agreement.Fault](err); !refused {
+		refusal, refused = errors.AsType[*agreement.Fault](err)
+		if !refused {
 			return nil, err
 		}
 	}

@@ -54,7 +54,8 @@ func (t *Tenancy) Places() []dispatch.Place {
 			continue
 		}
 		place := placeOf(block)
-		if place.Fault = t.faultOf(block); place.Fault != "" {
+		place.Fault = t.faultOf(block)
+		if place.Fault != "" {
 			s.blameSite(block, place.Fault)
 		}
 		places = append(places, place)

@@ -155,7 +155,9 @@ func (a *Agent) perform(ctx context.Context, by origin, request wire.Request) (r
 
 // conclude logs an outcome, and returns it as a response.
 func (a *Agent) conclude(line auditLine, response wire.Response, err error) wire.Response {
-	if line.Outcome, line.Held = "done", response.Reservation; err != nil {
+	line.Outcome = "done"
+	line.Held = response.Reservation
+	if err != nil {
 		response = wire.Response{Error: wire.ErrorOf(err)}
 		line.Outcome, line.Held, line.Error = string(response.Error.Kind), nil, response.Error.Message
 	}

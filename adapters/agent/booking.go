@@ -79,7 +79,9 @@ func (a *Agent) judge(request wire.Request, was entry) (entry, error) {
 	want := shift(request.Reservation, skew)
 	claim, known := a.sized(want.Claim)
 	next := was.with(claim, a.now())
-	if next.Skew, next.HeldUntil = skew, want.HeldUntil; request.Op == wire.Reserve {
+	next.Skew = skew
+	next.HeldUntil = want.HeldUntil
+	if request.Op == wire.Reserve {
 		if was.live() {
 			next = was.with(was.Claim, a.now()) // a repeat books nothing else
 		}

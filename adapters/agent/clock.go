@@ -36,7 +36,9 @@ func (a *Agent) skewOf(e entry) int64 {
 }
 
 func shift(r adapters.Reservation, by int64) adapters.Reservation {
-	if r.Start, r.End = r.Start+by, r.End+by; r.HeldUntil != 0 {
+	r.Start += by
+	r.End += by
+	if r.HeldUntil != 0 {
 		r.HeldUntil += by
 	}
 	return r

@@ -37,7 +37,9 @@ func (e entry) with(c adapters.Claim, now int64) entry {
 		spent[adapters.Week(e.Claim.Start)] += lost
 		e.Spent = spent
 	}
-	if e.Claim, e.Changed = c, now; !e.live() {
+	e.Claim = c
+	e.Changed = now
+	if !e.live() {
 		e.HeldUntil = 0
 	}
 	return e

@@ -146,7 +146,9 @@ func (l *Link) Next(ctx context.Context, poll Poll) (next Command) {
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.polls, l.left = l.polls-1, time.Now(); c != nil {
+	l.polls--
+	l.left = time.Now()
+	if c != nil {
 		l.sent[c.id], next.ID, next.Request, next.Fence = c, c.id, c.request, l.fence
 	}
 	next.Sent, next.Waited = l.left.UnixMilli(), l.left.Sub(began).Milliseconds()

@@ -90,7 +90,8 @@ func post[T Poll | Answer](ctx context.Context, w *Web, path string, message T) 
 		return nil, err
 	}
 	defer response.Body.Close()
-	if body, err = io.ReadAll(io.LimitReader(response.Body, wire.MaxMessage)); err != nil || response.StatusCode/100 == 2 {
+	body, err = io.ReadAll(io.LimitReader(response.Body, wire.MaxMessage))
+	if err != nil || response.StatusCode/100 == 2 {
 		return body, err
 	}
 	var problem agreement.Problem

@@ -67,7 +67,8 @@ func WritersFolder(ctx context.Context, board Noticeboard, own Folder) (Folder, 
 			return last, nil
 		}
 	}
-	if notice, err = json.Marshal(own); err != nil {
+	notice, err = json.Marshal(own)
+	if err != nil {
 		return own, err
 	}
 	return own, board.Post(ctx, folderKey, notice, 0)

@@ -17,7 +17,8 @@ func Named(nodes []adapters.Node, names []string) ([]adapters.Node, error) {
 	}
 	named := make([]adapters.Node, len(names))
 	for i, name := range names {
-		if named[i] = up[name]; named[i].Name == "" {
+		named[i] = up[name]
+		if named[i].Name == "" {
 			return nil, fmt.Errorf("%w: the node %s is down or gone", adapters.ErrBusy, name)
 		}
 	}

@@ -47,7 +47,8 @@ func Plain(values ...string) error {
 func CheckRequest(want adapters.Reservation, users ...adapters.User) error {
 	values := append([]string{want.Key}, want.Hosts...)
 	for _, user := range users {
-		if values = append(values, user.Name); user.Account != "" {
+		values = append(values, user.Name)
+		if user.Account != "" {
 			values = append(values, user.Account)
 		}
 	}

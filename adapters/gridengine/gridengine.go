@@ -97,7 +97,8 @@ func (c *cell) Find(ctx context.Context, key string) ([]command.Entry, error) {
 func (c *cell) Examine(ctx context.Context) []adapters.Finding {
 	help, err := c.tools.Run(ctx, "qstat", "-help")
 	all := []adapters.Finding{command.Found("version", help, err)}
-	if _, err = c.tools.Run(ctx, "qrsub", "-w", "v", "-d", "600", "-pe", c.pe, "1", "-q", c.queue); command.Says(err, "no suitable queues") {
+	_, err = c.tools.Run(ctx, "qrsub", "-w", "v", "-d", "600", "-pe", c.pe, "1", "-q", c.queue)
+	if command.Says(err, "no suitable queues") {
 		err = nil
 	}
 	return append(all, command.Found("rights", fmt.Sprintf("this account may reserve in %s, with %s", c.queue, c.pe), err))
@@ -144,7 +145,8 @@ func (c *cell) reservations(ctx context.Context, wanted func(name string) bool) 
 		var number command.Numbers
 		e := command.NewEntry(r.ID, r.Name)
 		e.Start, e.End, e.User.Account = number.Time(r.Start, reportTime), number.Time(r.End, reportTime), r.Account
-		if number.Int(r.ID); number.Failed {
+		number.Int(r.ID)
+		if number.Failed {
 			return nil, command.Unreadable("qrstat", r.ID+" "+r.Start+" "+r.End)
 		}
 		if len(r.Users) > 0 {

@@ -81,7 +81,8 @@ func (c *cell) Survey(ctx context.Context) (*adapters.Survey, error) {
 	s := &adapters.Survey{Nodes: nodes, Reservations: command.Granted(entries)}
 	var within map[string]string
 	if len(jobs) > 0 && len(entries) > 0 {
-		if within, err = c.jobsWithin(ctx, entries); err != nil {
+		within, err = c.jobsWithin(ctx, entries)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -149,7 +150,8 @@ func (j job) shape(nodes []adapters.Node) (adapters.Job, error) {
 	if j.host != "" {
 		shape.Nodes, shape.Hosts, shape.Seconds = 1, []string{j.host}, since+shape.Seconds-time.Now().Unix()
 	}
-	if shape.Seconds = max(1, shape.Seconds); number.Failed {
+	shape.Seconds = max(1, shape.Seconds)
+	if number.Failed {
 		return shape, command.Unreadable("qstat", j.Started+j.Submitted)
 	}
 	return shape, nil

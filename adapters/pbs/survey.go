@@ -111,7 +111,8 @@ func (s *server) reservations(ctx context.Context) ([]command.Entry, error) {
 		e := command.NewEntry(r.id, r.attrs["Reserve_Name"])
 		e.Start, e.End = number.Time(r.attrs["reserve_start"], time.ANSIC), number.Time(r.attrs["reserve_end"], time.ANSIC)
 		e.Hosts, e.Undecided = vnodes(r.attrs["resv_nodes"]), r.attrs["reserve_state"] == "RESV_UNCONFIRMED"
-		if e.User.Name, _, _ = strings.Cut(r.attrs["Authorized_Users"], ","); number.Failed {
+		e.User.Name, _, _ = strings.Cut(r.attrs["Authorized_Users"], ",")
+		if number.Failed {
 			return nil, command.Unreadable("pbs_rstat", r.id)
 		}
 		all = append(all, e)

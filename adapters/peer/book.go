@@ -70,7 +70,8 @@ func (s *Site) Reserve(ctx context.Context, want adapters.Reservation, user adap
 			want.Start = min(max(want.Start, time.Now().Unix()), want.End-1)
 			a, err := service.Book(ctx, s.offer(want))
 			if err == nil && !a.State.Agreed() {
-				if _, err = service.Terminate(ctx, a.ID); err == nil {
+				_, err = service.Terminate(ctx, a.ID)
+				if err == nil {
 					return adapters.Reservation{}, fmt.Errorf("%w: the peer cannot decide on it at once", adapters.ErrDenied)
 				}
 			}

@@ -138,7 +138,8 @@ func (s *Site) describe(ctx context.Context, service *client.Client) (api.SiteSt
 		s.beyond.Store(new(status.Route[:max(0, at)]))
 		return status, errors.New("it is part of a loop of peers, or of a chain that is too long")
 	}
-	if s.beyond.Store(&status.Route); !status.Healthy {
+	s.beyond.Store(&status.Route)
+	if !status.Healthy {
 		return status, fmt.Errorf("the peer cannot reach it: %.200s", status.Problem)
 	}
 	return status, nil

@@ -51,7 +51,8 @@ func (c Config) call(ctx context.Context, request wire.Request) (response wire.R
 	output, err := c.run(ctx, append(input, '\n'))
 	if err == nil {
 		// A misspelt member, passed over, would show a busy site as idle.
-		if err = json.Unmarshal(output, &response, json.RejectUnknownMembers(true)); err != nil {
+		err = json.Unmarshal(output, &response, json.RejectUnknownMembers(true))
+		if err != nil {
 			err = fmt.Errorf("it printed %.40q, which is not a response: %w", output, err)
 		}
 	}

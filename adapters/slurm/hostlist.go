@@ -21,7 +21,8 @@ func expandHosts(list string) ([]string, error) {
 	var hosts []string
 	for _, pattern := range hostPattern.FindAllString(list, -1) {
 		var err error
-		if hosts, err = expandPattern(hosts, "", pattern); err != nil {
+		hosts, err = expandPattern(hosts, "", pattern)
+		if err != nil {
 			return nil, fmt.Errorf("host list %.80q: %w", list, err)
 		}
 	}
@@ -47,7 +48,8 @@ func expandPattern(hosts []string, stem, pattern string) ([]string, error) {
 		}
 		for n := low; n <= high; n++ {
 			var err error
-			if hosts, err = expandPattern(hosts, fmt.Sprintf("%s%s%0*d", stem, prefix, len(first), n), suffix); err != nil {
+			hosts, err = expandPattern(hosts, fmt.Sprintf("%s%s%0*d", stem, prefix, len(first), n), suffix)
+			if err != nil {
 				return nil, err
 			}
 		}

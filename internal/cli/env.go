@@ -235,7 +235,8 @@ func (c *console) envCommand() *cobra.Command {
 		var s submission
 		// JSON only states what is reserved, and so is given for any site.
 		if t.scheduler != builtinSite && !c.json {
-			if s, err = t.submission(); err != nil {
+			s, err = t.submission()
+			if err != nil {
 				return err
 			}
 		}

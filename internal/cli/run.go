@@ -104,7 +104,8 @@ func (e *engine) run(ctx context.Context, args []string) error {
 	}
 	var jobs *reservedJobs
 	if t.scheduler == slurmSite {
-		if jobs, err = followJobs(ctx, t.Task.Reservation, t.environ()); err != nil {
+		jobs, err = followJobs(ctx, t.Task.Reservation, t.environ())
+		if err != nil {
 			return err
 		}
 	}

@@ -38,10 +38,12 @@ func (p *Placer) Counters(refusal error) ([]negotiation.Counter, error) {
 			continue
 		}
 		var err error
-		if counter.Offer, err = draft.Offer(); err != nil {
+		counter.Offer, err = draft.Offer()
+		if err != nil {
 			return nil, err
 		}
-		if counter.Status, err = p.quoteInstead(counter.Offer); err == nil {
+		counter.Status, err = p.quoteInstead(counter.Offer)
+		if err == nil {
 			counters = append(counters, counter)
 		}
 	}

@@ -146,7 +146,8 @@ func (p *Placer) quoteInstead(offer *agreement.Document) (api.Status, error) {
 	other.Offer = offer
 	if len(other.Options) == 0 {
 		var err error
-		if other.Reading, err = p.Read(offer, p.Selection); err != nil {
+		other.Reading, err = p.Read(offer, p.Selection)
+		if err != nil {
 			return api.Status{}, err
 		}
 	}

@@ -141,7 +141,8 @@ func (s *Snapshot) pickLot(lot Lot, unit, now int64) (adapters.Claim, error) {
 		ofSize.View = s.View.Fork()
 		ofSize.TakeOut(func(n adapters.Node) bool { return n.Cores != size })
 		demand := &adapters.Demand{Nodes: lot.Amounts[api.Cores] / size, CoresPerNode: size, Exclusive: true}
-		if refusal = ofSize.View.Admit(demand, lot.Length()); refusal != nil {
+		refusal = ofSize.View.Admit(demand, lot.Length())
+		if refusal != nil {
 			continue
 		}
 		// Unlike Pick, Earliest heeds the site's notice.

@@ -83,7 +83,8 @@ func (c *catalogs) likelySite(candidates []program) string {
 		}
 	}
 	slices.Sort(sites)
-	if sites = slices.Compact(sites); len(sites) == 1 {
+	sites = slices.Compact(sites)
+	if len(sites) == 1 {
 		return sites[0]
 	}
 	for _, site := range sites {

@@ -79,7 +79,8 @@ func (g *graph) draft(options Options) (*agreement.Draft, error) {
 	}
 	if options.Runtimes != nil {
 		var unused []string
-		if options.Runtimes, unused = options.Runtimes.resolve(g.nodes); len(unused) >= len(options.Runtimes) {
+		options.Runtimes, unused = options.Runtimes.resolve(g.nodes)
+		if len(unused) >= len(options.Runtimes) {
 			return nil, agreement.Invalid.Fault("none of the runtimes is for a task such as %q, or for its kind, %q", g.nodes[0].name, g.nodes[0].kind)
 		} else if len(unused) > 0 {
 			g.notes = append(g.notes, fmt.Sprintf("names in side files that match no task: %d, such as %.60q", len(unused), unused[0]))
@@ -184,7 +185,8 @@ func (n node) job(options Options, assumed *tally) (*agreement.Job, error) {
 	var seconds int64
 	switch {
 	case n.runtime != nil:
-		if seconds = ceiling(max(1, *n.runtime)); *n.runtime < 0 {
+		seconds = ceiling(max(1, *n.runtime))
+		if *n.runtime < 0 {
 			assumed.clamped++
 		} else if float64(seconds) != *n.runtime {
 			assumed.rounded++

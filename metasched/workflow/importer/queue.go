@@ -35,7 +35,8 @@ func (s *submission) queue(arguments string, following []statement) (rest []stat
 		}
 	}
 	count := 1.0
-	if countText = strings.TrimSpace(countText); countText != "" {
+	countText = strings.TrimSpace(countText)
+	if countText != "" {
 		var defined bool
 		count, defined = evaluateClassAd(countText, nil)
 		if !defined || count < 0 {
