@@ -219,7 +219,7 @@ func (b bidding) pendingRequest() (*request, error) {
 	if err != nil {
 		return nil, err
 	}
-	r, err := p.offerRequest(asked)
+	r, err := p.reader.offerRequest(asked)
 	if err == nil && r.Workflow == nil {
 		r.Reading, err = r.Read(r.Offer, s.table.Selection)
 	}

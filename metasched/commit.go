@@ -170,18 +170,18 @@ func (s *step) awaitApproval() {
 // requestAgain returns a request for the agreement's own terms. The step must have been saved.
 func (s *step) requestAgain(ctx context.Context, kind placement.Kind) (*request, error) {
 	p := s.provider
-	if err := p.link(s.record, s.table); err != nil {
+	if err := p.reader.link(s.record, s.table); err != nil {
 		return nil, err
 	}
-	r := p.newRequest(kind, s.record, s.table)
+	r := p.reader.newRequest(kind, s.record, s.table)
 	r.Abandoned = ctx.Done()
 	r.blocks = s.table.Blocks
-	ends, err := p.gateEnds(s.table.Gates(), s.record)
+	ends, err := p.reader.gateEnds(s.table.Gates(), s.record)
 	if err != nil {
 		return nil, err
 	}
 	r.Reading = placement.Reading{Workflow: s.table.Workflow, Selection: s.table.Selection, GateEnds: ends}
-	return r, p.checkSettled(s.table)
+	return r, p.reader.checkSettled(s.table)
 }
 
 // maxMoveEvents is the most moves of one booking that are announced one by one.

@@ -23,13 +23,13 @@ const waiters = "waiters"
 const unknownEnd = 60
 
 // gateEnds returns when each agreement behind some gates is expected to end. Each gate comes with its task's name.
-func (p *Provider) gateEnds(gates iter.Seq2[string, agreement.Gate], waiter *negotiation.Record) (map[string]int64, error) {
+func (reader *offerReader) gateEnds(gates iter.Seq2[string, agreement.Gate], waiter *negotiation.Record) (map[string]int64, error) {
 	var ends map[string]int64
 	for task, gate := range gates {
 		if _, known := ends[gate.Agreement]; known {
 			continue
 		}
-		other, err := negotiation.ReadRecord(p.config.Store, gate.Agreement)
+		other, err := negotiation.ReadRecord(reader.config.Store, gate.Agreement)
 		if err != nil && agreement.CodeOf(err) != agreement.NotFound {
 			return nil, err
 		}
@@ -39,7 +39,7 @@ func (p *Provider) gateEnds(gates iter.Seq2[string, agreement.Gate], waiter *neg
 		if ends == nil {
 			ends = map[string]int64{}
 		}
-		ends[other.ID], err = p.expectedEnd(other)
+		ends[other.ID], err = reader.expectedEnd(other)
 		if err != nil {
 			return nil, err
 		}
@@ -47,11 +47,11 @@ func (p *Provider) gateEnds(gates iter.Seq2[string, agreement.Gate], waiter *neg
 	return ends, nil
 }
 
-func (p *Provider) expectedEnd(record *negotiation.Record) (int64, error) {
+func (reader *offerReader) expectedEnd(record *negotiation.Record) (int64, error) {
 	if record.State.Final() {
 		return 0, nil
 	}
-	tasks, err := timetable.ReadTasks(p.config.Store, record.ID)
+	tasks, err := timetable.ReadTasks(reader.config.Store, record.ID)
 	if err != nil {
 		return 0, err
 	}
@@ -62,8 +62,8 @@ func (p *Provider) expectedEnd(record *negotiation.Record) (int64, error) {
 	if len(tasks) == 0 {
 		end = record.Expires
 	}
-	if end <= p.now() {
-		end = p.now() + unknownEnd
+	if end <= reader.config.Now().Unix() {
+		end = reader.config.Now().Unix() + unknownEnd
 	}
 	return end, nil
 }
@@ -83,7 +83,7 @@ func (s *step) checkGates(i int) error {
 		if !other.State.Final() {
 			continue
 		}
-		failed, err := s.provider.hasFailed(other)
+		failed, err := hasFailed(s.provider.config.Store, other)
 		if err != nil {
 			return err
 		}
@@ -103,19 +103,19 @@ func (s *step) checkGates(i int) error {
 }
 
 // hasFailed reports whether an agreement that has ended did not succeed. One whose tasks were all skipped has not.
-func (p *Provider) hasFailed(record *negotiation.Record) (bool, error) {
+func hasFailed(records store.Reader, record *negotiation.Record) (bool, error) {
 	if record.State != api.Complete || record.Problem != "" {
 		return true, nil
 	}
-	tasks, err := timetable.ReadTasks(p.config.Store, record.ID)
+	tasks, err := timetable.ReadTasks(records, record.ID)
 	ran := func(task *timetable.Task) bool { return task.Phase != api.Skipped }
 	return len(tasks) > 0 && !slices.ContainsFunc(tasks, ran), err
 }
 
 // waitersOf yields the ids of the agreements that wait for one.
-func (p *Provider) waitersOf(id string) iter.Seq2[string, error] {
+func waitersOf(records store.Reader, id string) iter.Seq2[string, error] {
 	return func(yield func(string, error) bool) {
-		for entry, err := range store.All(p.config.Store, waiters, store.Range{Prefix: id + "/"}) {
+		for entry, err := range store.All(records, waiters, store.Range{Prefix: id + "/"}) {
 			_, waiter, _ := strings.Cut(entry.Key, "/")
 			if !yield(waiter, err) {
 				return
@@ -126,7 +126,7 @@ func (p *Provider) waitersOf(id string) iter.Seq2[string, error] {
 
 // openGates has the agreements that wait for this one, which is ending, look at it.
 func (s *step) openGates() error {
-	for waiter, err := range s.provider.waitersOf(s.record.ID) {
+	for waiter, err := range waitersOf(s.provider.config.Store, s.record.ID) {
 		if err != nil {
 			return err
 		}

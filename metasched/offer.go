@@ -5,19 +5,20 @@ import (
 	"errors"
 
 	"parley.example/parley/agreement/api"
+	"parley.example/parley/internal/store"
 	"parley.example/parley/metasched/placement"
 	"parley.example/parley/negotiation"
 )
 
 // Check implements negotiation.Provider.
 func (p *Provider) Check(asked negotiation.Request) error {
-	_, err := p.offerRequest(asked)
+	_, err := p.reader.offerRequest(asked)
 	return err
 }
 
 // Quote implements negotiation.Provider.
 func (p *Provider) Quote(ctx context.Context, asked negotiation.Request) (api.Status, error) {
-	r, err := p.offerRequest(asked)
+	r, err := p.reader.offerRequest(asked)
 	if err != nil {
 		return api.Status{}, err
 	}
@@ -42,7 +43,7 @@ func (p *Provider) quote(ctx context.Context, r *request) (api.Status, error) {
 
 // Counter implements negotiation.Provider.
 func (p *Provider) Counter(ctx context.Context, asked negotiation.Request) ([]negotiation.Counter, error) {
-	r, err := p.offerRequest(asked)
+	r, err := p.reader.offerRequest(asked)
 	if err != nil {
 		return nil, err
 	}
@@ -51,7 +52,7 @@ func (p *Provider) Counter(ctx context.Context, asked negotiation.Request) ([]ne
 
 // Prepare implements negotiation.Provider.
 func (p *Provider) Prepare(ctx context.Context, asked negotiation.Request) (*negotiation.Change, api.Status, error) {
-	r, err := p.offerRequest(asked)
+	r, err := p.reader.offerRequest(asked)
 	if err != nil {
 		return nil, api.Status{}, err
 	}
@@ -62,7 +63,7 @@ func (p *Provider) Prepare(ctx context.Context, asked negotiation.Request) (*neg
 
 func (p *Provider) prepare(ctx context.Context, r *request) (*negotiation.Change, api.Status, error) {
 	if r.record.Hold != nil {
-		p.sites.ForgetAcceptedHolds(r.Client, p.isAccepted)
+		p.sites.ForgetAcceptedHolds(r.Client, func(id string) bool { return isAccepted(p.config.Store, id) })
 	}
 	b, refusal := p.booker.book(ctx, &r.Request)
 	if refusal != nil {
@@ -90,7 +91,7 @@ func (p *Provider) prepare(ctx context.Context, r *request) (*negotiation.Change
 	return s.change, status, nil
 }
 
-func (p *Provider) isAccepted(id string) bool {
-	record, err := negotiation.ReadRecord(p.config.Store, id)
+func isAccepted(records store.Reader, id string) bool {
+	record, err := negotiation.ReadRecord(records, id)
 	return err == nil && record.Hold == nil
 }

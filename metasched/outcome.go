@@ -25,7 +25,7 @@ func clientsFault(reason string) blame { return blame{party: api.ConsumerParty, 
 
 // blameSite blames the site at which a task lies, and remembers who answers for that.
 func (s *step) blameSite(task *timetable.Task, reason string) blame {
-	s.table.LastLiable = s.provider.liableFor(task)
+	s.table.LastLiable = s.provider.penalties.liableFor(task)
 	return blame{party: api.ProviderParty, liable: s.table.LastLiable, reason: reason}
 }
 

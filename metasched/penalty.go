@@ -10,28 +10,35 @@ import (
 	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/metasched/billing"
+	"parley.example/parley/metasched/sites"
 	"parley.example/parley/metasched/timetable"
 	"parley.example/parley/negotiation"
 )
 
+// penaltyPoster decides who owes a penalty or a reward, and posts it to the ledger.
+type penaltyPoster struct {
+	config Config
+	sites  *sites.Directory
+}
+
 // liableFor returns who pays if a task's site fails it.
-func (p *Provider) liableFor(task *timetable.Task) string {
+func (poster *penaltyPoster) liableFor(task *timetable.Task) string {
 	owner := ""
-	if site := p.sites.Find(task.Site); site != nil {
+	if site := poster.sites.Find(task.Site); site != nil {
 		owner = site.Owner
 	}
-	return cmp.Or(task.Guarantor(owner), p.config.Penalties.Operator)
+	return cmp.Or(task.Guarantor(owner), poster.config.Penalties.Operator)
 }
 
 // liableForAll returns who pays for a fault that cannot be traced to one task: the owner of
 // the site that failed last or else, if all the agreement's sites have one owner, that owner.
-func (p *Provider) liableForAll(table *timetable.Timetable) string {
+func (poster *penaltyPoster) liableForAll(table *timetable.Timetable) string {
 	if table.LastLiable != "" {
 		return table.LastLiable
 	}
 	sole := ""
 	for _, task := range table.Tasks {
-		owner := p.liableFor(task)
+		owner := poster.liableFor(task)
 		if sole != "" && owner != sole {
 			return ""
 		}
@@ -48,7 +55,7 @@ func (p *Provider) Post(record *negotiation.Record, assessment *api.Assessment) 
 	if !isOurs || !penalties.Posts(assessment.Unit) || !ledger.Has(record.Owner) {
 		return nil
 	}
-	change, err := p.post(record, assessment)
+	change, err := p.penalties.post(record, assessment)
 	if err != nil {
 		p.config.Log.Warn("an assessment was not posted", "assessment", assessment.ID, "error", err)
 		return nil
@@ -59,18 +66,18 @@ func (p *Provider) Post(record *negotiation.Record, assessment *api.Assessment) 
 	return change
 }
 
-func (p *Provider) post(record *negotiation.Record, assessment *api.Assessment) (*negotiation.Change, error) {
+func (poster *penaltyPoster) post(record *negotiation.Record, assessment *api.Assessment) (*negotiation.Change, error) {
 	parties := billing.Parties{Client: record.Owner, Liable: record.Liable[assessment.Guarantee], Compensated: record.Compensated}
-	table, err := timetable.Load(p.config.Store, record.ID)
+	table, err := timetable.Load(poster.config.Store, record.ID)
 	if err == nil {
-		parties.Liable = cmp.Or(parties.Liable, p.liableForAll(table))
+		parties.Liable = cmp.Or(parties.Liable, poster.liableForAll(table))
 		parties.Earnings = table.Account.Earnings(agreedUses(table.Tasks), adapters.Idle)
 		parties.Escrowed = table.Account.Escrowed
 	} else if !errors.Is(err, store.ErrNotFound) { // an agreement that is not stored yet has earned nobody anything
 		return nil, err
 	}
-	transfer := p.config.Penalties.Transfer(assessment, parties)
-	change, err := p.config.Ledger.Charge(transfer.Payer, transfer.Payee, transfer.Amount, string(assessment.Kind)+" "+assessment.ID)
+	transfer := poster.config.Penalties.Transfer(assessment, parties)
+	change, err := poster.config.Ledger.Charge(transfer.Payer, transfer.Payee, transfer.Amount, string(assessment.Kind)+" "+assessment.ID)
 	if err != nil {
 		return nil, err
 	}

@@ -79,7 +79,9 @@ type Provider struct {
 	tenants   map[string]Tenant // by provider
 
 	sites      *sites.Directory
+	reader     *offerReader
 	booker     *booker
+	penalties  *penaltyPoster
 	dispatcher *dispatch.Dispatcher
 	usage      *usage.Records
 	nudger     *nudger
@@ -101,11 +103,13 @@ func New(config Config) *Provider {
 		started:    config.Now().Unix(),
 		tenants:    map[string]Tenant{},
 		sites:      config.Sites,
+		penalties:  &penaltyPoster{config: config, sites: config.Sites},
 		booker:     &booker{sites: config.Sites, ledger: config.Ledger, bandwidth: config.Bandwidth, now: config.Now},
 		usage:      usage.New(config.Store, config.Sites, config.Now),
 		work:       background.NewGroup(),
 		timetables: cache.New[string, *timetable.Timetable](maxCachedTasks),
 	}
+	p.reader = &offerReader{config: config, sites: config.Sites, tenants: p.tenants}
 	p.nudger = newNudger(p.work, p.stepNow)
 	p.dispatcher = dispatch.New(dispatch.Config{
 		Store:   config.Store,

@@ -16,6 +16,14 @@ import (
 	"parley.example/parley/negotiation"
 )
 
+// offerReader turns an offer into a request for the planner, and refuses what no plan could
+// serve. It reads the store and the sites, and changes neither.
+type offerReader struct {
+	config  Config
+	sites   *sites.Directory
+	tenants map[string]Tenant // the Provider's own map
+}
+
 // request is a placement request, with what its commit needs besides.
 type request struct {
 	placement.Request
@@ -27,13 +35,13 @@ type request struct {
 }
 
 // newRequest returns a request of some kind that has no workflow yet. Prior is nil for a new agreement.
-func (p *Provider) newRequest(kind placement.Kind, record *negotiation.Record, prior *timetable.Timetable) *request {
+func (reader *offerReader) newRequest(kind placement.Kind, record *negotiation.Record, prior *timetable.Timetable) *request {
 	r := &request{record: record, Request: placement.Request{Kind: kind, ID: record.ID, Client: record.Owner}}
 	if record.Hold != nil {
-		r.HeldUntil = p.now() + negotiation.MaxHoldSeconds
+		r.HeldUntil = reader.config.Now().Unix() + negotiation.MaxHoldSeconds
 	}
 	if prior != nil {
-		r.Prior = &placement.Prior{Timetable: prior, Reservation: p.findReservation}
+		r.Prior = &placement.Prior{Timetable: prior, Reservation: reader.findReservation}
 		r.Account = prior.Account
 	}
 	return r
@@ -41,39 +49,39 @@ func (p *Provider) newRequest(kind placement.Kind, record *negotiation.Record, p
 
 // findReservation returns nil if the store has no such reservation, or has failed. A
 // store that has failed takes no more writes, so nothing comes of the placement then.
-func (p *Provider) findReservation(site, key string) *sites.Reservation {
-	r, _ := p.sites.Reservation(site, key)
+func (reader *offerReader) findReservation(site, key string) *sites.Reservation {
+	r, _ := reader.sites.Reservation(site, key)
 	return r
 }
 
 // requestOf returns the request for what a client asks: a new agreement, or new terms for a live one.
-func (p *Provider) requestOf(asked negotiation.Request) (*request, error) {
+func (reader *offerReader) requestOf(asked negotiation.Request) (*request, error) {
 	if asked.Prior == nil {
-		r := p.newRequest(placement.New, asked.Record, nil)
+		r := reader.newRequest(placement.New, asked.Record, nil)
 		r.Abandoned = asked.Abandoned
 		return r, nil
 	}
 	// A quote does not have the agreement's turn, so this must not be the cached timetable.
-	prior, err := timetable.Load(p.config.Store, asked.Record.ID)
+	prior, err := timetable.Load(reader.config.Store, asked.Record.ID)
 	if err != nil {
 		return nil, err
 	}
-	if err := p.link(asked.Record, prior); err != nil {
+	if err := reader.link(asked.Record, prior); err != nil {
 		return nil, err
 	}
-	r := p.newRequest(placement.Renegotiate, asked.Record, prior)
+	r := reader.newRequest(placement.Renegotiate, asked.Record, prior)
 	r.Abandoned = asked.Abandoned
-	return r, p.checkSettled(prior)
+	return r, reader.checkSettled(prior)
 }
 
 // checkSettled refuses to change an agreement while a site may hold either of two claims for it.
-func (p *Provider) checkSettled(table *timetable.Timetable) error {
+func (reader *offerReader) checkSettled(table *timetable.Timetable) error {
 	for _, key := range table.ForeignKeys() {
-		r, err := p.sites.Reservation(table.Share(key).Site, key)
+		r, err := reader.sites.Reservation(table.Share(key).Site, key)
 		if err != nil {
 			return err
 		}
-		if r.Pending != nil && !p.sites.Fault(r.Site, key, nil).Certain {
+		if r.Pending != nil && !reader.sites.Fault(r.Site, key, nil).Certain {
 			return agreement.Unavailable.In("site "+r.Site, "it has not yet confirmed an earlier change")
 		}
 	}
@@ -81,21 +89,21 @@ func (p *Provider) checkSettled(table *timetable.Timetable) error {
 }
 
 // offerRequest returns the request for an offer that describes a workflow.
-func (p *Provider) offerRequest(asked negotiation.Request) (*request, error) {
+func (reader *offerReader) offerRequest(asked negotiation.Request) (*request, error) {
 	effort, err := plan.ParseEffort(asked.Offer.Context.Effort)
 	if err != nil {
 		return nil, agreement.Invalid.In("effort", "%v", err)
 	}
-	r, err := p.requestOf(asked)
+	r, err := reader.requestOf(asked)
 	if err != nil {
 		return nil, err
 	}
 	r.Offer = asked.Offer
 	r.Effort = effort
 	r.Options = workflow.ChoicePoints(asked.Offer)
-	r.Selection = workflow.Selection{Origin: p.now()}
+	r.Selection = workflow.Selection{Origin: reader.config.Now().Unix()}
 	r.Read = func(offer *agreement.Document, selection workflow.Selection) (placement.Reading, error) {
-		return p.read(r, offer, selection)
+		return reader.read(r, offer, selection)
 	}
 	if r.Prior != nil {
 		was := r.Prior.Selection
@@ -113,17 +121,17 @@ func (p *Provider) offerRequest(asked negotiation.Request) (*request, error) {
 }
 
 // read returns the reading that a selection makes of an offer, or the Fault that refuses it.
-func (p *Provider) read(r *request, offer *agreement.Document, selection workflow.Selection) (placement.Reading, error) {
+func (reader *offerReader) read(r *request, offer *agreement.Document, selection workflow.Selection) (placement.Reading, error) {
 	w, err := workflow.Read(offer, selection)
 	if err == nil && w.Series != nil && (selection.Standing || w.Series.Endless()) && selection.Dates == nil {
-		selection = p.selectStanding(r, w, selection)
+		selection = reader.selectStanding(r, w, selection)
 		w, err = workflow.Read(offer, selection)
 	}
 	if err == nil && r.Kind == placement.New { // in a live agreement, some deadlines may be behind us
-		err = w.CheckDeadlines(p.now())
+		err = w.CheckDeadlines(reader.config.Now().Unix())
 	}
 	if fault, ok := errors.AsType[*agreement.Fault](err); ok && fault.Code == agreement.BadWindow {
-		fault.Cause += fmt.Sprintf(" (the service's time is %s)", api.FormatTime(p.now()))
+		fault.Cause += fmt.Sprintf(" (the service's time is %s)", api.FormatTime(reader.config.Now().Unix()))
 	}
 	if err != nil {
 		return placement.Reading{}, err
@@ -132,14 +140,14 @@ func (p *Provider) read(r *request, offer *agreement.Document, selection workflo
 		return placement.Reading{}, err
 	}
 	for i := range w.Tasks {
-		if err := p.checkAddresses(&w.Tasks[i]); err != nil {
+		if err := reader.checkAddresses(&w.Tasks[i]); err != nil {
 			return placement.Reading{}, err
 		}
 	}
-	if err := p.checkFiles(r, w, selection.Origin); err != nil {
+	if err := reader.checkFiles(r, w, selection.Origin); err != nil {
 		return placement.Reading{}, err
 	}
-	ends, err := p.gateEnds(w.Gates(), r.record)
+	ends, err := reader.gateEnds(w.Gates(), r.record)
 	return placement.Reading{Workflow: w, Selection: selection, GateEnds: ends}, err
 }
 
@@ -148,11 +156,11 @@ func (p *Provider) CheckStaging(task *workflow.Task) error {
 	if task.Program.HasFiles() {
 		return agreement.Invalid.In(task.Place(), "inputs and outputs are for the tasks of a workflow: use staging here")
 	}
-	return p.checkAddresses(task)
+	return p.reader.checkAddresses(task)
 }
 
 // checkAddresses refuses a task's staging addresses that could not be used when the time came.
-func (p *Provider) checkAddresses(task *workflow.Task) error {
+func (reader *offerReader) checkAddresses(task *workflow.Task) error {
 	if task.Program == nil {
 		return nil
 	}
@@ -160,7 +168,7 @@ func (p *Provider) checkAddresses(task *workflow.Task) error {
 		for _, uri := range []string{transfer.Source, transfer.Target} {
 			_, err := workspace.FilePath(uri)
 			if workspace.IsWeb(uri) {
-				err = p.config.Allowed.Check(uri)
+				err = reader.config.Allowed.Check(uri)
 			}
 			if err != nil {
 				return agreement.Invalid.In(task.Place(), "staging %.60q: %v", transfer.File, err)
@@ -171,15 +179,15 @@ func (p *Provider) checkAddresses(task *workflow.Task) error {
 }
 
 // link gives a timetable the workflow that it was planned from, unless it has it.
-func (p *Provider) link(record *negotiation.Record, table *timetable.Timetable) error {
-	if table.Workflow != nil || len(table.Tasks) == 0 && p.tenants[record.Provider] == nil {
+func (reader *offerReader) link(record *negotiation.Record, table *timetable.Timetable) error {
+	if table.Workflow != nil || len(table.Tasks) == 0 && reader.tenants[record.Provider] == nil {
 		return nil
 	}
-	if p.tenants[record.Provider] != nil {
+	if reader.tenants[record.Provider] != nil {
 		table.Link(timetable.WorkflowOf(table.Blocks[:len(table.Tasks)], table.Account.Budget))
 		return nil
 	}
-	offer, err := negotiation.ReadOffer(p.config.Store, record.ID)
+	offer, err := negotiation.ReadOffer(reader.config.Store, record.ID)
 	if err != nil {
 		return err
 	}
@@ -188,7 +196,7 @@ func (p *Provider) link(record *negotiation.Record, table *timetable.Timetable) 
 		// The error is not wrapped, since a Fault in stored terms is not the client's.
 		return fmt.Errorf("read the terms of %s: %s", record.ID, err.Error())
 	}
-	p.allowForFiles(w, table.Selection.Origin)
+	reader.allowForFiles(w, table.Selection.Origin)
 	table.Link(w.FirstTasks(len(table.Tasks)))
 	return nil
 }

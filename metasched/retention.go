@@ -16,7 +16,7 @@ import (
 
 // Forget implements negotiation.Forgetter. Tombstones need no owner, and stay until their time has passed.
 func (p *Provider) Forget(record *negotiation.Record, b *store.Batch) error {
-	for id, err := range p.waitersOf(record.ID) {
+	for id, err := range waitersOf(p.config.Store, record.ID) {
 		if err != nil {
 			return err
 		}

@@ -25,11 +25,11 @@ const (
 )
 
 // checkFiles refuses a workflow whose inputs could not reach its tasks, and notes its uploads in the request.
-func (p *Provider) checkFiles(r *request, w *workflow.Workflow, origin int64) error {
+func (reader *offerReader) checkFiles(r *request, w *workflow.Workflow, origin int64) error {
 	if !w.HasFiles {
 		return nil
 	}
-	if err := p.config.Files.Available(); err != nil {
+	if err := reader.config.Files.Available(); err != nil {
 		return err
 	}
 	r.hasFiles = true
@@ -40,20 +40,20 @@ func (p *Provider) checkFiles(r *request, w *workflow.Workflow, origin int64) er
 			continue
 		}
 		checked[task.Program] = true
-		if task.Program.UsesRclone() && len(p.rcloneSites(task)) == 0 {
+		if task.Program.UsesRclone() && len(reader.rcloneSites(task)) == 0 {
 			return agreement.NeverFits.In(task.Place(), "its files need rclone, which the admin of none of its sites allows")
 		}
 		for _, input := range task.Program.Inputs {
-			if err := p.checkInput(r, task, input); err != nil {
+			if err := reader.checkInput(r, task, input); err != nil {
 				return err
 			}
 		}
 	}
-	p.allowForFiles(w, origin)
+	reader.allowForFiles(w, origin)
 	return nil
 }
 
-func (p *Provider) checkInput(r *request, task *workflow.Task, input agreement.InputFile) error {
+func (reader *offerReader) checkInput(r *request, task *workflow.Task, input agreement.InputFile) error {
 	if input.AwaitsUpload() {
 		return agreement.Invalid.In(task.Place(), "no task that it waits for has the output %.100q: book with the command line, which uploads such an input, or upload it and give its sha256", input.Path)
 	}
@@ -62,7 +62,7 @@ func (p *Provider) checkInput(r *request, task *workflow.Task, input agreement.I
 		return nil
 	}
 	r.uploads = append(r.uploads, input.SHA256)
-	upload, err := p.config.Files.Upload(r.Client, input.SHA256)
+	upload, err := reader.config.Files.Upload(r.Client, input.SHA256)
 	if err == nil && !upload.Complete {
 		return agreement.Invalid.In(task.Place(), "its input %.100q has not been uploaded", input.Path)
 	}
@@ -71,7 +71,7 @@ func (p *Provider) checkInput(r *request, task *workflow.Task, input agreement.I
 
 // allowForFiles leaves time for the uploads to reach their sites, and keeps each task where rclone is allowed if it needs that.
 // The origin is when the workflow was offered.
-func (p *Provider) allowForFiles(w *workflow.Workflow, origin int64) {
+func (reader *offerReader) allowForFiles(w *workflow.Workflow, origin int64) {
 	for i := 0; w.HasFiles && i < len(w.Tasks); i++ {
 		task := &w.Tasks[i]
 		if !task.Program.HasFiles() {
@@ -82,22 +82,22 @@ func (p *Provider) allowForFiles(w *workflow.Workflow, origin int64) {
 			bytes += float64(input.Bytes)
 		}
 		const service = ""
-		seconds := int64(min(bytes/p.config.Bandwidth(service, service), workflow.MaxSeconds))
+		seconds := int64(min(bytes/reader.config.Bandwidth(service, service), workflow.MaxSeconds))
 		if seconds > 0 && task.StartBy == 0 {
 			task.NotBefore = max(task.NotBefore, origin+seconds+1)
 		}
 		if !task.Program.UsesRclone() {
 			continue
 		}
-		if allowed := p.rcloneSites(task); len(allowed) > 0 {
+		if allowed := reader.rcloneSites(task); len(allowed) > 0 {
 			task.Sites = allowed
 		}
 	}
 }
 
-func (p *Provider) rcloneSites(task *workflow.Task) []string {
+func (reader *offerReader) rcloneSites(task *workflow.Task) []string {
 	var names []string
-	for _, site := range p.sites.All() {
+	for _, site := range reader.sites.All() {
 		folders, ok := site.Executor.(adapters.Folders)
 		if ok && folders.AllowsRclone() && task.Length(site.Name, 1) > 0 {
 			names = append(names, site.Name)

@@ -40,10 +40,10 @@ type outlook struct {
 }
 
 // lookAhead returns a series' next dates, as far as its terms and the sites' horizons allow.
-func (p *Provider) lookAhead(w *workflow.Workflow, client string) outlook {
-	now := p.now()
+func (reader *offerReader) lookAhead(w *workflow.Workflow, client string) outlook {
+	now := reader.config.Now().Unix()
 	// A date must end within the horizon, and its tasks may have to wait for each other's room.
-	reach := p.horizonFor(w, client) - cmp.Or(w.Series.Within, 2*w.LongestChain())
+	reach := reader.horizonFor(w, client) - cmp.Or(w.Series.Within, 2*w.LongestChain())
 	var o outlook
 	var first int64
 	for start := range w.Series.Starts() {
@@ -66,8 +66,8 @@ func (p *Provider) lookAhead(w *workflow.Workflow, client string) outlook {
 }
 
 // horizonFor returns how many seconds ahead each of a workflow's tasks can be booked at some site.
-func (p *Provider) horizonFor(w *workflow.Workflow, client string) int64 {
-	snapshots := p.sites.Snapshots(sites.Query{Client: client, Uses: func(*sites.Site) bool { return false }})
+func (reader *offerReader) horizonFor(w *workflow.Workflow, client string) int64 {
+	snapshots := reader.sites.Snapshots(sites.Query{Client: client, Uses: func(*sites.Site) bool { return false }})
 	horizon := adapters.Idle
 	for i := range w.Tasks {
 		var furthest int64
@@ -82,8 +82,8 @@ func (p *Provider) horizonFor(w *workflow.Workflow, client string) int64 {
 }
 
 // selectStanding chooses the dates with which a client's offer of a standing series is booked.
-func (p *Provider) selectStanding(r *request, w *workflow.Workflow, selection workflow.Selection) workflow.Selection {
-	ahead := p.lookAhead(w, r.Client)
+func (reader *offerReader) selectStanding(r *request, w *workflow.Workflow, selection workflow.Selection) workflow.Selection {
+	ahead := reader.lookAhead(w, r.Client)
 	selection.Standing = true
 	selection.Dates = ahead.dates
 	if r.Prior != nil {
@@ -117,7 +117,7 @@ type roller struct{ step *step }
 
 func (ro *roller) run(ctx context.Context) error {
 	s := ro.step
-	ahead := s.provider.lookAhead(s.table.Workflow, s.record.Owner)
+	ahead := s.provider.reader.lookAhead(s.table.Workflow, s.record.Owner)
 	var missed []timetable.MissedDate
 	for _, date := range ahead.dates {
 		if slices.Contains(ro.bookedDates(), date) {
@@ -184,7 +184,7 @@ func (ro *roller) book(ctx context.Context, date string) (*request, *booking, er
 	selection.Dates = append(ro.datesToKeep(), date)
 	selection.Skipped = nil
 	slices.Sort(selection.Dates)
-	r.Reading, err = p.read(r, offer, selection)
+	r.Reading, err = p.reader.read(r, offer, selection)
 	if err != nil {
 		return nil, nil, err
 	}

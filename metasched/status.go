@@ -154,7 +154,7 @@ func (p *Provider) Dependencies(id string) ([]api.Dependency, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := p.link(record, table); err != nil {
+	if err := p.reader.link(record, table); err != nil {
 		return nil, err
 	}
 	var all []api.Dependency

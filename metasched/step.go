@@ -64,7 +64,7 @@ func (p *Provider) beginLinked(record *negotiation.Record) (*step, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s, p.link(record, s.table)
+	return s, p.reader.link(record, s.table)
 }
 
 // Advance implements negotiation.Provider.
@@ -106,7 +106,7 @@ func (s *step) take(ctx context.Context) (*negotiation.Change, error) {
 func (s *step) advance(ctx context.Context) error {
 	// A single bare reservation, the commonest agreement, is followed without parsing its terms.
 	if len(s.table.Tasks) != 1 || s.table.Tasks[0].Runs || s.table.RollAt != 0 {
-		if err := s.provider.link(s.record, s.table); err != nil {
+		if err := s.provider.reader.link(s.record, s.table); err != nil {
 			return err
 		}
 	}

@@ -41,7 +41,7 @@ func (t *Tenancy) Emit(kind api.EventType, format string, args ...any) {
 // Judge gives a verdict on a guarantee or, if it has no name, on the schedule.
 func (t *Tenancy) Judge(guarantee string, state api.GuaranteeState, party, evidence string) {
 	s := t.step
-	s.judge(cmp.Or(guarantee, unwritten), state, blame{party: party, liable: s.provider.liableForAll(s.table), reason: evidence})
+	s.judge(cmp.Or(guarantee, unwritten), state, blame{party: party, liable: s.provider.penalties.liableForAll(s.table), reason: evidence})
 }
 
 // Places returns the blocks that are not over, as they are booked.

@@ -32,7 +32,7 @@ func (p *Provider) Host(provider string, t Tenant) { p.tenants[provider] = t }
 
 // blockRequest returns the request for a tenant's blocks. It has no offer, since the client's is not about blocks.
 func (p *Provider) blockRequest(asked negotiation.Request, blocks []timetable.Block, budget *api.Money) (*request, error) {
-	r, err := p.requestOf(asked)
+	r, err := p.reader.requestOf(asked)
 	if err != nil {
 		return nil, err
 	}

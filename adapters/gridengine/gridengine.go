@@ -121,9 +121,18 @@ type reservationList struct {
 	} `xml:"ar_summary"`
 }
 
-// reservations needs two calls, since the list of all has no hosts. One that
-// has any slot of a host is taken to have the host.
+// reservations tries a second time, since qrstat fails if a reservation goes while it is being read.
 func (c *cell) reservations(ctx context.Context, wanted func(name string) bool) ([]command.Entry, error) {
+	entries, err := c.readReservations(ctx, wanted)
+	if err != nil {
+		return c.readReservations(ctx, wanted)
+	}
+	return entries, nil
+}
+
+// readReservations needs two calls, since the list of all has no hosts. One that
+// has any slot of a host is taken to have the host.
+func (c *cell) readReservations(ctx context.Context, wanted func(name string) bool) ([]command.Entry, error) {
 	var brief, full reservationList
 	if err := c.read(ctx, &brief, "qrstat", "-u", "*"); err != nil {
 		return nil, err

@@ -22,7 +22,7 @@ func TestAScriptIsSubmittedWithItsOwnRanks(t *testing.T) {
 		"--exclusive":                                      {Options: []string{"--exclusive"}},
 		"--ntasks=8 --cpus-per-task=1 --ntasks-per-node=4": {Ranks: 9}, // its task has been made smaller
 	} {
-		if got := strings.Join(q.scriptArgs(&script), " "); got != "--ignore-pbs "+want {
+		if got := strings.Join(q.scriptArgs(&script), " "); got != want {
 			t.Errorf("%+v\ngot  %s\nwant %s", script, got, want)
 		}
 	}
