@@ -1,6 +1,7 @@
 package slurm
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -25,5 +26,12 @@ func TestAScriptIsSubmittedWithItsOwnRanks(t *testing.T) {
 		if got := strings.Join(q.scriptArgs(&script), " "); got != want {
 			t.Errorf("%+v\ngot  %s\nwant %s", script, got, want)
 		}
+	}
+}
+
+func TestAPlainProgramsTextIsNotReadForOptions(t *testing.T) {
+	q := request{Run: &adapters.Run{}, layout: &layout{}, nodes: []adapters.Node{{Cores: 1}}}
+	if args := q.args(0); !slices.Contains(args, "--ignore-pbs") {
+		t.Errorf("sbatch would read #PBS lines: %q", args)
 	}
 }
