@@ -6,6 +6,7 @@ import (
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/metasched/plan"
 	"parley.example/parley/metasched/timetable"
 	"parley.example/parley/metasched/workflow"
@@ -43,10 +44,12 @@ func (p *Placer) pullAll() *assigner {
 	p.blockBarred(problem)
 	current := make([]plan.Placement, len(p.Prior.Tasks))
 	problem.Fixed = make([]*plan.Placement, len(current))
+	awaitsSite := false
 	for i, task := range p.Prior.Tasks {
 		current[i] = plan.Placement{Site: p.siteOf(task), Claim: task.Claim}
 		site := problem.Sites[current[i].Site]
 		stuck := site.Closed != nil || site.Leased != task.Leased || task.Reason != ""
+		awaitsSite = awaitsSite || task.Phase == api.Waiting && p.isAway(task)
 		if stuck || !task.Movable || task.Start <= p.Now || task.Phase.Final() || task.Phase.Active() {
 			problem.Fixed[i] = &current[i]
 		}
@@ -56,7 +59,19 @@ func (p *Placer) pullAll() *assigner {
 	for i, placed := range sooner.Placements {
 		a.assign(i, placed)
 	}
+	if awaitsSite {
+		a.proposal.RetryAt = p.Now + awayRetry
+	}
 	return a
+}
+
+// awayRetry is how many seconds later a pull is tried again if a program's site did not answer.
+// Nothing else would move the program when the site is back.
+const awayRetry = 5
+
+// isAway reports whether a task's site cannot be reached just now.
+func (p *Placer) isAway(task *timetable.Task) bool {
+	return p.Sites[p.siteOf(task)].Away
 }
 
 // maxMisses is how many ready programs may fail to fit before startReady stops looking.
@@ -76,6 +91,9 @@ func (p *Placer) startReady() (*Proposal, error) {
 		if starts {
 			a.assign(i, placed)
 			continue
+		}
+		if p.isAway(p.Prior.Tasks[i]) {
+			s.nextChance = p.Now + awayRetry
 		}
 		misses++
 		if misses == maxMisses {

@@ -33,6 +33,8 @@ type foreign struct {
 	// mending is held while a survey's findings are acted on. It guards checkpoint.
 	mending    sync.Mutex
 	checkpoint checkpoint
+	// seenBoot is the Boot of the last survey that was mended.
+	seenBoot int64
 
 	keeper keeper
 
@@ -85,6 +87,7 @@ func (f *foreign) describe(snapshot *Snapshot, client string, now int64) {
 	if f.forSale != nil && f.knows(client) {
 		snapshot.ForSale = f.forSale
 	}
+	snapshot.Away = f.problem != nil && !f.gone()
 	snapshot.leaseClosed = f.unavailable()
 	snapshot.Closed = cmp.Or(snapshot.Closed, f.closed(now))
 }

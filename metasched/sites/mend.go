@@ -117,8 +117,12 @@ func (f *foreign) mend(ctx context.Context, survey *adapters.Survey, found compa
 	mayForget := func() bool {
 		return survey.Forgets > 0 && found.youngest > 0 && found.youngest >= f.checkpoint.SafeBefore
 	}
+	firstSinceRestart := restarted && survey.Boot != f.seenBoot
+	f.seenBoot = survey.Boot
 	switch {
 	case err != nil:
+	case firstSinceRestart && found.incomplete:
+		again = true // the restart may have lost what this survey passed over
 	case restarted:
 		err = f.saveCheckpoint(ctx, checkpoint{Boot: survey.Boot, SafeBefore: f.checkpoint.SafeBefore})
 	case mayForget():

@@ -23,6 +23,7 @@ type comparison struct {
 	lingering   []*Reservation // tombstones that the site has, or may have
 	expired     []*Reservation // tombstones whose time has passed
 	youngest    int64          // when the last held reservation was made
+	incomplete  bool           // a reservation has changed since the survey began, and was passed over
 }
 
 // difference is a held reservation that the site does not list just as the book has it.
@@ -49,6 +50,7 @@ func compare(survey *adapters.Survey, ours *book, version uint64, now int64) com
 		covered := isListed && claim.Covers(remainder(r.Claim, now))
 		switch {
 		case r.version > version:
+			c.incomplete = true
 		case r.State.tombstone() && r.reach() <= now:
 			c.expired = append(c.expired, r)
 		case r.State == Releasing || r.State == Released && isListed:

@@ -50,6 +50,8 @@ type Snapshot struct {
 	passesQueue adapters.View
 	// Pilots is as in adapters.Timing.
 	Pilots bool
+	// Away is set if the site cannot be reached, which may pass at any moment.
+	Away bool
 }
 
 // Query says whose snapshots to take, and of which sites.
@@ -216,6 +218,7 @@ func (s *Snapshot) TakeOut(unwanted func(adapters.Node) bool) {
 func (s *Snapshot) leaseWith(view adapters.View) *Snapshot {
 	leased := &Snapshot{Site: s.Site, Foreign: s.Foreign, User: s.User, Shares: s.Shares, Eviction: s.Eviction, Hosts: s.Hosts, Pilots: s.Pilots}
 	leased.Leased = true
+	leased.Away = s.Away
 	leased.View = view
 	leased.Unruled = view
 	leased.Nodes = nil

@@ -47,7 +47,7 @@ func TestPassesOutlastARestartButNotTheirTime(t *testing.T) {
 		check(err)
 		made, err := d.tokens.Issue(&caller, c.kind)
 		check(err)
-		claims = append(claims, Claim{Bearer: made.Secret, Pass: c.kind})
+		claims = append(claims, Claim{Bearer: made.Secret, Pass: c.kind, CSRF: made.CSRF})
 	}
 	_, err = d.Identify(t.Context(), claims[0])
 	check(err)
