@@ -70,7 +70,10 @@ sites:
 		})
 	}
 
-	try("inputs go up, outputs cross, and results come home", func(t *testing.T, alice *service, home string) {
+	// This runs before the others, whose uploads would push its files out of the quota.
+	t.Run("inputs go up, outputs cross, and results come home", func(t *testing.T) {
+		alice, home := admin.as("alice"), t.TempDir()
+		alice.t = t
 		testenv.Write(t, home, "data/a b.txt", "one\n")
 		testenv.Write(t, home, "data/deep/é%.txt", "two\n")
 		testenv.Write(t, home, "data/empty", "")

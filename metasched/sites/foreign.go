@@ -33,8 +33,8 @@ type foreign struct {
 	// mending is held while a survey's findings are acted on. It guards checkpoint.
 	mending    sync.Mutex
 	checkpoint checkpoint
-	// seenBoot is the Boot of the last survey that was mended.
-	seenBoot int64
+	// seenBoot is the Boot of the last survey that was mended, and seenBootAt is when it was first seen.
+	seenBoot, seenBootAt int64
 
 	keeper keeper
 

@@ -93,6 +93,10 @@ func (f *foreign) mend(ctx context.Context, survey *adapters.Survey, found compa
 	again = len(found.lingering) > 0
 
 	restarted := survey.Boot != f.checkpoint.Boot
+	if survey.Boot != f.seenBoot {
+		f.seenBoot = survey.Boot
+		f.seenBootAt = d.now()
+	}
 	var errs []error
 	for _, diff := range found.differences {
 		forgotten := restarted && diff.Made >= f.checkpoint.SafeBefore
@@ -117,12 +121,13 @@ func (f *foreign) mend(ctx context.Context, survey *adapters.Survey, found compa
 	mayForget := func() bool {
 		return survey.Forgets > 0 && found.youngest > 0 && found.youngest >= f.checkpoint.SafeBefore
 	}
-	firstSinceRestart := restarted && survey.Boot != f.seenBoot
-	f.seenBoot = survey.Boot
+	// A reservation that was being changed has not been mended. Until a survey lists all
+	// that the restart may have lost, their absence must not be put down to the admin.
+	mayBeLost := func(r *Reservation) bool { return f.checkpoint.SafeBefore <= r.Made && r.Made <= f.seenBootAt }
 	switch {
 	case err != nil:
-	case firstSinceRestart && found.incomplete:
-		again = true // the restart may have lost what this survey passed over
+	case restarted && slices.ContainsFunc(found.unlisted, mayBeLost):
+		again = true
 	case restarted:
 		err = f.saveCheckpoint(ctx, checkpoint{Boot: survey.Boot, SafeBefore: f.checkpoint.SafeBefore})
 	case mayForget():

@@ -23,7 +23,7 @@ type comparison struct {
 	lingering   []*Reservation // tombstones that the site has, or may have
 	expired     []*Reservation // tombstones whose time has passed
 	youngest    int64          // when the last held reservation was made
-	incomplete  bool           // a reservation has changed since the survey began, and was passed over
+	unlisted    []*Reservation // held reservations that the survey lacks, even if they have changed since it began
 }
 
 // difference is a held reservation that the site does not list just as the book has it.
@@ -48,9 +48,11 @@ func compare(survey *adapters.Survey, ours *book, version uint64, now int64) com
 		}
 		claim, isListed := listed[key]
 		covered := isListed && claim.Covers(remainder(r.Claim, now))
+		if r.State == Held && !isListed && r.lastEnd() > now {
+			c.unlisted = append(c.unlisted, r)
+		}
 		switch {
 		case r.version > version:
-			c.incomplete = true
 		case r.State.tombstone() && r.reach() <= now:
 			c.expired = append(c.expired, r)
 		case r.State == Releasing || r.State == Released && isListed:
