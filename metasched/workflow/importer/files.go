@@ -1,7 +1,6 @@
 package importer
 
 import (
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"parley.example/parley/agreement"
@@ -17,11 +16,8 @@ type inputFile struct {
 }
 
 func (i *inputFile) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
-	if decoder.PeekKind() == '"' {
-		return json.UnmarshalDecode(decoder, &i.Path)
-	}
 	type plain inputFile
-	return json.UnmarshalDecode(decoder, (*plain)(i))
+	return decodeTextOrObject(decoder, &i.Path, (*plain)(i))
 }
 
 // outputFile is written as an object, or as just its path.
@@ -32,11 +28,8 @@ type outputFile struct {
 }
 
 func (o *outputFile) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
-	if decoder.PeekKind() == '"' {
-		return json.UnmarshalDecode(decoder, &o.Path)
-	}
 	type plain outputFile
-	return json.UnmarshalDecode(decoder, (*plain)(o))
+	return decodeTextOrObject(decoder, &o.Path, (*plain)(o))
 }
 
 // declareFiles gives a task's program its inputs and outputs.

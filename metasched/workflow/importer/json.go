@@ -97,3 +97,11 @@ func scalar(decoder *jsontext.Decoder) (string, error) {
 	token, err := decoder.ReadToken()
 	return strings.TrimSpace(token.String()), err
 }
+
+// decodeTextOrObject reads a value that may be written as an object, or as just its one main field.
+func decodeTextOrObject[T any](decoder *jsontext.Decoder, field *string, object *T) error {
+	if decoder.PeekKind() == '"' {
+		return json.UnmarshalDecode(decoder, field)
+	}
+	return json.UnmarshalDecode(decoder, object)
+}

@@ -80,11 +80,8 @@ type dependency struct {
 }
 
 func (d *dependency) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
-	if decoder.PeekKind() == '"' {
-		return json.UnmarshalDecode(decoder, &d.Task)
-	}
 	type plain dependency
-	return json.UnmarshalDecode(decoder, (*plain)(d))
+	return decodeTextOrObject(decoder, &d.Task, (*plain)(d))
 }
 
 type (

@@ -70,7 +70,8 @@ func decodeYAMLBool(decoder *jsontext.Decoder, into *bool) error {
 		return decoder.SkipValue()
 	}
 	text, err := scalar(decoder)
-	switch text = strings.ToLower(text); {
+	text = strings.ToLower(text)
+	switch {
 	case err == nil && (text == "true" || text == "yes" || text == "on"):
 		*into = true
 	case err != nil || text != "false" && text != "no" && text != "off":
