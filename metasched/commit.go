@@ -147,7 +147,7 @@ func (s *step) followMoves(b *booking) {
 			s.change.Writes.Put(waiters, gate.Agreement+"/"+s.record.ID, nil)
 		}
 		if task.Phase.Active() && task.End != move.Was.End {
-			s.provider.dispatcher.Submit(s.change, s.orderFor(move.Index))
+			s.provider.dispatcher.Submit(s.change, launcher{step: s}.orderFor(move.Index))
 		}
 	}
 	for _, task := range b.Removed {

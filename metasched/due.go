@@ -14,7 +14,7 @@ func (s *step) nextDue() int64 {
 	if s.dueNow || table.Exhausted() {
 		return s.now
 	}
-	due := s.stagingDue()
+	due := stager{step: s}.nextDue()
 	for _, at := range []int64{table.Wake, table.PullAt, table.RollAt} {
 		due = min(due, cmp.Or(at, due))
 	}

@@ -17,12 +17,16 @@ const (
 	pullRetry = 5
 )
 
-// pullForward moves the agreement's flexible tasks earlier, and reports whether any has moved.
+// puller moves one agreement's tasks into room that has come free, as a part of a step.
+type puller struct{ step *step }
+
+// run moves the agreement's flexible tasks earlier, and reports whether any has moved.
 //
 // Moving all the waiting tasks whenever one ends would cost a large workflow the square of
 // its size. Such a workflow therefore moves only the programs that can start now. All are
 // moved when as many have ended as are left, or when nothing else would happen.
-func (s *step) pullForward(ctx context.Context) (moved bool, err error) {
+func (pl puller) run(ctx context.Context) (moved bool, err error) {
+	s := pl.step
 	table := s.table
 	if table.FirstMovable(s.now) == 0 {
 		table.PullAt = 0
@@ -34,17 +38,18 @@ func (s *step) pullForward(ctx context.Context) (moved bool, err error) {
 		}
 	}
 	if table.Open() > pullAllUpTo && table.Runs > 0 && table.Finished < table.Open() {
-		moved, err := s.pull(ctx, true)
-		if err != nil || moved || table.PullAt != 0 || s.isBusy() {
+		moved, err := pl.pull(ctx, true)
+		if err != nil || moved || table.PullAt != 0 || pl.isBusy() {
 			return moved, err
 		}
 	}
 	table.Finished = 0
-	return s.pull(ctx, false)
+	return pl.pull(ctx, false)
 }
 
 // isBusy reports whether a program of the agreement is running, or about to.
-func (s *step) isBusy() bool {
+func (pl puller) isBusy() bool {
+	s := pl.step
 	return slices.ContainsFunc(s.table.Current(s.now), func(i int) bool {
 		task := s.table.Tasks[i]
 		return task.Phase.Active() || task.Phase == api.Waiting && task.Start <= s.now && !s.table.Blocked(i)
@@ -52,7 +57,8 @@ func (s *step) isBusy() bool {
 }
 
 // pull books one move earlier, of all tasks or only of those that can start now.
-func (s *step) pull(ctx context.Context, readyOnly bool) (moved bool, err error) {
+func (pl puller) pull(ctx context.Context, readyOnly bool) (moved bool, err error) {
+	s := pl.step
 	r, err := s.requestAgain(ctx, placement.PullForward)
 	if agreement.CodeOf(err) != "" {
 		s.table.PullAt = s.now + pullRetry
@@ -96,7 +102,7 @@ func (p *Provider) offerRoom(ctx context.Context, id string) error {
 			return nil, err
 		}
 		pullAt := s.table.PullAt
-		moved, err := s.pullForward(ctx)
+		moved, err := puller{step: s}.run(ctx)
 		if err != nil {
 			return nil, err
 		}

@@ -154,7 +154,7 @@ func (rp *repairer) isOverdue(i int) bool {
 		return false
 	}
 	// A predecessor that has not ended is on its way, or is being repaired itself.
-	return len(task.Gates) > 0 || s.mayStart(i)
+	return len(task.Gates) > 0 || launcher{step: s}.mayStart(i)
 }
 
 // repair places some tasks again, all together, from the mildest level up. If no level works, it returns the last refusal.

@@ -2,26 +2,13 @@ package metasched
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"slices"
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/agreement"
-	"parley.example/parley/agreement/api"
 	"parley.example/parley/metasched/dispatch"
 	"parley.example/parley/metasched/files"
 	"parley.example/parley/metasched/workflow"
 	"parley.example/parley/negotiation"
-)
-
-const (
-	// stagingLead is how many seconds before its start a task's inputs are placed, if they exist by then.
-	stagingLead = 6 * 60 * 60
-	// stagingAhead bounds the future tasks that one step looks at for that.
-	stagingAhead = 256
-	// stagingPatience is how many seconds after a task's end a transfer that keeps failing is given up.
-	stagingPatience = 60 * 60
 )
 
 // checkFiles refuses a workflow whose inputs could not reach its tasks, and notes its uploads in the request.
@@ -127,136 +114,4 @@ func (p *Provider) collectOutputs(ctx context.Context, order *dispatch.Order) er
 		return nil
 	}
 	return p.config.Files.Collect(ctx, &order.Run, p.placeOfFiles(order.Site, order.Claim, order.User, order.Program))
-}
-
-func (s *step) hasFiles() bool { return s.table.Workflow != nil && s.table.Workflow.HasFiles }
-
-// needOf returns the inputs that a task's next attempt needs. It reports false if there are none, or if
-// the task's site will not run it, which its launch then says.
-func (s *step) needOf(i int) (files.Need, bool) {
-	task, asked := s.table.Tasks[i], &s.table.Workflow.Tasks[i]
-	if asked.Program == nil || len(asked.Program.Inputs) == 0 {
-		return files.Need{}, false
-	}
-	user, err := s.provider.sites.Find(task.Site).RunsAs(s.record.Owner)
-	if err != nil && agreement.CodeOf(err) != agreement.Unavailable {
-		return files.Need{}, false
-	}
-	return files.Need{
-		Agreement: s.record.ID,
-		Owner:     s.record.Owner,
-		Task:      asked,
-		Place:     s.provider.placeOfFiles(task.Site, task.Claim, user, asked.Program),
-		Attempt:   fmt.Sprint(s.record.Revision, ".", task.Attempts),
-	}, true
-}
-
-// hasInputs reports whether a task's inputs are in its folder, and so are those of the tasks that start together with it.
-func (s *step) hasInputs(i int) bool {
-	if !s.hasFiles() {
-		return true
-	}
-	if w := s.table.Workflow; len(w.Groups) < len(w.Tasks) {
-		for _, group := range w.Groups {
-			if slices.Contains(group, i) {
-				return !slices.ContainsFunc(group, s.awaitsInputs)
-			}
-		}
-	}
-	return !s.awaitsInputs(i)
-}
-
-// awaitsInputs reports whether a task that has not started lacks inputs at the place that it now has.
-func (s *step) awaitsInputs(i int) bool {
-	need, needs := s.needOf(i)
-	return needs && s.table.Tasks[i].Phase == api.Waiting && !s.provider.config.Files.State(need).Placed
-}
-
-// stageFiles has the inputs placed for the tasks that start soon, and fails the tasks whose inputs cannot be.
-func (s *step) stageFiles() {
-	if !s.hasFiles() {
-		return
-	}
-	var needs []files.Need
-	for _, i := range s.startingSoon() {
-		task := s.table.Tasks[i]
-		if task.Phase != api.Waiting || task.Lost || task.Redo != "" || !s.inputsExist(i) {
-			continue
-		}
-		need, wanted := s.needOf(i)
-		if !wanted {
-			continue
-		}
-		switch err := s.provider.config.Files.State(need).Err; {
-		case errors.Is(err, adapters.ErrStaging):
-			s.fail(i, clientsFault(err.Error()))
-		case err != nil && s.now > task.End+stagingPatience:
-			s.fail(i, s.blameSite(task, fmt.Sprint("its inputs could not be placed: ", err)))
-		default:
-			s.warnOfInputs(i, err)
-			needs = append(needs, need)
-		}
-	}
-	s.provider.config.Files.Stage(s.record.ID, needs, s.provider.nudger.nudge)
-}
-
-// warnOfInputs says, once for each place, that a task is late since a transfer is failing.
-func (s *step) warnOfInputs(i int, err error) {
-	task := s.table.Tasks[i]
-	if err == nil || s.now <= task.Start+launchSlack || task.Warned == task.Start {
-		return
-	}
-	task.Warned = task.Start
-	s.table.Changed(i)
-	s.emit(TaskAtRisk, task, "is at risk: its inputs have not arrived: %v", err)
-}
-
-// startingSoon returns the open tasks whose start has come, and the first of those whose start is near.
-func (s *step) startingSoon() []int {
-	var soon []int
-	ahead := 0
-	for i := range s.table.OpenFrom(0) {
-		start := s.table.Tasks[i].Start
-		if start > s.now {
-			ahead++
-		}
-		if start > s.now+stagingLead || ahead > stagingAhead {
-			break
-		}
-		soon = append(soon, i)
-	}
-	return soon
-}
-
-// inputsExist reports whether a task's inputs can be placed. Uploads can be at any time. All else waits for the
-// earlier tasks, which may write it, and a remote whose size is not given is read only at the task's start.
-func (s *step) inputsExist(i int) bool {
-	task, program := s.table.Tasks[i], s.table.Workflow.Tasks[i].Program
-	if program == nil {
-		return false
-	}
-	if !slices.ContainsFunc(program.Inputs, func(input agreement.InputFile) bool { return input.SHA256 == "" }) {
-		return true
-	}
-	if s.table.Blocked(i) || len(task.Gates) > 0 {
-		return false
-	}
-	return task.Start <= s.now || !slices.ContainsFunc(program.Inputs, func(input agreement.InputFile) bool { return input.From != "" && input.Bytes == 0 })
-}
-
-// stagingDue returns when the next task comes near enough to its start for its inputs to be placed.
-func (s *step) stagingDue() int64 {
-	if s.hasFiles() {
-		for i := range s.table.OpenFrom(s.now + stagingLead + 1) {
-			return s.table.Tasks[i].Start - stagingLead
-		}
-	}
-	return negotiation.NotDue
-}
-
-// stopStaging ends the transfers for an agreement that is ending.
-func (s *step) stopStaging() {
-	if transfers := s.provider.config.Files; transfers != nil {
-		transfers.Stage(s.record.ID, nil, nil)
-	}
 }

@@ -131,7 +131,7 @@ func (s *step) advance(ctx context.Context) error {
 	}
 	// 5. Move tasks into the room that has come free.
 	if s.table.PullAt != 0 && s.table.PullAt <= s.now {
-		if _, err := s.pullForward(ctx); err != nil {
+		if _, err := (puller{step: s}).run(ctx); err != nil {
 			return err
 		}
 	}
@@ -142,8 +142,8 @@ func (s *step) advance(ctx context.Context) error {
 		}
 	}
 	// 7. Place inputs, and start the programs whose time has come.
-	s.stageFiles()
-	s.launch()
+	stager{step: s}.run()
+	launcher{step: s}.run()
 	return nil
 }
 
@@ -151,7 +151,7 @@ func (s *step) observe(ctx context.Context) error {
 	for _, i := range s.table.Current(s.now) {
 		switch task := s.table.Tasks[i]; {
 		case task.Phase.Active():
-			s.followRun(i)
+			follower{step: s}.followRun(i)
 		case len(task.Gates) > 0:
 			if err := s.checkGates(i); err != nil {
 				return err
@@ -198,7 +198,7 @@ func (s *step) end() (*negotiation.Change, error) {
 		}
 	}
 	s.bidding().stopLater()
-	s.stopStaging()
+	stager{step: s}.stop()
 	if err := errors.Join(s.vacate(), s.openGates()); err != nil {
 		return nil, err
 	}

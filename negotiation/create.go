@@ -10,9 +10,6 @@ import (
 	"parley.example/parley/templates"
 )
 
-// maxName bounds an agreement's name, in bytes.
-const maxName = 1000
-
 // Creation is a request for an agreement.
 type Creation struct {
 	Offer *agreement.Document
@@ -114,7 +111,7 @@ func (s *Service) Create(ctx context.Context, client Client, c Creation) (agreem
 	var status api.Status
 	switch {
 	case c.Hold != nil:
-		change, status, err = s.prepareHold(ctx, request, c.Hold)
+		change, status, err = s.Holds().prepare(ctx, request, c.Hold)
 	case c.Pending:
 		change, err = s.postpone(request, c.Callback)
 	case c.Prepare != nil:
@@ -145,11 +142,11 @@ func (s *Service) prepare(ctx context.Context, request Request) (*Change, api.St
 // validate checks an offer against its template. The request that it returns is for a new
 // agreement, unless renegotiates names one.
 func (s *Service) validate(client Client, offer *agreement.Document, renegotiates string) (Request, *templates.Template, error) {
-	tasks, err := s.weigh(client, offer)
+	tasks, err := s.intake.weigh(client, offer)
 	if err != nil {
 		return Request{}, nil, err
 	}
-	template, err := s.comply(offer)
+	template, err := s.intake.comply(offer)
 	if err != nil {
 		return Request{}, nil, err
 	}
@@ -158,45 +155,14 @@ func (s *Service) validate(client Client, offer *agreement.Document, renegotiate
 		if err != nil {
 			return Request{}, nil, err
 		}
-		request, err := s.revision(r, nil, offer, template)
+		request, err := s.intake.revision(r, nil, offer, template)
 		return request, template, err
 	}
 	r := &Record{
 		State: api.Pending, Owner: client.Name, Template: template.ID, Provider: s.config.providerName(template, offer),
 		Created: s.now(), Due: NotDue, Size: tasks,
 	}
-	return Request{Offer: offer, Record: r}, template, s.adopt(r, offer)
-}
-
-func (s *Service) comply(offer *agreement.Document) (*templates.Template, error) {
-	if offer.Kind != agreement.OfferKind {
-		return nil, agreement.Invalid.Fault("the document is a %s, not an AgreementOffer", offer.Kind)
-	}
-	template, err := s.config.Templates.For(offer)
-	if err != nil {
-		return nil, err
-	}
-	return template, template.Comply(offer)
-}
-
-// adopt copies into a record what the lifecycle needs of its offer.
-func (s *Service) adopt(r *Record, offer *agreement.Document) error {
-	const place = "Context/ExpirationTime"
-	r.Name = offer.Name
-	r.Notes = offer.Context.Notes
-	r.Expires = 0
-	switch expiry := offer.Context.Expiration; {
-	case len(offer.Name) > maxName:
-		return agreement.Invalid.In("Name", "it is longer than %d bytes", maxName)
-	case expiry.IsZero():
-	case !expiry.Zoned:
-		return agreement.BadWindow.In(place, "%s has no time zone: add Z or an offset (the service's time is %s)", expiry, formatClock(s.config.Now()))
-	case expiry.Time.Unix() <= s.now():
-		return agreement.BadWindow.In(place, "%s has passed (the service's time is %s)", expiry, formatClock(s.config.Now()))
-	default:
-		r.Expires = expiry.Time.Unix()
-	}
-	return r.adoptTerms(offer)
+	return Request{Offer: offer, Record: r}, template, s.intake.adopt(r, offer)
 }
 
 // quoteStatus completes the status of a plan. It has no id, since nothing is stored.

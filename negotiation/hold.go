@@ -28,11 +28,18 @@ type Hold struct {
 	Approval bool `json:"approval,omitzero"`
 }
 
+// Holds is the part of the service that makes, accepts and releases holds.
+type Holds struct{ service *Service }
+
+// Holds returns the service's holds.
+func (s *Service) Holds() Holds { return Holds{service: s} }
+
 func errTooManyHolds() error {
 	return agreement.TooMany.Fault("you have %d open holds, which is the limit: accept or release one", MaxOpenHolds)
 }
 
-func (s *Service) prepareHold(ctx context.Context, request Request, hold *Hold) (*Change, api.Status, error) {
+func (h Holds) prepare(ctx context.Context, request Request, hold *Hold) (*Change, api.Status, error) {
+	s := h.service
 	r := request.Record
 	if hold.Seconds < 1 || hold.Seconds > MaxHoldSeconds || len(hold.Group) > maxGroup {
 		return nil, api.Status{}, agreement.Invalid.Fault("a hold lasts from 1 to %d s, and its group's name has at most %d bytes", MaxHoldSeconds, maxGroup)
@@ -58,11 +65,11 @@ func (s *Service) prepareHold(ctx context.Context, request Request, hold *Hold) 
 	return change, status, nil
 }
 
-// Holds returns the client's open holds, oldest first.
-func (s *Service) Holds(client Client) ([]api.Status, error) {
+// Open returns the client's open holds, oldest first.
+func (h Holds) Open(client Client) ([]api.Status, error) {
 	var all []api.Status
-	for _, id := range s.live.holdsOf(client.Name) {
-		switch status, err := s.Get(client, id); {
+	for _, id := range h.service.live.holdsOf(client.Name) {
+		switch status, err := h.service.Get(client, id); {
 		case agreement.CodeOf(err) == agreement.NotFound: // it is not durable yet
 		case err != nil:
 			return nil, err
@@ -74,7 +81,8 @@ func (s *Service) Holds(client Client) ([]api.Status, error) {
 }
 
 // Approvals returns, to an admin, the agreements that wait for one to accept them.
-func (s *Service) Approvals(admin Client) ([]api.Status, error) {
+func (h Holds) Approvals(admin Client) ([]api.Status, error) {
+	s := h.service
 	var all []api.Status
 	for _, id := range s.live.allHolds() {
 		if r, err := s.ownRecord(admin, id); err == nil && r.Hold != nil && r.Hold.Approval {
@@ -90,7 +98,8 @@ func (s *Service) Approvals(admin Client) ([]api.Status, error) {
 
 // Accept makes an agreement of a hold, and releases the others of its group in
 // the same change. Accepting it again changes nothing.
-func (s *Service) Accept(ctx context.Context, client Client, id string) (api.Status, error) {
+func (h Holds) Accept(ctx context.Context, client Client, id string) (api.Status, error) {
+	s := h.service
 	if _, err := s.record(client, id); err != nil {
 		return api.Status{}, err
 	}
@@ -122,7 +131,7 @@ func (s *Service) Accept(ctx context.Context, client Client, id string) (api.Sta
 		if group == "" {
 			return change, nil
 		}
-		return change, s.releaseGroup(change, r, group)
+		return change, h.releaseGroup(change, r, group)
 	})
 	if err != nil {
 		return api.Status{}, err
@@ -134,7 +143,8 @@ func (s *Service) Accept(ctx context.Context, client Client, id string) (api.Sta
 	return status, err
 }
 
-func (s *Service) releaseGroup(change *Change, accepted *Record, group string) error {
+func (h Holds) releaseGroup(change *Change, accepted *Record, group string) error {
+	s := h.service
 	for _, id := range s.live.holdsOf(accepted.Owner) {
 		sibling, err := ReadRecord(s.config.Store, id)
 		if agreement.CodeOf(err) == agreement.NotFound {
@@ -157,9 +167,9 @@ func (s *Service) releaseGroup(change *Change, accepted *Record, group string) e
 }
 
 // ReleaseGroup releases all of the client's open holds in a group.
-func (s *Service) ReleaseGroup(ctx context.Context, owner, group string) error {
-	for _, id := range s.live.holdsOf(owner) {
-		err := s.release(ctx, owner, id, func(h *Hold) bool { return h.Group == group })
+func (h Holds) ReleaseGroup(ctx context.Context, owner, group string) error {
+	for _, id := range h.service.live.holdsOf(owner) {
+		err := h.release(ctx, owner, id, func(hold *Hold) bool { return hold.Group == group })
 		if err != nil && agreement.CodeOf(err) != agreement.NotFound {
 			return err
 		}
@@ -169,22 +179,22 @@ func (s *Service) ReleaseGroup(ctx context.Context, owner, group string) error {
 
 // Release gives up one of the client's holds, unless it has been accepted. An admin
 // who releases a request that waits for approval refuses it.
-func (s *Service) Release(ctx context.Context, client Client, id string) (api.Status, error) {
-	if _, err := s.record(client, id); err != nil {
+func (h Holds) Release(ctx context.Context, client Client, id string) (api.Status, error) {
+	if _, err := h.service.record(client, id); err != nil {
 		return api.Status{}, err
 	}
-	if err := s.release(ctx, client.Name, id, func(*Hold) bool { return true }); err != nil {
+	if err := h.release(ctx, client.Name, id, func(*Hold) bool { return true }); err != nil {
 		return api.Status{}, err
 	}
-	status, err := s.Get(client, id)
+	status, err := h.service.Get(client, id)
 	if err == nil && status.Expires.IsZero() {
 		return status, agreement.WrongState.In("hold "+id, "it has already been accepted or approved: terminate the agreement instead")
 	}
 	return status, err
 }
 
-func (s *Service) release(ctx context.Context, by, id string, chosen func(*Hold) bool) error {
-	return s.Update(context.WithoutCancel(ctx), id, func(r *Record) (*Change, error) {
+func (h Holds) release(ctx context.Context, by, id string, chosen func(*Hold) bool) error {
+	return h.service.Update(context.WithoutCancel(ctx), id, func(r *Record) (*Change, error) {
 		if r.Hold == nil || !chosen(r.Hold) {
 			return nil, nil
 		}
@@ -192,7 +202,7 @@ func (s *Service) release(ctx context.Context, by, id string, chosen func(*Hold)
 		if r.Hold.Approval && by != r.Owner {
 			r.Problem = refusedByAdmin
 		}
-		return s.end(r, api.Rejected)
+		return h.service.end(r, api.Rejected)
 	})
 }
 

@@ -6,7 +6,6 @@ import (
 
 	"parley.example/parley/agreement"
 	"parley.example/parley/agreement/api"
-	"parley.example/parley/templates"
 )
 
 // Renegotiated is the event of an agreement that has new terms.
@@ -77,7 +76,7 @@ func (s *Service) revise(ctx context.Context, client Client, r *Record, revision
 	if err != nil {
 		return nil, err
 	}
-	tasks, err := s.weigh(client, offer)
+	tasks, err := s.intake.weigh(client, offer)
 	if err != nil {
 		return nil, err
 	}
@@ -93,11 +92,11 @@ func (s *Service) revise(ctx context.Context, client Client, r *Record, revision
 		return nil, err
 	}
 	defer release()
-	template, err := s.comply(offer)
+	template, err := s.intake.comply(offer)
 	if err != nil {
 		return nil, err
 	}
-	request, err := s.revision(r, prior, offer, template)
+	request, err := s.intake.revision(r, prior, offer, template)
 	if err != nil {
 		return nil, err
 	}
@@ -112,25 +111,4 @@ func (s *Service) revise(ctx context.Context, client Client, r *Record, revision
 	r.Revision++
 	change.Events = append(change.Events, r.Event(Renegotiated, fmt.Sprint("revision ", r.Revision)))
 	return change, nil
-}
-
-// revision returns the request that would give an agreement new terms. If prior is nil, it
-// reads the current terms from the store.
-func (s *Service) revision(r *Record, prior, offer *agreement.Document, template *templates.Template) (_ Request, err error) {
-	if r.State != api.Observed {
-		return Request{}, notRenegotiable(r.ID, r.State)
-	}
-	if template.ID != r.Template {
-		return Request{}, agreement.Invalid.In("Context/TemplateId", "the agreement is on the template %q, and cannot move to %q", r.Template, template.ID)
-	}
-	if claimant := s.config.claimantOf(offer); claimant != "" && claimant != r.Provider {
-		return Request{}, agreement.WrongState.In("agreement "+r.ID, "it cannot become a %s: book one instead", claimant)
-	}
-	if prior == nil {
-		prior, err = ReadOffer(s.config.Store, r.ID)
-		if err != nil {
-			return Request{}, err
-		}
-	}
-	return Request{Offer: offer, Record: r, Prior: prior}, s.adopt(r, offer)
 }

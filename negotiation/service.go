@@ -64,6 +64,7 @@ type Client struct {
 // lock of a provider, the live set's, the event log's.
 type Service struct {
 	config  Config
+	intake  intake
 	live    *liveSet
 	events  *feed.Log
 	monitor *Monitor
@@ -88,6 +89,7 @@ func Open(ctx context.Context, config Config) (*Service, error) {
 	}
 	s := &Service{
 		config: config,
+		intake: intake{config: &config},
 		live:   live,
 		events: events,
 		keys:   idempotency.New[keyResult](config.Store, keysTable),

@@ -32,15 +32,6 @@ type Size struct {
 // BytesPerTask is how many bytes of a stored offer cost as much to read as a task does.
 const BytesPerTask = 1024
 
-// weigh waits until the client may have an offer planned, and returns its tasks.
-func (s *Service) weigh(client Client, offer *agreement.Document) (tasks int, err error) {
-	if s.config.SizeOf == nil {
-		return 0, nil
-	}
-	size := s.config.SizeOf(offer)
-	return size.Tasks, client.Charge(size.Work)
-}
-
 // counterPlans is about how many times an offer is planned in the search for counter-offers.
 const counterPlans = 10
 

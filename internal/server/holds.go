@@ -32,7 +32,7 @@ func (s *server) createHold(c *call) error {
 }
 
 func (s *server) listHolds(c *call) error {
-	holds, err := s.Agreements.Holds(c.client)
+	holds, err := s.Agreements.Holds().Open(c.client)
 	if err != nil {
 		return err
 	}
@@ -43,7 +43,7 @@ func (s *server) listHolds(c *call) error {
 }
 
 func (s *server) acceptHold(c *call) error {
-	status, err := s.Agreements.Accept(c.context(), c.client, c.pathValue("id"))
+	status, err := s.Agreements.Holds().Accept(c.context(), c.client, c.pathValue("id"))
 	if err != nil {
 		return err
 	}
@@ -51,7 +51,7 @@ func (s *server) acceptHold(c *call) error {
 }
 
 func (s *server) releaseHold(c *call) error {
-	status, err := s.Agreements.Release(c.context(), c.client, c.pathValue("id"))
+	status, err := s.Agreements.Holds().Release(c.context(), c.client, c.pathValue("id"))
 	if err != nil {
 		return err
 	}

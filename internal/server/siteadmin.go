@@ -20,7 +20,7 @@ func (s *server) siteAdminRoutes() []route {
 		{"GET", "/v1/sites/{name}/report", admins, overPeriod(s.Usage.Report)},
 		{"GET", "/v1/sites/{name}/strays", admins, s.atSite(strays)},
 		{"DELETE", "/v1/sites/{name}/strays", admins, s.atSite(strays)},
-		{"GET", "/v1/approvals", admins, func(c *call) error { return answerAll[api.Status](c)(s.Agreements.Approvals(c.client)) }},
+		{"GET", "/v1/approvals", admins, func(c *call) error { return answerAll[api.Status](c)(s.Agreements.Holds().Approvals(c.client)) }},
 		{"POST", "/v1/reload", admins, s.reload},
 	}
 }

@@ -33,7 +33,7 @@ func (p *Placer) newAssigner(reading Reading, whole *plan.Plan) *assigner {
 		a.amendGrown()
 		for _, site := range p.Sites {
 			if !site.Leased {
-				a.proposal.envelopes = append(a.proposal.envelopes, p.envelopesAt(site.Name)...)
+				a.proposal.envelopes = append(a.proposal.envelopes, p.envelopes.at(site.Name)...)
 			}
 		}
 	}

@@ -16,7 +16,7 @@ import (
 // clauses that each begin with a semicolon. It follows the tasks that the late one
 // waits for, back to the first that had to wait for a site. It is empty if the
 // workflow is simply too long for its window.
-func (p *Placer) causeOfDelay(late sketch) string {
+func (e explainer) causeOfDelay(late sketch) string {
 	tasks := late.problem.Workflow.Tasks
 	for i := late.Late; i >= 0; {
 		task := &tasks[i]
@@ -27,7 +27,7 @@ func (p *Placer) causeOfDelay(late sketch) string {
 		ready, decisive := readiness(late, task, late.Placements[i].Site)
 		isFixed := late.problem.Fixed != nil && late.problem.Fixed[i] != nil
 		if !isFixed && late.Placements[i].Start > ready {
-			cause := p.obstaclesIn(late, task, readyAt)
+			cause := e.obstaclesIn(late, task, readyAt)
 			if cause != "" && i != late.Late {
 				return fmt.Sprintf("; it waits for %q%s", task.Name, cause)
 			}
@@ -53,11 +53,11 @@ func readiness(s sketch, task *workflow.Task, site int) (ready int64, decisive i
 }
 
 // obstacles says what keeps each site from starting a task when it is ready there.
-func (p *Placer) obstacles(task *workflow.Task, readyAt func(site int) int64) string {
-	return p.obstaclesIn(sketch{problem: p.blankProblem(&workflow.Workflow{})}, task, readyAt)
+func (e explainer) obstacles(task *workflow.Task, readyAt func(site int) int64) string {
+	return e.obstaclesIn(sketch{problem: e.placer.blankProblem(&workflow.Workflow{})}, task, readyAt)
 }
 
-func (p *Placer) obstaclesIn(s sketch, task *workflow.Task, readyAt func(site int) int64) string {
+func (e explainer) obstaclesIn(s sketch, task *workflow.Task, readyAt func(site int) int64) string {
 	var text strings.Builder
 	for i := range s.problem.Sites {
 		site := &s.problem.Sites[i]
@@ -69,7 +69,7 @@ func (p *Placer) obstaclesIn(s sketch, task *workflow.Task, readyAt func(site in
 		if err := site.Admit(task); err != nil {
 			clauses = []string{err.Error()}
 		} else if start := site.View.Earliest(&task.Demand, readyAt(i), length); start > readyAt(i) {
-			clauses = p.delaysAt(p.Sites[i], &task.Demand, slottable.Span{Start: readyAt(i), End: readyAt(i) + length}, start)
+			clauses = e.delaysAt(e.placer.Sites[i], &task.Demand, slottable.Span{Start: readyAt(i), End: readyAt(i) + length}, start)
 		}
 		for _, clause := range clauses {
 			fmt.Fprintf(&text, "; %s %s", site.Name, clause)
@@ -79,7 +79,8 @@ func (p *Placer) obstaclesIn(s sketch, task *workflow.Task, readyAt func(site in
 }
 
 // delaysAt says why a site has room for a demand only from start, and not in the wanted span.
-func (p *Placer) delaysAt(site *sites.Snapshot, d *adapters.Demand, wanted slottable.Span, start int64) []string {
+func (e explainer) delaysAt(site *sites.Snapshot, d *adapters.Demand, wanted slottable.Span, start int64) []string {
+	p := e.placer
 	var clauses []string
 	from, length := wanted.Start, wanted.Length()
 	if notice := p.Now + site.Rules.MinNotice; from < notice {

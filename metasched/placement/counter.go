@@ -21,6 +21,9 @@ const (
 	maxShrunk = 2500
 )
 
+// negotiator finds what a client could concede to make a refused offer fit.
+type negotiator struct{ placer *Placer }
+
 // Counters returns offers that could be met, near to one that was refused. The refusal
 // comes from Explain. The placer needs snapshots of all sites, not only of those that the offer names.
 func (p *Placer) Counters(refusal error) ([]negotiation.Counter, error) {
@@ -28,11 +31,12 @@ func (p *Placer) Counters(refusal error) ([]negotiation.Counter, error) {
 	if !refused || p.Workflow == nil {
 		return nil, refusal
 	}
+	n := negotiator{placer: p}
 	var counters []negotiation.Counter
 	if fault.Alternative != nil {
-		counters = append(counters, p.counterOf(fault))
+		counters = append(counters, n.counterOf(fault))
 	}
-	for _, concede := range []func() (*agreement.Draft, negotiation.Counter){p.elsewhere, p.smaller} {
+	for _, concede := range []func() (*agreement.Draft, negotiation.Counter){n.elsewhere, n.smaller} {
 		draft, counter := concede()
 		if draft == nil {
 			continue
@@ -51,12 +55,12 @@ func (p *Placer) Counters(refusal error) ([]negotiation.Counter, error) {
 }
 
 // counterOf makes a counter-offer of a refusal's alternative.
-func (p *Placer) counterOf(refusal *agreement.Fault) negotiation.Counter {
+func (n negotiator) counterOf(refusal *agreement.Fault) negotiation.Counter {
 	c := negotiation.Counter{Agreement: *refusal.Alternative, Concession: agreement.Later, Reason: refusal.Error()}
-	tasks := p.Workflow.Tasks
+	tasks := n.placer.Workflow.Tasks
 	start, deadline := slottable.Never, slottable.Never
 	for _, task := range tasks {
-		start = min(start, max(p.Now, task.NotBefore))
+		start = min(start, max(n.placer.Now, task.NotBefore))
 		deadline = min(deadline, task.Deadline)
 	}
 	switch end := c.Status.End.Unix(); {
@@ -73,11 +77,11 @@ func (p *Placer) counterOf(refusal *agreement.Fault) negotiation.Counter {
 }
 
 // elsewhere lets the tasks run at any site.
-func (p *Placer) elsewhere() (*agreement.Draft, negotiation.Counter) {
-	if !slices.ContainsFunc(p.Workflow.Tasks, func(t workflow.Task) bool { return len(t.Sites) > 0 }) {
+func (n negotiator) elsewhere() (*agreement.Draft, negotiation.Counter) {
+	if !slices.ContainsFunc(n.placer.Workflow.Tasks, func(t workflow.Task) bool { return len(t.Sites) > 0 }) {
 		return nil, negotiation.Counter{}
 	}
-	draft := p.Offer.Draft()
+	draft := n.placer.Offer.Draft()
 	for term := range agreement.TermsOf[*agreement.Description](draft.Terms()) {
 		draft.FreeSites(term)
 	}
@@ -85,7 +89,8 @@ func (p *Placer) elsewhere() (*agreement.Draft, negotiation.Counter) {
 }
 
 // smaller finds the largest share of each task's size that fits. The lengths stay.
-func (p *Placer) smaller() (*agreement.Draft, negotiation.Counter) {
+func (n negotiator) smaller() (*agreement.Draft, negotiation.Counter) {
+	p := n.placer
 	if len(p.Workflow.Tasks) > maxShrunk {
 		return nil, negotiation.Counter{}
 	}
@@ -93,9 +98,9 @@ func (p *Placer) smaller() (*agreement.Draft, negotiation.Counter) {
 	for _, task := range p.Workflow.Tasks {
 		widest = max(widest, task.Demand.Nodes, task.Demand.Cores)
 	}
-	width := int64(sort.Search(int(widest)-1, func(n int) bool {
+	width := int64(sort.Search(int(widest)-1, func(i int) bool {
 		reading := p.Reading
-		reading.Workflow = shrunk(p.Workflow, int64(n)+1, widest)
+		reading.Workflow = shrunk(p.Workflow, int64(i)+1, widest)
 		s, err := p.sketch(reading, false)
 		return err != nil || s.Late >= 0
 	}))

@@ -8,27 +8,89 @@ import (
 	"parley.example/parley/metasched/plan"
 	"parley.example/parley/metasched/sites"
 	"parley.example/parley/metasched/timetable"
+	"parley.example/parley/slottable"
 )
 
 // An envelope is a reservation that many tasks share, at a site that allows an
 // agreement only a few. The planner is shown just the insides of an agreement's
 // envelopes, so planning, repair and moves need no second algorithm.
 
+// envelopeSet is the envelopes of the live agreement that a placer places again.
+type envelopeSet struct {
+	placer *Placer
+	grown  map[string]adapters.Claim // those that must last longer for an Extend, by key
+}
+
 // packed reports whether any of the live agreement's tasks are, or were, in envelopes.
 func (p *Placer) packed() bool { return p.Prior != nil && p.Prior.Packed() }
 
-// envelopesAt returns the reservations at a site that the live agreement's tasks may share.
-func (p *Placer) envelopesAt(site string) []*sites.Reservation {
+// at returns the reservations at a site that the live agreement's tasks may share.
+func (es *envelopeSet) at(site string) []*sites.Reservation {
 	var envelopes []*sites.Reservation
-	for _, key := range p.Prior.ForeignKeys() {
-		if p.Prior.Share(key).Site != site {
+	for _, key := range es.placer.Prior.ForeignKeys() {
+		if es.placer.Prior.Share(key).Site != site {
 			continue
 		}
-		if r := p.envelope(site, key); r != nil {
+		if r := es.find(site, key); r != nil {
 			envelopes = append(envelopes, r)
 		}
 	}
 	return envelopes
+}
+
+// growForExtensions has the envelopes of the tasks that are extended last longer, where the site has room:
+// long enough for all their tasks to move back, or else for the extended task alone.
+// The views must be forks, and show the sites' own free time.
+func (es *envelopeSet) growForExtensions(problem plan.Request) {
+	p := es.placer
+	es.grown = map[string]adapters.Claim{}
+	if len(p.Extensions) == 0 {
+		return
+	}
+	lastEnds := map[string]int64{} // by reservation
+	for _, task := range p.Prior.Tasks {
+		lastEnds[task.Reservation] = max(lastEnds[task.Reservation], task.End)
+	}
+	for _, task := range p.Prior.Tasks {
+		more := p.Extensions[task.Name]
+		if more == 0 || !task.Packed {
+			continue
+		}
+		view := problem.Sites[p.siteOf(task)].View
+		envelope := es.find(task.Site, task.Reservation)
+		if view != nil && envelope != nil && !es.grow(view, envelope, lastEnds[envelope.Key]+more) {
+			es.grow(view, envelope, task.End+more)
+		}
+	}
+}
+
+// grow has an envelope last until some time, and reports whether it can.
+func (es *envelopeSet) grow(view adapters.View, envelope *sites.Reservation, end int64) bool {
+	if end <= envelope.End {
+		return true
+	}
+	tail := envelope.Claim
+	tail.Span = slottable.Span{Start: envelope.End, End: end}
+	if !view.Fits(tail) || view.Admit(&adapters.Demand{Nodes: 1}, end-envelope.Start) != nil {
+		return false
+	}
+	view.Occupy(tail)
+	tail.Start = envelope.Start
+	es.grown[envelope.Key] = tail
+	return true
+}
+
+// find returns a reservation of the live agreement as long as it is about to be, or nil if the site does not hold it.
+func (es *envelopeSet) find(site, key string) *sites.Reservation {
+	r := es.placer.Prior.Reservation(site, key)
+	if r == nil || r.State != sites.Held {
+		return nil
+	}
+	if claim, grows := es.grown[key]; grows {
+		r = new(*r)
+		r.Claim = claim
+	}
+	return r
 }
 
 // envelopeOf returns the envelope that a task lies in, or nil.
@@ -41,16 +103,16 @@ func envelopeOf(task *timetable.Task, envelopes []*sites.Reservation) *sites.Res
 	return nil
 }
 
-// openEnvelopes lets a problem see into the agreement's envelopes, with its tasks in
+// open lets a problem see into the agreement's envelopes, with its tasks in
 // them. An agreement that has a reservation for each task stays that way. The views must be forks.
-func (p *Placer) openEnvelopes(problem plan.Request, packed bool) {
+func (es *envelopeSet) open(problem plan.Request, packed bool) {
 	for i := range problem.Sites {
 		site := &problem.Sites[i]
-		if !packed || !p.openEmptyEnvelopes(site, p.Sites[i], problem.Tail(i)) {
+		if !packed || !es.openEmpty(site, es.placer.Sites[i], problem.Tail(i)) {
 			site.Nodes = nil
 			continue
 		}
-		for _, task := range p.Prior.Tasks {
+		for _, task := range es.placer.Prior.Tasks {
 			if task.Site == site.Name && !task.Freed && !task.Lost {
 				site.View.Occupy(task.Claim)
 			}
@@ -58,18 +120,18 @@ func (p *Placer) openEnvelopes(problem plan.Request, packed bool) {
 	}
 }
 
-// openEmptyEnvelopes replaces a site's view by the insides of the agreement's envelopes
+// openEmpty replaces a site's view by the insides of the agreement's envelopes
 // there. It reports whether the site can have envelopes.
-func (p *Placer) openEmptyEnvelopes(site *plan.Site, snapshot *sites.Snapshot, tail int64) bool {
+func (es *envelopeSet) openEmpty(site *plan.Site, snapshot *sites.Snapshot, tail int64) bool {
 	if site.Nodes == nil || site.View == nil {
 		return false
 	}
-	envelopes := p.envelopesAt(site.Name)
+	envelopes := es.at(site.Name)
 	site.Nodes = withoutTakenNodes(site.Nodes, envelopes, snapshot.Faults)
 	packing := adapters.NewPacking(site.View, site.Nodes, tail)
 	for _, envelope := range envelopes {
 		packing.Add(envelope.Claim)
-		if envelope.End > p.Now {
+		if envelope.End > es.placer.Now {
 			site.Envelopes = append(site.Envelopes, envelope.Claim)
 		}
 	}

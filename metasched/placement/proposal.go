@@ -48,7 +48,7 @@ type Move struct {
 // The error is for Explain. A PullForward that gains nothing has no Moves.
 func (p *Placer) Propose(stale *Proposal) (*Proposal, error) {
 	if p.Kind == PullForward {
-		return p.pullForward()
+		return puller{placer: p}.propose()
 	}
 	if p.Kind == Extend {
 		return p.extend()

@@ -13,13 +13,16 @@ import (
 	"parley.example/parley/slottable"
 )
 
-// pullForward moves flexible tasks earlier, at no more cost.
-func (p *Placer) pullForward() (*Proposal, error) {
-	if p.ReadyOnly {
-		return p.startReady()
+// puller places a PullForward.
+type puller struct{ placer *Placer }
+
+// propose moves flexible tasks earlier, at no more cost.
+func (pl puller) propose() (*Proposal, error) {
+	if pl.placer.ReadyOnly {
+		return pl.startReady()
 	}
 	for {
-		a := p.pullAll()
+		a := pl.pullAll()
 		proposal, err := a.finish()
 		if agreement.CodeOf(err) != agreement.OverBudget {
 			return proposal, err
@@ -30,17 +33,18 @@ func (p *Placer) pullForward() (*Proposal, error) {
 				dearer = append(dearer, move.Task)
 			}
 		}
-		if !p.excludeDearest(dearer) {
+		if !pl.placer.excludeDearest(dearer) {
 			return nil, err
 		}
 	}
 }
 
 // pullAll gives every task that can move its earliest place.
-func (p *Placer) pullAll() *assigner {
+func (pl puller) pullAll() *assigner {
+	p := pl.placer
 	problem := p.blankProblem(p.keptAtHome(p.Workflow))
 	forkViews(problem)
-	p.openEnvelopes(problem, p.packed())
+	p.envelopes.open(problem, p.packed())
 	p.blockBarred(problem)
 	current := make([]plan.Placement, len(p.Prior.Tasks))
 	problem.Fixed = make([]*plan.Placement, len(current))
@@ -49,7 +53,7 @@ func (p *Placer) pullAll() *assigner {
 		current[i] = plan.Placement{Site: p.siteOf(task), Claim: task.Claim}
 		site := problem.Sites[current[i].Site]
 		stuck := site.Closed != nil || site.Leased != task.Leased || task.Reason != ""
-		awaitsSite = awaitsSite || task.Phase == api.Waiting && p.isAway(task)
+		awaitsSite = awaitsSite || task.Phase == api.Waiting && pl.isAway(task)
 		if stuck || !task.Movable || task.Start <= p.Now || task.Phase.Final() || task.Phase.Active() {
 			problem.Fixed[i] = &current[i]
 		}
@@ -70,8 +74,8 @@ func (p *Placer) pullAll() *assigner {
 const awayRetry = 5
 
 // isAway reports whether a task's site cannot be reached just now.
-func (p *Placer) isAway(task *timetable.Task) bool {
-	return p.Sites[p.siteOf(task)].Away
+func (pl puller) isAway(task *timetable.Task) bool {
+	return pl.placer.Sites[pl.placer.siteOf(task)].Away
 }
 
 // maxMisses is how many ready programs may fail to fit before startReady stops looking.
@@ -82,8 +86,9 @@ const maxMisses = 8
 // their planned starts. Its cost is in proportion to how many it moves, so a workflow
 // of any size can call it whenever a task ends. The other tasks keep their places, and
 // each is moved just once, when it can start.
-func (p *Placer) startReady() (*Proposal, error) {
-	s := p.newStarter()
+func (pl puller) startReady() (*Proposal, error) {
+	p := pl.placer
+	s := pl.newStarter()
 	a := p.newAssigner(p.Reading, &plan.Plan{})
 	misses := 0
 	for i := range p.Prior.Ready(p.Now) {
@@ -92,7 +97,7 @@ func (p *Placer) startReady() (*Proposal, error) {
 			a.assign(i, placed)
 			continue
 		}
-		if p.isAway(p.Prior.Tasks[i]) {
+		if pl.isAway(p.Prior.Tasks[i]) {
 			s.nextChance = p.Now + awayRetry
 		}
 		misses++
@@ -116,7 +121,8 @@ type starter struct {
 	nextChance int64
 }
 
-func (p *Placer) newStarter() *starter {
+func (pl puller) newStarter() *starter {
+	p := pl.placer
 	// A workflow with no tasks spares blankProblem a look at each of them.
 	s := &starter{placer: p, problem: p.blankProblem(&workflow.Workflow{Leases: p.Workflow.Leases})}
 	s.usable = make([]bool, len(p.Sites))
@@ -124,7 +130,7 @@ func (p *Placer) newStarter() *starter {
 	for i, snapshot := range p.Sites {
 		site := &s.problem.Sites[i]
 		if site.Closed == nil {
-			s.usable[i] = !snapshot.Foreign || p.packed() && p.openEmptyEnvelopes(site, snapshot, site.MinStay)
+			s.usable[i] = !snapshot.Foreign || p.packed() && p.envelopes.openEmpty(site, snapshot, site.MinStay)
 		}
 	}
 	return s

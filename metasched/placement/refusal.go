@@ -32,34 +32,39 @@ type blockedError struct {
 
 func (e *blockedError) Error() string { return e.task.Place() + " does not fit in its place" }
 
+// explainer words why a placer found no place for its request.
+type explainer struct{ placer *Placer }
+
 // Explain turns an error of Propose or Quote into the Fault for the client, with its
 // cause and the nearest alternative. That takes another plan, so it is a step of its own.
 func (p *Placer) Explain(err error) error {
+	e := explainer{placer: p}
 	if late, ok := errors.AsType[*lateError](err); ok {
-		return p.explainLate(late.sketch)
+		return e.explainLate(late.sketch)
 	}
 	if blocked, ok := errors.AsType[*blockedError](err); ok {
-		return p.explainBlocked(blocked)
+		return e.explainBlocked(blocked)
 	}
 	if noTime, ok := errors.AsType[*plan.NoTimeError](err); ok && (p.Kind.AskedFor() || p.Kind == Roll) {
 		fault := *noTime.Fault
-		fault.Cause += p.obstacles(noTime.Task, func(int) int64 { return max(p.Now, noTime.Task.NotBefore) })
+		fault.Cause += e.obstacles(noTime.Task, func(int) int64 { return max(p.Now, noTime.Task.NotBefore) })
 		return &fault
 	}
 	return err
 }
 
-func (p *Placer) explainLate(late sketch) error {
+func (e explainer) explainLate(late sketch) error {
+	p := e.placer
 	task, placed := &late.problem.Workflow.Tasks[late.Late], late.Placements[late.Late]
 	fault := agreement.DoesNotFit.In(task.Place(), "it would end at %s, after its deadline of %s", api.FormatTime(placed.End), api.FormatTime(task.Deadline))
 	if placed.End <= task.Deadline {
 		fault = agreement.DoesNotFit.In(task.Place(), "it would start at %s, not at %s", api.FormatTime(placed.Start), api.FormatTime(task.StartBy))
 	}
 	if p.Kind.AskedFor() || p.Kind == Roll {
-		fault.Cause += p.causeOfDelay(late)
+		fault.Cause += e.causeOfDelay(late)
 	}
 	if p.Offer != nil && task.Date == "" { // a later deadline would be for all the dates of a series
-		fault.Alternative = p.alternative(p.withLaterDeadlines(late), late)
+		fault.Alternative = p.alternative(e.withLaterDeadlines(late), late)
 	}
 	return fault
 }
@@ -75,9 +80,9 @@ func (p *Placer) alternative(draft *agreement.Draft, s sketch) *agreement.Agreem
 
 // withLaterDeadlines returns the offer with its deadlines moved just far enough for a
 // late plan, and for the plan that it would get after ThinkingTime.
-func (p *Placer) withLaterDeadlines(late sketch) *agreement.Draft {
+func (e explainer) withLaterDeadlines(late sketch) *agreement.Draft {
 	plans := []*plan.Plan{late.Plan}
-	if late.Start < p.Now+ThinkingTime {
+	if late.Start < e.placer.Now+ThinkingTime {
 		delayed := late.problem
 		delayed.Now += ThinkingTime
 		delayed.Effort = plan.Default
@@ -94,7 +99,7 @@ func (p *Placer) withLaterDeadlines(late sketch) *agreement.Draft {
 		}
 		last = max(last, candidate.End)
 	}
-	draft := p.Offer.Draft()
+	draft := e.placer.Offer.Draft()
 	draft.MoveWindows(func(scope []string, w agreement.Window) agreement.Window {
 		var end int64
 		for _, name := range scope {
@@ -112,7 +117,8 @@ func (p *Placer) withLaterDeadlines(late sketch) *agreement.Draft {
 }
 
 // explainBlocked words the refusal of a new size or length. Its alternative is the longest that fits.
-func (p *Placer) explainBlocked(b *blockedError) error {
+func (e explainer) explainBlocked(b *blockedError) error {
+	p := e.placer
 	site, place := p.Sites[b.site], b.task.Place()
 	if p.Kind != Renegotiate && p.Kind != Extend {
 		return agreement.DoesNotFit.In(place, "%s has no spare node", site.Name)

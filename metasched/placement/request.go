@@ -177,15 +177,15 @@ type Placer struct {
 	Request
 	World
 	priorIndex map[string]int // of the prior tasks, by name; nil until it is needed
-	// For an Extend: whether the agreement's waiting programs make way, and the envelopes that must last longer, by key.
-	makesWay bool
-	grown    map[string]adapters.Claim
+	envelopes  envelopeSet
+	makesWay   bool // for an Extend: whether the agreement's waiting programs make way
 }
 
 // NewPlacer returns a placer, which has its own copy of the request.
 func NewPlacer(r Request, w World) *Placer {
 	r.Excluded = maps.Clone(r.Excluded)
 	p := &Placer{Request: r, World: w}
+	p.envelopes.placer = p
 	if r.Prior != nil {
 		p.addMissingSites()
 	}

@@ -48,9 +48,9 @@ func (p *Placer) problem(reading Reading) (plan.Request, error) {
 	packed := p.packed()
 	if packed {
 		p.blockRefused(problem)
-		p.growEnvelopes(problem)
+		p.envelopes.growForExtensions(problem)
 	}
-	p.openEnvelopes(problem, packed)
+	p.envelopes.open(problem, packed)
 	if err := pinner.pinAndFree(); err != nil {
 		return problem, err
 	}

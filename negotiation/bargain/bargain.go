@@ -167,7 +167,7 @@ func (s *Service) Terminate(ctx context.Context, client negotiation.Client, id s
 
 func (s *Service) close(ctx context.Context, r *record) error {
 	r.Open = false
-	return errors.Join(s.save(r, nil), s.config.Agreements.ReleaseGroup(ctx, r.Owner, r.ID))
+	return errors.Join(s.save(r, nil), s.config.Agreements.Holds().ReleaseGroup(ctx, r.Owner, r.ID))
 }
 
 func (r *record) offer(id string) *agreement.NegotiationOffer {

@@ -102,7 +102,7 @@ func (s *Service) realise(ctx context.Context, client negotiation.Client, r *rec
 	case creation.Callback != nil && (o.Hold != "" || r.Renegotiates != nil):
 		return api.Status{}, agreement.Invalid.Fault("a held offer or a renegotiation is decided at once: use CreateAgreement")
 	case o.Hold != "":
-		return s.config.Agreements.Accept(ctx, client, o.Hold)
+		return s.config.Agreements.Holds().Accept(ctx, client, o.Hold)
 	case r.Renegotiates != nil:
 		return s.config.Agreements.Renegotiate(ctx, client, r.Renegotiates.ID(), negotiation.Revision{
 			Key: creation.Key, Request: creation.Offer.Source(),

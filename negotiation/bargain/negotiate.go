@@ -119,7 +119,7 @@ func (s *Service) checkParent(ctx context.Context, client negotiation.Client, r 
 	case parent == nil || parent == o:
 		return agreement.Invalid.In(place, "there is no offer %q; a first offer answers %q", o.CounterOfferTo, root)
 	case o.State == agreement.Declined && parent.Hold != "":
-		_, err := s.config.Agreements.Release(ctx, client, parent.Hold)
+		_, err := s.config.Agreements.Holds().Release(ctx, client, parent.Hold)
 		return err
 	case o.State == agreement.Declined:
 		return nil

@@ -1,0 +1,115 @@
+package metasched
+
+import (
+	"fmt"
+	"slices"
+
+	"parley.example/parley/adapters"
+	"parley.example/parley/adapters/workspace"
+	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
+	"parley.example/parley/metasched/dispatch"
+)
+
+// maxSiteFaults is how many attempts at one task the sites' faults may waste before it is given up.
+const maxSiteFaults = 3
+
+// follower follows the attempts at a workflow's tasks, and decides what their ends mean.
+type follower struct{ step *step }
+
+// followRun takes in what the site has reported of a task's attempt.
+func (f follower) followRun(i int) {
+	s := f.step
+	task := s.table.Tasks[i]
+	outcome := s.follow(task.Attempt())
+	if task.Phase == api.Starting && outcome.Since > 0 {
+		task.Phase = api.Running
+		task.Last.Began = outcome.Since
+		s.table.Changed(i)
+		s.emit(TaskStarted, task, "is running at %s", task.Site)
+	}
+	if outcome.Over() {
+		f.endAttempt(i, outcome)
+		return
+	}
+	risk := ""
+	if outcome.Silent {
+		risk = fmt.Sprintf("%s has not said how it ended", task.Site)
+	} else if outcome.Blocked {
+		risk = outcome.Reason
+	}
+	if risk == task.Reason {
+		return
+	}
+	task.Reason = risk
+	s.table.Changed(i)
+	if risk != "" {
+		s.blameSite(task, risk)
+		s.emit(TaskAtRisk, task, "is at risk: %s", risk)
+	}
+}
+
+// endAttempt decides what the end of an attempt means for its task.
+func (f follower) endAttempt(i int, outcome dispatch.Outcome) {
+	s := f.step
+	task := s.table.Tasks[i]
+	if outcome.Stage == adapters.Exited && outcome.Code >= 0 {
+		task.ExitCode = &outcome.Code
+	}
+	if outcome.Party == "" {
+		s.finish(i, api.Succeeded, "")
+		return
+	}
+	var b blame
+	switch {
+	case outcome.Stage == adapters.Killed:
+		b = f.blameKill(i, outcome)
+	case outcome.Party == api.ProviderParty:
+		b = s.blameSite(task, outcome.Cause)
+	default:
+		b = clientsFault(outcome.Cause)
+	}
+	if b.party == api.ConsumerParty {
+		task.Failures++
+	}
+	if outcome.Final || task.Failures > s.table.Workflow.Tasks[i].Retries || task.Attempts-task.Failures >= maxSiteFaults {
+		s.fail(i, b)
+		return
+	}
+	task.Phase = api.Waiting
+	task.Redo = b.party
+	task.Reason = b.reason
+	s.table.Changed(i)
+	s.emit(TaskRetrying, task, "will run again: %s", b.reason)
+}
+
+// blameKill says whose fault it is that a task was killed at the end of its place.
+func (f follower) blameKill(i int, outcome dispatch.Outcome) blame {
+	s := f.step
+	task, asked := s.table.Tasks[i], &s.table.Workflow.Tasks[i]
+	length := asked.Length(task.Site, s.provider.speedOf(task.Site)) + task.Overran
+	ran := s.now - task.Last.Began
+	if outcome.Began > 0 && outcome.Ended > 0 { // the site knows better, if the service was down or cut off
+		ran = (outcome.Ended - outcome.Began + 999) / 1000
+	}
+	fetches := slices.ContainsFunc(asked.Program.Staging, func(t agreement.Transfer) bool { return workspace.IsWeb(t.Source) })
+	switch {
+	case task.Phase == api.Running && ran+1 >= length: // whole seconds make a run seem up to one shorter than it was
+		return clientsFault(fmt.Sprintf("it was killed after its wall time of %d s", length))
+	case fetches && task.End-task.Last.Ordered+launchSlack >= length:
+		return clientsFault(fmt.Sprintf("it was killed after its wall time of %d s, which includes fetching its inputs", length))
+	case s.record.AcceptedLate:
+		return clientsFault("its hold was accepted too late for it to have its whole time")
+	case task.Reason != "":
+		return s.blameSite(task, "it did not get its whole time: "+task.Reason)
+	}
+	return s.blameSite(task, fmt.Sprintf("%s started it too late for it to have its whole time", task.Site))
+}
+
+// speedOf returns the speed of a site, which is 1 if the site is gone.
+func (p *Provider) speedOf(name string) float64 {
+	if site := p.sites.Find(name); site != nil {
+		return site.Speed
+	}
+	return 1
+}
