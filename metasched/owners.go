@@ -40,7 +40,7 @@ func (o owners) SiteGone(ctx context.Context, name string) error {
 func (o owners) Attend(ctx context.Context, site *sites.Site) {
 	p := o.provider
 	select {
-	case <-p.sites.Confirmed():
+	case <-p.sites.Guard.Confirmed():
 	case <-ctx.Done():
 		return
 	}

@@ -49,7 +49,7 @@ func (p *Provider) discardFiles(id string) error {
 		return err
 	case schedule.Runs == 0:
 		return nil
-	case p.sites.MayChange() != nil:
+	case p.sites.Guard.MayChange() != nil:
 		return negotiation.ErrNeeded
 	}
 	for _, site := range p.sites.All() {

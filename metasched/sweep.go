@@ -80,11 +80,11 @@ func (sw *sweeper) run(ctx context.Context) {
 	for ctx.Err() == nil {
 		if len(sw.sweeps) == 0 {
 			select {
-			case <-sw.site.Opened():
+			case <-sw.site.Openings.Added():
 			case <-ctx.Done():
 			}
 		}
-		for _, opening := range sw.site.TakeOpenings() {
+		for _, opening := range sw.site.Openings.Take() {
 			sw.add(opening)
 		}
 		began := sw.provider.config.Now()

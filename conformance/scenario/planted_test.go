@@ -44,7 +44,7 @@ var plantedBugs = []struct{ name, file, sound, broken, breach string }{
 	},
 	{
 		"recovery: built-in sites forget their reservations", "metasched/sites/directory.go",
-		"s.locked(func() { s.enter(r) })", "if s.Foreign() {\ns.enter(r)\n}",
+		"s.locked(func() { s.book.enter(r) })", "if s.Foreign() {\ns.book.enter(r)\n}",
 		"past its capacity|still counts",
 	},
 	{
@@ -59,7 +59,7 @@ var plantedBugs = []struct{ name, file, sound, broken, breach string }{
 	},
 	{
 		"fencing: sites are called without a look at the lease", "metasched/sites/guard.go",
-		"return d.config.Leadership()", "return nil",
+		"return g.leadership()", "return nil",
 		"a deposed writer",
 	},
 	{

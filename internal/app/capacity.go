@@ -33,7 +33,7 @@ func leasesOf(buyer, need string, blocks []market.Block) []sites.Lease {
 
 func (c capacity) HasSite(name string) bool { return c.sites.Find(name) != nil }
 
-func (c capacity) MayChangeSites() error { return c.sites.MayChange() }
+func (c capacity) MayChangeSites() error { return c.sites.Guard.MayChange() }
 
 func (c capacity) Wanted(need string) bool { return c.wanted(need) }
 

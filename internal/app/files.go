@@ -44,7 +44,7 @@ func (p Parts) openFiles(directory *sites.Directory) *files.Service {
 }
 
 func foldersAt(directory *sites.Directory, name string) (adapters.Folders, error) {
-	if err := directory.MayChange(); err != nil {
+	if err := directory.Guard.MayChange(); err != nil {
 		return nil, err
 	}
 	site := directory.Find(name)

@@ -18,7 +18,7 @@ func (s *server) listSites(c *call) error {
 }
 
 func (s *server) listLeases(c *call) error {
-	return answerAll[api.Lease](c)(s.Sites.LeasesOf(c.client.Name))
+	return answerAll[api.Lease](c)(s.Sites.Leases().Of(c.client.Name))
 }
 
 func (s *server) listSlots(c *call) error {

@@ -130,7 +130,7 @@ func (s *Site) countHeld() int {
 
 // Test runs the contract kit against the site, as a client's user or else as the site's first user.
 func (s *Site) Test(ctx context.Context, client string) ([]adapters.Finding, error) {
-	if err := s.directory.MayChange(); err != nil {
+	if err := s.directory.Guard.MayChange(); err != nil {
 		return nil, err
 	}
 	user := s.UserFor(client)
@@ -168,7 +168,7 @@ func (s *Site) Strays(ctx context.Context, remove []string) ([]api.Stay, error) 
 		}
 		stray := api.Stay{Reservation: r.Key, State: "unknown", Start: api.Time(r.Start), End: api.Time(r.End), Cores: r.Cores}
 		if slices.Contains(remove, r.Key) {
-			if err := s.foreign.scheduler.Release(ctx, r.Key); err != nil {
+			if err := s.foreign.caller.release(ctx, r.Key); err != nil {
 				return nil, agreement.SiteRefused.In(place, "it did not delete %s: %v", r.Key, err)
 			}
 			stray.State = "deleted"

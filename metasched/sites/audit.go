@@ -46,7 +46,7 @@ func Audit(ctx context.Context, r store.Reader, specs []Spec, now int64, owned f
 func overbookedBy(r *Reservation, d *Directory, onNode map[string][]*Reservation) (places []string) {
 	claim := remainder(r.Claim, d.now())
 	if s := d.siteOf(r); s != nil && !s.Foreign() {
-		view := s.viewOf(r)
+		view := s.book.viewOf(r)
 		if !view.Fits(claim) {
 			places = append(places, r.Site)
 		}

@@ -11,7 +11,6 @@ import (
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/internal/background"
-	"parley.example/parley/negotiation"
 )
 
 // Backing says what a reservation at a cluster is for, if that is a sale and not an agreement's task.
@@ -33,7 +32,7 @@ func (s *Site) newBacking(client string, backing Backing, claim adapters.Claim) 
 func (s *Site) backings() []*Reservation {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return slices.SortedFunc(maps.Values(s.foreign.backings), func(a, b *Reservation) int { return cmp.Compare(a.Key, b.Key) })
+	return slices.SortedFunc(maps.Values(s.leased.backings), func(a, b *Reservation) int { return cmp.Compare(a.Key, b.Key) })
 }
 
 const (
@@ -50,8 +49,9 @@ const (
 // and a job may take them. The lease is then stranded, as it is if the site's admin
 // removes its reservation. A reservation that is Lost is never asked for again.
 type keeper struct {
-	site *Site
-	wake background.Signal
+	site   *Site
+	caller *caller
+	wake   background.Signal
 	// turn is held while the site's backings are changed.
 	turn sync.Mutex
 }
@@ -112,10 +112,10 @@ func (k *keeper) round(ctx context.Context) error {
 	defer k.turn.Unlock()
 	s := k.site
 	var err error
-	if s.Problem() == nil && s.directory.MayChange() == nil {
+	if s.Problem() == nil && s.directory.Guard.MayChange() == nil {
 		err = k.rearrange(ctx)
 	}
-	s.locked(s.rebuildLeasedViews)
+	s.locked(s.leased.rebuild)
 	return errors.Join(err, k.judgeLeases(ctx))
 }
 
@@ -131,7 +131,7 @@ func (k *keeper) rearrange(ctx context.Context) error {
 	// The new ones count first, so that the site's view never shows their nodes as free.
 	s.locked(func() {
 		for _, r := range missing {
-			s.enter(r)
+			s.book.enter(r)
 		}
 	})
 	change := d.changeOf(missing...)
@@ -171,7 +171,7 @@ func (k *keeper) releasing() []*Reservation {
 // ask has the site make a reservation, and returns the state in which that leaves it.
 func (k *keeper) ask(r *Reservation) State {
 	d := k.site.directory
-	err := d.reserve(r)
+	err := k.caller.reserve(r)
 	if err == nil {
 		return Held
 	}
@@ -271,57 +271,6 @@ func (k *keeper) missing(st standing, kept []*Reservation) (missing []*Reservati
 	return missing
 }
 
-// deliveryGrace is how many seconds after its start a lease may still get its reservation.
-const deliveryGrace = 60
-
-// judgeLeases records which leases have got their reservations, and strands those that have lost them or never will.
-func (k *keeper) judgeLeases(ctx context.Context) error {
-	c, d := k.sales(), k.site.directory
-	st, now := k.standing(), d.now()
-	held, lost := nodeTimes{}, nodeTimes{}
-	for _, r := range st.backings {
-		if r.State == Lost {
-			lost.add(r.Claim)
-		} else if r.State == Held && r.backsLease() {
-			held.add(r.Claim)
-		}
-	}
-	change := &negotiation.Change{}
-	var delivered, stranded, over []string
-	for key, lease := range st.leases {
-		switch {
-		case lease.stranded:
-		case lease.Delivered && lease.End <= now:
-			over = append(over, key)
-		case lost.overlaps(remainder(lease.claim(), now)):
-			stranded = append(stranded, key)
-		case lease.Delivered:
-		case held.covers(remainder(lease.claim(), now)):
-			lease.Delivered = true
-			leases.Put(&change.Writes, key, &lease.leaseRecord)
-			delivered = append(delivered, key)
-		case min(lease.Start+deliveryGrace, lease.End) <= now:
-			stranded = append(stranded, key)
-		}
-	}
-	if len(delivered) > 0 {
-		if err := d.owners.Apply(ctx, change); err != nil {
-			return err
-		}
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.forget(over)
-	for _, key := range delivered {
-		c.leases[key].Delivered = true
-	}
-	for _, key := range stranded {
-		c.leases[key].stranded = true
-		c.strandedSignal.Raise()
-	}
-	return nil
-}
-
 // mend is Owners.Mend for a reservation that backs a sale.
 func (k *keeper) mend(ctx context.Context, mend func(isHold bool) (*Finding, error)) error {
 	k.turn.Lock()
@@ -334,7 +283,7 @@ func (k *keeper) mend(ctx context.Context, mend func(isHold bool) (*Finding, err
 	if err := d.owners.Apply(ctx, finding.Change); err != nil {
 		return err
 	}
-	k.site.locked(k.site.rebuildLeasedViews)
+	k.site.locked(k.site.leased.rebuild)
 	k.wake.Raise()
 	d.work.Go(d.leases.loseUnleased)
 	return nil

@@ -4,13 +4,26 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 
 	"parley.example/parley/adapters"
-	"parley.example/parley/agreement"
 )
 
-// The calls in this file run on the directory's own context. A call that has begun
-// is never cut short by its client, since that would leave its outcome unknown.
+// caller makes, changes and deletes reservations at one site's scheduler. Nothing else does.
+// It notes the scheduler's answers in the reservations that it is given, and stores nothing.
+type caller struct {
+	site      *Site
+	scheduler adapters.Scheduler
+	// context is the directory's own. A call that has begun is never cut short
+	// by its client, since that would leave its outcome unknown.
+	context context.Context
+	now     func() int64
+}
+
+func newCaller(s *Site, scheduler adapters.Scheduler) *caller {
+	d := s.directory
+	return &caller{site: s, scheduler: guardedScheduler{scheduler, d.Guard.MayChange}, context: d.work.Context(), now: d.now}
+}
 
 var errShortGrant = errors.New("it granted less than was asked")
 
@@ -19,74 +32,50 @@ func answered(err error) bool {
 	return errors.Is(err, adapters.ErrBusy) || errors.Is(err, adapters.ErrDenied) || errors.Is(err, errShortGrant)
 }
 
-// schedulerOf returns the scheduler that keeps a foreign reservation.
-func (d *Directory) schedulerOf(r *Reservation) (adapters.Scheduler, error) {
-	s := d.siteOf(r)
-	if s == nil {
-		return nil, adapters.ErrGone
-	}
-	return s.foreign.scheduler, nil
-}
-
 // reserve asks the site for a reservation, and notes the site's answer in r.
-func (d *Directory) reserve(r *Reservation) error {
-	scheduler, err := d.schedulerOf(r)
-	if err != nil {
-		return err
-	}
+func (c *caller) reserve(r *Reservation) error {
 	want := adapters.Reservation{Key: r.Key, Claim: r.Claim, HeldUntil: r.HeldUntil, Leased: r.Lessee != ""}
-	granted, err := scheduler.Reserve(d.work.Context(), want, r.User)
+	granted, err := c.scheduler.Reserve(c.context, want, r.User)
 	if err != nil {
 		return err
 	}
 	r.Lapses = granted.HeldUntil > 0
-	return d.verify(r, r.Claim, granted)
-}
-
-// ConfirmHold has the site keep a reservation that it could drop as an overdue hold. Any
-// amendment does that. The caller has the turn of the reservation's agreement.
-func (s *Site) ConfirmHold(key string) error {
-	r := s.Reservation(key)
-	if r == nil || !r.Lapses || r.State != Held {
-		return nil
-	}
-	return s.directory.amend(r.clone(), r.Claim)
+	return c.verify(r, r.Claim, granted)
 }
 
 // amend asks the site to give a reservation another claim, and notes the site's answer in r.
-func (d *Directory) amend(r *Reservation, to adapters.Claim) error {
-	scheduler, err := d.schedulerOf(r)
-	if err != nil {
-		return err
-	}
-	granted, err := scheduler.Amend(d.work.Context(), adapters.Reservation{Key: r.Key, Claim: to, Leased: r.Lessee != ""})
+func (c *caller) amend(r *Reservation, to adapters.Claim) error {
+	granted, err := c.scheduler.Amend(c.context, adapters.Reservation{Key: r.Key, Claim: to, Leased: r.Lessee != ""})
 	if err != nil {
 		return err
 	}
 	if r.Pending != nil && to.End < r.Pending.End && r.Pending.End <= granted.End {
 		r.Kept = r.Pending.End
 	}
-	return d.verify(r, to, granted)
+	return c.verify(r, to, granted)
 }
 
+// release asks the site to delete the reservation with a key.
+func (c *caller) release(ctx context.Context, key string) error { return c.scheduler.Release(ctx, key) }
+
 // verify trusts only what the site has read back.
-func (d *Directory) verify(r *Reservation, want adapters.Claim, granted adapters.Reservation) error {
+func (c *caller) verify(r *Reservation, want adapters.Claim, granted adapters.Reservation) error {
 	r.Name = granted.Name
-	r.Made = d.now()
-	if !granted.Covers(remainder(want, d.now())) {
+	r.Made = c.now()
+	if !granted.Covers(remainder(want, c.now())) {
 		return errShortGrant
 	}
 	return nil
 }
 
-// amendAll amends reservations at one site, and returns the first that fails. One
+// amendAll amends reservations, and returns the first that fails. One
 // may be in another's way, so those that are refused as busy are tried again for as
 // long as others succeed.
-func (d *Directory) amendAll(waiting []*Reservation, to func(*Reservation) adapters.Claim) (*Reservation, error) {
+func (c *caller) amendAll(waiting []*Reservation, to func(*Reservation) adapters.Claim) (*Reservation, error) {
 	for len(waiting) > 0 {
 		var busy []*Reservation
 		for _, r := range waiting {
-			err := d.amend(r, to(r))
+			err := c.amend(r, to(r))
 			if errors.Is(err, adapters.ErrBusy) && len(busy)+1 < len(waiting) {
 				busy = append(busy, r)
 			} else if err != nil {
@@ -98,19 +87,19 @@ func (d *Directory) amendAll(waiting []*Reservation, to func(*Reservation) adapt
 	return nil, nil
 }
 
-// restoreClaims asks one site for the Claim of each reservation, and returns those
+// restoreClaims asks the site for the Claim of each reservation, and returns those
 // on which the site has had the last word. If that was a refusal, the next survey finds it.
-func (d *Directory) restoreClaims(waiting []*Reservation) ([]*Reservation, error) {
+func (c *caller) restoreClaims(waiting []*Reservation) ([]*Reservation, error) {
 	var settled []*Reservation
 	for {
-		failed, err := d.amendAll(waiting, func(r *Reservation) adapters.Claim { return r.Claim })
+		failed, err := c.amendAll(waiting, func(r *Reservation) adapters.Claim { return r.Claim })
 		if err == nil {
 			return append(settled, waiting...), nil
 		}
 		if !answered(err) {
 			return settled, err
 		}
-		if !errors.Is(err, adapters.ErrBusy) || !d.inOurOwnWay(failed) {
+		if !errors.Is(err, adapters.ErrBusy) || !c.inOurOwnWay(failed) {
 			settled = append(settled, failed)
 		}
 		waiting = slices.DeleteFunc(slices.Clone(waiting), func(r *Reservation) bool { return r == failed })
@@ -119,12 +108,8 @@ func (d *Directory) restoreClaims(waiting []*Reservation) ([]*Reservation, error
 
 // inOurOwnWay reports whether the site may have given a reservation's place to
 // another part of a change that is being undone.
-func (d *Directory) inOurOwnWay(r *Reservation) bool {
-	s := d.siteOf(r)
-	if s == nil {
-		return false
-	}
-	for key, other := range s.Book().Scan {
+func (c *caller) inOurOwnWay(r *Reservation) bool {
+	for key, other := range c.site.Book().Scan {
 		awaitsRelease := other.State == Releasing && other.Overlaps(r.Claim)
 		awaitsAmend := other.Pending != nil && other.State.Occupies() && other.Pending.Overlaps(r.Claim)
 		if key != r.Key && (awaitsRelease || awaitsAmend) {
@@ -134,39 +119,21 @@ func (d *Directory) inOurOwnWay(r *Reservation) bool {
 	return false
 }
 
-// Learn takes in the refusals of a transaction that has been aborted, and waits until
-// the sites that were merely busy have been surveyed again. It returns the Faults of
-// the other sites, by name, which the booking should not ask again. If suspend is set,
-// a site that granted less than was asked takes no bookings at all for a while.
-func (d *Directory) Learn(ctx context.Context, refusals []Refusal, suspend bool) map[string]error {
-	closed := map[string]error{}
-	var surveys Surveys
-	for _, refusal := range refusals {
-		d.config.Log.Warn("a site did not grant a reservation", "site", refusal.Site, "error", refusal.Err)
-		suspended := suspend && errors.Is(refusal.Err, errShortGrant)
-		var next *round
-		if s := d.Find(refusal.Site); s != nil {
-			next = s.foreign.noteRefusal(suspended)
-		}
-		switch {
-		case suspended || errors.Is(refusal.Err, adapters.ErrDenied):
-			closed[refusal.Site] = agreement.SiteRefused.Fault("refused (%v)", refusal.Err)
-		case next == nil || !answered(refusal.Err):
-			closed[refusal.Site] = agreement.Unavailable.Fault("did not confirm the reservation (%v)", refusal.Err)
-		default:
-			surveys = append(surveys, next)
-		}
+// hold amends before it reserves, since a new reservation may take the room
+// that an amended one leaves. The amended ones come first in asked.
+func (c *caller) hold(asked []*Reservation, refusals chan<- Refusal) {
+	amended := slices.DeleteFunc(slices.Clone(asked), func(r *Reservation) bool { return r.Pending == nil })
+	if r, err := c.amendAll(amended, (*Reservation).wanted); err != nil {
+		refusals <- Refusal{Site: r.Site, Claim: r.wanted(), Err: err}
+		return
 	}
-	surveys.Await(ctx)
-	return closed
-}
-
-// noteRefusal has the site surveyed, since its view did not foresee a refusal.
-func (f *foreign) noteRefusal(suspend bool) *round {
-	f.site.mu.Lock()
-	defer f.site.mu.Unlock()
-	if suspend {
-		f.suspendedUntil = f.site.directory.now() + suspension
+	var calls sync.WaitGroup
+	for _, r := range asked[len(amended):] {
+		calls.Go(func() {
+			if err := c.reserve(r); err != nil {
+				refusals <- Refusal{Site: r.Site, Claim: r.Claim, Err: err}
+			}
+		})
 	}
-	return f.nextRound()
+	calls.Wait()
 }

@@ -107,14 +107,15 @@ func (d *Directory) Claim(client string, changes Changes, snapshots []*Snapshot)
 func (s *Site) claim(client string, changes Changes, snapshots []*Snapshot) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.nameSublets(changes) || !s.fits(changes, s.viewToFit(snapshots)) {
+	now := s.directory.now()
+	if !s.leased.nameSublets(changes) || !s.book.fits(changes, s.viewToFit(snapshots), now) {
 		return ErrStale
 	}
 	for r := range changes.gaining() {
-		s.enter(r)
+		s.book.enter(r)
 	}
-	if fault := s.checkTallies(client, changes); fault != nil {
-		s.unclaim(changes)
+	if fault := s.limits.check(client, changes, now); fault != nil {
+		s.book.unclaim(changes)
 		return &PolicyError{Site: s.Name, Fault: fault}
 	}
 	return nil
@@ -124,59 +125,15 @@ func (s *Site) claim(client string, changes Changes, snapshots []*Snapshot) erro
 // site's own, unless they were planned to pass queued jobs and nothing has changed since.
 func (s *Site) viewToFit(snapshots []*Snapshot) adapters.View {
 	for _, seen := range snapshots {
-		if seen.passesQueue != nil && seen.Name == s.Name && seen.Survey == s.survey.Load() && seen.version == s.version {
+		if seen.passesQueue != nil && seen.Name == s.Name && seen.Survey == s.survey.Load() && seen.version == s.book.version {
 			return seen.passesQueue
 		}
 	}
-	return s.view
-}
-
-// fits reports whether the new claims are free, once the agreement has let go of
-// its old ones. It leaves the views as they were, and needs s.mu.
-func (s *Site) fits(changes Changes, siteView adapters.View) bool {
-	live := func(r *Reservation) adapters.View {
-		if r.Lessee != "" {
-			return s.leasedView(r.Lessee)
-		}
-		return siteView
-	}
-	if len(changes.Made) == 1 && len(changes.Amended)+len(changes.Dropped) == 0 {
-		return live(changes.Made[0]).Fits(changes.Made[0].Claim) // the usual booking needs no fork
-	}
-	forks := map[string]adapters.View{} // by lessee
-	fork := func(r *Reservation) adapters.View {
-		if forks[r.Lessee] == nil {
-			forks[r.Lessee] = live(r).Fork()
-		}
-		return forks[r.Lessee]
-	}
-	for r := range changes.leaving() {
-		if r.State == Held && live(r) != nil {
-			fork(r).Release(r.Claim)
-		}
-	}
-	now := s.directory.now()
-	for r := range changes.gaining() {
-		if !fork(r).Fits(remainder(r.wanted(), now)) {
-			return false
-		}
-		fork(r).Occupy(r.wanted())
-	}
-	return true
+	return s.book.view
 }
 
 func (d *Directory) unclaim(site string, changes Changes) {
 	if s := d.Find(site); s != nil {
-		s.locked(func() { s.unclaim(changes) })
-	}
-}
-
-// unclaim undoes a claim of which no site has heard. It needs s.mu.
-func (s *Site) unclaim(changes Changes) {
-	for _, r := range changes.Made {
-		s.remove(r.Key)
-	}
-	for _, r := range changes.Amended {
-		s.enter(r.settledOn(r.Claim))
+		s.locked(func() { s.book.unclaim(changes) })
 	}
 }

@@ -9,6 +9,21 @@
 // under a fresh key, which is recorded before the call. A key that is not committed
 // becomes a tombstone, and only tombstoned keys are ever deleted at a site.
 //
+// The parts, and what each owns:
+//
+//	Directory   the list of sites, and their background work
+//	Guard       whether this service may change any site
+//	Leases      the lots that are on sale, and the leases that were sold
+//	Site        one site's lock, its users and its latest survey
+//	  book        Parley's reservations there, and the free time that they leave
+//	  limits      the site's policy, and its tallies of each client
+//	  leasedRoom  what each client can book within its leases
+//	  Openings    room that has come free
+//	foreign     when a site with a scheduler of its own is surveyed, and its health
+//	  caller      the calls that change the scheduler's reservations
+//	  mender      what is done when a survey differs from the book
+//	  keeper      the reservations that back lots and leases
+//
 // Each site has one lock. It is never held across I/O or a plan, nor together with another site's.
 package sites
 
@@ -67,14 +82,14 @@ type Owners interface {
 
 // Directory is all sites. It is safe for concurrent use.
 type Directory struct {
+	// Guard is asked before each change at a site.
+	Guard *Guard
+
 	config  Config
 	owners  Owners
 	leases  *Leases
 	started int64
 	work    *background.Group
-	// confirmed is closed once the store is known not to be an unconfirmed copy.
-	confirmed chan struct{}
-	confirm   func()
 
 	sites atomic.Pointer[[]*Site] // the list is replaced, never changed
 
@@ -84,8 +99,12 @@ type Directory struct {
 
 // New returns a directory of the configured sites, without calling them.
 func New(config Config) *Directory {
-	d := &Directory{config: config, started: config.Now().Unix(), work: background.NewGroup(), confirmed: make(chan struct{})}
-	d.confirm = sync.OnceFunc(func() { close(d.confirmed) })
+	d := &Directory{
+		Guard:   newGuard(config.Leadership),
+		config:  config,
+		started: config.Now().Unix(),
+		work:    background.NewGroup(),
+	}
 	d.leases = newLeases(d)
 	d.sites.Store(new([]*Site))
 	for _, spec := range config.Sites {
@@ -174,7 +193,7 @@ func (d *Directory) Run(ctx context.Context) {
 // bookings once it has answered a survey.
 func (d *Directory) Recover(ctx context.Context, owners Owners) error {
 	d.owners = owners
-	if err := d.loadConfirmation(); err != nil {
+	if err := d.Guard.load(d.config.Store, d.config.Log); err != nil {
 		return err
 	}
 	change := &negotiation.Change{}
@@ -207,7 +226,7 @@ func (d *Directory) recoverReservations(aborts *store.Batch) error {
 			reservations.Put(aborts, r.Key, r)
 		}
 		if s := d.siteOf(r); s != nil {
-			s.locked(func() { s.enter(r) })
+			s.locked(func() { s.book.enter(r) })
 		} else {
 			orphans[r.Site]++
 		}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 	"sync/atomic"
 
 	"parley.example/parley/adapters"
@@ -25,42 +24,37 @@ var errNotHeard = errors.New("it has not answered yet")
 
 // foreign is a site with a scheduler of its own. Parley surveys it, and keeps the two books in step.
 type foreign struct {
-	site      *Site
-	scheduler adapters.Scheduler
+	site   *Site
+	caller *caller
+	mender *mender
+	keeper *keeper
 	// pool is the site's pool as last seen, if Parley leases at the site.
 	pool atomic.Pointer[adapters.Pool]
 
-	// mending is held while a survey's findings are acted on. It guards checkpoint.
-	mending    sync.Mutex
-	checkpoint checkpoint
-	// seenBoot is the Boot of the last survey that was mended, and seenBootAt is when it was first seen.
-	seenBoot, seenBootAt int64
-
-	keeper keeper
-
 	// Site.mu guards the rest.
 	rounds
-	sublets
 	health
 	problem        error // why the last survey failed
 	suspendedUntil int64
 	surveyedAt     int64
 	others         []adapters.Claim // other people's reservations, as last surveyed
 	load           int              // how many jobs, others' reservations and dead nodes the site last had
+	forSale        *adapters.Pool   // the cluster as the buying agent sees it, or nil
 	unknown        []string         // reservations with Parley's tag that are not in the book
 }
 
 func newForeign(s *Site, scheduler adapters.Scheduler) *foreign {
-	f := &foreign{site: s, scheduler: guardedScheduler{scheduler, s.directory.MayChange}, problem: errNotHeard}
+	f := &foreign{site: s, caller: newCaller(s, scheduler), problem: errNotHeard}
 	f.wake = background.NewSignal()
-	f.keeper.site = s
-	f.keeper.wake = background.NewSignal()
-	f.sublets = newSublets()
+	f.mender = &mender{site: s, caller: f.caller}
+	f.keeper = &keeper{site: s, caller: f.caller, wake: background.NewSignal()}
 	f.heard = s.directory.started
 	return f
 }
 
-func (f *foreign) open(context.Context) error { return errors.Join(f.loadCheckpoint(), f.loadPool()) }
+func (f *foreign) open(context.Context) error {
+	return errors.Join(f.mender.loadCheckpoint(), f.loadPool())
+}
 
 func (f *foreign) knows(client string) bool {
 	s := f.site
@@ -76,7 +70,7 @@ func (f *foreign) leasePool() *adapters.Pool { return f.pool.Load() }
 func (f *foreign) describe(snapshot *Snapshot, client string, now int64) {
 	snapshot.Foreign = true
 	snapshot.MinGain = minGain
-	snapshot.MaxTasks = int(cmp.Or(f.site.rules.MaxReservations, defaultMaxReservations))
+	snapshot.MaxTasks = int(cmp.Or(f.site.limits.rules.MaxReservations, defaultMaxReservations))
 	snapshot.Faults = f.faults
 	snapshot.SurveyedAt = f.surveyedAt
 	snapshot.Others = f.others
@@ -99,7 +93,7 @@ func (f *foreign) unavailable() error {
 		return agreement.NeverFits.Fault("is gone (%v)", f.problem)
 	case f.problem != nil:
 		return agreement.Unavailable.Fault("cannot be reached (%v)", f.problem)
-	case f.site.directory.unconfirmed():
+	case f.site.directory.Guard.unconfirmed():
 		return agreement.Unavailable.Fault(awaitsConfirmation)
 	case f.site.paused:
 		return errPaused

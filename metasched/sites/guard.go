@@ -3,6 +3,8 @@ package sites
 import (
 	"context"
 	"fmt"
+	"log/slog"
+	"sync"
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/agreement"
@@ -12,47 +14,61 @@ import (
 
 const awaitsConfirmation = `is left alone until an admin confirms the restored store with "parley site confirm"`
 
-// MayChange returns why this service must not change any site now, or nil. It is
-// asked before each such call, since a batch scheduler obeys whoever calls it.
-func (d *Directory) MayChange() error {
-	if d.unconfirmed() {
-		return agreement.Unavailable.Fault("the site " + awaitsConfirmation)
+// Guard says whether this service may change its sites. It may not once another replica has
+// taken over, nor while its store is a restored copy that no admin has confirmed.
+type Guard struct {
+	leadership func() error
+	confirmed  chan struct{}
+	confirm    func() // closes confirmed, once
+}
+
+func newGuard(leadership func() error) *Guard {
+	g := &Guard{leadership: leadership, confirmed: make(chan struct{})}
+	g.confirm = sync.OnceFunc(func() { close(g.confirmed) })
+	return g
+}
+
+// load confirms the store, unless it was restored from a backup.
+func (g *Guard) load(r store.Reader, log *slog.Logger) error {
+	unconfirmed, err := store.Unconfirmed(r)
+	if err != nil {
+		return err
 	}
-	if d.config.Leadership == nil {
+	if unconfirmed {
+		log.Warn("each site " + awaitsConfirmation)
 		return nil
 	}
-	return d.config.Leadership()
+	g.confirm()
+	return nil
+}
+
+// MayChange returns why this service must not change any site now, or nil. It is
+// asked before each such call, since a batch scheduler obeys whoever calls it.
+func (g *Guard) MayChange() error {
+	if g.unconfirmed() {
+		return agreement.Unavailable.Fault("the site " + awaitsConfirmation)
+	}
+	if g.leadership == nil {
+		return nil
+	}
+	return g.leadership()
 }
 
 // Confirmed is closed once the store is known not to be a copy that awaits confirmation.
-func (d *Directory) Confirmed() <-chan struct{} { return d.confirmed }
+func (g *Guard) Confirmed() <-chan struct{} { return g.confirmed }
 
-func (d *Directory) unconfirmed() bool {
+func (g *Guard) unconfirmed() bool {
 	select {
-	case <-d.confirmed:
+	case <-g.confirmed:
 		return false
 	default:
 		return true
 	}
 }
 
-// loadConfirmation lets the directory change sites, unless its store was restored from a backup.
-func (d *Directory) loadConfirmation() error {
-	unconfirmed, err := store.Unconfirmed(d.config.Store)
-	if err != nil {
-		return err
-	}
-	if unconfirmed {
-		d.config.Log.Warn("each site " + awaitsConfirmation)
-	} else {
-		d.confirm()
-	}
-	return nil
-}
-
 // Confirm lets a service on a restored store change its sites.
 func (d *Directory) Confirm(ctx context.Context) error {
-	change := &negotiation.Change{After: func(context.Context) { d.confirm() }}
+	change := &negotiation.Change{After: func(context.Context) { d.Guard.confirm() }}
 	store.Confirm(&change.Writes)
 	if err := d.owners.Apply(ctx, change); err != nil {
 		return err
@@ -100,7 +116,7 @@ func (g guardedScheduler) Release(ctx context.Context, key string) error {
 
 // GuardedExecutor returns the site's executor, which does nothing while MayChange returns an error.
 func (s *Site) GuardedExecutor() adapters.Executor {
-	return guardedExecutor{s.Executor, s.directory.MayChange}
+	return guardedExecutor{s.Executor, s.directory.Guard.MayChange}
 }
 
 type guardedExecutor struct {

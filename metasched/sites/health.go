@@ -49,7 +49,7 @@ type health struct {
 }
 
 // findFaults returns the faults that a survey shows for the held reservations, by key.
-func findFaults(survey *adapters.Survey, ours *book, site string, now int64) map[string]NodeFaults {
+func findFaults(survey *adapters.Survey, ours *entries, site string, now int64) map[string]NodeFaults {
 	down := map[string]bool{}
 	for _, n := range survey.Nodes {
 		if n.Down {
@@ -91,7 +91,7 @@ func (f *foreign) noteHealth(survey *adapters.Survey, faults map[string]NodeFaul
 	now := f.site.directory.now()
 	activity := f.activityIn(survey, now)
 	faulty := map[string]bool{}
-	for key, r := range f.site.book.Scan {
+	for key, r := range f.site.book.entries.Scan {
 		if faults[key] != nil {
 			faulty[r.Owner] = true
 		}
@@ -107,7 +107,7 @@ func (f *foreign) noteHealth(survey *adapters.Survey, faults map[string]NodeFaul
 func (f *foreign) activityIn(survey *adapters.Survey, now int64) map[string]Activity {
 	activity := map[string]Activity{}
 	for key, was := range f.activity {
-		if _, held := f.site.book.Get(key); held {
+		if _, held := f.site.book.entries.Get(key); held {
 			activity[key] = Activity{LastBusy: was.LastBusy, CoreSeconds: was.CoreSeconds}
 		}
 	}
@@ -135,7 +135,7 @@ func (f *foreign) noteSilence() (affected []string) {
 		return nil
 	}
 	f.silent = true
-	for _, r := range f.site.book.Scan {
+	for _, r := range f.site.book.entries.Scan {
 		if r.State == Held {
 			affected = append(affected, r.Owner)
 		}
@@ -197,9 +197,9 @@ func (d *Directory) Activity(site, key string) (a Activity, current bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// A survey cannot tell which of a lease's jobs are whose, so each of its tasks counts as busy while any is.
-	if r, found := s.book.Get(key); found && r.sublet() {
+	if r, found := s.book.entries.Get(key); found && r.sublet() {
 		var shared Activity
-		if backing := s.backingOf(r); backing != nil {
+		if backing := s.leased.backingOf(r); backing != nil {
 			shared = s.foreign.activity[backing.Key]
 		}
 		return Activity{Jobs: shared.Jobs, LastBusy: shared.LastBusy}, s.foreign.problem == nil

@@ -98,15 +98,6 @@ func emptyView(pool *adapters.Pool, policy adapters.Policy) adapters.View {
 	return view
 }
 
-// leasedView returns what is free within a client's leases at the site. It is nil
-// if the site can have no leases, and needs s.mu.
-func (s *Site) leasedView(client string) adapters.View {
-	if s.leased[client] == nil && s.kind.leasePool() != nil {
-		s.leased[client] = emptyView(s.kind.leasePool(), s.Policy)
-	}
-	return s.leased[client]
-}
-
 // deliver lets the buyers book their leases, or earmarks those whose need is still wanted.
 func (l *Leases) deliver(bought ...*leaseRecord) {
 	for _, lease := range bought {
@@ -127,14 +118,14 @@ func (l *Leases) Awaited(need string) bool { return l.clusters.awaited(need) }
 func (l *Leases) Redeem(need string) {
 	for _, s := range l.directory.All() {
 		if need != "" && s.Foreign() {
-			s.redeem(need)
+			s.locked(func() { s.leased.redeem(need) })
 		}
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, lease := range l.earmarked[need] {
 		s := l.directory.Find(lease.Site)
-		s.locked(func() { s.leasedView(lease.Buyer).Release(s.leaseClaim(lease.Span, lease.Amounts)) })
+		s.locked(func() { s.leased.viewOf(lease.Buyer).Release(s.leaseClaim(lease.Span, lease.Amounts)) })
 	}
 	delete(l.earmarked, need)
 }
@@ -178,7 +169,7 @@ func (l *Leases) recoverLease(key string, lease *leaseRecord) error {
 	}
 	claim, lot := s.leaseClaim(lease.Span, lease.Amounts), l.lots[lease.Lot]
 	if lot == nil {
-		s.view.Occupy(claim)
+		s.book.view.Occupy(claim)
 		return nil
 	}
 	n, err := serialOf(key, lease.Lot)

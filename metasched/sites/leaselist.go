@@ -9,9 +9,10 @@ import (
 	"parley.example/parley/internal/store"
 )
 
-// LeasesOf returns a client's leases that have yet to end, by site and start. Leases of
+// Of returns a client's leases that have yet to end, by site and start. Leases of
 // one size that follow each other are listed as one.
-func (d *Directory) LeasesOf(client string) ([]api.Lease, error) {
+func (l *Leases) Of(client string) ([]api.Lease, error) {
+	d := l.directory
 	now := d.now()
 	var all []api.Lease
 	err := leases.Each(d.config.Store, store.Range{}, func(_ string, lease *leaseRecord) error {

@@ -74,14 +74,14 @@ func (l *Leases) SetAside(ctx context.Context, lot Lot, unit int64) (*negotiatio
 // checkRoomFor needs s.mu.
 func (s *Site) checkRoomFor(lot Lot) error {
 	place := "site " + lot.Site
-	capacity := s.view.Free(adapters.Instant(adapters.Idle))
+	capacity := s.book.view.Free(adapters.Instant(adapters.Idle))
 	for name, amount := range lot.Amounts {
 		if amount < 0 || amount > capacity[name] {
 			return agreement.NeverFits.In(place, "it has %d %s, not %d", capacity[name], name, amount)
 		}
 	}
-	if !s.view.Fits(remainder(s.leaseClaim(lot.Span, lot.Amounts), s.directory.now())) {
-		return agreement.DoesNotFit.In(place, "only %d cores are free from %s to %s", s.view.Free(lot.Span)[api.Cores], api.FormatTime(lot.Start), api.FormatTime(lot.End))
+	if !s.book.view.Fits(remainder(s.leaseClaim(lot.Span, lot.Amounts), s.directory.now())) {
+		return agreement.DoesNotFit.In(place, "only %d cores are free from %s to %s", s.book.view.Free(lot.Span)[api.Cores], api.FormatTime(lot.Start), api.FormatTime(lot.End))
 	}
 	return nil
 }
@@ -89,7 +89,7 @@ func (s *Site) checkRoomFor(lot Lot) error {
 // open needs l.mu and s.mu.
 func (l *Leases) open(s *Site, lot Lot) {
 	claim := s.leaseClaim(lot.Span, lot.Amounts)
-	s.view.Occupy(claim)
+	s.book.view.Occupy(claim)
 	unsold := emptyView(s.kind.leasePool(), s.Policy)
 	unsold.Release(claim)
 	l.lots[lot.ID] = &openLot{Lot: lot, site: s, unsold: unsold}
@@ -108,9 +108,9 @@ func (l *Leases) close(id string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, lease := range lot.sold {
-		s.view.Occupy(s.leaseClaim(lease.Span, lease.Amounts))
+		s.book.view.Occupy(s.leaseClaim(lease.Span, lease.Amounts))
 	}
-	s.view.Release(s.leaseClaim(lot.Span, lot.Amounts))
+	s.book.view.Release(s.leaseClaim(lot.Span, lot.Amounts))
 	s.noteOpening(lot.Span)
 }
 

@@ -1,16 +1,27 @@
 package sites
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
+	"sync"
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/negotiation"
 )
+
+// mender acts on the differences between a site's survey and Parley's book.
+type mender struct {
+	site   *Site
+	caller *caller
+
+	// busy is held while a survey's findings are acted on. It guards the rest.
+	busy       sync.Mutex
+	checkpoint checkpoint
+	// seenBoot is the Boot of the last survey that was mended, and seenBootAt is when it was first seen.
+	seenBoot, seenBootAt int64
+}
 
 const checkpoints store.Table[checkpoint] = "checkpoints" // by site
 
@@ -21,127 +32,106 @@ type checkpoint struct {
 	SafeBefore int64 `json:"safe_before"`
 }
 
-func (f *foreign) loadCheckpoint() error {
-	stored, err := checkpoints.Get(f.site.directory.config.Store, f.site.Name)
+func (m *mender) loadCheckpoint() error {
+	stored, err := checkpoints.Get(m.site.directory.config.Store, m.site.Name)
 	if errors.Is(err, store.ErrNotFound) {
 		return nil
 	}
 	if err != nil {
 		return err
 	}
-	f.checkpoint = *stored
+	m.checkpoint = *stored
 	return nil
 }
 
-func (f *foreign) saveCheckpoint(ctx context.Context, c checkpoint) error {
-	change := &negotiation.Change{After: func(context.Context) { f.checkpoint = c }}
-	checkpoints.Put(&change.Writes, f.site.Name, &c)
-	return f.site.directory.owners.Apply(ctx, change)
+func (m *mender) saveCheckpoint(ctx context.Context, c checkpoint) error {
+	change := &negotiation.Change{After: func(context.Context) { m.checkpoint = c }}
+	checkpoints.Put(&change.Writes, m.site.Name, &c)
+	return m.site.directory.owners.Apply(ctx, change)
 }
 
-func (f *foreign) deleteCheckpoint(ctx context.Context) error {
+func (m *mender) deleteCheckpoint(ctx context.Context) error {
 	change := &negotiation.Change{}
-	checkpoints.Delete(&change.Writes, f.site.Name)
-	return f.site.directory.owners.Apply(ctx, change)
-}
-
-// Finding is what reconciliation has to tell the owner of a reservation: that the
-// reservation is Lost, or that it was made again.
-type Finding struct {
-	Reservation *Reservation
-	Detail      string
-	// Change stores the reservation. The owner applies it together with its own writes.
-	Change *negotiation.Change
-}
-
-func (d *Directory) finding(r *Reservation, what string) *Finding {
-	detail := fmt.Sprintf("the reservation %s at %s %s", cmp.Or(r.Name, r.Key), r.Site, what)
-	d.config.Log.Warn(detail, "agreement", r.Owner)
-	return &Finding{Reservation: r, Detail: detail, Change: d.changeOf(r)}
-}
-
-func (d *Directory) lose(r *Reservation, what string) *Finding {
-	r.abandonPending()
-	r.State = Lost
-	return d.finding(r, what)
+	checkpoints.Delete(&change.Writes, m.site.Name)
+	return m.site.directory.owners.Apply(ctx, change)
 }
 
 // mendInBackground acts on a comparison. Mending waits for owners, and they may be
 // waiting for the next survey, so the watcher must not wait for it.
-func (f *foreign) mendInBackground(survey *adapters.Survey, found comparison, began int64) {
-	if !f.mending.TryLock() {
-		f.site.locked(f.followUp)
+func (m *mender) mendInBackground(survey *adapters.Survey, found comparison, began int64) {
+	if !m.busy.TryLock() {
+		m.site.locked(m.site.foreign.followUp)
 		return
 	}
-	d := f.site.directory
+	d := m.site.directory
 	d.work.Go(func(ctx context.Context) {
-		defer f.mending.Unlock()
-		again, err := f.mend(ctx, survey, found, began)
-		d.logPending("a difference at "+f.site.Name, err)
+		defer m.busy.Unlock()
+		again, err := m.mend(ctx, survey, found, began)
+		d.logPending("a difference at "+m.site.Name, err)
 		if again {
-			f.site.locked(f.followUp)
+			m.site.locked(m.site.foreign.followUp)
 		}
 	})
 }
 
 // mend acts on the comparison with a survey that began at the given time. It reports
 // whether the site should be surveyed again soon.
-func (f *foreign) mend(ctx context.Context, survey *adapters.Survey, found comparison, began int64) (again bool, err error) {
-	d := f.site.directory
+func (m *mender) mend(ctx context.Context, survey *adapters.Survey, found comparison, began int64) (again bool, err error) {
+	d := m.site.directory
 	// A deleted reservation that a crash brought back may be in the way of one that the crash lost.
 	d.release(ctx, found.lingering)
 	again = len(found.lingering) > 0
 
-	restarted := survey.Boot != f.checkpoint.Boot
-	if survey.Boot != f.seenBoot {
-		f.seenBoot = survey.Boot
-		f.seenBootAt = d.now()
+	restarted := survey.Boot != m.checkpoint.Boot
+	if survey.Boot != m.seenBoot {
+		m.seenBoot = survey.Boot
+		m.seenBootAt = d.now()
 	}
 	var errs []error
 	for _, diff := range found.differences {
-		forgotten := restarted && diff.Made >= f.checkpoint.SafeBefore
+		forgotten := restarted && diff.Made >= m.checkpoint.SafeBefore
 		if !forgotten && diff.Pending == nil && diff.covered && !diff.isLateChange(diff.listed) {
 			continue // the site holds more than was asked, which does no harm
 		}
 		again = true
-		errs = append(errs, f.mendFor(ctx, diff.Reservation, func(isHold bool) (*Finding, error) {
-			return f.mendDifference(ctx, diff, forgotten, isHold)
+		errs = append(errs, m.mendFor(ctx, diff.Reservation, func(isHold bool) (*Finding, error) {
+			return m.mendDifference(ctx, diff, forgotten, isHold)
 		}))
 	}
 	for _, r := range found.unconfirmed {
-		errs = append(errs, f.mendFor(ctx, r, func(isHold bool) (*Finding, error) {
-			if isHold || r.Pending != nil || f.site.Reservation(r.Key) != r {
+		errs = append(errs, m.mendFor(ctx, r, func(isHold bool) (*Finding, error) {
+			if isHold || r.Pending != nil || m.site.Reservation(r.Key) != r {
 				return nil, nil
 			}
-			return nil, d.amend(r.clone(), r.Claim) // any amendment confirms a hold
+			return nil, m.caller.amend(r.clone(), r.Claim) // any amendment confirms a hold
 		}))
 	}
 	err = errors.Join(append(errs, d.purge(ctx, found.expired))...)
 
 	mayForget := func() bool {
-		return survey.Forgets > 0 && found.youngest > 0 && found.youngest >= f.checkpoint.SafeBefore
+		return survey.Forgets > 0 && found.youngest > 0 && found.youngest >= m.checkpoint.SafeBefore
 	}
 	// A reservation that was being changed has not been mended. Until a survey lists all
 	// that the restart may have lost, their absence must not be put down to the admin.
-	mayBeLost := func(r *Reservation) bool { return f.checkpoint.SafeBefore <= r.Made && r.Made <= f.seenBootAt }
+	mayBeLost := func(r *Reservation) bool { return m.checkpoint.SafeBefore <= r.Made && r.Made <= m.seenBootAt }
 	switch {
 	case err != nil:
 	case restarted && slices.ContainsFunc(found.unlisted, mayBeLost):
 		again = true
 	case restarted:
-		err = f.saveCheckpoint(ctx, checkpoint{Boot: survey.Boot, SafeBefore: f.checkpoint.SafeBefore})
+		err = m.saveCheckpoint(ctx, checkpoint{Boot: survey.Boot, SafeBefore: m.checkpoint.SafeBefore})
 	case mayForget():
-		err = f.saveCheckpoint(ctx, checkpoint{Boot: survey.Boot, SafeBefore: began - survey.Forgets})
+		err = m.saveCheckpoint(ctx, checkpoint{Boot: survey.Boot, SafeBefore: began - survey.Forgets})
 	}
 	return again || mayForget(), err
 }
 
 // mendFor calls mend while nothing else changes a reservation.
-func (f *foreign) mendFor(ctx context.Context, r *Reservation, mend func(isHold bool) (*Finding, error)) error {
+func (m *mender) mendFor(ctx context.Context, r *Reservation, mend func(isHold bool) (*Finding, error)) error {
 	if r.Backing != nil {
-		return f.keeper.mend(ctx, mend)
+		return m.site.foreign.keeper.mend(ctx, mend)
 	}
-	return f.site.directory.owners.Mend(ctx, r.Owner, mend)
+	return m.site.directory.owners.Mend(ctx, r.Owner, mend)
 }
 
 // endSlack is how many seconds before its end a reservation may be missing from its site
@@ -150,9 +140,9 @@ const endSlack = 2 * 60
 
 // mendDifference asks again for what the site forgot in a crash, or never confirmed.
 // Anything else is the doing of the site's admin, which is recorded and not undone.
-func (f *foreign) mendDifference(ctx context.Context, diff difference, forgotten, isHold bool) (*Finding, error) {
-	d := f.site.directory
-	if f.site.Reservation(diff.Key) != diff.Reservation {
+func (m *mender) mendDifference(ctx context.Context, diff difference, forgotten, isHold bool) (*Finding, error) {
+	d := m.site.directory
+	if m.site.Reservation(diff.Key) != diff.Reservation {
 		return nil, nil // it has changed since the survey
 	}
 	r := diff.clone()
@@ -167,23 +157,24 @@ func (f *foreign) mendDifference(ctx context.Context, diff difference, forgotten
 		r.Kept = 0
 		return nil, d.save(ctx, []*Reservation{r})
 	case r.isLateChange(diff.listed):
-		return d.undoLateChange(ctx, r, diff.listed)
+		return m.undoLateChange(ctx, r, diff.listed)
 	case diff.isListed && !forgotten:
 		return d.lose(r, "was changed at the site"), nil
 	case r.Pending != nil && r.Pending.End <= d.now(): // it may have run out in a place that was never agreed
-		return d.remade(r, "a change that was cut short", d.reserve(r))
+		return m.remade(r, "a change that was cut short", m.caller.reserve(r))
 	case !forgotten && r.End-d.now() <= min(endSlack, r.Length()/2):
 		return nil, nil // by the site's clock it may have ended
 	case !forgotten:
 		return d.lose(r, "was removed at the site"), nil
 	case diff.isListed:
-		return d.remade(r, "a crash of the site", d.amend(r, r.Claim))
+		return m.remade(r, "a crash of the site", m.caller.amend(r, r.Claim))
 	}
-	return d.remade(r, "a crash of the site", d.reserve(r))
+	return m.remade(r, "a crash of the site", m.caller.reserve(r))
 }
 
 // remade returns the finding for a reservation that was asked for again, given the site's answer.
-func (d *Directory) remade(r *Reservation, cause string, answer error) (*Finding, error) {
+func (m *mender) remade(r *Reservation, cause string, answer error) (*Finding, error) {
+	d := m.site.directory
 	switch {
 	case answer == nil || errors.Is(answer, errShortGrant): // the next survey judges a short grant
 		return d.finding(r.settledOn(r.Claim), "was made again after "+cause), nil
@@ -194,9 +185,10 @@ func (d *Directory) remade(r *Reservation, cause string, answer error) (*Finding
 }
 
 // undoLateChange has a site go back to a reservation's Claim. A site that refuses is not asked again.
-func (d *Directory) undoLateChange(ctx context.Context, r *Reservation, listed adapters.Claim) (*Finding, error) {
+func (m *mender) undoLateChange(ctx context.Context, r *Reservation, listed adapters.Claim) (*Finding, error) {
+	d := m.site.directory
 	r.Abandoned = slices.DeleteFunc(slices.Clone(r.Abandoned), listed.Equal)
-	err := d.amend(r, r.Claim)
+	err := m.caller.amend(r, r.Claim)
 	switch {
 	case err == nil:
 		return d.finding(r, "was put back as agreed, after a change that came late or was refused"), nil

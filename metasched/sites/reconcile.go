@@ -5,13 +5,8 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/tidwall/btree"
-
 	"parley.example/parley/adapters"
 )
-
-// book is a copy of a site's reservations, by key.
-type book = btree.Map[string, *Reservation]
 
 // comparison is how a survey differs from the book.
 type comparison struct {
@@ -36,7 +31,7 @@ type difference struct {
 
 // compare sets a survey against the book. Entries that are newer than version are
 // passed over, since the survey may be from before or after they changed.
-func compare(survey *adapters.Survey, ours *book, version uint64, now int64) comparison {
+func compare(survey *adapters.Survey, ours *entries, version uint64, now int64) comparison {
 	var c comparison
 	listed := c.readSurvey(survey, ours, version, now)
 	for key, r := range ours.Scan {
@@ -65,7 +60,7 @@ func compare(survey *adapters.Survey, ours *book, version uint64, now int64) com
 }
 
 // readSurvey takes in the site's reservations, and returns those that are in the book, by key.
-func (c *comparison) readSurvey(survey *adapters.Survey, ours *book, version uint64, now int64) map[string]adapters.Claim {
+func (c *comparison) readSurvey(survey *adapters.Survey, ours *entries, version uint64, now int64) map[string]adapters.Claim {
 	listed := map[string]adapters.Claim{}
 	for _, entry := range survey.Reservations {
 		r, known := ours.Get(entry.Key)
@@ -96,11 +91,11 @@ func (f *foreign) reconcile(ctx context.Context) {
 	s, d := f.site, f.site.directory
 	began := f.clock()
 	var version uint64
-	s.locked(func() { version = s.version })
+	s.locked(func() { version = s.book.version })
 
 	survey, err := s.Adapter.Survey(ctx)
-	if err == nil && s.survey.Load() == nil && f.checkpoint.Boot == 0 {
-		err = f.saveCheckpoint(ctx, checkpoint{Boot: survey.Boot})
+	if err == nil && s.survey.Load() == nil && f.mender.checkpoint.Boot == 0 {
+		err = f.mender.saveCheckpoint(ctx, checkpoint{Boot: survey.Boot})
 	}
 	var found comparison
 	var affected []string
@@ -117,11 +112,11 @@ func (f *foreign) reconcile(ctx context.Context) {
 		d.notify(owner)
 	}
 	switch {
-	case d.unconfirmed():
+	case d.Guard.unconfirmed():
 	case errors.Is(err, adapters.ErrGone):
 		d.logPending("the removal of a site", f.retire(ctx))
 	case err == nil:
-		f.mendInBackground(survey, found, began.Unix())
+		f.mender.mendInBackground(survey, found, began.Unix())
 	}
 }
 
@@ -149,40 +144,40 @@ func (f *foreign) rebuild(survey *adapters.Survey, version uint64) (comparison, 
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	eachNotIn(before, &s.book, view.Release)
-	eachNotIn(&s.book, before, view.Occupy)
+	eachNotIn(before, &s.book.entries, view.Release)
+	eachNotIn(&s.book.entries, before, view.Occupy)
 	if len(found.unknown) > 0 && !slices.Equal(found.unknown, f.unknown) {
 		s.directory.config.Log.Warn("a site has reservations with Parley's tag that are not in the records; they are left alone",
 			"site", s.Name, "reservations", found.unknown)
 	}
-	if load < f.load || s.view == nil {
+	if load < f.load || s.book.view == nil {
 		s.noteOpening(forever) // a survey does not say what has ended, nor when it would have
 	}
-	if s.view == nil && len(f.backings) > 0 {
+	if s.book.view == nil && len(s.leased.backings) > 0 {
 		f.keeper.wake.Raise() // a crash may have cut its last round short
 	}
 	s.survey.Store(survey)
-	s.view = view
-	s.rules = rules
+	s.book.view = view
+	s.limits.rules = rules
 	s.rates.Wages = wages
 	f.surveyedAt = now
 	f.others = found.others
 	f.unknown = found.unknown
 	f.load = load
 	f.forSale = forSale
-	s.rebuildLeasedViews()
+	s.leased.rebuild()
 	return found, f.noteHealth(survey, faults)
 }
 
 // claimsOutsideLeases returns what a book counts for in the site's own view.
-func claimsOutsideLeases(b *book) []adapters.Claim {
+func claimsOutsideLeases(b *entries) []adapters.Claim {
 	var claims []adapters.Claim
-	eachNotIn(b, &book{}, func(c adapters.Claim) { claims = append(claims, c) })
+	eachNotIn(b, &entries{}, func(c adapters.Claim) { claims = append(claims, c) })
 	return claims
 }
 
 // eachNotIn visits the claims, outside leases, of the entries that one book has and another does not.
-func eachNotIn(b, other *book, visit func(adapters.Claim)) {
+func eachNotIn(b, other *entries, visit func(adapters.Claim)) {
 	for key, r := range b.Scan {
 		if same, _ := other.Get(key); same != r && r.Lessee == "" {
 			r.eachClaim(visit)
@@ -216,7 +211,7 @@ func (f *foreign) retire(ctx context.Context) error {
 	if err := d.purge(ctx, tombstones); err != nil || inUse {
 		return err
 	}
-	if err := errors.Join(d.owners.SiteGone(ctx, s.Name), f.deleteCheckpoint(ctx)); err != nil {
+	if err := errors.Join(d.owners.SiteGone(ctx, s.Name), f.mender.deleteCheckpoint(ctx)); err != nil {
 		return err
 	}
 	d.remove(s)

@@ -70,7 +70,7 @@ func (l *Leases) AwaitsSite(client string) bool {
 	awaits := false
 	for _, s := range l.directory.All() {
 		s.locked(func() {
-			view := s.leased[client]
+			view := s.leased.views[client]
 			if view != nil && s.problem() != nil && view.NextChange(l.directory.now()) < forever.End {
 				awaits = true
 			}

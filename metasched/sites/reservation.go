@@ -69,6 +69,9 @@ func (s State) tombstone() bool { return s == Releasing || s == Released }
 // Foreign reports whether the reservation is at a site with a scheduler of its own.
 func (r *Reservation) Foreign() bool { return adapters.IsKey(r.Key) }
 
+// sublet reports whether the reservation lies inside a lease at a cluster.
+func (r *Reservation) sublet() bool { return r.Lessee != "" && len(r.Hosts) > 0 && !r.Foreign() }
+
 // Elapsed returns the core-seconds of a held reservation that have passed, without
 // those that its Pending claim goes on counting.
 func (r *Reservation) Elapsed(now int64) int64 {

@@ -10,9 +10,7 @@ import (
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/agreement"
-	"parley.example/parley/internal/background"
 	"parley.example/parley/metasched/billing"
-	"parley.example/parley/slottable"
 )
 
 // Spec is a site as its admin set it up.
@@ -64,7 +62,8 @@ type kind interface {
 	leasePool() *adapters.Pool
 }
 
-// Site is one site, with all that Parley knows of it.
+// Site is one site, with all that Parley knows of it. It takes the lock for its
+// parts (book, limits and leasedRoom), which have none of their own.
 type Site struct {
 	Spec
 	directory *Directory
@@ -74,20 +73,16 @@ type Site struct {
 	stop      context.CancelFunc
 	// survey is the latest, or nil if the site has not answered yet. It is never changed.
 	survey atomic.Pointer[adapters.Survey]
-	opened background.Signal
+	// Openings is the room that has come free, and has not been offered to anybody yet.
+	Openings *Openings
 
 	// mu guards the fields below, and those of the kind.
-	mu    sync.Mutex
-	view  adapters.View   // nil until the site has answered
-	rules adapters.Policy // Policy, within any that the site has set itself
-	rates billing.Rates
-	// book has Parley's reservations by key. An entry is replaced, never changed.
-	book     btree.Map[string, *Reservation]
-	version  uint64 // counts the changes to the book
-	tally    tally
-	leased   map[string]adapters.View // by client: what is free within the client's leases
-	paused   bool
-	openings []slottable.Span // room that has come free and has not been offered yet
+	mu     sync.Mutex
+	book   book
+	limits *limits
+	leased *leasedRoom
+	rates  billing.Rates
+	paused bool
 }
 
 func newSite(d *Directory, spec Spec) *Site {
@@ -95,12 +90,12 @@ func newSite(d *Directory, spec Spec) *Site {
 		Spec:      spec,
 		directory: d,
 		barred:    map[string]error{},
-		opened:    background.NewSignal(),
-		rules:     spec.Policy,
+		Openings:  newOpenings(),
+		limits:    newLimits(spec.Policy),
 		rates:     billing.Rates{Prices: spec.Prices, Owner: spec.Owner},
-		tally:     newTally(),
-		leased:    map[string]adapters.View{},
 	}
+	s.leased = newLeasedRoom(s)
+	s.book = book{limits: s.limits, leased: s.leased}
 	if spec.Executor != nil {
 		for client, user := range spec.Users {
 			s.barred[client] = spec.Executor.Permits(user)
@@ -191,7 +186,7 @@ func (s *Site) Timing() adapters.Timing {
 func (s *Site) Reservation(key string) *Reservation {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	r, _ := s.book.Get(key)
+	r, _ := s.book.entries.Get(key)
 	return r
 }
 
@@ -199,56 +194,17 @@ func (s *Site) Reservation(key string) *Reservation {
 func (s *Site) Book() *btree.Map[string, *Reservation] {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.book.Copy()
+	return s.book.entries.Copy()
 }
 
 // View returns a copy of the site's free time, or nil if the site has never answered.
 func (s *Site) View() adapters.View {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.view == nil {
+	if s.book.view == nil {
 		return nil
 	}
-	return s.view.Fork()
-}
-
-// viewOf returns the view in which a reservation counts. It may be nil, and needs s.mu.
-func (s *Site) viewOf(r *Reservation) adapters.View {
-	if r.Lessee != "" {
-		return s.leasedView(r.Lessee)
-	}
-	return s.view
-}
-
-// enter puts a copy of a reservation in the book, in place of any with its key. It needs s.mu.
-func (s *Site) enter(r *Reservation) {
-	s.remove(r.Key)
-	s.version++
-	entry := *r
-	entry.version = s.version
-	s.book.Set(entry.Key, &entry)
-	s.tally.add(&entry)
-	if entry.Backing != nil {
-		s.foreign.backings[entry.Key] = &entry
-	}
-	if view := s.viewOf(&entry); view != nil {
-		entry.eachClaim(view.Occupy)
-	}
-}
-
-// remove undoes enter. It needs s.mu.
-func (s *Site) remove(key string) {
-	r, found := s.book.Delete(key)
-	if !found {
-		return
-	}
-	s.tally.remove(r)
-	if r.Backing != nil {
-		delete(s.foreign.backings, key)
-	}
-	if view := s.viewOf(r); view != nil {
-		r.eachClaim(view.Release)
-	}
+	return s.book.view.Fork()
 }
 
 // builtIn is a site that Parley manages itself. Its book is the only record of what is reserved.
@@ -261,7 +217,7 @@ func (b builtIn) open(ctx context.Context) error {
 		return err
 	}
 	s.survey.Store(survey)
-	s.view = adapters.NewView(survey, s.Policy, nil, nil, s.directory.now())
+	s.book.view = adapters.NewView(survey, s.Policy, nil, nil, s.directory.now())
 	return nil
 }
 

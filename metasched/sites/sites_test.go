@@ -231,7 +231,7 @@ func TestOpeningsAreMergedAndNeverDropped(t *testing.T) {
 	if err := errors.Join(w.book(made(all...)), w.Apply(t.Context(), w.Drop(all))); err != nil {
 		t.Fatal(err)
 	}
-	openings := w.Find("a").TakeOpenings()
+	openings := w.Find("a").Openings.Take()
 	for _, r := range all {
 		if !slices.ContainsFunc(openings, func(o slottable.Span) bool { return o.Start <= r.Start && r.End <= o.End }) {
 			t.Errorf("%v is in none of %v", r.Span, openings)

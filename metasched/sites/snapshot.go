@@ -128,11 +128,11 @@ func (s *Site) snapshot(q Query, withView bool) (site, leased *Snapshot) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.fill(site, q, withView, now)
-	switch view := s.leased[q.Client]; {
+	switch view := s.leased.views[q.Client]; {
 	case view == nil:
 		return site, nil
 	case len(site.Hosts) > 0:
-		return site, s.subletLease(site, q.Client)
+		return site, s.leased.snapshotAtCluster(site, q.Client)
 	default:
 		return site, site.leaseWith(view.Fork())
 	}
@@ -141,53 +141,42 @@ func (s *Site) snapshot(q Query, withView bool) (site, leased *Snapshot) {
 // fill adds to a snapshot all that s.mu guards.
 func (s *Site) fill(snapshot *Snapshot, q Query, withView bool, now int64) {
 	survey := s.survey.Load()
-	if snapshot.Survey != survey || snapshot.version != s.version {
+	if snapshot.Survey != survey || snapshot.version != s.book.version {
 		snapshot.passesQueue = nil // it is out of date already
 	}
 	snapshot.Survey = survey
-	snapshot.version = s.version
-	snapshot.Rules = s.rules
+	snapshot.version = s.book.version
+	snapshot.Rules = s.limits.rules
 	snapshot.Rates = s.rates
 	if survey != nil {
 		snapshot.Hosts = survey.Nodes
 		snapshot.Cluster = survey.Cluster
 	}
-	if view := cmp.Or(snapshot.passesQueue, s.view); view != nil && withView {
+	if view := cmp.Or(snapshot.passesQueue, s.book.view); view != nil && withView {
 		snapshot.Unruled = view.Fork()
-		snapshot.Used = s.tally.usedBy(q.Client, s.rules)
+		snapshot.Used = s.limits.usedBy(q.Client)
 		snapshot.RulesAtOnce = survey.RulesAtOnce(q.Client)
 		var held []adapters.Claim
 		if len(snapshot.RulesAtOnce) > 0 {
-			held = s.claimsOf(q.Client)
+			held = s.book.claimsOf(q.Client)
 		}
-		snapshot.View = s.rules.For(survey.For(snapshot.Unruled, q.Client, held), maps.Clone(snapshot.Used), now)
+		snapshot.View = s.limits.rules.For(survey.For(snapshot.Unruled, q.Client, held), maps.Clone(snapshot.Used), now)
 	}
 	s.kind.describe(snapshot, q.Client, now)
 	if s.paused {
 		snapshot.Closed = cmp.Or(snapshot.Closed, errPaused)
 	}
-	if q.Hold && s.rules.MaxOpenHolds > 0 && s.tally.openHolds(q.Client) >= s.rules.MaxOpenHolds {
-		snapshot.Closed = cmp.Or(snapshot.Closed, s.tooManyHolds())
+	if q.Hold && s.limits.rules.MaxOpenHolds > 0 && s.limits.openHolds(q.Client) >= s.limits.rules.MaxOpenHolds {
+		snapshot.Closed = cmp.Or(snapshot.Closed, s.limits.tooManyHolds())
 	}
-}
-
-// claimsOf returns what a client has at the site, in its leases too. It needs s.mu.
-func (s *Site) claimsOf(client string) []adapters.Claim {
-	var claims []adapters.Claim
-	for _, r := range s.book.Scan {
-		if r.Client == client {
-			r.eachClaim(func(c adapters.Claim) { claims = append(claims, c) })
-		}
-	}
-	return claims
 }
 
 // passQueue gives a snapshot a view without the jobs that were queued after a time.
 func (f *foreign) passQueue(snapshot *Snapshot, queuedBefore int64) {
 	s := f.site
 	s.mu.Lock()
-	survey, version, book := s.survey.Load(), s.version, s.book.Copy()
-	others, rules := f.others, s.rules
+	survey, version, book := s.survey.Load(), s.book.version, s.book.entries.Copy()
+	others, rules := f.others, s.limits.rules
 	s.mu.Unlock()
 
 	later := func(j adapters.Job) bool { return j.Submitted > queuedBefore }
@@ -233,7 +222,7 @@ func (s *Snapshot) TrialLease(cores int64, span slottable.Span) *Snapshot {
 	view.Release(leaseClaim(s.ForSale, span, coresOnly(cores)))
 	trial := s.leaseWith(view)
 	if len(s.Hosts) > 0 {
-		trial.MaxTasks = 0 // as in subletLease
+		trial.MaxTasks = 0 // as in snapshotAtCluster
 	}
 	return trial
 }

@@ -76,7 +76,7 @@ func (s *Site) status(client negotiation.Client) api.SiteStatus {
 func (s *Site) warning() string {
 	survey := s.survey.Load()
 	switch {
-	case s.directory.unconfirmed() && (s.Foreign() || s.Executor != nil):
+	case s.directory.Guard.unconfirmed() && (s.Foreign() || s.Executor != nil):
 		return "it " + awaitsConfirmation
 	case s.leasesOnly() && !s.Buys:
 		return "it " + onlyLeases
@@ -165,4 +165,16 @@ func (d *Directory) Offerings() []Offering {
 		all = append(all, offering)
 	}
 	return all
+}
+
+// poolOf describes a cluster as so many of its smallest nodes. It returns nil if there are none.
+func poolOf(nodes []adapters.Node) *adapters.Pool {
+	if len(nodes) == 0 {
+		return nil
+	}
+	smallest := smallestOf(nodes)
+	if smallest.Cores == 0 {
+		return nil
+	}
+	return &adapters.Pool{Nodes: int64(len(nodes)), CoresPerNode: smallest.Cores, MemoryPerNode: smallest.Memory}
 }

@@ -28,7 +28,7 @@ func (l *Leases) findStranded() {
 	views := map[*Site]adapters.View{}
 	maps.DeleteFunc(l.stranded, func(_ string, lease *leaseRecord) bool { return l.served(lease, views) })
 	for _, lot := range l.lots {
-		lot.oversized = !lot.site.stillFits(lot.site.View(), lot.site.leaseClaim(lot.Span, lot.Amounts))
+		lot.oversized = !stillFits(lot.site.View(), lot.site.leaseClaim(lot.Span, lot.Amounts), l.directory.now())
 	}
 }
 
@@ -48,7 +48,7 @@ func (l *Leases) served(lease *leaseRecord, views map[*Site]adapters.View) bool 
 	if views[s] == nil {
 		views[s] = l.viewWithoutUnsold(s)
 	}
-	return s.stillFits(views[s], s.leaseClaim(lease.Span, lease.Amounts))
+	return stillFits(views[s], s.leaseClaim(lease.Span, lease.Amounts), l.directory.now())
 }
 
 // viewWithoutUnsold returns a fork of a site's view that counts each open lot's
@@ -68,8 +68,8 @@ func (l *Leases) viewWithoutUnsold(s *Site) adapters.View {
 }
 
 // stillFits reports whether a view has room for the rest of a claim that it already counts.
-func (s *Site) stillFits(view adapters.View, counted adapters.Claim) bool {
-	rest := remainder(counted, s.directory.now())
+func stillFits(view adapters.View, counted adapters.Claim, now int64) bool {
+	rest := remainder(counted, now)
 	fork := view.Fork()
 	fork.Release(rest)
 	return fork.Fits(rest)
@@ -133,7 +133,7 @@ func (l *Leases) takeFromBuyer(s *Site, lease *leaseRecord) {
 		l.earmarked[lease.Need] = slices.Delete(l.earmarked[lease.Need], i, i+1)
 		return
 	}
-	s.locked(func() { s.leasedView(lease.Buyer).Occupy(s.leaseClaim(lease.Span, lease.Amounts)) })
+	s.locked(func() { s.leased.viewOf(lease.Buyer).Occupy(s.leaseClaim(lease.Span, lease.Amounts)) })
 }
 
 // drop has the site stop counting a revoked lease, and has the work that was booked in it repaired.
@@ -149,7 +149,7 @@ func (l *Leases) drop(key string, lease *leaseRecord) {
 		lot.sold = slices.DeleteFunc(lot.sold, func(other *leaseRecord) bool { return other == lease })
 	} else {
 		s.locked(func() {
-			s.view.Release(s.leaseClaim(lease.Span, lease.Amounts))
+			s.book.view.Release(s.leaseClaim(lease.Span, lease.Amounts))
 			s.noteOpening(lease.Span)
 		})
 	}
@@ -163,12 +163,14 @@ func (l *Leases) loseUnleased(ctx context.Context) {
 	defer l.losing.Unlock()
 	d := l.directory
 	for _, s := range d.All() {
-		for _, r := range s.unleased() {
+		var unleased []*Reservation
+		s.locked(func() { unleased = s.leased.unleased() })
+		for _, r := range unleased {
 			err := d.owners.Mend(ctx, r.Owner, func(bool) (*Finding, error) {
 				// Losing an earlier one may have made room for this one.
 				current := s.Reservation(r.Key)
 				lacks := false
-				s.locked(func() { lacks = current != nil && s.lacksLease(current) })
+				s.locked(func() { lacks = current != nil && s.leased.lacksLease(current) })
 				if !lacks {
 					return nil, nil
 				}
@@ -179,31 +181,4 @@ func (l *Leases) loseUnleased(ctx context.Context) {
 			}
 		}
 	}
-}
-
-// unleased returns the reservations that lack a lease, newest first.
-func (s *Site) unleased() (found []*Reservation) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if !s.Foreign() && len(s.leased) == 0 {
-		return nil
-	}
-	for _, r := range s.book.Scan {
-		if s.lacksLease(r) {
-			found = append(found, r)
-		}
-	}
-	slices.Reverse(found)
-	return found
-}
-
-// lacksLease reports whether a reservation was made within leases that no longer have room for it. It needs s.mu.
-func (s *Site) lacksLease(r *Reservation) bool {
-	if r.Lessee == "" || r.Foreign() || r.State != Held || r.End <= s.directory.now() {
-		return false
-	}
-	if r.sublet() {
-		return s.backingOf(r) == nil
-	}
-	return !s.stillFits(s.leasedView(r.Lessee), r.Claim)
 }

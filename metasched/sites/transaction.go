@@ -22,13 +22,6 @@ type Transaction struct {
 	recorded  bool // the intent is in the store, so the sites may have heard of it
 }
 
-// Refusal is a claim that a site did not grant in full.
-type Refusal struct {
-	Site  string
-	Claim adapters.Claim
-	Err   error
-}
-
 // Hold records the intent, and then asks the foreign sites, all at once. After a
 // refusal the caller must Abort. An error is the store's, and nothing more can be done.
 func (t *Transaction) Hold(ctx context.Context) ([]Refusal, error) {
@@ -46,7 +39,12 @@ func (t *Transaction) Hold(ctx context.Context) ([]Refusal, error) {
 	found := make(chan Refusal, len(asked))
 	var calls sync.WaitGroup
 	for _, here := range bySite(asked) {
-		calls.Go(func() { t.directory.holdAtSite(here, found) })
+		s := t.directory.siteOf(here[0])
+		if s == nil {
+			found <- Refusal{Site: here[0].Site, Claim: here[0].wanted(), Err: adapters.ErrGone}
+			continue
+		}
+		calls.Go(func() { s.foreign.caller.hold(here, found) })
 	}
 	calls.Wait()
 	close(found)
@@ -56,25 +54,6 @@ func (t *Transaction) Hold(ctx context.Context) ([]Refusal, error) {
 	}
 	slices.SortFunc(refusals, func(a, b Refusal) int { return strings.Compare(a.Site, b.Site) })
 	return refusals, nil
-}
-
-// holdAtSite amends before it reserves, since a new reservation may take the room
-// that an amended one leaves. The amended ones come first in asked.
-func (d *Directory) holdAtSite(asked []*Reservation, refusals chan<- Refusal) {
-	amended := slices.DeleteFunc(slices.Clone(asked), func(r *Reservation) bool { return r.Pending == nil })
-	if r, err := d.amendAll(amended, (*Reservation).wanted); err != nil {
-		refusals <- Refusal{Site: r.Site, Claim: r.wanted(), Err: err}
-		return
-	}
-	var calls sync.WaitGroup
-	for _, r := range asked[len(amended):] {
-		calls.Go(func() {
-			if err := d.reserve(r); err != nil {
-				refusals <- Refusal{Site: r.Site, Claim: r.Claim, Err: err}
-			}
-		})
-	}
-	calls.Wait()
 }
 
 // Commit returns the change that makes the transaction final. If that change is
@@ -136,11 +115,16 @@ func (d *Directory) settle(ctx context.Context, unsettled []*Reservation) error 
 	groups := bySite(unsettled)
 	var errs []error
 	for _, name := range slices.Sorted(maps.Keys(groups)) {
+		s := d.siteOf(groups[name][0])
+		if s == nil {
+			errs = append(errs, adapters.ErrGone)
+			continue
+		}
 		var copies []*Reservation
 		for _, r := range groups[name] {
 			copies = append(copies, r.clone())
 		}
-		settled, err := d.restoreClaims(copies)
+		settled, err := s.foreign.caller.restoreClaims(copies)
 		for _, r := range settled {
 			r.abandonPending()
 		}
@@ -181,15 +165,25 @@ func (d *Directory) remember(changed []*Reservation) {
 // update replaces a reservation with a later state of it. An earlier state, from
 // a change whose After was overtaken, is ignored. It needs s.mu.
 func (s *Site) update(r *Reservation) {
-	was, found := s.book.Get(r.Key)
+	was, found := s.book.entries.Get(r.Key)
 	if !found || stateOrder[was.State] > stateOrder[r.State] {
 		return
 	}
-	s.enter(r)
+	s.book.enter(r)
 	if r.State == Released || !r.Covers(was.Claim) {
 		s.noteOpening(was.Span)
 	}
 	if s.Foreign() && (r.State == Held || r.State == Releasing) {
 		s.foreign.followUp()
 	}
+}
+
+// ConfirmHold has the site keep a reservation that it could drop as an overdue hold. Any
+// amendment does that. The caller has the turn of the reservation's agreement.
+func (s *Site) ConfirmHold(key string) error {
+	r := s.Reservation(key)
+	if r == nil || !r.Lapses || r.State != Held {
+		return nil
+	}
+	return s.foreign.caller.amend(r.clone(), r.Claim)
 }
