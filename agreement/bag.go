@@ -17,6 +17,8 @@ type Bag struct {
 	Heuristic  string
 	Compare    bool
 	BestEffort bool
+	// Uploads are the files that the tasks' inputs name, each under its path with the cells filled in.
+	Uploads []InputFile
 }
 
 // Sweep is a named range of decimal numbers, with both ends included.
@@ -44,6 +46,9 @@ func (d *Description) Bag() Bag {
 	}
 	for r := range Parley.Children(e, "Range") {
 		b.Ranges = append(b.Ranges, Sweep{xmltree.Attr(r, "name"), xmltree.Attr(r, "from"), xmltree.Attr(r, "to"), xmltree.Attr(r, "step")})
+	}
+	for input := range Parley.Children(e, "Input") {
+		b.Uploads = append(b.Uploads, readInput(input))
 	}
 	return b
 }
@@ -76,4 +81,5 @@ func (d *Draft) SetBag(service string, b Bag) {
 	if b.Table != "" {
 		Parley.AddText(e, "Table", b.Table)
 	}
+	addInputs(e, b.Uploads)
 }

@@ -61,20 +61,26 @@ func (p *Program) readFile(e *etree.Element) bool {
 	if !Parley.Is(e, "Input") && !Parley.Is(e, "Output") {
 		return false
 	}
-	path := xmltree.Attr(e, "path")
-	bytes := checked(xsd.ParseWhole, xmltree.Attr(e, "bytes"))
-	if e.Tag == "Output" {
-		p.Outputs = append(p.Outputs, OutputFile{Path: path, Bytes: bytes, To: xmltree.Attr(e, "to")})
+	if e.Tag == "Input" {
+		p.Inputs = append(p.Inputs, readInput(e))
 		return true
 	}
-	p.Inputs = append(p.Inputs, InputFile{
-		Path:       path,
-		SHA256:     xmltree.Attr(e, "sha256"),
-		Bytes:      bytes,
-		Executable: checked(xsd.ParseBoolean, xmltree.Attr(e, "executable")),
-		From:       xmltree.Attr(e, "from"),
+	p.Outputs = append(p.Outputs, OutputFile{
+		Path:  xmltree.Attr(e, "path"),
+		Bytes: checked(xsd.ParseWhole, xmltree.Attr(e, "bytes")),
+		To:    xmltree.Attr(e, "to"),
 	})
 	return true
+}
+
+func readInput(e *etree.Element) InputFile {
+	return InputFile{
+		Path:       xmltree.Attr(e, "path"),
+		SHA256:     xmltree.Attr(e, "sha256"),
+		Bytes:      checked(xsd.ParseWhole, xmltree.Attr(e, "bytes")),
+		Executable: checked(xsd.ParseBoolean, xmltree.Attr(e, "executable")),
+		From:       xmltree.Attr(e, "from"),
+	}
 }
 
 // SetInputs replaces the inputs of one of the draft's jobs.
@@ -88,8 +94,12 @@ func (d *Draft) SetInputs(term *Description, inputs []InputFile) {
 			description.RemoveChild(e)
 		}
 	}
+	addInputs(description, inputs)
+}
+
+func addInputs(parent *etree.Element, inputs []InputFile) {
 	for _, input := range inputs {
-		e := addFile(description, "Input", input.Path, input.Bytes)
+		e := addFile(parent, "Input", input.Path, input.Bytes)
 		setOptional(e, "sha256", input.SHA256)
 		setOptional(e, "from", input.From)
 		if input.Executable {

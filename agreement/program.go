@@ -132,6 +132,16 @@ func (p *Program) Expand(value func(name string) (string, error)) (_ *Program, e
 	c.Arguments = slices.Clone(p.Arguments)
 	c.Environment = slices.Clone(p.Environment)
 	c.Staging = slices.Clone(p.Staging)
+	c.Inputs = slices.Clone(p.Inputs)
+	c.Outputs = slices.Clone(p.Outputs)
+	for i := range c.Inputs {
+		expand(&c.Inputs[i].Path, plain)
+		expand(&c.Inputs[i].From, plain)
+	}
+	for i := range c.Outputs {
+		expand(&c.Outputs[i].Path, plain)
+		expand(&c.Outputs[i].To, plain)
+	}
 	for _, path := range c.paths() {
 		expand(path, plain)
 	}

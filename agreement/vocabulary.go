@@ -24,7 +24,7 @@ var vocabulary = map[string]string{
 	"ReleaseWhenIdle":  "@after#duration",
 	"Within":           "@bound#duration",
 	"Standby":          "@quality?#nonNegativeInteger @redundancy?#token",
-	"Bag":              "Range* Table? @aim?#token @heuristic?#token @compare?#boolean @bestEffort?#boolean",
+	"Bag":              "Range* Table? Input* @aim?#token @heuristic?#token @compare?#boolean @bestEffort?#boolean",
 	"Range":            "@name#token @from#token @to#token @step?#token",
 	"Table":            "#string",
 	"Succeeded Failed": "@agreement#token",

@@ -151,14 +151,6 @@ func (reader *offerReader) read(r *request, offer *agreement.Document, selection
 	return placement.Reading{Workflow: w, Selection: selection, GateEnds: ends}, err
 }
 
-// CheckStaging refuses the files of a tenant's task if they could not be moved when the time came.
-func (p *Provider) CheckStaging(task *workflow.Task) error {
-	if task.Program.HasFiles() {
-		return agreement.Invalid.In(task.Place(), "inputs and outputs are for the tasks of a workflow: use staging here")
-	}
-	return p.reader.checkAddresses(task)
-}
-
 // checkAddresses refuses a task's staging addresses that could not be used when the time came.
 func (reader *offerReader) checkAddresses(task *workflow.Task) error {
 	if task.Program == nil {

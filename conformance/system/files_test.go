@@ -161,7 +161,34 @@ sites:
 		alice.expectOutput(2, "nor a file in", "book", request(t, home, one+`, "inputs": ["absent"]`))
 		alice.expectOutput(2, "inside the task's folder", "book", request(t, home, one+`, "inputs": ["../up"]`))
 		alice.expectOutput(2, "need rclone", "book", request(t, home, one+`, "inputs": [{"path": "x", "from": "s3:bucket/x"}]`))
-		alice.expectOutput(2, "for the tasks of a workflow", "book", "--range=i=1..2", request(t, home, one+`, "outputs": ["x"]`))
+		alice.expectOutput(2, "does not go with outputs", "book", "--range=i=1..2", "--compare", request(t, home, one+`, "outputs": ["x"]`))
+		alice.expectOutput(2, "input part1 is neither", "book", "--range=i=1..2", request(t, home, one+`, "inputs": ["part{i}"]`))
+		table := testenv.Write(t, home, "table.csv", "file\nx\n../x\n")
+		alice.expectOutput(2, `task "2": the output "../x" is not a path inside`, "book", "--bag", table, request(t, home, one+`, "outputs": ["{file}"]`))
+	})
+
+	try("each task of a bag gets its own inputs, and a retry gets them afresh", func(t *testing.T, alice *service, home string) {
+		testenv.Write(t, home, "common", "for all\n")
+		names := []string{"a", "a b", "c"}
+		for _, name := range names {
+			testenv.Write(t, home, "data/"+name+"/part", name+"\n")
+		}
+		table := testenv.Write(t, home, "table.csv", "name\n"+strings.Join(names, "\n"))
+		const join = `[ -e tried ] || { : >tried; echo spoilt | tee common data/*/part; exit 1; }; cat common data/*/part >"{name}.out"`
+		done := alice.await(alice.status("book", "--bag", table, request(t, home,
+			script("t", join)+`, "retries": 1, "inputs": ["common", "data/{name}"], "outputs": ["{name}.out"]`)))
+		expect(t, "tasks that succeeded", done.Bag.Succeeded, len(names))
+		for _, name := range names {
+			expect(t, "the result", alice.fetched(done, name+".out"), "for all\n"+name+"\n")
+		}
+	})
+
+	try("both runs of a compared task get its inputs", func(t *testing.T, alice *service, home string) {
+		testenv.Write(t, home, "in1", "one\n")
+		testenv.Write(t, home, "in2", "two\n")
+		done := alice.await(alice.status("book", "--range=i=1..2", "--compare", request(t, home, script("t", "cat in{i}")+`, "inputs": ["in{i}"]`)))
+		expect(t, "tasks that succeeded", done.Bag.Succeeded, 2)
+		expect(t, "what the second printed", alice.log(done, "2"), "two\n")
 	})
 
 	try("tasks that stage through the agreement's folder stay together", func(t *testing.T, alice *service, home string) {
@@ -195,6 +222,11 @@ exec %s --config %s "$@"
 	expect(t, "tasks", outcomes(done), "copy succeeded 1 exit 0; lost failed 0")
 	expect(t, "what reached the remote", string(testenv.Read(t, filepath.Join(bucket, "done", "out"))), "far away\n")
 	expect(t, "the files", s.whereabouts(done), "out at cloudy kept false")
+
+	testenv.Write(t, bucket, "part1", "")
+	bag := s.await(s.status("book", "--range=i=1..2", request(t, t.TempDir(),
+		script("t", "cp in out")+`, "inputs": [{"path": "in", "from": "store:part{i}"}], "outputs": [{"path": "out", "to": "store:copy{i}"}]`)))
+	expect(t, "a bag whose second input is missing", fmt.Sprint(bag.Bag.Succeeded, bag.Bag.Failed, " ", s.whereabouts(bag)), "1 1 out at cloudy kept false")
 
 	// The wrapper is slow for this file, which holds back the task that starts together with its task.
 	testenv.Write(t, bucket, "slow", "")

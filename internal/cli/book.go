@@ -122,7 +122,9 @@ func (c *console) readOffer(cmd *cobra.Command, args []string, query url.Values)
 	}
 	if query.Has("bag") {
 		offer.Document, err = c.withTable(offer.Document, query)
-		return offer, err
+		if err != nil {
+			return offer, err
+		}
 	}
 	var service *client.Client
 	if cmd.Name() != "quote" && cmd.Name() != "convert" {

@@ -174,7 +174,11 @@ const filesShown = 20
 
 // showFiles says where an agreement's outputs are, if it has any.
 func (c *console) showFiles(ctx context.Context, service *client.Client, status api.Status, all bool) error {
-	if c.json || !slices.ContainsFunc(status.Tasks, func(t api.TaskStatus) bool { return t.Phase == api.Succeeded }) {
+	succeeded := slices.ContainsFunc(status.Tasks, func(t api.TaskStatus) bool { return t.Phase == api.Succeeded })
+	if status.Bag != nil {
+		succeeded = status.Bag.Succeeded > 0
+	}
+	if c.json || !succeeded {
 		return nil
 	}
 	t := newTable(c.out, "OUTPUT", "TASK", "SIZE", "WHERE")

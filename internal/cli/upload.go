@@ -18,6 +18,7 @@ import (
 	"parley.example/parley/agreement"
 	"parley.example/parley/agreement/client"
 	"parley.example/parley/internal/partial"
+	"parley.example/parley/metasched/bag"
 	"parley.example/parley/metasched/workflow"
 	"parley.example/parley/metasched/workflow/importer"
 )
@@ -40,7 +41,7 @@ func (c *console) withUploads(ctx context.Context, service *client.Client, offer
 		return offer, nil
 	}
 	u := &uploads{folder: folder, found: map[string][]agreement.InputFile{}}
-	document, err := importer.AttachInputs(read, time.Now(), u.filesAt)
+	document, err := u.attachTo(read)
 	if err != nil || len(u.all) == 0 {
 		return offer, err
 	}
@@ -50,6 +51,14 @@ func (c *console) withUploads(ctx context.Context, service *client.Client, offer
 		return offer, nil
 	}
 	return offer, c.upload(ctx, service, u)
+}
+
+// attachTo returns an offer with the checksums of its uploads.
+func (u *uploads) attachTo(offer *agreement.Document) (*agreement.Document, error) {
+	if agreement.BagTerm(offer.Terms) != nil {
+		return bag.AttachUploads(offer, u.filesAt)
+	}
+	return importer.AttachInputs(offer, time.Now(), u.filesAt)
 }
 
 // readForUploads returns an offer as the service would read it, or nil if it has no

@@ -77,7 +77,13 @@ func (s *step) trusted(ctx context.Context) []*venue {
 
 // rebuild makes lanes of places, and returns the waiting tasks, which are left in the spill.
 func (s *step) rebuild(venues []*venue, places []dispatch.Place, width func(dispatch.Place) int) []int {
-	waiting := s.spill
+	var held []int
+	for _, l := range s.lanes {
+		if l.held != nil {
+			held = append(held, *l.held)
+		}
+	}
+	waiting := slices.Insert(s.spill, 0, held...)
 	for _, l := range s.lanes {
 		waiting = append(waiting, l.queue...)
 	}

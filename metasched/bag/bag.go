@@ -57,6 +57,8 @@ type Bag struct {
 	runtimes map[string][]float64
 	groups   []string
 	groupOf  []int // by row
+	// takers counts the tasks that have an upload as an input, by the input's path. Equals counts the uploads, by checksum.
+	takers, equals map[string]int
 }
 
 // sweep is a range. Its numbers are exact, and are written with so many digits after the point.
@@ -94,8 +96,10 @@ func (b *Bag) value(task int, name string) (string, error) {
 	return n.Add(s.from, n.Mul(n, s.step)).FloatString(s.digits), nil
 }
 
-func (b *Bag) program(task int) (*agreement.Program, error) {
-	return b.Program.Expand(func(name string) (string, error) { return b.value(task, name) })
+func (b *Bag) program(task int) (*agreement.Program, error) { return b.expand(b.Program, task) }
+
+func (b *Bag) expand(p *agreement.Program, task int) (*agreement.Program, error) {
+	return p.Expand(func(name string) (string, error) { return b.value(task, name) })
 }
 
 // name returns a task's name from the table or, failing that, its number from 1.

@@ -41,6 +41,7 @@ type board struct {
 	spill   []int // waiting tasks that are in no lane's queue
 
 	shunned map[string]int64 // until when a site that keeps losing tasks gets no blocks
+	placing map[int]*placing // by task
 
 	stale    bool  // the queues no longer fit the lanes
 	arranged int64 // when they were last made
@@ -70,7 +71,18 @@ func (p *Provider) begin(t *metasched.Tenancy) (*step, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.board = &board{Bag: b, open: map[int]*history{}, running: map[int]*history{}, ended: make([]bool, b.size), shunned: map[string]int64{}, stale: true}
+	whole := b.whole()
+	t.KeepToSites(whole)
+	b.keepTo(whole)
+	s.board = &board{
+		Bag:     b,
+		open:    map[int]*history{},
+		running: map[int]*history{},
+		ended:   make([]bool, b.size),
+		shunned: map[string]int64{},
+		placing: map[int]*placing{},
+		stale:   true,
+	}
 	s.summary, err = summaries.Get(p.store, s.id)
 	if err != nil {
 		return nil, err

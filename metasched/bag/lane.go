@@ -24,6 +24,7 @@ type lane struct {
 	queue   []int
 	backlog float64 // the seconds that are planned for its queue
 	busy    *stint
+	held    *int // the task that it starts as soon as the inputs are in place
 	// pilotLanes is the Lanes of its runs.
 	pilotLanes int
 }
@@ -111,6 +112,9 @@ func (s *step) dispatch(ctx context.Context) (next int64, err error) {
 	if err := s.keepLanes(ctx); err != nil {
 		return 0, err
 	}
+	if s.Stuck == 0 {
+		s.Obstacle = "" // inputs that are still late say so again
+	}
 	for _, l := range s.lanes {
 		for l.busy == nil && l.claim.Start <= s.Now() {
 			task, ok := s.take(l)
@@ -120,16 +124,23 @@ func (s *step) dispatch(ctx context.Context) (next int64, err error) {
 			if s.ended[task] { // its other copy has failed it
 				continue
 			}
-			if err := s.start(l, task); err != nil {
+			if err := s.startOrHold(l, task); err != nil {
 				return 0, err
+			}
+			if l.held != nil {
+				break
 			}
 		}
 	}
-	return s.trim(), nil
+	next = s.trim()
+	return next, s.placeInputs()
 }
 
-// take returns a lane's next task: one that has no lane, its own, or the last of the longest queue.
+// take returns a lane's next task: the one that it holds, one that has no lane, its own, or the last of the longest queue.
 func (s *step) take(l *lane) (task int, ok bool) {
+	if task, ok := s.takeHeld(l); ok {
+		return task, true
+	}
 	// A queue is searched only so far, so that a step stays short.
 	const depth = 64
 	suits := func(task int) bool { return s.suits(l, task) }
@@ -197,16 +208,13 @@ func (s *step) start(l *lane, task int) error {
 	if s.Fixed == 0 {
 		st.Limit += int64(math.Ceil(limitFactor*l.estimate(task))) + limitSeconds
 	}
-	run := adapters.Run{Task: s.name(task), Claim: l.claim, Lanes: l.pilotLanes, Program: program, Signal: s.Signal(), Deadline: min(st.Limit, l.claim.End)}
+	run := adapters.Run{Task: s.folderOf(task), Claim: l.claim, Lanes: l.pilotLanes, Program: program, Signal: s.Signal(), Deadline: min(st.Limit, l.claim.End)}
 	run.User, err = s.host.Sites().Find(l.place.Site).RunsAs(s.Record().Owner)
 	if err != nil {
 		return err // there are lanes only where it may run
 	}
 	if s.BestEffort {
 		run.Share = &adapters.Share{}
-	}
-	if s.Compare && h.Attempts > 0 { // in a folder of its own
-		run.Task = fmt.Sprint(run.Task, "#", h.Attempts+1)
 	}
 	l.busy = st
 	st.Attempt = s.Start(l.place, run)
@@ -227,7 +235,10 @@ func (s *step) trim() int64 {
 	}
 	for _, l := range s.lanes {
 		// What is still to be compared may need this block for its second node.
-		needed[l.place.Name] = needed[l.place.Name] || l.busy != nil || len(l.queue)+len(s.spill) > 0 || s.Compare && l.claim.Start <= s.Now()
+		mayCompare := s.Compare && l.claim.Start <= s.Now()
+		if l.busy != nil || l.held != nil || len(l.queue)+len(s.spill) > 0 || mayCompare {
+			needed[l.place.Name] = true
+		}
 		if l.busy != nil && !s.BestEffort {
 			next = min(next, l.claim.End-l.lead())
 		}

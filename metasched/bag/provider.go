@@ -16,6 +16,7 @@ import (
 	"parley.example/parley/internal/cache"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/metasched"
+	"parley.example/parley/metasched/files"
 	"parley.example/parley/metasched/timetable"
 	"parley.example/parley/negotiation"
 	"parley.example/parley/slottable"
@@ -61,12 +62,12 @@ func (p *Provider) End(r *negotiation.Record) (*negotiation.Change, error) { ret
 
 // Check implements negotiation.Provider.
 func (p *Provider) Check(r negotiation.Request) error {
-	_, err := p.read(r.Offer)
+	_, err := p.read(r)
 	return err
 }
 
-func (p *Provider) read(offer *agreement.Document) (*Bag, error) {
-	b, err := Read(offer)
+func (p *Provider) read(r negotiation.Request) (*Bag, error) {
+	b, err := Read(r.Offer)
 	if err != nil {
 		return nil, err
 	}
@@ -80,9 +81,15 @@ func (p *Provider) read(offer *agreement.Document) (*Bag, error) {
 	if i := slices.IndexFunc(named, func(site string) bool { return site != "" && p.host.Sites().Find(site) == nil }); i >= 0 {
 		return nil, agreement.UnknownSite.In("the bag", "there is no site %.60q", named[i])
 	}
-	first := b.Task
-	first.Program, _ = b.program(0) // Read has tried it
-	return b, p.host.CheckStaging(&first)
+	if err := b.checkUploads(); err != nil {
+		return nil, err
+	}
+	whole := b.whole()
+	if err := p.host.CheckStaging(r.Record.Owner, r.Record.ID, whole); err != nil {
+		return nil, err
+	}
+	b.keepTo(whole)
+	return b, nil
 }
 
 // proposal is how an offer would be met.
@@ -99,7 +106,7 @@ func (p *Provider) propose(ctx context.Context, r negotiation.Request) (*proposa
 	if r.Prior != nil {
 		return nil, agreement.WrongState.In("agreement "+r.Record.ID, "a bag cannot be renegotiated: book another")
 	}
-	b, err := p.read(r.Offer)
+	b, err := p.read(r)
 	if err != nil {
 		return nil, err
 	}
@@ -230,6 +237,9 @@ func (p *Provider) Prepare(ctx context.Context, r negotiation.Request) (*negotia
 		change, status, err := p.host.PrepareBlocks(ctx, r, pr.blocks, pr.budget)
 		if err == nil {
 			summaries.Put(&change.Writes, r.Record.ID, pr.summary)
+			if pr.Program.HasFiles() {
+				files.Retain(&change.Writes, r.Record.ID, r.Record.Owner, pr.checksums())
+			}
 			return change, pr.summary.complete(status), nil
 		}
 		if agreement.CodeOf(err) != agreement.DoesNotFit || pr.refusal != nil || attempt == maxAttempts {

@@ -35,6 +35,9 @@ func Read(offer *agreement.Document) (*Bag, error) {
 	if err := b.check(); err != nil {
 		return nil, agreement.Invalid.In("the bag", "%v", err)
 	}
+	if err := b.readFiles(); err != nil {
+		return nil, err
+	}
 	return b, nil
 }
 

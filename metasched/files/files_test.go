@@ -25,7 +25,7 @@ import (
 	"parley.example/parley/negotiation"
 )
 
-const id, owner, quota = "agreement", "alice", 100
+const id, owner, maker, quota = "agreement", "alice", "make@2031-03-03", 100
 
 // world is a service with one agreement, and sites that are folders.
 type world struct {
@@ -46,7 +46,7 @@ func newWorld(t *testing.T) *world {
 	if err != nil {
 		t.Fatal(err)
 	}
-	w := &world{T: t, store: opened, root: t.TempDir(), depot: t.TempDir(), tasks: []string{"maker"}}
+	w := &world{T: t, store: opened, root: t.TempDir(), depot: t.TempDir(), tasks: []string{maker}}
 	w.Service = files.New(files.Config{
 		Settings: files.Settings{Folder: w.depot, Quota: quota, Keep: 24 * time.Hour},
 		Store:    opened,
@@ -126,11 +126,11 @@ func (w *world) place(site, task string, input agreement.InputFile) (string, err
 	return string(testenv.Read(w.T, filepath.Join(w.folder(site, task), "x"))), nil
 }
 
-// produce has the task "maker" leave an output x at the site east.
+// produce has the maker leave an output x at the site east.
 func (w *world) produce(text string, consumed bool) {
-	testenv.Write(w.T, w.folder("east", "maker"), "x", text)
+	testenv.Write(w.T, w.folder("east", maker), "x", text)
 	program := &agreement.Program{Outputs: []agreement.OutputFile{{Path: "x", Consumed: consumed}}}
-	w.must(w.Collect(w.Context(), &adapters.Run{Key: "1", Agreement: id, Task: "maker", Program: program}, files.Place{Site: "east"}))
+	w.must(w.Collect(w.Context(), &adapters.Run{Key: "1", Agreement: id, Task: maker, Program: program}, files.Place{Site: "east"}))
 }
 
 // keptAfter returns how many files the depot has after a sweep, some time from now.
@@ -172,7 +172,7 @@ func TestInputsFollowATaskAndReachEachSiteOnce(t *testing.T) {
 }
 
 func TestAnOutputTravelsOnlyToAnotherSiteAndOnlyAsItWasMade(t *testing.T) {
-	w, input := newWorld(t), agreement.InputFile{Producer: "maker"}
+	w, input := newWorld(t), agreement.InputFile{Producer: maker}
 	w.produce("made", true)
 	if got, err := w.place("east", "user", input); got != "made" || w.keptAfter(0) != 0 {
 		t.Errorf("within the site: %q, %v", got, err)
@@ -180,7 +180,7 @@ func TestAnOutputTravelsOnlyToAnotherSiteAndOnlyAsItWasMade(t *testing.T) {
 	if got, err := w.place("west", "user", input); got != "made" || w.keptAfter(0) != 1 || w.keptAfter(2*time.Hour) != 0 {
 		t.Errorf("at another: %q, %v", got, err)
 	}
-	testenv.Write(t, w.folder("east", "maker"), "x", "changed")
+	testenv.Write(t, w.folder("east", maker), "x", "changed")
 	if _, err := w.place("north", "user", input); !errors.Is(err, adapters.ErrStaging) {
 		t.Errorf("after a change: %v", err)
 	}
@@ -208,13 +208,13 @@ func TestAResultWaitsToBeFetchedThoughItsDateHasLeftTheSeries(t *testing.T) {
 	for _, fetched := range []bool{false, true} {
 		w := newWorld(t)
 		w.produce("result", false)
-		file, _, err := w.Open(t.Context(), id, "maker", "x")
+		file, _, err := w.Open(t.Context(), id, maker, "x")
 		w.must(err)
 		w.must(file.Close())
 		w.tasks = nil
 		want := 1
 		if fetched {
-			w.must(w.NoteFetched(id, "maker", "x"))
+			w.must(w.NoteFetched(id, maker, "x"))
 			want = 0
 		}
 		if kept := w.keptAfter(2 * time.Hour); kept != want {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/internal/store"
 	"parley.example/parley/negotiation"
 )
@@ -68,7 +69,7 @@ func (s *Service) sweepRecords() error {
 	return s.config.Store.Submit(&b)()
 }
 
-// dropOrphans removes the records of the tasks that an agreement no longer has. A result first has its time.
+// dropOrphans removes the records of the dates that a series no longer has. A result first has its time.
 func (s *Service) dropOrphans(b *store.Batch, id string) error {
 	made, err := s.readOutputs(store.Range{Prefix: id + "\n"})
 	if err != nil || len(made) == 0 {
@@ -83,7 +84,7 @@ func (s *Service) dropOrphans(b *store.Batch, id string) error {
 		has[name] = true
 	}
 	for _, o := range made {
-		if !has[o.Task] && !s.awaitsFetch(o) {
+		if api.DateOf(o.Task) != "" && !has[o.Task] && !s.awaitsFetch(o) {
 			outputs.Delete(b, o.key())
 		}
 	}

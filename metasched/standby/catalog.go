@@ -62,7 +62,7 @@ func (p *Provider) checkInstallation(a *Application, c *Configuration) error {
 		return agreement.Forbidden.In(c.place(), "%s %v", c.Site, err)
 	}
 	sample, _ := c.programs(a.samples()) // check has tried it
-	return p.host.CheckStaging(&workflow.Task{Name: c.Name, Program: sample.main})
+	return p.host.CheckStaging(a.Owner, "", &workflow.Task{Name: c.Name, Program: sample.main})
 }
 
 // Withdraw removes one of the client's applications. Its agreements run their course.

@@ -49,7 +49,7 @@ func (r *reader) readFiles() error {
 			continue
 		}
 		r.HasFiles = true
-		if err := t.checkFiles(); err != nil {
+		if err := t.CheckFiles(); err != nil {
 			return err
 		}
 		for _, output := range t.Program.Outputs {
@@ -87,8 +87,8 @@ func (r *reader) markSoleInputs() {
 	}
 }
 
-// checkFiles also cleans the paths.
-func (t *Task) checkFiles() error {
+// CheckFiles returns the Fault that refuses the paths of a task's inputs and outputs. It also cleans them.
+func (t *Task) CheckFiles() error {
 	p := t.Program
 	if max(len(p.Inputs), len(p.Outputs)) > MaxFiles {
 		return agreement.TooLarge.In(t.Place(), "it may have %d inputs and as many outputs: put the files in an archive", MaxFiles)

@@ -25,6 +25,8 @@ type bagRequest struct {
 	Heuristic  string   `json:"heuristic"`
 	Compare    bool     `json:"compare"`
 	BestEffort bool     `json:"best_effort"`
+	// Uploads has the checksums of the files that the tasks' inputs name.
+	Uploads []inputFile `json:"uploads"`
 }
 
 func (r *bagRequest) set(key string, values []string) (err error) {
@@ -61,6 +63,9 @@ func (r *bagRequest) apply(draft *agreement.Draft) (err error) {
 	b.Heuristic = cmp.Or(r.Heuristic, b.Heuristic)
 	b.Compare = b.Compare || r.Compare
 	b.BestEffort = b.BestEffort || r.BestEffort
+	for _, upload := range r.Uploads {
+		b.Uploads = append(b.Uploads, upload.terms())
+	}
 	if r.Ranges != nil {
 		b.Ranges = nil
 	}

@@ -20,6 +20,10 @@ func (i *inputFile) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
 	return decodeTextOrObject(decoder, &i.Path, (*plain)(i))
 }
 
+func (i *inputFile) terms() agreement.InputFile {
+	return agreement.InputFile{Path: i.Path, From: i.From, SHA256: i.SHA256, Bytes: int64(i.Bytes), Executable: i.Executable}
+}
+
 // outputFile is written as an object, or as just its path.
 type outputFile struct {
 	Path  string `json:"path"`
@@ -35,7 +39,7 @@ func (o *outputFile) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
 // declareFiles gives a task's program its inputs and outputs.
 func (t *task) declareFiles(p *agreement.Program) {
 	for _, i := range t.Inputs {
-		p.Inputs = append(p.Inputs, agreement.InputFile{Path: i.Path, From: i.From, SHA256: i.SHA256, Bytes: int64(i.Bytes), Executable: i.Executable})
+		p.Inputs = append(p.Inputs, i.terms())
 	}
 	for _, o := range t.Outputs {
 		p.Outputs = append(p.Outputs, agreement.OutputFile{Path: o.Path, To: o.To, Bytes: int64(o.Bytes)})
