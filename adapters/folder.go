@@ -41,6 +41,9 @@ const (
 	ListOutputs FolderOp = "list"
 	// SendFiles sends the Files, and answers with their checksums.
 	SendFiles FolderOp = "send"
+	// DiscardTasks deletes the own folders of the Tasks, which the run's agreement no longer has, and
+	// those of that agreement's records and received files that have not changed for Age seconds.
+	DiscardTasks FolderOp = "discard"
 )
 
 // FolderRequest is a FolderOp with its arguments.
@@ -49,6 +52,8 @@ type FolderRequest struct {
 	Files   []File                 `json:"files,omitempty"`
 	Inputs  []Input                `json:"inputs,omitempty"`
 	Outputs []agreement.OutputFile `json:"outputs,omitempty"`
+	Tasks   []string               `json:"tasks,omitempty"`
+	Age     int64                  `json:"age,omitzero"`
 }
 
 // FolderResponse answers a FolderRequest.

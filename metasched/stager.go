@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// stagingLead is how many seconds before its start a task's inputs are placed, if they exist by then.
-	stagingLead = 6 * 60 * 60
+	// StagingLead is how many seconds before its start a task's inputs are placed, if they exist by then.
+	StagingLead = 6 * 60 * 60
 	// stagingAhead bounds the future tasks that one step looks at for that.
 	stagingAhead = 256
 	// stagingPatience is how many seconds after a task's end a transfer that keeps failing is given up.
@@ -121,7 +121,7 @@ func (st stager) startingSoon() []int {
 		if start > s.now {
 			ahead++
 		}
-		if start > s.now+stagingLead || ahead > stagingAhead {
+		if start > s.now+StagingLead || ahead > stagingAhead {
 			break
 		}
 		soon = append(soon, i)
@@ -150,8 +150,8 @@ func (st stager) inputsExist(i int) bool {
 func (st stager) nextDue() int64 {
 	s := st.step
 	if st.hasFiles() {
-		for i := range s.table.OpenFrom(s.now + stagingLead + 1) {
-			return s.table.Tasks[i].Start - stagingLead
+		for i := range s.table.OpenFrom(s.now + StagingLead + 1) {
+			return s.table.Tasks[i].Start - StagingLead
 		}
 	}
 	return negotiation.NotDue

@@ -8,6 +8,7 @@ import (
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/agreement"
+	"parley.example/parley/metasched/files"
 	"parley.example/parley/metasched/placement"
 	"parley.example/parley/metasched/sites"
 	"parley.example/parley/metasched/timetable"
@@ -29,6 +30,8 @@ const (
 	keptDates = 7
 	// missedRetry is how many seconds later a date that did not fit is tried again.
 	missedRetry = 15 * 60
+	// clockMargin is how many seconds the times of a site's files may be behind.
+	clockMargin = 6 * 60 * 60
 )
 
 // outlook is the dates that a standing series should have booked now.
@@ -165,9 +168,41 @@ func (ro *roller) addDate(ctx context.Context, date string) (*agreement.Fault, e
 	if err != nil {
 		return nil, err
 	}
+	earlier := s.table.Tasks
 	s.commit(r, b)
+	ro.discardFolders(earlier)
 	s.announce(DateBooked, date+" is booked")
 	return nil, s.save(ctx)
+}
+
+// discardFolders has the sites delete what the dates that were just dropped have left. Each place that
+// the series has used is given all their tasks, since a task that has moved has left a folder behind.
+func (ro *roller) discardFolders(earlier []*timetable.Task) {
+	s, p := ro.step, ro.step.provider
+	leftover := files.Leftover{Agreement: s.record.ID, Before: s.now, Dropped: s.now}
+	kept := map[string]bool{}
+	for _, task := range s.table.Tasks {
+		kept[task.Date()] = true
+		leftover.Before = min(leftover.Before, task.Start-StagingLead-clockMargin)
+	}
+	places := map[files.Place]bool{}
+	for _, task := range earlier {
+		if !task.Runs {
+			continue
+		}
+		if !kept[task.Date()] {
+			leftover.Tasks = append(leftover.Tasks, task.Name)
+		}
+		if task.Attempts > 0 {
+			places[p.placeOfFiles(task.Last.Site, task.Claim, task.Last.User, &agreement.Program{})] = true
+		} else if user, err := p.sites.Find(task.Site).RunsAs(s.record.Owner); err == nil {
+			places[p.placeOfFiles(task.Site, task.Claim, user, &agreement.Program{})] = true
+		}
+	}
+	for place := range places {
+		leftover.Place = place
+		p.config.Files.Discard(&s.change.Writes, leftover)
+	}
 }
 
 func (ro *roller) book(ctx context.Context, date string) (*request, *booking, error) {

@@ -8,9 +8,6 @@ import (
 	"parley.example/parley/metasched/workflow"
 )
 
-// StagingLead is how many seconds before its start a task may have its inputs placed.
-const StagingLead = stagingLead
-
 // CheckStaging refuses the files of a tenant's task if they could not be moved when the time came. It also keeps the
 // task to the sites and the start that its files allow. The id is empty for a quote, whose uploads are yet to come.
 func (p *Provider) CheckStaging(client, id string, task *workflow.Task) error {

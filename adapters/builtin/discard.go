@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"parley.example/parley/adapters"
 )
@@ -46,4 +47,26 @@ func (e *Executor) Discard(ctx context.Context, id string, users []adapters.User
 		}
 	}
 	return nil
+}
+
+// discardRuns deletes the state of those of an agreement's runs that are over, and have not changed since a time.
+func (e *Executor) discardRuns(id string, before time.Time) error {
+	entries, err := os.ReadDir(e.State)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	errs := []error{err}
+	for _, entry := range entries {
+		if !strings.HasPrefix(entry.Name(), id+"-") {
+			continue
+		}
+		info, err := entry.Info()
+		if err != nil || !info.ModTime().Before(before) {
+			continue
+		}
+		if p, err := e.folder(entry.Name()).Progress(); err == nil && p.Stage != adapters.Running {
+			errs = append(errs, os.RemoveAll(filepath.Join(e.State, entry.Name())))
+		}
+	}
+	return errors.Join(errs...)
 }

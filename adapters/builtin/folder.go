@@ -2,6 +2,7 @@ package builtin
 
 import (
 	"context"
+	"time"
 
 	"parley.example/parley/adapters"
 )
@@ -15,6 +16,11 @@ func (e *Executor) UseFolder(ctx context.Context, r *adapters.Run, request adapt
 		return adapters.FolderResponse{}, err
 	}
 	w.Rclone = e.Rclone
+	if request.Op == adapters.DiscardTasks {
+		if err := e.discardRuns(r.Agreement, time.Unix(time.Now().Unix()-request.Age, 0)); err != nil {
+			return adapters.FolderResponse{}, err
+		}
+	}
 	return w.UseFolder(ctx, request, stream)
 }
 

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"time"
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/internal/partial"
@@ -45,6 +46,8 @@ func (w Workspace) useFolder(ctx context.Context, request adapters.FolderRequest
 		response.Files, err = w.list(ctx, request.Outputs)
 	case adapters.SendFiles:
 		response.Files, err = w.send(request.Files, stream.Out)
+	case adapters.DiscardTasks:
+		err = w.discard(request.Tasks, time.Unix(time.Now().Unix()-request.Age, 0))
 	default:
 		err = fmt.Errorf("the site does not know how to %.40q files: upgrade its Parley", request.Op)
 	}

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
+	"time"
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/agreement"
@@ -18,7 +19,7 @@ import (
 )
 
 // inbox returns the folder of the files that the site has received for the agreement, by checksum.
-func (w Workspace) inbox() string { return filepath.Join(w.shared(), ".parley", "inbox") }
+func (w Workspace) inbox() string { return filepath.Join(w.shared(), inboxFolder) }
 
 func (w Workspace) receivedPath(f adapters.File) (string, error) {
 	if digest, err := hex.DecodeString(f.SHA256); err != nil || len(digest) == 0 {
@@ -62,7 +63,9 @@ func (w Workspace) inspect(files []adapters.File) (response adapters.FolderRespo
 		}
 		offset, whole := partial.Received(path)
 		f.Offset = min(offset, f.Bytes)
-		if !whole {
+		if whole {
+			_ = os.Chtimes(path, time.Time{}, time.Now()) // so that it is not discarded, and then sent again
+		} else {
 			f.SHA256 = ""
 		}
 		response.Files = append(response.Files, f)

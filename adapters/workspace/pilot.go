@@ -6,7 +6,7 @@ import (
 )
 
 // PilotsFolder returns the folder that has one for each of the agreement's pilot jobs.
-func (w Workspace) PilotsFolder() string { return filepath.Join(w.shared(), ".parley", "pilots") }
+func (w Workspace) PilotsFolder() string { return filepath.Join(w.shared(), pilotsFolder) }
 
 // RootOfPilot returns the Root below which one pilot's folder lies.
 func RootOfPilot(folder string) string { return filepath.Join(folder, "..", "..", "..", "..") }

@@ -38,6 +38,13 @@ type Workspace struct {
 	Rclone bool
 }
 
+// Parley's own folders, from an agreement's shared one.
+const (
+	recordsFolder = ".parley"
+	inboxFolder   = recordsFolder + "/inbox"
+	pilotsFolder  = recordsFolder + "/pilots"
+)
+
 func (w Workspace) shared() string { return filepath.Join(w.Root, w.Run.Agreement) }
 
 // own returns the task's folder. Escaping keeps any name inside the shared one.
@@ -50,14 +57,14 @@ func (w Workspace) own() string {
 }
 
 // records returns the folder whose existence says that the run has begun.
-func (w Workspace) records() string { return filepath.Join(w.shared(), ".parley", w.Run.Key) }
+func (w Workspace) records() string { return filepath.Join(w.shared(), recordsFolder, w.Run.Key) }
 
 // BegunFile returns a file that the script makes once it has its folders, before any of the client's work.
 func (w Workspace) BegunFile() string { return filepath.Join(w.records(), "output") }
 
 // mark returns a file whose existence says that an attempt has made a transfer.
 func (w Workspace) mark(transfer int, to string) string {
-	return filepath.Join(w.shared(), ".parley", fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, w.Run.Task, "/", transfer, to))))
+	return filepath.Join(w.shared(), recordsFolder, fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, w.Run.Task, "/", transfer, to))))
 }
 
 func (w Workspace) directory() string { return within(w.own(), w.Run.Program.Directory) }

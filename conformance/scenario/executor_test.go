@@ -18,9 +18,10 @@ import (
 // how long it takes, and its arguments are the exit codes of its attempts; those
 // past the last succeed.
 type executor struct {
-	mu    sync.Mutex
-	runs  map[string]*pretence
-	fault string // refuse, hang, block, or vanish: a cancelled run is reported as lost
+	mu        sync.Mutex
+	runs      map[string]*pretence
+	discarded []string // what UseFolder was asked to delete
+	fault     string   // refuse, hang, block, or vanish: a cancelled run is reported as lost
 }
 
 type pretence struct {
@@ -38,6 +39,19 @@ func (e *executor) Files(*adapters.Run) (adapters.Files, error) { return e, nil 
 func (e *executor) Collect(context.Context) error { return nil }
 
 func (e *executor) Log(context.Context) ([]byte, error) { return nil, nil }
+
+func (e *executor) AllowsRclone() bool { return false }
+
+func (e *executor) UseFolder(_ context.Context, _ *adapters.Run, request adapters.FolderRequest, _ adapters.Stream) (adapters.FolderResponse, error) {
+	if request.Op != adapters.DiscardTasks {
+		return adapters.FolderResponse{}, fmt.Errorf("%w: pretended programs have no files", adapters.ErrStaging)
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	before := time.Now().UTC().Add(-time.Duration(request.Age) * time.Second)
+	e.discarded = append(e.discarded, fmt.Sprintln(request.Tasks, "and the records from before", before.Format(time.RFC3339)))
+	return adapters.FolderResponse{}, nil
+}
 
 func (e *executor) fail(ctx context.Context) error {
 	e.mu.Lock()
@@ -136,7 +150,7 @@ func (l runLink) Poll(ctx context.Context, runs []*adapters.Run) ([]adapters.Pro
 	return l.executor.Poll(ctx, runs)
 }
 
-// control serves "runs SITE list|count|lose|cancel|expire|refuse|hang|block|vanish|work".
+// control serves "runs SITE list|count|discarded|lose|cancel|expire|refuse|hang|block|vanish|work".
 func (e *executor) control(action string) string {
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -149,6 +163,8 @@ func (e *executor) control(action string) string {
 		slices.Sort(lines)
 	case "count":
 		lines = []string{fmt.Sprintln(len(e.runs))}
+	case "discarded":
+		lines = e.discarded
 	case "lose":
 		for _, p := range e.runs {
 			p.stop(adapters.Vanished)

@@ -110,6 +110,8 @@ func (w *world) run(command string) string {
 		time.Sleep(time.Until(w.time(args[1])))
 	case "inbox": // inbox up|down
 		return w.names.shorten(w.inbox.control(args[1]))
+	case "files": // gives the service a folder for files, from its next start
+		w.files.Folder = w.t.TempDir()
 	case "runs": // runs SITE ACTION
 		site := w.sites[slices.IndexFunc(w.sites, func(s sites.Spec) bool { return s.Name == args[1] })]
 		e, _ := site.Executor.(*executor)

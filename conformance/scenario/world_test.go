@@ -22,6 +22,7 @@ import (
 	"parley.example/parley/market"
 	"parley.example/parley/metasched"
 	"parley.example/parley/metasched/billing"
+	"parley.example/parley/metasched/files"
 	"parley.example/parley/metasched/sites"
 )
 
@@ -40,6 +41,7 @@ type world struct {
 	names     names
 	backup    []byte
 	retention app.Retention
+	files     files.Settings
 	inbox     inbox
 	log       strings.Builder
 	logger    *slog.Logger   // one for all lives, since they may overlap
@@ -141,7 +143,7 @@ func (w *world) boot(fuse int64) error {
 	l.Instance, err = app.Start(w.t.Context(), app.Parts{
 		Store: l, Lease: lease, Sites: specs, Reconcile: 30 * time.Second, Penalties: billing.Penalties{Operator: "admin", Currency: "EUR"}, Grace: time.Minute, Now: w.now, Log: w.logger,
 		Allowed: must(egress.NewList([]string{"http://client.example/"}))(w.t), Transport: &w.inbox,
-		Bandwidth: func(_, _ string) float64 { return 100e6 }, Retention: w.retention,
+		Bandwidth: func(_, _ string) float64 { return 100e6 }, Retention: w.retention, Files: w.files,
 	})
 	if err != nil {
 		return errors.Join(err, l.Close())

@@ -5,8 +5,8 @@
 // calls another, and an output that is needed only where it was made never travels.
 //
 // Every transfer can be repeated, and goes on from the bytes that its receiver has. The store
-// therefore has only what each task has made, and which uploads each agreement needs. After a
-// restart, the agreements' steps ask for their inputs again.
+// therefore has only what each task has made, which uploads each agreement needs, and which
+// folders are to be deleted. After a restart, the agreements' steps ask for their inputs again.
 package files
 
 import (
@@ -132,6 +132,7 @@ func (s *Service) Run(ctx context.Context) {
 	s.logFailure(ctx, s.resumeResults())
 	for ctx.Err() == nil {
 		s.logFailure(ctx, s.Sweep())
+		s.logFailure(ctx, s.SweepSites(ctx))
 		background.Sleep(ctx, sweepInterval)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"os"
 	"path/filepath"
 	"strings"
 	"sync/atomic"
@@ -37,6 +38,7 @@ type world struct {
 	// received counts the bytes that the sites are sent, and garble has the next of them changed on the way.
 	received atomic.Int64
 	garble   atomic.Bool
+	away     atomic.Bool // no site answers
 	tasks    []string
 }
 
@@ -85,6 +87,9 @@ type site struct {
 func (s site) AllowsRclone() bool { return false }
 
 func (s site) UseFolder(ctx context.Context, r *adapters.Run, request adapters.FolderRequest, stream adapters.Stream) (adapters.FolderResponse, error) {
+	if s.world.away.Load() {
+		return adapters.FolderResponse{}, errors.New("the site is away")
+	}
 	if stream.In != nil {
 		content, err := io.ReadAll(stream.In)
 		if err != nil {
@@ -225,4 +230,26 @@ func TestAResultWaitsToBeFetchedThoughItsDateHasLeftTheSeries(t *testing.T) {
 			t.Errorf("after its time, %d files are kept, and the list is %v, %v", kept, listed, err)
 		}
 	}
+}
+
+func TestADroppedDatesFolderGoesOnceItsResultHasHadItsTime(t *testing.T) {
+	w := newWorld(t)
+	w.produce(strings.Repeat("x", quota+1), false) // so the site has the only copy
+	var b store.Batch
+	w.Discard(&b, files.Leftover{Agreement: id, Place: files.Place{Site: "east"}, Tasks: []string{maker}, Dropped: time.Now().Unix()})
+	w.must(w.store.Submit(&b)())
+	for _, step := range []struct {
+		later       time.Duration
+		away, stays bool
+	}{{23 * time.Hour, false, true}, {25 * time.Hour, true, true}, {26 * time.Hour, false, false}} {
+		w.later.Store(int64(step.later))
+		w.away.Store(step.away)
+		err := w.SweepSites(t.Context())
+		_, missing := os.Stat(w.folder("east", maker))
+		if (err != nil) != step.away || (missing == nil) != step.stays {
+			t.Errorf("%+v: the sweep gave %v, and the folder %v", step, err, missing)
+		}
+	}
+	w.away.Store(true)
+	w.must(w.SweepSites(t.Context())) // which has nothing more to ask
 }

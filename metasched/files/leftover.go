@@ -1,0 +1,100 @@
+package files
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"parley.example/parley/adapters"
+	"parley.example/parley/internal/store"
+)
+
+// leftovers has each Leftover until its site has deleted it.
+const leftovers store.Table[Leftover] = "leftovers"
+
+const (
+	// discardTime bounds one call that deletes folders, and tasksPerDiscard how many it names.
+	discardTime, tasksPerDiscard = 2 * time.Minute, 1000
+	// discardPatience is for how long a site that cannot be reached is asked again.
+	discardPatience = 30 * 24 * time.Hour
+)
+
+// Leftover is what some tasks that an agreement no longer has have left in one place.
+type Leftover struct {
+	Agreement string   `json:"agreement"`
+	Place     Place    `json:"place"`
+	Tasks     []string `json:"tasks"`
+	// Before is a time, in Unix seconds, before which none of the tasks that remain has left anything.
+	Before int64 `json:"before"`
+	// Dropped is when the agreement dropped the tasks.
+	Dropped int64 `json:"dropped"`
+}
+
+// Discard adds to a batch that a leftover is to be deleted, once none of its results waits to be fetched.
+// The service may be nil.
+func (s *Service) Discard(b *store.Batch, l Leftover) {
+	if s.Available() != nil {
+		return
+	}
+	for tasks := range slices.Chunk(l.Tasks, tasksPerDiscard) {
+		part := l
+		part.Tasks = tasks
+		leftovers.Put(b, taskKey(l.Agreement, tasks[0])+digest(l.Place.Site, l.Place.Host, l.Place.User.Name), &part)
+	}
+}
+
+// SweepSites has the sites delete the leftovers that are due. Those that fail are left for the next call.
+func (s *Service) SweepSites(ctx context.Context) error {
+	all := map[string]*Leftover{}
+	err := leftovers.Each(s.config.Store, store.Range{}, func(key string, l *Leftover) error {
+		all[key] = l
+		return nil
+	})
+	errs := []error{err}
+	var b store.Batch
+	silent := map[string]bool{} // the machines that have failed in this sweep
+	for key, l := range all {
+		machine := l.Place.Site + "/" + l.Place.Host
+		wanted, err := s.isWanted(l)
+		if err != nil || wanted || silent[machine] {
+			errs = append(errs, err)
+			continue
+		}
+		err = s.discard(ctx, l)
+		errs = append(errs, err)
+		mayPass := err != nil && !errors.Is(err, adapters.ErrStaging)
+		if mayPass && s.config.Now().Sub(time.Unix(l.Dropped, 0)) < discardPatience {
+			silent[machine] = true
+			continue
+		}
+		leftovers.Delete(&b, key)
+	}
+	return errors.Join(append(errs, s.config.Store.Submit(&b)())...)
+}
+
+// isWanted reports whether one of a leftover's results waits to be fetched. The site may have the only copy.
+func (s *Service) isWanted(l *Leftover) (bool, error) {
+	for _, task := range l.Tasks {
+		made, err := s.readOutputs(store.Range{Prefix: taskKey(l.Agreement, task)})
+		if err != nil {
+			return false, err
+		}
+		if slices.ContainsFunc(made, s.awaitsFetch) {
+			return true, nil
+		}
+	}
+	return false, nil
+}
+
+func (s *Service) discard(ctx context.Context, l *Leftover) error {
+	ctx, cancel := context.WithTimeout(ctx, discardTime)
+	defer cancel()
+	request := adapters.FolderRequest{Op: adapters.DiscardTasks, Tasks: l.Tasks, Age: s.config.Now().Unix() - l.Before}
+	_, err := s.call(ctx, l.Place.Site, l.Place.run(l.Agreement, l.Tasks[0], ""), request, adapters.Stream{})
+	if err != nil {
+		return fmt.Errorf("delete the folder of %q in %s: %w", l.Tasks[0], l.Agreement, err)
+	}
+	return nil
+}
