@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"io/fs"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -19,6 +20,7 @@ type catalogs struct {
 	programs   map[programID][]program // one for each site that has it
 	sites      map[string]profiles
 	properties profiles
+	overrides  map[string]profiles // what the properties change in the site catalog, by site
 	// uncatalogued has the programs that jobs run, and that no catalog lists.
 	uncatalogued map[string]bool
 	// undecided has the sites whose profiles may apply, depending on where Pegasus sends a job.
@@ -35,7 +37,7 @@ type program struct {
 
 func newCatalogs() *catalogs {
 	return &catalogs{
-		programs: map[programID][]program{}, sites: map[string]profiles{}, properties: profiles{},
+		programs: map[programID][]program{}, sites: map[string]profiles{}, properties: profiles{}, overrides: map[string]profiles{},
 		uncatalogued: map[string]bool{}, undecided: map[string]bool{},
 	}
 }
@@ -63,8 +65,22 @@ func (c *catalogs) resolve(id programID, own profiles) (string, profiles) {
 	}
 	_, site := own.take("selector.execution.site", "hints.execution.site")
 	site = cmp.Or(site, c.likelySite(candidates))
-	chosen := candidates[max(0, slices.IndexFunc(candidates, func(p program) bool { return p.site == site }))]
-	return cmp.Or(chosen.path, id.name), layered(c.properties, own, c.sites[site], chosen.profiles)
+	chosen := c.choose(candidates, site)
+	return cmp.Or(chosen.path, id.name), layered(c.properties, own, c.sites[site], c.overrides[site], chosen.profiles)
+}
+
+// choose returns a program at a site or, failing that, at the first site that is not the submit host.
+func (c *catalogs) choose(candidates []program, site string) program {
+	if i := slices.IndexFunc(candidates, func(p program) bool { return p.site == site }); i >= 0 {
+		return candidates[i]
+	}
+	chosen := candidates[max(0, slices.IndexFunc(candidates, func(p program) bool { return p.site != "local" }))]
+	for _, other := range candidates {
+		if other.site != "local" && other.site != chosen.site && !maps.Equal(other.profiles, chosen.profiles) {
+			c.undecided[other.site] = true
+		}
+	}
+	return chosen
 }
 
 // likelySite returns where Pegasus would send a job that does not say. The site "local" is the submit host.
@@ -88,7 +104,7 @@ func (c *catalogs) likelySite(candidates []program) string {
 		return sites[0]
 	}
 	for _, site := range sites {
-		if len(c.sites[site]) > 0 {
+		if len(c.sites[site])+len(c.overrides[site]) > 0 {
 			c.undecided[site] = true
 		}
 	}
@@ -130,6 +146,9 @@ func (c *catalogs) readBeside(local *Local) error {
 			return agreement.Malformed.In(name, "not a valid catalog: %.300v", err)
 		}
 	}
+	for site := range c.overrides {
+		c.addSite(site, profiles{}) // Pegasus has condorpool without a catalog
+	}
 	return nil
 }
 
@@ -150,7 +169,9 @@ func readFirst(local *Local, names ...string) (name, text string, err error) {
 var (
 	property = regexp.MustCompile(`^(\w+)\.([^\s=:]+)\s*[=:\s]\s*(.*)$`)
 	// sizeProperty matches those of Pegasus's own properties that are profiles for a job's size.
-	sizeProperty = regexp.MustCompile(`^(cores|gpus|nodes|ppn|memory|runtime|diskspace|clusters\..*)$`)
+	sizeProperty = regexp.MustCompile(`^(cores|gpus|nodes|ppn|(memory|runtime|diskspace)(\..*)?|job\.runtime|maxwalltime|pmc_request_.*|glite\.arguments|clusters\..*)$`)
+	// siteProperty matches those that give a site a profile.
+	siteProperty = regexp.MustCompile(`^catalog\.site\.sites\.(.+?)\.profiles\.(\w+)\.(.+)$`)
 )
 
 // readProperties takes in the profiles, and returns the other properties.
@@ -161,6 +182,10 @@ func (c *catalogs) readProperties(text string) map[string]string {
 		case parts == nil:
 		case parts[1] != "pegasus" || sizeProperty.MatchString(parts[2]):
 			c.properties.set(parts[1], parts[2], parts[3])
+		case siteProperty.MatchString(parts[2]):
+			key := siteProperty.FindStringSubmatch(parts[2])
+			c.overrides[key[1]] = layered(c.overrides[key[1]])
+			c.overrides[key[1]].set(key[2], key[3], parts[3])
 		default:
 			others[parts[1]+"."+parts[2]] = parts[3]
 		}
@@ -200,7 +225,11 @@ func (c *catalogs) readXMLSites(text string) error {
 		return err
 	}
 	for site := range xmltree.Children(root) {
-		c.addSite(attr(site, "handle"), xmlProfiles(site))
+		p := xmlProfiles(site)
+		for child := range xmltree.Children(site) {
+			p.noteScheduler(attr(child, "scheduler"))
+		}
+		c.addSite(attr(site, "handle"), p)
 	}
 	return nil
 }

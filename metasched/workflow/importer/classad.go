@@ -62,7 +62,11 @@ func (ad classAd) evaluate(node ast.Node) float64 {
 		}
 		return operate(n.Operator, 0, ad.evaluate(n.Node))
 	case *ast.BinaryNode:
-		return operate(n.Operator, ad.evaluate(n.Left), ad.evaluate(n.Right))
+		value := operate(n.Operator, ad.evaluate(n.Left), ad.evaluate(n.Right))
+		if n.Operator == "/" && isInteger(n) {
+			return math.Trunc(value)
+		}
+		return value
 	case *ast.ConditionalNode:
 		return choose(ad.evaluate(n.Cond), ad.evaluate(n.Exp1), ad.evaluate(n.Exp2))
 	case *ast.CallNode:
@@ -71,6 +75,14 @@ func (ad classAd) evaluate(node ast.Node) float64 {
 		return ad.call(n.Name, n.Arguments)
 	}
 	return math.NaN()
+}
+
+// isInteger reports whether an expression has no real number in it, so that its divisions drop their remainders.
+func isInteger(node ast.Node) bool {
+	return ast.Find(node, func(part ast.Node) bool {
+		_, isReal := part.(*ast.FloatNode)
+		return isReal
+	}) == nil
 }
 
 func choose(condition, yes, no float64) float64 {
@@ -95,6 +107,8 @@ func operate(operator string, a, b float64) float64 {
 		return a * b
 	case "/":
 		return a / b
+	case "%":
+		return math.Mod(a, b)
 	case "==":
 		return truth(same)
 	case "!=":
@@ -129,6 +143,8 @@ func (ad classAd) call(name string, arguments []ast.Node) float64 {
 		result = choose(values[0], values[1], values[2])
 	case name == "isundefined" && len(values) == 1:
 		result = truth(math.IsNaN(values[0]))
+	case name == "pow" && len(values) == 2:
+		result = math.Pow(values[0], values[1])
 	case rounding != nil && len(values) == 1:
 		result = rounding(values[0])
 	case name == "max" || name == "min": // which pass over what is undefined

@@ -306,11 +306,14 @@ func (scope *dagScope) category(name string) string {
 // allNodes is the category of the limit on the whole workflow. No name in a file has a space.
 const allNodes = "all nodes"
 
+// dagmanSetting matches the settings that bear on how many jobs run, or on their sizes.
+var dagmanSetting = regexp.MustCompile(`(?i)^DAGMAN_(MAX_JOBS|DEFAULT_APPEND_VARS|INSERT_SUB_FILE)`)
+
 func (d *dagman) configure(scope *dagScope, file string) error {
 	settings, _, err := d.optional(under(scope.folder, file))
 	for _, s := range settings {
 		parts := assignment.FindStringSubmatch(s.text)
-		if parts == nil || !strings.HasPrefix(strings.ToUpper(parts[1]), "DAGMAN_MAX_JOBS") {
+		if parts == nil || !dagmanSetting.MatchString(parts[1]) {
 			continue
 		}
 		limit, notWhole := strconv.ParseUint(parts[2], 10, 31)

@@ -39,8 +39,11 @@ type yamlCatalog struct {
 }
 
 type yamlSite struct {
-	Name     string       `yaml:"name"`
-	Path     string       `yaml:"pfn"`
+	Name  string `yaml:"name"`
+	Path  string `yaml:"pfn"`
+	Grids []struct {
+		Scheduler string `yaml:"scheduler"`
+	} `yaml:"grids"`
 	Profiles yamlProfiles `yaml:"profiles"`
 }
 
@@ -88,7 +91,11 @@ func (c *catalogs) addYAML(catalog yamlCatalog) {
 		}
 	}
 	for _, site := range catalog.Sites {
-		c.addSite(site.Name, site.Profiles.flat())
+		p := site.Profiles.flat()
+		for _, grid := range site.Grids {
+			p.noteScheduler(grid.Scheduler)
+		}
+		c.addSite(site.Name, p)
 	}
 }
 

@@ -19,6 +19,16 @@ func (p profiles) set(namespace, key, value string) {
 	}
 }
 
+// gridResource names the scheduler to which a job is sent.
+const gridResource = "condor.grid_resource"
+
+// noteScheduler takes in the scheduler of one of a site's grids, if it bears on sizes.
+func (p profiles) noteScheduler(name string) {
+	if strings.EqualFold(name, "slurm") {
+		p[gridResource] = "batch slurm"
+	}
+}
+
 // layered returns profiles in which each layer overrides those before it.
 func layered(layers ...profiles) profiles {
 	all := profiles{}
@@ -90,6 +100,10 @@ func (s *pegasusSizer) size(n *node, p profiles) {
 	n.memory = memory
 	if memoryKey == "globus.maxmemory" && (!n.oneProcess || n.nodes > 1) { // which is for each process
 		n.memory *= max(1, n.cores)
+	}
+	_, scheduler := p.take(gridResource)
+	if strings.Contains(scheduler, "slurm") && (memoryKey == "globus.totalmemory" || memoryKey == "pegasus.memory") {
+		n.memory *= max(1, n.nodes) // Pegasus passes it as --mem, which is for each node
 	}
 	switch key, length := s.number(p, "globus.maxwalltime", "globus.maxtime", "pegasus.runtime", "pegasus.job.runtime", "pegasus.maxwalltime"); {
 	case strings.HasSuffix(key, "runtime"):

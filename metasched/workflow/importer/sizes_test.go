@@ -34,22 +34,26 @@ func TestDAGManSizesComeFromSubmitDescriptions(t *testing.T) {
 		"VARS ALL_NODES n=\"8\"\nJOB a a.sub": "a.0: 1n 8c/n 8c",
 		"JOB a a.sub DIR d":                   "a.0: 1n 2c/n 2c 200M 60s; a.1: 1n 3c/n 3c 600M 60s",
 		"JOB a none":                          "files that were not read, so that one job of one core was assumed: none",
-		"JOB a {\nrequest_cpus=2\n}\nVARS a APPEND request_cpus=\"3\"":                                "3c/n",
-		"JOB a {\nrequest_memory = ifThenElse(MemoryUsage =!= undefined, MemoryUsage * 2, 2048)\n}":   "a: 1c 2048M",
-		"JOB a {\nrequest_memory = max({1024, MemoryUsage})\n}":                                       "a: 1c 1024M",
-		"JOB a {\nrequest_cpus = TARGET.Cpus\n}":                                                      "were left out: request_cpus = TARGET.Cpus",
-		"JOB a {\nif defined big\nrequest_cpus=9\nelse\nrequest_cpus=2\nendif\n}":                     "2c/n",
-		"JOB a {\nrequest_cpus=$(Item)\nqueue in (\n2\n3\n)\n}":                                       "a.0: 1n 2c/n 2c 60s; a.1: 1n 3c/n",
-		"JOB a {\nuniverse=parallel\nmachine_count=4\nrequest_cpus=2\nallowed_execute_duration=90\n}": "a: 4n 2c/n 8c 90s",
-		"JOB a {\nqueue 60000\n}": "50000",
+		"JOB a {\nrequest_cpus=2\n}\nVARS a APPEND request_cpus=\"3\"":                                    "3c/n",
+		"JOB a {\nrequest_memory = ifThenElse(MemoryUsage =!= undefined, MemoryUsage * 2, 2048)\n}":       "a: 1c 2048M",
+		"JOB a {\nrequest_memory = max({1024, MemoryUsage})\n}":                                           "a: 1c 1024M",
+		"JOB a {\nrequest_cpus = TARGET.Cpus\n}":                                                          "were left out: request_cpus = TARGET.Cpus",
+		"JOB a {\nif defined big\nrequest_cpus=9\nelse\nrequest_cpus=2\nendif\n}":                         "2c/n",
+		"JOB a {\nrequest_cpus=$(Item)\nqueue in (\n2\n3\n)\n}":                                           "a.0: 1n 2c/n 2c 60s; a.1: 1n 3c/n",
+		"JOB a {\nuniverse=parallel\nmachine_count=4\nrequest_cpus=2\nallowed_execute_duration=90\n}":     "a: 4n 2c/n 8c 90s",
+		"JOB a {\nrequest_cpus = 5/2\nrequest_memory = 1001/2.0*2\n}":                                     "a: 1n 2c/n 2c 1001M",
+		"JOB a {\nx = 2.5*3\nrequest_memory = $INT(x)GB\n}":                                               "a: 1c 7168M",
+		"JOB a {\nuniverse = vm\nvm_memory = 512\nvm_vcpus = 2\n}":                                        "a: 1n 2c/n 2c 512M",
+		"JOB a {\nmachine_count = 4\n}":                                                                   "not used: machine_count",
+		"JOB a {\nqueue 60000\n}":                                                                         "50000",
 		"JOB a {\nx=$(y)$(y)$(y)\ny=$(x)$(x)$(x)\nrequest_cpus=$(x)\n}":                                   "come to more than",
 		"SUBMIT-DESCRIPTION big {\nrequest_cpus=16\n}\nJOB a big\nJOB b {\nqueue 2\n}\nPARENT a CHILD b":  "a: 1n 16c/n 16c 60s; b.0: 1c 60s <a; b.1: 1c 60s <a",
 		"JOB a none\nSPLICE s inner.dag\nSUBDAG EXTERNAL t inner.dag\nPARENT a CHILD s\nPARENT s CHILD t": "s+x: 1c 60s <a; s+y: 1c 60s <s+x; t+x: 1c 60s <s+y; t+y",
-		"INCLUDE inner.dag\nFINAL z none": "z: 1c 60s <~x <~y",
-		"SPLICE s loop.dag":               "is part of itself",
-		"JOB a none\nJOB b none\nJOB c none\nPARENT b CHILD a\nCATEGORY ALL_NODES one\nMAXJOBS one 1": "a: 1c 60s <b <~c; b: 1c 60s; c: 1c 60s <~b",
-		"SPLICE s shared.dag\nSPLICE t shared.dag\nMAXJOBS +disk 1":                                   "t+x: 1c 60s <~s+x",
-		"CONFIG limits\nJOB a none\nJOB b none":                                                       "b: 1c 60s <~a",
+		"INCLUDE inner.dag\nFINAL z none":                                                                 "z: 1c 60s <~x <~y",
+		"SPLICE s loop.dag":                                                                               "is part of itself",
+		"JOB a none\nJOB b none\nJOB c none\nPARENT b CHILD a\nCATEGORY ALL_NODES one\nMAXJOBS one 1":     "a: 1c 60s <b <~c; b: 1c 60s; c: 1c 60s <~b",
+		"SPLICE s shared.dag\nSPLICE t shared.dag\nMAXJOBS +disk 1":                                       "t+x: 1c 60s <~s+x",
+		"CONFIG limits\nJOB a none\nJOB b none":                                                           "b: 1c 60s <~a",
 	})
 }
 
@@ -70,6 +74,18 @@ func TestPegasusSizesFollowItsPrecedence(t *testing.T) {
 		job("u", "pegasus: {diskspace: 5}, env: {cores: 9}"):         "unless they ask for more: u; profiles that were not used: pegasus.diskspace",
 	})
 	expectSizes(t, beside(map[string]string{
+		"pegasus.properties": "pegasus.catalog.site.sites.c.profiles.pegasus.memory = 100\npegasus.glite.arguments = --gres=gpu:1",
+		"sites.yml":          "sites: [{name: c, grids: [{scheduler: slurm}], profiles: {pegasus: {memory: 5}}}]",
+	}), map[string]string{
+		job("t", "pegasus: {nodes: 3}"): "a: 3n 1c/n 300M",
+		job("t", ""):                    "not used: pegasus.glite.arguments",
+	})
+	expectSizes(t, beside(map[string]string{
+		"transformations.yml": "transformations: [{name: t, sites: [{name: local}, {name: a, profiles: {pegasus: {cores: 8}}}, {name: b}]}]",
+	}), map[string]string{
+		job("t", ""): "a: 1n 8c/n 8c 60s; sites whose profiles were not used, since jobs could go to any of them: b",
+	})
+	expectSizes(t, beside(map[string]string{
 		"tc.txt": "# a\ntr n::t:1 {\n profile pegasus \"cores\" \"4\"\n site c {\n pfn \"/t\"\n profile condor \"request_memory\" \"2 GB\"\n }\n}",
 	}), map[string]string{
 		`<adag><job id="a" namespace="n" name="t" version="1"><profile namespace="pegasus" key="gpus">1</profile></job></adag>`: "a: 1n 4c/n 4c 2048M 1gpus",
@@ -84,6 +100,27 @@ func besideASnakefile() importer.Options {
 		"workflow/Snakefile": "include: 'a.smk'\nrule all:\n    input: 'x'\n",
 		"workflow/a.smk":     "rule align:\n    threads: 4 # many\n    resources:\n        runtime=3,\n        mem_mb=8000, disk_mb=f(1)\n    shell: 'true'\n",
 	})
+}
+
+func TestSnakemakeSizesAreThoseThatSlurmWouldBeAskedFor(t *testing.T) {
+	const rule = "rule align:\n  threads: 2\n  resources: "
+	for _, c := range []struct{ snakefile, profile, want string }{
+		{rule + "mem='8GB'", "", "2c 8000M"},
+		{rule + "mem=500", "", "2c 500M"},
+		{rule + "mem_mib=1000, runtime=2*60", "", "2c 1048M 7200s"},
+		{rule + "tasks=8, nodes=2, mem_mb=100", "", "2n 8c/n 16c 200M"},
+		{rule + "mem_mb_per_cpu=100, gres='gpu:3'", "", "2c 200M 3gpus"},
+		{rule + "**sizes('align')", "", "align.**sizes"},
+		{rule + "disk_mb=f(1, gpu=4, x=1)", "", "2c 60s"},
+		{"rule base:\n  threads: 3\n  resources: mem_mb=7\nuse rule base as align with:\n  threads: 5", "", "5c 7M"},
+		{rule + "gpu=1\n" + rule + "gpu=2", "", "align (all but the last"},
+		{rule + "mem='1GB'", "default-resources: [mem_mb=5, runtime=9]", "2c 1000M 540s"},
+		{rule + "mem='1GB'", "set-threads: {align: 6}\nset-resources: {align: {mem_mb: 30}}", "6c 30M"},
+		{rule + "mem_mb=1", "set-resources: ['align:mem=2GB']", "2c 2000M"},
+	} {
+		options := beside(map[string]string{"Snakefile": c.snakefile, "profiles/default/config.yaml": c.profile})
+		expectSizes(t, options, map[string]string{pipeline: c.want})
+	}
 }
 
 func TestOtherFormatsOfToday(t *testing.T) {

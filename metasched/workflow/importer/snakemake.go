@@ -2,6 +2,8 @@ package importer
 
 import (
 	"cmp"
+	"maps"
+	"math"
 	"path"
 	"regexp"
 	"slices"
@@ -33,14 +35,19 @@ func fromSnakemake(data []byte, options Options) (*agreement.Draft, error) {
 	if err := json.Unmarshal(data, &dag); err != nil {
 		return nil, JSONFault(data, err)
 	}
-	rules := snakefile{local: options.Local, rules: map[string]*node{}, unread: map[string]bool{}, seen: map[string]bool{}}
+	rules := snakefile{local: options.Local, rules: map[string]map[string]string{}, unread: map[string]bool{}, seen: map[string]bool{}}
 	if err := rules.find(); err != nil {
 		return nil, err
 	}
 	g := &graph{}
 	unsized := map[string]bool{}
+	sizes := map[string]*node{} // by rule
 	for _, job := range dag.Nodes {
-		rule := rules.rules[job.Value.Rule]
+		rule := sizes[job.Value.Rule]
+		if rule == nil {
+			rule = rules.size(job.Value.Rule)
+			sizes[job.Value.Rule] = rule
+		}
 		if rule == nil {
 			unsized[job.Value.Rule] = true
 		}
@@ -59,10 +66,11 @@ func fromSnakemake(data []byte, options Options) (*agreement.Draft, error) {
 
 // snakefile reads the threads and resources that rules state as plain values. The rest is Python, and is not run.
 type snakefile struct {
-	local  *Local
-	rules  map[string]*node
-	unread map[string]bool
-	seen   map[string]bool // files
+	local   *Local
+	rules   map[string]map[string]string // the text under each keyword of each rule
+	profile snakemakeProfile
+	unread  map[string]bool
+	seen    map[string]bool // files
 }
 
 // snakefiles are where Snakemake looks for its rules.
@@ -76,22 +84,27 @@ func (s *snakefile) find() error {
 	if err != nil {
 		return err
 	}
+	s.profile, err = readSnakemakeProfile(s.local, name)
+	if err != nil {
+		return err
+	}
 	return s.read(name, text)
 }
 
+// madeFrom stands among a rule's keywords for the rule that "use rule" makes it from. It is empty for a rule of a module.
+const madeFrom = "use rule"
+
 var (
+	derivedRule   = regexp.MustCompile(`^use\s+rule\s+(\w+)(\s+from\s+\w+)?(?:\s+as\s+(\w+))?\s+with\s*:`)
 	ruleStart     = regexp.MustCompile(`^(?:rule|checkpoint)\s+(\w+)\s*:`)
 	ruleKeyword   = regexp.MustCompile(`^(\w+)\s*:(.*)$`)
 	includedFile  = regexp.MustCompile(`(?m)^\s*include\s*:\s*["']([^"']+)["']`)
-	ruleResource  = regexp.MustCompile(`(?:^|,)\s*(\w+)\s*=\s*([^,]*)`)
 	pythonComment = regexp.MustCompile(`\s*#.*`)
 )
 
 func (s *snakefile) read(name, text string) error {
 	s.seen[name] = true
-	for rule, keywords := range splitRules(text) {
-		s.rules[rule] = s.size(rule, keywords)
-	}
+	s.addRules(text)
 	for _, included := range includedFile.FindAllStringSubmatch(text, -1) {
 		file := under(path.Dir(name), included[1])
 		if s.seen[file] {
@@ -108,22 +121,44 @@ func (s *snakefile) read(name, text string) error {
 	return nil
 }
 
-// splitRules returns the text under each keyword of each rule.
-func splitRules(text string) map[string]map[string]string {
-	rules := map[string]map[string]string{}
+// startRule returns the keywords of the rule that a line starts, or nil if it starts none.
+func (s *snakefile) startRule(line string) map[string]string {
+	keywords := map[string]string{}
+	var name string
+	plain, derived := ruleStart.FindStringSubmatch(line), derivedRule.FindStringSubmatch(line)
+	switch {
+	case plain != nil:
+		name = plain[1]
+	case derived == nil:
+		return nil
+	case derived[2] != "":
+		name = cmp.Or(derived[3], derived[1])
+		keywords[madeFrom] = ""
+	default:
+		name = derived[3]
+		keywords[madeFrom] = derived[1]
+	}
+	if s.rules[name] != nil {
+		s.unread[name+" (all but the last of its definitions)"] = true
+	}
+	s.rules[name] = keywords
+	return keywords
+}
+
+// addRules notes the text under each keyword of each rule.
+func (s *snakefile) addRules(text string) {
 	var rule map[string]string
 	var keyword string
 	var ruleIndent, keywordIndent int
 	for line := range strings.Lines(text) {
 		content := strings.TrimSpace(pythonComment.ReplaceAllString(line, ""))
 		indent := len(line) - len(strings.TrimLeft(line, " \t"))
-		start := ruleStart.FindStringSubmatch(content)
+		start := s.startRule(content)
 		parts := ruleKeyword.FindStringSubmatch(content)
 		switch {
 		case content == "":
 		case start != nil:
-			rule = map[string]string{}
-			rules[start[1]] = rule
+			rule = start
 			ruleIndent = indent
 			keyword = ""
 		case rule == nil || indent <= ruleIndent:
@@ -136,24 +171,63 @@ func splitRules(text string) map[string]map[string]string {
 			rule[keyword] += " " + content
 		}
 	}
-	return rules
 }
 
-func (s *snakefile) size(rule string, keywords map[string]string) *node {
-	n := &node{oneProcess: true}
-	if isTarget(keywords) {
-		n.runtime = new(1.0)
+// valuesOf returns the threads and resources that a rule states, over those of any rule that it is made from.
+func (s *snakefile) valuesOf(rule string, depth int) ruleValues {
+	keywords := s.rules[rule]
+	values := ruleValues{}
+	if parent := keywords[madeFrom]; parent != "" && depth < maxNesting {
+		values = s.valuesOf(parent, depth+1)
 	}
-	values := ruleResource.FindAllStringSubmatch(keywords["resources"], -1)
 	if threads, stated := keywords["threads"]; stated {
-		values = slices.Insert(values, 0, []string{"", "threads", threads})
+		values["threads"] = threads
 	}
-	for _, v := range values {
-		if !n.setResource(v[1], strings.Trim(v[2], `"' ,`)) {
-			s.unread[rule+"."+v[1]] = true
+	resources, stated := keywords["resources"]
+	if stated { // they replace all of the other rule's
+		maps.DeleteFunc(values, func(name, _ string) bool { return name != "threads" })
+	}
+	for _, argument := range splitArguments(resources) {
+		name, value, _ := strings.Cut(argument, "=")
+		values[strings.TrimSpace(name)] = value
+	}
+	return values
+}
+
+// splitArguments divides Python's arguments at the commas that are in no brackets.
+func splitArguments(text string) []string {
+	depth := 0
+	arguments := strings.FieldsFunc(text, func(r rune) bool {
+		switch r {
+		case '(', '[', '{':
+			depth++
+		case ')', ']', '}':
+			depth--
+		}
+		return r == ',' && depth == 0
+	})
+	return slices.DeleteFunc(arguments, func(argument string) bool { return strings.TrimSpace(argument) == "" })
+}
+
+// size returns the size of a rule's jobs, or nil if there is no such rule.
+func (s *snakefile) size(rule string) *node {
+	keywords := s.rules[rule]
+	if keywords == nil {
+		return nil
+	}
+	if isTarget(keywords) {
+		return &node{oneProcess: true, runtime: new(1.0)}
+	}
+	if parent, made := keywords[madeFrom]; made && s.rules[parent] == nil {
+		s.unread[rule+" (what it takes from a module)"] = true
+	}
+	amounts := ruleAmounts{}
+	for name, text := range s.profile.apply(rule, s.valuesOf(rule, 0)) {
+		if !amounts.read(name, strings.Trim(text, `"' ,`)) {
+			s.unread[rule+"."+name] = true
 		}
 	}
-	return n
+	return amounts.node()
 }
 
 // isTarget reports whether a rule only names its inputs, and so runs nothing.
@@ -166,33 +240,77 @@ func isTarget(keywords map[string]string) bool {
 	return true
 }
 
-// setResource reports whether it could use one of a rule's resources.
-func (n *node) setResource(name, text string) bool {
-	number, err := parseFinite(strings.ReplaceAll(text, "_", ""))
-	isNumber := err == nil
+// memoryNames are the ways to state one resource.
+var memoryNames = []string{"mem", "mem_mb", "mem_mib"}
+
+// under returns the values with others in their place.
+func (v ruleValues) under(others ruleValues) ruleValues {
+	all := ruleValues{}
+	maps.Copy(all, v)
+	for _, name := range memoryNames {
+		if _, stated := others[name]; stated {
+			maps.DeleteFunc(all, func(other, _ string) bool { return slices.Contains(memoryNames, other) })
+		}
+	}
+	maps.Copy(all, others)
+	return all
+}
+
+// ruleAmounts are a rule's values as numbers, in Snakemake's own units. All memory is under mem_mb, and all GPUs under gpu.
+type ruleAmounts map[string]float64
+
+var (
+	arithmetic = regexp.MustCompile(`^[\d\s*+()_.e-]+$`)
+	gresOfGPUs = regexp.MustCompile(`^gpu(?::(\d+))?$`)
+)
+
+// read reports whether it could use one of a rule's values.
+func (a ruleAmounts) read(name, text string) bool {
+	var number float64
+	isNumber := false
+	if arithmetic.MatchString(text) {
+		number, isNumber = evaluateClassAd(strings.ReplaceAll(text, "_", ""), nil)
+	}
 	switch {
-	case name == "mem":
+	case name == "mem" && !isNumber:
 		bytes, err := ParseBytes(strings.ToUpper(strings.TrimRight(text, "Bb")) + "B")
-		n.memory = float64(bytes)
+		a["mem_mb"] = math.Ceil(float64(bytes) / 1e6)
 		return err == nil
 	case name == "runtime" && !isNumber:
 		length, err := ParseLength(text)
 		if err == nil {
-			n.runtime = new(length.Seconds())
+			a[name] = length.Minutes()
 		}
 		return err == nil
+	case name == "gres" && gresOfGPUs.MatchString(text):
+		return a.read("gpu", cmp.Or(gresOfGPUs.FindStringSubmatch(text)[1], "1"))
 	case !isNumber:
 		return false
-	case name == "runtime":
-		n.runtime = new(60 * number)
-	case name == "threads" || name == "cpus_per_task":
-		n.cores = number
-	case name == "mem_mb" || name == "mem_mib": // Slurm is given either as MiB
-		n.memory = number * (1 << 20)
+	case name == "mem":
+		a["mem_mb"] = number
+	case name == "mem_mib":
+		a["mem_mb"] = math.Floor(number * (1 << 20) / 1e6)
 	case name == "gpu" || name == "gpus" || name == "nvidia_gpu":
-		n.gpus = number
+		a["gpu"] = max(a["gpu"], number)
+	case slices.Contains([]string{"threads", "cpus_per_task", "tasks", "tasks_per_node", "nodes", "mem_mb", "mem_mb_per_cpu", "runtime"}, name):
+		a[name] = number
 	default:
 		return false
 	}
 	return true
+}
+
+// node returns what Snakemake's Slurm plugin would ask for. It passes megabytes to Slurm, which reads them as MiB on each node.
+func (a ruleAmounts) node() *node {
+	n := &node{cores: cmp.Or(a["cpus_per_task"], a["threads"]), nodes: a["nodes"], gpus: a["gpu"]}
+	processes := cmp.Or(a["tasks"], a["tasks_per_node"]*max(1, n.nodes))
+	n.oneProcess = processes <= 1 || a["tasks"] == 0
+	if processes > 1 {
+		n.cores = processes * max(1, n.cores)
+	}
+	n.memory = (1 << 20) * cmp.Or(a["mem_mb_per_cpu"]*max(1, n.cores), a["mem_mb"]*max(1, n.nodes))
+	if minutes, stated := a["runtime"]; stated {
+		n.runtime = new(math.Round(60 * minutes))
+	}
+	return n
 }

@@ -1,12 +1,15 @@
 package importer
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
+	"math"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"parley.example/parley/agreement"
@@ -236,12 +239,24 @@ func (s *submission) expand(text string, depth int) string {
 			value, _ = s.local.variable(parts[2])
 			return value
 		case function != "":
-			return "(" + s.expand(value, depth+1) + ")"
+			return asNumber(s.expand(value, depth+1), function == "INT")
 		case !set:
 			return parts[3]
 		}
 		return s.expand(value, depth+1)
 	})
+}
+
+// asNumber returns the value of an expression, or the expression itself if that is not known yet.
+func asNumber(expression string, whole bool) string {
+	value, defined := evaluateClassAd(strings.TrimSpace(expression), nil)
+	if !defined {
+		return "(" + expression + ")"
+	}
+	if whole {
+		value = math.Trunc(value)
+	}
+	return strconv.FormatFloat(value, 'f', -1, 64)
 }
 
 func (s *submission) lookup(name string) (string, bool) {
@@ -261,7 +276,7 @@ func (s *submission) value(name string) string {
 func (s *submission) number(name string, known map[string]float64) float64 {
 	text := s.value(name)
 	value, defined := evaluateClassAd(text, known)
-	if name == "request_memory" {
+	if name == "request_memory" || name == "vm_memory" {
 		value, defined = condorMemory(text, known)
 	}
 	if !defined && text != "" {
@@ -295,6 +310,10 @@ func (s *submission) job() node {
 		n.gpus *= machines
 		n.memory *= machines
 	}
+	if strings.EqualFold(s.value("universe"), "vm") {
+		n.cores = cmp.Or(n.cores, s.number("vm_vcpus", known))
+		n.memory = cmp.Or(n.memory, s.number("vm_memory", known))
+	}
 	for _, limit := range condorTimeLimits {
 		if seconds := s.number(limit, known); seconds > 0 && n.runtime == nil {
 			n.runtime = &seconds
@@ -306,7 +325,7 @@ func (s *submission) job() node {
 var (
 	condorTimeLimits = []string{"allowed_execute_duration", "allowed_job_duration", "batch_runtime", "+maxruntime"}
 	// condorDemand matches the commands that say what a job needs, or when it may run.
-	condorDemand = regexp.MustCompile(`^(\+|request_?\w|require|gpus_|cuda_|concurrency_|max_(idle|materialize)|deferral_|cron_|image_size|retry_request_|batch_|(docker|container)_image)`)
+	condorDemand = regexp.MustCompile(`^(\+|request_?\w|require|gpus_|cuda_|concurrency_|max_(idle|materialize)|deferral_|cron_|image_size|retry_request_|batch_|grid_resource|(arc|globus|nordugrid)_(rsl|resources)|ec2_instance_type|gce_machine_type|noop_job|(docker|container)_image)`)
 )
 
 // noteUnused records the demands that job does not read.
@@ -316,5 +335,8 @@ func (s *submission) noteUnused() {
 		if !s.unused[name] && !slices.Contains(used, name) && condorDemand.MatchString(name) {
 			s.unused[name] = true
 		}
+	}
+	if _, set := s.lookup("machine_count"); set && !strings.EqualFold(s.value("universe"), "parallel") {
+		s.unused["machine_count outside the parallel universe"] = true
 	}
 }
