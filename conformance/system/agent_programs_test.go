@@ -79,13 +79,29 @@ func (a *sudoAgent) allow(users, command string) {
 func (a *sudoAgent) start() {
 	t := a.service.t
 	t.Helper()
-	const script = `mount --bind sudoers.d /etc/sudoers.d && exec setpriv --reuid="$0" --regid="$0" --clear-groups ./parley agent --config agent.yaml 2>>log`
+	const script = `mount --bind sudoers.d /etc/sudoers.d && { [ ! -e passwd ] || mount --bind passwd /etc/passwd; } &&
+		exec setpriv --reuid="$0" --regid="$0" --clear-groups ./parley agent --config agent.yaml 2>>log`
 	a.process = exec.CommandContext(t.Context(), "unshare", "--mount", "sh", "-c", script, agentAccount)
 	a.process.Dir = a.dir
 	if err := a.process.Start(); err != nil {
 		t.Fatal(err)
 	}
 	testenv.Eventually(t, a.site+" is healthy", func() bool { return slices.Contains(a.service.healthySites(), a.site) })
+}
+
+// allowRclone restarts the agent with rclone allowed, and returns the folder that is the user's remote "store".
+// The user's home is one that only the agent's own view of /etc/passwd names.
+func (a *sudoAgent) allowRclone() string {
+	t := a.service.t
+	t.Helper()
+	testenv.Program(t, "rclone")
+	bucket := filepath.Join(a.dir, "home", "bucket")
+	testenv.Write(t, a.dir, "home/.config/rclone/rclone.conf", "[store]\ntype = alias\nremote = "+bucket+"\n")
+	a.kill()
+	a.shell(fmt.Sprintf(`mkdir home/bucket && chown -R %s home && chmod -R go= home && sed -i 's/^  execute:.*/&\n  rclone: true/' agent.yaml &&
+		awk -F: -v OFS=: '$1 == %[1]q { $6 = "%s/home" } 1' /etc/passwd >passwd && chmod 644 passwd`, userAccount, a.dir))
+	a.start()
+	return bucket
 }
 
 // kill is kill -9.
@@ -175,8 +191,21 @@ func TestProgramsThroughAnAgentThatIsNotRoot(t *testing.T) {
 		alice.status("cancel", standby.ID)
 	})
 
-	t.Run("a bag", func(t *testing.T) {
-		done := alice.await(alice.status("book", "--range=i=1..8", "--default-runtime=5s", "--", "echo", "{i}"))
+	t.Run("a bag, with uploads and with rclone", func(t *testing.T) {
+		home, bucket := t.TempDir(), agent.allowRclone()
+		for i := 1; i <= 8; i++ {
+			testenv.Write(t, home, fmt.Sprint("in", i), fmt.Sprintln(i))
+		}
+		agent.shell(fmt.Sprintf("echo far >%s/common && chmod 644 %[1]s/common", bucket))
+		bag := request(t, home, `"runtime": 5, "command": ["sh", "-c", "cat in{i}; cat in{i} far | tee out{i} >copy"],
+			"inputs": ["in{i}", {"path": "far", "from": "store:common"}], "outputs": ["out{i}", {"path": "copy", "to": "store:copy{i}"}]`)
+		testenv.Eventually(t, "the service knows that rclone is allowed", func() bool {
+			_, exit := alice.run("quote", "--range=i=1..8", bag)
+			return exit == 0
+		})
+		done := alice.await(alice.status("book", "--range=i=1..8", bag))
+		expect(t, "a result", alice.fetched(done, "out3"), "3\nfar\n")
+		expect(t, "what reached the remote", string(testenv.Read(t, filepath.Join(bucket, "copy5"))), "5\nfar\n")
 		expect(t, "the tally", done.Bag.Tally, api.Tally{Tasks: 8, Succeeded: 8})
 		expect(t, "a log", alice.log(done, "7"), "7\n")
 	})

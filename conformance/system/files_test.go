@@ -4,10 +4,12 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -198,6 +200,30 @@ sites:
 		expect(t, "what was read", alice.log(done, "read"), "hello\n")
 		alice.expectOutput(2, "cannot be at one site", "book", request(t, home, write+`, "sites": ["east"]`, read))
 	})
+}
+
+func TestUploadsThatHangHoldUpNoOtherRun(t *testing.T) {
+	t.Parallel()
+	var hanging atomic.Int64
+	release := make(chan struct{})
+	target := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+		hanging.Add(1)
+		<-release
+	}))
+	defer target.Close()
+	defer close(release)
+	const turns = 16 // how many uploads a site makes at once
+	s := serve(t, fmt.Sprintf("sites: [{name: a, nodes: 32, execute: [admin]}]\nallowed_addresses: [%q]\n", target.URL))
+	var tasks []string
+	for i := range turns + 4 {
+		tasks = append(tasks, script(fmt.Sprint("t", i), "echo >out")+fmt.Sprintf(`, "staging": [{"file": "out", "target": %q}]`, target.URL))
+	}
+	s.submit(tasks...)
+	testenv.Eventually(t, "the uploads hang", func() bool { return hanging.Load() == turns })
+	home := t.TempDir()
+	testenv.Write(t, home, "in", "meanwhile\n")
+	done := s.await(s.status("book", request(t, home, script("t", "cp in out")+`, "inputs": ["in"], "outputs": ["out"]`)))
+	expect(t, "the result", s.fetched(done, "out"), "meanwhile\n")
 }
 
 func TestRcloneRunsWhereTheAdminAllowsIt(t *testing.T) {

@@ -69,6 +69,29 @@ func TestEmailTellsOfStartAndEndThoughTheServerIsAway(t *testing.T) {
 	s.expectOutput(0, "Nothing more", "notify", "remove", address)
 }
 
+func TestAMissedDateIsToldThroughAServerThatWantsSTARTTLSAndALogin(t *testing.T) {
+	t.Parallel()
+	const address, password = "ada@example.org", "two wörds"
+	authority := testenv.NewAuthority(t)
+	smtp := testenv.StartSecureSMTP(t, authority, "parley", password)
+	s := configure(t, fmt.Sprintf("sites: [{name: a, nodes: 1}]\nmail: {server: %q, from: parley@example.org, user: parley, password_file: %s}\n",
+		smtp.Address, testenv.Write(t, t.TempDir(), "password", password+"\n")))
+	s.start()
+	s.expectOutput(1, "certificate", "notify", "email", address)
+	s.kill()
+	s.serveEnv = []string{"SSL_CERT_FILE=" + authority.File}
+	s.start()
+	s.notifyByEmail(smtp, address)
+
+	first := time.Now().UTC().Add(time.Hour).Truncate(time.Minute)
+	second := first.AddDate(0, 0, 1)
+	s.status("book", "--for=2h", "--not-before="+second.Add(-time.Hour).Format(time.RFC3339))
+	s.status("book", "--name=forecast", "--for=10m", "--every=day", "--zone=UTC", "--at="+first.Format("15:04"), "--ahead=3", "--skip")
+	letter := smtp.Await(address)
+	expect(t, "the subject", letter.Subject, "Parley: forecast is at risk on "+second.Format(time.DateOnly))
+	expectToContain(t, "the body", letter.Body, second.Format(time.DateOnly)+" is not booked")
+}
+
 func TestAThousandFailedTasksMakeOneEmail(t *testing.T) {
 	t.Parallel()
 	smtp := testenv.StartSMTP(t)

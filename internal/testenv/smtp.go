@@ -20,7 +20,7 @@ type SMTP struct {
 	Address string
 	t       testing.TB
 	maildir string
-	options []string
+	command []string
 	process *exec.Cmd
 }
 
@@ -30,10 +30,34 @@ type Letter struct {
 	Subject, Body string
 }
 
-// StartSMTP starts aiosmtpd, with more of its options.
-func StartSMTP(t testing.TB, options ...string) *SMTP {
+// StartSMTP starts aiosmtpd.
+func StartSMTP(t testing.TB) *SMTP {
 	t.Helper()
-	s := &SMTP{Address: FreeAddress(t), t: t, maildir: filepath.Join(t.TempDir(), "mail"), options: options}
+	return startSMTP(t, Program(t, "aiosmtpd"))
+}
+
+// withLogin is aiosmtpd's own command, for a server that takes mail only from one user.
+const withLogin = `
+import functools, sys
+from aiosmtpd import main, smtp
+login = tuple(word.encode() for word in sys.argv[1:3])
+def check(server, session, envelope, mechanism, given):
+    return smtp.AuthResult(success=(given.login, given.password) == login, handled=False)
+main.SMTP = functools.partial(smtp.SMTP, auth_required=True, authenticator=check)
+main.main(sys.argv[3:])
+`
+
+// StartSecureSMTP starts aiosmtpd, which takes mail only after STARTTLS and a login.
+func StartSecureSMTP(t testing.TB, authority *Authority, user, password string) *SMTP {
+	t.Helper()
+	python := filepath.Join(filepath.Dir(Program(t, "aiosmtpd")), "python3")
+	cert, key := authority.Issue("mail")
+	return startSMTP(t, python, "-c", withLogin, user, password, "--tlscert", cert, "--tlskey", key)
+}
+
+func startSMTP(t testing.TB, command ...string) *SMTP {
+	t.Helper()
+	s := &SMTP{Address: FreeAddress(t), t: t, maildir: filepath.Join(t.TempDir(), "mail"), command: command}
 	s.Start()
 	t.Cleanup(s.Stop)
 	return s
@@ -42,8 +66,8 @@ func StartSMTP(t testing.TB, options ...string) *SMTP {
 // Start starts a server that was stopped.
 func (s *SMTP) Start() {
 	s.t.Helper()
-	arguments := slices.Concat(s.options, []string{"--nosetuid", "--listen", s.Address, "--class", "aiosmtpd.handlers.Mailbox", s.maildir})
-	s.process = exec.CommandContext(s.t.Context(), Program(s.t, "aiosmtpd"), arguments...)
+	arguments := slices.Concat(s.command[1:], []string{"--nosetuid", "--listen", s.Address, "--class", "aiosmtpd.handlers.Mailbox", s.maildir})
+	s.process = exec.CommandContext(s.t.Context(), s.command[0], arguments...)
 	if err := s.process.Start(); err != nil {
 		s.t.Fatal(err)
 	}

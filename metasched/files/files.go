@@ -26,8 +26,10 @@ import (
 )
 
 const (
-	// maxStreams bounds the transfers of content to and from one site, and maxCalls each other kind of work on its files.
+	// maxStreams bounds the large transfers to and from one site, and maxCalls each other kind of work on its files.
 	maxStreams, maxCalls = 4, 16
+	// largeTransfer is the bytes from which a transfer is large.
+	largeTransfer = 4 << 20
 	// The pause after a transfer has failed doubles from the first to the longest.
 	firstPause, longestPause = 100 * time.Millisecond, 10 * time.Second
 )
@@ -61,7 +63,8 @@ type Service struct {
 	config Config
 	depot  *depot
 	work   *background.Group
-	// sending has a lock for each task whose outputs are on their way, and receiving one for each agreement at each place.
+	// sending has a lock for each task whose outputs are on their way, and receiving one for each
+	// file of an agreement's that is on its way to a place.
 	sending, receiving keyed.Locks
 
 	mu       sync.Mutex
@@ -170,21 +173,25 @@ func (s *Service) call(ctx context.Context, site string, run *adapters.Run, requ
 type work int
 
 const (
-	local     work = iota // within the site
-	streaming             // content travels between the site and the service
+	brief     work = iota // within the site, or little content travels
+	streaming             // much content travels between the site and the service
 	remote                // the site copies with rclone
 )
 
 func workOf(request adapters.FolderRequest, stream adapters.Stream) work {
 	fetches := slices.ContainsFunc(request.Inputs, func(in adapters.Input) bool { return in.Remote != "" })
 	sends := slices.ContainsFunc(request.Outputs, func(out agreement.OutputFile) bool { return out.To != "" })
+	var bytes int64
+	for _, f := range request.Files {
+		bytes += min(f.Bytes-f.Offset, largeTransfer)
+	}
 	switch {
-	case stream != adapters.Stream{}:
+	case stream != adapters.Stream{} && bytes >= largeTransfer:
 		return streaming
 	case fetches || sends:
 		return remote
 	}
-	return local
+	return brief
 }
 
 func (s *Service) turnsAt(key turnKey) chan struct{} {

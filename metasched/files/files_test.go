@@ -38,11 +38,20 @@ type world struct {
 	// received counts the bytes that the sites are sent, and garble has the next of them changed on the way.
 	received atomic.Int64
 	garble   atomic.Bool
-	away     atomic.Bool // no site answers
+	away     atomic.Bool  // no site answers
+	stalled  atomic.Int64 // counts the transfers of at least stallAt bytes
 	tasks    []string
 }
 
+// stallAt is the size from which a file never arrives at a site.
+const stallAt = 4 << 20
+
 func newWorld(t *testing.T) *world {
+	t.Helper()
+	return newWorldWithQuota(t, quota)
+}
+
+func newWorldWithQuota(t *testing.T, quota int64) *world {
 	t.Helper()
 	opened, err := store.OpenBolt(filepath.Join(t.TempDir(), "store"))
 	if err != nil {
@@ -89,6 +98,11 @@ func (s site) AllowsRclone() bool { return false }
 func (s site) UseFolder(ctx context.Context, r *adapters.Run, request adapters.FolderRequest, stream adapters.Stream) (adapters.FolderResponse, error) {
 	if s.world.away.Load() {
 		return adapters.FolderResponse{}, errors.New("the site is away")
+	}
+	if stream.In != nil && request.Files[0].Bytes >= stallAt {
+		s.world.stalled.Add(1)
+		<-ctx.Done()
+		return adapters.FolderResponse{}, ctx.Err()
 	}
 	if stream.In != nil {
 		content, err := io.ReadAll(stream.In)
@@ -252,4 +266,25 @@ func TestADroppedDatesFolderGoesOnceItsResultHasHadItsTime(t *testing.T) {
 	}
 	w.away.Store(true)
 	w.must(w.SweepSites(t.Context())) // which has nothing more to ask
+}
+
+func TestLargeTransfersDoNotHoldUpASmallOne(t *testing.T) {
+	w := newWorldWithQuota(t, 1e9)
+	var needs []files.Need
+	add := func(text string) files.Need {
+		w.must(w.upload(text))
+		input := agreement.InputFile{Path: "x", SHA256: checksum(text)}
+		task := &workflow.Task{Name: input.SHA256, Program: &agreement.Program{Inputs: []agreement.InputFile{input}}}
+		needs = append(needs, files.Need{Agreement: id, Owner: owner, Place: files.Place{Site: "east"}, Task: task})
+		return needs[len(needs)-1]
+	}
+	const streams = 4 // all that a site is given for large files
+	for i := range streams + 1 {
+		add(fmt.Sprint(i, strings.Repeat("x", stallAt)))
+	}
+	w.Stage(id, needs, func(string) {})
+	testenv.Eventually(t, "the large files are on their way", func() bool { return w.stalled.Load() == streams })
+	small := add("small")
+	w.Stage(id, needs, func(string) {})
+	testenv.Eventually(t, "the small file is in place", func() bool { return w.State(small).Placed })
 }

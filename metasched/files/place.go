@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"slices"
 
@@ -132,19 +133,56 @@ func (s *Service) deliver(ctx context.Context, need Need, sources []source) (pla
 	if err := s.bringAll(ctx, sources, func(o *output) bool { return o.SHA256 == "" }); err != nil {
 		return false, err
 	}
-	unlock, err := s.receiving.Lock(ctx, fmt.Sprint(need.Agreement, "/", need.Place.Site, "/", need.Place.Host))
+	locks, err := s.lockReceiving(ctx, need, sources)
+	defer locks.keepOnly(nil)
 	if err != nil {
 		return false, err
 	}
-	defer unlock()
 	missing, placed, err := s.missingAt(ctx, need, sources)
 	if placed || len(missing) == 0 || err != nil {
 		return placed, err
 	}
+	locks.keepOnly(missing)
 	if err := s.bringAll(ctx, missing, func(*output) bool { return true }); err != nil {
 		return false, err
 	}
 	return false, s.transferToSite(ctx, need, missing)
+}
+
+// fileLocks has the functions that unlock some files, by checksum.
+type fileLocks map[string]func()
+
+// lockReceiving keeps others from sending the same files to a need's place. It takes the locks in order, so
+// that no two needs wait for each other. The caller must give up those that it returns, even with an error.
+func (s *Service) lockReceiving(ctx context.Context, need Need, sources []source) (fileLocks, error) {
+	locks := fileLocks{}
+	for _, sha256 := range slices.Sorted(maps.Keys(checksumsOf(sources))) {
+		unlock, err := s.receiving.Lock(ctx, digest(need.Agreement, need.Place.Site, need.Place.Host, sha256))
+		if err != nil {
+			return locks, err
+		}
+		locks[sha256] = unlock
+	}
+	return locks, nil
+}
+
+// keepOnly unlocks all files but those of some sources.
+func (locks fileLocks) keepOnly(sources []source) {
+	kept := checksumsOf(sources)
+	for sha256, unlock := range locks {
+		if !kept[sha256] {
+			unlock()
+			delete(locks, sha256)
+		}
+	}
+}
+
+func checksumsOf(sources []source) map[string]bool {
+	checksums := make(map[string]bool, len(sources))
+	for _, src := range sources {
+		checksums[src.file().SHA256] = true
+	}
+	return checksums
 }
 
 // bringAll brings some of the sources' outputs to the depot, a task at a time.

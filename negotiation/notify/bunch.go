@@ -3,6 +3,7 @@ package notify
 import (
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"parley.example/parley/agreement/api"
@@ -24,13 +25,16 @@ const (
 	riskPause = time.Hour
 )
 
+// dateMissed is the event of a series' date that does not fit. Its detail starts with the date.
+const dateMissed = "series.missed"
+
 // occasions says what an event is to a person. The end of a task counts only if the task has failed.
 var occasions = map[api.EventType]api.Occasion{
 	"task.started":                api.OnStart,
 	"task.at-risk":                api.OnRisk,
 	"task.warning":                api.OnRisk,
 	"reservation.lost":            api.OnRisk,
-	"series.missed":               api.OnRisk,
+	dateMissed:                    api.OnRisk,
 	"task.ended":                  api.OnFailure,
 	"bag.task-failed":             api.OnFailure,
 	negotiation.GuaranteeViolated: api.OnFailure,
@@ -119,7 +123,7 @@ func (b *bunch) storyOf(id string) (*story, error) {
 
 // report adds a risk or a failure, unless an earlier message has told of its topic.
 func (s *story) report(e api.Event) bool {
-	t := topic{Type: e.Type, Date: api.DateOf(e.Task), At: e.Time.Unix()}
+	t := topic{Type: e.Type, Date: dateOf(e), At: e.Time.Unix()}
 	same := func(other topic) bool { return other.Type == t.Type && other.Date == t.Date }
 	at := slices.IndexFunc(s.reports, func(r *report) bool { return same(r.topic) })
 	if at < 0 {
@@ -139,9 +143,18 @@ func (s *story) report(e api.Event) bool {
 	return true
 }
 
+// dateOf returns the date of a series that an event is about, or "".
+func dateOf(e api.Event) string {
+	if e.Type != dateMissed {
+		return api.DateOf(e.Task)
+	}
+	date, _, _ := strings.Cut(e.Detail, " ")
+	return date
+}
+
 // silences reports whether a topic that was told makes a later event of it no news.
 func (t topic) silences(e api.Event) bool {
-	if e.Type == "series.missed" { // it comes once for each date
+	if e.Type == dateMissed { // it comes once for each date
 		return false
 	}
 	return occasions[t.Type] == api.OnFailure || e.Time.Sub(time.Unix(t.At, 0)) < riskPause
