@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"path"
 	"path/filepath"
 	"time"
 
@@ -43,7 +42,7 @@ func removeOlder(shared *os.Root, folder string, before time.Time) error {
 	entries, err := fs.ReadDir(shared.FS(), folder)
 	errs := []error{err}
 	for _, entry := range entries {
-		name := path.Join(folder, entry.Name())
+		name := filepath.Join(folder, entry.Name())
 		if name == inboxFolder || name == pilotsFolder {
 			errs = append(errs, removeOlder(shared, name, before))
 		} else if info, err := entry.Info(); err == nil && info.ModTime().Before(before) {
