@@ -3,6 +3,7 @@ module parley.example/parley
 go 1.26.0
 
 require (
+	github.com/agnivade/levenshtein v1.2.2
 	github.com/anishathalye/porcupine v1.3.1
 	github.com/antchfx/xpath v1.4.1
 	github.com/beevik/etree v1.8.1

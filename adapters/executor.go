@@ -117,15 +117,20 @@ type Progress struct {
 	Reason string `json:",omitzero"`
 	// Blocked is set if the run is Waiting, and will not start unless somebody acts.
 	Blocked bool `json:",omitzero"`
+	// Folder is where a job script ran. It may be set once the run is over.
+	Folder string `json:",omitzero"`
 }
 
 // Over reports whether the run has ended.
 func (p Progress) Over() bool { return p.Stage >= Exited }
 
-// Implausible reports whether it has a stage or a time that no run could have.
+// MaxPath is the most bytes in the Folder of a Progress.
+const MaxPath = 4096
+
+// Implausible reports whether it has a stage, a time or a folder that no run could have.
 func (p Progress) Implausible() bool {
 	const latest = 1 << 46 // milliseconds
-	return p.Stage < Absent || p.Stage > Cancelled || min(p.Began, p.Ended) < 0 || max(p.Began, p.Ended) > latest
+	return p.Stage < Absent || p.Stage > Cancelled || min(p.Began, p.Ended) < 0 || max(p.Began, p.Ended) > latest || len(p.Folder) > MaxPath
 }
 
 // Environment is a Scheduler whose own tools can be pointed at a reservation.

@@ -40,7 +40,7 @@ func (v *limitedView) Admit(d *Demand, length int64) error {
 		return err
 	}
 	if limit := v.policy.MaxDuration; limit > 0 && length > limit {
-		return agreement.NeverFits.Fault("allows %d s at most (max_duration), not %d", limit, length)
+		return agreement.NeverFits.Fault("allows %s at most (max_duration), not %s", api.FormatLength(limit), api.FormatLength(length))
 	}
 	if c, ok := v.Pick(d, Instant(Idle)); !ok {
 		return agreement.NeverFits.Fault("allows %d cores at most (max_cores_at_once), not %d", v.policy.MaxCoresAtOnce, c.Cores)

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/slottable"
 )
 
@@ -89,9 +90,9 @@ func (p Policy) Permits(want Claim, was *Claim, ours []Claim, used Usage, now in
 	case p.WholeNodes && want.Shared:
 		rule = "only whole nodes (whole_nodes)"
 	case p.MaxDuration > 0 && want.Length() > p.MaxDuration:
-		rule = fmt.Sprintf("%d s at most (max_duration)", p.MaxDuration)
+		rule = api.FormatLength(p.MaxDuration) + " at most (max_duration)"
 	case p.MinNotice > 0 && (was == nil || want.Start < was.Start) && want.Start < now+p.MinNotice-min(noticeSlack, p.MinNotice/2):
-		rule = fmt.Sprintf("a start no sooner than %d s from now (min_notice)", p.MinNotice)
+		rule = fmt.Sprintf("a start no sooner than %s from now (min_notice)", api.FormatLength(p.MinNotice))
 	case p.Horizon > 0 && want.End > now+p.Horizon+noticeSlack:
 		rule = p.horizonRule(now)
 	case slices.ContainsFunc(p.Blackouts, func(b slottable.Span) bool { return b.Start < want.End && max(now, want.Start) < b.End }):
@@ -121,7 +122,7 @@ func (p Policy) horizonRule(now int64) string {
 // Rules words the limits that can put a booking off, or leave no time for it.
 func (p Policy) Rules(now int64) (rules []string) {
 	if p.MinNotice > 0 {
-		rules = append(rules, fmt.Sprintf("nothing sooner than %d s from now (min_notice)", p.MinNotice))
+		rules = append(rules, fmt.Sprintf("nothing sooner than %s from now (min_notice)", api.FormatLength(p.MinNotice)))
 	}
 	if p.Horizon > 0 {
 		rules = append(rules, p.horizonRule(now))

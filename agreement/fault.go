@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/beevik/etree"
@@ -79,8 +80,41 @@ type Fault struct {
 	Place       string // the term, field or rule at fault, if there is one
 	Cause       string
 	Alternative *Agreement // the nearest offer that could be booked, with its plan
+	Facts
+}
+
+// Facts are what a client needs to word a refusal for its own user, or to act on it.
+type Facts struct {
+	// Line is where the place is in a JSON or YAML document, counted from 1.
+	Line int `json:"line,omitzero"`
+	// Late is set if a deadline cannot be met.
+	Late    *api.Lateness `json:"late,omitzero"`
+	Missing Missing       `json:"missing,omitzero"`
 	// MayLease is set in the refusal of a quote if booking the offer would bid for a lease.
-	MayLease bool
+	MayLease bool `json:"may_lease,omitzero"`
+}
+
+// Missing names what a request lacks. How to supply it depends on the client.
+type Missing struct {
+	Parameter string `json:"parameter,omitempty"`
+	File      string `json:"file,omitempty"` // a path from the request's folder
+}
+
+// Lacking notes what the request lacks, and returns the fault.
+func (f *Fault) Lacking(missing Missing) *Fault {
+	f.Missing = missing
+	return f
+}
+
+// WithRemark returns a copy of the fault that also says what else was tried.
+func (f *Fault) WithRemark(remark string) *Fault {
+	longer := *f
+	longer.Cause += "; " + remark
+	if f.Late != nil {
+		longer.Late = new(*f.Late)
+		longer.Late.Remarks = append(slices.Clip(f.Late.Remarks), remark)
+	}
+	return &longer
 }
 
 // Fault returns a fault with this code.
@@ -98,6 +132,15 @@ func (c Code) At(e *etree.Element, format string, args ...any) *Fault {
 	return c.In(xmltree.Path(e), format, args...)
 }
 
+// Because returns a fault with this code about a named place, whose cause is err. It lacks whatever err lacks.
+func (c Code) Because(place string, err error) *Fault {
+	fault := c.In(place, "%v", err)
+	if cause, ok := errors.AsType[*Fault](err); ok {
+		fault.Missing = cause.Missing
+	}
+	return fault
+}
+
 // CodeOf returns the code of the Fault in err's chain, or "".
 func CodeOf(err error) Code {
 	if f, ok := errors.AsType[*Fault](err); ok {
@@ -107,10 +150,14 @@ func CodeOf(err error) Code {
 }
 
 func (f *Fault) Error() string {
-	if f.Place == "" {
-		return f.Cause
+	text := f.Cause
+	if f.Place != "" {
+		text = f.Place + ": " + text
 	}
-	return f.Place + ": " + f.Cause
+	if f.Line > 0 {
+		text = fmt.Sprintf("line %d: %s", f.Line, text)
+	}
+	return text
 }
 
 // Element returns the fault as a ContinuingFault.
@@ -139,8 +186,7 @@ type Problem struct {
 	Code        Code         `json:"code"`
 	Place       string       `json:"place,omitempty"`
 	Alternative *Alternative `json:"alternative,omitempty"`
-	// MayLease is set in the refusal of a quote if booking the offer would bid for a lease.
-	MayLease bool `json:"may_lease,omitzero"`
+	Facts
 }
 
 // Alternative is an offer, in XML, that can be posted as it is, and its plan.
@@ -152,7 +198,7 @@ type Alternative struct {
 // Problem returns the fault's JSON form.
 func (f *Fault) Problem() *Problem {
 	status := f.Code.Status()
-	p := &Problem{Title: http.StatusText(status), Status: status, Detail: f.Error(), Code: f.Code, Place: f.Place, MayLease: f.MayLease}
+	p := &Problem{Title: http.StatusText(status), Status: status, Detail: f.Error(), Code: f.Code, Place: f.Place, Facts: f.Facts}
 	if f.Alternative != nil {
 		p.Alternative = &Alternative{f.Alternative.Status, string(f.Alternative.Offer.XML())}
 	}

@@ -56,6 +56,7 @@ func (f follower) endAttempt(i int, outcome dispatch.Outcome) {
 	if outcome.Stage == adapters.Exited && outcome.Code >= 0 {
 		task.ExitCode = &outcome.Code
 	}
+	task.Folder = outcome.Folder
 	if outcome.Party == "" {
 		s.finish(i, api.Succeeded, "")
 		return
@@ -71,6 +72,11 @@ func (f follower) endAttempt(i int, outcome dispatch.Outcome) {
 	}
 	if b.party == api.ConsumerParty {
 		task.Failures++
+	}
+	if outcome.Stage == adapters.Cancelled {
+		s.violate(i, b)
+		s.finish(i, api.Cancelled, b.reason)
+		return
 	}
 	if outcome.Final || task.Failures > s.table.Workflow.Tasks[i].Retries || task.Attempts-task.Failures >= maxSiteFaults {
 		s.fail(i, b)
@@ -95,9 +101,9 @@ func (f follower) blameKill(i int, outcome dispatch.Outcome) blame {
 	fetches := slices.ContainsFunc(asked.Program.Staging, func(t agreement.Transfer) bool { return workspace.IsWeb(t.Source) })
 	switch {
 	case task.Phase == api.Running && ran+1 >= length: // whole seconds make a run seem up to one shorter than it was
-		return clientsFault(fmt.Sprintf("it was killed after its wall time of %d s", length))
+		return clientsFault("it was killed after its wall time of " + api.FormatLength(length))
 	case fetches && task.End-task.Last.Ordered+launchSlack >= length:
-		return clientsFault(fmt.Sprintf("it was killed after its wall time of %d s, which includes fetching its inputs", length))
+		return clientsFault(fmt.Sprintf("it was killed after its wall time of %s, which includes fetching its inputs", api.FormatLength(length)))
 	case s.record.AcceptedLate:
 		return clientsFault("its hold was accepted too late for it to have its whole time")
 	case task.Reason != "":

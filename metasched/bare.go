@@ -40,7 +40,7 @@ func (s *step) watchUse(ctx context.Context, i int) {
 		_, release := p.idleTimes(task)
 		_, current := p.sites.Activity(task.Site, task.Reservation)
 		if current && s.now >= release && task.Warned == release {
-			s.finish(i, api.Cancelled, fmt.Sprintf("it was released, as agreed, after %d s with nothing running", task.IdleFor))
+			s.finish(i, api.Cancelled, fmt.Sprintf("it was released, as agreed, after %s with nothing running", api.FormatLength(task.IdleFor)))
 			return
 		}
 	}

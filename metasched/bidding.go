@@ -66,9 +66,7 @@ func withRemark(refusal error, remark string) error {
 	if !ok {
 		return refusal
 	}
-	longer := *fault
-	longer.Cause += "; " + remark
-	return &LeaseRemark{Fault: &longer, Remark: remark}
+	return &LeaseRemark{Fault: fault.WithRemark(remark), Remark: remark}
 }
 
 // needOf returns what a refused request lacks, or nil if it has no budget or no lease would help.

@@ -42,7 +42,8 @@ func (reader *offerReader) checkFiles(r *request, w *workflow.Workflow, origin i
 
 func (reader *offerReader) checkInput(r *request, task *workflow.Task, input agreement.InputFile) error {
 	if input.AwaitsUpload() {
-		return agreement.Invalid.In(task.Place(), "no task that it waits for has the output %.100q: book with the command line, which uploads such an input, or upload it and give its sha256", input.Path)
+		fault := agreement.Invalid.In(task.Place(), "no task that it waits for has the output %.100q, and no upload is given for that input", input.Path)
+		return fault.Lacking(agreement.Missing{File: input.Path})
 	}
 	// A quote has no ID, and comes before the uploads.
 	if input.SHA256 == "" || r.ID == "" {

@@ -90,7 +90,7 @@ func describe(record *negotiation.Record, schedule *timetable.Schedule, tasks []
 	}
 	status := schedule.Describe(tasks, now)
 	if record.Hold != nil && record.Hold.Approval && !final {
-		status.Warnings = []string{"it waits for an admin's approval"}
+		status.Warnings = append(status.Warnings, "it waits for an admin's approval")
 	}
 	account := schedule.Account
 	cost := min(account.Cost(timetable.Charges(tasks, now), until), account.Escrowed).Plus(account.Spent)

@@ -100,7 +100,7 @@ func (v *review) save() {
 func (v *review) takeVerdict(verdict Verdict) {
 	violated := verdict.State == api.Violated
 	v.log.Admitted = v.log.Admitted || violated && verdict.Party == api.ProviderParty
-	v.emit(GuaranteeChanged, verdict.Guarantee+" is "+string(verdict.State))
+	v.announceState(verdict.Guarantee, verdict.State)
 	i := slices.IndexFunc(v.accounts, func(a guarantee.Account) bool { return a.Name == verdict.Guarantee && !a.Expressed() })
 	switch {
 	case i >= 0 && violated:
@@ -174,7 +174,7 @@ func (v *review) observe(a guarantee.Account, at time.Time, state api.GuaranteeS
 func (v *review) enter(a guarantee.Account, state api.GuaranteeState) {
 	if a.State != state {
 		a.State = state
-		v.emit(GuaranteeChanged, a.Name+" is "+string(state))
+		v.announceState(a.Name, state)
 	}
 }
 
@@ -211,6 +211,11 @@ func (v *review) record(due []api.Assessment) {
 func (v *review) newID() string {
 	v.findings++
 	return fmt.Sprintf("%s.%010d.%07d", v.r.ID, v.r.Version, v.findings)
+}
+
+func (v *review) announceState(name string, state api.GuaranteeState) {
+	event := v.emit(GuaranteeChanged, name+" is "+string(state))
+	event.Guarantee = &api.GuaranteeStatus{Name: name, State: state}
 }
 
 func (v *review) emit(kind api.EventType, detail string) *api.Event {

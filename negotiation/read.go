@@ -92,6 +92,7 @@ type Query struct {
 	Everyone bool   // not only the client's own; for admins
 	Newest   bool   // the newest first
 	Named    string // if set, only those that go by this; see GoesBy
+	Search   string // if set, only those that go by this, or whose name has each of its words in any case
 }
 
 // shortestSuffix is how many characters of an id's end are needed to name an agreement.
@@ -107,11 +108,28 @@ func (s *Service) selects(q Query, id string) bool {
 	if q.Live && !s.live.has(id) {
 		return false
 	}
-	if q.Named == "" {
+	if q.Named == "" && q.Search == "" {
 		return true
 	}
 	r, err := ReadRecord(s.config.Store, id)
-	return err != nil || GoesBy(q.Named, id, r.Name) // listing it reports the error
+	if err != nil {
+		return true // listing it reports the error
+	}
+	if q.Named != "" && !GoesBy(q.Named, id, r.Name) {
+		return false
+	}
+	return GoesBy(strings.TrimSpace(q.Search), id, r.Name) || hasWords(r.Name, q.Search)
+}
+
+// hasWords reports whether each word of a search is a part of a name, in any case.
+func hasWords(name, search string) bool {
+	name = strings.ToLower(name)
+	for word := range strings.FieldsSeq(strings.ToLower(search)) {
+		if !strings.Contains(name, word) {
+			return false
+		}
+	}
+	return true
 }
 
 // ids yields the agreement ids that follow a prefix in a table's keys, in the query's order.

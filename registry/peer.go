@@ -17,6 +17,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"parley.example/parley/agreement"
+	"parley.example/parley/internal/egress"
 )
 
 const (
@@ -72,7 +73,7 @@ func (p Peer) ask(ctx context.Context, web *http.Client, q Query) ([]Match, erro
 	request.Header.Set("Accept", "application/json")
 	response, err := web.Do(request)
 	if err != nil {
-		return nil, errors.Unwrap(err) // without the address
+		return nil, egress.Explain(errors.Unwrap(err)) // without the address
 	}
 	defer response.Body.Close()
 	reply := io.LimitReader(response.Body, maxAnswer)

@@ -163,9 +163,25 @@ func (e *Executor) Poll(ctx context.Context, runs []*adapters.Run) ([]adapters.P
 		if err != nil {
 			return nil, err
 		}
+		if p.Over() {
+			p.Folder = e.scriptFolder(ctx, r)
+		}
 		all[i] = p
 	}
 	return all, nil
+}
+
+// scriptFolder returns where a run's job script ran. It is empty if the run has none, or if its records cannot be read.
+func (e *Executor) scriptFolder(ctx context.Context, r *adapters.Run) string {
+	if r.Program == nil || r.Program.Script == nil {
+		return ""
+	}
+	w, err := e.workspace(r)
+	if err != nil {
+		return ""
+	}
+	record, _ := w.Record(ctx) // how the run ended is known without it
+	return record.Folder
 }
 
 // progress says how a run stands, and holds one that goes on to its deadline.

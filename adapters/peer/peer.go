@@ -20,6 +20,7 @@ import (
 	"parley.example/parley/agreement"
 	"parley.example/parley/agreement/api"
 	"parley.example/parley/agreement/client"
+	"parley.example/parley/internal/egress"
 	"parley.example/parley/internal/fence"
 	"parley.example/parley/slottable"
 )
@@ -92,7 +93,8 @@ func call[T any](ctx context.Context, s *Site, work func(context.Context, *clien
 	service := client.New(s.config.URL, strings.TrimSpace(string(token))).UseTLS(trust)
 	defer service.Close()
 	service.Header.Set(fence.Header, string(s.fence))
-	return work(ctx, service)
+	result, err := work(ctx, service)
+	return result, egress.Explain(err)
 }
 
 // Visit has work call the peer as the client that books there.

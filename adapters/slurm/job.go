@@ -92,7 +92,7 @@ func exitedCleanly(record workspace.Record) bool {
 
 // outcome says how a finished job's run ended.
 func (j job) outcome(record workspace.Record) adapters.Progress {
-	p := adapters.Progress{Began: 1000 * j.start, Ended: 1000 * j.end}
+	p := adapters.Progress{Began: 1000 * j.start, Ended: 1000 * j.end, Folder: record.Folder}
 	switch {
 	case j.state == "COMPLETED", j.succeededFirst(record):
 		// Slurm's word is enough, since a shared file system may be slow to show the records.

@@ -81,6 +81,7 @@ func (w Workspace) jobScript(p *agreement.Program) string {
 	if s.WorkFolder != "" {
 		must("cd %s", folderWord(s.WorkFolder))
 	}
+	fmt.Fprintf(&lines, `printf %%s "$PWD" >%s`+"\n", w.record("folder"))
 	fmt.Fprintf(&lines, "job=%s\n", w.jobNumber())
 	if w.Slurm {
 		fmt.Fprintf(&lines, "job=$SLURM_JOB_ID\nexport SLURM_JOB_NAME=%s\n", quote(s.Name))

@@ -19,6 +19,7 @@ import (
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/agreement"
+	"parley.example/parley/internal/egress"
 )
 
 // Workspace is the folders of one run: ROOT/AGREEMENT is shared by the
@@ -132,6 +133,8 @@ type Record struct {
 	// Signalled is set if the script was told to stop while the program ran. A Code
 	// of zero may then mean only that the program stopped cleanly.
 	Signalled bool
+	// Folder is where its job script runs, if it has one.
+	Folder string
 }
 
 // Record reads a run's records.
@@ -140,15 +143,17 @@ func (w Workspace) Record(ctx context.Context) (Record, error) {
 cd %[1]s && echo begun || exit
 [ ! -f exit ] || ending="$(date -r exit +%%s) $(head -c 9 exit)"
 [ ! -f signalled ] || echo signalled
-echo "$ending"`
-	out, err := w.read(ctx, fmt.Sprintf(script, quote(w.records())))
+echo "$ending"
+[ ! -f folder ] || head -c %d folder`
+	out, err := w.read(ctx, fmt.Sprintf(script, quote(w.records()), adapters.MaxPath))
 	if err != nil {
 		return Record{}, err
 	}
 	text, begun := strings.CutPrefix(string(out), "begun\n")
 	text, signalled := strings.CutPrefix(text, "signalled\n")
-	record := Record{Begun: begun, Signalled: signalled}
-	_, unreadable := fmt.Sscan(text, &record.EndedAt, &record.Code)
+	ending, folder, _ := strings.Cut(text, "\n")
+	record := Record{Begun: begun, Signalled: signalled, Folder: strings.ToValidUTF8(folder, "?")}
+	_, unreadable := fmt.Sscan(ending, &record.EndedAt, &record.Code)
 	record.Ended = unreadable == nil
 	return record, nil
 }
@@ -157,9 +162,9 @@ echo "$ending"`
 func (r Record) Progress() adapters.Progress {
 	switch {
 	case r.Ended:
-		return adapters.Progress{Stage: adapters.Exited, Code: r.Code}
+		return adapters.Progress{Stage: adapters.Exited, Code: r.Code, Folder: r.Folder}
 	case r.Begun:
-		return adapters.Progress{Stage: adapters.Vanished}
+		return adapters.Progress{Stage: adapters.Vanished, Folder: r.Folder}
 	}
 	return adapters.Progress{Stage: adapters.Absent}
 }
@@ -239,7 +244,7 @@ func (w Workspace) call(ctx context.Context, method, address string, body *uploa
 	}
 	response, err := w.Web.Do(request)
 	if failure, ok := errors.AsType[*url.Error](err); ok {
-		return failure.Err // the address may hold a secret, and an application's clients read this
+		return egress.Explain(failure.Err) // the address may hold a secret, and an application's clients read this
 	} else if err != nil {
 		return err
 	}

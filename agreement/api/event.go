@@ -20,10 +20,12 @@ type Event struct {
 	Owner     string    `json:"owner"`
 	Detail    string    `json:"detail,omitempty"`
 	// Task and Phase are set in the events of a task. The phase is the one that it then had.
-	Task       string      `json:"task,omitempty"`
-	Phase      Phase       `json:"phase,omitempty"`
-	Violation  *Violation  `json:"violation,omitzero"`
-	Assessment *Assessment `json:"assessment,omitzero"`
+	Task  string `json:"task,omitempty"`
+	Phase Phase  `json:"phase,omitempty"`
+	// Guarantee is set in an event that gives a guarantee's new state.
+	Guarantee  *GuaranteeStatus `json:"guarantee,omitzero"`
+	Violation  *Violation       `json:"violation,omitzero"`
+	Assessment *Assessment      `json:"assessment,omitzero"`
 }
 
 // Ends reports whether the event is the end of its agreement.

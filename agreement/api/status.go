@@ -111,6 +111,8 @@ type TaskStatus struct {
 	Attempts int     `json:"attempts,omitzero"`
 	ExitCode *int    `json:"exit_code,omitzero"`
 	Reason   string  `json:"reason,omitempty"` // why it failed, was skipped or was cut short
+	// Folder is where its job script ran, at its site. It is set once the script has ended.
+	Folder string `json:"folder,omitempty"`
 }
 
 // Outcome is how a task, or all the work of an agreement, has ended.

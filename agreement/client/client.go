@@ -122,7 +122,15 @@ func (c *Client) Terminate(ctx context.Context, id string) (api.Status, error) {
 // Agreements yields the client's agreements or, for an admin who asks,
 // everyone's. The oldest come first.
 func (c *Client) Agreements(ctx context.Context, everyone bool) iter.Seq2[api.Status, error] {
+	return c.Search(ctx, "", everyone)
+}
+
+// Search yields those of the Agreements whose names have each of some words, in any case.
+func (c *Client) Search(ctx context.Context, words string, everyone bool) iter.Seq2[api.Status, error] {
 	query := url.Values{}
+	if words != "" {
+		query.Set("search", words)
+	}
 	if everyone {
 		query.Set("everyone", "true")
 	}

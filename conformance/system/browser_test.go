@@ -204,6 +204,52 @@ func (b *browser) fill(pairs ...string) {
 	}
 }
 
+// click is for a control that its text alone does not identify.
+func (b *browser) click(selector, text string) {
+	b.t.Helper()
+	b.await(selector, text, "e.click()")
+}
+
+// typeInto replaces an input's text, key by key.
+func (b *browser) typeInto(selector, text string) {
+	b.t.Helper()
+	b.await(selector, "", "e.focus(); e.select()")
+	b.do(chromedp.KeyEvent(text))
+}
+
+// submit fills a form, and presses its button.
+func (b *browser) submit(button string, pairs ...string) {
+	b.t.Helper()
+	b.fill(pairs...)
+	b.press(button)
+}
+
+// submitDialog presses a button that opens a form, and submits that.
+func (b *browser) submitDialog(opener, button string, pairs ...string) {
+	b.t.Helper()
+	b.press(opener)
+	b.submit(button, pairs...)
+}
+
+// confirm presses a button, and says yes to the question that follows.
+func (b *browser) confirm(button string) {
+	b.t.Helper()
+	b.press(button)
+	b.press("Yes, ")
+}
+
+func (b *browser) quote(pairs ...string) {
+	b.t.Helper()
+	b.submit("Get a quote", pairs...)
+}
+
+// bookFile books a request on the booking page, as it is quoted.
+func (b *browser) bookFile(content string) {
+	b.t.Helper()
+	b.upload(content)
+	b.press("Book this plan")
+}
+
 func (b *browser) open(page string) {
 	b.t.Helper()
 	evaluate[bool](b, `new Promise(resolve => { addEventListener('hashchange', () => setTimeout(resolve, 0, true)); location.hash = %s; })`, "#/"+page)

@@ -63,7 +63,7 @@ func TestConsoleSignsInByCertificateAndOutOfAGroup(t *testing.T) {
 	testenv.Write(t, s.dir, "parley.yaml", strings.Replace(string(testenv.Read(t, s.configFile())), "[alice, bob]", "[bob]", 1))
 	s.expect(0, "", "site reload")
 	s.holding(ca, "Alice").with("", "PARLEY_GROUP=fusion").expect(1, "not a member", "list")
-	b.await("[title='Sign out']", "", "e.click()")
+	b.click("[title='Sign out']", "")
 	b.see("h1", "Sign in")
 
 	// The certificate still identifies alice, but her session is in the audit trail as ended.
@@ -84,14 +84,12 @@ func TestConsoleSignsInByOIDCUntilTheTokenExpires(t *testing.T) {
 	b := s.startBrowser()
 	b.excuse("401 (Unauthorized)", "/v1/")
 	b.do(chromedp.Navigate(s.url))
-	b.fill("token", "mistyped")
-	b.press("Sign in")
+	b.submit("Sign in", "token", "mistyped")
 	b.seeAtField("token", "does not know that token")
 
 	expiry := time.Now().Add(10 * time.Second).Unix()
 	claims := fmt.Sprintf(`{"iss": %q, "aud": "parley", "sub": "ada", "exp": %d}`, issuer.URL, expiry)
-	b.fill("token", oidctest.SignIDToken(key, "k", oidc.RS256, claims))
-	b.press("Sign in")
+	b.submit("Sign in", "token", oidctest.SignIDToken(key, "k", oidc.RS256, claims))
 	b.see(".who", "ada@uni")
 	// Another service on this host would get the cookie, and nothing else.
 	expect(t, "the status with only the cookie", evaluate[int](b, `fetch('/v1/agreements').then(r => r.status)`), 401)

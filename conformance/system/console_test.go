@@ -39,10 +39,9 @@ func TestConsoleBooksWatchesAndCancels(t *testing.T) {
 	b := s.browse()
 	b.see("footer", "You have no bookings")
 	b.press("Book a workflow")
-	b.upload(`{"name": "Two steps", "tasks": [
+	b.bookFile(`{"name": "Two steps", "tasks": [
 		{"name": "first", "seconds": 60, "sites": ["alpha"], "command": ["/bin/echo", "hello from first"]},
 		{"name": "second", "seconds": 600, "sites": ["alpha"], "command": ["/bin/sleep", "60"], "after": ["first"]}]}`)
-	b.press("Book this plan")
 	id := b.agreementID()
 	b.see("tr:has(.badge.good)", "firstdone")
 	b.see("tr:has(.badge.busy)", "secondrunning")
@@ -52,8 +51,7 @@ func TestConsoleBooksWatchesAndCancels(t *testing.T) {
 	b.press("Close")
 	b.press("Events")
 	b.see("td", "task.started")
-	b.press("Cancel agreement")
-	b.press("Yes, cancel it")
+	b.confirm("Cancel agreement")
 	b.see("h1 .badge", "cancelled")
 	b.see("td", "Terminated")
 	s.expectState(id, api.Terminated)
@@ -62,8 +60,7 @@ func TestConsoleBooksWatchesAndCancels(t *testing.T) {
 	s.status("book", "--site", "alpha", "--cores", "4", "--for", "2h", "--not-before", "2100-01-01T00:00:00Z")
 	b.open("book")
 	b.excuse("409 (Conflict)", "/v1/quotes")
-	b.fill("size", "4", "for", "1h", "site", "alpha", "not_before", "2100-01-01T05:30", "by", "2100-01-01T07:00")
-	b.press("Get a quote")
+	b.quote("size", "4", "for", "1h", "site", "alpha", "not_before", "2100-01-01T05:30", "by", "2100-01-01T07:00")
 	b.see(".notice", "after its deadline of Jan 1, 2100, 07:00:00")
 	b.press("Elsewhere")
 	b.see("h2", "Counter-offer: it can end by Jan 1, 2100, 06:30")
@@ -78,8 +75,7 @@ func TestConsoleBooksWatchesAndCancels(t *testing.T) {
 func TestConsoleBooksNoWorseThanItQuoted(t *testing.T) {
 	t.Parallel()
 	s := serve(t, `sites: [{name: free, nodes: 1, speed: 2}, {name: dear, nodes: 1, prices: {cores: 1}}]`)
-	s.must("POST", "/v1/accounts", "")
-	s.must("POST", "/v1/accounts/admin/deposits", `{"amount": "10"}`)
+	s.fund("admin", "10")
 	b := s.browse()
 	b.open("book")
 	b.see(".drop", "")
@@ -172,9 +168,7 @@ func TestConsoleBidsAndApproves(t *testing.T) {
 	b.press("spot")
 	b.see(".asks tr", "0.10 EUR")
 	b.see(".asks .number", "10")
-	b.press("Bid")
-	b.fill("units", "2", "price", "0.30")
-	b.press("Place the bid")
+	b.submitDialog("Bid", "Place the bid", "units", "2", "price", "0.30")
 	b.see(".figures div", "Last price0.20")
 	b.see(".asks td.number", "6")
 	b.press("Follow it")
@@ -190,8 +184,7 @@ func TestConsoleBidsAndApproves(t *testing.T) {
 	b.see(".notice", "for an admin’s approval")
 	b.signIn(s)
 	b.open("sites")
-	b.press("Approve")
-	b.press("Yes, approve it")
+	b.confirm("Approve")
 	b.see("p", "No request is waiting")
 	alice.expectState(request, api.Observed)
 
@@ -199,10 +192,9 @@ func TestConsoleBidsAndApproves(t *testing.T) {
 	b.excuse("401 (Unauthorized)", "/v1/")
 	b.open("agreements")
 	b.see(".gate .notice", "Your session has ended")
-	b.fill("token", alice.token)
-	b.press("Sign in")
+	b.submit("Sign in", "token", alice.token)
 	b.see(".who", "alice")
-	b.await("[title='Sign out']", "", "e.click()")
+	b.click("[title='Sign out']", "")
 	b.see("h1", "Sign in")
 }
 
@@ -217,16 +209,13 @@ func TestConsoleServesBagsAndStandbys(t *testing.T) {
 	b.press("Show the cost") // of the 30 minutes that it suggests
 	b.press("Yes, extend it")
 	b.see(".figures", "after 1 h 30 min")
-	b.press("Trigger a run")
-	b.fill("shot", "4711")
-	b.press("Trigger")
+	b.submitDialog("Trigger a run", "Trigger", "shot", "4711")
 	b.see("td .badge", "done")
 	b.press("Output")
 	b.see("dialog pre", "shot 4711 true")
 
 	b.open("book")
-	b.upload(`{"bag": {"ranges": ["i=1..3"]}, "tasks": [{"runtime": "5s", "command": ["/bin/echo", "{i}"]}]}`)
-	b.press("Book this plan")
+	b.bookFile(`{"bag": {"ranges": ["i=1..3"]}, "tasks": [{"runtime": "5s", "command": ["/bin/echo", "{i}"]}]}`)
 	b.see(".figures", "3 done")
 	b.see("tr:nth-child(3) .badge", "done")
 }
@@ -239,8 +228,7 @@ func TestConsoleReachesEveryTaskOfALargeWorkflow(t *testing.T) {
 	}
 	b := s.browse()
 	b.open("book")
-	b.upload(`{"tasks": [{"name": "t0", "seconds": 60},` + strings.Join(tasks, ",") + `]}`)
-	b.press("Book this plan")
+	b.bookFile(`{"tasks": [{"name": "t0", "seconds": 60},` + strings.Join(tasks, ",") + `]}`)
 	b.see("footer", "50 of 201")
 	b.press("Show more")
 	b.see("td", "t200")
@@ -249,8 +237,7 @@ func TestConsoleReachesEveryTaskOfALargeWorkflow(t *testing.T) {
 	b.see(".timeline .task", "t200")
 
 	// A filter, and the typing in it, outlast an update of the page.
-	b.await(".filter", "", "e.focus()")
-	b.do(chromedp.KeyEvent("t1"))
+	b.typeInto(".filter", "t1")
 	s.status("extend", b.agreementID(), "1h")
 	b.see(".figures", "after 4 h")
 	b.do(chromedp.KeyEvent("77"))
@@ -262,12 +249,9 @@ func TestConsoleFoundsATeam(t *testing.T) {
 	s := serve(t, "")
 	b := s.as("carol").browse()
 	b.open("teams")
-	b.press("Found a team")
-	b.fill("name", "   ")
-	b.press("Found")
+	b.submitDialog("Found a team", "Found", "name", "   ")
 	b.seeAtField("name", "Fill this in")
-	b.fill("name", "crew", "processor", "0.10")
-	b.press("Found")
+	b.submit("Found", "name", "crew", "processor", "0.10")
 	b.see(".empty", "No machine has joined")
 	s.startWorker("w1", "crew")
 	b.see("tr:has(.badge.good)", "leader")
@@ -277,8 +261,7 @@ func TestConsoleFoundsATeam(t *testing.T) {
 	b.see(".calendar .label", "team:crew")
 	b.open("teams/crew")
 	b.excuse("404 (Not Found)", "/v1/teams/crew") // an event may have the page ask for it once more
-	b.press("Disband")
-	b.press("Yes, disband it")
+	b.confirm("Disband")
 	b.see(".empty", "No team has been founded")
 }
 
@@ -311,12 +294,9 @@ func TestConsoleKeepsMarkupAsText(t *testing.T) {
 		check(selector, markup)
 	}
 	b.open("registry")
-	b.press("Advertise")
-	b.fill("name", markup, "description", markup, "cpus", "64")
-	b.press("Advertise")
+	b.submitDialog("Advertise", "Advertise", "name", markup, "description", markup, "cpus", "64")
 	check("td strong", markup)
-	b.fill("cpus", "64")
-	b.press("Search")
+	b.submit("Search", "cpus", "64")
 	check("section:has(form) td small", markup)
 
 	b.excuse("404 (Not Found)", "/v1/markets/")

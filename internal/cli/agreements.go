@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -73,14 +74,24 @@ func (c *console) cancelCommand() *cobra.Command {
 }
 
 func (c *console) listCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "list", Short: "List your agreements", Example: "  parley list", Args: cobra.NoArgs}
+	cmd := &cobra.Command{
+		Use:   "list [WORD...]",
+		Short: "List your agreements, or those whose names have some words",
+		Long: "List your agreements, or those whose names have some words.\n\n" +
+			"On a terminal it prints the end of each id, which the other commands take. To a pipe or a file it prints whole ids.",
+		Example: "  parley list\n  parley list forecast",
+	}
 	everyone := cmd.Flags().Bool("everyone", false, "list every client's agreements (for admins)")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		all, err := client.Collect(connect().Agreements(cmd.Context(), *everyone))
+	cmd.RunE = func(cmd *cobra.Command, words []string) error {
+		all, err := client.Collect(connect().Search(cmd.Context(), strings.Join(words, " "), *everyone))
 		if err != nil {
 			return err
 		}
 		return show(c, api.Page[api.Status]{Items: all}, func(api.Page[api.Status]) {
+			if len(all) == 0 && len(words) > 0 {
+				fmt.Fprintln(c.out, "No agreement has such a name.")
+				return
+			}
 			if len(all) == 0 {
 				fmt.Fprintln(c.out, "No agreements. Make one with \"parley book\".")
 				return
@@ -88,10 +99,11 @@ func (c *console) listCommand() *cobra.Command {
 			t := newTable(c.out, "ID", "STATE", "OWNER", "START", "END", "TASKS", "NAME")
 			for _, s := range all {
 				state := string(s.Progress)
-				if s.Problem != "" && s.Outcome != api.OutcomeFailed {
+				if s.Problem != "" && s.Outcome != api.OutcomeFailed && s.Outcome != api.OutcomeCancelled {
 					state += " (!)"
 				}
-				t.row(s.ID, state, s.Owner, shortTime(s.Start), shortTime(s.End), describeTally(s), cmp.Or(s.Name, "-"))
+				s = asItHappened(s)
+				t.row(c.listedID(s.ID), state, s.Owner, shortTime(s.Start), shortTime(s.End), describeTally(s), cmp.Or(s.Name, "-"))
 			}
 			t.flush()
 		})

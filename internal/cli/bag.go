@@ -21,7 +21,7 @@ func commandRequest(words []string) ([]byte, error) {
 		Name    string   `json:"name"`
 		Command []string `json:"command"`
 	}
-	return json.Marshal(map[string][]task{"tasks": {{"task", words}}})
+	return json.Marshal(map[string][]task{"tasks": {{commandTask, words}}})
 }
 
 // withTable returns the offer for a document and the bag's table, which is a file

@@ -27,6 +27,9 @@ const formats = "FILE is a job script for sbatch or qsub, a request in YAML or J
 	"Pegasus DAX or YAML, a DAGMan file or the output of snakemake --d3dag, gzipped or not; - is standard input.\n" +
 	"Flags override the file. With no file, they describe one block, which runs any command after --."
 
+// commandTask is the name of the task that runs a command given after "--".
+const commandTask = "task"
+
 // parameter is a flag that is passed on as the query parameter of the same name.
 type parameter struct {
 	query      url.Values
@@ -103,11 +106,14 @@ func (c *console) readOffer(cmd *cobra.Command, args []string, query url.Values)
 	switch {
 	case cmd.ArgsLenAtDash() == 0 && len(args) > 0:
 		offer.Document, err = commandRequest(args)
+		c.unnamedTask = commandTask
 		args = nil
 	case len(args) > 0:
 		offer.Document, err = c.readFile(args[0])
 	case !query.Has("for"):
 		err = badInput{errors.New("give a file, or say how long with --for")}
+	default:
+		c.unnamedTask = importer.BlockTask
 	}
 	if err != nil {
 		return offer, err
@@ -175,18 +181,19 @@ func (c *console) quoteCommand() *cobra.Command {
 
 func (c *console) bookCommand() *cobra.Command {
 	var orLater, pending bool
-	cmd := c.offerCommand(&cobra.Command{
+	cmd := &cobra.Command{
 		Use:     "book [FILE]",
 		Short:   "Reserve a workflow at all of its sites, or at none",
 		Example: "  parley book model.sbatch --by +12h\n  parley book montage.json.gz --by 2031-03-03T18:00:00Z\n  parley book --cores 64 --for 90m --site alpha",
-	}, func(ctx context.Context, offer client.Offer) (api.Status, error) {
+	}
+	c.offerCommand(cmd, func(ctx context.Context, offer client.Offer) (api.Status, error) {
 		service := connect()
 		if pending {
 			return service.Submit(ctx, offer)
 		}
 		status, err := service.Book(ctx, offer)
 		if problem, ok := errors.AsType[*agreement.Problem](err); ok && orLater && problem.Alternative != nil {
-			fmt.Fprintf(c.err, "parley: %s; booking the alternative\n", printable(problem.Detail))
+			c.complain(c.describeRefusal(problem, cmd) + "\nBooking the nearest that fits instead.")
 			return service.Book(ctx, client.Offer{Document: []byte(problem.Alternative.Offer)})
 		}
 		return status, err

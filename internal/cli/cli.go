@@ -15,7 +15,6 @@ import (
 	"net/url"
 	"os"
 	"os/signal"
-	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -24,10 +23,9 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 
-	"parley.example/parley/agreement"
 	"parley.example/parley/agreement/client"
 	"parley.example/parley/internal/app"
-	"parley.example/parley/metasched/workflow/importer"
+	"parley.example/parley/internal/egress"
 )
 
 // Exit statuses.
@@ -44,6 +42,8 @@ type console struct {
 	json     bool
 	started  bool // the arguments were understood, so an error is not one of usage
 	wroteXML bool // the user's own file is XML, so a path into it means something to them
+	// unnamedTask is the name that the task was given, if the flags alone describe it.
+	unnamedTask string
 }
 
 // Main runs the command line and returns its exit status.
@@ -58,36 +58,7 @@ func Main(args []string) int {
 		fmt.Fprintf(c.err, "parley: %v\nSee %s --help.\n", err, command.CommandPath())
 		return exitBadInput
 	}
-	return c.report(c.asWritten(err, command))
-}
-
-// asWritten has a refusal name the flag or the field that the user wrote.
-func (c *console) asWritten(err error, command *cobra.Command) error {
-	problem, refused := errors.AsType[*agreement.Problem](err)
-	if fault, ok := errors.AsType[*agreement.Fault](err); ok && err.Error() == fault.Error() {
-		problem = fault.Problem()
-		refused = true
-	}
-	if !refused || problem.Place == "" {
-		return err
-	}
-	place := problem.Place
-	if !c.wroteXML {
-		place = importer.PlaceAsWritten(place)
-	}
-	flags := []string{strings.ReplaceAll(place, "_", "-")}
-	if place == importer.WindowPlace {
-		flags = []string{"not-before", "by"}
-	}
-	flags = slices.DeleteFunc(flags, func(name string) bool { return !command.Flags().Changed(name) })
-	if len(flags) > 0 {
-		place = "--" + strings.Join(flags, " or --")
-	}
-	if place == problem.Place {
-		return err
-	}
-	problem.Detail = place + strings.TrimPrefix(problem.Detail, problem.Place)
-	return problem
+	return c.report(err, command)
 }
 
 func (c *console) rootCommand() *cobra.Command {
@@ -141,34 +112,23 @@ func groupCommand(name, short string, members ...*cobra.Command) *cobra.Command 
 // badInput marks an error that the user can mend in what they typed.
 type badInput struct{ error }
 
-// report prints an error, if there is one, and returns the exit status.
-func (c *console) report(err error) int {
+// report prints a command's error, if there is one, and returns the exit status.
+func (c *console) report(err error, command *cobra.Command) int {
 	if err == nil {
 		return 0
 	}
 	if status, ok := errors.AsType[exitStatus](err); ok {
 		return int(status)
 	}
-	problem, refused := errors.AsType[*agreement.Problem](err)
-	if fault, ok := errors.AsType[*agreement.Fault](err); ok {
-		problem = fault.Problem()
-		refused = true
-	}
-	if _, ok := errors.AsType[x509.UnknownAuthorityError](err); ok {
-		err = fmt.Errorf("the certificate of %s is from an unknown authority: set PARLEY_CA_FILE to that authority's certificate", serviceURL())
-	} else if unreachable, ok := errors.AsType[*url.Error](err); ok {
-		err = fmt.Errorf("cannot reach the service at %s: %w\nStart one with \"parley serve\", or set PARLEY_URL", serviceURL(), unreachable.Err)
-	}
-	for line := range strings.Lines("parley: " + localTimes(err.Error())) {
-		fmt.Fprintln(c.err, printable(strings.TrimSuffix(line, "\n")))
-	}
+	c.complain(c.describeError(err, command))
 	if _, ok := errors.AsType[badInput](err); ok {
 		return exitBadInput
 	}
 	if errors.Is(err, errNotCompliant) {
 		return exitDoesNotFit
 	}
-	if !refused {
+	problem := problemOf(err)
+	if problem == nil {
 		return exitFailed
 	}
 	if c.json {
@@ -177,6 +137,9 @@ func (c *console) report(err error) int {
 		fmt.Fprintln(c.out, "The nearest that fits:")
 		c.drawSchedule(problem.Alternative.Plan, false)
 	}
+	if advice := adviceOn(problem, command); advice != "" && !c.json {
+		fmt.Fprintln(c.err, advice)
+	}
 	switch problem.Status {
 	case http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity:
 		return exitBadInput
@@ -184,6 +147,28 @@ func (c *console) report(err error) int {
 		return exitDoesNotFit
 	}
 	return exitFailed
+}
+
+// describeError words any error of a command.
+func (c *console) describeError(err error, command *cobra.Command) string {
+	if _, ok := errors.AsType[x509.UnknownAuthorityError](err); ok {
+		return fmt.Sprintf("the certificate of %s is from an unknown authority: set PARLEY_CA_FILE to that authority's certificate", serviceURL())
+	}
+	if unreachable, ok := errors.AsType[*url.Error](err); ok {
+		return fmt.Sprintf("cannot reach the service at %s: %v\nStart one with \"parley serve\", or set PARLEY_URL", serviceURL(), egress.Explain(unreachable.Err))
+	}
+	// A command may have put words of its own around a refusal, and those must not be lost.
+	if problem := problemOf(err); problem != nil && problem.Detail == err.Error() {
+		return c.describeRefusal(problem, command)
+	}
+	return localTimes(err.Error())
+}
+
+// complain prints a message of one or more lines to standard error.
+func (c *console) complain(message string) {
+	for line := range strings.Lines("parley: " + message) {
+		fmt.Fprintln(c.err, printable(strings.TrimSuffix(line, "\n")))
+	}
 }
 
 func printJSON[T any](w io.Writer, value T) error {

@@ -137,7 +137,7 @@ func (c *console) drawFreeTime(free freeTime) {
 	for day := range freeDays {
 		fmt.Fprintf(&axis, "%-*s", stepsPerDay, free.From.Local().AddDate(0, 0, day).Format("|Mon"))
 	}
-	fmt.Fprintf(c.out, "What is free, in steps of %s from %s. Each | is at that time of day.\n\n", describeLength(time.Duration(free.Step)*time.Second), fullTime(free.From))
+	fmt.Fprintf(c.out, "What is free in the week from %s:\n\n", messageTime(free.From.Truncate(time.Minute)))
 	t := newTable(c.out, "SITE", "SIZE", axis.String())
 	for _, site := range free.Sites {
 		var bar strings.Builder
@@ -147,11 +147,13 @@ func (c *console) drawFreeTime(free freeTime) {
 		t.row(site.Name, describeAmounts(api.Amounts{site.Unit: site.Capacity}), bar.String())
 	}
 	t.flush()
+	fmt.Fprintf(c.out, "\n%c all is free   %c half is free   %c nothing is free\n", levelOf(1), levelOf(0.5), levelOf(0))
+	fmt.Fprintf(c.out, "Each mark covers %s, and shows what is free for all of that time. Each | is at %s.\n", api.FormatLength(free.Step), free.From.Local().Format("15:04"))
 	if !slices.ContainsFunc(free.Sites, func(s freeSite) bool { return s.Fits != nil || s.Refusal != "" }) {
 		return
 	}
 	fmt.Fprintln(c.out)
-	t = newTable(c.out, "SITE", "THE BLOCK FITS AT")
+	t = newTable(c.out, "SITE", "IT COULD START AT")
 	for _, site := range free.Sites {
 		var times []string
 		for _, start := range site.Fits {

@@ -18,7 +18,11 @@ var dayAndClock = regexp.MustCompile(`^(?:(\d{4}-\d\d-\d\d)[ t]|([a-z]+) (?:at )
 // resolveTime writes a time that a person typed as the service takes it: "now", "+3h", "in 2 hours",
 // "2031-07-01 09:00", "tomorrow 09:30", "friday 17:00" or "17:00". It leaves anything else, for the service to judge.
 func resolveTime(text string, now time.Time) (string, error) {
-	typed := strings.ToLower(strings.Join(strings.Fields(text), " "))
+	spaced := strings.Join(strings.Fields(text), " ")
+	if at, ok := printedTime(spaced, now.Location()); ok {
+		return at.UTC().Format(time.RFC3339), nil
+	}
+	typed := strings.ToLower(spaced)
 	if match := dayAndClock.FindStringSubmatch(typed); match != nil {
 		at, err := localTime(match[1]+match[2], match[3], now)
 		return at.UTC().Format(time.RFC3339), err
@@ -33,6 +37,17 @@ func resolveTime(text string, now time.Time) (string, error) {
 		return text, nil //nolint:nilerr // it is not a length
 	}
 	return now.Add(wait).UTC().Format(time.RFC3339), nil
+}
+
+// printedTime reads a time as the commands print it, with the abbreviation of the user's zone or of UTC.
+func printedTime(text string, zone *time.Location) (time.Time, bool) {
+	for _, layout := range []string{"2006-01-02 15:04 MST", "2006-01-02 15:04:05 MST"} {
+		// Any other abbreviation is parsed too, but into a made-up zone with no offset.
+		if at, err := time.ParseInLocation(layout, text, zone); err == nil {
+			return at, at.Location() == zone || at.Location() == time.UTC
+		}
+	}
+	return time.Time{}, false
 }
 
 // localTime returns a time of day in now's zone. With no day, or a day of the week, it is the next such time.

@@ -83,3 +83,14 @@ func choices(typed string, all []api.Status) error {
 	}
 	return errors.New(strings.Join(lines, "\n"))
 }
+
+// shortID is how many of an id's last characters, which are random, a person is shown.
+const shortID = 8
+
+// listedID returns an agreement's id for a list. A script gets the whole id, since it may pass that to the HTTP API.
+func (c *console) listedID(id string) string {
+	if !isTerminal(c.out) {
+		return id
+	}
+	return id[max(0, len(id)-shortID):]
+}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"io"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -20,7 +21,7 @@ type progress struct{ bar *progressbar.ProgressBar }
 
 func (c *console) newProgress(what string, bytes int64) progress {
 	return progress{progressbar.NewOptions64(max(1, bytes),
-		progressbar.OptionSetVisibility(c.isTerminal()),
+		progressbar.OptionSetVisibility(isTerminal(c.err)),
 		progressbar.OptionSetWriter(c.err),
 		progressbar.OptionSetDescription(what),
 		progressbar.OptionShowBytes(true),
@@ -51,7 +52,7 @@ func (c *console) spin(what string) (stop func()) {
 		case <-time.After(time.Second):
 		}
 		spinner := progressbar.NewOptions(-1, progressbar.OptionSetWriter(c.err), progressbar.OptionSetDescription(what),
-			progressbar.OptionSetVisibility(c.isTerminal()), progressbar.OptionClearOnFinish())
+			progressbar.OptionSetVisibility(isTerminal(c.err)), progressbar.OptionClearOnFinish())
 		<-stopped
 		_ = spinner.Finish() // a spinner that cannot be drawn stops nothing
 	})
@@ -61,7 +62,7 @@ func (c *console) spin(what string) (stop func()) {
 	}
 }
 
-func (c *console) isTerminal() bool {
-	file, isFile := c.err.(*os.File)
+func isTerminal(w io.Writer) bool {
+	file, isFile := w.(*os.File)
 	return isFile && term.IsTerminal(int(file.Fd()))
 }

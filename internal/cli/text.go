@@ -74,14 +74,22 @@ func shortTime(t time.Time) string {
 	return t.Local().Format("2006-01-02 15:04")
 }
 
+// messageTime writes a time within a sentence, in a form that flags take.
+func messageTime(t time.Time) string {
+	if t.Second() != 0 {
+		return fullTime(t)
+	}
+	return t.Local().Format("2006-01-02 15:04 MST")
+}
+
 // instant matches a name in quotes, or a time as the service writes it.
 var instant = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`"[^"]*"|\b\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ`) })
 
-// localTimes moves the times in the service's words to the user's zone, in a form that flags take.
+// localTimes moves the times in the service's words to the user's zone. It is for texts that come with no facts beside them, such as a task's reason.
 func localTimes(text string) string {
 	return instant().ReplaceAllStringFunc(text, func(found string) string {
 		if t, err := time.Parse(time.RFC3339, found); err == nil {
-			return t.Local().Format(time.RFC3339)
+			return messageTime(t)
 		}
 		return found
 	})

@@ -35,7 +35,12 @@ func newTimeline(s api.Status) timeline {
 	return tl
 }
 
-func (tl timeline) format(t time.Time) string { return t.Local().Format(tl.layout) }
+func (tl timeline) format(t time.Time) string {
+	if t.IsZero() {
+		return "-"
+	}
+	return t.Local().Format(tl.layout)
+}
 
 func (tl timeline) column(t time.Time) float64 {
 	// Quick programs may all end in the second in which they began.
@@ -48,6 +53,9 @@ func (tl timeline) axis() string {
 }
 
 func (tl timeline) bar(t api.TaskStatus) string {
+	if t.Start.IsZero() {
+		return strings.Repeat("·", barWidth)
+	}
 	first := min(int(math.Round(tl.column(t.Start))), barWidth-1)
 	last := max(int(math.Round(tl.column(t.End))), first+1)
 	return strings.Repeat("·", first) + strings.Repeat("█", last-first) + strings.Repeat("·", barWidth-last)
@@ -57,6 +65,9 @@ func (tl timeline) bar(t api.TaskStatus) string {
 func (tl timeline) load(tasks []api.TaskStatus) string {
 	var running [barWidth]float64
 	for _, t := range tasks {
+		if t.Start.IsZero() {
+			continue
+		}
 		from, to := tl.column(t.Start), tl.column(t.End)
 		for i := int(from); i < barWidth && float64(i) < to; i++ {
 			running[i] += min(to, float64(i+1)) - max(from, float64(i))
@@ -120,7 +131,28 @@ func describeTally(s api.Status) string {
 	return fmt.Sprintf("%d of %d over", over, all)
 }
 
+// asItHappened cuts an agreement that has ended early to the time that it really took. The tasks that never
+// began are left with no times. An agreement that ended before its start keeps its plan, since it has nothing else.
+func asItHappened(s api.Status) api.Status {
+	if s.Ended.IsZero() || !s.Ended.Before(s.End) || s.Ended.Before(s.Start) {
+		return s
+	}
+	s.End = s.Ended
+	s.Tasks = slices.Clone(s.Tasks)
+	for i := range s.Tasks {
+		switch task := &s.Tasks[i]; {
+		case task.Outcome == api.OutcomeSkipped || task.Start.After(s.Ended):
+			task.Start = time.Time{}
+			task.End = time.Time{}
+		case task.End.After(s.Ended):
+			task.End = s.Ended
+		}
+	}
+	return s
+}
+
 func (c *console) drawSchedule(s api.Status, all bool) {
+	s = asItHappened(s)
 	if len(s.Tasks) > 0 {
 		var bound string
 		if len(s.Tasks) > 1 && s.Bound.Equal(s.End) {
@@ -141,9 +173,17 @@ func (c *console) drawSchedule(s api.Status, all bool) {
 	c.drawRemarks(s)
 }
 
+// byStart orders tasks by their start, and puts those that never began last.
+func byStart(a, b api.TaskStatus) int {
+	if a.Start.IsZero() || b.Start.IsZero() {
+		return b.Start.Compare(a.Start)
+	}
+	return a.Start.Compare(b.Start)
+}
+
 func (c *console) drawTasks(tl timeline, tasks []api.TaskStatus) {
 	t := newTable(c.out, "TASK", "SITE", "SIZE", "START", "END", tl.axis(), "")
-	for _, task := range slices.SortedStableFunc(slices.Values(tasks), func(a, b api.TaskStatus) int { return a.Start.Compare(b.Start) }) {
+	for _, task := range slices.SortedStableFunc(slices.Values(tasks), byStart) {
 		var remarks []string
 		if len(task.Hosts) > 0 {
 			remarks = append(remarks, task.Reservation)
@@ -155,10 +195,10 @@ func (c *console) drawTasks(tl timeline, tasks []api.TaskStatus) {
 			remarks = append(remarks, string(task.ReservationState))
 		case task.Phase != "":
 			remarks = append(remarks, string(task.Phase))
-		case task.Outcome != "" && task.Outcome != api.OutcomeDone:
+		case task.Outcome != "":
 			remarks = append(remarks, string(task.Outcome))
-		case task.State != api.NotReady:
-			remarks = append(remarks, string(task.State))
+		case task.State == api.Ready:
+			remarks = append(remarks, string(api.ProgressRunning))
 		}
 		t.row(task.Name, task.Site, describeAmounts(task.Resources), tl.format(task.Start), tl.format(task.End), tl.bar(task), strings.Join(remarks, " "))
 	}
@@ -173,7 +213,7 @@ func (c *console) drawLoad(tl timeline, tasks []api.TaskStatus) {
 	t := newTable(c.out, "SITE", "TASKS", "START", "END", tl.axis())
 	for _, site := range slices.Sorted(maps.Keys(bySite)) {
 		here := bySite[site]
-		first := slices.MinFunc(here, func(a, b api.TaskStatus) int { return a.Start.Compare(b.Start) })
+		first := slices.MinFunc(here, byStart)
 		last := slices.MaxFunc(here, func(a, b api.TaskStatus) int { return a.End.Compare(b.End) })
 		t.row(site, strconv.Itoa(len(here)), tl.format(first.Start), tl.format(last.End), tl.load(here))
 	}
@@ -181,8 +221,29 @@ func (c *console) drawLoad(tl timeline, tasks []api.TaskStatus) {
 	fmt.Fprintf(c.out, "%d tasks; --all draws each.\n", len(tasks))
 }
 
+// guaranteeWords has a plain word for each of the standard's states.
+var guaranteeWords = map[api.GuaranteeState]string{api.Fulfilled: "met", api.Violated: "violated", api.NotDetermined: "not decided"}
+
+// folderRemarks says where job scripts have run.
+func folderRemarks(tasks []api.TaskStatus) []string {
+	const most = 4
+	var remarks []string
+	seen := map[string]bool{}
+	for _, task := range tasks {
+		folder := task.Site + ":" + task.Folder
+		if task.Folder != "" && !seen[folder] {
+			seen[folder] = true
+			remarks = append(remarks, "Ran in: "+folder)
+		}
+	}
+	if len(remarks) > most {
+		return append(remarks[:most], fmt.Sprintf("Ran in: %d more folders, which --json lists", len(remarks)-most))
+	}
+	return remarks
+}
+
 func (c *console) drawRemarks(s api.Status) {
-	remarks := s.Remarks()
+	remarks := append(s.Remarks(), folderRemarks(s.Tasks)...)
 	byState := map[api.GuaranteeState][]string{}
 	for _, g := range s.Guarantees {
 		byState[g.State] = append(byState[g.State], g.Name)
@@ -190,9 +251,9 @@ func (c *console) drawRemarks(s api.Status) {
 	for _, state := range []api.GuaranteeState{api.Violated, api.Fulfilled, api.NotDetermined} {
 		const named = 4
 		if names := byState[state]; len(names) > named && s.ID != "" {
-			remarks = append(remarks, fmt.Sprintf("Guarantees %s: %d", state, len(names)))
+			remarks = append(remarks, fmt.Sprintf("Guarantees %s: %d", guaranteeWords[state], len(names)))
 		} else if len(names) > 0 && s.ID != "" {
-			remarks = append(remarks, fmt.Sprintf("Guarantees %s: %s", state, strings.Join(names, ", ")))
+			remarks = append(remarks, fmt.Sprintf("Guarantees %s: %s", guaranteeWords[state], strings.Join(names, ", ")))
 		}
 	}
 	if s.Cost != nil {

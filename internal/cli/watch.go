@@ -46,7 +46,7 @@ func (c *console) watchCommand() *cobra.Command {
 				return err
 			}
 			if len(shown.Types) == 0 || slices.ContainsFunc(shown.Types, func(t string) bool { return strings.HasPrefix(string(e.Type), t) }) {
-				err = c.printEvent(e, len(args) == 0)
+				err = c.printEvent(cmd.Context(), e, len(args) == 0)
 				if err != nil {
 					return err
 				}
@@ -86,19 +86,45 @@ func outcomeOf(ctx context.Context, id string) error {
 	return nil
 }
 
-func (c *console) printEvent(e api.Event, withID bool) error {
-	line := fmt.Sprintf("%-20s  %s", e.Type, printable(localTimes(e.Detail)))
-	if withID {
-		line = cmp.Or(e.Agreement, "-") + "  " + line
-	}
-	line = e.Time.Local().Format(time.DateTime) + "  " + line
+func (c *console) printEvent(ctx context.Context, e api.Event, withID bool) error {
 	if c.json {
 		data, err := json.Marshal(e)
 		if err != nil {
 			return err
 		}
-		line = string(data)
+		_, err = fmt.Fprintf(c.out, "%s\n", data)
+		return err
 	}
-	_, err := fmt.Fprintln(c.out, line)
+	line := fmt.Sprintf("%-20s  %s", e.Type, printable(describeEvent(ctx, e)))
+	if withID {
+		line = cmp.Or(c.listedID(e.Agreement), "-") + "  " + line
+	}
+	_, err := fmt.Fprintln(c.out, e.Time.Local().Format(time.DateTime)+"  "+line)
 	return err
+}
+
+// describeEvent says what happened, with plain words in place of the standard's states.
+func describeEvent(ctx context.Context, e api.Event) string {
+	switch {
+	case e.Guarantee != nil:
+		return e.Guarantee.Name + " is " + guaranteeWords[e.Guarantee.State]
+	case e.Type == api.StateChanged:
+		return describeNewState(ctx, e.Agreement, api.State(e.Detail))
+	}
+	return localTimes(e.Detail)
+}
+
+func describeNewState(ctx context.Context, id string, state api.State) string {
+	if state.Terminating() {
+		return "being cancelled"
+	}
+	if state != api.Complete {
+		return string(api.ProgressOf(api.Status{State: state}))
+	}
+	// Only the agreement says whether its work succeeded.
+	status, err := connect().Get(ctx, id)
+	if err != nil {
+		return "over" // it may be too old to have been kept
+	}
+	return string(status.Progress)
 }

@@ -209,6 +209,7 @@ func (s *server) listAgreements(c *call) error {
 		Live:     query.Get("live") == "true",
 		Newest:   query.Get("newest") == "true",
 		Named:    query.Get("named"),
+		Search:   query.Get("search"),
 	})
 	if err != nil {
 		return err

@@ -2,7 +2,6 @@ package server
 
 import (
 	"bytes"
-	"fmt"
 	"io/fs"
 	"maps"
 	"net/http"
@@ -100,7 +99,8 @@ func (f *sentFolder) inputsAt(path string) ([]agreement.InputFile, error) {
 		end, _ = f.search(path + string('/'+1))
 	}
 	if first == end {
-		return nil, fmt.Errorf("its input %.100q is neither the output of a task that it waits for, nor among the files that came with the request", path)
+		fault := agreement.Invalid.Fault("its input %.100q is neither the output of a task that it waits for, nor among the files that came with the request", path)
+		return nil, fault.Lacking(agreement.Missing{File: path})
 	}
 	var inputs []agreement.InputFile
 	for _, file := range f.files[first:end] {

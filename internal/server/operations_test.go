@@ -73,7 +73,7 @@ var operations = map[string]operation{
 
 	"POST /v1/quotes":                              {"Plan an offer, and hold nothing", amendments, offer, status, nil},
 	"POST /v1/agreements":                          {"Make an agreement of an offer", "pending callback" + amendments, offer, status, decided},
-	"GET /v1/agreements":                           {"List agreements", "after live everyone newest named", none, list[api.Status]().orXML(), nil},
+	"GET /v1/agreements":                           {"List agreements", "after live everyone newest named search", none, list[api.Status]().orXML(), nil},
 	"GET /v1/agreements/{id}":                      {"Read an agreement", "", none, status, nil},
 	"DELETE /v1/agreements/{id}":                   {"Terminate an agreement", "", none, status, nil},
 	"POST /v1/conversions":                         {"Make one offer of a request and the files beside it", amendments, of[api.ConversionRequest](), of[api.Conversion](), nil},

@@ -41,6 +41,7 @@ var queryParameters = []parameter{
 	{Name: "release", Meaning: "give up the task of this name", Repeats: true},
 	{Name: "renegotiates", Meaning: "the id of the agreement that the negotiation is to change"},
 	{Name: "reservation", Meaning: "the site's name for a reservation to delete", Repeats: true},
+	{Name: "search", Meaning: "only those whose name has each of these words, in any case, or whose id ends so"},
 	{Name: "site@/environment", Meaning: "the site whose reservation is meant, if there are several"},
 	{Name: "site@/polls", Meaning: "the agent's site"},
 	{Name: "site@/answers", Meaning: "the agent's site"},

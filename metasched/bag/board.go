@@ -306,7 +306,7 @@ func (s *step) weigh(h *history, st *stint, outcome dispatch.Outcome, printed []
 		s.vote(h, result{st.Key, st.Node, fmt.Sprintf("%x", sha256.Sum256(printed))})
 	case killed && st.Deadline == st.Limit && s.Now() >= st.Limit: // and not at its block's end
 		h.Failures++
-		h.Reason = fmt.Sprintf("it was killed at its limit of %d s", st.Limit-st.Ordered)
+		h.Reason = "it was killed at its limit of " + api.FormatLength(st.Limit-st.Ordered)
 	case killed && s.BestEffort:
 		h.Reason = "it was preempted"
 	case outcome.Party == api.ConsumerParty:

@@ -199,7 +199,7 @@ func (pr *proposal) nowhere() error {
 func (pr *proposal) vet(err error) error {
 	if fault, ok := errors.AsType[*agreement.Fault](pr.refusal); ok && agreement.CodeOf(err) != "" {
 		if lease, ok := errors.AsType[*metasched.LeaseRemark](err); ok {
-			fault.Cause += "; " + lease.Remark
+			fault = fault.WithRemark(lease.Remark)
 			fault.MayLease = lease.Fault.MayLease
 		}
 		return fault

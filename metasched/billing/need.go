@@ -40,5 +40,5 @@ func (n *Need) String() string {
 	least := slices.MinFunc(n.Shapes, func(a, b Shape) int {
 		return cmp.Compare(a.Cores*a.Seconds, b.Cores*b.Seconds)
 	})
-	return fmt.Sprintf("a lease of %d cores for %d s or more, with at most %s", least.Cores, least.Seconds, n.Budget)
+	return fmt.Sprintf("a lease of %d cores for %s or more, with at most %s", least.Cores, api.FormatLength(least.Seconds), n.Budget)
 }

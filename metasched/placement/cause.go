@@ -12,11 +12,9 @@ import (
 	"parley.example/parley/slottable"
 )
 
-// causeOfDelay says what keeps each site from taking a late plan's work sooner, as
-// clauses that each begin with a semicolon. It follows the tasks that the late one
-// waits for, back to the first that had to wait for a site. It is empty if the
-// workflow is simply too long for its window.
-func (e explainer) causeOfDelay(late sketch) string {
+// causeOfDelay says what keeps each site from taking a late plan's work sooner. It follows
+// the tasks that the late one waits for, back to the first that had to wait for a site.
+func (e explainer) causeOfDelay(late sketch) api.Delay {
 	tasks := late.problem.Workflow.Tasks
 	for i := late.Late; i >= 0; {
 		task := &tasks[i]
@@ -27,17 +25,17 @@ func (e explainer) causeOfDelay(late sketch) string {
 		ready, decisive := readiness(late, task, late.Placements[i].Site)
 		isFixed := late.problem.Fixed != nil && late.problem.Fixed[i] != nil
 		if !isFixed && late.Placements[i].Start > ready {
-			cause := e.obstaclesIn(late, task, readyAt)
-			if cause != "" && i != late.Late {
-				return fmt.Sprintf("; it waits for %q%s", task.Name, cause)
+			delay := e.obstaclesIn(late, task, readyAt)
+			if i != late.Late {
+				delay.WaitsFor = task.Name
 			}
-			if cause != "" {
-				return cause
+			if len(delay.Obstacles) > 0 {
+				return delay
 			}
 		}
 		i = decisive
 	}
-	return ""
+	return api.Delay{}
 }
 
 // readiness returns when a task could start at a site, and the predecessor that decides that, or -1.
@@ -53,97 +51,104 @@ func readiness(s sketch, task *workflow.Task, site int) (ready int64, decisive i
 }
 
 // obstacles says what keeps each site from starting a task when it is ready there.
-func (e explainer) obstacles(task *workflow.Task, readyAt func(site int) int64) string {
+func (e explainer) obstacles(task *workflow.Task, readyAt func(site int) int64) api.Delay {
 	return e.obstaclesIn(sketch{problem: e.placer.blankProblem(&workflow.Workflow{})}, task, readyAt)
 }
 
-func (e explainer) obstaclesIn(s sketch, task *workflow.Task, readyAt func(site int) int64) string {
-	var text strings.Builder
+func (e explainer) obstaclesIn(s sketch, task *workflow.Task, readyAt func(site int) int64) api.Delay {
+	var delay api.Delay
 	for i := range s.problem.Sites {
 		site := &s.problem.Sites[i]
 		length := site.Length(task)
 		if length == 0 || site.Leased {
 			continue
 		}
-		var clauses []string
 		if err := site.Admit(task); err != nil {
-			clauses = []string{err.Error()}
+			delay.Obstacles = append(delay.Obstacles, api.Obstacle{Site: site.Name, Cause: err.Error()})
 		} else if start := site.View.Earliest(&task.Demand, readyAt(i), length); start > readyAt(i) {
-			clauses = e.delaysAt(e.placer.Sites[i], &task.Demand, slottable.Span{Start: readyAt(i), End: readyAt(i) + length}, start)
-		}
-		for _, clause := range clauses {
-			fmt.Fprintf(&text, "; %s %s", site.Name, clause)
+			wanted := slottable.Span{Start: readyAt(i), End: readyAt(i) + length}
+			delay.Obstacles = append(delay.Obstacles, e.delaysAt(e.placer.Sites[i], &task.Demand, wanted, start)...)
 		}
 	}
-	return text.String()
+	return delay
 }
 
 // delaysAt says why a site has room for a demand only from start, and not in the wanted span.
-func (e explainer) delaysAt(site *sites.Snapshot, d *adapters.Demand, wanted slottable.Span, start int64) []string {
+func (e explainer) delaysAt(site *sites.Snapshot, d *adapters.Demand, wanted slottable.Span, start int64) []api.Obstacle {
 	p := e.placer
-	var clauses []string
+	var obstacles []api.Obstacle
 	from, length := wanted.Start, wanted.Length()
 	if notice := p.Now + site.Rules.MinNotice; from < notice {
-		clauses = append(clauses, allows(adapters.Policy{MinNotice: site.Rules.MinNotice}, p.Now))
+		obstacles = append(obstacles, allows(site, adapters.Policy{MinNotice: site.Rules.MinNotice}, p.Now))
 		from = notice
 	}
 	free := min(start, site.Unruled.Earliest(d, from, length))
 	if free > from {
-		clauses = append(clauses, takenUntil(site, d, slottable.Span{Start: from, End: from + length}, free))
+		obstacles = append(obstacles, takenUntil(site, d, slottable.Span{Start: from, End: from + length}, free))
 	}
 	switch rules := site.Rules; {
 	case start == free:
 	case d.Job && len(site.RulesAtOnce) > 0 && start < adapters.Idle:
-		clauses = append(clauses, fmt.Sprintf("would not run it beside the client's other jobs until %s (%s)", api.FormatTime(start), strings.Join(site.RulesAtOnce, "; ")))
+		cause := fmt.Sprintf("would not run it beside the client's other jobs (%s)", strings.Join(site.RulesAtOnce, "; "))
+		obstacles = append(obstacles, api.Obstacle{Site: site.Name, Cause: cause, Until: api.Time(start)})
 	case rules.Horizon > 0 && (free > p.Now+rules.Horizon-length || rules.CoreHoursPerWeek == 0):
-		clauses = append(clauses, allows(adapters.Policy{Horizon: rules.Horizon}, p.Now))
+		obstacles = append(obstacles, pastHorizon(site, p.Now))
 	case rules.CoreHoursPerWeek > 0:
-		clauses = append(clauses, "allows "+rules.WeeklyRule())
+		obstacles = append(obstacles, api.Obstacle{Site: site.Name, Cause: "allows " + rules.WeeklyRule()})
 	}
-	return clauses
+	return obstacles
 }
 
 // allows words a policy that has a single rule.
-func allows(rule adapters.Policy, now int64) string { return "allows " + rule.Rules(now)[0] }
-
-// ruleAgainst words the rule of a site that forbids any booking during a span. It is empty if none does.
-func ruleAgainst(site *sites.Snapshot, span slottable.Span, now int64) string {
-	for _, blackout := range site.Rules.Blackouts {
-		if blackout.Start < span.End && span.Start < blackout.End {
-			return describeBlackout(blackout)
-		}
-	}
-	if horizon := site.Rules.Horizon; horizon > 0 && span.End > now+horizon {
-		return allows(adapters.Policy{Horizon: horizon}, now)
-	}
-	return ""
+func allows(site *sites.Snapshot, rule adapters.Policy, now int64) api.Obstacle {
+	return api.Obstacle{Site: site.Name, Cause: "allows " + rule.Rules(now)[0]}
 }
 
-func describeBlackout(blackout slottable.Span) string {
-	return fmt.Sprintf("allows nothing from %s to %s (blackouts)", api.FormatTime(blackout.Start), api.FormatTime(blackout.End))
+func pastHorizon(site *sites.Snapshot, now int64) api.Obstacle {
+	return api.Obstacle{Site: site.Name, Cause: "has a limit on booking ahead (horizon), and is open only", Until: api.Time(now + site.Rules.Horizon)}
+}
+
+// obstacleAt says why a site has no room from a time on: a rule forbids it, or else the site is taken.
+func obstacleAt(site *sites.Snapshot, at, now int64) api.Obstacle {
+	for _, blackout := range site.Rules.Blackouts {
+		if blackout.Start <= at && at < blackout.End {
+			return inBlackout(site, blackout)
+		}
+	}
+	if horizon := site.Rules.Horizon; horizon > 0 && at >= now+horizon {
+		return pastHorizon(site, now)
+	}
+	return api.Obstacle{Site: site.Name, Cause: "is taken after it"}
+}
+
+func inBlackout(site *sites.Snapshot, blackout slottable.Span) api.Obstacle {
+	return api.Obstacle{Site: site.Name, Cause: "is closed (blackouts)", From: api.Time(blackout.Start), Until: api.Time(blackout.End)}
 }
 
 // takenUntil says what fills a site until it has room, going by what ends at that time.
-func takenUntil(site *sites.Snapshot, d *adapters.Demand, wanted slottable.Span, free int64) string {
+func takenUntil(site *sites.Snapshot, d *adapters.Demand, wanted slottable.Span, free int64) api.Obstacle {
 	if free >= adapters.Idle {
-		return "has no free time left"
+		return api.Obstacle{Site: site.Name, Cause: "has no free time left"}
 	}
 	for _, blackout := range site.Rules.Blackouts {
 		if blackout.End == free {
-			return describeBlackout(blackout)
+			return inBlackout(site, blackout)
 		}
 	}
-	until := api.FormatTime(free)
+	return api.Obstacle{Site: site.Name, Cause: takenBy(site, d, wanted, free), Until: api.Time(free)}
+}
+
+func takenBy(site *sites.Snapshot, d *adapters.Demand, wanted slottable.Span, free int64) string {
 	if slices.ContainsFunc(site.Hosts, func(n adapters.Node) bool { return n.BootSeconds > 0 && site.SurveyedAt+n.BootSeconds == free }) {
-		return fmt.Sprintf("has powered-down nodes, which may take until %s to boot", until)
+		return "has powered-down nodes, which may be booting"
 	}
 	if limit := site.Rules.MaxCoresAtOnce; limit > 0 {
 		// A view that is limited still names the nodes that are free.
 		if claim, _ := site.Unruled.Pick(d, wanted); !site.Foreign || len(claim.Hosts) > 0 {
-			return fmt.Sprintf("allows %d cores at once (max_cores_at_once), which are booked until %s", limit, until)
+			return fmt.Sprintf("allows %d cores at once (max_cores_at_once), which are booked", limit)
 		}
 	}
-	return fmt.Sprintf("is taken by %s until %s", occupant(site, free), until)
+	return "is taken by " + occupant(site, free)
 }
 
 // occupant names what gives way at a site at the given time.

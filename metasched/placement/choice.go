@@ -161,7 +161,7 @@ func (s *choiceSearch) climb(options []int) {
 // skipCollisions finds the dates of a series that do not fit. If the client allows
 // it they are left out, and otherwise the refusal names them.
 func (p *Placer) skipCollisions(c candidate) (sketch, error) {
-	cause := explainer{placer: p}.causeOfDelay(c.sketch)
+	cause := explainer{placer: p}.causeOfDelay(c.sketch).Clauses()
 	var dates []string
 	effort := 10 * choiceEffort
 	for c.err == nil && c.Late >= 0 {

@@ -8,6 +8,7 @@ import (
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/agreement"
+	"parley.example/parley/agreement/api"
 	"parley.example/parley/metasched/plan"
 	"parley.example/parley/metasched/sites"
 	"parley.example/parley/metasched/timetable"
@@ -176,7 +177,7 @@ func (pn *pinner) pinUnfinished(i int) error {
 			asked.NotBefore = old.Start
 		}
 	case here.End <= pn.now && here.End != old.End:
-		return agreement.Invalid.In(asked.Place(), "it has already run for longer than %d s", length)
+		return agreement.Invalid.In(asked.Place(), "it has already run for longer than %s", api.FormatLength(length))
 	}
 	return nil
 }

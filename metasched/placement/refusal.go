@@ -10,7 +10,6 @@ import (
 	"parley.example/parley/agreement/xsd"
 	"parley.example/parley/metasched/plan"
 	"parley.example/parley/metasched/workflow"
-	"parley.example/parley/slottable"
 )
 
 // ThinkingTime is how many seconds an alternative stays bookable, if nobody else takes its room.
@@ -47,7 +46,7 @@ func (p *Placer) Explain(err error) error {
 	}
 	if noTime, ok := errors.AsType[*plan.NoTimeError](err); ok && (p.Kind.AskedFor() || p.Kind == Roll) {
 		fault := *noTime.Fault
-		fault.Cause += e.obstacles(noTime.Task, func(int) int64 { return max(p.Now, noTime.Task.NotBefore) })
+		fault.Cause += e.obstacles(noTime.Task, func(int) int64 { return max(p.Now, noTime.Task.NotBefore) }).Clauses()
 		return &fault
 	}
 	return err
@@ -60,8 +59,13 @@ func (e explainer) explainLate(late sketch) error {
 	if placed.End <= task.Deadline {
 		fault = agreement.DoesNotFit.In(task.Place(), "it would start at %s, not at %s", api.FormatTime(placed.Start), api.FormatTime(task.StartBy))
 	}
+	var delay api.Delay
 	if p.Kind.AskedFor() || p.Kind == Roll {
-		fault.Cause += e.causeOfDelay(late)
+		delay = e.causeOfDelay(late)
+	}
+	fault.Cause += delay.Clauses()
+	if placed.End > task.Deadline {
+		fault.Late = &api.Lateness{End: api.Time(placed.End), Deadline: api.Time(task.Deadline), Delay: delay}
 	}
 	if p.Offer != nil && task.Date == "" { // a later deadline would be for all the dates of a series
 		fault.Alternative = p.alternative(e.withLaterDeadlines(late), late)
@@ -129,8 +133,7 @@ func (e explainer) explainBlocked(b *blockedError) error {
 	if b.latestEnd == b.start {
 		return agreement.DoesNotFit.In(place, "its new size is not free at %s at %s: move it too", site.Name, api.FormatTime(b.start))
 	}
-	obstacle := cmp.Or(ruleAgainst(site, slottable.Span{Start: b.latestEnd, End: b.latestEnd + 1}, p.Now), "is taken after it")
-	fault := agreement.DoesNotFit.In(place, "%s %s: the latest possible end is %s", site.Name, obstacle, api.FormatTime(b.latestEnd))
+	fault := agreement.DoesNotFit.In(place, "%s: the latest possible end is %s", obstacleAt(site, b.latestEnd, p.Now), api.FormatTime(b.latestEnd))
 	if p.Offer == nil {
 		return fault
 	}

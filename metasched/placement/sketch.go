@@ -152,6 +152,7 @@ func newTask(asked *workflow.Task, site *sites.Snapshot, claim adapters.Claim) *
 	elastic := asked.MoreNodes != nil || asked.MoreCores != nil
 	task.Movable = asked.Flexible && claim.Start > asked.NotBefore && asked.StartBy == 0 && !elastic
 	task.Gates = asked.Gates
+	task.MemoryUncounted = (asked.Demand.Memory > 0 || asked.Demand.MemoryPerNode > 0) && claim.Memory == 0
 	if task.Overrun > 0 && asked.Program.Script != nil && asked.Program.Script.Signal != nil {
 		task.SignalLead = asked.Program.Script.Signal.Seconds
 	}

@@ -228,7 +228,7 @@ func (b *broker) later(t Terms) (all []concession) {
 			c.From = start
 			c.Until = t.Until + delay
 			c.distance = float64(delay) / float64(delay+span.Length())
-			c.reason = fmt.Sprintf("it fits with its window %d s later", delay)
+			c.reason = fmt.Sprintf("it fits with its window %s later", api.FormatLength(delay))
 			all = append(all, c)
 		}
 	}

@@ -16,6 +16,7 @@ func (s *Schedule) Describe(tasks []*Task, now int64) api.Status {
 		Declined:  s.Declined,
 		Envelopes: s.Envelopes,
 		Notes:     slices.Concat(s.Notes, envelopeNotes(s.Envelopes)),
+		Warnings:  memoryWarnings(tasks),
 		Tasks:     make([]api.TaskStatus, len(tasks)),
 	}
 	start, end := tasks[0].Start, tasks[0].End
@@ -37,6 +38,7 @@ func (s *Schedule) Describe(tasks []*Task, now int64) api.Status {
 			Attempts:    task.Attempts,
 			ExitCode:    task.ExitCode,
 			Reason:      task.Reason,
+			Folder:      task.Folder,
 		}
 		if task.Over(now) {
 			status.Tasks[i].Outcome = task.Outcome(now)
@@ -59,12 +61,29 @@ func (t *Task) Outcome(now int64) api.Outcome {
 	switch {
 	case t.Phase == api.Skipped:
 		return api.OutcomeSkipped
+	case t.Phase == api.Cancelled && t.Fault == api.ConsumerParty && !t.Lost:
+		return api.OutcomeCancelled
 	case t.Phase == api.Failed, t.Lost, t.Fault != "" && t.Phase != api.Succeeded:
 		return api.OutcomeFailed
 	case t.Succeeded(now):
 		return api.OutcomeDone
 	}
 	return api.OutcomeCancelled
+}
+
+// memoryWarnings names the sites at which a task asks for memory that is not counted.
+func memoryWarnings(tasks []*Task) []string {
+	sites := map[string]bool{}
+	for _, task := range tasks {
+		if task.MemoryUncounted {
+			sites[task.Site] = true
+		}
+	}
+	var warnings []string
+	for _, site := range slices.Sorted(maps.Keys(sites)) {
+		warnings = append(warnings, site+" does not say how much memory it has, so the memory that you asked for is neither checked nor reserved there")
+	}
+	return warnings
 }
 
 // envelopeNotes words the envelopes, a site at a time.

@@ -21,6 +21,8 @@ type Task struct {
 	Site    string `json:"site"`
 	Leased  bool   `json:"leased,omitzero"` // it lies in its client's lease at the site
 	Packed  bool   `json:"packed,omitzero"` // it lies in an envelope, a reservation that tasks share
+	// MemoryUncounted is set if it asks for memory, and its site does not say how much it has.
+	MemoryUncounted bool `json:"memory_uncounted,omitzero"`
 	adapters.Claim
 	billing.Tariff
 	Reservation     string `json:"reservation"`                // the key of its reservation
@@ -47,6 +49,7 @@ type Progress struct {
 	Failures int              `json:"failures,omitzero"` // the attempts that failed through its own fault
 	Last     dispatch.Attempt `json:"last,omitzero"`
 	ExitCode *int             `json:"exit_code,omitzero"`
+	Folder   string           `json:"folder,omitempty"`  // where its job script ran
 	Freed    bool             `json:"freed,omitzero"`    // it has given up its reservation
 	Attached bool             `json:"attached,omitzero"` // its owner will say how the work in it ended
 	// Overran is how many seconds its latest attempt has been given beyond its time, and

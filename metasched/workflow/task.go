@@ -191,7 +191,8 @@ func (r *reader) readLength(t *Task, job *agreement.Job, fixed []*int64) error {
 
 	cores := max(1, t.Demand.Cores, t.Demand.Nodes*max(1, t.Demand.CoresPerNode))
 	if len(job.CPUTime) == 0 && len(job.TotalCPUTime) == 0 {
-		return agreement.NeverFits.In(t.Place(), "it has no length: give it a WallTimeLimit or a Runtime (in JSON, seconds or runtime), or use --for")
+		return agreement.NeverFits.In(t.Place(), "it has no length: give it seconds or a runtime (in XML, a WallTimeLimit or a Runtime)").
+			Lacking(agreement.Missing{Parameter: "for"})
 	}
 	t.Fixed = max(cpuSeconds(job.CPUTime), (cpuSeconds(job.TotalCPUTime)+cores-1)/cores)
 	r.note("CPU time was taken as the length of tasks that give no other")

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"parley.example/parley/internal/agenda"
+	"parley.example/parley/internal/egress"
 	"parley.example/parley/internal/store"
 )
 
@@ -46,7 +47,7 @@ func (m *Message) Send(ctx context.Context, client *http.Client) error {
 	once.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	response, err := once.Do(request)
 	if failed, ok := errors.AsType[*url.Error](err); ok {
-		return failed.Err // the URL may be the receiver's secret
+		return egress.Explain(failed.Err) // the URL may be the receiver's secret
 	}
 	if err != nil {
 		return err

@@ -155,6 +155,8 @@ func (d *Directory) Identify(ctx context.Context, claim Claim) (c Caller, err er
 		c, claim.Group, err = d.byPass(claim)
 	case claim.Bearer == "" && claim.Certificate != "":
 		c, err = d.byCertificate(claim.Certificate)
+	case claim.Bearer == "":
+		err = agreement.Unauthenticated.Fault("the request has no token, and no certificate")
 	case len(d.issuers) > 0 && strings.Count(claim.Bearer, ".") == 2:
 		c, err = d.byOIDC(ctx, claim.Bearer)
 	default:

@@ -102,7 +102,7 @@ func (t *Tokens) find(hash string) (Token, bool) {
 func (t *Tokens) identify(hash string) (Caller, error) {
 	switch token, ok := t.find(hash); {
 	case !ok:
-		return Caller{}, agreement.Unauthenticated.Fault("send a valid token as \"Authorization: Bearer TOKEN\"; the command line takes it from PARLEY_TOKEN")
+		return Caller{}, agreement.Unauthenticated.Fault("the service does not know that token: check that you copied all of it")
 	case !token.Revoked.IsZero():
 		return Caller{}, agreement.Unauthenticated.Fault("the token %s was revoked: ask an admin for another", token.ID)
 	case token.expired(t.now()):

@@ -35,7 +35,7 @@ func AttachInputs(offer *agreement.Document, now time.Time, find func(path strin
 			}
 			found, err := find(input.Path)
 			if err != nil {
-				return nil, agreement.Invalid.In(fmt.Sprintf("task %q", term.Service), "%v", err)
+				return nil, agreement.Invalid.Because(fmt.Sprintf("task %q", term.Service), err)
 			}
 			attached += len(found)
 			if attached > maxAttached {

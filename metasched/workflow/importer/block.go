@@ -16,8 +16,9 @@ import (
 )
 
 const (
-	// blockTask names the one task of a block.
-	blockTask = "block"
+	// BlockTask names the one task of a block.
+	// BlockTask is the name of a task that is a block.
+	BlockTask = "block"
 	// handover is the seconds that an engine is given to submit each job, and to notice that it has ended.
 	handover = 30
 	// blockMargin is added to a block's length, since the engine may take its jobs in another order.
@@ -28,8 +29,8 @@ const (
 // The options' size and length are the block's, not each task's.
 func importBlock(data []byte, options Options) (*agreement.Document, error) {
 	reading := Options{DefaultRuntime: options.DefaultRuntime, Runtimes: maps.Clone(options.Runtimes), Local: options.Local}
-	earlier, repeated := reading.Runtimes[blockTask]
-	delete(reading.Runtimes, blockTask)
+	earlier, repeated := reading.Runtimes[BlockTask]
+	delete(reading.Runtimes, BlockTask)
 	if len(reading.Runtimes) == 0 {
 		reading.Runtimes = nil
 	}
@@ -60,7 +61,7 @@ func importBlock(data []byte, options Options) (*agreement.Document, error) {
 	job.Runtimes = []agreement.Runtime{{Seconds: 60 * ceiling(seconds/60)}}
 
 	draft := agreement.NewDraft(offer.Name, agreement.DefaultTemplate)
-	draft.AddJob(blockTask, job)
+	draft.AddJob(BlockTask, job)
 	for _, note := range append(offer.Context.Notes, note) {
 		draft.AddNote(note)
 	}

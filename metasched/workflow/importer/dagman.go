@@ -177,7 +177,7 @@ func (d *dagman) include(scope *dagScope, s statement, file string, depth int) e
 	}
 	included, err := d.statements(under(scope.folder, file))
 	if err != nil {
-		return agreement.Invalid.In(s.place(), "%v", err)
+		return agreement.Invalid.Because(s.place(), err)
 	}
 	return d.declare(scope, included, depth+1)
 }
@@ -263,7 +263,7 @@ func (d *dagman) declareDAG(scope *dagScope, s statement, words []string, depth 
 	}
 	statements, err := d.statements(file)
 	if err != nil {
-		return agreement.Invalid.In(s.place(), "%v", err)
+		return agreement.Invalid.Because(s.place(), err)
 	}
 	n.inner = &dagScope{prefix: n.name + "+", folder: n.folder, depth: depth + 1}
 	return d.readScope(n.inner, statements)

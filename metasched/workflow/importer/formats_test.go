@@ -40,7 +40,7 @@ func TestWorkflowEnginesFormats(t *testing.T) {
 	for file, want := range map[string]string{
 		"\ufeff# a comment\r\njob a a.sub\r\nJOB b b.sub DIR NOOP\r\nJOB c x.sub NOOP\r\nParent a \\\r\n b Child c\r\nRETRY a 3": "a 1c 60s; b 1c 60s; c 1c 1s <a <b",
 		"JOB a {\n request_cpus = 4\n JOB = x\n}\nSUBDAG EXTERNAL b in.dag\nJOB old x DONE\nPARENT old CHILD a\nFINAL z z.sub":   "a 4c 60s; b 1c 60s; z 1c 60s",
-		"JOB a a.sub\nSPLICE s other.dag": "line 2: only the command line reads",
+		"JOB a a.sub\nSPLICE s other.dag": "line 2: the file \"other.dag\" did not come with the request",
 		"JOB a a.sub\nPARNET a CHILD a":   `line 2: DAGMan has no command "PARNET"`,
 		"JOB a a.sub\nPARENT a CHILD b":   `there is no task "b"`,
 		"JOB a {\nrequest_cpus = 2":       "lacks its closing }",

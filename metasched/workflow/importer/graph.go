@@ -197,7 +197,8 @@ func (n node) job(options Options, assumed *tally) (*agreement.Job, error) {
 		seconds = wholeSeconds(options.DefaultRuntime)
 		assumed.defaulted++
 	default:
-		return nil, agreement.NeverFits.In(fmt.Sprintf("task %q", n.name), "the file gives it no runtime: set one with --default-runtime, or list %q in --runtimes", cmp.Or(n.kind, n.name))
+		fault := agreement.NeverFits.In(fmt.Sprintf("task %q", n.name), "the file gives it no runtime, and there is no default or measured one for %q", cmp.Or(n.kind, n.name))
+		return nil, fault.Lacking(agreement.Missing{Parameter: "default_runtime"})
 	}
 	job.Runtimes = []agreement.Runtime{{Seconds: seconds}}
 	return job, nil

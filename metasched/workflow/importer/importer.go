@@ -45,7 +45,7 @@ func Import(data []byte, options Options) (*agreement.Document, error) {
 	switch first := firstRune(data); {
 	case len(data) == 0 && options.For > 0:
 		draft = agreement.NewDraft("", agreement.DefaultTemplate)
-		draft.AddJob(blockTask, &agreement.Job{})
+		draft.AddJob(BlockTask, &agreement.Job{})
 	case first == '<':
 		var root *etree.Element
 		root, err = agreement.ReadXML(data)

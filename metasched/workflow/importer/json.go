@@ -3,7 +3,6 @@ package importer
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"reflect"
 	"strings"
 
@@ -26,7 +25,11 @@ func fromJSON(data []byte, options Options) (*agreement.Draft, error) {
 	if read := jsonFormats[key]; read != nil {
 		return read(data, options)
 	}
-	return fromRequest(data, options)
+	var r request
+	if err := json.Unmarshal(data, &r, json.RejectUnknownMembers(true)); err != nil {
+		return nil, JSONFault(data, err)
+	}
+	return fromRequest(&r, options)
 }
 
 // maxValues bounds the objects and lists in a document, each of which takes far
@@ -67,18 +70,25 @@ func survey(data []byte) (key string, err error) {
 
 // JSONFault words a decoder's error for the author of the file.
 func JSONFault(data []byte, err error) error {
+	lineAt := func(offset int64) int { return 1 + bytes.Count(data[:min(int(offset), len(data))], []byte("\n")) }
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
-		line := 1 + bytes.Count(data[:min(int(syntax.ByteOffset), len(data))], []byte("\n"))
-		return agreement.Malformed.In(fmt.Sprint("line ", line), "not valid JSON: %v", syntax.Err)
+		return agreement.Malformed.In(linePlace(lineAt(syntax.ByteOffset)), "not valid JSON: %v", syntax.Err)
 	}
 	semantic, ok := errors.AsType[*json.SemanticError](err)
 	if !ok {
 		return agreement.Malformed.Fault("not valid JSON: %v", err)
 	}
+	fault := fieldFault(semantic)
+	fault.Line = lineAt(semantic.ByteOffset)
+	return fault
+}
+
+// fieldFault words what is wrong with a field's name or value.
+func fieldFault(semantic *json.SemanticError) *agreement.Fault {
 	place := strings.TrimPrefix(string(semantic.JSONPointer), "/")
 	switch {
-	case errors.Is(err, json.ErrUnknownName):
-		return agreement.UnknownTerm.In(place, "there is no such field")
+	case errors.Is(semantic, json.ErrUnknownName):
+		return agreement.UnknownTerm.In(place, "there is no such field%s", adviceOnField(semantic.JSONPointer.LastToken(), semantic.GoType))
 	case semantic.Err != nil:
 		return agreement.Invalid.In(place, "%v", semantic.Err)
 	}

@@ -40,7 +40,7 @@ func (l *Local) locate(name string) string {
 // read returns the text of a file that the document names.
 func (l *Local) read(name string) (string, error) {
 	if l == nil {
-		return "", agreement.Invalid.Fault("only the command line reads a file beside the document, such as %.80q", name)
+		return "", agreement.Invalid.Fault("the file %.80q did not come with the request", name).Lacking(agreement.Missing{File: name})
 	}
 	data, err := l.ReadFile(l.locate(name))
 	l.used = l.used || err == nil

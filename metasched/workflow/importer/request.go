@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"parley.example/parley/agreement"
@@ -166,11 +165,7 @@ func exactly[T count | size](n *T) agreement.Range {
 	return agreement.Exactly(float64(*n))
 }
 
-func fromRequest(data []byte, options Options, decoding ...json.Options) (*agreement.Draft, error) {
-	var r request
-	if err := json.Unmarshal(data, &r, append(decoding, json.RejectUnknownMembers(true))...); err != nil {
-		return nil, JSONFault(data, err)
-	}
+func fromRequest(r *request, options Options) (*agreement.Draft, error) {
 	if err := workflow.CheckSize(len(r.Tasks)); err != nil {
 		return nil, err
 	}

@@ -132,7 +132,7 @@ func (t *task) loadScript(local *Local) (err error) {
 		file = filepath.Base(t.Script)
 		text, err = local.read(strings.TrimSpace(t.Script))
 		if err != nil {
-			return agreement.Invalid.In(fmt.Sprintf("task %q", cmp.Or(t.Name, file)), "its script: %v", err)
+			return agreement.Invalid.Because(fmt.Sprintf("task %q", cmp.Or(t.Name, file)), fmt.Errorf("its script: %w", err))
 		}
 	}
 	t.script, err = readJobScript(text, file, local)
@@ -195,7 +195,7 @@ func (t *task) takeScript(options Options) error {
 	if t.Seconds == 0 && t.Runtime == 0 && len(t.Runtimes) == 0 {
 		t.Seconds = length(j.seconds)
 		if j.seconds == 0 && options.For+options.DefaultRuntime == 0 && options.Runtimes == nil {
-			return agreement.NeverFits.In(t.place(), "its script has no time limit: add #SBATCH --time, or use --for")
+			return agreement.NeverFits.In(t.place(), "its script has no time limit, such as #SBATCH --time").Lacking(agreement.Missing{Parameter: "for"})
 		}
 	}
 	t.NotBefore = cmp.Or(t.NotBefore, instant(j.window.NotBefore))

@@ -181,7 +181,7 @@ func TestRequestsInYAMLWithScripts(t *testing.T) {
 			t.Errorf("%s\ngot  %s\nwant %s", document, got, want)
 		}
 	}
-	if got := sizes(`{"tasks": [{"script": "/etc/passwd"}]}`, importer.Options{}); !strings.Contains(got, "only the command line reads") {
+	if got := sizes(`{"tasks": [{"script": "/etc/passwd"}]}`, importer.Options{}); !strings.Contains(got, "did not come with the request") {
 		t.Errorf("the service read a file: %s", got)
 	}
 }

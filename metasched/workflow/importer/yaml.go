@@ -2,8 +2,11 @@ package importer
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -26,7 +29,67 @@ func fromYAML(text []byte, options Options) (*agreement.Draft, error) {
 	if err := w.value(root); err != nil {
 		return nil, err
 	}
-	return fromRequest(converted.Bytes(), options, json.WithUnmarshalers(json.UnmarshalFromFunc(decodeYAMLBool)))
+	var r request
+	err = json.Unmarshal(converted.Bytes(), &r, json.RejectUnknownMembers(true), json.WithUnmarshalers(json.UnmarshalFromFunc(decodeYAMLBool)))
+	if semantic, ok := errors.AsType[*json.SemanticError](err); ok {
+		fault := fieldFault(semantic)
+		fault.Line = lineAt(root, semantic.JSONPointer)
+		return nil, fault
+	}
+	if err != nil {
+		return nil, agreement.Malformed.Fault("not a valid request: %v", err)
+	}
+	return fromRequest(&r, options)
+}
+
+// lineAt returns the line of the field or the item that a pointer names. The document must have passed a yamlWriter,
+// which refuses endless aliases.
+func lineAt(node *yaml.Node, pointer jsontext.Pointer) int {
+	line := node.Line
+	for token := range pointer.Tokens() {
+		start, value := child(node, token)
+		if value == nil {
+			break
+		}
+		line = start.Line
+		node = value
+	}
+	return line
+}
+
+// child returns a list's item or a mapping's value, and the node at which that starts. They are nil if there is none.
+func child(node *yaml.Node, token string) (start, value *yaml.Node) {
+	node = cmp.Or(node.Alias, node)
+	if node.Kind == yaml.SequenceNode {
+		i, err := strconv.Atoi(token)
+		if err != nil || i < 0 || i >= len(node.Content) {
+			return nil, nil
+		}
+		return node.Content[i], node.Content[i]
+	}
+	var merged []*yaml.Node
+	for pair := range slices.Chunk(node.Content, 2) {
+		switch key := pair[0]; key.Value {
+		case token:
+			return key, pair[1]
+		case "<<":
+			merged = mergedMappings(pair[1])
+		}
+	}
+	for _, other := range merged {
+		if start, value := child(other, token); value != nil {
+			return start, value
+		}
+	}
+	return nil, nil
+}
+
+// mergedMappings returns the mappings that the value of a << names.
+func mergedMappings(value *yaml.Node) []*yaml.Node {
+	if value.Kind == yaml.SequenceNode {
+		return value.Content
+	}
+	return []*yaml.Node{value}
 }
 
 // loadYAML returns the one document in a file.
@@ -153,10 +216,8 @@ func (w *yamlWriter) members(mapping *yaml.Node, written map[string]bool, depth 
 			return agreement.Malformed.In(lineOf(key), "a key must be plain text: if this is a value such as {name}, put it in quotes")
 		case own[key.Value]:
 			return agreement.Malformed.In(lineOf(key), "%.60q is given twice", key.Value)
-		case key.Value == "<<" && value.Kind == yaml.SequenceNode:
-			merged = value.Content
 		case key.Value == "<<":
-			merged = []*yaml.Node{value}
+			merged = mergedMappings(value)
 		case !written[key.Value]:
 			if err := w.member(key.Value, value); err != nil {
 				return err

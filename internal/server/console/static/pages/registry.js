@@ -11,9 +11,8 @@ import {form} from '../parts/form.js';
 import {card, heading, padded} from '../parts/layout.js';
 import {bounds, describeMachine, machineFields, register} from '../parts/machines.js';
 import {empty, notice, report} from '../parts/notice.js';
-import {plainly} from '../parts/problem.js';
 import {table} from '../parts/table.js';
-import {DAY, SECOND, length, period, stamp, when} from '../time.js';
+import {DAY, SECOND, length, localTimes, period, stamp, when} from '../time.js';
 
 const ADVERTISEMENTS = '/v1/registry/advertisements';
 const LONGEST_LIFE = 365 * DAY;
@@ -101,7 +100,7 @@ function searchForm(onSearch) {
 }
 
 const showMatches = ({items, unanswered}) => [
-  unanswered && padded(notice('wary', `No answer from ${count(unanswered.length, 'peer')}: ${plainly(unanswered.join('; '))}`)),
+  unanswered && padded(notice('wary', `No answer from ${count(unanswered.length, 'peer')}: ${localTimes(unanswered.join('; '))}`)),
   table(items, {
     'Match': title,
     'Kind': a => [a.kind, h('small', a.degree)],

@@ -4,7 +4,7 @@ import {Problem, newKey} from '../api.js';
 import {h, put} from '../dom.js';
 import {perform} from './action.js';
 import {values} from './field.js';
-import {causeOf, failure, sentence} from './problem.js';
+import {causeOf, explain, failure, sentence} from './problem.js';
 
 function clearFieldErrors(element) {
   for (const error of element.querySelectorAll('.field-error')) error.remove();
@@ -16,7 +16,8 @@ function showAtField(element, name, problem) {
   const control = [...element.elements].find(candidate => name && candidate.name === name);
   if (!control || control.closest('[hidden]')) return false;
   control.closest('details')?.setAttribute('open', '');
-  control.closest('label').append(h('small.field-error', {role: 'alert'}, sentence(causeOf(problem))));
+  const words = problem.missing ? explain(problem) : sentence(causeOf(problem)); // the place of what is missing is not this field
+  control.closest('label').append(h('small.field-error', {role: 'alert'}, words));
   control.ariaInvalid = true;
   control.focus();
   return true;

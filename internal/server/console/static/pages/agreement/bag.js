@@ -7,9 +7,9 @@ import {tell} from '../../parts/dialog.js';
 import {empty} from '../../parts/notice.js';
 import {badge, isOver, showTally, tallyOfBag} from '../../parts/outcome.js';
 import {output} from '../../parts/output.js';
-import {plainly} from '../../parts/problem.js';
 import {siteTag} from '../../parts/sites.js';
 import {table} from '../../parts/table.js';
+import {localTimes} from '../../time.js';
 
 const groupsTable = groups => table(groups, {
   'Group': group => group.name,
@@ -20,7 +20,7 @@ const groupsTable = groups => table(groups, {
 const tasksTable = (bag, tasks, showLog) => table(tasks, {
   'Task': task => [
     task.attempts ? h('button.link', {onclick: () => showLog(task)}, task.name) : task.name,
-    task.reason && h('small', plainly(task.reason)),
+    task.reason && h('small', localTimes(task.reason)),
   ],
   'Group': bag.groups && (task => task.group),
   'State': task => badge(task.phase === 'succeeded' ? 'done' : task.phase),

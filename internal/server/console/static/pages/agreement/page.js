@@ -7,10 +7,9 @@ import {card, heading, tabs} from '../../parts/layout.js';
 import {empty} from '../../parts/notice.js';
 import {badge, isOrder, progressOf} from '../../parts/outcome.js';
 import {planFigures, remarks} from '../../parts/plan.js';
-import {plainly} from '../../parts/problem.js';
 import {table} from '../../parts/table.js';
 import {timeline} from '../../parts/timeline.js';
-import {exactly, when} from '../../time.js';
+import {exactly, localTimes, when} from '../../time.js';
 import {bagPanel} from './bag.js';
 import {controls} from './controls.js';
 import {datesPanel, isSeries} from './dates.js';
@@ -52,7 +51,7 @@ function summary(visit, {a, violations, trade}) {
 const eventsTable = events => table(events.toReversed(), {
   Time: event => exactly(event.time),
   Event: event => h('code', event.type),
-  Detail: event => plainly(event.detail),
+  Detail: event => localTimes(event.detail),
 }, empty('No events are kept of it'));
 
 const missing = () => card(null, null, empty('You have no such agreement', 'It may be another client’s, or have ended too long ago to be kept.',

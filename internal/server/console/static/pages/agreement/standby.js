@@ -10,9 +10,8 @@ import {facts, padded} from '../../parts/layout.js';
 import {empty, notice, toast} from '../../parts/notice.js';
 import {badge} from '../../parts/outcome.js';
 import {output} from '../../parts/output.js';
-import {plainly} from '../../parts/problem.js';
 import {table} from '../../parts/table.js';
-import {SECOND, between, exactly, length, period} from '../../time.js';
+import {SECOND, between, exactly, length, localTimes, period} from '../../time.js';
 
 function parameterField(p) {
   const options = p.type === 'boolean' ? ['false', 'true'] : p.choices;
@@ -38,7 +37,7 @@ export async function trigger(visit, a) {
     submit: async (given, key) => {
       const parameters = application ? given : parsePairs(given.typed);
       const run = await call('POST', path`/v1/agreements/${a.id}/runs`, {json: {parameters}, key});
-      if (run.outside) toast(notice('wary', `Run ${run.number} is not covered: ${plainly(run.outside)}`));
+      if (run.outside) toast(notice('wary', `Run ${run.number} is not covered: ${localTimes(run.outside)}`));
       visit.refresh();
     },
   });
@@ -66,7 +65,7 @@ export function runsPanel(visit, current) {
   return visit.region(async () => [current().a.standby, await list(url)], ([standby, runs]) => [
     padded(promiseFacts(standby)),
     table(runs.toReversed(), {
-      Run: run => [`Run ${run.number}`, h('small', plainly(run.cause ?? run.outside))],
+      Run: run => [`Run ${run.number}`, h('small', localTimes(run.cause ?? run.outside))],
       State: run => badge(run.phase === 'succeeded' ? 'done' : run.phase),
       Triggered: run => exactly(run.triggered),
       Took: run => run.ended ? between(run.triggered, run.ended) : '–',

@@ -7,14 +7,13 @@ import {facts} from '../../parts/layout.js';
 import {empty} from '../../parts/notice.js';
 import {badge, taskProgress} from '../../parts/outcome.js';
 import {output} from '../../parts/output.js';
-import {plainly} from '../../parts/problem.js';
 import {siteTag} from '../../parts/sites.js';
 import {table} from '../../parts/table.js';
-import {between, exactly, isBrief, period, when} from '../../time.js';
+import {between, exactly, isBrief, localTimes, period, when} from '../../time.js';
 
 const taskFacts = (task, dependencies) => facts(
   ['State', badge(taskProgress(task))],
-  ['Reason', plainly(task.reason)],
+  ['Reason', localTimes(task.reason)],
   ['Site', siteTag(task.site)],
   ['Time', period(task.start, task.end)],
   ['Size', amounts(task.resources)],
@@ -22,6 +21,7 @@ const taskFacts = (task, dependencies) => facts(
   ['Reservation', task.reservation && `${task.reservation} (${task.reservation_state})`],
   ['Waits for', some(dependencies.find(d => d.task === task.name)?.after ?? [])],
   ['Holds up', some(dependencies.filter(d => d.after.includes(task.name)).map(d => d.task))],
+  ['Ran in', task.folder],
   ['Attempts', task.attempts],
   ['Exit code', task.exit_code?.toString()],
 );
@@ -49,7 +49,7 @@ export function tasksTable({a, dependencies}, onChoose) {
     return names.length > 3 ? count(names.length, 'task') : names.join(', ');
   };
   return table(a.tasks, {
-    'Task': task => [h('button.link', {onclick: () => onChoose(task)}, task.name), task.reason && h('small', plainly(task.reason))],
+    'Task': task => [h('button.link', {onclick: () => onChoose(task)}, task.name), task.reason && h('small', localTimes(task.reason))],
     'State': task => badge(taskProgress(task)),
     'Site': task => [siteTag(task.site), task.leased && h('small', 'in your lease')],
     'Starts': task => time(task.start),

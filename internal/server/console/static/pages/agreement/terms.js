@@ -7,10 +7,9 @@ import {decimals, money} from '../../money.js';
 import {download, facts, padded} from '../../parts/layout.js';
 import {empty} from '../../parts/notice.js';
 import {badge, coreHours, guaranteeProgress} from '../../parts/outcome.js';
-import {plainly} from '../../parts/problem.js';
 import {siteTag} from '../../parts/sites.js';
 import {table} from '../../parts/table.js';
-import {exactly} from '../../time.js';
+import {exactly, localTimes} from '../../time.js';
 
 const MOST_ASSESSMENTS = 1000;
 const MOST_XML = 200_000;
@@ -20,7 +19,7 @@ export const guaranteesPanel = (visit, current) => visit.region(current, ({a, vi
     'Violation of': v => v.guarantee,
     'Time': v => exactly(v.time),
     'At fault': v => v.party,
-    'Evidence': v => plainly(v.evidence),
+    'Evidence': v => localTimes(v.evidence),
   }),
   table(a.guarantees, {
     Guarantee: g => g.name,

@@ -41,7 +41,9 @@ export const bookingFields = (requestPicker, inputsPicker) => [
 export const parametersOf = ({size, unit, outputs, ...rest}) => ({...rest, [unit]: size, zone: rest.every && zone});
 
 // fieldOf returns the field that a refusal is about, given what was filled in.
-export function fieldOf({place, code}, given) {
+export function fieldOf({place, code, line, missing}, given) {
+  if (missing?.parameter) return missing.parameter;
+  if (line) return undefined; // the place is in the file
   if (place === 'cores' || place === 'nodes') return 'size';
   if ((code === 'bad-window' || place === 'not_before or deadline') && given.by) return 'by';
   return place in given ? place : undefined;
