@@ -16,7 +16,6 @@ import (
 )
 
 const (
-	// BlockTask names the one task of a block.
 	// BlockTask is the name of a task that is a block.
 	BlockTask = "block"
 	// handover is the seconds that an engine is given to submit each job, and to notice that it has ended.
