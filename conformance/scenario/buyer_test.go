@@ -207,7 +207,7 @@ func TestCancelledWorkflowBuysNothing(t *testing.T) {
 
 func TestRefusalsSpeakOfLeasing(t *testing.T) {
 	inBazaar(t, "quote and no money", continuous, func(w *world) {
-		w.says("POST", "/v1/quotes", bag("7", 3), "booking it would bid for a lease of 2 cores for 3600 s or more, with at most 7.00", "")
+		w.says("POST", "/v1/quotes", bag("7", 3), "booking it would bid for a lease of 2 cores for 1 hour or more, with at most 7.00", "")
 		w.expect(201, "alice", "POST", "/v1/accounts/alice/withdrawals", `{"amount": 100}`)
 		w.says("POST", "/v1/agreements", bag("7", 3), "alice has no money to bid with", "")
 	})

@@ -167,7 +167,7 @@ func TestBadInputIsRefusedByName(t *testing.T) {
 		{"", "for=1&by=2031-03-03T10:00:00", agreement.BadWindow, "no time zone"},
 		{"", "for=1&by=2031-03-03T10:00:00Z&not_before=2031-03-03T12:00:00+01:00", agreement.BadWindow, "not after notBefore, 2031-03-03T11:00:00Z"},
 		{fmt.Sprintf(dax, "NaN", "1"), "", agreement.Invalid, `job "a": runtime`},
-		{fmt.Sprintf(dax, "", "1"), "", agreement.NeverFits, "--default-runtime"},
+		{fmt.Sprintf(dax, "", "1"), "", agreement.NeverFits, "gives it no runtime"},
 		{`{"schemaVersion": "2.0", "workflow": {}}`, "", agreement.Invalid, "not 2.0"},
 		{fmt.Sprintf(jsdl, `<Resources><TotalDiskSpace/></Resources>`), "for=1", agreement.UnknownTerm, "TotalDiskSpace"},
 	} {
