@@ -41,8 +41,8 @@ const (
 	ListOutputs FolderOp = "list"
 	// SendFiles sends the Files, and answers with their checksums.
 	SendFiles FolderOp = "send"
-	// DiscardTasks deletes the own folders of the Tasks, which the run's agreement no longer has, and
-	// those of that agreement's records and received files that have not changed for Age seconds.
+	// DiscardTasks deletes the copies of the inputs of the Tasks, which the run's agreement no longer has, and those of
+	// that agreement's records and received files that have not changed for Age seconds. What programs wrote stays.
 	DiscardTasks FolderOp = "discard"
 )
 

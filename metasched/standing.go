@@ -175,7 +175,7 @@ func (ro *roller) addDate(ctx context.Context, date string) (*agreement.Fault, e
 	return nil, s.save(ctx)
 }
 
-// discardFolders has the sites delete what the dates that were just dropped have left. Each place that
+// discardFolders has the sites delete the logs and inputs of the dates that were just dropped. Each place that
 // the series has used is given all their tasks, since a task that has moved has left a folder behind.
 func (ro *roller) discardFolders(earlier []*timetable.Task) {
 	s, p := ro.step, ro.step.provider

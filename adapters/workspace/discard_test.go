@@ -17,44 +17,57 @@ import (
 
 func TestDiscardingATaskDeletesOnlyWhatParleyMade(t *testing.T) {
 	root := t.TempDir()
-	stays := map[string]bool{
-		"id/old.task/result":          false,
-		"id/old.task/locked/deep":     false,
-		"id/.parley/old-run/log":      false,
-		"id/.parley/old-run.placed":   false,
-		"id/.parley/inbox/old":        false,
-		"id/.parley/pilots/old/news":  false,
-		"id/.parley/new-run/log":      true,
-		"id/.parley/inbox/new":        true,
-		"id/.parley/pilots/new/news":  true,
-		"id/new.task/result":          true,
-		"id/old-shared-file":          true,
-		"other-id/old.task/result":    true,
-		"submit-folder/old-slurm.out": true,
+	use := func(task string, request adapters.FolderRequest) {
+		t.Helper()
+		run := &adapters.Run{Key: task, Agreement: "id", Task: task, Program: &agreement.Program{}}
+		_, err := workspace.Workspace{Run: run, Root: root}.UseFolder(t.Context(), request, adapters.Stream{})
+		if err != nil {
+			t.Fatal(err)
+		}
 	}
-	var errs []error
+	testenv.Write(t, root, "id/.parley/inbox/ab", "an input")
+	place := adapters.FolderRequest{Op: adapters.PlaceInputs}
+	for _, path := range []string{"data/input", "edited"} {
+		place.Inputs = append(place.Inputs, adapters.Input{File: adapters.File{Path: path, SHA256: "ab"}})
+	}
+	for _, task := range []string{"reader", "writer", "linker", "kept"} {
+		use(task, place)
+	}
+	testenv.Write(t, root, "id/writer.task/edited", "changed by the program")
+	errs := []error{os.Symlink("data/input", filepath.Join(root, "id/linker.task/output"))}
+	use("linker", adapters.FolderRequest{Op: adapters.ListOutputs, Outputs: []agreement.OutputFile{{Path: "output"}}})
+
+	stays := map[string]bool{
+		"id/.parley/old-run/log":     false,
+		"id/.parley/old-run.placed":  false,
+		"id/.parley/inbox/old":       false,
+		"id/.parley/pilots/old/news": false,
+		"id/.parley/new-run/log":     true,
+		"id/.parley/inbox/new":       true,
+		"id/.parley/pilots/new/news": true,
+		"id/writer.task/old-result":  true,
+		"id/old-shared-file":         true,
+		"other-id/.parley/old/log":   true,
+	}
 	for name := range stays {
 		testenv.Write(t, root, name, "")
-	}
-	for name := range stays {
 		for ; strings.Contains(name, "old"); name = filepath.Dir(name) {
 			errs = append(errs, os.Chtimes(filepath.Join(root, name), time.Time{}, time.Now().Add(-2*time.Hour)))
 		}
 	}
-	errs = append(errs,
-		os.Symlink(filepath.Join(root, "submit-folder"), filepath.Join(root, "id/old.task/link")),
-		os.Symlink("new.task", filepath.Join(root, "id/linked.task")),
-		os.Chmod(filepath.Join(root, "id/old.task/locked"), 0o500))
-
-	run := &adapters.Run{Agreement: "id", Task: "old", Program: &agreement.Program{Directory: filepath.Join(root, "submit-folder")}}
-	request := adapters.FolderRequest{Op: adapters.DiscardTasks, Tasks: []string{"old", "linked", "..", "../submit-folder", ""}, Age: 3600}
-	_, err := workspace.Workspace{Run: run, Root: root}.UseFolder(t.Context(), request, adapters.Stream{})
-	if err := errors.Join(append(errs, err)...); err != nil {
+	if err := errors.Join(errs...); err != nil {
 		t.Fatal(err)
 	}
-	stays["id/old.task"] = false
+	use("reader", adapters.FolderRequest{Op: adapters.DiscardTasks, Tasks: []string{"reader", "writer", "linker", "..", "absent"}, Age: 3600})
+
+	stays["id/reader.task"] = false
+	stays["id/.parley/copies/reader.task"] = false
+	stays["id/writer.task/data"] = false
+	stays["id/writer.task/edited"] = true
+	stays["id/linker.task/output"] = true
+	stays["id/kept.task/data/input"] = true
 	for name, want := range stays {
-		if _, err := os.Lstat(filepath.Join(root, name)); errors.Is(err, fs.ErrNotExist) == want {
+		if _, err := os.Stat(filepath.Join(root, name)); errors.Is(err, fs.ErrNotExist) == want {
 			t.Errorf("%s: it should stay is %v, and looking at it gives %v", name, want, err)
 		}
 	}

@@ -113,6 +113,9 @@ func (w Workspace) place(ctx context.Context, inputs []adapters.Input) error {
 			return fmt.Errorf("the input %q: %w", input.Path, err)
 		}
 	}
+	if err := w.noteCopies(folder, inputs); err != nil {
+		return err
+	}
 	return os.WriteFile(w.placedFile(), nil, 0o600)
 }
 

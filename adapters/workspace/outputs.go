@@ -45,7 +45,7 @@ func (w Workspace) list(ctx context.Context, outputs []agreement.OutputFile) ([]
 			return nil, fmt.Errorf("the output %q: %w", output.Path, err)
 		}
 	}
-	return all, nil
+	return all, w.spareCopies(all)
 }
 
 // appendFiles adds the file at a path, or those in the folder there.
@@ -94,13 +94,17 @@ func openOutput(folder *os.Root, f adapters.File) (*os.File, error) {
 		return nil, err
 	}
 	info, err := file.Stat()
-	if err == nil && (!info.Mode().IsRegular() || info.Size() != f.Bytes || info.ModTime().UnixNano() != f.Modified) {
+	if err == nil && !isUnchanged(info, f) {
 		err = errors.New("it has changed since its task ended")
 	}
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
 	return file, nil
+}
+
+func isUnchanged(info fs.FileInfo, listed adapters.File) bool {
+	return info.Mode().IsRegular() && info.Size() == listed.Bytes && info.ModTime().UnixNano() == listed.Modified
 }
 
 func (w Workspace) send(files []adapters.File, to io.Writer) ([]adapters.File, error) {

@@ -43,6 +43,7 @@ type Workspace struct {
 const (
 	recordsFolder = ".parley"
 	inboxFolder   = recordsFolder + "/inbox"
+	copiesFolder  = recordsFolder + "/copies"
 	pilotsFolder  = recordsFolder + "/pilots"
 )
 

@@ -240,30 +240,35 @@ func TestAResultWaitsToBeFetchedThoughItsDateHasLeftTheSeries(t *testing.T) {
 			t.Errorf("fetched is %v, and %d files are kept", fetched, kept)
 		}
 		kept := w.keptAfter(25 * time.Hour)
-		if listed, _, err := w.List(id, "", 10); kept+len(listed) != 0 || err != nil {
+		if listed, _, err := w.List(id, "", 10); kept != 0 || len(listed) != want || err != nil {
 			t.Errorf("after its time, %d files are kept, and the list is %v, %v", kept, listed, err)
 		}
 	}
 }
 
-func TestADroppedDatesFolderGoesOnceItsResultHasHadItsTime(t *testing.T) {
+func TestADroppedDateLosesItsInputsAndKeepsItsResult(t *testing.T) {
 	w := newWorld(t)
-	w.produce(strings.Repeat("x", quota+1), false) // so the site has the only copy
+	w.must(w.upload("given"))
+	const taker = "taker@2031-03-03"
+	_, err := w.place("east", taker, agreement.InputFile{SHA256: checksum("given")})
+	w.must(err)
+	w.produce("result", false)
+	w.tasks = nil
 	var b store.Batch
-	w.Discard(&b, files.Leftover{Agreement: id, Place: files.Place{Site: "east"}, Tasks: []string{maker}, Dropped: time.Now().Unix()})
+	w.Discard(&b, files.Leftover{Agreement: id, Place: files.Place{Site: "east"}, Tasks: []string{maker, taker}, Dropped: time.Now().Unix()})
 	w.must(w.store.Submit(&b)())
-	for _, step := range []struct {
-		later       time.Duration
-		away, stays bool
-	}{{23 * time.Hour, false, true}, {25 * time.Hour, true, true}, {26 * time.Hour, false, false}} {
-		w.later.Store(int64(step.later))
-		w.away.Store(step.away)
+	for _, away := range []bool{true, false} {
+		w.away.Store(away)
 		err := w.SweepSites(t.Context())
-		_, missing := os.Stat(w.folder("east", maker))
-		if (err != nil) != step.away || (missing == nil) != step.stays {
-			t.Errorf("%+v: the sweep gave %v, and the folder %v", step, err, missing)
+		_, missing := os.Stat(w.folder("east", taker))
+		if (err != nil) != away || (missing == nil) != away {
+			t.Errorf("away is %v: the sweep gave %v, and the folder %v", away, err, missing)
 		}
 	}
+	w.keptAfter(1000 * time.Hour)
+	file, _, err := w.Open(t.Context(), id, maker, "x")
+	w.must(err)
+	w.must(file.Close())
 	w.away.Store(true)
 	w.must(w.SweepSites(t.Context())) // which has nothing more to ask
 }

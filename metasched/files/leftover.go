@@ -21,7 +21,8 @@ const (
 	discardPatience = 30 * 24 * time.Hour
 )
 
-// Leftover is what some tasks that an agreement no longer has have left in one place.
+// Leftover is what Parley has put in one place for some tasks that their agreement no longer has:
+// their logs, and the copies of their inputs. It is never what their programs wrote.
 type Leftover struct {
 	Agreement string   `json:"agreement"`
 	Place     Place    `json:"place"`
@@ -32,8 +33,7 @@ type Leftover struct {
 	Dropped int64 `json:"dropped"`
 }
 
-// Discard adds to a batch that a leftover is to be deleted, once none of its results waits to be fetched.
-// The service may be nil.
+// Discard adds to a batch that a leftover is to be deleted. The service may be nil.
 func (s *Service) Discard(b *store.Batch, l Leftover) {
 	if s.Available() != nil {
 		return
@@ -45,7 +45,7 @@ func (s *Service) Discard(b *store.Batch, l Leftover) {
 	}
 }
 
-// SweepSites has the sites delete the leftovers that are due. Those that fail are left for the next call.
+// SweepSites has the sites delete the leftovers. Those that fail are left for the next call.
 func (s *Service) SweepSites(ctx context.Context) error {
 	all := map[string]*Leftover{}
 	err := leftovers.Each(s.config.Store, store.Range{}, func(key string, l *Leftover) error {
@@ -57,12 +57,10 @@ func (s *Service) SweepSites(ctx context.Context) error {
 	silent := map[string]bool{} // the machines that have failed in this sweep
 	for key, l := range all {
 		machine := l.Place.Site + "/" + l.Place.Host
-		wanted, err := s.isWanted(l)
-		if err != nil || wanted || silent[machine] {
-			errs = append(errs, err)
+		if silent[machine] {
 			continue
 		}
-		err = s.discard(ctx, l)
+		err := s.discard(ctx, l)
 		errs = append(errs, err)
 		mayPass := err != nil && !errors.Is(err, adapters.ErrStaging)
 		if mayPass && s.config.Now().Sub(time.Unix(l.Dropped, 0)) < discardPatience {
@@ -74,27 +72,13 @@ func (s *Service) SweepSites(ctx context.Context) error {
 	return errors.Join(append(errs, s.config.Store.Submit(&b)())...)
 }
 
-// isWanted reports whether one of a leftover's results waits to be fetched. The site may have the only copy.
-func (s *Service) isWanted(l *Leftover) (bool, error) {
-	for _, task := range l.Tasks {
-		made, err := s.readOutputs(store.Range{Prefix: taskKey(l.Agreement, task)})
-		if err != nil {
-			return false, err
-		}
-		if slices.ContainsFunc(made, s.awaitsFetch) {
-			return true, nil
-		}
-	}
-	return false, nil
-}
-
 func (s *Service) discard(ctx context.Context, l *Leftover) error {
 	ctx, cancel := context.WithTimeout(ctx, discardTime)
 	defer cancel()
 	request := adapters.FolderRequest{Op: adapters.DiscardTasks, Tasks: l.Tasks, Age: s.config.Now().Unix() - l.Before}
 	_, err := s.call(ctx, l.Place.Site, l.Place.run(l.Agreement, l.Tasks[0], ""), request, adapters.Stream{})
 	if err != nil {
-		return fmt.Errorf("delete the folder of %q in %s: %w", l.Tasks[0], l.Agreement, err)
+		return fmt.Errorf("clean up after %q in %s: %w", l.Tasks[0], l.Agreement, err)
 	}
 	return nil
 }

@@ -69,7 +69,8 @@ func (s *Service) sweepRecords() error {
 	return s.config.Store.Submit(&b)()
 }
 
-// dropOrphans removes the records of the dates that a series no longer has. A result first has its time.
+// dropOrphans removes the records of the dates that a series no longer has. A result keeps its record
+// until it is fetched, since its client may have no other way to it.
 func (s *Service) dropOrphans(b *store.Batch, id string) error {
 	made, err := s.readOutputs(store.Range{Prefix: id + "\n"})
 	if err != nil || len(made) == 0 {
@@ -84,7 +85,9 @@ func (s *Service) dropOrphans(b *store.Batch, id string) error {
 		has[name] = true
 	}
 	for _, o := range made {
-		if api.DateOf(o.Task) != "" && !has[o.Task] && !s.awaitsFetch(o) {
+		dropped := api.DateOf(o.Task) != "" && !has[o.Task]
+		wanted := o.Result && !o.Fetched || s.awaitsFetch(o)
+		if dropped && !wanted {
 			outputs.Delete(b, o.key())
 		}
 	}
