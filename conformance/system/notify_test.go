@@ -77,7 +77,7 @@ func TestAMissedDateIsToldThroughAServerThatWantsSTARTTLSAndALogin(t *testing.T)
 	s := configure(t, fmt.Sprintf("sites: [{name: a, nodes: 1}]\nmail: {server: %q, from: parley@example.org, user: parley, password_file: %s}\n",
 		smtp.Address, testenv.Write(t, t.TempDir(), "password", password+"\n")))
 	s.start()
-	s.expectOutput(1, "certificate", "notify", "email", address)
+	s.expectOutput(3, "certificate", "notify", "email", address)
 	s.kill()
 	s.serveEnv = []string{"SSL_CERT_FILE=" + authority.File}
 	s.start()
