@@ -167,7 +167,8 @@ func (s *step) awaitApproval() {
 	s.record.Hold = &negotiation.Hold{Until: until, Approval: true}
 }
 
-// requestAgain returns a request for the agreement's own terms. The step must have been saved.
+// requestAgain returns a request for the agreement's own terms. The sites count the room that
+// the step has freed until it has been saved.
 func (s *step) requestAgain(ctx context.Context, kind placement.Kind) (*request, error) {
 	p := s.provider
 	if err := p.reader.link(s.record, s.table); err != nil {

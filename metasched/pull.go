@@ -7,6 +7,7 @@ import (
 	"parley.example/parley/agreement"
 	"parley.example/parley/agreement/api"
 	"parley.example/parley/metasched/placement"
+	"parley.example/parley/metasched/sites"
 	"parley.example/parley/negotiation"
 )
 
@@ -32,19 +33,45 @@ func (pl puller) run(ctx context.Context) (moved bool, err error) {
 		table.PullAt = 0
 		return false, nil
 	}
-	if len(s.freed) > 0 {
-		if err := s.save(ctx); err != nil {
-			return false, err
-		}
-	}
+	hasFreed := len(s.freed) > 0
 	if table.Open() > pullAllUpTo && table.Runs > 0 && table.Finished < table.Open() {
-		moved, err := pl.pull(ctx, true)
+		moved, err := pl.startReady(ctx)
 		if err != nil || moved || table.PullAt != 0 || pl.isBusy() {
 			return moved, err
 		}
 	}
+	if hasFreed {
+		if err := s.save(ctx); err != nil {
+			return false, err
+		}
+	}
 	table.Finished = 0
-	return pl.pull(ctx, false)
+	return pl.pull(ctx, func(r *request) { r.QueuedBefore = s.record.Created })
+}
+
+// startReady moves the programs that can start now. Where it can, it gives them the room of
+// the tasks that have just ended, so that the ends and the starts need only one write to the store.
+func (pl puller) startReady(ctx context.Context) (moved bool, err error) {
+	s := pl.step
+	vacated, err := s.dropFreed()
+	if err != nil {
+		return false, err
+	}
+	if slices.ContainsFunc(vacated, cannotHandOver) {
+		vacated = nil
+		if err := s.save(ctx); err != nil {
+			return false, err
+		}
+	}
+	return pl.pull(ctx, func(r *request) {
+		r.ReadyOnly = true
+		r.Vacated = vacated
+	})
+}
+
+// cannotHandOver reports whether a reservation's end must be durable before its room is planned again.
+func cannotHandOver(r *sites.Reservation) bool {
+	return r.Foreign() || r.Lessee != "" || r.State != sites.Held
 }
 
 // isBusy reports whether a program of the agreement is running, or about to.
@@ -56,8 +83,8 @@ func (pl puller) isBusy() bool {
 	})
 }
 
-// pull books one move earlier, of all tasks or only of those that can start now.
-func (pl puller) pull(ctx context.Context, readyOnly bool) (moved bool, err error) {
+// pull books one move earlier. The caller completes the request for it.
+func (pl puller) pull(ctx context.Context, complete func(*request)) (moved bool, err error) {
 	s := pl.step
 	r, err := s.requestAgain(ctx, placement.PullForward)
 	if agreement.CodeOf(err) != "" {
@@ -67,10 +94,7 @@ func (pl puller) pull(ctx context.Context, readyOnly bool) (moved bool, err erro
 	if err != nil {
 		return false, err
 	}
-	r.ReadyOnly = readyOnly
-	if !readyOnly {
-		r.QueuedBefore = s.record.Created
-	}
+	complete(r)
 	s.table.PullAt = 0
 	b, err := s.provider.booker.book(ctx, &r.Request)
 	if agreement.CodeOf(err) != "" {
@@ -85,7 +109,7 @@ func (pl puller) pull(ctx context.Context, readyOnly bool) (moved bool, err erro
 	}
 	s.now = s.provider.now()
 	s.commit(r, b)
-	if !readyOnly { // those that start now announce that instead
+	if !r.ReadyOnly { // those that start now announce that instead
 		s.announceMoves(b.Moves, "room was freed")
 	}
 	return true, nil

@@ -266,7 +266,7 @@ func (s *step) undo(ctx context.Context) {
 
 // flush adds to the change all that the step has done to the timetable.
 func (s *step) flush() error {
-	if err := s.dropFreed(); err != nil {
+	if _, err := s.dropFreed(); err != nil {
 		return err
 	}
 	s.indexMovable()
@@ -278,8 +278,9 @@ func (s *step) flush() error {
 	return nil
 }
 
-// dropFreed gives up the reservations of the tasks that have ended. An envelope is kept while any task needs it.
-func (s *step) dropFreed() error {
+// dropFreed gives up the reservations of the tasks that have ended, and returns them.
+// An envelope is kept while any task needs it.
+func (s *step) dropFreed() ([]*sites.Reservation, error) {
 	p := s.provider
 	var dropped []*sites.Reservation
 	seen := map[string]bool{}
@@ -292,7 +293,7 @@ func (s *step) dropFreed() error {
 		seen[key] = true
 		r, err := p.sites.Reservation(task.Site, key)
 		if err != nil {
-			return fmt.Errorf("task %q: %w", task.Name, err)
+			return nil, fmt.Errorf("task %q: %w", task.Name, err)
 		}
 		dropped = append(dropped, r)
 		p.dispatcher.Loans().End(s.change, key)
@@ -303,7 +304,7 @@ func (s *step) dropFreed() error {
 	s.freed = nil
 	p.usage.Archive(s.change, dropped, users)
 	s.change.Merge(p.sites.Drop(dropped))
-	return nil
+	return dropped, nil
 }
 
 // noteProblem has the record name the first task that is not being kept as agreed.

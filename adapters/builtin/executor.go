@@ -40,14 +40,15 @@ type Executor struct {
 
 	mu   sync.Mutex
 	pool *supervisor.Pool
-	// started has the runs that this process has started and that have not ended, by key.
-	// Asking after those reads no file.
+	// started has the runs that this process has started, by key, until a poll has told of their
+	// end. Asking after those reads no file.
 	started map[string]start
 }
 
 type start struct {
 	at       time.Time
 	deadline int64
+	result   *adapters.Progress // nil until it has ended
 }
 
 // briefRun is for how long a run that has started is still said to be Waiting. One that
@@ -106,9 +107,9 @@ func (e *Executor) Launch(ctx context.Context, r *adapters.Run) error {
 	if err := e.post(ctx, r.Key, nil, time.Until(time.Unix(r.Deadline, 0))+keepNotice); err != nil {
 		return err
 	}
-	started, err := e.noteStart(r).Start(order, func(*adapters.Progress) { e.noteEnd(r.Key) })
+	started, err := e.noteStart(r).Start(order, func(result *adapters.Progress) { e.noteEnd(r.Key, result) })
 	if !started {
-		e.noteEnd(r.Key)
+		e.noteEnd(r.Key, nil)
 	}
 	return err
 }
@@ -121,32 +122,41 @@ func (e *Executor) noteStart(r *adapters.Run) *supervisor.Pool {
 		e.pool = &supervisor.Pool{Command: e.Supervisor}
 		e.started = map[string]start{}
 	}
-	e.started[r.Key] = start{time.Now(), r.Deadline}
+	e.started[r.Key] = start{at: time.Now(), deadline: r.Deadline}
 	return e.pool
 }
 
-func (e *Executor) noteEnd(key string) {
+// noteEnd keeps a run's result for the next poll. Without one, that poll asks the run's folder.
+func (e *Executor) noteEnd(key string, result *adapters.Progress) {
 	e.mu.Lock()
-	delete(e.started, key)
+	if run, known := e.started[key]; known && result != nil {
+		run.result = result
+		e.started[key] = run
+	} else {
+		delete(e.started, key)
+	}
 	e.mu.Unlock()
 	if wake := e.wake.Load(); wake != nil {
 		(*wake)()
 	}
 }
 
-// knownStage returns the stage of a run that goes on with the deadline that it was started with. For any other it is Absent.
-func (e *Executor) knownStage(r *adapters.Run) adapters.Stage {
+// knownProgress returns how a run stands, if this process knows that without its folder.
+func (e *Executor) knownProgress(r *adapters.Run) (adapters.Progress, bool) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	run, known := e.started[r.Key]
 	switch {
+	case run.result != nil:
+		delete(e.started, r.Key)
+		return *run.result, true
 	case !known || run.deadline != r.Deadline:
 		delete(e.started, r.Key) // from now on its folder is asked
-		return adapters.Absent
+		return adapters.Progress{}, false
 	case time.Since(run.at) < briefRun:
-		return adapters.Waiting
+		return adapters.Progress{Stage: adapters.Waiting}, true
 	}
-	return adapters.Running
+	return adapters.Progress{Stage: adapters.Running}, true
 }
 
 // OnEnd implements adapters.Herald.
@@ -186,8 +196,8 @@ func (e *Executor) scriptFolder(ctx context.Context, r *adapters.Run) string {
 
 // progress says how a run stands, and holds one that goes on to its deadline.
 func (e *Executor) progress(r *adapters.Run) (adapters.Progress, error) {
-	if stage := e.knownStage(r); stage != adapters.Absent {
-		return adapters.Progress{Stage: stage}, nil
+	if p, known := e.knownProgress(r); known {
+		return p, nil
 	}
 	p, err := e.folder(r.Key).Progress()
 	if p.Stage != adapters.Running {

@@ -19,6 +19,9 @@ import (
 // larger file is checked while it is used, so that a start does not wait for it.
 var checkedAtOnce int64 = 256 << 20
 
+// growthStep is how many bytes are added to a file that is full.
+const growthStep = 4 << 20
+
 // Bolt is a Store in one bbolt file. It fails with ErrDamaged as soon as it finds the file so.
 type Bolt struct {
 	*queue
@@ -50,6 +53,7 @@ func openBolt(path string) (*Bolt, error) {
 	if err != nil {
 		return nil, err
 	}
+	db.AllocSize = growthStep
 	s := &Bolt{db: db, checked: make(chan struct{})}
 	s.queue = newQueue(s.commit)
 	if err := s.check(file); err != nil {
@@ -185,7 +189,12 @@ func (s *Bolt) apply(tx *bbolt.Tx, writes []write) error {
 			bucket.FillPercent = 0.9 // most keys arrive in order of time
 		}
 		key := []byte(w.key)
-		s.sum += checksumOf(table, key, w.value) - checksumOf(table, key, bucket.Get(key))
+		old := bucket.Get(key)
+		if old != nil && len(w.value) > len(old) {
+			// Its neighbours are likely to grow too. Full pages would then split into many nearly empty ones.
+			bucket.FillPercent = bbolt.DefaultFillPercent
+		}
+		s.sum += checksumOf(table, key, w.value) - checksumOf(table, key, old)
 		if w.value == nil {
 			err = bucket.Delete(key)
 		} else {

@@ -252,3 +252,19 @@ func TestPullForward(t *testing.T) {
 		}
 	}
 }
+
+func TestReadyProgramTakesVacatedRoom(t *testing.T) {
+	l := book(t, with(task("a"), program), with(task("b"), program))
+	ended := l.reservations[l.table.Tasks[0].Reservation]
+	l.succeed(0)
+	stillCounted := []adapters.Claim{ended.Claim}
+	r := request(placement.PullForward)
+	r.ReadyOnly = true
+	if got, want := l.again(r, stillCounted), "0/0/0 0.00"; got != want {
+		t.Errorf("with the room taken: got %s, want %s", got, want)
+	}
+	r.Vacated = []*sites.Reservation{ended}
+	if got, want := l.again(r, stillCounted), "b@s+60 0/1/0 0.00"; got != want {
+		t.Errorf("with the room vacated: got %s, want %s", got, want)
+	}
+}

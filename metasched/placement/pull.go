@@ -106,6 +106,7 @@ func (pl puller) startReady() (*Proposal, error) {
 		}
 	}
 	a.proposal.RetryAt = s.nextChance
+	a.proposal.Changes.Vacated = p.Vacated
 	return a.finish()
 }
 
@@ -131,6 +132,11 @@ func (pl puller) newStarter() *starter {
 		site := &s.problem.Sites[i]
 		if site.Closed == nil {
 			s.usable[i] = !snapshot.Foreign || p.packed() && p.envelopes.openEmpty(site, snapshot, site.MinStay)
+		}
+	}
+	for _, r := range p.Vacated {
+		if i := p.siteIndex(r.Site, false); i >= 0 && s.usable[i] {
+			s.problem.Sites[i].View.Release(r.Claim)
 		}
 	}
 	return s

@@ -90,6 +90,9 @@ type Request struct {
 	AgreedCost api.Money
 	// ReadyOnly limits a PullForward to the programs that can start now, with no call to a site.
 	ReadyOnly bool
+	// Vacated are reservations that the snapshots still count, and whose room a ReadyOnly
+	// pull may use. They are held at built-in sites, outside leases.
+	Vacated []*sites.Reservation
 	// QueuedBefore is for the snapshots' sites.Query.
 	QueuedBefore int64
 

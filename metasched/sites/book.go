@@ -67,7 +67,7 @@ func (b *book) fits(changes Changes, siteView adapters.View, now int64) bool {
 		}
 		return siteView
 	}
-	if len(changes.Made) == 1 && len(changes.Amended)+len(changes.Dropped) == 0 {
+	if len(changes.Made) == 1 && len(changes.Amended)+len(changes.Dropped)+len(changes.Vacated) == 0 {
 		return live(changes.Made[0]).Fits(changes.Made[0].Claim) // the usual booking needs no fork
 	}
 	forks := map[string]adapters.View{} // by lessee

@@ -14,17 +14,19 @@ type Changes struct {
 	Made    []*Reservation
 	Amended []*Reservation // each with its new claim as Pending
 	Dropped []*Reservation
+	// Vacated are dropped by the change that the booking will join. Their room is the booking's to use.
+	Vacated []*Reservation
 }
 
 // gaining yields the reservations that get a new claim.
 func (c Changes) gaining() iter.Seq[*Reservation] { return chain(c.Amended, c.Made) }
 
 // leaving yields the reservations that give up their present claim.
-func (c Changes) leaving() iter.Seq[*Reservation] { return chain(c.Amended, c.Dropped) }
+func (c Changes) leaving() iter.Seq[*Reservation] { return chain(c.Amended, c.Dropped, c.Vacated) }
 
-func chain(first, second []*Reservation) iter.Seq[*Reservation] {
+func chain(lists ...[]*Reservation) iter.Seq[*Reservation] {
 	return func(yield func(*Reservation) bool) {
-		for _, list := range [...][]*Reservation{first, second} {
+		for _, list := range lists {
 			for _, r := range list {
 				if !yield(r) {
 					return
@@ -64,7 +66,7 @@ func (c Changes) only(chosen func(*Reservation) bool) Changes {
 	some := func(all []*Reservation) []*Reservation {
 		return slices.DeleteFunc(slices.Clone(all), func(r *Reservation) bool { return !chosen(r) })
 	}
-	return Changes{Made: some(c.Made), Amended: some(c.Amended), Dropped: some(c.Dropped)}
+	return Changes{Made: some(c.Made), Amended: some(c.Amended), Dropped: some(c.Dropped), Vacated: some(c.Vacated)}
 }
 
 // ErrStale reports that some of the room that a plan counts on has been taken since its snapshots.
