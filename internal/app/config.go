@@ -254,6 +254,9 @@ func wordForPeople(err error, source []string) error {
 		if odd := slices.IndexFunc(source, oddBlank.MatchString) + 1; odd > 0 && (odd == cause.Mark.Line || odd == cause.Mark.Line-1) {
 			message += fmt.Sprintf(" (line %d has a tab or a no-break space: use plain spaces)", odd)
 		}
+		if at := cause.Mark.Line - 1; at >= 0 && at < len(source) && strings.HasPrefix(source[at], "```") {
+			message += " (it is a Markdown fence: remove it)"
+		}
 		lines[i] = fmt.Sprintf("line %d: %s", cause.Mark.Line, unknownKey.ReplaceAllString(message, `unknown key "$1"`))
 	}
 	return errors.New(strings.Join(lines, "; "))

@@ -53,7 +53,7 @@ func (c siteConfig) build() (site sites.Spec, err error) {
 		Eviction: int64(time.Duration(c.Eviction).Seconds()), Buys: c.Buy != nil,
 	}
 	if !validSiteName(c.Name) {
-		return site, errors.New("its name must be 1 to 64 letters, digits, '_', '.' and '-'")
+		return site, errors.New("its name must be 1 to 64 letters, digits, '_', '.' and '-', with no spaces")
 	}
 	if !(site.Speed >= 1e-3 && site.Speed <= 1e6) {
 		return site, errors.New("speed must be from 0.001 to 1000000")

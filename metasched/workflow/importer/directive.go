@@ -50,6 +50,17 @@ func directiveWords(script, marker string) (words []word, late int, err error) {
 	return words, late, nil
 }
 
+// countIndented returns how many lines have a marker after blanks. The schedulers take those for comments.
+func countIndented(script, marker string) int {
+	count := 0
+	for line := range strings.Lines(script) {
+		if !strings.HasPrefix(line, marker) && strings.HasPrefix(strings.TrimSpace(line), marker) {
+			count++
+		}
+	}
+	return count
+}
+
 // splitDirective divides a line into words as sbatch does. Quotes and backslashes
 // keep a word together, # starts a comment, and nothing is expanded.
 func splitDirective(line string) ([]string, error) {

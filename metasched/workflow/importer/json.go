@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"reflect"
+	"regexp"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -68,11 +69,17 @@ func survey(data []byte) (key string, err error) {
 	}
 }
 
+var lastComma = regexp.MustCompile(`\A,\s*[\]}]`)
+
 // JSONFault words a decoder's error for the author of the file.
 func JSONFault(data []byte, err error) error {
 	lineAt := func(offset int64) int { return 1 + bytes.Count(data[:min(int(offset), len(data))], []byte("\n")) }
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
-		return agreement.Malformed.In(linePlace(lineAt(syntax.ByteOffset)), "not valid JSON: %v", syntax.Err)
+		place := linePlace(lineAt(syntax.ByteOffset))
+		if lastComma.Match(data[min(int(syntax.ByteOffset), len(data)):]) {
+			return agreement.Malformed.In(place, "not valid JSON: remove the comma after the last item")
+		}
+		return agreement.Malformed.In(place, "not valid JSON: %v", syntax.Err)
 	}
 	semantic, ok := errors.AsType[*json.SemanticError](err)
 	if !ok {

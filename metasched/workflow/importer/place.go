@@ -28,6 +28,9 @@ func PlaceAsWritten(place string) string {
 	if strings.HasSuffix(place, "Context/ExpirationTime") {
 		return "expires"
 	}
+	if place == "Repeat" {
+		return fieldsByElement[place]
+	}
 	match := termPath.FindStringSubmatch(place)
 	if match == nil {
 		return place

@@ -78,6 +78,9 @@ func (j *jobScript) readDirectives(text, marker string, options optionSet, set f
 	if late > 0 {
 		j.note("%s lines that come after the first command, and so do not count: %d", marker, late)
 	}
+	if indented := countIndented(text, marker); indented > 0 {
+		j.note("%s lines that are indented, and so do not count: %d", marker, indented)
+	}
 	directives, err := options.parse(words)
 	if err != nil {
 		return false, err
