@@ -119,6 +119,7 @@ func (c *console) readOffer(cmd *cobra.Command, args []string, query url.Values)
 		return offer, err
 	}
 	c.wroteXML = importer.IsXML(offer.Document)
+	c.wroteScript = importer.IsJobScript(offer.Document)
 	if zone := localZone(); query.Has("every") && !query.Has("zone") && zone != "" {
 		query.Set("zone", zone)
 	}

@@ -42,8 +42,9 @@ type console struct {
 	json     bool
 	started  bool // the arguments were understood, so an error is not one of usage
 	wroteXML bool // the user's own file is XML, so a path into it means something to them
-	// unnamedTask is the name that the task was given, if the flags alone describe it.
+	// unnamedTask is the name that Parley gave to the task, if the user gave it none.
 	unnamedTask string
+	wroteScript bool // the user's own file is a job script, so a bag is their job array
 }
 
 // Main runs the command line and returns its exit status.

@@ -150,6 +150,7 @@ func (c *console) drawFreeTime(free freeTime) {
 	fmt.Fprintf(c.out, "\n%c all is free   %c half is free   %c nothing is free\n", levelOf(1), levelOf(0.5), levelOf(0))
 	fmt.Fprintf(c.out, "Each mark covers %s, and shows what is free for all of that time. Each | is at %s.\n", api.FormatLength(free.Step), free.From.Local().Format("15:04"))
 	if !slices.ContainsFunc(free.Sites, func(s freeSite) bool { return s.Fits != nil || s.Refusal != "" }) {
+		fmt.Fprintln(c.out, "A site's policy may allow less. To see when your work could start, give its size and --for.")
 		return
 	}
 	fmt.Fprintln(c.out)

@@ -67,7 +67,7 @@ func (c *console) drawAnswers(n agreement.Negotiation) {
 	for i, o := range n.Offers[1:] {
 		heading := fmt.Sprintf("%d. %s", i+1, cmp.Or(o.Concession, "as asked"))
 		if o.Reason != "" {
-			heading += ": " + localTimes(o.Reason)
+			heading += ": " + c.inUsersNames(localTimes(o.Reason))
 		}
 		fmt.Fprintln(c.out, printable(heading))
 		c.drawSchedule(*o.Plan, false)
@@ -107,6 +107,9 @@ func (c *console) revisionCommand(cmd *cobra.Command, query url.Values, describe
 		document, err := describe(args[1:])
 		if err != nil {
 			return err
+		}
+		if document == nil && !query.Has("task") {
+			c.unnamedTask = importer.BlockTask
 		}
 		status, err := connect().Renegotiate(cmd.Context(), args[0], client.Offer{Document: document, Parameters: query})
 		if err != nil {

@@ -34,19 +34,26 @@ func (c *console) describeRefusal(problem *agreement.Problem, command *cobra.Com
 		cause = describeLateness(problem.Late)
 	}
 	if place := c.placeAsWritten(problem.Place, command); place != "" {
-		return place + ": " + cause
+		cause = place + ": " + cause
 	}
-	return cause
+	return c.inUsersNames(cause)
+}
+
+// inUsersNames rewords a message that starts with a name of Parley's for the work, which the user never wrote.
+func (c *console) inUsersNames(message string) string {
+	if cause, found := strings.CutPrefix(message, "the bag: "); found && c.wroteScript {
+		return "the job array: " + cause
+	}
+	if c.unnamedTask == "" {
+		return message
+	}
+	return strings.TrimPrefix(message, fmt.Sprintf("task %q: ", c.unnamedTask))
 }
 
 // placeAsWritten returns the flag or the field that the user wrote, for the place of a refusal.
-// It is empty for the one task of a request that has no file, since the user never named that task.
 func (c *console) placeAsWritten(place string, command *cobra.Command) string {
 	if !c.wroteXML {
 		place = importer.PlaceAsWritten(place)
-	}
-	if c.unnamedTask != "" && place == fmt.Sprintf("task %q", c.unnamedTask) {
-		return ""
 	}
 	flags := []string{strings.ReplaceAll(place, "_", "-")}
 	if place == importer.WindowPlace {

@@ -165,7 +165,7 @@ func (c *console) drawSchedule(s api.Status, all bool) {
 		}
 		fmt.Fprintf(c.out, "%s to %s (%s%s)\n\n", fullTime(s.Start), fullTime(s.End), describeLength(s.End.Sub(s.Start)), bound)
 		if tl := newTimeline(s); all || len(s.Tasks) <= maxRows {
-			c.drawTasks(tl, s.Tasks)
+			c.drawTasks(tl, s)
 		} else {
 			c.drawLoad(tl, s.Tasks)
 		}
@@ -181,9 +181,13 @@ func byStart(a, b api.TaskStatus) int {
 	return a.Start.Compare(b.Start)
 }
 
-func (c *console) drawTasks(tl timeline, tasks []api.TaskStatus) {
-	t := newTable(c.out, "TASK", "SITE", "SIZE", "START", "END", tl.axis(), "")
-	for _, task := range slices.SortedStableFunc(slices.Values(tasks), byStart) {
+func (c *console) drawTasks(tl timeline, s api.Status) {
+	heading := "TASK"
+	if s.Bag != nil {
+		heading = "RESERVATION" // a bag's many tasks run in these
+	}
+	t := newTable(c.out, heading, "SITE", "SIZE", "START", "END", tl.axis(), "")
+	for _, task := range slices.SortedStableFunc(slices.Values(s.Tasks), byStart) {
 		var remarks []string
 		if len(task.Hosts) > 0 {
 			remarks = append(remarks, task.Reservation)

@@ -108,10 +108,19 @@ func describeEvent(ctx context.Context, e api.Event) string {
 	switch {
 	case e.Guarantee != nil:
 		return e.Guarantee.Name + " is " + guaranteeWords[e.Guarantee.State]
+	case e.Violation != nil:
+		return fmt.Sprintf("%s was violated by the %s: %s", e.Violation.Guarantee, describeParty(e.Violation.Party), localTimes(e.Violation.Evidence))
 	case e.Type == api.StateChanged:
 		return describeNewState(ctx, e.Agreement, api.State(e.Detail))
 	}
 	return localTimes(e.Detail)
+}
+
+func describeParty(party string) string {
+	if party == api.ConsumerParty {
+		return "client"
+	}
+	return "provider"
 }
 
 func describeNewState(ctx context.Context, id string, state api.State) string {
