@@ -132,7 +132,7 @@ func TestWorkInFormatOneGoesOn(t *testing.T) {
 	all := output[api.Page[api.Status]](s, "list").Items
 	workflow, bag, series := all[0].ID, all[1].ID, all[2].ID
 	for _, id := range []string{workflow, bag} {
-		s.expectOutput(0, "Complete", "watch", id)
+		s.expectOutput(0, "done", "watch", id)
 		expect(t, "the outcome", s.status("show", id).Outcome, api.OutcomeDone)
 	}
 	expect(t, "the attempts at the task that was running", s.status("show", workflow).Tasks[1].Attempts, 1)

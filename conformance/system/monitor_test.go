@@ -142,8 +142,8 @@ func TestWatchFollowsAnAgreementAcrossAShutdown(t *testing.T) {
 		got = append(got, strings.Join(strings.Fields(line)[3:], " "))
 	}
 	want := []string{
-		"Observed", "fast is Violated", "fast was violated by the ServiceProvider: latency lt 200 does not hold; latency = 250",
-		"fast has a penalty: the ServiceProvider owes 5.00 EUR", "ObservedAndTerminating", "Terminated",
+		"booked", "fast is violated", "fast was violated by the provider: latency lt 200 does not hold; latency = 250",
+		"fast has a penalty: the provider owes 5.00 EUR", "being cancelled", "cancelled",
 	}
 	if err := watch.Wait(); err != nil || !slices.Equal(got, want) {
 		t.Errorf("%v\n%s", err, out)
@@ -160,10 +160,10 @@ func TestWatchSaysWhetherTheWorkWasDone(t *testing.T) {
 	bag := func(last string) string {
 		return s.status("book", "--range=i=1..3", "--for=1m", "--", "test", "{i}", "-le", last).ID
 	}
-	s.expectOutput(0, "Complete", "watch", workflow("true"))
+	s.expectOutput(0, "done", "watch", workflow("true"))
 	s.expectOutput(1, `the task "a" did not succeed`, "watch", workflow("false"))
 	s.expectOutput(1, `the task "a" did not succeed`, "watch", s.status("cancel", workflow("true", "--not-before=+1h")).ID)
-	s.expectOutput(0, "Complete", "watch", bag("3"))
+	s.expectOutput(0, "done", "watch", bag("3"))
 	s.expectOutput(1, "2 of 3 tasks succeeded", "watch", bag("2"))
 
 	block := s.status("book", "--for=1h").ID

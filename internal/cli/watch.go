@@ -110,6 +110,9 @@ func describeEvent(ctx context.Context, e api.Event) string {
 		return e.Guarantee.Name + " is " + guaranteeWords[e.Guarantee.State]
 	case e.Violation != nil:
 		return fmt.Sprintf("%s was violated by the %s: %s", e.Violation.Guarantee, describeParty(e.Violation.Party), localTimes(e.Violation.Evidence))
+	case e.Assessment != nil:
+		due := e.Assessment
+		return fmt.Sprintf("%s has a %s: the %s owes %s", due.Guarantee, due.Kind, describeParty(due.Payer), due.Owed())
 	case e.Type == api.StateChanged:
 		return describeNewState(ctx, e.Agreement, api.State(e.Detail))
 	}
