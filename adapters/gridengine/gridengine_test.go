@@ -2,6 +2,7 @@ package gridengine_test
 
 import (
 	"errors"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -108,5 +109,27 @@ func testBegun(t *testing.T, cell *testenv.GridEngine, site adapters.Scheduler, 
 	}
 	if err := site.Release(t.Context(), want.Key); err != nil || cell.Run("qstat", "-u", "*") != "" {
 		t.Errorf("Release = %v, leaving %s", err, cell.Run("qstat", "-u", "*"))
+	}
+}
+
+func TestAReservationMayGoWhileItsReleaseReadsIt(t *testing.T) {
+	bin := t.TempDir()
+	// The list has the reservation once. It is gone before qrstat can show its details.
+	qrstat := testenv.Write(t, bin, "qrstat", `#!/bin/sh
+case "$*" in *-ar*) touch "$0.gone"; echo "error: failed to read the reservation" >&2; exit 1;; esac
+[ -e "$0.gone" ] && echo "<qrstat/>" || echo "<qrstat><ar_summary><id>7</id><name>parley-going</name></ar_summary></qrstat>"
+`)
+	if err := os.Chmod(qrstat, 0o700); err != nil {
+		t.Fatal(err)
+	}
+	site, err := gridengine.New(gridengine.Config{Bin: bin})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := site.Release(t.Context(), "parley-going"); err != nil {
+		t.Error(err)
+	}
+	if _, err := os.Stat(qrstat + ".gone"); err != nil {
+		t.Errorf("the details were never read: %v", err)
 	}
 }
