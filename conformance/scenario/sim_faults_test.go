@@ -1,6 +1,7 @@
 package scenario
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -32,22 +33,27 @@ var faults = []move{
 	{"late call", 3, func(s *simulation) { s.failCall(oneOf(s, "reserve", "amend", "release"), "late") }},
 	{"refusal by a site", 2, func(s *simulation) { s.failCall(oneOf(s, "reserve", "amend"), oneOf(s, "busy", "deny")) }},
 	{"short grant", 1, func(s *simulation) { s.failCall("reserve", "short") }},
-	{"cut link", 1, func(s *simulation) { s.command("at %s %s", oneOf(s, batchSites...), oneOf(s, "cut", "mend")) }},
-	{"crash of a site", 1, func(s *simulation) { s.tamper(oneOf(s, batchSites...), "crash") }},
+	{"cut link", 1, func(s *simulation) { s.command("at %s %s", oneOf(s, s.frail...), oneOf(s, "cut", "mend")) }},
+	{"crash of a site", 1, func(s *simulation) { s.tamper(oneOf(s, s.frail...), "crash") }},
 	{"deleted reservation", 1, func(s *simulation) {
-		site := oneOf(s, batchSites...)
+		site := oneOf(s, s.frail...)
 		if book := s.batch[site].Book(); len(book) > 0 {
 			slices.SortFunc(book, func(a, b adapters.Reservation) int { return slices.Compare(order(a), order(b)) })
 			s.tamper(site, "delete "+s.names.shorten(oneOf(s, book...).Name))
 		}
 	}},
 	{"node down", 1, func(s *simulation) {
-		s.command("at %s %s n%d", oneOf(s, batchSites...), oneOf(s, "down", "down", "up"), 1+s.IntN(3))
+		s.command("at %s %s n%d", oneOf(s, s.frail...), oneOf(s, "down", "down", "up"), 1+s.IntN(3))
 	}},
 	{"failing executor", 1, func(s *simulation) {
 		s.command("runs %s %s", oneOf(s, openSites...), oneOf(s, "lose", "refuse", "hang", "work"))
 	}},
 }
+
+// maintenance has a site's admin take all of its nodes for a few minutes.
+var maintenance = move{name: "maintenance", do: func(s *simulation) {
+	s.tamper(oneOf(s, s.frail...), fmt.Sprintf("reserve %s %s n1 n2 n3 n4", s.in(100), s.in(300)))
+}}
 
 // midCall names the faults that wait for the service's next steps. Left to chance,
 // they would seldom meet a request.
@@ -67,7 +73,7 @@ func order(r adapters.Reservation) []string {
 func (s *simulation) strike(mishap string) { s.command("fuse %d %s", 1+s.IntN(12), mishap) }
 
 func (s *simulation) failCall(call, fault string) {
-	site := oneOf(s, batchSites...)
+	site := oneOf(s, s.frail...)
 	// An amendment that is overtaken on its way undoes the later one.
 	s.tampered[site] = s.tampered[site] || call == "amend"
 	s.command("at %s %s %s %s", site, oneOf(s, "fail", "fail-once"), call, fault)

@@ -318,7 +318,7 @@ func (s *simulation) sitesAgree() error {
 				owned = owned || slices.ContainsFunc(tasks, func(t *storedTask) bool { return t.Reservation == r.Key && !t.Freed })
 			}
 			// A clock that is ahead takes a reservation for over a little before its site does.
-			if !owned && r.End > s.now().Unix() {
+			if !owned && r.Key != "" && r.End > s.now().Unix() {
 				errs = append(errs, fmt.Errorf("%s keeps %s for %s, which has no owner", site, r.Key, clockSpan(time.Unix(r.Start, 0), time.Unix(r.End, 0))))
 			}
 		}

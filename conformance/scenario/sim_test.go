@@ -59,7 +59,8 @@ type simulation struct {
 	history strings.Builder
 	tally   map[string]int
 
-	callFaults []move // those of the seed's that are aimed at a request
+	callFaults []move   // those of the seed's that are aimed at a request
+	frail      []string // the batch sites that may be made to fail
 
 	requests []*request
 	deals    []*deal
@@ -98,6 +99,8 @@ func (s *simulation) live(seed uint64) {
 	// A seed leaves out some kinds of request and of fault, so that the rest meet more often.
 	requests, faults := s.some(workload), s.some(faults)
 	s.callFaults = slices.DeleteFunc(slices.Clone(faults), func(m move) bool { return !slices.Contains(midCall, m.name) })
+	// Only while a site is spared can its owner be shown to have paid unjustly.
+	s.frail = oneOf(s, batchSites, batchSites, []string{"east"}, []string{"west"})
 	for step := range uint64(simSteps) {
 		// Each step has its own numbers, so one that goes another way does not shift the rest.
 		s.Rand = rand.New(rand.NewPCG(seed, step+1))
