@@ -30,6 +30,7 @@ func (f follower) followRun(i int) {
 	}
 	if outcome.Over() {
 		f.endAttempt(i, outcome)
+		f.backdateEnd(i, outcome)
 		return
 	}
 	risk := ""
@@ -89,6 +90,26 @@ func (f follower) endAttempt(i int, outcome dispatch.Outcome) {
 	s.emit(TaskRetrying, task, "will run again: %s", b.reason)
 }
 
+// backdateEnd has a task end when its program did. Parley hears of that later, and much later if the
+// service was down or the site silent. The client does not pay for the time in between.
+func (f follower) backdateEnd(i int, outcome dispatch.Outcome) {
+	if outcome.Began == 0 || outcome.Ended == 0 {
+		return
+	}
+	table := f.step.table
+	task := table.Tasks[i]
+	// The site's clock may be behind, and a program can write to the record of its own end.
+	earliest := max(task.Start+max(1, wholeSeconds(outcome.Ended-outcome.Began)), outcome.Alive)
+	ended := max(wholeSeconds(outcome.Ended), earliest)
+	if ended < min(task.End, f.step.now) {
+		task.End = ended
+		table.Changed(i)
+	}
+}
+
+// wholeSeconds rounds milliseconds up.
+func wholeSeconds(milliseconds int64) int64 { return (milliseconds + 999) / 1000 }
+
 // blameKill says whose fault it is that a task was killed at the end of its place.
 func (f follower) blameKill(i int, outcome dispatch.Outcome) blame {
 	s := f.step
@@ -96,7 +117,7 @@ func (f follower) blameKill(i int, outcome dispatch.Outcome) blame {
 	length := asked.Length(task.Site, s.provider.speedOf(task.Site)) + task.Overran
 	ran := s.now - task.Last.Began
 	if outcome.Began > 0 && outcome.Ended > 0 { // the site knows better, if the service was down or cut off
-		ran = (outcome.Ended - outcome.Began + 999) / 1000
+		ran = wholeSeconds(outcome.Ended - outcome.Began)
 	}
 	fetches := slices.ContainsFunc(asked.Program.Staging, func(t agreement.Transfer) bool { return workspace.IsWeb(t.Source) })
 	switch {

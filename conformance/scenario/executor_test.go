@@ -21,7 +21,7 @@ type executor struct {
 	mu        sync.Mutex
 	runs      map[string]*pretence
 	discarded []string // what UseFolder was asked to delete
-	fault     string   // refuse, hang, block, or vanish: a cancelled run is reported as lost
+	fault     string   // refuse, hang, block, backdate (a run is said to have taken no time), or vanish (a cancelled run is said to be lost)
 }
 
 type pretence struct {
@@ -114,6 +114,11 @@ func (e *executor) Poll(ctx context.Context, runs []*adapters.Run) ([]adapters.P
 			all[i].Stage = adapters.Running
 		case p != nil:
 			all[i] = p.result
+			all[i].Began = p.start.UnixMilli()
+			all[i].Ended = p.end.UnixMilli()
+			if e.fault == "backdate" {
+				all[i].Ended = all[i].Began
+			}
 		}
 	}
 	return all, nil

@@ -136,7 +136,7 @@ sites:
 	}
 	// A GPU costs 0.01 a second, for as long as the task had it.
 	bill := api.Money(2 * (train.End.Unix() - train.Start.Unix()))
-	t.Logf("sacct has %d s, and the bill is %v", ended-began, *done.Cost)
+	t.Logf("the bill begins %d s before the job, and ends %d s after it", began-train.Start.Unix(), train.End.Unix()-ended)
 	expect(t, "the cost", *done.Cost, bill)
 	expect(t, "what the owner was paid", s.balance("carol"), bill)
 	expect(t, "what the client has left", s.balance("alice"), 10000-bill)

@@ -23,6 +23,8 @@ type Outcome struct {
 	adapters.Progress
 	// Since is when the run was first seen running, or zero if it was not.
 	Since int64
+	// Alive is when the run was last seen not to be over, or zero if it was not since the service started.
+	Alive int64
 	// Silent is set if the run's end is overdue, and its site does not answer.
 	Silent bool
 	// Party and Cause are set if the run is over and has not succeeded: who is at fault, and how.
@@ -72,7 +74,7 @@ func (d *Dispatcher) overdue(deadline, seconds int64) bool {
 }
 
 func (r report) outcome(site string) Outcome {
-	outcome := Outcome{Progress: r.Progress, Final: r.Stage == adapters.Cancelled}
+	outcome := Outcome{Progress: r.Progress, Alive: r.alive, Final: r.Stage == adapters.Cancelled}
 	if r.err == nil && r.Stage != adapters.Vanished {
 		outcome.Since = r.since
 	}

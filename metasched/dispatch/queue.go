@@ -53,6 +53,7 @@ type run struct {
 type report struct {
 	adapters.Progress
 	since int64 // when the run was first seen running
+	alive int64 // when it was last seen not to be over
 	err   error // why it could not be launched, or its files could not be sent
 	// collecting is set while the files of a run that has succeeded are being sent.
 	collecting bool

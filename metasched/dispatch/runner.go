@@ -95,6 +95,9 @@ func (rn *runner) poll(ctx context.Context) <-chan time.Time {
 		if r.order == nil {
 			continue
 		}
+		if !progress[i].Over() {
+			rn.queue.update(polled.Key, func(r *run) { r.report.alive = rn.now() })
+		}
 		if !r.order.Cancelled && (progress[i].Stage == adapters.Absent || isNews(r.report.Progress, progress[i])) {
 			rn.lastNews = time.Now()
 		}
@@ -242,6 +245,7 @@ func (rn *runner) tell(order *Order, news report) {
 		if news.Stage >= adapters.Running {
 			news.since = cmp.Or(r.report.since, rn.now())
 		}
+		news.alive = r.report.alive
 		r.report = news
 	})
 	rn.dispatcher.config.Notify(order.Agreement)
