@@ -105,5 +105,8 @@ type Reservation struct {
 	HeldUntil int64 `json:"held_until,omitzero"`
 	// Leased is set if it lies within what we have leased there. Only another Parley has leases.
 	Leased bool `json:"-"`
+	// Replaces has, in a request to reserve, the keys of reservations that are about to be released.
+	// A site may let the new one overlap them, so that their nodes are never free in between.
+	Replaces []string `json:"replaces,omitempty"`
 	Claim
 }

@@ -79,7 +79,7 @@ func (o *Order) status(now time.Time) (status api.Status) {
 		case d.Refund != nil:
 			task.State = api.Completed
 			task.ReservationState = api.Lost
-			task.Reason = fmt.Sprintf("its site can no longer serve it, and %v was refunded", *d.Refund)
+			task.Reason = fmt.Sprintf("its site did not serve all of it, and %v was refunded", *d.Refund)
 		case !now.Before(d.End):
 			task.State = api.Completed
 		case !now.Before(d.Start):

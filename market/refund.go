@@ -18,7 +18,7 @@ import (
 // Refunded is the event of a bid that has had one of its leases refunded.
 const Refunded api.EventType = "agreement.refunded"
 
-// StrandedLease is a lease that has been paid for, and that its site may no longer be able to serve.
+// StrandedLease is a lease that has been paid for, and that its site may be unable to serve in full.
 type StrandedLease struct {
 	Block
 	Key   string // identifies the lease to Capacity.Revoke
@@ -29,6 +29,8 @@ type StrandedLease struct {
 	SiteOwner string
 	// Undelivered is set if the buyer could never use it, and so is repaid in full.
 	Undelivered bool
+	// Downtime is how many seconds its nodes have been unusable so far, on average. Those are repaid too.
+	Downtime int64
 }
 
 // keepRefunding refunds the leases that are stranded, now and later, until ctx ends.
@@ -88,32 +90,66 @@ func (x *Exchange) refund(ctx context.Context, lease StrandedLease, bids []*Orde
 	if err != nil {
 		return err
 	}
-	return x.lifecycle.Update(ctx, bid.ID, func(r *negotiation.Record) (*negotiation.Change, error) {
-		change := x.capacity.Revoke(lease.Key)
-		if change == nil { // revoking other leases has made room for this one
-			return nil, nil
-		}
-		amount := bid.Deals[deal].priceFrom(x.now())
-		if lease.Undelivered {
-			amount = bid.Deals[deal].Price
-		}
-		memo := fmt.Sprintf("refund of %s of agreement %s", leaseName(deal), bid.ID)
-		if err := mergeInto(change)(x.ledger.Charge(payer, bid.Trader, amount, memo)); err != nil {
-			undo(ctx, change)
-			return nil, err
-		}
-		refunded := *bid
-		refunded.Deals = slices.Clone(bid.Deals)
-		refunded.Deals[deal].Refund = &amount
-		orders.Put(&change.Writes, bid.ID, &refunded)
-		change.Merge(&negotiation.Change{After: func(context.Context) { *bid = refunded }})
-
-		r.Problem = fmt.Sprintf("%v has been refunded for leases that can no longer be served", refunded.refunds())
-		detail := fmt.Sprintf("the site %s can no longer serve %s, so %s refunds %v", lease.Site, leaseName(deal), payer, amount)
-		change.Records = append(change.Records, r)
-		change.Events = append(change.Events, r.Event(Refunded, detail))
-		return change, nil
+	owed := debt{lease: lease, bid: bid, deal: deal, payer: payer}
+	err = x.lifecycle.Update(ctx, bid.ID, func(r *negotiation.Record) (*negotiation.Change, error) {
+		return x.repay(ctx, owed, r)
 	})
+	if err != nil {
+		return err
+	}
+	// Update passes over an agreement that has ended, as a bid's does with its last lease.
+	r, err := negotiation.ReadRecord(x.store, bid.ID)
+	if err != nil || !r.State.Final() {
+		return err
+	}
+	change, err := x.repay(ctx, owed, r)
+	if change == nil {
+		return err
+	}
+	return x.lifecycle.Apply(ctx, change)
+}
+
+// debt is a stranded lease, with the deal that bought it and the client who was paid.
+type debt struct {
+	lease StrandedLease
+	bid   *Order
+	deal  int // an index of bid.Deals
+	payer string
+}
+
+// repay returns the change that revokes a lease and repays its buyer. It is nil if the lease
+// is revoked already, or if revoking others has made room for it.
+func (x *Exchange) repay(ctx context.Context, owed debt, r *negotiation.Record) (*negotiation.Change, error) {
+	lease, bid, name := owed.lease, owed.bid, leaseName(owed.deal)
+	change := x.capacity.Revoke(lease.Key)
+	if change == nil {
+		return nil, nil
+	}
+	amount := bid.Deals[owed.deal].priceFrom(x.now(), lease.Downtime)
+	if lease.Undelivered {
+		amount = bid.Deals[owed.deal].Price
+	}
+	memo := fmt.Sprintf("refund of %s of agreement %s", name, bid.ID)
+	if err := mergeInto(change)(x.ledger.Charge(owed.payer, bid.Trader, amount, memo)); err != nil {
+		undo(ctx, change)
+		return nil, err
+	}
+	refunded := *bid
+	refunded.Deals = slices.Clone(bid.Deals)
+	refunded.Deals[owed.deal].Refund = &amount
+	orders.Put(&change.Writes, bid.ID, &refunded)
+	change.Merge(&negotiation.Change{After: func(context.Context) { *bid = refunded }})
+
+	detail := fmt.Sprintf("the site %s can no longer serve %s", lease.Site, name)
+	if lease.End.Unix() <= x.now() {
+		detail = fmt.Sprintf("the site %s did not serve all of %s", lease.Site, name)
+	}
+	change.Events = append(change.Events, r.Event(Refunded, fmt.Sprintf("%s, so %s refunds %v", detail, owed.payer, amount)))
+	if !r.State.Final() {
+		r.Problem = fmt.Sprintf("%v has been refunded for leased time that was not served", refunded.refunds())
+		change.Records = append(change.Records, r)
+	}
+	return change, nil
 }
 
 // findDeal returns the bid that bought the lease, and the index of its deal. A lease does not
@@ -143,7 +179,7 @@ func (x *Exchange) payeeOf(bid *Order, lease StrandedLease) (string, error) {
 		return remote.Payee, nil
 	}
 	ask, err := orders.Get(x.store, askOf(lease.Lot))
-	// An older Parley could forget an ask before its leases had ended.
+	// An ask may be forgotten once its leases have ended, and by an older Parley before that.
 	if errors.Is(err, store.ErrNotFound) && lease.SiteOwner != "" {
 		return lease.SiteOwner, nil
 	}
@@ -153,11 +189,13 @@ func (x *Exchange) payeeOf(bid *Order, lease StrandedLease) (string, error) {
 	return ask.Trader, nil
 }
 
-// priceFrom returns the part of a deal's price that is for the time from now on, rounded up.
-func (d Deal) priceFrom(now int64) api.Money {
+// priceFrom returns the part of a deal's price that is for the time from now on, and for
+// some seconds of downtime before now. It is rounded up.
+func (d Deal) priceFrom(now, downtime int64) api.Money {
 	length := d.End.Unix() - d.Start.Unix()
-	passed := min(max(0, now-d.Start.Unix()), length)
-	used := new(big.Int).Mul(big.NewInt(int64(d.Price)), big.NewInt(passed))
+	passed := min(now-d.Start.Unix(), length)
+	served := max(0, passed-downtime)
+	used := new(big.Int).Mul(big.NewInt(int64(d.Price)), big.NewInt(served))
 	return d.Price - api.Money(used.Quo(used, big.NewInt(length)).Int64())
 }
 

@@ -16,7 +16,8 @@ import (
 //
 //   - no built-in site is booked past its capacity from now on, and no node twice;
 //   - a live agreement has a reservation for each task, or says that it has lost one;
-//   - each recorded key has a live owner, an open intent or a tombstone.
+//   - each recorded key has a live owner, an open intent or a tombstone;
+//   - a lease at a cluster has its reservations, and shares no node with another.
 func Audit(ctx context.Context, r store.Reader, specs []sites.Spec, now int64) error {
 	var breaches []error
 	owned := map[string]bool{}

@@ -373,3 +373,14 @@ func TestARigidScheduler(t *testing.T) {
 		r.denied(r.reserve("alice", at("b", 1, 2, "n2")), "core_hours_per_week")
 	})
 }
+
+func TestOnlyTheAgentsOwnReservationsAreReplaced(t *testing.T) {
+	with(t, agent.Config{}, func(_ *testing.T, r *rig) {
+		old, next := at("old", 1, 3, "n1", "n2"), at("next", 1, 2, "n1")
+		r.must(r.reserve("alice", old))
+		next.Replaces = []string{adapters.KeyPrefix + "of-another-service"}
+		r.denied(r.reserve("alice", next), "has not made")
+		next.Replaces = []string{old.Key}
+		r.must(r.reserve("alice", next))
+	})
+}

@@ -44,6 +44,7 @@ func (a *Agent) book(ctx context.Context, request wire.Request) (held adapters.R
 	}
 	switch want := (adapters.Reservation{Key: key, Claim: next.Claim}); {
 	case request.Op == wire.Reserve:
+		want.Replaces = request.Reservation.Replaces
 		held, err = a.reserve(ctx, want, a.config.Users[next.Client])
 	case was.HeldUntil != next.HeldUntil && was.Claim.Equal(next.Claim):
 		held, err = a.find(ctx, key) // a confirmation is nothing to the scheduler
@@ -95,6 +96,8 @@ func (a *Agent) judge(request wire.Request, was entry) (entry, error) {
 		return next, deny("it does not name nodes that the site offers")
 	case request.Op == wire.Amend && !was.live():
 		return next, deny("there is no such reservation")
+	case slices.ContainsFunc(want.Replaces, func(key string) bool { return !a.entries[key].live() }):
+		return next, deny("it would replace a reservation that the agent has not made")
 	case was.Client != "" && was.Client != next.Client:
 		return next, deny("the key is another client's")
 	case !mapped && (request.Op == wire.Reserve || next.Client != "" && !was.Claim.Covers(claim)):

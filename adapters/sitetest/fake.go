@@ -66,7 +66,7 @@ func (f *Fake) setBook(book []adapters.Reservation) {
 func (f *Fake) taken(book []adapters.Reservation, want adapters.Reservation) bool {
 	var others []adapters.Claim
 	for _, r := range book {
-		if r.Key != want.Key && r.Overlaps(want.Claim) {
+		if r.Key != want.Key && !slices.Contains(want.Replaces, r.Key) && r.Overlaps(want.Claim) {
 			others = append(others, r.Claim)
 		}
 	}
@@ -102,6 +102,7 @@ func (f *Fake) Reserve(_ context.Context, want adapters.Reservation, user adapte
 		return adapters.Reservation{}, adapters.ErrBusy
 	}
 	want.Name = want.Key
+	want.Replaces = nil
 	f.setBook(append(book, want))
 	return want, nil
 }

@@ -103,6 +103,7 @@ func TestCurrentSlurm(t *testing.T) {
 	t.Parallel()
 	c := startCurrent(t)
 	t.Run("contract", func(t *testing.T) { sitetest.Test(t, c.site, currentUsers["free"]) })
+	t.Run("a reservation takes the place of another", func(t *testing.T) { testReplacing(t, c.site, currentUsers["free"]) })
 	t.Run("pilots", c.testPilots)
 	t.Run("limits are named", c.testLimits)
 	t.Run("site check", c.testCheck)

@@ -31,7 +31,22 @@ func (c *Cluster) Reserve(ctx context.Context, want adapters.Reservation, user a
 	if err != nil {
 		return adapters.Reservation{}, err
 	}
+	if err := c.allowOverlap(ctx, want.Replaces); err != nil {
+		return adapters.Reservation{}, err
+	}
 	return c.create(ctx, l, want, owners(user))
+}
+
+// allowOverlap lets other reservations be made on top of some of ours, which go on keeping jobs out.
+func (c *Cluster) allowOverlap(ctx context.Context, keys []string) error {
+	for _, key := range keys {
+		if err := command.CheckKey(key); err != nil {
+			return err
+		}
+		// If this fails and the reservation is still there, Slurm refuses the new one as busy.
+		_, _ = c.tools.Run(ctx, "scontrol", "update", "ReservationName="+key, "Flags+=OVERLAP")
+	}
+	return nil
 }
 
 func checkRequest(want adapters.Reservation) error {

@@ -54,6 +54,8 @@ func TestRealCluster(t *testing.T) {
 
 	t.Run("contract", func(t *testing.T) { sitetest.Test(t, site, user) })
 
+	t.Run("a reservation takes the place of another", func(t *testing.T) { testReplacing(t, site, user) })
+
 	t.Run("the night on which the site's clocks go back", func(t *testing.T) {
 		t.Setenv("TZ", "America/Los_Angeles")
 		start := time.Date(time.Now().Year()+1, time.November, 1, 8, 30, 0, 0, time.UTC)
@@ -127,4 +129,25 @@ func checkJobs(t *testing.T, cluster *testenv.Slurm, site *slurm.Cluster) adapte
 		t.Errorf("a job that is too long for its reservation blocks the next: %v", err)
 	}
 	return want
+}
+
+func testReplacing(t *testing.T, site *slurm.Cluster, user adapters.User) {
+	start := time.Now().Unix() + 2*86400
+	old := reservation("old", start, start+3600, "n1", "n2")
+	next := reservation("next", start, start+600, "n1")
+	third := reservation("third", start, start+600, "n1")
+	reserve := func(r adapters.Reservation, want error) {
+		t.Helper()
+		if held, err := site.Reserve(t.Context(), r, user); !errors.Is(err, want) || err == nil && !held.Covers(r.Claim) {
+			t.Errorf("%s: got %+v, %v; want %v", r.Key, held, err, want)
+		}
+	}
+	reserve(old, nil)
+	reserve(next, adapters.ErrBusy)
+	next.Replaces = []string{old.Key}
+	reserve(next, nil)
+	reserve(third, adapters.ErrBusy) // only the old one may be overlapped
+	if err := errors.Join(site.Release(t.Context(), old.Key), site.Release(t.Context(), next.Key)); err != nil {
+		t.Error(err)
+	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/agreement/api"
+	"parley.example/parley/market/ledger"
 )
 
 const (
@@ -148,12 +149,28 @@ func TestALeaseAtACluster(t *testing.T) {
 		if booked.Tasks[0].Hosts[0] != "n1" || task.Hosts[0] != "n2" || task.Reservation != booked.Tasks[0].Reservation {
 			w.t.Errorf("it was %+v, and is %+v", booked.Tasks[0], task)
 		}
+	})
+	onSale("gets nodes that are up", func(w *world) {
+		w.play("> at farm down n1\n> wait 1m\n")
+		w.order("alice", twoNodesBid)
+		w.farmHolds("alice 10:00-12:00 n2,n3", "bob 10:00-14:00 n1", "bob 12:00-14:00 n2,n3")
+	})
+	onSale("is handed over without a moment in which a job could take its nodes", func(w *world) {
+		w.batch["farm"].crowded.Store(true)
+		w.order("alice", twoNodesBid)
+		w.farmHolds("alice 10:00-12:00 n1,n2", "bob 10:00-14:00 n3", "bob 12:00-14:00 n1,n2")
+		w.stands(paid)
+	})
+	onSale("is asked for again once the seller's reservation is out of the way", func(w *world) {
+		w.play("> at farm fail-once reserve busy\n")
+		w.order("alice", twoNodesBid)
+		w.farmHolds("alice 10:00-12:00 n1,n2", "bob 10:00-14:00 n3", "bob 12:00-14:00 n1,n2")
 		w.stands(paid)
 	})
 	onSale("is refunded if the site refuses it", func(w *world) {
-		w.play("> at farm fail-once reserve busy\n")
+		w.play("> at farm fail reserve busy\n")
 		bid := w.order("alice", twoNodesBid)
-		w.farmHolds("bob 10:00-14:00 n3", "bob 12:00-14:00 n1,n2")
+		w.farmHolds()
 		w.stands(refunded)
 		w.says("GET", "/v1/agreements/"+bid, "", "4.00 has been refunded", "")
 	})
@@ -172,6 +189,13 @@ func TestALeaseAtACluster(t *testing.T) {
 		w.play("> at farm mend\n> wait 1m\n")
 		w.farmHolds()
 	})
+	onSale("is refunded in full if the service is down until it has ended", func(w *world) {
+		w.play("> at farm cut\n")
+		bid := w.order("alice", twoNodesBid)
+		w.play("> wait 1m\n> kill\n> until @12:05\n> at farm mend\n> start\n> wait 1m\n")
+		w.stands(refunded+", Complete", bid)
+		w.says("GET", "/v1/agreements/"+bid, "", `"cost":"0.00"`, "")
+	})
 	onSale("is refunded for the rest if the admin removes it", func(w *world) {
 		w.order("alice", twoNodesBid)
 		w.play("> until @10:30\n")
@@ -182,6 +206,33 @@ func TestALeaseAtACluster(t *testing.T) {
 		w.says("GET", "/v1/accounts/alice", "", `"balance":"9`, `"balance":"96.00"`)
 		w.says("GET", "/v1/agreements/"+booked.ID, "", "a lease that the site can no longer serve", `"held"`)
 	})
+}
+
+func TestALeaseAtAClusterIsRefundedForUnusableNodes(t *testing.T) {
+	// Each of the lease's four node-hours costs 1.00.
+	for name, c := range map[string]struct {
+		script string
+		refund api.Money
+	}{
+		"but not one that is back in time": {"at farm down n1; until @09:50; at farm up n1", 0},
+		"nor somebody else's":              {"until @10:30; at farm down n3", 0},
+		"down for an hour":                 {"until @10:30; at farm down n1; until @11:00; kill; start; until @11:30; at farm up n1", 100},
+		"never up again":                   {"at farm down n1; until @11:00; at farm down n2", 300},
+		"while the service is down too":    {"until @11:00; at farm down n1; wait 1m; kill; until @12:00:30; start", 100},
+		"taken by the admin":               {"at farm reserve @11:00 @11:30 n2", 50},
+	} {
+		inBazaar(t, name, continuous+inNodes, func(w *world) {
+			w.order("bob", threeNodes)
+			w.order("alice", twoNodesBid)
+			w.play("> wait 1m\n> " + strings.ReplaceAll(c.script, "; ", "\n> ") + "\n> until @12:01\n> start\n> wait 1m\n")
+			refund := decoded[ledger.Account](w, w.expect(200, "alice", "GET", "/v1/accounts/alice", "")).Balance - 9600
+			slack := min(c.refund, 3) // a change is seen only at the next survey
+			if refund < c.refund-slack || refund > c.refund+slack {
+				w.t.Errorf("the refund is %v, want %v", refund, c.refund)
+			}
+			w.forgetAll()
+		}, farmIsACluster())
+	}
 }
 
 func TestTheBuyingAgentLeasesAtACluster(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"parley.example/parley/adapters"
@@ -19,6 +20,8 @@ type batchSite struct {
 	faults map[string]string // by call: survey, reserve, amend or release
 	once   bool
 	users  sync.Map // for whom each reservation was asked, by key
+	// crowded is set if jobs wait there. They take what a release frees, after which the site is always busy.
+	crowded atomic.Bool
 }
 
 func (s *batchSite) fault(call string) string {
@@ -109,6 +112,8 @@ func (l link) Survey(ctx context.Context) (*adapters.Survey, error) {
 		return nil, hang(ctx)
 	case "slow": // and so out of date
 		defer time.Sleep(slowCall)
+	case "late": // and so it shows changes that came after the call
+		time.Sleep(slowCall)
 	}
 	return l.Fake.Survey(ctx)
 }
@@ -127,6 +132,9 @@ func (l link) Amend(ctx context.Context, want adapters.Reservation) (adapters.Re
 }
 
 func (l link) Release(ctx context.Context, key string) error {
+	if l.crowded.Load() {
+		l.world.atSite(l.batchSite, "fail", []string{"reserve", "busy"})
+	}
 	return l.carry(ctx, "release "+key, l.fault("release"), func() error { return l.Fake.Release(ctx, key) })
 }
 

@@ -79,7 +79,10 @@ func (c *Config) peerSites(specs []sites.Spec) (all []market.Peer) {
 func (c capacity) Stranded() (all []market.StrandedLease) {
 	for _, lease := range c.sites.Leases().Stranded() {
 		block := market.Block{Start: time.Unix(lease.Start, 0), End: time.Unix(lease.End, 0), Amounts: lease.Amounts}
-		stranded := market.StrandedLease{Block: block, Key: lease.Key, Lot: lease.Lot, Site: lease.Site, Buyer: lease.Buyer, Undelivered: lease.Undelivered}
+		stranded := market.StrandedLease{
+			Block: block, Key: lease.Key, Lot: lease.Lot, Site: lease.Site, Buyer: lease.Buyer,
+			Undelivered: lease.Undelivered, Downtime: lease.Downtime,
+		}
 		if site := c.sites.Find(lease.Site); site != nil {
 			stranded.SiteOwner = site.Owner
 		}

@@ -97,7 +97,7 @@ func (s *Site) Check(ctx context.Context) []adapters.Finding {
 		add("survey", false, "it is built in, and holds %d reservations", s.countHeld())
 	}
 	if survey.Nodes != nil {
-		down := countDown(survey.Nodes)
+		down := len(downNodes(survey))
 		add("nodes", down == len(survey.Nodes), "%d, of which %d are down", len(survey.Nodes), down)
 	}
 	if survey.LeasesOnly {

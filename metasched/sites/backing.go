@@ -45,9 +45,8 @@ const (
 // keeper makes a cluster's reservations match its lots and leases. Each round starts
 // from what is stored, so one that a crash or a silent site cut short is simply done again.
 //
-// No scheduler hands a reservation's nodes over in one step. For a moment they are free,
-// and a job may take them. The lease is then stranded, as it is if the site's admin
-// removes its reservation. A reservation that is Lost is never asked for again.
+// A lease is stranded if the site refuses its reservation, or the site's admin removes
+// that. A reservation that is Lost is never asked for again.
 type keeper struct {
 	site   *Site
 	caller *caller
@@ -116,70 +115,7 @@ func (k *keeper) round(ctx context.Context) error {
 		err = k.rearrange(ctx)
 	}
 	s.locked(s.leased.rebuild)
-	return errors.Join(err, k.judgeLeases(ctx))
-}
-
-// rearrange gives up the reservations that are no longer wanted, and makes those that are missing.
-func (k *keeper) rearrange(ctx context.Context) error {
-	s, d := k.site, k.site.directory
-	st := k.standing()
-	kept, unwanted := st.sort(d.now())
-	missing := k.missing(st, kept)
-	if len(unwanted)+len(missing) == 0 {
-		return nil
-	}
-	// The new ones count first, so that the site's view never shows their nodes as free.
-	s.locked(func() {
-		for _, r := range missing {
-			s.book.enter(r)
-		}
-	})
-	change := d.changeOf(missing...)
-	for _, r := range unwanted {
-		if r.backsLease() {
-			d.owners.LeaseEnded(change, r)
-		}
-	}
-	change.Merge(d.Drop(unwanted))
-	if err := d.owners.Apply(ctx, change); err != nil {
-		d.unclaim(s.Name, Changes{Made: missing})
-		return err
-	}
-	d.release(ctx, k.releasing()) // those that an earlier round or a crash has left
-	unreleased := nodeTimes{}
-	for _, r := range k.releasing() {
-		unreleased.add(r.Claim)
-	}
-	for _, r := range missing {
-		if unreleased.overlaps(r.Claim) {
-			r.State = Releasing // a refusal would be our own doing, so a later round asks
-		} else {
-			r.State = k.ask(r)
-		}
-	}
-	if slices.ContainsFunc(unwanted, (*Reservation).backsLease) {
-		d.work.Go(d.leases.loseUnleased)
-	}
-	return d.save(ctx, missing)
-}
-
-// releasing returns the backings that have been given up, and that the site may still have.
-func (k *keeper) releasing() []*Reservation {
-	return slices.DeleteFunc(k.site.backings(), func(r *Reservation) bool { return r.State != Releasing })
-}
-
-// ask has the site make a reservation, and returns the state in which that leaves it.
-func (k *keeper) ask(r *Reservation) State {
-	d := k.site.directory
-	err := k.caller.reserve(r)
-	if err == nil {
-		return Held
-	}
-	d.config.Log.Warn("a site did not reserve nodes that are sold or on sale", "site", r.Site, "client", r.Client, "error", err)
-	if answered(err) {
-		return Lost
-	}
-	return Releasing
+	return errors.Join(err, k.judgeLeases(ctx), k.noteOutages(ctx))
 }
 
 // sort divides the backings that are Held or Lost into those that stay and those that go.

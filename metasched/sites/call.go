@@ -32,9 +32,10 @@ func answered(err error) bool {
 	return errors.Is(err, adapters.ErrBusy) || errors.Is(err, adapters.ErrDenied) || errors.Is(err, errShortGrant)
 }
 
-// reserve asks the site for a reservation, and notes the site's answer in r.
-func (c *caller) reserve(r *Reservation) error {
-	want := adapters.Reservation{Key: r.Key, Claim: r.Claim, HeldUntil: r.HeldUntil, Leased: r.Lessee != ""}
+// reserve asks the site for a reservation, and notes the site's answer in r. It may
+// overlap the reservations whose keys are given, which the caller must then release.
+func (c *caller) reserve(r *Reservation, replaces ...string) error {
+	want := adapters.Reservation{Key: r.Key, Claim: r.Claim, HeldUntil: r.HeldUntil, Leased: r.Lessee != "", Replaces: replaces}
 	granted, err := c.scheduler.Reserve(c.context, want, r.User)
 	if err != nil {
 		return err

@@ -18,9 +18,9 @@ import (
 //
 //  1. A lot is reserved for its seller before its ask is taken (clusterlot.go).
 //  2. A sale only says which of the lot's nodes the buyer gets, so that a clearing waits for no site (this file).
-//  3. The site's keeper makes the reservations match the sales (backing.go).
+//  3. The site's keeper makes the reservations match the sales (backing.go, handover.go).
 //  4. The buyer's tasks are booked inside the buyer's reservation (leasedroom.go).
-//  5. What the cluster does not serve is refunded (clusterrefund.go).
+//  5. What the cluster does not serve is refunded (clusterrefund.go, outage.go).
 
 // clusterSales is the lots and the leases at sites that name their nodes. It is safe for concurrent use.
 type clusterSales struct {
@@ -38,7 +38,7 @@ type clusterSales struct {
 type clusterLease struct {
 	leaseRecord
 	durable  bool // its sale has been stored
-	stranded bool // the site has refused or dropped its reservation
+	stranded bool // it awaits a refund: the site has refused or dropped its reservation, or it has ended after an outage
 }
 
 func (l *leaseRecord) claim() adapters.Claim {
@@ -63,10 +63,11 @@ func (c *clusterSales) sell(lotID string, sold []Lease) (*negotiation.Change, er
 		return nil, fmt.Errorf("there is no open lot %s", lotID)
 	}
 	s := c.directory.Find(lot.Site)
+	down := downNodes(s.survey.Load())
 	change := &negotiation.Change{}
 	var keys []string
 	for _, lease := range sold {
-		hosts, err := c.chooseHosts(s, lot, lease)
+		hosts, err := c.chooseHosts(s, lot, lease, down)
 		if err != nil {
 			c.forget(keys)
 			return nil, fmt.Errorf("the lot %s cannot serve %s: %w", lotID, lease.Buyer, err)
@@ -95,8 +96,9 @@ func (c *clusterSales) forget(keys []string) {
 }
 
 // chooseHosts returns nodes of a lot that nobody has leased during a lease. It prefers those that
-// the buyer has just before or after, since the two leases then share a reservation. It needs c.mu.
-func (c *clusterSales) chooseHosts(s *Site, lot *clusterLot, lease Lease) ([]string, error) {
+// the buyer has just before or after, since the two leases then share a reservation. Those that
+// are down come last. It needs c.mu.
+func (c *clusterSales) chooseHosts(s *Site, lot *clusterLot, lease Lease, down nodeSet) ([]string, error) {
 	cores := lease.Amounts[api.Cores]
 	size := lot.Amounts[api.Cores] / int64(len(lot.Hosts))
 	if cores == 0 || cores%size != 0 || lease.Start < lot.Start || lease.End > lot.End || lease.Length() <= 0 {
@@ -123,17 +125,19 @@ func (c *clusterSales) chooseHosts(s *Site, lot *clusterLot, lease Lease) ([]str
 			taken.add(r.Claim)
 		}
 	}
-	var preferred, others []string
+	var preferred, others, last []string
 	for _, host := range lot.Hosts {
 		switch {
 		case taken.has(host, lease.Span):
+		case down[host]:
+			last = append(last, host)
 		case adjoining[host]:
 			preferred = append(preferred, host)
 		default:
 			others = append(others, host)
 		}
 	}
-	free := slices.Concat(preferred, others)
+	free := slices.Concat(preferred, others, last)
 	if int64(len(free)) < cores/size {
 		return nil, fmt.Errorf("only %d of its nodes are free throughout", len(free))
 	}
@@ -190,7 +194,7 @@ func (c *clusterSales) awaited(need string) bool {
 // recoverLease takes in a stored lease, or adds its removal to b if it is over.
 func (c *clusterSales) recoverLease(key string, record *leaseRecord, b *store.Batch) error {
 	lot := c.lots[record.Lot]
-	if record.Delivered && record.End <= c.directory.now() && lot == nil {
+	if record.servedInFull(c.directory.now()) && lot == nil {
 		leases.Delete(b, key)
 		return nil
 	}

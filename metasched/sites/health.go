@@ -50,12 +50,7 @@ type health struct {
 
 // findFaults returns the faults that a survey shows for the held reservations, by key.
 func findFaults(survey *adapters.Survey, ours *entries, site string, now int64) map[string]NodeFaults {
-	down := map[string]bool{}
-	for _, n := range survey.Nodes {
-		if n.Down {
-			down[n.Name] = true
-		}
-	}
+	down := downNodes(survey)
 	othersOn := map[string][]*adapters.Reservation{}
 	for i, entry := range survey.Reservations {
 		for _, host := range entry.Hosts {

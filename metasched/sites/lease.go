@@ -35,6 +35,8 @@ type leaseRecord struct {
 	// Hosts is set if it is at a cluster, and Delivered once the cluster has reserved them for the buyer.
 	Hosts     []string `json:"hosts,omitempty"`
 	Delivered bool     `json:"delivered,omitzero"`
+	// Outage is the time that those nodes have been unusable, which is refunded when the lease ends.
+	Outage outage `json:"outage,omitzero"`
 }
 
 func leaseKey(lot string, n int) string { return fmt.Sprintf("%s.%06d", lot, n) }

@@ -134,7 +134,7 @@ func (f *foreign) rebuild(survey *adapters.Survey, version uint64) (comparison, 
 		rules = rules.Within(*survey.Policy)
 	}
 	view := adapters.NewView(survey, rules, found.others, claimsOutsideLeases(before), now)
-	load := len(survey.Running) + len(survey.Queued) + len(found.others) + countDown(survey.Nodes)
+	load := len(survey.Running) + len(survey.Queued) + len(found.others) + len(downNodes(survey))
 	wages := wagesOf(survey.Nodes)
 	f.notePool(survey.Pool)
 	var forSale *adapters.Pool
@@ -183,16 +183,6 @@ func eachNotIn(b, other *entries, visit func(adapters.Claim)) {
 			r.eachClaim(visit)
 		}
 	}
-}
-
-func countDown(nodes []adapters.Node) int {
-	down := 0
-	for _, n := range nodes {
-		if n.Down {
-			down++
-		}
-	}
-	return down
 }
 
 // retire removes a site that is gone, once the owners have left it. Until then it reminds them.

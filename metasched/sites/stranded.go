@@ -18,6 +18,8 @@ type StrandedLease struct {
 	Site string
 	// Undelivered is set if the site never reserved it for its buyer.
 	Undelivered bool
+	// Downtime is how many seconds its nodes have been unusable so far, on average.
+	Downtime int64
 }
 
 // findStranded notes the leases and the lots for which a site that has
