@@ -44,9 +44,12 @@ type Ticket struct {
 	lane *lane
 	// wait takes a place, unless the request ends or runs out of patience first.
 	wait func(*semaphore.Weighted) error
+	// ended returns an error once the caller has gone.
+	ended func() error
 
 	mu        sync.Mutex
 	class     class
+	charged   int                 // the most tasks so far
 	own       *semaphore.Weighted // the client's place that it holds, if any
 	shared    bool                // it holds one of the service's places
 	answering bool
@@ -56,7 +59,7 @@ type Ticket struct {
 func (g *Gate) Ticket(ctx context.Context, client Client) *Ticket {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return &Ticket{gate: g, lane: g.lane(client), wait: func(places *semaphore.Weighted) error {
+	return &Ticket{gate: g, lane: g.lane(client), ended: ctx.Err, wait: func(places *semaphore.Weighted) error {
 		patient, cancel := context.WithTimeout(ctx, g.limits.Patience)
 		defer cancel()
 		if places.Acquire(patient, 1) != nil {
@@ -67,14 +70,30 @@ func (g *Gate) Ticket(ctx context.Context, client Client) *Ticket {
 }
 
 // Charge waits until the request may do work of that many tasks, or returns a Fault.
-// It returns at once if the request has been charged as much before.
+// It returns nil at once if the request has been charged as much before.
 func (t *Ticket) Charge(tasks int) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if tasks <= t.charged || t.answering {
+		return nil
+	}
+	// A hang-up shows only once the body has been read, and so may come after the places were taken.
+	if classOf(tasks) == large && t.ended() != nil {
+		return errBusy()
+	}
+	if err := t.takePlaces(tasks); err != nil {
+		return err
+	}
+	t.charged = tasks
+	return nil
+}
+
+// takePlaces needs t.mu.
+func (t *Ticket) takePlaces(tasks int) error {
 	if err := t.takeOwn(classOf(tasks)); err != nil {
 		return err
 	}
-	if classOf(tasks) < large || t.shared || t.answering {
+	if classOf(tasks) < large || t.shared {
 		return nil
 	}
 	if err := t.wait(t.gate.large); err != nil {

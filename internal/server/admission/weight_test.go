@@ -57,3 +57,18 @@ func TestARequestWhoseCallerHasGoneIsNotStarted(t *testing.T) {
 		t.Error("it was admitted")
 	}
 }
+
+func TestARequestWhoseCallerHasGoneGetsNoFurther(t *testing.T) {
+	ctx, hangUp := context.WithCancel(t.Context())
+	ticket := admission.New(admission.Limits{}).Ticket(ctx, admission.Client{Name: "a"})
+	if err := ticket.Charge(large); err != nil {
+		t.Fatal(err)
+	}
+	hangUp()
+	if err := ticket.Charge(large); err != nil {
+		t.Errorf("work that was admitted is refused: %v", err)
+	}
+	if ticket.Charge(2*large) == nil {
+		t.Error("more work was admitted")
+	}
+}
