@@ -58,7 +58,7 @@ func TestAForecastStandsThroughTheAgent(t *testing.T) {
 	s := serve(t, "reconcile: 5s\nsites: [{name: a, adapter: agent}]\n"+mailKeys(smtp))
 	s.startSudoAgent("a", "conf: "+cluster.Conf, "")
 	alice := s.as("alice")
-	const address = "ada@example.org"
+	const address = "alice@example.org"
 	alice.notifyByEmail(smtp, address, "--on=failure")
 
 	slowFolder, brokenFolder := submitFolder(t), submitFolder(t)
