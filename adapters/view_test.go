@@ -142,7 +142,8 @@ func TestNodeViewAgreesWithBruteForce(t *testing.T) {
 				t.Fatalf("seed %d: Earliest = %d and Pick = %v, want %d", seed, got, ok, want)
 			}
 			view.Occupy(claim)
-			if held = append(held, claim); view.Fits(claim) || !before.Fits(claim) {
+			held = append(held, claim)
+			if view.Fits(claim) || !before.Fits(claim) {
 				t.Fatalf("seed %d: Occupy missed the view, or reached its fork", seed)
 			}
 			if random.IntN(4) == 0 {

@@ -212,5 +212,11 @@ func unitSlots(leaf *auction.Node) int64 { return leaf.Units * int64(leaf.Length
 
 // deal returns a trade as its ask records it.
 func (d *Description) deal(ask *Order, t *auction.Trade) Deal {
-	return Deal{Block: d.block(ask.Period, &auction.Node{Goods: t.Goods}, t.Units, t.From, t.To), Site: ask.Site, Price: t.Price, Leaf: t.AskLeaf, Units: t.Units}
+	return Deal{
+		Block: d.block(ask.Period, &auction.Node{Goods: t.Goods}, t.Units, t.From, t.To),
+		Site:  ask.Site,
+		Price: t.Price,
+		Leaf:  t.AskLeaf,
+		Units: t.Units,
+	}
 }

@@ -134,7 +134,14 @@ func (l *listing) asked(p *prospect) map[int]api.Money {
 // remoteBid returns the terms on which a prospect at a peer is bid for.
 func (p *prospect) remoteBid(raiseAt int64) *remoteBid {
 	peer := p.remote.peer
-	bid := &remoteBid{Site: peer.Site, SiteThere: peer.SiteThere, Market: p.remote.name, Payee: peer.Owner, Closes: p.market.Closes.Unix(), RaiseAt: raiseAt}
+	bid := &remoteBid{
+		Site:      peer.Site,
+		SiteThere: peer.SiteThere,
+		Market:    p.remote.name,
+		Payee:     peer.Owner,
+		Closes:    p.market.Closes.Unix(),
+		RaiseAt:   raiseAt,
+	}
 	for _, leaf := range p.leaves {
 		bid.Blocks = append(bid.Blocks, p.market.block(p.market.Period, &leaf, leaf.Units, leaf.From, leaf.To))
 	}

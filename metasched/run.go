@@ -19,7 +19,15 @@ func (s *step) startRun(place dispatch.Place, run adapters.Run) dispatch.Attempt
 		order.Loan = place.Key
 	}
 	s.provider.dispatcher.Submit(s.change, order)
-	return dispatch.Attempt{Key: run.Key, Site: place.Site, User: run.User, Host: run.Claim.Host(), Ordered: s.now, Task: run.Task, Deadline: run.Deadline}
+	return dispatch.Attempt{
+		Key:      run.Key,
+		Site:     place.Site,
+		User:     run.User,
+		Host:     run.Claim.Host(),
+		Ordered:  s.now,
+		Task:     run.Task,
+		Deadline: run.Deadline,
+	}
 }
 
 // follow returns how a run stands. Once the outcome is Over, it must not be asked about that run again.

@@ -176,7 +176,13 @@ func bundleOf(o *Order, number func(ontology.Class) int32) bundle {
 	for i := range lots {
 		l := &lots[i]
 		r := &b.rows()[i]
-		*r = row{class: number(l.Resource.class()), from: unixOr(l.From, -always), to: unixOr(l.To, always), seconds: l.Slots * l.slotSeconds(), rate: math.NaN()}
+		*r = row{
+			class:   number(l.Resource.class()),
+			from:    unixOr(l.From, -always),
+			to:      unixOr(l.To, always),
+			seconds: l.Slots * l.slotSeconds(),
+			rate:    math.NaN(),
+		}
 		for m, a := range l.amounts() {
 			r.low[m] = float32(a.Min)
 			r.high[m] = float32(a.most())

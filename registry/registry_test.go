@@ -39,7 +39,8 @@ func newWorld(t testing.TB) *world {
 }
 
 func (w *world) check(err error) {
-	if w.t.Helper(); err != nil {
+	w.t.Helper()
+	if err != nil {
 		w.t.Fatal(err)
 	}
 }
@@ -84,7 +85,8 @@ func (w *world) ranked(query string) (names []string) {
 }
 
 func (w *world) expect(got []string, want string) {
-	if w.t.Helper(); strings.Join(got, ", ") != want {
+	w.t.Helper()
+	if strings.Join(got, ", ") != want {
 		w.t.Errorf("got %q, want %s", got, want)
 	}
 }

@@ -162,7 +162,9 @@ func TestTableAgreesWithItsTwin(t *testing.T) {
 				p.compare(t, 40)
 				if round%20 == 10 {
 					c := *p
-					c.table, c.twin, c.held = p.table.Clone(), p.twin.clone(), slices.Clone(p.held)
+					c.table = p.table.Clone()
+					c.twin = p.twin.clone()
+					c.held = slices.Clone(p.held)
 					clones = append(clones, &c)
 				}
 				for _, c := range clones {

@@ -159,7 +159,9 @@ func (a *Agent) conclude(line auditLine, response wire.Response, err error) wire
 	line.Held = response.Reservation
 	if err != nil {
 		response = wire.Response{Error: wire.ErrorOf(err)}
-		line.Outcome, line.Held, line.Error = string(response.Error.Kind), nil, response.Error.Message
+		line.Outcome = string(response.Error.Kind)
+		line.Held = nil
+		line.Error = response.Error.Message
 	}
 	if err := a.audit(line); err != nil {
 		a.config.Log.Error("an outcome is not logged", "op", line.Op, "error", err)

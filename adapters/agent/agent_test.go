@@ -58,7 +58,9 @@ func (n network) Answer(_ context.Context, a agent.Answer) error {
 func with(t *testing.T, config agent.Config, test func(*testing.T, *rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{Link: agent.NewLink(), t: t, site: sitetest.NewFake(4, 2)}
-		config.Scheduler, config.State, config.Log = r.site, t.TempDir(), slog.New(slog.DiscardHandler)
+		config.Scheduler = r.site
+		config.State = t.TempDir()
+		config.Log = slog.New(slog.DiscardHandler)
 		config.Users = map[string]adapters.User{"alice": {Name: "a123"}, "bob": {Name: "b456"}}
 		config.Now = func() time.Time { return time.Now().Add(time.Duration(r.ahead.Load()) * time.Second) }
 		r.config = config
@@ -163,7 +165,8 @@ func TestTheServiceCannotOverrideThePolicy(t *testing.T) {
 		for _, node := range []string{"n2", "n3", "n4"} {
 			group.Go(func() { _ = r.reserve("bob", at(node, 1, 2, node)) })
 		}
-		if group.Wait(); len(r.site.Book()) != 2 {
+		group.Wait()
+		if len(r.site.Book()) != 2 {
 			t.Errorf("the site has %+v", r.site.Book())
 		}
 		if s := r.survey(); s.Policy.MaxCoresAtOnce != 4 || !slices.Equal(s.Clients, []string{"alice", "bob"}) {
@@ -237,10 +240,12 @@ func TestHoldsExpireOnlyWithoutTheService(t *testing.T) {
 		}
 		r.cut.Store(true)
 		r.restart()
-		if time.Sleep(2 * time.Minute); len(r.site.Book()) != 2 {
+		time.Sleep(2 * time.Minute)
+		if len(r.site.Book()) != 2 {
 			t.Error("there was no grace")
 		}
-		if time.Sleep(2 * time.Minute); len(r.site.Book()) != 1 || r.site.Book()[0].Key != kept.Key {
+		time.Sleep(2 * time.Minute)
+		if len(r.site.Book()) != 1 || r.site.Book()[0].Key != kept.Key {
 			t.Errorf("the site has %+v", r.site.Book())
 		}
 		r.expectLogged(`"by":"expiry"`)
@@ -336,7 +341,8 @@ func TestAnAgentThatGoesAway(t *testing.T) {
 				then()
 			}()
 			err := r.reserve("alice", at("a", 1, 2, "n1"))
-			if <-taken; !errors.Is(err, adapters.ErrOutcomeUnknown) || time.Since(began) > 10*time.Second {
+			<-taken
+			if !errors.Is(err, adapters.ErrOutcomeUnknown) || time.Since(began) > 10*time.Second {
 				t.Errorf("got %v after %v", err, time.Since(began))
 			}
 		}

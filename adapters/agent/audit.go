@@ -36,7 +36,10 @@ type auditLine struct {
 
 // audit opens the log for each line, so that it can be rotated at any time.
 func (a *Agent) audit(line auditLine) error {
-	line.Time, line.As, line.Skew, line.DryRun = a.config.Now().UTC(), a.config.Users[line.User.Name], a.skew.Load(), a.config.DryRun
+	line.Time = a.config.Now().UTC()
+	line.As = a.config.Users[line.User.Name]
+	line.Skew = a.skew.Load()
+	line.DryRun = a.config.DryRun
 	if len(line.Runs) > 0 && line.Runs[0] != nil {
 		line.As = a.config.Users[line.Runs[0].User.Name]
 	}

@@ -149,7 +149,10 @@ func (l *Link) Next(ctx context.Context, poll Poll) (next Command) {
 	l.polls--
 	l.left = time.Now()
 	if c != nil {
-		l.sent[c.id], next.ID, next.Request, next.Fence = c, c.id, c.request, l.fence
+		l.sent[c.id] = c
+		next.ID = c.id
+		next.Request = c.request
+		next.Fence = l.fence
 	}
 	next.Sent, next.Waited = l.left.UnixMilli(), l.left.Sub(began).Milliseconds()
 	return next

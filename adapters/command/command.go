@@ -66,8 +66,12 @@ func (r Runner) Run(ctx context.Context, program string, args ...string) (string
 	defer cancel()
 	var stdout, stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, filepath.Join(r.Dir, program), args...)
-	cmd.Env, cmd.Stdout, cmd.Stderr = r.Env, &stdout, &stderr
-	cmd.Dir, cmd.Stdin, cmd.SysProcAttr = "/", strings.NewReader(r.Input), &syscall.SysProcAttr{Credential: r.Credential}
+	cmd.Env = r.Env
+	cmd.Stdout = &stdout
+	cmd.Stderr = &stderr
+	cmd.Dir = "/"
+	cmd.Stdin = strings.NewReader(r.Input)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: r.Credential}
 	cmd.WaitDelay = time.Second // a wrapper script's children may keep the pipes open
 	err := cmd.Run()
 	exit, exited := errors.AsType[*exec.ExitError](err)

@@ -153,7 +153,9 @@ func (c *cell) readReservations(ctx context.Context, wanted func(name string) bo
 	for _, r := range full.All {
 		var number command.Numbers
 		e := command.NewEntry(r.ID, r.Name)
-		e.Start, e.End, e.User.Account = number.Time(r.Start, reportTime), number.Time(r.End, reportTime), r.Account
+		e.Start = number.Time(r.Start, reportTime)
+		e.End = number.Time(r.End, reportTime)
+		e.User.Account = r.Account
 		number.Int(r.ID)
 		if number.Failed {
 			return nil, command.Unreadable("qrstat", r.ID+" "+r.Start+" "+r.End)

@@ -33,7 +33,8 @@ func TestRealCell(t *testing.T) {
 	user, now := adapters.User{Name: cell.User, Account: "fusion"}, time.Now().Unix()
 
 	t.Run("contract", func(t *testing.T) {
-		if sitetest.Test(t, site, user); len(cell.Reservations()) > 0 {
+		sitetest.Test(t, site, user)
+		if len(cell.Reservations()) > 0 {
 			t.Errorf("it left %v", cell.Reservations())
 		}
 	})

@@ -92,7 +92,8 @@ func (c *cell) Survey(ctx context.Context) (*adapters.Survey, error) {
 			return nil, err
 		}
 		key, inReservation := within[j.ID]
-		switch shape.Reservation = key; {
+		shape.Reservation = key
+		switch {
 		case inReservation && key == "": // it is counted with that
 		case inReservation || j.host != "":
 			s.Running = append(s.Running, shape)
@@ -148,7 +149,9 @@ func (j job) shape(nodes []adapters.Node) (adapters.Job, error) {
 		}
 	}
 	if j.host != "" {
-		shape.Nodes, shape.Hosts, shape.Seconds = 1, []string{j.host}, since+shape.Seconds-time.Now().Unix()
+		shape.Nodes = 1
+		shape.Hosts = []string{j.host}
+		shape.Seconds = since + shape.Seconds - time.Now().Unix()
 	}
 	shape.Seconds = max(1, shape.Seconds)
 	if number.Failed {

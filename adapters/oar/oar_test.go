@@ -32,7 +32,8 @@ func start(t *testing.T) (*testenv.OAR, adapters.Scheduler, adapters.User) {
 
 func TestContract(t *testing.T) {
 	cluster, site, user := start(t)
-	if sitetest.Test(t, site, user); len(cluster.Reservations()) > 0 {
+	sitetest.Test(t, site, user)
+	if len(cluster.Reservations()) > 0 {
 		t.Errorf("it left %v", cluster.Reservations())
 	}
 }
@@ -58,7 +59,8 @@ func TestBusyCluster(t *testing.T) {
 	}
 	var s *adapters.Survey
 	testenv.Eventually(t, "two jobs are placed and one waits", func() bool {
-		if s, err = site.Survey(t.Context()); err != nil {
+		s, err = site.Survey(t.Context())
+		if err != nil {
 			t.Fatal(err)
 		}
 		return len(s.Running) == 2 && len(s.Queued) == 1

@@ -212,7 +212,9 @@ func (c *cluster) Survey(ctx context.Context) (*adapters.Survey, error) {
 	for _, j := range jobs {
 		shape := adapters.Job{Submitted: int64(j.Submitted), Reservation: keys[j.container()]}
 		if found := planned.FindStringSubmatch(j.Message); len(j.Hosts) > 0 {
-			shape.Nodes, shape.Cores, shape.Hosts = int64(len(j.Hosts)), int64(len(j.Assigned)), j.Hosts
+			shape.Nodes = int64(len(j.Hosts))
+			shape.Cores = int64(len(j.Assigned))
+			shape.Hosts = j.Hosts
 			shape.Seconds = max(1, int64(j.Start+j.Walltime)-time.Now().Unix()) + c.gap
 		} else if found != nil {
 			var number command.Numbers

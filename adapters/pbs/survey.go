@@ -144,7 +144,8 @@ func (s *server) Survey(ctx context.Context) (*adapters.Survey, error) {
 			return nil, err
 		}
 		key, inReservation := keys[r.attrs["queue"]]
-		switch j.Reservation = key; {
+		j.Reservation = key
+		switch {
 		case inReservation && key == "", r.attrs["job_state"] == "X": // counted with that, or over
 		case inReservation || len(j.Hosts) > 0:
 			survey.Running = append(survey.Running, j)

@@ -199,7 +199,8 @@ func (s *Site) others(ctx context.Context, service *client.Client, survey *adapt
 			return nil, err
 		}
 		take(slottable.Span{Start: slot.Start.Unix(), End: slot.End.Unix()}, slot.Free)
-		if read++; read == maxSlots {
+		read++
+		if read == maxSlots {
 			take(slottable.Span{Start: slot.End.Unix(), End: now.AddDate(reach, 0, 0).Unix()}, nil)
 			break
 		}
@@ -217,5 +218,10 @@ func (s *Site) agreements(ctx context.Context, service *client.Client) ([]api.St
 
 func reservationOf(a api.Status) adapters.Reservation {
 	t := a.Tasks[0]
-	return adapters.Reservation{Key: a.Name, Name: a.ID, Leased: t.Leased, Claim: claimOf(slottable.Span{Start: t.Start.Unix(), End: t.End.Unix()}, t.Resources)}
+	return adapters.Reservation{
+		Key:    a.Name,
+		Name:   a.ID,
+		Leased: t.Leased,
+		Claim:  claimOf(slottable.Span{Start: t.Start.Unix(), End: t.End.Unix()}, t.Resources),
+	}
 }

@@ -69,7 +69,10 @@ func (c Config) run(ctx context.Context, input []byte) ([]byte, error) {
 	defer stop(nil)
 	stdout, stderr := &output{stop: stop}, &output{stop: stop}
 	cmd := exec.CommandContext(ctx, c.Program, c.Args...)
-	cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = filepath.Dir(c.Program), bytes.NewReader(input), stdout, stderr
+	cmd.Dir = filepath.Dir(c.Program)
+	cmd.Stdin = bytes.NewReader(input)
+	cmd.Stdout = stdout
+	cmd.Stderr = stderr
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(setting string) bool { return strings.HasPrefix(setting, "PARLEY_TOKEN=") })
 	// Its children end with it, or they could book after we have given up.
 	cmd.SysProcAttr, cmd.WaitDelay = &syscall.SysProcAttr{Setpgid: true}, time.Second

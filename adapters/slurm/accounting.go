@@ -102,7 +102,12 @@ func (r row) bounds(column limitColumn, owner string) []adapters.Bound {
 	}
 	var all []adapters.Bound
 	for _, resource := range slices.Sorted(maps.Keys(amounts)) {
-		b := adapters.Bound{Rule: fmt.Sprintf("%s %.100s of %s", column.name, value, owner), Scope: column.scope, Resource: resource, Amount: amounts[resource]}
+		b := adapters.Bound{
+			Rule:     fmt.Sprintf("%s %.100s of %s", column.name, value, owner),
+			Scope:    column.scope,
+			Resource: resource,
+			Amount:   amounts[resource],
+		}
 		if column.scope == adapters.MostOverTime {
 			b.Amount = min(b.Amount, adapters.Idle/minute) * minute
 		}

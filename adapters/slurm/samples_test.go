@@ -64,7 +64,8 @@ func TestSamplesOfSlurm2605(t *testing.T) {
 
 	// Only scontrol says that this partition is exclusive.
 	whole := replay(t, "whole")
-	if s, err = whole.Survey(t.Context()); err != nil {
+	s, err = whole.Survey(t.Context())
+	if err != nil {
 		t.Fatal(err)
 	}
 	expect("an exclusive node's cores can be reserved", s.Nodes[0].Parts.Cores, "false")

@@ -52,7 +52,9 @@ func (a Account) Environment() []string {
 
 // Become makes a command run as the account, with a clean environment.
 func (a Account) Become(cmd *exec.Cmd) {
-	cmd.Dir, cmd.Env, cmd.SysProcAttr = "/", a.Environment(), &syscall.SysProcAttr{Credential: a.Credential}
+	cmd.Dir = "/"
+	cmd.Env = a.Environment()
+	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: a.Credential}
 }
 
 // DefaultRoot returns where the account's runs have their folders, unless the

@@ -66,7 +66,8 @@ func (w Workspace) body() string {
 	}
 	transfer := func(i int, t agreement.Transfer, from, to string) {
 		must("mkdir -p %s", quote(filepath.Dir(to)))
-		switch from, to = quote(from), quote(to); t.Mode {
+		from, to = quote(from), quote(to)
+		switch t.Mode {
 		case "append":
 			// A retry must not append again.
 			must("[ -e %s ] || { cat %s >>%s && : >%[1]s; }", quote(w.mark(i, to)), from, to)
@@ -125,8 +126,12 @@ func (w Workspace) command(p *agreement.Program) string {
 		words = append(words, quote(s.Name+"="+s.Value))
 	}
 	// A program that was staged in is found, though no path leads to it.
-	executable := quote(p.Executable)
-	words = append(words, "; program="+executable+`; command -v "$program" >/dev/null && [ "${program#*/}" = "$program" ] || [ ! -f "./$program" ] || { program="./$program"; [ -x "$program" ] || chmod u+x "$program"; }; exec "$program"`)
+	const (
+		isOnPath    = `command -v "$program" >/dev/null && [ "${program#*/}" = "$program" ]`
+		isNotHere   = `[ ! -f "./$program" ]`
+		useFromHere = `{ program="./$program"; [ -x "$program" ] || chmod u+x "$program"; }`
+	)
+	words = append(words, fmt.Sprintf(`; program=%s; %s || %s || %s; exec "$program"`, quote(p.Executable), isOnPath, isNotHere, useFromHere))
 	for _, argument := range p.Arguments {
 		words = append(words, quote(argument))
 	}

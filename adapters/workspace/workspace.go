@@ -83,7 +83,10 @@ func (w Workspace) shell(ctx context.Context, script string, stdin io.Reader, st
 	var complaints bytes.Buffer
 	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", script)
 	w.Become(cmd)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = stdin, stdout, &complaints, time.Second
+	cmd.Stdin = stdin
+	cmd.Stdout = stdout
+	cmd.Stderr = &complaints
+	cmd.WaitDelay = time.Second
 	if err := cmd.Run(); err != nil {
 		return fmt.Errorf("%w: %.200s", err, strings.TrimSpace(complaints.String()))
 	}

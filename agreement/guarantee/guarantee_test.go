@@ -57,7 +57,8 @@ func TestObjectives(t *testing.T) {
 		if err == nil {
 			values := guarantee.Values{}
 			for name, raw := range map[string]string{"x": "2.5", "n": "7", "up": "true", "mode": `"a eq b"`} {
-				if values[set.Pushed[name]], err = set.Pushed[name].Read([]byte(raw)); err != nil {
+				values[set.Pushed[name]], err = set.Pushed[name].Read([]byte(raw))
+				if err != nil {
 					t.Fatal(err)
 				}
 			}

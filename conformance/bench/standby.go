@@ -217,5 +217,11 @@ func ShareChart(trials []ShareTrial) plot.Chart {
 		add(1, t.Expected)
 		add(2, t.Mean)
 	}
-	return plot.Chart{Name: "standby", Title: "Promised and measured time of a run", X: plot.Axis{Label: "share (%)"}, Y: plot.Axis{Label: "seconds from the trigger"}, Series: series}
+	return plot.Chart{
+		Name:   "standby",
+		Title:  "Promised and measured time of a run",
+		X:      plot.Axis{Label: "share (%)"},
+		Y:      plot.Axis{Label: "seconds from the trigger"},
+		Series: series,
+	}
 }

@@ -71,7 +71,8 @@ func TestBackfillingAgreesWithPyss(t *testing.T) {
 		})
 		var same, waits int64
 		for _, j := range log.Jobs {
-			if waits += j.Wait; started[job{submit: j.Submit, cpus: j.CPUs, runtime: j.Runtime, estimate: j.Estimate, start: j.Submit + j.Wait}] {
+			waits += j.Wait
+			if started[job{submit: j.Submit, cpus: j.CPUs, runtime: j.Runtime, estimate: j.Estimate, start: j.Submit + j.Wait}] {
 				same++
 			}
 		}
@@ -96,7 +97,8 @@ func TestAgreesWithReference(t *testing.T) {
 		_, rest, _ := strings.Cut(reference, "\n"+[]string{"a", "b/Q", "c/Q", "d/Q", "a2"}[i]+"\t1\t16\t60\t")
 		for column, got := range map[int]float64{0: row[0].Turnaround, 4: row[0].Wait} {
 			want, err := strconv.ParseFloat(strings.Fields(rest)[column], 64)
-			if t.Logf("%s: %.2f h against %.2f h", row[0].Strategy, got, want); err != nil || math.Abs(got/want-1) > 0.03 {
+			t.Logf("%s: %.2f h against %.2f h", row[0].Strategy, got, want)
+			if err != nil || math.Abs(got/want-1) > 0.03 {
 				t.Errorf("%s is more than 3%% off (%v)", row[0].Strategy, err)
 			}
 		}
@@ -146,7 +148,8 @@ func TestKeptViewsChangeNothing(t *testing.T) {
 func TestOnlyTheSeedChangesResults(t *testing.T) {
 	log, o := busyLog(1), small()
 	first, again := results(t, log, o), results(t, log, o)
-	if o.Seed++; !reflect.DeepEqual(first, again) || reflect.DeepEqual(first, results(t, log, o)) {
+	o.Seed++
+	if !reflect.DeepEqual(first, again) || reflect.DeepEqual(first, results(t, log, o)) {
 		t.Errorf("got %v, then %v", first, again)
 	}
 }

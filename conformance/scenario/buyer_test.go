@@ -198,7 +198,8 @@ func TestCancelledWorkflowBuysNothing(t *testing.T) {
 			w.play("> start\n")
 			w.send("alice", "DELETE", "/v1/agreements/"+id, "") // as a client does that got no answer
 			w.play("> until @10:01\n")
-			if w.stands("alice 100.00+0.00, Terminated", id); w.freeAtFarm() != 200 {
+			w.stands("alice 100.00+0.00, Terminated", id)
+			if w.freeAtFarm() != 200 {
 				w.t.Error("the farm is still set aside")
 			}
 		})

@@ -30,7 +30,8 @@ func killAtEachStep(t *testing.T, act func(w *world, light func()) int) {
 			w.play("> site a batch\n> site b batch\n> site c batch\n> site d builtin\n> start\n")
 			promised := act(w, func() { w.life.fuse.Store(step) })
 			synctest.Wait()
-			if survived = !w.life.dead.Load(); survived && step < 8 {
+			survived = !w.life.dead.Load()
+			if survived && step < 8 {
 				t.Fatalf("there are only %d steps", step)
 			}
 			w.play("> start\n")

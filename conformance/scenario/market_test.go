@@ -100,11 +100,13 @@ func killedAtEachStep(t *testing.T, settings string, prepare func(*world) (check
 			for end := epoch.Add(59*time.Minute + 30*time.Second); !w.life.dead.Load() && time.Now().Before(end); {
 				time.Sleep(time.Second)
 			}
-			if survived = !w.life.dead.Load(); survived && step < 8 {
+			survived = !w.life.dead.Load()
+			if survived && step < 8 {
 				t.Fatalf("there are only %d steps", step)
 			}
 			w.play("> start\n> until @09:59:59\n")
-			if check(); survived {
+			check()
+			if survived {
 				w.forgetAll()
 			}
 		})
@@ -125,7 +127,8 @@ func TestKilledAtEachStepOfAClearing(t *testing.T) {
 				w.t.Errorf("the farm has %d cores free, and the market says %+v", free, info)
 			}
 			const at = "/v1/quotes?for=1h&by=2031-03-03T11:00:00Z&cores="
-			if w.expect(200, "alice", "POST", at+"70", ""); w.send("alice", "POST", at+"71", "").Code == 200 || w.send("admin", "POST", at+"2", "").Code == 200 {
+			w.expect(200, "alice", "POST", at+"70", "")
+			if w.send("alice", "POST", at+"71", "").Code == 200 || w.send("admin", "POST", at+"2", "").Code == 200 {
 				w.t.Error("more can be booked than was leased")
 			}
 		}
@@ -244,7 +247,8 @@ func TestWhoMayTrade(t *testing.T) {
 			w.expect(want[0], "bob", "POST", "/v1/markets/m/orders", hundredCores)
 			w.expect(want[1], "alice", "POST", "/v1/markets/m/orders", bid)
 			w.expect(200, "admin", "DELETE", "/v1/markets/m", "")
-			if w.stands("alice 100.00+0.00"); w.freeAtFarm() != 200 {
+			w.stands("alice 100.00+0.00")
+			if w.freeAtFarm() != 200 {
 				t.Errorf("%s: closing the market did not free the farm", settings)
 			}
 		})

@@ -167,7 +167,8 @@ func (w *world) addSite(name, kind string, settings []string) {
 	if owner := text["private"]; owner != "" {
 		site.Owner, site.Clients = owner, []string{owner}
 	}
-	if site.Eviction = seconds("eviction"); text["shares"] != "" {
+	site.Eviction = seconds("eviction")
+	if text["shares"] != "" {
 		must(fmt.Sscanf(text["shares"], "%d/%d", &site.Shares.System, &site.Shares.Minimum))(w.t)
 	}
 	site.Executor, site.Users = &executor{runs: map[string]*pretence{}}, map[string]adapters.User{"alice": {Name: "alice"}, "bob": {Name: "bob"}}
@@ -192,7 +193,8 @@ func (w *world) atSite(site *batchSite, action string, args []string) string {
 	case "fail", "fail-once": // fail CALL FAULT; fail
 		site.mu.Lock()
 		defer site.mu.Unlock()
-		if site.faults, site.once = map[string]string{}, action == "fail-once"; len(args) > 0 {
+		site.faults, site.once = map[string]string{}, action == "fail-once"
+		if len(args) > 0 {
 			site.faults[args[0]] = args[1]
 		}
 	case "cut", "mend":
@@ -217,7 +219,8 @@ func (w *world) administer(s *adapters.Survey, action string, args []string) {
 	case "down", "up": // down HOST
 		s.Nodes[slices.IndexFunc(s.Nodes, func(n adapters.Node) bool { return n.Name == args[0] })].Down = action == "down"
 	case "job": // job RESERVATION LENGTH; job
-		if s.Running = nil; len(args) > 0 {
+		s.Running = nil
+		if len(args) > 0 {
 			s.Running = []adapters.Job{{Reservation: args[0], Seconds: int64(must(time.ParseDuration(args[1]))(w.t).Seconds())}}
 		}
 	case "busy": // busy LENGTH HOST ... runs somebody else's job

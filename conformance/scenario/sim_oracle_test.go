@@ -65,7 +65,8 @@ func (s *simulation) hear(r reply) error {
 		err = r.granted(told.ID)
 		s.learn(r.request, told.Status)
 	}
-	if s.tally[r.kind+": "+outcome]++; err != nil {
+	s.tally[r.kind+": "+outcome]++
+	if err != nil {
 		outcome = "wrong"
 	}
 	fmt.Fprintln(&s.history, "#", time.Now().UTC().Format(time.TimeOnly), r.name, outcome+":", r.Code, s.names.shorten(cmp.Or(told.Detail, places(told.Status))))
@@ -81,7 +82,8 @@ func places(status api.Status) string {
 }
 
 func (r *request) granted(answer string) error {
-	if r.answer = cmp.Or(r.answer, answer); r.answer != answer {
+	r.answer = cmp.Or(r.answer, answer)
+	if r.answer != answer {
 		return fmt.Errorf("%s had two effects under one key: %s and %s", r.name, r.answer, answer)
 	}
 	return nil
@@ -98,7 +100,9 @@ func (s *simulation) learn(r *request, status api.Status) {
 		d.state = status.State
 	}
 	if status.Revision > d.revision || status.Revision == d.revision && len(d.tasks) == 0 {
-		d.revision, d.tasks, d.terms = status.Revision, status.Tasks, nil
+		d.revision = status.Revision
+		d.tasks = status.Tasks
+		d.terms = nil
 	}
 }
 
@@ -134,7 +138,8 @@ func readHoldings(r store.Reader) (*holdings, error) {
 	h := &holdings{records: map[string]*negotiation.Record{}, tasks: map[string][]*storedTask{}}
 	return h, errors.Join(
 		negotiation.EachRecord(r, func(record *negotiation.Record) error {
-			if h.records[record.ID] = record; record.State.Final() {
+			h.records[record.ID] = record
+			if record.State.Final() {
 				return nil
 			}
 			return store.Table[storedTask]("tasks").Each(r, store.Range{Prefix: record.ID + "."}, func(_ string, t *storedTask) error {
@@ -164,7 +169,8 @@ func (h *holdings) kept(site string, now int64) (kept []*storedTask) {
 func (s *simulation) invariants() (err error) {
 	if commits := s.memory.Commits(); commits != s.audited {
 		s.audited = commits
-		if s.holdings, err = readHoldings(s.memory); err != nil {
+		s.holdings, err = readHoldings(s.memory)
+		if err != nil {
 			return err
 		}
 		err = errors.Join(s.audit(), s.withinCapacity())
@@ -252,7 +258,8 @@ func (s *simulation) asTold(d *deal) error {
 	record, least, most := s.holdings.records[d.id], 0, 0
 	for _, r := range s.requests {
 		if r.kind == "renegotiation" && r.about == d && r.mayHaveActed() {
-			if most++; r.answer != "" {
+			most++
+			if r.answer != "" {
 				least++
 			}
 		}

@@ -183,7 +183,8 @@ func (s *simulation) ask(r request) {
 	if s.chance(20) {
 		s.inflict(oneOf(s, s.callFaults...))
 	}
-	if s.attempt(&r, s.chance(12)); s.chance(8) {
+	s.attempt(&r, s.chance(12))
+	if s.chance(8) {
 		s.attempt(&r, false)
 	}
 	if s.chance(85) { // or else the next step races with it

@@ -133,7 +133,8 @@ func (w *world) boot(fuse int64) error {
 	l.fuse.Store(fuse)
 	specs := make([]sites.Spec, len(w.sites))
 	for i, s := range w.sites {
-		if specs[i] = s; w.batch[s.Name] != nil {
+		specs[i] = s
+		if w.batch[s.Name] != nil {
 			specs[i].Adapter = link{w.batch[s.Name], l, w}
 		}
 		if e, ok := s.Executor.(*executor); ok {

@@ -142,7 +142,14 @@ func (r *reader) readLine(line string) error {
 }
 
 func (r *reader) add(values *[fieldCount]int64) {
-	j := Job{Number: values[number], Submit: values[submit], Wait: values[wait], CPUs: values[allocated], Runtime: values[runtime], Estimate: values[estimate]}
+	j := Job{
+		Number:   values[number],
+		Submit:   values[submit],
+		Wait:     values[wait],
+		CPUs:     values[allocated],
+		Runtime:  values[runtime],
+		Estimate: values[estimate],
+	}
 	if j.CPUs <= 0 {
 		j.CPUs = values[requested]
 	}

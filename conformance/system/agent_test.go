@@ -56,7 +56,8 @@ func (s *service) startAgent(name, keys string) (state string) {
 		_ = process.Wait() // the end of the test kills it
 	}()
 	s.t.Cleanup(func() {
-		if <-ended; s.t.Failed() {
+		<-ended
+		if s.t.Failed() {
 			s.t.Logf("the log of the agent of %s:\n%s", name, &log)
 		}
 	})

@@ -100,7 +100,8 @@ func BenchmarkStartUp(b *testing.B) {
 			s.flood(s.randomOffers(), *live)
 			for b.Loop() {
 				b.StopTimer()
-				if s.kill(); redis != nil {
+				s.kill()
+				if redis != nil {
 					redis.Client.Del(b.Context(), "parley:lease")
 				}
 				b.StartTimer()

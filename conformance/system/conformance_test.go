@@ -27,13 +27,15 @@ func (s *service) proxy(request func(*http.Request), reply func([]byte) []byte) 
 		Transport: web.Transport,
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.SetURL(target)
-			if r.Out.Host = r.In.Host; request != nil {
+			r.Out.Host = r.In.Host
+			if request != nil {
 				request(r.Out)
 			}
 		},
 		ModifyResponse: func(r *http.Response) error {
 			body, err := io.ReadAll(r.Body)
-			if r.Body.Close(); reply != nil {
+			r.Body.Close()
+			if reply != nil {
 				body = reply(body)
 			}
 			r.Body, r.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))

@@ -172,7 +172,8 @@ func TestConsoleBidsAndApproves(t *testing.T) {
 	b.see(".figures div", "Last price0.20")
 	b.see(".asks td.number", "6")
 	b.press("Follow it")
-	if b.see("h1", "bid in spot"); evaluate[bool](b, "!!document.querySelector('button.danger')") {
+	b.see("h1", "bid in spot")
+	if evaluate[bool](b, "!!document.querySelector('button.danger')") {
 		t.Error("the page offers to end a bid that has traded")
 	}
 	b.open("accounts/alice")
@@ -274,7 +275,8 @@ func TestConsoleKeepsMarkupAsText(t *testing.T) {
 	b := s.browse()
 	check := func(selector, text string) {
 		t.Helper()
-		if b.see(selector, text); evaluate[bool](b, "!!document.querySelector('#made')") {
+		b.see(selector, text)
+		if evaluate[bool](b, "!!document.querySelector('#made')") {
 			t.Fatalf("the text became an element near %s", selector)
 		} else if evaluate[bool](b, "document.documentElement.scrollWidth > document.documentElement.clientWidth") {
 			t.Errorf("the page with %s is wider than a phone", selector)

@@ -56,7 +56,9 @@ func serveTLS(t *testing.T, ca *testenv.Authority, config string) *service {
 	if err != nil {
 		t.Fatal(err)
 	}
-	s.url, s.env, s.web = strings.Replace(s.url, "http", "https", 1), []string{"PARLEY_CA_FILE=" + ca.File}, &http.Client{Transport: &http.Transport{TLSClientConfig: trust}}
+	s.url = strings.Replace(s.url, "http", "https", 1)
+	s.env = []string{"PARLEY_CA_FILE=" + ca.File}
+	s.web = &http.Client{Transport: &http.Transport{TLSClientConfig: trust}}
 	s.start()
 	return s
 }
@@ -127,7 +129,8 @@ func TestACertificateCountsThroughAStandby(t *testing.T) {
 	config := people + "store: " + testenv.StartRedis(t).URL()
 	writer, standby := serveTLS(t, ca, config), serveTLS(t, ca, config)
 	made := standby.holding(ca, "Alice").status("book", "--cores", "1", "--for", "1h")
-	if writer.holding(ca, "Alice").expect(0, "", "show "+made.ID); made.Owner != "alice" {
+	writer.holding(ca, "Alice").expect(0, "", "show "+made.ID)
+	if made.Owner != "alice" {
 		t.Errorf("it is %s's", made.Owner)
 	}
 	for _, s := range []*service{writer, standby} {
@@ -269,7 +272,8 @@ func TestLimitsAndMetrics(t *testing.T) {
 	}
 	first, second := open(bob, "/v1/events"), open(bob, "/v1/events")
 	defer first.Body.Close()
-	if second.Body.Close(); first.StatusCode != 200 || second.StatusCode != 429 || second.Header.Get("Retry-After") != "1" {
+	second.Body.Close()
+	if first.StatusCode != 200 || second.StatusCode != 429 || second.Header.Get("Retry-After") != "1" {
 		t.Errorf("streams: %s, then %s with %v", first.Status, second.Status, second.Header)
 	}
 	testenv.Eventually(t, "alice is past her rate", func() bool {

@@ -251,7 +251,8 @@ func TestCancellingWithdrawsABidAtAPeer(t *testing.T) {
 func (p *partners) loseAnswers(path string) {
 	var cut atomic.Bool
 	p.meddle.Store(new(func(r *http.Response) error {
-		if cut.CompareAndSwap(false, r.Request.Method == http.MethodPost && r.Request.URL.Path == path); cut.Load() {
+		cut.CompareAndSwap(false, r.Request.Method == http.MethodPost && r.Request.URL.Path == path)
+		if cut.Load() {
 			return io.ErrUnexpectedEOF
 		}
 		return nil

@@ -134,7 +134,8 @@ func BenchmarkRegistry(b *testing.B) {
 			for b.Loop() {
 				start := time.Now()
 				answer := call(s, c.path, c.body())
-				if took = append(took, time.Since(start)); len(answer) < 500 {
+				took = append(took, time.Since(start))
+				if len(answer) < 500 {
 					b.Fatalf("the answer is %s", answer)
 				}
 			}

@@ -106,7 +106,8 @@ func TestThreeSlurmClusters(t *testing.T) {
 			{"extend", a.ID, "10m"}, {"change", a.ID, "--task=z", "--nodes=2"}, {"change", a.ID, "--not-before=2200-01-01T10:05:00Z"},
 		} {
 			changed := g.status(change...)
-			if g.expectAsAgreed(t, changed); changed.Tasks[0].Reservation != a.Tasks[0].Reservation || changed.Tasks[2].Reservation != a.Tasks[2].Reservation {
+			g.expectAsAgreed(t, changed)
+			if changed.Tasks[0].Reservation != a.Tasks[0].Reservation || changed.Tasks[2].Reservation != a.Tasks[2].Reservation {
 				t.Errorf("%v: got %+v", change, changed.Tasks)
 			}
 		}

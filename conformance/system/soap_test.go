@@ -59,7 +59,8 @@ func TestZeepUsesTheWholeProtocol(t *testing.T) {
 					t.Fatal("a decision was not delivered")
 				}
 			}
-			if slices.Sort(decisions); !slices.Equal(decisions, []string{soap.AcceptAgreement.Action(), soap.RejectAgreement.Action()}) {
+			slices.Sort(decisions)
+			if !slices.Equal(decisions, []string{soap.AcceptAgreement.Action(), soap.RejectAgreement.Action()}) {
 				t.Errorf("got %q", decisions)
 			}
 			validate(30, callbacks...)

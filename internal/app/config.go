@@ -142,7 +142,14 @@ func LoadConfig(path string) (*Config, error) {
 
 // ParseConfig reads a configuration whose relative paths start from dir.
 func ParseConfig(text []byte, dir string) (*Config, error) {
-	c := &Config{Listen: DefaultAddress, Bandwidth: 100e6, Reconcile: length(30 * time.Second), Grace: length(time.Minute), Currency: "EUR", Limits: defaultLimits}
+	c := &Config{
+		Listen:    DefaultAddress,
+		Bandwidth: 100e6,
+		Reconcile: length(30 * time.Second),
+		Grace:     length(time.Minute),
+		Currency:  "EUR",
+		Limits:    defaultLimits,
+	}
 	err := decode(text, c)
 	if err != nil {
 		return nil, err

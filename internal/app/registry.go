@@ -44,7 +44,13 @@ func openRegistry(parts Parts) (*registry.Registry, error) {
 func advertise(r *registry.Registry, location string, allSites *sites.Directory, markets *market.Exchange, standbys *standby.Provider) {
 	r.Include(standby.Family, func() (all []registry.Advertisement) {
 		for _, a := range standbys.Applications(negotiation.Client{}) { // those that are open to all
-			all = append(all, registry.Advertisement{Kind: registry.Application, Name: a.Name, Owner: a.Owner, Description: a.Description, URL: "/v1/applications/" + a.Name})
+			all = append(all, registry.Advertisement{
+				Kind:        registry.Application,
+				Name:        a.Name,
+				Owner:       a.Owner,
+				Description: a.Description,
+				URL:         "/v1/applications/" + a.Name,
+			})
 		}
 		return all
 	})

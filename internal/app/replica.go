@@ -58,11 +58,22 @@ func (s *Server) join(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.replica = &replica{redis: redis, url: address, token: s.adminToken, log: s.log, relay: relay{secret: identity.NewToken()}, vacant: make(chan struct{}), transport: &http.Transport{
-		DialContext: (&net.Dialer{Timeout: glanceTime}).DialContext, MaxIdleConnsPerHost: 256, IdleConnTimeout: time.Minute, DisableCompression: true,
-		DialTLSContext: s.dialReplica,
-	}}
-	s.replica.runsFolder = s.config.runsFolder()
+	s.replica = &replica{
+		redis:      redis,
+		url:        address,
+		token:      s.adminToken,
+		log:        s.log,
+		relay:      relay{secret: identity.NewToken()},
+		vacant:     make(chan struct{}),
+		runsFolder: s.config.runsFolder(),
+		transport: &http.Transport{
+			DialContext:         (&net.Dialer{Timeout: glanceTime}).DialContext,
+			DialTLSContext:      s.dialReplica,
+			MaxIdleConnsPerHost: 256,
+			IdleConnTimeout:     time.Minute,
+			DisableCompression:  true,
+		},
+	}
 	s.replica.streams, s.replica.endStreams = context.WithCancel(context.WithoutCancel(ctx))
 	return nil
 }

@@ -165,7 +165,13 @@ func (c *Config) equip(site *sites.Spec, config siteConfig) error {
 	if err != nil {
 		return err
 	}
-	site.Executor = &builtin.Executor{State: c.runsFolder(), Root: config.WorkDir, Rclone: config.Rclone, Supervisor: []string{self, SuperviseCommand}, Web: web}
+	site.Executor = &builtin.Executor{
+		State:      c.runsFolder(),
+		Root:       config.WorkDir,
+		Rclone:     config.Rclone,
+		Supervisor: []string{self, SuperviseCommand},
+		Web:        web,
+	}
 	site.Users = map[string]adapters.User{}
 	taken := map[string]string{} // by account: its client
 	for _, client := range config.Execute {

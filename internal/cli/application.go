@@ -90,7 +90,12 @@ func putNamed[T any](c *console, path, collection string, name func(*T) string) 
 func (c *console) standbyCommand(name, short string, send func(context.Context, client.Offer) error) *cobra.Command {
 	var terms standby.Terms
 	var window time.Duration
-	cmd := &cobra.Command{Use: name + " NAME", Short: short, Args: cobra.ExactArgs(1), Example: "  parley app " + name + " efit --within 30s --quality 200 --for 8h"}
+	cmd := &cobra.Command{
+		Use:     name + " NAME",
+		Short:   short,
+		Args:    cobra.ExactArgs(1),
+		Example: "  parley app " + name + " efit --within 30s --quality 200 --for 8h",
+	}
 	flags := cmd.Flags()
 	for flag, into := range map[string]*int64{"from": &terms.From, "until": &terms.Until} {
 		flags.Func(flag, "runs may be triggered "+flag+" this `time`", func(text string) error {

@@ -42,7 +42,12 @@ func showRows[T any](c *console, results []T, headings string, row func(T) strin
 }
 
 func (c *console) benchSlotTableCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "slottable", Short: "Time the slot table, on the workload of Flux's planner", Example: "  parley bench slottable --spans 1000000", Args: cobra.NoArgs}
+	cmd := &cobra.Command{
+		Use:     "slottable",
+		Short:   "Time the slot table, on the workload of Flux's planner",
+		Example: "  parley bench slottable --spans 1000000",
+		Args:    cobra.NoArgs,
+	}
 	spans := cmd.Flags().Int("spans", 100_000, "how many bookings the table holds")
 	cmd.RunE = func(*cobra.Command, []string) error {
 		if err := within("spans", *spans, 1, bench.MaxSpans); err != nil {
@@ -61,7 +66,12 @@ func (c *console) benchSlotTableCommand() *cobra.Command {
 }
 
 func (c *console) benchFitsCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "fits", Short: "Time the slot table with several resources and under churn, beside a flat array", Example: "  parley bench fits --spans 100", Args: cobra.NoArgs}
+	cmd := &cobra.Command{
+		Use:     "fits",
+		Short:   "Time the slot table with several resources and under churn, beside a flat array",
+		Example: "  parley bench fits --spans 100",
+		Args:    cobra.NoArgs,
+	}
 	spans := cmd.Flags().Int("spans", 10_000, "how many bookings the table holds")
 	cmd.RunE = func(*cobra.Command, []string) error {
 		if err := within("spans", *spans, 1, bench.MaxSpans); err != nil {
@@ -106,7 +116,12 @@ func (c *console) benchPlansCommand() *cobra.Command {
 }
 
 func (c *console) benchLargeCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "large", Short: "Plan large generated workflows", Example: "  parley bench large --tasks 1000 --effort best", Args: cobra.NoArgs}
+	cmd := &cobra.Command{
+		Use:     "large",
+		Short:   "Plan large generated workflows",
+		Example: "  parley bench large --tasks 1000 --effort best",
+		Args:    cobra.NoArgs,
+	}
 	tasks := cmd.Flags().Int("tasks", workflow.MaxTasks, "how many tasks each has")
 	nodes := cmd.Flags().Bool("nodes", false, "give the first site 1,024 nodes that are reserved whole")
 	name := cmd.Flags().String("effort", "default", "the effort to set beside fast")
@@ -220,7 +235,12 @@ func measureAgreements(ctx context.Context, booked []int, measured int, document
 }
 
 func (c *console) benchHistoryCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "history", Short: "Time calls before and after many agreements have finished", Example: "  parley bench history", Args: cobra.NoArgs}
+	cmd := &cobra.Command{
+		Use:     "history",
+		Short:   "Time calls before and after many agreements have finished",
+		Example: "  parley bench history",
+		Args:    cobra.NoArgs,
+	}
 	booked := cmd.Flags().Int("booked", 10_000, "how many bookings the ten sites hold")
 	finished := cmd.Flags().Int("finished", 100_000, "how many more are made and ended")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {

@@ -36,7 +36,12 @@ func (c *console) strain(length time.Duration, run func(binary string, report fu
 }
 
 func (c *console) benchOverloadCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "overload", Short: "Send a service more than it can serve, and watch its memory and refusals", Example: "  parley bench overload --for 1m", Args: cobra.NoArgs}
+	cmd := &cobra.Command{
+		Use:     "overload",
+		Short:   "Send a service more than it can serve, and watch its memory and refusals",
+		Example: "  parley bench overload --for 1m",
+		Args:    cobra.NoArgs,
+	}
 	length := cmd.Flags().Duration("for", 30*time.Second, "how long")
 	heavy := cmd.Flags().Int("clients", 4, "how many clients send the load")
 	times := cmd.Flags().Int("times", 10, "the load, as a multiple of what the service can serve")
@@ -57,7 +62,12 @@ func (c *console) benchOverloadCommand() *cobra.Command {
 }
 
 func (c *console) benchSoakCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "soak", Short: "Book and end agreements under a short retention, and watch for growth", Example: "  parley bench soak --for 20m", Args: cobra.NoArgs}
+	cmd := &cobra.Command{
+		Use:     "soak",
+		Short:   "Book and end agreements under a short retention, and watch for growth",
+		Example: "  parley bench soak --for 20m",
+		Args:    cobra.NoArgs,
+	}
 	length := cmd.Flags().Duration("for", time.Minute, "how long")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		return c.strain(*length, func(binary string, report func(bench.Sample)) error {

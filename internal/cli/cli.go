@@ -84,7 +84,8 @@ func (c *console) rootCommand() *cobra.Command {
 	root.AddCommand(
 		c.demoCommand(), c.serveCommand(), c.consoleCommand(), c.agentCommand(), c.conformanceCommand(),
 		c.quoteCommand(), c.bookCommand(), c.convertCommand(),
-		c.runCommand(), c.envCommand(), c.logsCommand(), c.fetchCommand(), c.folderHelperCommand(), c.tasksCommand(), c.applicationCommand(), superviseCommand(), pilotCommand(), c.helperCommand(),
+		c.runCommand(), c.envCommand(), c.logsCommand(), c.fetchCommand(), c.tasksCommand(), c.applicationCommand(),
+		superviseCommand(), pilotCommand(), c.helperCommand(), c.folderHelperCommand(),
 		c.holdCommand(), c.negotiateCommand(), c.acceptCommand(), c.extendCommand(), c.changeCommand(),
 		c.listCommand(), c.showCommand(), c.cancelCommand(), c.sitesCommand(), c.freeCommand(), c.usageCommand(), c.tokenCommand(), c.whoamiCommand(), c.auditCommand(),
 		c.watchCommand(), c.notifyCommand(), c.webhookCommand(), c.measureCommand(), c.violationsCommand(), c.assessmentsCommand(),

@@ -12,7 +12,13 @@ import (
 )
 
 // listedAt has, for a group of commands, the route that lists what their NAME may be.
-var listedAt = map[string]string{"site": "/v1/sites", "market": "/v1/markets", "account": "/v1/accounts", "team": "/v1/teams", "app": "/v1/applications"}
+var listedAt = map[string]string{
+	"site":    "/v1/sites",
+	"market":  "/v1/markets",
+	"account": "/v1/accounts",
+	"team":    "/v1/teams",
+	"app":     "/v1/applications",
+}
 
 // completeFromService has the shell offer agreements' ids, and the names of sites, markets and the like.
 // With no service there is nothing to offer, so errors are dropped.

@@ -154,7 +154,12 @@ func (f *workerFlags) equip(w *worker.Worker) error {
 		err = errors.Join(err, noData)
 	}
 	state, badState := filepath.Abs(f.state)
-	w.Executor = &builtin.Executor{State: state, Supervisor: []string{self, app.SuperviseCommand}, Web: allowed.Client(http.DefaultTransport), Tethered: true}
+	w.Executor = &builtin.Executor{
+		State:      state,
+		Supervisor: []string{self, app.SuperviseCommand},
+		Web:        allowed.Client(http.DefaultTransport),
+		Tethered:   true,
+	}
 	return errors.Join(err, badAddress, badState)
 }
 

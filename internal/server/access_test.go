@@ -169,7 +169,8 @@ func newWalk(t *testing.T) *walk {
 	}
 	for _, prefix := range slices.SortedFunc(maps.Keys(specimens), byLength) {
 		s := specimens[prefix]
-		if w.ids[prefix] = s.id; s.make != "" {
+		w.ids[prefix] = s.id
+		if s.make != "" {
 			if id := w.create("alice", s.make); s.id == "" {
 				w.ids[prefix] = id
 			}
@@ -187,7 +188,8 @@ func (w *walk) send(caller, request string) (int, string) {
 	ctx, hangUp := context.WithCancel(w.Context())
 	defer hangUp()
 	r := httptest.NewRequestWithContext(ctx, parts[0], parts[1], strings.NewReader(parts[2]))
-	if r.Header.Set("Accept", "application/json"); caller != "nobody" {
+	r.Header.Set("Accept", "application/json")
+	if caller != "nobody" {
 		r.Header.Set("Authorization", "Bearer "+caller)
 	}
 	if caller == "group" {
@@ -223,7 +225,8 @@ var variable = regexp.MustCompile(`\{[^}]*\}`)
 func (w *walk) request(r server.Route) (request, prefix string) {
 	path := r.Path
 	if at := variable.FindStringIndex(path); at != nil {
-		if prefix = path[:at[0]]; w.ids[prefix] == "" {
+		prefix = path[:at[0]]
+		if w.ids[prefix] == "" {
 			w.Fatalf("%s %s: add %q to specimens in access_test.go, with a request by which alice makes one", r.Method, r.Path, prefix)
 		}
 		path = prefix + w.ids[prefix] + variable.ReplaceAllString(path[at[1]:], "1")

@@ -235,7 +235,8 @@ func describe(t *testing.T, strict bool) *openapi3.T {
 
 func TestOpenAPIIsValidAndCurrent(t *testing.T) {
 	want, err := json.Marshal(describe(t, false), jsontext.WithIndent(" "))
-	if must(t, err); *update {
+	must(t, err)
+	if *update {
 		testenv.Write(t, ".", "openapi.json", string(want)+"\n")
 		return
 	}

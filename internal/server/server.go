@@ -146,7 +146,22 @@ func (s *server) routes() []route {
 
 // table is who may do what: no route is served but through it. The test of access walks it.
 func (s *server) table() []route {
-	return slices.Concat(s.routes(), s.consoleRoutes(), s.calendarRoutes(), s.agentRoutes(), s.fileRoutes(), s.notificationRoutes(), s.soapRoutes(), s.siteAdminRoutes(), s.operationRoutes(), s.marketRoutes(), s.accountRoutes(), s.applicationRoutes(), s.registryRoutes(), s.teamRoutes())
+	return slices.Concat(
+		s.routes(),
+		s.consoleRoutes(),
+		s.calendarRoutes(),
+		s.agentRoutes(),
+		s.fileRoutes(),
+		s.notificationRoutes(),
+		s.soapRoutes(),
+		s.siteAdminRoutes(),
+		s.operationRoutes(),
+		s.marketRoutes(),
+		s.accountRoutes(),
+		s.applicationRoutes(),
+		s.registryRoutes(),
+		s.teamRoutes(),
+	)
 }
 
 // New returns the handler for all routes.

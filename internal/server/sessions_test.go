@@ -112,7 +112,8 @@ func TestSessions(t *testing.T) {
 			}
 		})
 	}
-	if tries.Wait(); sessions.Load() != 1 {
+	tries.Wait()
+	if sessions.Load() != 1 {
 		t.Errorf("one link began %d sessions", sessions.Load())
 	}
 }

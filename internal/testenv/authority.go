@@ -23,7 +23,12 @@ type Authority struct {
 
 // NewAuthority returns one that nothing trusts yet.
 func NewAuthority(t testing.TB) *Authority {
-	a := &Authority{t: t, own: &x509.Certificate{Subject: pkix.Name{CommonName: "Test CA"}, IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign}}
+	a := &Authority{t: t, own: &x509.Certificate{
+		Subject:               pkix.Name{CommonName: "Test CA"},
+		IsCA:                  true,
+		BasicConstraintsValid: true,
+		KeyUsage:              x509.KeyUsageCertSign,
+	}}
 	a.File, _ = a.sign(a.own)
 	return a
 }

@@ -44,7 +44,8 @@ func clearChecked(t *testing.T, slots int, steps int64, book []auction.Order) *a
 		job := jobs[0]
 		left := *job.Value
 		for k, trade := range trades {
-			if left -= trade.Price; left < 0 || len(trades) != len(job.And) || trade.BidLeaf != first+k ||
+			left -= trade.Price
+			if left < 0 || len(trades) != len(job.And) || trade.BidLeaf != first+k ||
 				trade.To-trade.From != job.And[k].Length || job.Parallel && trade.From != trades[0].From {
 				t.Fatalf("%s has %+v", id, trades)
 			}
@@ -113,7 +114,8 @@ func TestForms(t *testing.T) {
 		for _, trade := range auctiontest.Clear(t, mechanism(t, 6, 0), []auction.Order{ask, parse(auction.Bid, bid)}).Trades {
 			got = append(got, fmt.Sprint(trade.From, "-", trade.To))
 		}
-		if slices.Sort(got); fmt.Sprint(got) != want {
+		slices.Sort(got)
+		if fmt.Sprint(got) != want {
 			t.Errorf("%s: got %v, want %s", bid, got, want)
 		}
 	}

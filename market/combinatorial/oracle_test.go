@@ -80,7 +80,8 @@ func program(book []auction.Order) *auctiontest.Program {
 			}
 			last := slots
 			for k, part := range job.And {
-				if last = min(last, part.To-part.Length); !job.Parallel {
+				last = min(last, part.To-part.Length)
+				if !job.Parallel {
 					p.Add(row(k, 0), 0, 1, won)
 				}
 			}
@@ -140,7 +141,8 @@ func timeClear(b *testing.B, slots int, books ...[]auction.Order) []*auction.Out
 	for b.Loop() {
 		for i, book := range books {
 			var err error
-			if outcomes[i], err = m.Clear(book); err != nil {
+			outcomes[i], err = m.Clear(book)
+			if err != nil {
 				b.Fatal(err)
 			}
 		}
@@ -157,7 +159,8 @@ func BenchmarkTwentyBesideSolver(b *testing.B) {
 	var optimal, proven, seconds float64
 	for i, got := range timeClear(b, slots, books...) {
 		best := program(books[i]).Solve(b, highs, time.Minute)
-		if seconds += best.Took.Seconds(); best.Optimal && float64(got.Welfare) == math.Round(best.Value) {
+		seconds += best.Took.Seconds()
+		if best.Optimal && float64(got.Welfare) == math.Round(best.Value) {
 			optimal++
 		}
 		if got.Welfare == got.Bound {

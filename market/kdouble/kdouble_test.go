@@ -93,7 +93,8 @@ func TestFlexibleBooksAreSound(t *testing.T) {
 	for seed := range uint64(100) {
 		book := shape{15, 6, 8, 3, 5, 4}.book(seed)
 		for i := range book {
-			if book[i].Trader = fmt.Sprint(i % 5); book[i].Side == auction.Bid && i%3 == 0 {
+			book[i].Trader = fmt.Sprint(i % 5)
+			if book[i].Side == auction.Bid && i%3 == 0 {
 				book[i].Span = auction.AnySlots
 			}
 		}

@@ -23,7 +23,9 @@ func (s shape) book(seed uint64) []auction.Order {
 		side, n := auction.Ask, auction.Node{Units: 1 + random.Int64N(int64(s.units)), Price: auctiontest.Price(50 + random.IntN(150))}
 		width := 1 + random.IntN(s.slots)
 		if i >= s.asks {
-			side, n.Length, n.Price = auction.Bid, 1+random.IntN(s.length), auctiontest.Price(80+random.IntN(220))
+			side = auction.Bid
+			n.Length = 1 + random.IntN(s.length)
+			n.Price = auctiontest.Price(80 + random.IntN(220))
 			width = min(s.slots, n.Length+random.IntN(s.slack+1))
 		}
 		n.From = random.IntN(s.slots - width + 1)
@@ -104,7 +106,8 @@ func timeClear(b *testing.B, s shape, book []auction.Order) (outcome *auction.Ou
 	m := mechanism(b, kdouble.Config{Slots: s.slots})
 	for b.Loop() {
 		var err error
-		if outcome, err = m.Clear(book); err != nil {
+		outcome, err = m.Clear(book)
+		if err != nil {
 			b.Fatal(err)
 		}
 	}

@@ -50,7 +50,14 @@ func Open(s store.Store, now func() time.Time) (*Ledger, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Ledger{store: s, now: now, keys: idempotency.New[keyResult](s, keysTable), books: b, unsettled: map[uint64]bool{}, incoming: map[string]api.Money{}}, nil
+	return &Ledger{
+		store:     s,
+		now:       now,
+		keys:      idempotency.New[keyResult](s, keysTable),
+		books:     b,
+		unsettled: map[uint64]bool{},
+		incoming:  map[string]api.Money{},
+	}, nil
 }
 
 // post makes an entry that the caller has checked. It needs l.mu.

@@ -88,7 +88,8 @@ func TestRacingTransfersNeverOverdraw(t *testing.T) {
 	b.want("", b.store.Submit(&c.Writes)())
 	c.After(t.Context())
 	b.want("", b.Summarise())
-	if b.has(0, 7); paid.Load() != 10000 {
+	b.has(0, 7)
+	if paid.Load() != 10000 {
 		t.Errorf("%d transfers were made", paid.Load())
 	}
 }
@@ -113,7 +114,8 @@ func TestKeysLimitsAndClosing(t *testing.T) {
 
 	var text strings.Builder
 	s, err := b.Statement(alice, "alice", 0, math.MaxInt64)
-	if b.want("", err); s.WriteCSV(&text) != nil || !strings.Contains(text.String(), ",transfer,bob,-1.00,99.00,0.00,0.00,'=1+1\n") {
+	b.want("", err)
+	if s.WriteCSV(&text) != nil || !strings.Contains(text.String(), ",transfer,bob,-1.00,99.00,0.00,0.00,'=1+1\n") {
 		t.Errorf("got %s", &text)
 	}
 	_, err = b.Receipt(negotiation.Client{Name: "bob"}, "bob", s.Rows[0].Receipt)

@@ -208,7 +208,14 @@ func (s *step) start(l *lane, task int) error {
 	if s.Fixed == 0 {
 		st.Limit += int64(math.Ceil(limitFactor*l.estimate(task))) + limitSeconds
 	}
-	run := adapters.Run{Task: s.folderOf(task), Claim: l.claim, Lanes: l.pilotLanes, Program: program, Signal: s.Signal(), Deadline: min(st.Limit, l.claim.End)}
+	run := adapters.Run{
+		Task:     s.folderOf(task),
+		Claim:    l.claim,
+		Lanes:    l.pilotLanes,
+		Program:  program,
+		Signal:   s.Signal(),
+		Deadline: min(st.Limit, l.claim.End),
+	}
 	run.User, err = s.host.Sites().Find(l.place.Site).RunsAs(s.Record().Owner)
 	if err != nil {
 		return err // there are lanes only where it may run

@@ -80,7 +80,13 @@ func (s *Service) Collect(ctx context.Context, run *adapters.Run, at Place) erro
 	if err != nil {
 		return err
 	}
-	made, err := outputsIn(listing, run.Program.Outputs, output{Place: at, Agreement: run.Agreement, Owner: record.Owner, Task: run.Task, Made: s.config.Now().Unix()})
+	made, err := outputsIn(listing, run.Program.Outputs, output{
+		Place:     at,
+		Agreement: run.Agreement,
+		Owner:     record.Owner,
+		Task:      run.Task,
+		Made:      s.config.Now().Unix(),
+	})
 	if err != nil {
 		return err
 	}

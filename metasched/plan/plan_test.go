@@ -142,7 +142,8 @@ func TestRetimeKeepsTheSites(t *testing.T) {
 	if got := summary(r, plan.Retime(r, stale)); got != "b@50 b@55" {
 		t.Errorf("got %s", got)
 	}
-	if r.Now = 51; plan.Retime(r, stale) != nil {
+	r.Now = 51
+	if plan.Retime(r, stale) != nil {
 		t.Error("a late plan was returned")
 	}
 }
@@ -179,7 +180,8 @@ func TestTheHEFTPapersExample(t *testing.T) {
 	if p := mustPlan(t, r); p.End > 80 {
 		t.Errorf("the plan ends at %d", p.End)
 	}
-	if r.Effort = plan.Best; mustPlan(t, r).End != 73 {
+	r.Effort = plan.Best
+	if mustPlan(t, r).End != 73 {
 		t.Errorf("the best plan ends at %d, and the optimum at 73", mustPlan(t, r).End)
 	}
 }
@@ -287,7 +289,8 @@ func TestALatePlanIsBookableWithItsOwnDeadlines(t *testing.T) {
 		random := rand.New(rand.NewPCG(seed, 1))
 		w := randomWorkflow(t, random, seed%3 == 0)
 		r := request(w, 10, randomSites(random, seed%2 == 0)...)
-		if r.Effort = []plan.Effort{plan.Fast, plan.Default}[seed/2%2]; seed%13 == 0 {
+		r.Effort = []plan.Effort{plan.Fast, plan.Default}[seed/2%2]
+		if seed%13 == 0 {
 			r.Effort = plan.Best
 		}
 		w.Tasks[0].Deadline = -1
@@ -298,7 +301,8 @@ func TestALatePlanIsBookableWithItsOwnDeadlines(t *testing.T) {
 		if again := mustPlan(t, r); late.Late < 0 || again.Late >= 0 {
 			t.Errorf("seed %d, %v: task %d was late, and then task %d", seed, asked, late.Late, again.Late)
 		}
-		if r.Effort = plan.Default; summary(r, mustPlan(t, r)) != summary(r, late) {
+		r.Effort = plan.Default
+		if summary(r, mustPlan(t, r)) != summary(r, late) {
 			t.Errorf("seed %d, %v: the default effort gives another plan", seed, asked)
 		}
 	}

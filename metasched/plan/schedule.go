@@ -105,14 +105,17 @@ func (ps *pass) placeTask(task int, last bool) bool {
 		}
 		start := ps.earliest(ps.views[o.site], task, o, ready)
 		if span := (slottable.Span{Start: start, End: start + tolled}); start+o.length <= ps.lastEnd(task) && (site < 0 || ps.sooner(t, span, bestTolled)) {
-			site, best, bestTolled = o.site, slottable.Span{Start: start, End: start + o.length}, span
+			site = o.site
+			best = slottable.Span{Start: start, End: start + o.length}
+			bestTolled = span
 		}
 	}
 	if site < 0 {
 		return false
 	}
 	claim, fits := ps.pick(ps.views[site], task, site, best)
-	if ps.placed[task] = (Placement{site, claim}); fits && !last {
+	ps.placed[task] = (Placement{site, claim})
+	if fits && !last {
 		ps.take(task)
 	}
 	return fits

@@ -86,7 +86,9 @@ func heft(w *workflow.Workflow, bandwidth float64, sites []testSite) int64 {
 				ready = max(ready, ends[e.From]+lag(e, bandwidth, where[e.From] == k))
 			}
 			if start := used[k].earliest(ready, length, s.cores-t.Demand.Cores); length > 0 && t.Demand.Cores <= s.cores && start+length < ends[i] {
-				where[i], begin, ends[i] = k, start, start+length
+				where[i] = k
+				begin = start
+				ends[i] = start + length
 			}
 		}
 		used[where[i]] = used[where[i]].with(begin, ends[i], t.Demand.Cores)

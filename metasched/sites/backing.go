@@ -25,7 +25,15 @@ type Backing struct {
 func (r *Reservation) backsLease() bool { return r.Backing != nil && r.Backing.Lot == "" }
 
 func (s *Site) newBacking(client string, backing Backing, claim adapters.Claim) *Reservation {
-	return &Reservation{Key: s.directory.NewKey(), Site: s.Name, Client: client, User: s.UserFor(client), State: Intended, Claim: claim, Backing: &backing}
+	return &Reservation{
+		Key:     s.directory.NewKey(),
+		Site:    s.Name,
+		Client:  client,
+		User:    s.UserFor(client),
+		State:   Intended,
+		Claim:   claim,
+		Backing: &backing,
+	}
 }
 
 // backings returns the site's reservations for lots and leases, in any state.

@@ -228,7 +228,9 @@ func (w *Workflow) removeTasks(remove func(i int) bool) {
 			promises = append(promises, promise)
 		}
 	}
-	w.Tasks, w.Groups, w.Promises = kept, groups, promises
+	w.Tasks = kept
+	w.Groups = groups
+	w.Promises = promises
 }
 
 func shifted(tasks []int, by int) []int {

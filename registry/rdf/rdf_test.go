@@ -50,7 +50,8 @@ func TestGraphAgainstItsTwin(t *testing.T) {
 		i := random.IntN(len(claims))
 		g.Remove(claims[i])
 		for _, triple := range held[i] {
-			if twin[triple]--; twin[triple] == 0 {
+			twin[triple]--
+			if twin[triple] == 0 {
 				delete(twin, triple)
 			}
 		}

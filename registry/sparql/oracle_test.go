@@ -164,7 +164,8 @@ func TestAnswersEqualRdflibs(t *testing.T) {
 			answered += min(1, len(want))
 		}
 	}
-	if t.Logf("%d of %d queries have rows", answered, 25*len(trials)); answered < 15*len(trials) {
+	t.Logf("%d of %d queries have rows", answered, 25*len(trials))
+	if answered < 15*len(trials) {
 		t.Error("too few to mean much")
 	}
 }
@@ -206,7 +207,8 @@ func TestReadersEqualRdflibs(t *testing.T) {
 		}
 		documents = nil
 		for i, o := range rdflib(t, trials) {
-			if documents = append(documents, o.Rewritten...); !o.Same {
+			documents = append(documents, o.Rewritten...)
+			if !o.Same {
 				t.Errorf("rdflib reads\n%s\notherwise than as\n%s", trials[i].Document, trials[i].Triples)
 			}
 		}

@@ -27,7 +27,8 @@ func TestScopes(t *testing.T) {
 		":absent :none* ?x": "<absent> ",
 	} {
 		got := strings.Join(ask(t, g, prefix+"SELECT ?x ?y { "+where+" } ORDER BY ?x"), ",")
-		if got = strings.ReplaceAll(got, "http://e/", ""); got != want {
+		got = strings.ReplaceAll(got, "http://e/", "")
+		if got != want {
 			t.Errorf("%s: got %q, want %q", where, got, want)
 		}
 	}

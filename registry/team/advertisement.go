@@ -10,7 +10,13 @@ import (
 
 // Resource returns a machine in the registry's terms.
 func Resource(m api.Machine) registry.Resource {
-	return registry.Resource{CPUs: registry.Of(m.CPUs), GHz: registry.Of(m.GHz), MemoryMB: registry.Of(m.MemoryMB), DiskGB: registry.Of(m.DiskGB), Software: m.Software}
+	return registry.Resource{
+		CPUs:     registry.Of(m.CPUs),
+		GHz:      registry.Of(m.GHz),
+		MemoryMB: registry.Of(m.MemoryMB),
+		DiskGB:   registry.Of(m.DiskGB),
+		Software: m.Software,
+	}
 }
 
 // Advertisements is a registry.Source. A team offers so many machines, each at

@@ -60,8 +60,12 @@ func (u *updates) Update(_ context.Context, id string, _ func(*negotiation.Recor
 func TestMemberThatDisbandingMissedIsDismissed(t *testing.T) {
 	site, m := crewOfOne()
 	var lifecycle updates
-	site.service.lifecycle, site.Disbanded, site.Testing.IntervalMS, site.Testing.MaxReplyMS = &lifecycle, true, 1, 1
-	if site.service.ping(t.Context(), m); len(lifecycle.ids) != 1 {
+	site.service.lifecycle = &lifecycle
+	site.Disbanded = true
+	site.Testing.IntervalMS = 1
+	site.Testing.MaxReplyMS = 1
+	site.service.ping(t.Context(), m)
+	if len(lifecycle.ids) != 1 {
 		t.Errorf("it dismissed %v", lifecycle.ids)
 	}
 }

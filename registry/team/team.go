@@ -102,7 +102,12 @@ func meets(m, needs api.Machine) error {
 	for _, need := range []struct {
 		what       string
 		have, want float64
-	}{{"cpus", float64(m.CPUs), float64(needs.CPUs)}, {"GHz", m.GHz, needs.GHz}, {"MB of memory", float64(m.MemoryMB), float64(needs.MemoryMB)}, {"GB of disk", m.DiskGB, needs.DiskGB}} {
+	}{
+		{"cpus", float64(m.CPUs), float64(needs.CPUs)},
+		{"GHz", m.GHz, needs.GHz},
+		{"MB of memory", float64(m.MemoryMB), float64(needs.MemoryMB)},
+		{"GB of disk", m.DiskGB, needs.DiskGB},
+	} {
 		if need.have < need.want {
 			lacking = append(lacking, fmt.Sprint(need.want, " ", need.what))
 		}

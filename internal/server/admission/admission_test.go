@@ -26,7 +26,8 @@ func (c *crowd) send(names string) {
 			leave, err := c.Enter(c.Context(), admission.Client{Name: name, Exempt: name == "admin"})
 			c.mu.Lock()
 			c.log = append(c.log, strings.TrimSuffix(name+":"+string(agreement.CodeOf(err)), ":"))
-			if c.mu.Unlock(); err == nil {
+			c.mu.Unlock()
+			if err == nil {
 				time.Sleep(time.Second)
 				leave()
 			}

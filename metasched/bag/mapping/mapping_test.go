@@ -57,7 +57,9 @@ func naiveMinMin(p *Problem) *Plan {
 		for i, placed := range plan.Machine {
 			for m, ready := range plan.Ready {
 				if end := ready + p.Time(i, m); placed == Nowhere && end < least && end <= p.Machines[m].To {
-					task, machine, least = i, m, end
+					task = i
+					machine = m
+					least = end
 				}
 			}
 		}
@@ -109,7 +111,8 @@ func check(t testing.TB, p *Problem, plan *Plan) {
 			continue
 		}
 		loads[m] += p.Time(task, int(m))
-		if end = max(end, p.Machines[m].From+loads[m]); p.Machines[m].From+loads[m] > p.Machines[m].To+1e-6 {
+		end = max(end, p.Machines[m].From+loads[m])
+		if p.Machines[m].From+loads[m] > p.Machines[m].To+1e-6 {
 			t.Fatalf("machine %d works past its hours", m)
 		}
 	}

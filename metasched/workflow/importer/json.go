@@ -16,7 +16,12 @@ import (
 )
 
 // jsonFormats are the other tools' formats, by the top-level key that gives each away.
-var jsonFormats = map[string]func([]byte, Options) (*agreement.Draft, error){"workflow": fromWfFormat, "links": fromSnakemake, "edges": fromSnakemake, "pegasus": fromPegasus}
+var jsonFormats = map[string]func([]byte, Options) (*agreement.Draft, error){
+	"workflow": fromWfFormat,
+	"links":    fromSnakemake,
+	"edges":    fromSnakemake,
+	"pegasus":  fromPegasus,
+}
 
 func fromJSON(data []byte, options Options) (*agreement.Draft, error) {
 	key, err := survey(data)

@@ -17,7 +17,16 @@ var pbsFiles = strings.NewReplacer("%", "%%", "^array_index^", "%a", "${PBS_JOBI
 
 // setPBS takes in one #PBS directive.
 func (j *jobScript) setPBS(d directive) (err error) {
-	if same, ok := map[string]string{"N": "job-name", "A": "account", "M": "mail-user", "J": "array", "t": "array", "d": "chdir", "w": "chdir", "v": "export"}[d.name]; ok {
+	if same, ok := map[string]string{
+		"N": "job-name",
+		"A": "account",
+		"M": "mail-user",
+		"J": "array",
+		"t": "array",
+		"d": "chdir",
+		"w": "chdir",
+		"v": "export",
+	}[d.name]; ok {
 		return j.setSbatch(directive{name: same, value: d.value})
 	}
 	switch d.name {

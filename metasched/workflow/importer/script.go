@@ -220,7 +220,9 @@ func (t *task) takeSize(options Options) error {
 	}
 	nodes, cores, coresPerNode := given(t.Nodes), given(t.Cores), given(t.CoresPerNode)
 	if options.Nodes+options.Cores > 0 {
-		nodes, cores, coresPerNode = options.Nodes, options.Cores, 0
+		nodes = options.Nodes
+		cores = options.Cores
+		coresPerNode = 0
 	}
 	// A script that states no size is run like any program in what its task asks for.
 	sized := s.statesCores() || nodes+cores+coresPerNode == 0

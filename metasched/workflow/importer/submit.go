@@ -66,7 +66,13 @@ type condorFiles struct {
 }
 
 func newCondorFiles(local *Local) *condorFiles {
-	return &condorFiles{local: local, read: map[string][]statement{}, unread: map[string]bool{}, unused: map[string]bool{}, unevaluated: map[string]bool{}}
+	return &condorFiles{
+		local:       local,
+		read:        map[string][]statement{},
+		unread:      map[string]bool{},
+		unused:      map[string]bool{},
+		unevaluated: map[string]bool{},
+	}
 }
 
 func (f *condorFiles) statements(path string) ([]statement, error) {

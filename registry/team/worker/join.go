@@ -121,7 +121,12 @@ func (w *Worker) resume(ctx context.Context, status api.Status) (_ api.Status, e
 
 // find asks the registry for the teams whose needs the machine meets.
 func (w *Worker) find(ctx context.Context) (teams []team.Status, err error) {
-	query, err := json.Marshal(registry.Query{Find: registry.Teams, Offer: &registry.Order{Lot: registry.Lot{Resource: team.Resource(w.Terms.Machine)}}, Family: agreement.TeamFamily, Limit: registry.MaxLimit})
+	query, err := json.Marshal(registry.Query{
+		Find:   registry.Teams,
+		Offer:  &registry.Order{Lot: registry.Lot{Resource: team.Resource(w.Terms.Machine)}},
+		Family: agreement.TeamFamily,
+		Limit:  registry.MaxLimit,
+	})
 	if err != nil {
 		return nil, err
 	}

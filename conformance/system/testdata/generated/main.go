@@ -33,7 +33,12 @@ func main() {
 	sum := fmt.Sprintf("%x", sha256.Sum256([]byte(input)))
 	must(parley.PutUploadsSha256WithBodyWithResponse(ctx, sum, nil, "application/octet-stream", strings.NewReader(input)))
 
-	options := &PostAgreementsParams{Cores: new(int64(1)), For: new("1m"), By: new(time.Now().Add(time.Hour)), Effort: new(PostAgreementsParamsEffortFast)}
+	options := &PostAgreementsParams{
+		Cores:  new(int64(1)),
+		For:    new("1m"),
+		By:     new(time.Now().Add(time.Hour)),
+		Effort: new(PostAgreementsParamsEffortFast),
+	}
 	booked := must(parley.PostAgreementsWithResponse(ctx, options, ImporterRequest{Tasks: &[]ImporterTask{{
 		Name:    new("shout"),
 		Command: &[]string{"sh", "-c", "tr a-z A-Z <in.txt >out.txt"},
