@@ -114,7 +114,7 @@ func (ps *pass) placeTask(task int, last bool) bool {
 		return false
 	}
 	claim, fits := ps.pick(ps.views[site], task, site, best)
-	ps.placed[task] = (Placement{site, claim})
+	ps.placed[task] = Placement{site, claim}
 	if fits && !last {
 		ps.take(task)
 	}
