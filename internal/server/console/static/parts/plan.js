@@ -46,7 +46,8 @@ function workFigure(a) {
 
 // A task that fails is a violation too, although it breaks no guarantee of the offer's.
 function violationFigure(a, violations) {
-  return ['Violations', `${number(violations.length)}${violations.more ? '+' : ''}`, `it has ${count(a.guarantees.length, 'guarantee')}`];
+  const note = a.guarantees.length > 0 ? `it has ${count(a.guarantees.length, 'guarantee')}` : 'of its schedule';
+  return ['Violations', `${number(violations.length)}${violations.more ? '+' : ''}`, note];
 }
 
 function costFigure(a) {
