@@ -1,7 +1,9 @@
 package importer
 
 import (
+	"maps"
 	"math"
+	"regexp"
 	"strings"
 
 	"github.com/expr-lang/expr/ast"
@@ -36,6 +38,30 @@ func evaluateClassAd(text string, known map[string]float64) (value float64, defi
 
 // classAd is a job's attributes. In its arithmetic, undefined is NaN and true is one.
 type classAd map[string]float64
+
+// attributeName matches the words of an expression that may be the names of attributes.
+var attributeName = regexp.MustCompile(`[a-z_]\w*`)
+
+// with returns the ad with those of the job's own attributes that an expression uses. Define returns an attribute's text.
+func (ad classAd) with(expression string, define func(name string) string) classAd {
+	all := maps.Clone(ad)
+	if len(expression) > maxExpression {
+		return all
+	}
+	for _, name := range attributeName.FindAllString(strings.ToLower(expression), -1) {
+		text := define(name)
+		if text == "" {
+			continue
+		}
+		if value, defined := evaluateClassAd(text, all); defined {
+			all[name] = value
+		}
+	}
+	return all
+}
+
+// newJobAd returns what is known of any job before it first runs.
+func newJobAd() classAd { return classAd{"numjobstarts": 0} }
 
 func truth(b bool) float64 {
 	if b {

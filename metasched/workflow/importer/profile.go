@@ -63,12 +63,13 @@ func newPegasusSizer() *pegasusSizer {
 // number takes the first of some keys that is set. HTCondor's may hold an expression.
 func (s *pegasusSizer) number(p profiles, keys ...string) (key string, value float64) {
 	key, text := p.take(keys...)
+	known := newJobAd().with(text, func(attribute string) string { return p["condor.+"+attribute] })
 	defined := true
 	switch namespace, name, _ := strings.Cut(key, "."); {
 	case key == "condor.request_memory":
-		value, defined = condorMemory(text, nil)
+		value, defined = condorMemory(text, known)
 	case namespace == "condor":
-		value, defined = evaluateClassAd(text, nil)
+		value, defined = evaluateClassAd(text, known)
 	case strings.HasSuffix(key, "memory"):
 		value = s.mebibytes(text)
 	default:

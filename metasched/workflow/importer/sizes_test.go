@@ -37,6 +37,7 @@ func TestDAGManSizesComeFromSubmitDescriptions(t *testing.T) {
 		"JOB a {\nrequest_cpus=2\n}\nVARS a APPEND request_cpus=\"3\"":                                    "3c/n",
 		"JOB a {\nrequest_memory = ifThenElse(MemoryUsage =!= undefined, MemoryUsage * 2, 2048)\n}":       "a: 1c 2048M",
 		"JOB a {\nrequest_memory = max({1024, MemoryUsage})\n}":                                           "a: 1c 1024M",
+		"JOB a {\n+First = 3 * 100\nrequest_memory = max({1, MY.First})\n}":                               "a: 1c 300M",
 		"JOB a {\nrequest_cpus = TARGET.Cpus\n}":                                                          "were left out: request_cpus = TARGET.Cpus",
 		"JOB a {\nif defined big\nrequest_cpus=9\nelse\nrequest_cpus=2\nendif\n}":                         "2c/n",
 		"JOB a {\nrequest_cpus=$(Item)\nqueue in (\n2\n3\n)\n}":                                           "a.0: 1n 2c/n 2c 60s; a.1: 1n 3c/n",
@@ -71,6 +72,7 @@ func TestPegasusSizesFollowItsPrecedence(t *testing.T) {
 		job("u", "pegasus: {nodes: 4, ppn: 16, gpus: 4}"):            "a: 4n 16c/n 64c 1M 4gpus",
 		job("u", "pegasus: {cores: 40, ppn: 16}"):                    "a: 3n 16c/n 40c",
 		job("u", "globus: {jobtype: mpi, count: 4, maxmemory: 100}"): "a: 4c 400M",
+		job("u", "condor: {request_memory: 2 * First, +First: 50}"):  "a: 1c 100M",
 		job("u", "pegasus: {diskspace: 5}, env: {cores: 9}"):         "unless they ask for more: u; profiles that were not used: pegasus.diskspace",
 	})
 	expectSizes(t, beside(map[string]string{

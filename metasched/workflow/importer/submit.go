@@ -279,8 +279,9 @@ func (s *submission) value(name string) string {
 }
 
 // number returns zero for a command that is not set, or whose value depends on where or how its job runs.
-func (s *submission) number(name string, known map[string]float64) float64 {
+func (s *submission) number(name string, known classAd) float64 {
 	text := s.value(name)
+	known = known.with(text, func(attribute string) string { return s.value("+" + attribute) })
 	value, defined := evaluateClassAd(text, known)
 	if name == "request_memory" || name == "vm_memory" {
 		value, defined = condorMemory(text, known)
@@ -303,7 +304,7 @@ func condorMemory(text string, known map[string]float64) (bytes float64, defined
 
 // job returns the job that the description would queue now.
 func (s *submission) job() node {
-	known := map[string]float64{"numjobstarts": 0}
+	known := newJobAd()
 	n := node{cores: s.number("request_cpus", known), oneProcess: true}
 	known["requestcpus"] = max(1, n.cores)
 	n.gpus = s.number("request_gpus", known)
