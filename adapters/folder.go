@@ -39,7 +39,7 @@ const (
 	PlaceInputs FolderOp = "place"
 	// ListOutputs answers with the files that the Outputs consist of, and copies those that have a To.
 	ListOutputs FolderOp = "list"
-	// SendFiles sends the Files, and answers with their checksums.
+	// SendFiles sends the Files, and answers with the CRC32C of each.
 	SendFiles FolderOp = "send"
 	// DiscardTasks deletes the copies of the inputs of the Tasks, which the run's agreement no longer has, and those of
 	// that agreement's records and received files that have not changed for Age seconds. What programs wrote stays.
@@ -72,6 +72,8 @@ type File struct {
 	Bytes      int64  `json:"bytes"`
 	Executable bool   `json:"executable,omitzero"`
 	Modified   int64  `json:"modified,omitzero"` // in Unix nanoseconds
+	// CRC32C is in hexadecimal. An output has it once its site has sent it, and a receiver then checks only that.
+	CRC32C string `json:"crc32c,omitempty"`
 	// Offset is how many of its bytes the receiver has.
 	Offset int64 `json:"offset,omitzero"`
 }

@@ -3,6 +3,7 @@ package workspace
 import (
 	"context"
 	"crypto/rand"
+	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -82,11 +83,14 @@ func (w Workspace) receive(files []adapters.File, content io.Reader) error {
 		if err != nil {
 			return err
 		}
-		digest, err := partial.Append(path, f.Offset, f.Bytes, content)
-		if err != nil {
+		hash, promised := sha256.New(), f.SHA256
+		if f.CRC32C != "" {
+			hash, promised = partial.NewCRC32C(), f.CRC32C
+		}
+		if err := partial.Append(path, f.Offset, f.Bytes, content, hash); err != nil {
 			return err
 		}
-		if err := partial.Finish(path, digest, f.SHA256); err != nil {
+		if err := partial.Finish(path, hash, promised); err != nil {
 			return err
 		}
 	}

@@ -115,7 +115,7 @@ func (w Workspace) send(files []adapters.File, to io.Writer) ([]adapters.File, e
 	defer folder.Close()
 	var sent []adapters.File
 	for _, f := range files {
-		f.SHA256, err = sendOne(folder, f, cutWriter{to})
+		f.CRC32C, err = sendOne(folder, f, cutWriter{to})
 		if err != nil {
 			return nil, fmt.Errorf("the output %q: %w", f.Path, err)
 		}
@@ -124,7 +124,7 @@ func (w Workspace) send(files []adapters.File, to io.Writer) ([]adapters.File, e
 	return sent, nil
 }
 
-func sendOne(folder *os.Root, f adapters.File, to io.Writer) (digest string, err error) {
+func sendOne(folder *os.Root, f adapters.File, to io.Writer) (crc32c string, err error) {
 	file, err := openOutput(folder, f)
 	if err != nil {
 		return "", err

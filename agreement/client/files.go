@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -194,9 +195,9 @@ func (c *Client) download(ctx context.Context, address string, size int64, path 
 	if response.StatusCode != http.StatusPartialContent {
 		offset = 0
 	}
-	digest, err := partial.Append(path, offset, size, &counted{response.Body, offset, progress})
-	if err != nil {
+	sha := sha256.New()
+	if err := partial.Append(path, offset, size, &counted{response.Body, offset, progress}, sha); err != nil {
 		return err
 	}
-	return partial.Finish(path, digest, strings.Trim(response.Header.Get("ETag"), `W/"`))
+	return partial.Finish(path, sha, strings.Trim(response.Header.Get("ETag"), `W/"`))
 }

@@ -14,7 +14,10 @@ import (
 	"parley.example/parley/internal/testenv"
 )
 
-const gigabyte = 1_000_000_000
+const (
+	gigabyte = 1_000_000_000
+	seedLine = "a line from the user's own folder\n"
+)
 
 // startTwoAgentSites returns a service whose sites "a" and "b" are Slurm clusters, each behind a sudoAgent.
 func startTwoAgentSites(t testing.TB) (s *service, a, b *sudoAgent) {
@@ -55,15 +58,15 @@ func (s *service) peakMemory() (bytes int64) {
 	return bytes << 10
 }
 
-// passAGigabyte returns a request that makes a gigabyte of a small input at a, and at b returns it with its checksum at each.
+// passAGigabyte returns a request that makes a gigabyte of a small input at a, and at b checks it and returns its first line.
 func passAGigabyte(t testing.TB, home string) string {
 	t.Helper()
-	testenv.Write(t, home, "seed", "a line from the user's own folder\n")
+	testenv.Write(t, home, "seed", seedLine)
 	fill := fmt.Sprintf(`yes "$(cat seed)" | head -c %d >large; cksum <large >made`, gigabyte)
 	return request(t, home,
 		fmt.Sprintf(`"name": "make", "runtime": 10, "overrun": 120, "command": ["sh", "-c", %q]`, fill)+
 			`, "sites": ["a"], "inputs": ["seed"], "outputs": ["large", "made"]`,
-		script("check", "cksum <large | cmp - made && mv large result")+
+		script("check", "cksum <large | cmp - made && head -n 1 large >result")+
 			`, "sites": ["b"], "after": ["make"], "inputs": ["large", "made"], "outputs": ["result"]`)
 }
 
@@ -82,24 +85,27 @@ func TestAGigabyteCrossesTwoClustersThoughTheServiceIsKilled(t *testing.T) {
 	booked := alice.status("book", passAGigabyte(t, home))
 	killAt(filepath.Join(s.dir, "data/files/*", booked.ID, "*.part"))
 	killAt(filepath.Join(b.dir, "work/*", booked.ID, ".parley/inbox/*.part"))
-	awaitSize(t, filepath.Join(b.dir, "work/*", booked.ID, "check.task/result"), gigabyte)
-	done := alice.await(booked)
-	expect(t, "tasks", outcomes(done), "make succeeded 1 exit 0; check succeeded 1 exit 0")
-	for _, agent := range []*sudoAgent{a, b} {
-		expect(t, "the transfer at "+agent.site+" went on from where it was", regexp.MustCompile(`"offset":\d{9}`).MatchString(agent.auditLog()), true)
-	}
 
-	fetch := alice.command("fetch", booked.ID, "result", "made", "--to", home)
+	// The second task waits a minute for its reservation, which is time enough for a download.
+	fetch := alice.command("fetch", booked.ID, "large", "made", "--to", home)
 	var said strings.Builder
 	fetch.Stderr = &said
 	if err := fetch.Start(); err != nil {
 		t.Fatal(err)
 	}
-	killAt(filepath.Join(home, ".result.*.part"))
+	killAt(filepath.Join(home, ".large.*.part"))
 	if err := fetch.Wait(); err != nil {
 		t.Fatalf("fetch: %v: %s", err, &said)
 	}
-	a.shell(fmt.Sprintf("cd %s && cksum <result | cmp - made", home))
+	a.shell(fmt.Sprintf("cd %s && cksum <large | cmp - made", home))
+
+	awaitSize(t, filepath.Join(b.dir, "work/*", booked.ID, "check.task/result"), 1)
+	done := alice.await(booked)
+	expect(t, "tasks", outcomes(done), "make succeeded 1 exit 0; check succeeded 1 exit 0")
+	expect(t, "the result", alice.fetched(done, "result"), seedLine)
+	for _, agent := range []*sudoAgent{a, b} {
+		expect(t, "the transfer at "+agent.site+" went on from where it was", regexp.MustCompile(`"offset":\d{9}`).MatchString(agent.auditLog()), true)
+	}
 	peak = max(peak, s.peakMemory())
 	t.Logf("the service's peak memory was %d MB", peak/1e6)
 	if peak > 200e6 {
@@ -129,14 +135,17 @@ func BenchmarkFileTransfers(b *testing.B) {
 	for b.Loop() {
 		home := b.TempDir()
 		booked := alice.status("book", passAGigabyte(b, home))
-		leg("site-to-service", filepath.Join(s.dir, "data/files/*", booked.ID))
-		leg("service-to-site", filepath.Join(far.dir, "work/*", booked.ID, ".parley/inbox"))
-		awaitSize(b, filepath.Join(far.dir, "work/*", booked.ID, "check.task/result"), gigabyte)
+		depot := filepath.Join(s.dir, "data/files/*", booked.ID)
+		awaitSize(b, depot+"/*.part", 1<<16)
+		timed("site-to-site", func() {
+			leg("site-to-service", depot)
+			leg("service-to-site", filepath.Join(far.dir, "work/*", booked.ID, ".parley/inbox"))
+		})
+		awaitSize(b, filepath.Join(far.dir, "work/*", booked.ID, "check.task/result"), 1)
 		alice.await(booked)
-		testenv.Eventually(b, "the result is at the service", func() bool { return strings.Contains(alice.whereabouts(booked), "result at b kept true") })
-		timed("fetch", func() { alice.expectOutput(0, "result", "fetch", booked.ID, "result", "--to", home) })
+		timed("fetch", func() { alice.expectOutput(0, "large", "fetch", booked.ID, "large", "--to", home) })
 		module := startRsync(b, home)
-		timed("rsync", func() { far.shell(fmt.Sprintf("rsync %s/result %s/copy", module, home)) })
+		timed("rsync", func() { far.shell(fmt.Sprintf("rsync %s/large %s/copy", module, home)) })
 		later := request(b, home, script("t", "true")+`, "inputs": ["copy"], "not_before": "`+time.Now().UTC().Add(24*time.Hour).Format(time.RFC3339)+`"`)
 		far.shell(fmt.Sprintf("echo %s >>%s/copy", booked.ID, home)) // so that the service does not have it already
 		timed("upload", func() { alice.status("book", later) })

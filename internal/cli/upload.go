@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -136,7 +135,7 @@ func checksum(folder, name string) (agreement.InputFile, error) {
 	defer file.Close()
 	input.Bytes = info.Size()
 	input.Executable = info.Mode()&0o100 != 0
-	input.SHA256, err = partial.Send(io.Discard, file, 0, input.Bytes)
+	input.SHA256, err = partial.SHA256(file, input.Bytes)
 	return input, err
 }
 

@@ -68,6 +68,11 @@ func (f *flow) Write(data []byte) (int, error) {
 	return n, err
 }
 
+// ReadFrom gives io.Copy a larger buffer than its own.
+func (f *flow) ReadFrom(content io.Reader) (int64, error) {
+	return io.CopyBuffer(struct{ io.Writer }{f}, content, make([]byte, streamBuffer))
+}
+
 func (s *server) getUpload(c *call) error {
 	c.preferJSON()
 	return answer[api.Upload](c, http.StatusOK)(s.Files.Upload(c.client.Name, c.pathValue("sha256")))
@@ -168,7 +173,7 @@ func (s *server) getStream(c *call) error {
 	}
 	c.writer.Header().Set("Content-Type", binaryType)
 	c.writer.Header().Set("X-Accel-Buffering", "no")
-	_, _ = io.CopyBuffer(s.flowOf(c), stream.In, make([]byte, streamBuffer)) // the receiver knows how much to expect
+	_, _ = s.flowOf(c).ReadFrom(stream.In) // the receiver knows how much to expect
 	return nil
 }
 

@@ -3,8 +3,10 @@ package files
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
+	"hash"
 	"io"
 	"maps"
 	"os"
@@ -71,13 +73,14 @@ func (s *Service) transferFromSite(ctx context.Context, missing []*output) error
 	}
 	content, into := io.Pipe()
 	defer context.AfterFunc(ctx, func() { content.CloseWithError(ctx.Err()) })()
-	digests := make([]string, len(missing))
+	sums := make([]checksums, len(missing))
 	written := make(chan error, 1)
 	go func() {
 		var err error
 		for i := 0; i < len(missing) && err == nil; i++ {
 			f := request.Files[i]
-			digests[i], err = partial.Append(s.pathOf(missing[i]), f.Offset, f.Bytes, content)
+			sums[i] = checksums{sha: sha256.New(), crc: partial.NewCRC32C()}
+			err = partial.Append(s.pathOf(missing[i]), f.Offset, f.Bytes, content, io.MultiWriter(sums[i].sha, sums[i].crc))
 		}
 		content.CloseWithError(err)
 		written <- err
@@ -92,15 +95,19 @@ func (s *Service) transferFromSite(ctx context.Context, missing []*output) error
 	if len(response.Files) != len(missing) {
 		return fmt.Errorf("%s did not say what it has sent", first.Site)
 	}
-	return s.keep(missing, digests, response.Files)
+	return s.keep(missing, sums, response.Files)
 }
 
+// checksums are those of a file from a site. The CRC checks the transfer, and the SHA-256 then names the file.
+type checksums struct{ sha, crc hash.Hash }
+
 // keep stores the checksums before the files get their names, so that no file is whole without one.
-func (s *Service) keep(received []*output, digests []string, sent []adapters.File) error {
+func (s *Service) keep(received []*output, sums []checksums, sent []adapters.File) error {
 	var b store.Batch
 	for i, o := range received {
-		if digests[i] == sent[i].SHA256 {
-			o.SHA256 = digests[i]
+		if partial.Sum(sums[i].crc) == sent[i].CRC32C {
+			o.SHA256 = partial.Sum(sums[i].sha)
+			o.CRC32C = sent[i].CRC32C
 			outputs.Put(&b, o.key(), o)
 		}
 	}
@@ -109,7 +116,7 @@ func (s *Service) keep(received []*output, digests []string, sent []adapters.Fil
 	}
 	var errs []error
 	for i, o := range received {
-		errs = append(errs, partial.Finish(s.pathOf(o), digests[i], sent[i].SHA256))
+		errs = append(errs, partial.Finish(s.pathOf(o), sums[i].crc, sent[i].CRC32C))
 	}
 	return errors.Join(errs...)
 }

@@ -1,6 +1,7 @@
 package files_test
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -115,7 +116,19 @@ func (s site) UseFolder(ctx context.Context, r *adapters.Run, request adapters.F
 		}
 		stream.In = strings.NewReader(string(content))
 	}
+	if stream.Out != nil && s.world.garble.Swap(false) {
+		stream.Out = garbler{stream.Out}
+	}
 	return workspace.Workspace{Run: r, Root: filepath.Join(s.world.root, s.name)}.UseFolder(ctx, request, stream)
+}
+
+// garbler changes the first byte of each write.
+type garbler struct{ io.Writer }
+
+func (g garbler) Write(data []byte) (int, error) {
+	changed := bytes.Clone(data)
+	changed[0]++
+	return g.Writer.Write(changed)
 }
 
 func checksum(text string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(text))) }
@@ -243,6 +256,21 @@ func TestAResultWaitsToBeFetchedThoughItsDateHasLeftTheSeries(t *testing.T) {
 		if listed, _, err := w.List(id, "", 10); kept != 0 || len(listed) != want || err != nil {
 			t.Errorf("after its time, %d files are kept, and the list is %v, %v", kept, listed, err)
 		}
+	}
+}
+
+func TestAnOutputThatIsChangedOnItsWayIsSentAgain(t *testing.T) {
+	w := newWorld(t)
+	w.produce("made", true)
+	w.garble.Store(true)
+	if _, _, err := w.Open(t.Context(), id, maker, "x"); err == nil || !strings.Contains(err.Error(), "checksum") {
+		t.Errorf("the changed file: %v", err)
+	}
+	file, _, err := w.Open(t.Context(), id, maker, "x")
+	w.must(errors.Join(err, file.Close()))
+	w.garble.Store(true)
+	if got, err := w.place("west", "user", agreement.InputFile{Producer: maker}); got != "made" || w.garble.Load() {
+		t.Errorf("at the next site: %q, %v", got, err)
 	}
 }
 

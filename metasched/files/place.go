@@ -236,7 +236,7 @@ func (s *Service) transferToSite(ctx context.Context, need Need, missing []sourc
 		if _, whole := partial.Received(s.pathOfSource(src)); !whole {
 			return fmt.Errorf("%w: the service no longer has its input %q", adapters.ErrStaging, src.Path)
 		}
-		request.Files = append(request.Files, adapters.File{SHA256: src.SHA256, Bytes: src.Bytes, Offset: src.Offset})
+		request.Files = append(request.Files, adapters.File{SHA256: src.SHA256, CRC32C: src.CRC32C, Bytes: src.Bytes, Offset: src.Offset})
 	}
 	content, into := io.Pipe()
 	defer content.Close()

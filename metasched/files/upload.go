@@ -1,6 +1,7 @@
 package files
 
 import (
+	"crypto/sha256"
 	"errors"
 	"io"
 	"os"
@@ -50,20 +51,21 @@ func (s *Service) Upload(client, sha256 string) (api.Upload, error) {
 }
 
 // Receive takes in an upload of a size, from an offset to its end.
-func (s *Service) Receive(client, sha256 string, offset, size int64, content io.Reader) (api.Upload, error) {
-	upload, err := s.Upload(client, sha256)
+func (s *Service) Receive(client, checksum string, offset, size int64, content io.Reader) (api.Upload, error) {
+	upload, err := s.Upload(client, checksum)
 	if err != nil || upload.Complete {
 		return upload, err
 	}
 	if offset > min(size, upload.Received) {
 		return upload, agreement.WrongState.In("offset", "the service has only %d bytes", upload.Received)
 	}
-	path := s.depot.uploadPath(client, sha256)
+	path := s.depot.uploadPath(client, checksum)
 	defer s.depot.pin(path)()
 	if err := s.makeRoom(client, map[string]int64{path: size}); err != nil {
 		return upload, err
 	}
-	got, err := partial.Append(path, offset, size, content)
+	sha := sha256.New()
+	err = partial.Append(path, offset, size, content, sha)
 	if errors.Is(err, partial.ErrCut) {
 		return upload, agreement.Malformed.Fault("the body ended early; what has arrived is kept")
 	}
@@ -72,13 +74,13 @@ func (s *Service) Receive(client, sha256 string, offset, size int64, content io.
 	}
 	// Nobody else has this file, so it must outlive a power cut.
 	if err := syncFile(path + partial.Suffix); err != nil {
-		return s.finishedElsewhere(client, sha256, err)
+		return s.finishedElsewhere(client, checksum, err)
 	}
-	err = partial.Finish(path, got, sha256)
+	err = partial.Finish(path, sha, checksum)
 	if errors.Is(err, partial.ErrChecksum) {
 		return upload, agreement.Invalid.In("sha256", "the content has another checksum, and is dropped; the file may have changed during the upload")
 	}
-	return s.finishedElsewhere(client, sha256, err)
+	return s.finishedElsewhere(client, checksum, err)
 }
 
 // finishedElsewhere returns an upload's state, and an error unless another request has completed that upload.
