@@ -71,7 +71,7 @@ func TestEmailTellsOfStartAndEndThoughTheServerIsAway(t *testing.T) {
 
 func TestAMissedDateIsToldThroughAServerThatWantsSTARTTLSAndALogin(t *testing.T) {
 	t.Parallel()
-	const address, password = "ada@example.org", "two wörds"
+	const address, password = "night-shift@example.org", "two wörds"
 	authority := testenv.NewAuthority(t)
 	smtp := testenv.StartSecureSMTP(t, authority, "parley", password)
 	s := configure(t, fmt.Sprintf("sites: [{name: a, nodes: 1}]\nmail: {server: %q, from: parley@example.org, user: parley, password_file: %s}\n",
