@@ -58,7 +58,7 @@ var workload = []move{
 	}},
 	{"penalty", 2, func(s *simulation) {
 		// West earns the most, whichever site fails. A near deadline leaves no room for a repair.
-		body := fmt.Sprintf("offer(job(a west 1c 120s) job(b east 1c 120s) penalty(%s 2 EUR))", s.in(oneOf(s, 270, 270, 9000)))
+		body := fmt.Sprintf("offer(job(a west 1c 300s) job(b east 1c 300s) penalty(%s 2 EUR))", s.in(oneOf(s, 450, 450, 9000)))
 		s.ask(request{kind: "penalty", makes: true, client: "alice", method: "POST", target: "/v1/agreements?not_before=" + s.in(120), body: body})
 		if s.chance(50) { // left to chance, a site would seldom fail just this agreement
 			s.inflict(maintenance)

@@ -148,7 +148,7 @@ func (a *assigner) amend(old, task *timetable.Task, placed plan.Placement) *site
 		// A site cannot move the start of a reservation that has begun, so that keeps the time up to the task's.
 		want.Start = had.Start
 		waitsOnOtherNodes := task.Start > p.Now && !slices.Equal(had.Hosts, task.Hosts)
-		if task.Start >= had.End || waitsOnOtherNodes || a.isWanted(want, placed) {
+		if task.Start >= had.End || waitsOnOtherNodes || !a.mayWaitIn(had, want, placed) {
 			return nil
 		}
 	}
@@ -160,13 +160,22 @@ func (a *assigner) amend(old, task *timetable.Task, placed plan.Placement) *site
 	return &r
 }
 
-// isWanted reports whether the plan has another use for the time that a claim would keep before a task's start.
-func (a *assigner) isWanted(claim adapters.Claim, placed plan.Placement) bool {
+// mayWaitIn reports whether a reservation may keep the part of a claim that lies before its task's start.
+// The plan may have another use for that time, or the site's admin may have reserved it too.
+func (a *assigner) mayWaitIn(had *sites.Reservation, claim adapters.Claim, placed plan.Placement) bool {
 	claim.Start = max(claim.Start, a.placer.Now)
 	claim.End = placed.Start
+	if claim.Start >= claim.End {
+		return true
+	}
 	overlaps := func(other plan.Placement) bool { return other.Site == placed.Site && other.Overlaps(claim) }
 	whole := a.proposal.plan
-	return claim.Start < claim.End && (slices.ContainsFunc(whole.Placements, overlaps) || slices.ContainsFunc(whole.Envelopes, overlaps))
+	if slices.ContainsFunc(whole.Placements, overlaps) || slices.ContainsFunc(whole.Envelopes, overlaps) {
+		return false
+	}
+	view := a.placer.Sites[placed.Site].Unruled.Fork()
+	view.Release(had.Claim)
+	return view.Fits(claim)
 }
 
 // finish drops the reservations that no task holds any more, and prices the proposal.
