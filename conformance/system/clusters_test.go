@@ -234,6 +234,8 @@ func runOnALease(t *testing.T, s *service, cluster *testenv.Slurm) {
 		return strings.Join(all, " ")
 	}
 	testenv.Eventually(t, "the ask is backed", func() bool { return nodesByReservation() == "n[1-3]" })
+	// This job would start if the node were free for a moment while it changes hands.
+	cluster.Run("sbatch", "--nodelist=n1", "--time=30", "--output=/dev/null", "--wrap=sleep 1800")
 
 	done := alice.await(alice.status("book", testenv.Write(t, s.dir, "wide.json", `{"budget": "30.00", "tasks": [
 		{"name": "wide", "nodes": 2, "seconds": 120, "command": ["sh", "-c", "echo $(id -un) $SLURM_JOB_RESERVATION $SLURM_JOB_NODELIST"]},
@@ -243,6 +245,7 @@ func runOnALease(t *testing.T, s *service, cluster *testenv.Slurm) {
 	expect(t, "the log", alice.log(done, "wide"), userAccount+" "+lease+" n[1-2]\n")
 	testenv.Eventually(t, "only the lease is left", func() bool { return nodesByReservation() == "n[1-2]" })
 	expect(t, "the lease's users", cluster.Reservations()[lease]["Users"], userAccount)
+	expect(t, "the other user's job", cluster.Run("squeue", "--noheader", "--user=root", "--format=%T"), "PENDING\n")
 	// Eight cores for a quarter of an hour ask 2.00.
 	paid := s.balance("bob")
 	if paid < 200 || paid > 250 || s.balance("alice") != 10000-paid {
