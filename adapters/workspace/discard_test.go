@@ -72,3 +72,29 @@ func TestDiscardingATaskDeletesOnlyWhatParleyMade(t *testing.T) {
 		}
 	}
 }
+
+func TestDiscardingKeepsWhatAnEarlierAttemptWroteInAnInputFolder(t *testing.T) {
+	root, tools := t.TempDir(), t.TempDir()
+	const rclone = "#!/bin/sh\nfor to; do :; done\nmkdir -p \"$to\" && echo given >\"$to/input\"\n"
+	if err := os.WriteFile(filepath.Join(tools, "rclone"), []byte(rclone), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	t.Setenv("PATH", tools+string(os.PathListSeparator)+os.Getenv("PATH"))
+	use := func(attempt string, request adapters.FolderRequest) {
+		t.Helper()
+		run := &adapters.Run{Key: attempt, Agreement: "id", Task: "model", Program: &agreement.Program{}}
+		w := workspace.Workspace{Run: run, Root: root, Rclone: true}
+		if _, err := w.UseFolder(t.Context(), request, adapters.Stream{}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	folder := adapters.Input{File: adapters.File{Path: "data"}, Remote: "s3:bucket/data"}
+	place := adapters.FolderRequest{Op: adapters.PlaceInputs, Inputs: []adapters.Input{folder}}
+	use("first", place)
+	testenv.Write(t, root, "id/model.task/data/result", "written by the first attempt")
+	use("second", place)
+	use("", adapters.FolderRequest{Op: adapters.DiscardTasks, Tasks: []string{"model"}, Age: 3600})
+	if _, err := os.Stat(filepath.Join(root, "id/model.task/data/result")); err != nil {
+		t.Error(err)
+	}
+}

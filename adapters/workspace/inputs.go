@@ -109,15 +109,20 @@ func (w Workspace) place(ctx context.Context, inputs []adapters.Input) error {
 		return err
 	}
 	defer folder.Close()
+	var copied []adapters.Input
 	for _, input := range inputs {
 		if err := ctx.Err(); err != nil {
 			return err
+		}
+		// A folder that is there already may have files that an earlier attempt has written.
+		if info, err := folder.Stat(input.Path); err != nil || !info.IsDir() {
+			copied = append(copied, input)
 		}
 		if err := w.placeOne(ctx, folder, input); err != nil {
 			return fmt.Errorf("the input %q: %w", input.Path, err)
 		}
 	}
-	if err := w.noteCopies(folder, inputs); err != nil {
+	if err := w.noteCopies(folder, copied); err != nil {
 		return err
 	}
 	return os.WriteFile(w.placedFile(), nil, 0o600)
