@@ -101,10 +101,14 @@ func (f follower) backdateEnd(i int, outcome dispatch.Outcome) {
 	// The site's clock may be behind, and a program can write to the record of its own end.
 	earliest := max(task.Start+max(1, wholeSeconds(outcome.Ended-outcome.Began)), outcome.Alive)
 	ended := max(wholeSeconds(outcome.Ended), earliest)
-	if ended < min(task.End, f.step.now) {
-		task.End = ended
-		table.Changed(i)
+	if ended >= min(task.End, f.step.now) {
+		return
 	}
+	if task.Redo != "" {
+		task.RedoBy = task.End
+	}
+	task.End = ended
+	table.Changed(i)
 }
 
 // wholeSeconds rounds milliseconds up.

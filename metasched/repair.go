@@ -266,7 +266,7 @@ func (rp *repairer) buy(ctx context.Context, faults []fault, refusal *agreement.
 // recordUnrepaired records a fault that could not be repaired, as soon as that is known.
 func (rp *repairer) recordUnrepaired(f fault, together *agreement.Fault) {
 	s, task := rp.step, rp.step.table.Tasks[f.task]
-	outOfTime := s.now >= task.End
+	outOfTime := s.now >= max(task.End, task.RedoBy)
 	refusal := rp.refusals[f.task]
 	if refusal == nil && !outOfTime {
 		return // it has not had its own try yet

@@ -66,7 +66,9 @@ type Progress struct {
 type Setback struct {
 	Lost bool `json:"lost,omitzero"` // the site no longer keeps its reservation
 	// Redo is set if the task must run again, to the party whose fault that is.
-	Redo   string `json:"redo,omitempty"`
+	Redo string `json:"redo,omitempty"`
+	// RedoBy is when its place would have ended, if its End has been set back to that of the failed attempt.
+	RedoBy int64  `json:"redo_by,omitzero"`
 	Reason string `json:"reason,omitempty"`
 	// Fault is set if the task's promises are broken, to the party who broke them.
 	Fault string `json:"fault,omitempty"`
