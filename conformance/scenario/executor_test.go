@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"parley.example/parley/adapters"
+	"parley.example/parley/internal/background"
 )
 
 // executor runs pretended programs on the fake clock. A program's executable is
@@ -21,7 +22,9 @@ type executor struct {
 	mu        sync.Mutex
 	runs      map[string]*pretence
 	discarded []string // what UseFolder was asked to delete
-	fault     string   // refuse, hang, block, backdate (a run is said to have taken no time), or vanish (a cancelled run is said to be lost)
+	// fault is refuse, hang, block, backdate (a run is said to have taken no time), vanish (a cancelled
+	// run is said to be lost), crawl (placing inputs takes 20 minutes) or drop (it keeps failing).
+	fault string
 }
 
 type pretence struct {
@@ -40,9 +43,12 @@ func (e *executor) Collect(context.Context) error { return nil }
 
 func (e *executor) Log(context.Context) ([]byte, error) { return nil, nil }
 
-func (e *executor) AllowsRclone() bool { return false }
+func (e *executor) AllowsRclone() bool { return true }
 
-func (e *executor) UseFolder(_ context.Context, _ *adapters.Run, request adapters.FolderRequest, _ adapters.Stream) (adapters.FolderResponse, error) {
+func (e *executor) UseFolder(ctx context.Context, _ *adapters.Run, request adapters.FolderRequest, _ adapters.Stream) (adapters.FolderResponse, error) {
+	if request.Op == adapters.PlaceInputs {
+		return adapters.FolderResponse{}, e.place(ctx)
+	}
 	if request.Op != adapters.DiscardTasks {
 		return adapters.FolderResponse{}, fmt.Errorf("%w: pretended programs have no files", adapters.ErrStaging)
 	}
@@ -51,6 +57,20 @@ func (e *executor) UseFolder(_ context.Context, _ *adapters.Run, request adapter
 	before := time.Now().UTC().Add(-time.Duration(request.Age) * time.Second)
 	e.discarded = append(e.discarded, fmt.Sprintln(request.Tasks, "and the records from before", before.Format(time.RFC3339)))
 	return adapters.FolderResponse{}, nil
+}
+
+// place pretends to put a task's inputs in its folder.
+func (e *executor) place(ctx context.Context) error {
+	e.mu.Lock()
+	fault := e.fault
+	e.mu.Unlock()
+	switch fault {
+	case "drop":
+		return errors.New("the connection was reset")
+	case "crawl":
+		background.Sleep(ctx, 20*time.Minute)
+	}
+	return ctx.Err()
 }
 
 func (e *executor) fail(ctx context.Context) error {
@@ -155,7 +175,7 @@ func (l runLink) Poll(ctx context.Context, runs []*adapters.Run) ([]adapters.Pro
 	return l.executor.Poll(ctx, runs)
 }
 
-// control serves "runs SITE list|count|discarded|lose|cancel|expire|refuse|hang|block|vanish|work".
+// control serves "runs SITE list|count|discarded|lose|cancel|expire|refuse|hang|block|vanish|crawl|drop|work".
 func (e *executor) control(action string) string {
 	e.mu.Lock()
 	defer e.mu.Unlock()

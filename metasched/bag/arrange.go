@@ -229,17 +229,35 @@ func (s *step) reinforcements(held *survey, l layout, venues []*venue) []timetab
 	return late.blocks
 }
 
-// lengthen gives more time to the blocks that are about to end under a task.
+// lacks returns how many seconds a lane's block should be lengthened by: if it is about to end
+// under its task, or to become too short for the task that waits there for its inputs.
+func (s *step) lacks(l *lane) int64 {
+	left := l.claim.End - s.Now()
+	switch {
+	case left <= 0:
+	case l.busy != nil && left <= l.lead() && l.busy.Limit > l.claim.End:
+		return 2*l.lead() + max(10, int64(l.busy.Allowed*s.pace()/2))
+	case l.held != nil:
+		needed := l.MinStay + int64(math.Ceil(l.allow(*l.held)*s.pace()))
+		if left < needed {
+			return needed + 2*reviewInterval - left
+		}
+	}
+	return 0
+}
+
+// lengthen gives more time to the blocks that lack it.
 func (s *step) lengthen(ctx context.Context) error {
 	blocks := s.Blocks()
 	ending := map[string]bool{}
 	for _, l := range s.lanes {
-		if l.busy == nil || ending[l.place.Name] || s.Now() < l.claim.End-l.lead() || s.Now() >= l.claim.End || l.busy.Limit <= l.claim.End {
+		more := s.lacks(l)
+		if more == 0 || ending[l.place.Name] {
 			continue
 		}
 		ending[l.place.Name] = true
 		b := &blocks[slices.IndexFunc(blocks, func(b timetable.Block) bool { return b.Name == l.place.Name })]
-		b.Seconds = l.claim.Length() + 2*l.lead() + max(10, int64(l.busy.Allowed*s.pace()/2))
+		b.Seconds = l.claim.Length() + more
 		b.Scaled = false
 		b.Window.End = slottable.Never
 	}

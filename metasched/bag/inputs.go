@@ -19,6 +19,8 @@ const placedAhead = 4
 // placing is a waiting task whose inputs are being put in its folder.
 type placing struct {
 	files *workflow.Task
+	// awaited is set once a lane has held the task. Its transfer then goes on while the task looks for another lane.
+	awaited *files.Need
 	// failingSince is when its transfers began to fail, or zero.
 	failingSince int64
 }
@@ -60,8 +62,10 @@ func (s *step) startOrHold(l *lane, task int) error {
 	}
 	state := s.Inputs(need)
 	p := s.placing[task]
+	p.awaited = &need
 	switch {
 	case state.Placed:
+		delete(s.placing, task)
 		return s.start(l, task)
 	case errors.Is(state.Err, adapters.ErrStaging):
 		s.giveUp(task, state.Err.Error())
@@ -101,8 +105,12 @@ func (s *step) placeInputs() error {
 		}
 		needs = append(needs, need)
 	}
-	for task := range s.placing {
-		if lanes[task] == nil {
+	for task, p := range s.placing {
+		switch {
+		case lanes[task] != nil:
+		case p.awaited != nil && !s.ended[task]:
+			needs = append(needs, *p.awaited)
+		default:
 			delete(s.placing, task)
 		}
 	}

@@ -246,7 +246,7 @@ func (s *step) trim() int64 {
 		if l.busy != nil || l.held != nil || len(l.queue)+len(s.spill) > 0 || mayCompare {
 			needed[l.place.Name] = true
 		}
-		if l.busy != nil && !s.BestEffort {
+		if (l.busy != nil || l.held != nil) && !s.BestEffort {
 			next = min(next, l.claim.End-l.lead())
 		}
 	}
