@@ -31,6 +31,7 @@ func (f follower) followRun(i int) {
 	if outcome.Over() {
 		f.endAttempt(i, outcome)
 		f.backdateEnd(i, outcome)
+		f.waiveDelay(i, outcome)
 		return
 	}
 	risk := ""
@@ -111,6 +112,26 @@ func (f follower) backdateEnd(i int, outcome dispatch.Outcome) {
 	table.Changed(i)
 }
 
+// usualDelay is how many seconds a program may take to start, on the client's bill.
+const usualDelay = 10
+
+// waiveDelay takes a long wait for a program's start off the bill. The service was down then, or the site slow.
+func (f follower) waiveDelay(i int, outcome dispatch.Outcome) {
+	table := f.step.table
+	task := table.Tasks[i]
+	began := min(outcome.Began/1000, outcome.Since) // the site's clock may be ahead
+	delay := began - task.Last.Ordered
+	if delay > usualDelay && !fetchesInputs(table.Workflow.Tasks[i].Program) {
+		task.BilledTo = max(task.BilledTo, task.Start+delay)
+		table.Changed(i)
+	}
+}
+
+// fetchesInputs reports whether a program's time includes fetching files from the web.
+func fetchesInputs(program *agreement.Program) bool {
+	return slices.ContainsFunc(program.Staging, func(t agreement.Transfer) bool { return workspace.IsWeb(t.Source) })
+}
+
 // wholeSeconds rounds milliseconds up.
 func wholeSeconds(milliseconds int64) int64 { return (milliseconds + 999) / 1000 }
 
@@ -123,11 +144,10 @@ func (f follower) blameKill(i int, outcome dispatch.Outcome) blame {
 	if outcome.Began > 0 && outcome.Ended > 0 { // the site knows better, if the service was down or cut off
 		ran = wholeSeconds(outcome.Ended - outcome.Began)
 	}
-	fetches := slices.ContainsFunc(asked.Program.Staging, func(t agreement.Transfer) bool { return workspace.IsWeb(t.Source) })
 	switch {
 	case task.Phase == api.Running && ran+1 >= length: // whole seconds make a run seem up to one shorter than it was
 		return clientsFault("it was killed after its wall time of " + api.FormatLength(length))
-	case fetches && task.End-task.Last.Ordered+launchSlack >= length:
+	case fetchesInputs(asked.Program) && task.End-task.Last.Ordered+launchSlack >= length:
 		return clientsFault(fmt.Sprintf("it was killed after its wall time of %s, which includes fetching its inputs", api.FormatLength(length)))
 	case s.record.AcceptedLate:
 		return clientsFault("its hold was accepted too late for it to have its whole time")

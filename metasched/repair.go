@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	"parley.example/parley/agreement"
@@ -250,7 +251,7 @@ func (rp *repairer) buy(ctx context.Context, faults []fault, refusal *agreement.
 	if s.table.Account.Budget == nil {
 		return false, nil
 	}
-	const lastLevel = int(placement.AnyTime)
+	const lastLevel = math.MaxInt // whichever that is for each fault
 	r, err := rp.request(ctx, faults, lastLevel)
 	if err != nil {
 		return false, err

@@ -161,6 +161,16 @@ func TestALeaseAtACluster(t *testing.T) {
 		w.farmHolds("alice 10:00-12:00 n1,n2", "bob 10:00-14:00 n3", "bob 12:00-14:00 n1,n2")
 		w.stands(paid)
 	})
+	for _, fault := range []string{"hang", "late"} {
+		onSale("is handed over so even if a call goes unanswered: "+fault, func(w *world) {
+			w.batch["farm"].crowded.Store(true)
+			w.play("> at farm fail-once reserve " + fault + "\n")
+			w.order("alice", twoNodesBid)
+			time.Sleep(10 * time.Minute)
+			w.farmHolds("alice 10:00-12:00 n1,n2", "bob 10:00-14:00 n3", "bob 12:00-14:00 n1,n2")
+			w.stands(paid)
+		})
+	}
 	onSale("is asked for again once the seller's reservation is out of the way", func(w *world) {
 		w.play("> at farm fail-once reserve busy\n")
 		w.order("alice", twoNodesBid)

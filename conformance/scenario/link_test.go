@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -22,6 +23,14 @@ type batchSite struct {
 	users  sync.Map // for whom each reservation was asked, by key
 	// crowded is set if jobs wait there. They take what a release frees, after which the site is always busy.
 	crowded atomic.Bool
+}
+
+// wouldFree reports whether the site has a reservation with the key, and no other that covers it.
+func (s *batchSite) wouldFree(key string) bool {
+	book := s.Book()
+	i := slices.IndexFunc(book, func(r adapters.Reservation) bool { return r.Key == key })
+	covers := func(r adapters.Reservation) bool { return r.Key != key && r.Covers(book[i].Claim) }
+	return i >= 0 && !slices.ContainsFunc(book, covers)
 }
 
 func (s *batchSite) fault(call string) string {
@@ -132,7 +141,7 @@ func (l link) Amend(ctx context.Context, want adapters.Reservation) (adapters.Re
 }
 
 func (l link) Release(ctx context.Context, key string) error {
-	if l.crowded.Load() {
+	if l.crowded.Load() && l.wouldFree(key) {
 		l.world.atSite(l.batchSite, "fail", []string{"reserve", "busy"})
 	}
 	return l.carry(ctx, "release "+key, l.fault("release"), func() error { return l.Fake.Release(ctx, key) })

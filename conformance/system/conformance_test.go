@@ -106,7 +106,7 @@ func TestConformanceSkipsWhatCannotBeBooked(t *testing.T) {
 		t.Errorf("exit status %d\n%s", status, out)
 	}
 	s.token = "wrong"
-	if out, status := s.run("conformance"); status != 1 || !strings.Contains(out, "valid token") {
+	if out, status := s.run("conformance"); status != 1 || !strings.Contains(out, "does not know that token") {
 		t.Errorf("exit status %d\n%s", status, out)
 	}
 }

@@ -233,8 +233,11 @@ func (l *load) readAll() {
 			l.saw(sent, a)
 		} else if !acknowledged[a.ID] {
 			l.t.Errorf("no client was told of %s, %s", a.ID, a.Name)
-		} else if delete(acknowledged, a.ID); !a.State.Final() {
-			l.saw(sent, a)
+		} else {
+			delete(acknowledged, a.ID)
+			if !a.State.Final() {
+				l.saw(sent, a)
+			}
 		}
 	}
 	expect(l.t, "the agreements that are lost", len(acknowledged), 0)

@@ -76,7 +76,9 @@ func configure(t testing.TB, config string) *service {
 	t.Cleanup(func() {
 		if s.process == nil {
 			return
-		} else if s.kill(); t.Failed() {
+		}
+		s.kill()
+		if t.Failed() {
 			t.Logf("the service's log:\n%s", testenv.Read(t, filepath.Join(s.dir, "log")))
 		}
 	})

@@ -159,6 +159,10 @@ func TestThreeSlurmClusters(t *testing.T) {
 
 	t.Run("what a crash loses is made again, and what the admin deletes is not", func(t *testing.T) {
 		c := g.clusters["c"]
+		testenv.Eventually(t, "a crash cannot bring back the reservation that was in the way", func() bool {
+			saved, err := os.ReadFile(filepath.Join(filepath.Dir(c.Conf), "state", "resv_state"))
+			return err == nil && !strings.Contains(string(saved), "theirs")
+		})
 		// Slurm saves at once after a quiet spell, and then not for 5 s.
 		g.status("cancel", g.status("book", offer).ID)
 		a := g.status("book", offer)

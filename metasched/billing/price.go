@@ -1,8 +1,8 @@
 // Package billing works out what an agreement costs, who is paid, and who pays a penalty.
 //
 // It is pure: it reads no clock, holds no lock and moves no money. The provider
-// hands its results to the ledger. A new pricing rule belongs in Rates.Tariff,
-// which fixes what a task pays at the moment when the task is placed.
+// hands its results to the ledger. Rates.Tariff fixes what a task pays for an hour,
+// at the moment when the task is placed. Account.Earnings adds up its time.
 package billing
 
 import (
@@ -106,6 +106,6 @@ type Tariff struct {
 	Payee  string `json:"payee,omitempty"`
 	// Wages, if set, divide Hourly among several payees.
 	Wages []adapters.Wage `json:"wages,omitempty"`
-	// BilledTo is the time up to which the task's use is already in its account's Owed.
+	// BilledTo is the time before which nothing more is charged. That time is in its account's Owed already, or was waived.
 	BilledTo int64 `json:"billed_to,omitzero"`
 }

@@ -173,7 +173,7 @@ func (a *assigner) mayWaitIn(had *sites.Reservation, claim adapters.Claim, place
 	if slices.ContainsFunc(whole.Placements, overlaps) || slices.ContainsFunc(whole.Envelopes, overlaps) {
 		return false
 	}
-	view := a.placer.Sites[placed.Site].Unruled.Fork()
+	view := a.placer.Sites[placed.Site].ForAnyClient.Fork()
 	view.Release(had.Claim)
 	return view.Fits(claim)
 }

@@ -82,7 +82,7 @@ func (e explainer) delaysAt(site *sites.Snapshot, d *adapters.Demand, wanted slo
 		obstacles = append(obstacles, allows(site, adapters.Policy{MinNotice: site.Rules.MinNotice}, p.Now))
 		from = notice
 	}
-	free := min(start, site.Unruled.Earliest(d, from, length))
+	free := min(start, site.ForAnyClient.Earliest(d, from, length))
 	if free > from {
 		obstacles = append(obstacles, takenUntil(site, d, slottable.Span{Start: from, End: from + length}, free))
 	}
@@ -144,7 +144,7 @@ func takenBy(site *sites.Snapshot, d *adapters.Demand, wanted slottable.Span, fr
 	}
 	if limit := site.Rules.MaxCoresAtOnce; limit > 0 {
 		// A view that is limited still names the nodes that are free.
-		if claim, _ := site.Unruled.Pick(d, wanted); !site.Foreign || len(claim.Hosts) > 0 {
+		if claim, _ := site.ForAnyClient.Pick(d, wanted); !site.Foreign || len(claim.Hosts) > 0 {
 			return fmt.Sprintf("allows %d cores at once (max_cores_at_once), which are booked", limit)
 		}
 	}

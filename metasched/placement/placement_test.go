@@ -27,7 +27,7 @@ const (
 // pool returns the snapshot of a built-in site on which some claims are booked.
 func pool(name string, cores int64, booked ...adapters.Claim) *sites.Snapshot {
 	view := adapters.NewView(&adapters.Survey{Pool: &adapters.Pool{Nodes: cores, CoresPerNode: 1}}, adapters.Policy{}, nil, booked, now)
-	return &sites.Snapshot{Site: plan.Site{Name: name, Speed: 1, View: view}, Unruled: view}
+	return &sites.Snapshot{Site: plan.Site{Name: name, Speed: 1, View: view}, ForAnyClient: view}
 }
 
 // priced makes a site cost 5.00 for a core-hour.

@@ -9,7 +9,7 @@ import (
 //
 // A waiting job takes a node as soon as no reservation has it. So a new reservation is first asked
 // for in place of the old ones, which still stand. If the site refuses that, it is asked for again
-// once they are gone.
+// once they are gone. If it does not answer, they stay until a later round.
 func (k *keeper) rearrange(ctx context.Context) error {
 	s, d := k.site, k.site.directory
 	st := k.standing()
@@ -28,8 +28,12 @@ func (k *keeper) rearrange(ctx context.Context) error {
 		d.unclaim(s.Name, Changes{Made: missing})
 		return err
 	}
+	d.release(ctx, k.releasing()) // a call that went unanswered may have landed since
 	for _, r := range missing {
 		r.State = k.takeOver(r, unwanted)
+	}
+	if slices.ContainsFunc(missing, func(r *Reservation) bool { return r.State == Releasing }) {
+		return k.postpone(ctx, missing)
 	}
 	change := d.changeOf(missing...)
 	for _, r := range unwanted {
@@ -45,6 +49,16 @@ func (k *keeper) rearrange(ctx context.Context) error {
 		d.work.Go(d.leases.loseUnleased)
 	}
 	return k.reserveFreed(ctx, slices.DeleteFunc(missing, func(r *Reservation) bool { return r.State != Intended }))
+}
+
+// postpone stores what the site has granted, and leaves the rest of a handover to a later round.
+func (k *keeper) postpone(ctx context.Context, missing []*Reservation) error {
+	for _, r := range missing {
+		if r.State == Intended {
+			r.State = Releasing
+		}
+	}
+	return k.site.directory.save(ctx, missing)
 }
 
 // takeOver asks for a reservation in place of those that hold its nodes, if any do. It returns the

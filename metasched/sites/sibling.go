@@ -13,7 +13,7 @@ import (
 // countSiblings takes out of a snapshot what Parley has booked at the cluster's other
 // sites since this one was surveyed.
 func (d *Directory) countSiblings(s *Site, snapshot *Snapshot) {
-	if snapshot.Cluster == "" || snapshot.Unruled == nil {
+	if snapshot.Cluster == "" || snapshot.ForAnyClient == nil {
 		return
 	}
 	var listed map[string]slottable.Span
@@ -31,7 +31,7 @@ func (d *Directory) countSiblings(s *Site, snapshot *Snapshot) {
 			}
 			r.eachClaim(func(c adapters.Claim) {
 				if span := listed[key]; span.Start > max(c.Start, d.now()) || span.End < c.End {
-					snapshot.Unruled.Occupy(c.AtSibling())
+					snapshot.ForAnyClient.Occupy(c.AtSibling())
 				}
 			})
 		}

@@ -33,14 +33,14 @@ type Snapshot struct {
 	// ForSale is the shape of the leases that can be bought for the client here, or nil.
 	ForSale *adapters.Pool
 
-	// The rest serves to explain a refusal. Unruled is View without the rules that
+	// The rest serves to explain a refusal. ForAnyClient is View without the rules that
 	// depend on the client or the time, and Used is what the client's quota counts.
-	Rules      adapters.Policy
-	Unruled    adapters.View
-	Used       adapters.Usage
-	Survey     *adapters.Survey
-	SurveyedAt int64
-	Others     []adapters.Claim // other people's reservations
+	Rules        adapters.Policy
+	ForAnyClient adapters.View
+	Used         adapters.Usage
+	Survey       *adapters.Survey
+	SurveyedAt   int64
+	Others       []adapters.Claim // other people's reservations
 	// RulesAtOnce names the scheduler's limits on what the client's jobs have together.
 	RulesAtOnce []string
 
@@ -153,14 +153,14 @@ func (s *Site) fill(snapshot *Snapshot, q Query, withView bool, now int64) {
 		snapshot.Cluster = survey.Cluster
 	}
 	if view := cmp.Or(snapshot.passesQueue, s.book.view); view != nil && withView {
-		snapshot.Unruled = view.Fork()
+		snapshot.ForAnyClient = view.Fork()
 		snapshot.Used = s.limits.usedBy(q.Client)
 		snapshot.RulesAtOnce = survey.RulesAtOnce(q.Client)
 		var held []adapters.Claim
 		if len(snapshot.RulesAtOnce) > 0 {
 			held = s.book.claimsOf(q.Client)
 		}
-		snapshot.View = s.limits.rules.For(survey.For(snapshot.Unruled, q.Client, held), maps.Clone(snapshot.Used), now)
+		snapshot.View = s.limits.rules.For(survey.For(snapshot.ForAnyClient, q.Client, held), maps.Clone(snapshot.Used), now)
 	}
 	s.kind.describe(snapshot, q.Client, now)
 	if s.paused {
@@ -209,7 +209,7 @@ func (s *Snapshot) leaseWith(view adapters.View) *Snapshot {
 	leased.Leased = true
 	leased.Away = s.Away
 	leased.View = view
-	leased.Unruled = view
+	leased.ForAnyClient = view
 	leased.Nodes = nil
 	leased.Cluster = ""
 	leased.Closed = s.leaseClosed
