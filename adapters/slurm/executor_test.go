@@ -1,6 +1,7 @@
 package slurm_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -91,6 +92,41 @@ func (tr trial) expectEnd(stage adapters.Stage, code int, reason string) {
 
 func (tr trial) jobID() string {
 	return strings.TrimSpace(tr.cluster.Run("squeue", "--noheader", "--states=all", "--name="+tr.run.Key, "--format=%i"))
+}
+
+func TestCoresCanBeBookedAsSoonAsTheyAreSeenToBeFree(t *testing.T) {
+	t.Parallel()
+	cluster := testenv.StartSlurm(t, "follow", 1, "CPUS=2")
+	site, err := slurm.New(slurm.Config{Conf: cluster.Conf, WorkDir: t.TempDir()})
+	if err != nil {
+		t.Fatal(err)
+	}
+	user := adapters.User{Name: cluster.User}
+	oneCore := adapters.Claim{Hosts: []string{"n1"}, Cores: 1, Shared: true}
+	ours := launch(t, cluster, site, user, oneCore, "echo up; sleep 300")
+	ours.awaitOutput()
+	ours.await("its limit is raised", func(p adapters.Progress) bool { return p.Stage == adapters.Running })
+	cluster.Run("sbatch", "--time=60", "--output=/dev/null", "--wrap", "sleep 300")
+	testenv.Eventually(t, "two jobs run", func() bool { return strings.Count(cluster.Run("squeue", "-h", "-o%T"), "RUNNING") == 2 })
+
+	bookFrom := func(key string, start int64) {
+		t.Helper()
+		want := adapters.Reservation{Key: adapters.KeyPrefix + key, Claim: oneCore}
+		want.Start = start
+		want.End = start + 86400
+		if _, err := site.Reserve(t.Context(), want, user); err != nil {
+			t.Errorf("%s: %v", key, err)
+		}
+	}
+	bookFrom("after-our-job", ours.run.Deadline)
+
+	survey, err := site.Survey(t.Context())
+	now := time.Now().Unix()
+	if err != nil {
+		t.Fatal(err)
+	}
+	theirs := slices.IndexFunc(survey.Running, func(j adapters.Job) bool { return j.Reservation == "" })
+	bookFrom("after-their-job", now+survey.Running[theirs].Seconds)
 }
 
 func TestHowRealJobsEnd(t *testing.T) {

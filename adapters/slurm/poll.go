@@ -154,13 +154,14 @@ func (e Executor) progress(ctx context.Context, r *adapters.Run, j job) (adapter
 	return j.outcome(record), err
 }
 
-// extend raises the time limit of a running job to its run's deadline.
+// extend raises the time limit of a running job to the last second before its run's deadline.
 // If Slurm refuses, the next poll asks again.
 func (e Executor) extend(ctx context.Context, r *adapters.Run, j job) {
-	if j.end == 0 || j.end >= r.Deadline {
+	end := r.Deadline - endSecond
+	if j.end == 0 || j.end >= end {
 		return
 	}
-	if _, err := e.tools.Run(ctx, "scontrol", "update", "JobId="+j.id, "EndTime="+timestamp(r.Deadline)); err == nil {
+	if _, err := e.tools.Run(ctx, "scontrol", "update", "JobId="+j.id, "EndTime="+timestamp(end)); err == nil {
 		e.watch.wake(r.User.Name)
 	}
 }

@@ -70,6 +70,10 @@ func parseAnyJob(f []string) (j anyJob, readable bool) {
 	return j, err == nil && !number.Failed
 }
 
+// endSecond is the second at which a job's time limit ends. Slurm refuses to reserve
+// the job's cores from that second on, though it would reserve the whole node.
+const endSecond = 1
+
 var waitsForRoom = regexp.MustCompile(`^(None|Priority|Resources|ReqNodeNotAvail|Nodes required)`)
 
 // sortJobs returns the jobs for a survey's Running and Queued.
@@ -92,7 +96,9 @@ func (l *layout) sortJobs(jobs []anyJob, reservations []adapters.Reservation, no
 			running = append(running, shape)
 		case j.Reservation != "" || ended: // one in a reservation is counted with that
 		case len(j.Hosts) > 0:
-			running = append(running, l.shape(j, l.byName[j.Hosts[0]]))
+			shape := l.shape(j, l.byName[j.Hosts[0]])
+			shape.Seconds += endSecond
+			running = append(running, shape)
 		case j.state == "PENDING" && len(queued) < command.MaxQueued && waitsForRoom.MatchString(j.reason):
 			partitions := list(j.Partition)
 			i := slices.IndexFunc(partitions, func(name string) bool { return rivals[name] != nil })

@@ -59,7 +59,7 @@ func TestSamplesOfSlurm2605(t *testing.T) {
 	expect("our part of a node", []any{ours.Key, ours.Hosts, ours.Shared, ours.Cores}, "[parley-mbxrwmry [n1] true 2]")
 	expect("a reservation whose comment has two lines", []any{weekly.Hosts, weekly.Repeat.Every}, "[[n3 n4] weekly]")
 	expect("our job's reservation", s.Running[0].Reservation, ours.Key)
-	expect("another job", []any{s.Running[1].Hosts, s.Running[1].Seconds}, "[[n3 n4] 1197]")
+	expect("another job", []any{s.Running[1].Hosts, s.Running[1].Seconds}, "[[n3 n4] 1198]") // what is left, and the second at which it ends
 	expect("the queued job", []any{s.Queued[0].Partition, s.Queued[0].Seconds}, "[whole 600]")
 
 	// Only scontrol says that this partition is exclusive.
