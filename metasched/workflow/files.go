@@ -42,7 +42,7 @@ func (t *Task) ProducerOf(input agreement.InputFile) string {
 // readFiles checks the tasks' inputs and outputs, and joins each input to the task that makes it.
 // An input that no task makes is left without a Producer, for the command line to upload.
 func (r *reader) readFiles() error {
-	search := producerSearch{Workflow: &r.Workflow, makers: map[string]bool{}, effort: searchEffort}
+	search := producerSearch{Workflow: &r.Workflow, makers: map[string][]int{}, effort: searchEffort}
 	for i := range r.Tasks {
 		t := &r.Tasks[i]
 		if !t.Program.HasFiles() {
@@ -53,7 +53,7 @@ func (r *reader) readFiles() error {
 			return err
 		}
 		for _, output := range t.Program.Outputs {
-			search.makers[output.Path] = true
+			search.makers[output.Path] = append(search.makers[output.Path], i)
 		}
 	}
 	if !r.HasFiles {
@@ -149,7 +149,7 @@ func (t *Task) cleanPaths(kind string, paths []*string) error {
 // producerSearch finds the tasks that make inputs.
 type producerSearch struct {
 	*Workflow
-	makers map[string]bool // the paths of all outputs
+	makers map[string][]int // by the path of an output: the tasks that make it
 	effort int
 }
 
@@ -198,13 +198,45 @@ func (s *producerSearch) joinInputs(i int) error {
 		}
 		open = left
 	}
+	for _, input := range open {
+		if err := s.checkUpload(i, input.Path); err != nil {
+			return err
+		}
+	}
 	t.carry(carried)
 	return nil
 }
 
+// checkUpload refuses to upload a task's input that a task beside it makes afresh. Most likely an
+// "after" was forgotten, and the file on the user's machine is a stale one from an earlier run.
+func (s *producerSearch) checkUpload(i int, file string) error {
+	makers := s.makers[file]
+	if len(makers) != 1 || makers[0] == i {
+		return nil
+	}
+	maker := &s.Tasks[makers[0]]
+	changesItsCopy := slices.ContainsFunc(maker.Program.Inputs, func(input agreement.InputFile) bool { return input.Path == file })
+	if changesItsCopy || s.mayWaitFor(makers[0], i) {
+		return nil
+	}
+	return agreement.Invalid.In(s.Tasks[i].Place(), "its input %.60q is an output of %q, which it does not wait for: name that task under after, or rename one of the files",
+		file, maker.Name)
+}
+
+// mayWaitFor reports whether a task waits for another, however indirectly, or the search has run out of effort.
+func (s *producerSearch) mayWaitFor(later, earlier int) bool {
+	seen := map[int]bool{}
+	for level := []int{later}; len(level) > 0; level = s.before(level, seen) {
+		if seen[earlier] || s.effort < 0 {
+			return true
+		}
+	}
+	return false
+}
+
 func (s *producerSearch) isMade(file string) bool {
 	for p := file; p != "."; p = path.Dir(p) {
-		if s.makers[p] {
+		if len(s.makers[p]) > 0 {
 			return true
 		}
 	}
