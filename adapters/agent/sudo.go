@@ -153,7 +153,11 @@ func (f sudoFiles) Log(ctx context.Context) ([]byte, error) {
 
 // Probe implements Executor. It also shows that the sudo rule allows nothing more.
 func (s Sudo) Probe(ctx context.Context, user adapters.User) error {
-	if _, err := s.ask(ctx, probeOp, &adapters.Run{User: user}); err != nil {
+	response, err := s.ask(ctx, probeOp, &adapters.Run{User: user})
+	if response.Error != nil { // the helper ran, so the rule is not to blame
+		return err
+	}
+	if err != nil {
 		return fmt.Errorf("%w. The rule in sudoers must be: AGENT ALL=(%s) NOPASSWD: %s", err, user.Name, strings.Join(s.Helper[:], " "))
 	}
 	allows := func(user string, command ...string) bool {

@@ -50,6 +50,9 @@ func (c *AgentConfig) chooseExecutor() error {
 		c.agent.Executor = executor
 		return nil
 	}
+	if conf := os.Getenv("SLURM_CONF"); conf != "" && (c.Site.Slurm == nil || c.Site.Slurm.Conf == "") {
+		return fmt.Errorf("site: sudo does not pass SLURM_CONF on to the users' jobs: add slurm: {conf: %s}", conf)
+	}
 	self, err := os.Executable()
 	if err != nil {
 		return err
