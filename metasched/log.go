@@ -3,6 +3,7 @@ package metasched
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"parley.example/parley/agreement"
 	"parley.example/parley/metasched/dispatch"
@@ -18,6 +19,11 @@ func (p *Provider) Log(ctx context.Context, id, name string) ([]byte, error) {
 	for _, task := range tasks {
 		if task.Name == name {
 			return p.Output(ctx, id, task.Attempt())
+		}
+	}
+	for _, task := range tasks {
+		if strings.HasPrefix(task.Name, name+"@") {
+			return nil, agreement.NotFound.Fault("the task %.60q runs on several dates: name one, such as %s", name, task.Name)
 		}
 	}
 	return nil, agreement.NotFound.Fault("the agreement has no task %.60q: parley show lists its tasks", name)

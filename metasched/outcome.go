@@ -52,10 +52,13 @@ func (s *step) finish(i int, phase api.Phase, reason string) {
 	if phase != api.Succeeded {
 		s.unlucky = append(s.unlucky, i)
 	}
-	if reason == "" {
-		s.emit(TaskEnded, task, "%s", phase)
-	} else {
+	switch {
+	case reason != "":
 		s.emit(TaskEnded, task, "%s: %s", phase, reason)
+	case table.Blocks != nil: // a block's phase says nothing of the work in it
+		s.emit(TaskEnded, task, "is released")
+	default:
+		s.emit(TaskEnded, task, "%s", phase)
 	}
 }
 

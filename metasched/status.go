@@ -92,6 +92,9 @@ func describe(record *negotiation.Record, schedule *timetable.Schedule, tasks []
 	if record.Hold != nil && record.Hold.Approval && !final {
 		status.Warnings = append(status.Warnings, "it waits for an admin's approval")
 	}
+	if schedule.Selection.Standing && !final {
+		status.Notes = append(status.Notes, "it is a standing series: more dates are booked as these pass")
+	}
 	account := schedule.Account
 	cost := min(account.Cost(timetable.Charges(tasks, now), until), account.Escrowed).Plus(account.Spent)
 	if cost > 0 || account.Escrowed > 0 {

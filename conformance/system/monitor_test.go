@@ -162,6 +162,7 @@ func TestWatchSaysWhetherTheWorkWasDone(t *testing.T) {
 	}
 	s.expectOutput(0, "done", "watch", workflow("true"))
 	s.expectOutput(1, `the task "a" did not succeed`, "watch", workflow("false"))
+	s.expectOutput(1, "parley logs", "watch", workflow("false"))
 	s.expectOutput(1, `the task "a" did not succeed`, "watch", s.status("cancel", workflow("true", "--not-before=+1h")).ID)
 	s.expectOutput(0, "done", "watch", bag("3"))
 	s.expectOutput(1, "2 of 3 tasks succeeded", "watch", bag("2"))

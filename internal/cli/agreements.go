@@ -21,10 +21,11 @@ func (c *console) showAgreement(status api.Status, all bool) error {
 
 func (c *console) showCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "show ID",
-		Short:   "Draw an agreement's schedule, and say how it stands",
-		Example: "  parley show " + sampleID + " --xml",
-		Args:    cobra.ExactArgs(1),
+		Use:        "show ID",
+		SuggestFor: []string{"status"},
+		Short:      "Draw an agreement's schedule, and say how it stands",
+		Example:    "  parley show " + sampleID + " --xml",
+		Args:       cobra.ExactArgs(1),
 	}
 	all := allFlag(cmd)
 	xml := cmd.Flags().Bool("xml", false, "print the agreement as WS-Agreement XML")

@@ -5,7 +5,10 @@ import (
 	"errors"
 	"iter"
 	"net/url"
+	"os"
+	"path/filepath"
 	"strconv"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/spf13/cobra"
@@ -20,8 +23,23 @@ func commandRequest(words []string) ([]byte, error) {
 	type task struct {
 		Name    string   `json:"name"`
 		Command []string `json:"command"`
+		Inputs  []string `json:"inputs,omitempty"`
 	}
-	return json.Marshal(map[string][]task{"tasks": {{commandTask, words}}})
+	only := task{Name: commandTask, Command: words}
+	if isLocalProgram(words[0]) {
+		only.Inputs = words[:1]
+	}
+	return json.Marshal(map[string][]task{"tasks": {only}})
+}
+
+// isLocalProgram reports whether a command names a file under the working folder, such as ./simulate.
+// A task starts in an empty folder of its own, so that file must go with it.
+func isLocalProgram(program string) bool {
+	if !strings.Contains(program, "/") || !filepath.IsLocal(program) {
+		return false
+	}
+	info, err := os.Stat(program)
+	return err == nil && info.Mode().IsRegular()
 }
 
 // withTable returns the offer for a document and the bag's table, which is a file

@@ -74,7 +74,7 @@ func usageOf(p importer.Parameter) string {
 	case p.Repeats:
 		return p.Meaning + "; may be repeated"
 	case p.Kind == importer.Time:
-		return p.Meaning + `: "tomorrow 09:30", "2031-03-03 10:00" or +3h`
+		return p.Meaning + ": " + timeExamples
 	}
 	return p.Meaning
 }

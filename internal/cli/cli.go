@@ -56,7 +56,7 @@ func Main(args []string) int {
 	root.SetArgs(args)
 	command, err := root.ExecuteContextC(ctx)
 	if err != nil && !c.started {
-		fmt.Fprintf(c.err, "parley: %v\nSee %s --help.\n", err, command.CommandPath())
+		fmt.Fprintf(c.err, "parley: %v\nUsage: %s\nSee %s --help.\n", err, command.UseLine(), command.CommandPath())
 		return exitBadInput
 	}
 	return c.report(err, command)
@@ -74,6 +74,9 @@ func (c *console) rootCommand() *cobra.Command {
 		SilenceUsage:  true,
 		PersistentPreRunE: func(*cobra.Command, []string) error {
 			c.started = true
+			if !strings.Contains(serviceURL(), "://") {
+				return badInput{fmt.Errorf("PARLEY_URL is %q: it must start with https:// or http://", serviceURL())}
+			}
 			if _, err := serviceTLS(); err != nil {
 				return badInput{err}
 			}

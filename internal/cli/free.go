@@ -132,13 +132,24 @@ func (s *freeSite) findFits(ctx context.Context, block url.Values) error {
 	return nil
 }
 
-func (c *console) drawFreeTime(free freeTime) {
+// dayAxis names each day above its first mark. A mark belongs to the day that has its middle.
+func dayAxis(from time.Time, step time.Duration) string {
+	dayOf := func(mark int) string { return from.Add(time.Duration(mark)*step + step/2).Format("Mon") }
 	var axis strings.Builder
-	for day := range freeDays {
-		fmt.Fprintf(&axis, "%-*s", stepsPerDay, free.From.Local().AddDate(0, 0, day).Format("|Mon"))
+	for mark := range freeDays * stepsPerDay {
+		switch day := dayOf(mark); {
+		case mark == 0 && day == dayOf(len(day)): // there is room for today's name
+			axis.WriteString(day)
+		case mark > 0 && day != dayOf(mark-1):
+			axis.WriteString(strings.Repeat(" ", mark-axis.Len()) + "|" + day)
+		}
 	}
+	return axis.String()
+}
+
+func (c *console) drawFreeTime(free freeTime) {
 	fmt.Fprintf(c.out, "What is free in the week from %s:\n\n", messageTime(free.From.Truncate(time.Minute)))
-	t := newTable(c.out, "SITE", "SIZE", axis.String())
+	t := newTable(c.out, "SITE", "SIZE", dayAxis(free.From.Local(), time.Duration(free.Step)*time.Second))
 	for _, site := range free.Sites {
 		var bar strings.Builder
 		for _, amount := range site.Free {
@@ -148,7 +159,7 @@ func (c *console) drawFreeTime(free freeTime) {
 	}
 	t.flush()
 	fmt.Fprintf(c.out, "\n%c all is free   %c half is free   %c nothing is free\n", levelOf(1), levelOf(0.5), levelOf(0))
-	fmt.Fprintf(c.out, "Each mark covers %s, and shows what is free for all of that time. Each | is at %s.\n", api.FormatLength(free.Step), free.From.Local().Format("15:04"))
+	fmt.Fprintf(c.out, "Each mark covers %s, and shows what is free for all of that time. Each | starts a day.\n", api.FormatLength(free.Step))
 	if !slices.ContainsFunc(free.Sites, func(s freeSite) bool { return s.Fits != nil || s.Refusal != "" }) {
 		fmt.Fprintln(c.out, "A site's policy may allow less. To see when your work could start, give its size and --for.")
 		return

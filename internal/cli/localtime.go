@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"regexp"
@@ -15,8 +16,12 @@ import (
 // dayAndClock matches a time in the user's zone: an optional day, and a time of day.
 var dayAndClock = regexp.MustCompile(`^(?:(\d{4}-\d\d-\d\d)[ t]|([a-z]+) (?:at )?)?(\d\d?:\d\d(?::\d\d)?)$`)
 
+var startsWithYear = regexp.MustCompile(`^\d{4}`)
+
+const timeExamples = `"tomorrow 09:30", "2031-03-03 10:00" or +3h`
+
 // resolveTime writes a time that a person typed as the service takes it: "now", "+3h", "in 2 hours",
-// "2031-07-01 09:00", "tomorrow 09:30", "friday 17:00" or "17:00". It leaves anything else, for the service to judge.
+// "2031-07-01 09:00", "tomorrow 09:30", "friday 17:00" or "17:00". It leaves "never" and other dates, for the service to judge.
 func resolveTime(text string, now time.Time) (string, error) {
 	spaced := strings.Join(strings.Fields(text), " ")
 	if at, ok := printedTime(spaced, now.Location()); ok {
@@ -33,10 +38,13 @@ func resolveTime(text string, now time.Time) (string, error) {
 	}
 	wait, err := importer.ParseLength(length)
 	hasUnit := strings.ContainsAny(length, "smhd")
-	if typed != "now" && (err != nil || !hasUnit) {
-		return text, nil //nolint:nilerr // it is not a length
+	switch {
+	case typed == "now" || err == nil && hasUnit:
+		return now.Add(wait).UTC().Format(time.RFC3339), nil
+	case typed == "never" || startsWithYear.MatchString(typed):
+		return text, nil
 	}
-	return now.Add(wait).UTC().Format(time.RFC3339), nil
+	return text, errors.New("it is not a time such as " + timeExamples)
 }
 
 // printedTime reads a time as the commands print it, with the abbreviation of the user's zone or of UTC.

@@ -35,6 +35,7 @@ func TestTimesAsPeopleTypeThem(t *testing.T) {
 		"2031-10-26 02:30":          "comes twice",
 		"someday 10:00":             "is not a date",
 		"2031-02-30 10:00":          "is not a date",
+		"tomorow":                   "or +3h",
 		"25:00":                     "is not a time of day",
 	} {
 		got, err := resolveTime(typed, friday)

@@ -93,6 +93,8 @@ func adviceOn(problem *agreement.Problem, command *cobra.Command) string {
 		return "To book that, use parley book with --or-later."
 	case missing == "default-runtime" && takes(missing):
 		return "Give a default with --default-runtime, or measured runtimes with --runtimes."
+	case missing == "for" && takes(missing) && takes("default-runtime"):
+		return "You can also give it with --for, or an estimate with --default-runtime."
 	case missing != "" && takes(missing):
 		return fmt.Sprintf("You can also give it with --%s.", missing)
 	case problem.Code == agreement.Unauthenticated && cmp.Or(os.Getenv("PARLEY_TOKEN"), os.Getenv("PARLEY_CERT_FILE")) == "":

@@ -127,6 +127,8 @@ func (e *engine) run(ctx context.Context, args []string) error {
 	}
 	if _, err := e.service.Finish(context.WithoutCancel(ctx), e.id, e.task, code); err != nil {
 		e.tell("the rest of the reservation was not released: " + err.Error())
+	} else if code != 0 {
+		e.tell(`the work has failed, and the reservation is released. To keep one across tries, use "parley env"`)
 	}
 	if code != 0 {
 		return exitStatus(code)
@@ -309,6 +311,9 @@ func namedOrOnlyTask(ctx context.Context, service *client.Client, args []string)
 	}
 	if len(status.Tasks) == 0 || status.Bag != nil || status.Standby != nil {
 		return "", badInput{fmt.Errorf("say which task: parley logs %s TASK", args[0])}
+	}
+	if i := slices.IndexFunc(status.Tasks, hasFailedRun); i >= 0 && len(status.Tasks) > 1 {
+		return "", badInput{fmt.Errorf("say which task, such as %q, which has failed", status.Tasks[i].Name)}
 	}
 	if len(status.Tasks) > 1 {
 		return "", badInput{fmt.Errorf("say which task, such as %q or %q", status.Tasks[0].Name, status.Tasks[1].Name)}

@@ -76,15 +76,26 @@ func outcomeOf(ctx context.Context, id string) error {
 	case a.Bag != nil && a.Bag.Succeeded < a.Bag.Tasks && (a.Bag.Failed > 0 || a.State == api.Terminated):
 		return fmt.Errorf("%d of %d tasks succeeded: see parley tasks %s", a.Bag.Succeeded, a.Bag.Tasks, a.ID)
 	}
+	// The tasks of a bag or a standby are only blocks, which may be replaced or go unused.
+	if (a.Bag != nil || a.Standby != nil) && a.Outcome == api.OutcomeDone {
+		return nil
+	}
 	for _, t := range a.Tasks {
-		// The tasks of a bag or a standby are only blocks, which may be replaced.
 		lostItsPlace := t.Outcome == api.OutcomeFailed && a.Outcome == api.OutcomeFailed
-		if lostItsPlace || t.Phase == api.Failed || t.Phase == api.Cancelled {
-			return fmt.Errorf("the task %q did not succeed: %s", t.Name, cmp.Or(t.Reason, string(t.Outcome)))
+		if !lostItsPlace && t.Phase != api.Failed && t.Phase != api.Cancelled {
+			continue
 		}
+		failure := fmt.Sprintf("the task %q did not succeed: %s", t.Name, cmp.Or(t.Reason, string(t.Outcome)))
+		if hasFailedRun(t) {
+			failure += fmt.Sprintf("\nTo see what it printed: parley logs %s %s", a.ID, t.Name)
+		}
+		return errors.New(failure)
 	}
 	return nil
 }
+
+// hasFailedRun reports whether a task's program was run, and has failed.
+func hasFailedRun(t api.TaskStatus) bool { return t.Phase == api.Failed && t.Attempts > 0 }
 
 func (c *console) printEvent(ctx context.Context, e api.Event, withID bool) error {
 	if c.json {

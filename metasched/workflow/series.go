@@ -73,6 +73,12 @@ func (s *Series) startOn(year int, month time.Month, day int) time.Time {
 // readSeries checks the attributes of the Repeat term, and sets the workflow's Series.
 func (r *reader) readSeries(origin int64) error {
 	repeat := r.Repeat
+	if repeat.Every == "" {
+		return agreement.Invalid.Fault("a series needs a period: day, weekday or week").Lacking(agreement.Missing{Parameter: "every"})
+	}
+	if repeat.At == "" {
+		return agreement.Invalid.Fault("a series needs a time of day, such as 09:00").Lacking(agreement.Missing{Parameter: "at"})
+	}
 	zone, err := time.LoadLocation(repeat.Zone)
 	if err != nil || repeat.Zone == "" || repeat.Zone == "Local" {
 		return agreement.Invalid.In(r.repeatAt, "%.60q is not a time zone such as America/New_York", repeat.Zone)
