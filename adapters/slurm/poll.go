@@ -154,10 +154,14 @@ func (e Executor) progress(ctx context.Context, r *adapters.Run, j job) (adapter
 	return j.outcome(record), err
 }
 
-// extend raises the time limit of a running job to the last second before its run's deadline.
+// extend raises the time limit of a running job to its run's deadline. The last second is added
+// only when the deadline is close, so that until then the time after it can be booked.
 // If Slurm refuses, the next poll asks again.
 func (e Executor) extend(ctx context.Context, r *adapters.Run, j job) {
-	end := r.Deadline - endSecond
+	end := r.Deadline
+	if time.Now().Unix() < r.Deadline-closeToDeadline {
+		end -= endSecond
+	}
 	if j.end == 0 || j.end >= end {
 		return
 	}

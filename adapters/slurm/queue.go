@@ -70,8 +70,8 @@ func parseAnyJob(f []string) (j anyJob, readable bool) {
 	return j, err == nil && !number.Failed
 }
 
-// endSecond is the second at which a job's time limit ends. Slurm refuses to reserve
-// the job's cores from that second on, though it would reserve the whole node.
+// endSecond is how much longer than its time limit a job holds its cores. Slurm refuses
+// to reserve a part of a node from the very second at which a job there is due to end.
 const endSecond = 1
 
 var waitsForRoom = regexp.MustCompile(`^(None|Priority|Resources|ReqNodeNotAvail|Nodes required)`)
