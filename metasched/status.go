@@ -92,7 +92,7 @@ func describe(record *negotiation.Record, schedule *timetable.Schedule, tasks []
 	if record.Hold != nil && record.Hold.Approval && !final {
 		status.Warnings = append(status.Warnings, "it waits for an admin's approval")
 	}
-	if schedule.Selection.Standing && !final {
+	if schedule.Selection.Standing && record.Hold == nil && !final {
 		status.Notes = append(status.Notes, "it is a standing series: more dates are booked as these pass")
 	}
 	account := schedule.Account

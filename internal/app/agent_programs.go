@@ -51,7 +51,7 @@ func (c *AgentConfig) chooseExecutor() error {
 		return nil
 	}
 	if conf := os.Getenv("SLURM_CONF"); conf != "" && (c.Site.Slurm == nil || c.Site.Slurm.Conf == "") {
-		return fmt.Errorf("site: sudo does not pass SLURM_CONF on to the users' jobs: add slurm: {conf: %s}", conf)
+		return fmt.Errorf("site: SLURM_CONF is set, and sudo usually drops it: add slurm: {conf: %s}", conf)
 	}
 	self, err := os.Executable()
 	if err != nil {

@@ -74,9 +74,6 @@ func (c *console) rootCommand() *cobra.Command {
 		SilenceUsage:  true,
 		PersistentPreRunE: func(*cobra.Command, []string) error {
 			c.started = true
-			if !strings.Contains(serviceURL(), "://") {
-				return badInput{fmt.Errorf("PARLEY_URL is %q: it must start with https:// or http://", serviceURL())}
-			}
 			if _, err := serviceTLS(); err != nil {
 				return badInput{err}
 			}
@@ -160,6 +157,9 @@ func (c *console) describeError(err error, command *cobra.Command) string {
 		return fmt.Sprintf("the certificate of %s is from an unknown authority: set PARLEY_CA_FILE to that authority's certificate", serviceURL())
 	}
 	if unreachable, ok := errors.AsType[*url.Error](err); ok {
+		if !strings.Contains(serviceURL(), "://") {
+			return fmt.Sprintf("PARLEY_URL is %q: it must start with https:// or http://", serviceURL())
+		}
 		return fmt.Sprintf("cannot reach the service at %s: %v\nStart one with \"parley serve\", or set PARLEY_URL", serviceURL(), egress.Explain(unreachable.Err))
 	}
 	// A command may have put words of its own around a refusal, and those must not be lost.

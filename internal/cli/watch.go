@@ -73,14 +73,13 @@ func outcomeOf(ctx context.Context, id string) error {
 		return err
 	case a.State == api.Rejected:
 		return fmt.Errorf("the agreement was rejected: %s", a.Problem)
-	case a.Bag != nil && a.Bag.Succeeded < a.Bag.Tasks && (a.Bag.Failed > 0 || a.State == api.Terminated):
+	case a.Bag != nil && a.Bag.Succeeded < a.Bag.Tasks && (a.Bag.Failed > 0 || a.Outcome != api.OutcomeDone):
 		return fmt.Errorf("%d of %d tasks succeeded: see parley tasks %s", a.Bag.Succeeded, a.Bag.Tasks, a.ID)
-	}
-	// The tasks of a bag or a standby are only blocks, which may be replaced or go unused.
-	if (a.Bag != nil || a.Standby != nil) && a.Outcome == api.OutcomeDone {
+	case a.Bag != nil: // what became of its blocks does not matter
 		return nil
 	}
 	for _, t := range a.Tasks {
+		// The tasks of a standby are only blocks, which may be replaced.
 		lostItsPlace := t.Outcome == api.OutcomeFailed && a.Outcome == api.OutcomeFailed
 		if !lostItsPlace && t.Phase != api.Failed && t.Phase != api.Cancelled {
 			continue

@@ -67,7 +67,7 @@ func (r *reader) readFiles() error {
 		}
 	}
 	r.markSoleInputs()
-	return nil
+	return search.checkUploads()
 }
 
 // markSoleInputs finds the files that only one task needs. An upload serves every date of a series.
@@ -198,12 +198,25 @@ func (s *producerSearch) joinInputs(i int) error {
 		}
 		open = left
 	}
-	for _, input := range open {
-		if err := s.checkUpload(i, input.Path); err != nil {
-			return err
+	t.carry(carried)
+	return nil
+}
+
+// checkUploads checks each input that was joined to no task.
+func (s *producerSearch) checkUploads() error {
+	for i := range s.Tasks {
+		if !s.Tasks[i].Program.HasFiles() {
+			continue
+		}
+		for _, input := range s.Tasks[i].Program.Inputs {
+			if !input.AwaitsUpload() {
+				continue
+			}
+			if err := s.checkUpload(i, input.Path); err != nil {
+				return err
+			}
 		}
 	}
-	t.carry(carried)
 	return nil
 }
 
