@@ -18,7 +18,8 @@ type book struct {
 	description *Description
 	orders      map[string]*Order
 	reserved    map[string]map[string]claim // by trader and id
-	count       map[auction.Side]int
+	count       map[auction.Side]int        // of the orders that have room
+	stored      map[auction.Side]int        // of those that are stored too
 	load        map[auction.Side]int64
 }
 
@@ -28,10 +29,18 @@ type claim struct {
 	period   int64
 	from, to int
 	load     int64
+	stored   bool
 }
 
 func newBook(d *Description) book {
-	return book{d, map[string]*Order{}, map[string]map[string]claim{}, map[auction.Side]int{}, map[auction.Side]int64{}}
+	return book{
+		description: d,
+		orders:      map[string]*Order{},
+		reserved:    map[string]map[string]claim{},
+		count:       map[auction.Side]int{},
+		stored:      map[auction.Side]int{},
+		load:        map[auction.Side]int64{},
+	}
 }
 
 // maxLoad keeps each side of a book within what its mechanism clears.
@@ -118,11 +127,17 @@ func (b *book) put(o *Order) {
 	if !reserved {
 		return // the change that ended the order has landed first
 	}
+	if !c.stored {
+		c.stored = true
+		b.reserved[o.Trader][o.ID] = c
+		b.stored[c.side]++
+	}
 	b.orders[o.ID] = o
 	if !o.Open {
 		delete(b.orders, o.ID)
 		delete(b.reserved[o.Trader], o.ID)
 		b.count[c.side]--
+		b.stored[c.side]--
 		b.load[c.side] -= c.load
 	}
 }

@@ -163,7 +163,7 @@ func (m *market) status() Status {
 	status := Status{
 		Description: m.Description, Opener: m.Opener, Template: marketTemplate(m.Name), Closed: st.Closed,
 		Period: st.Period, Closes: instant(m.closes(st.Period)), Round: st.Rounds.Played, Clearings: st.Clearings,
-		Bids: m.book.count[auction.Bid], Asks: m.book.count[auction.Ask], Quotes: st.Quotes, openedByAdmin: m.ByAdmin,
+		Bids: m.book.stored[auction.Bid], Asks: m.book.stored[auction.Ask], Quotes: st.Quotes, openedByAdmin: m.ByAdmin,
 	}
 	status.Runs = slices.Concat(m.Runs, st.Measured)
 	return status
