@@ -104,8 +104,8 @@ func TestBagMeetsItsDeadlineOnLeasedNodesThoughOneIsKilled(t *testing.T) {
 	s.expectOutput(0, "spot", "market", "open", testenv.Write(t, s.dir, "spot.json", fmt.Sprintf(
 		`{"name": "spot", "mechanism": "combinatorial", "slots": 5, "slot_seconds": 10, "lead_seconds": 1, "start": %q, "clearing": {"orders": 1}}`,
 		time.Now().Add(6*time.Second).UTC().Format(time.RFC3339))))
-	// The last task's first run says which supervisor is its node, and waits to be killed.
-	const tasks, script = 24, `if [ "$1" = 24 ] && mkdir "$2/doomed"; then echo $(ps -o sid= -p $$) $$ >"$2/doomed/pids"; exec sleep 60; fi; sleep 1; echo "$1" >>"$2/results"`
+	// The last task's first run says which supervisor is its node (the leader of its session), and waits to be killed.
+	const tasks, script = 24, `if [ "$1" = 24 ] && mkdir "$2/doomed"; then echo $(cut -d" " -f6 /proc/$$/stat) $$ >"$2/doomed/pids"; exec sleep 60; fi; sleep 1; echo "$1" >>"$2/results"`
 	booked := s.status("book", fmt.Sprint("--range=i=1..", tasks), "--default-runtime=3s", "--by=+50s", "--budget=50", "--", "sh", "-c", script, "sh", "{i}", s.dir)
 	expect(t, "its state while it bids", booked.State, api.Pending)
 	var pids []string
