@@ -3,6 +3,7 @@ package adapters
 import (
 	"context"
 	"io"
+	"time"
 
 	"parley.example/parley/agreement"
 )
@@ -55,6 +56,9 @@ type FolderRequest struct {
 	Tasks   []string               `json:"tasks,omitempty"`
 	Age     int64                  `json:"age,omitzero"`
 }
+
+// Cutoff returns the time that lies Age seconds back, by the site's own clock.
+func (r FolderRequest) Cutoff() time.Time { return time.Unix(time.Now().Unix()-r.Age, 0) }
 
 // FolderResponse answers a FolderRequest.
 type FolderResponse struct {

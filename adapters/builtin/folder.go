@@ -2,7 +2,6 @@ package builtin
 
 import (
 	"context"
-	"time"
 
 	"parley.example/parley/adapters"
 )
@@ -17,7 +16,7 @@ func (e *Executor) UseFolder(ctx context.Context, r *adapters.Run, request adapt
 	}
 	w.Rclone = e.Rclone
 	if request.Op == adapters.DiscardTasks {
-		if err := e.discardRuns(r.Agreement, time.Unix(time.Now().Unix()-request.Age, 0)); err != nil {
+		if err := e.discardRuns(r.Agreement, request.Cutoff()); err != nil {
 			return adapters.FolderResponse{}, err
 		}
 	}

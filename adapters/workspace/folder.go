@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"strings"
-	"time"
 
 	"parley.example/parley/adapters"
 	"parley.example/parley/internal/partial"
@@ -47,7 +46,7 @@ func (w Workspace) useFolder(ctx context.Context, request adapters.FolderRequest
 	case adapters.SendFiles:
 		response.Files, err = w.send(request.Files, stream.Out)
 	case adapters.DiscardTasks:
-		err = w.discard(request.Tasks, time.Unix(time.Now().Unix()-request.Age, 0))
+		err = w.discard(request.Tasks, request.Cutoff())
 	default:
 		err = fmt.Errorf("the site does not know how to %.40q files: upgrade its Parley", request.Op)
 	}

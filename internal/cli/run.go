@@ -312,13 +312,13 @@ func namedOrOnlyTask(ctx context.Context, service *client.Client, args []string)
 	if len(status.Tasks) == 0 || status.Bag != nil || status.Standby != nil {
 		return "", badInput{fmt.Errorf("say which task: parley logs %s TASK", args[0])}
 	}
-	if i := slices.IndexFunc(status.Tasks, hasFailedRun); i >= 0 && len(status.Tasks) > 1 {
+	if len(status.Tasks) == 1 {
+		return status.Tasks[0].Name, nil
+	}
+	if i := slices.IndexFunc(status.Tasks, hasFailedRun); i >= 0 {
 		return "", badInput{fmt.Errorf("say which task, such as %q, which has failed", status.Tasks[i].Name)}
 	}
-	if len(status.Tasks) > 1 {
-		return "", badInput{fmt.Errorf("say which task, such as %q or %q", status.Tasks[0].Name, status.Tasks[1].Name)}
-	}
-	return status.Tasks[0].Name, nil
+	return "", badInput{fmt.Errorf("say which task, such as %q or %q", status.Tasks[0].Name, status.Tasks[1].Name)}
 }
 
 func (c *console) logsCommand() *cobra.Command {

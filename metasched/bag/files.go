@@ -154,7 +154,7 @@ func AttachUploads(offer *agreement.Document, find func(path string) ([]agreemen
 	for _, path := range awaited {
 		found, err := find(path)
 		if err != nil {
-			return nil, agreement.Invalid.In("the bag", "%v", err)
+			return nil, agreement.Invalid.Because("the bag", err)
 		}
 		for _, upload := range found {
 			if !listed[upload.Path] {
